@@ -1,0 +1,1 @@
+"""Bin index, row checks, tally and curve, as lazy polars expressions."""

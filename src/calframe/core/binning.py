@@ -1,0 +1,95 @@
+"""Which bin a score falls in."""
+
+import json
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, Self, SupportsIndex, TypeAlias
+
+import polars as pl
+
+from calframe.errors import CalframeError, check_choice, listed, shown
+
+Bins: TypeAlias = int | Sequence[float]
+EdgeRule: TypeAlias = Literal["floor", "left", "right"]
+Strategy: TypeAlias = Literal["uniform", "quantile"]
+
+DEFAULT_BINS = 10
+MAX_BINS = 10_000
+
+
+@dataclass(frozen=True)
+class Binning:
+    """A way to cut [0, 1]. Build one from users' options with `Binning.of`."""
+
+    count: int = DEFAULT_BINS
+    edge_rule: EdgeRule = "floor"
+    strategy: Strategy = "uniform"
+    listed_edges: tuple[float, ...] | None = None
+
+    @classmethod
+    def of(
+        cls, bins: Bins | None = None, edge_rule: EdgeRule | None = None, strategy: Strategy = "uniform"
+    ) -> Self:
+        edge_rule = "floor" if edge_rule is None else edge_rule
+        check_choice("edge_rule", edge_rule, ("floor", "left", "right"))
+        check_choice("strategy", strategy, ("uniform", "quantile"))
+        if isinstance(bins, Iterable) and not isinstance(bins, str):
+            if strategy == "quantile":
+                raise CalframeError("Quantile bins find their own edges. Give bins as a count.")
+            edges = _checked_edges(bins)
+            return cls(len(edges) - 1, "right" if edge_rule == "right" else "left", strategy, edges)
+        count = checked_count(DEFAULT_BINS if bins is None else bins)
+        return cls(count, "right" if strategy == "quantile" else edge_rule, strategy)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        stored = json.loads(text)
+        return cls.of(stored["bins"], stored["edge_rule"])
+
+    def to_json(self) -> str:
+        return json.dumps({"bins": self.listed_edges or self.count, "edge_rule": self.edge_rule})
+
+    @property
+    def edges(self) -> list[float]:
+        """The `count + 1` edges; for quantile bins, their probabilities."""
+        if self.listed_edges:
+            return list(self.listed_edges)
+        if self.edge_rule == "floor":
+            return [i / self.count for i in range(self.count + 1)]
+        # numpy.linspace multiplies by the step, which makes its fourth edge 0.30000000000000004.
+        step = 1 / self.count
+        return [i * step for i in range(self.count)] + [1.0]
+
+    def index(self, score: pl.Expr) -> pl.Expr:
+        """The bin of a Float64 score in [0, 1], as Int32. Other scores give any value, and no error."""
+        if self.edge_rule == "floor":
+            return (score * self.count).cast(pl.Int32, wrap_numerical=True).clip(upper_bound=self.count - 1)
+        position = score.bin_intervals(self.edges[1:-1], labels=False, right_closed=self.edge_rule == "right")
+        return position.cast(pl.Int32)
+
+    def __str__(self) -> str:
+        if self.listed_edges:
+            return f"bin edges {listed(self.listed_edges)}, edge rule {self.edge_rule}"
+        return f"{self.count:,} {self.strategy} bins, edge rule {self.edge_rule}"
+
+
+def checked_count(bins: object) -> int:
+    if isinstance(bins, bool) or not isinstance(bins, SupportsIndex):
+        raise CalframeError(f"bins must be a whole number or a list of edges, not {shown(bins)}.")
+    count = operator.index(bins)
+    if not 1 <= count <= MAX_BINS:
+        raise CalframeError(f"bins must be from 1 to {MAX_BINS:,}, not {count:,}. Most studies use 10 to 20.")
+    return count
+
+
+def _checked_edges(bins: Iterable[float]) -> tuple[float, ...]:
+    try:
+        edges = tuple(float(edge) for edge in bins)
+    except (TypeError, ValueError):
+        raise CalframeError(f"Bin edges must be numbers; got {listed(bins)}.") from None
+    if len(edges) < 2 or edges[0] != 0 or edges[-1] != 1 or not all(a < b for a, b in pairwise(edges)):
+        raise CalframeError(f"Bin edges must rise from 0 to 1, such as 0,0.5,0.9,1; got {listed(edges)}.")
+    checked_count(len(edges) - 1)
+    return edges

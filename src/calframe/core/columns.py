@@ -1,0 +1,110 @@
+"""Users' columns: taken literally, and checked by name."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import TypeAlias
+
+import polars as pl
+import polars.selectors as cs
+
+from calframe.errors import CalframeError, listed, shown
+
+
+@dataclass(frozen=True, eq=False)
+class Role:
+    """A column or an expression that plays one part, such as the score."""
+
+    name: str
+    expr: pl.Expr
+    inputs: tuple[str, ...]
+    plain: bool = False
+    """Whether it is the column `name`, unchanged."""
+
+    def dtype(self, schema: pl.Schema) -> pl.DataType:
+        if self.plain:
+            return schema[self.name]
+        try:
+            return pl.LazyFrame(schema=schema).select(self.expr).collect_schema().dtypes()[0]
+        except pl.exceptions.PolarsError as error:
+            raise CalframeError(f"Cannot compute {shown(self.name)}: {first_line(error)}") from error
+
+
+Column: TypeAlias = str | pl.Expr | Role
+Columns: TypeAlias = Column | Sequence[Column] | None
+
+
+def col(name: str) -> pl.Expr:
+    """Select one column, even if `pl.col` would read its name as a pattern."""
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        return cs.by_name(name).as_expr()
+    return pl.col(name)
+
+
+def as_role(column: Column) -> Role:
+    if isinstance(column, Role):
+        return column
+    if isinstance(column, str):
+        return Role(column, col(column), (column,), plain=True)
+    if not isinstance(column, pl.Expr):
+        raise CalframeError(f"Expected a column name or a polars expression, not {shown(column)}.")
+    name = column.meta.output_name(raise_if_undetermined=False)
+    if name is None or column.meta.has_multiple_outputs():
+        raise CalframeError(f"The expression {column} may give several columns. Pass each on its own.")
+    return Role(name, column, tuple(column.meta.root_names()), plain=column.meta.is_column())
+
+
+def as_roles(columns: Columns) -> tuple[Role, ...]:
+    if columns is None:
+        return ()
+    if isinstance(columns, str) or not isinstance(columns, Iterable):
+        return (as_role(columns),)
+    return tuple(as_role(column) for column in columns)
+
+
+def require_columns(wanted: Iterable[str], present: Collection[str], place: str = "the data") -> None:
+    """Refuse a missing column, listing those that exist."""
+    for name in wanted:
+        if name not in present:
+            by_case = {other.casefold(): other for other in present}
+            close = get_close_matches(name.casefold(), by_case, n=1, cutoff=0.75)
+            hint = f" Did you mean {shown(by_case[close[0]])}?" if close else ""
+            raise CalframeError(
+                f"There is no column {shown(name)} in {place}. Its columns are {listed(present, 30)}.{hint}"
+            )
+
+
+def check_key_names(keys: Sequence[str], outputs: Collection[str]) -> None:
+    """Refuse keys that could not be told apart in the result."""
+    for position, key in enumerate(keys):
+        if key in outputs:
+            raise CalframeError(
+                f"The key {shown(key)} has the name of an output column. Rename the key; "
+                f'in Python, by=pl.col({key!r}).alias("another_name") does.'
+            )
+        if key in keys[:position]:
+            raise CalframeError(f"The key {shown(key)} is given twice. Give it once, or alias one of them.")
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def common_type(types: list[pl.DataType]) -> pl.DataType | None:
+    """A type that holds the values of all these distinct ones, if there is such a type."""
+    types = [dtype for dtype in types if dtype != pl.Null] or types
+    if len(types) == 1:
+        return types[0]
+    loose = [pl.String() if is_text(t) else pl.List(t.inner) if isinstance(t, pl.Array) else t for t in types]
+    if len({dtype.is_nested() for dtype in loose}) > 1:
+        return None
+    try:
+        frames = [pl.LazyFrame(schema={"value": dtype}) for dtype in loose]
+        return pl.concat(frames, how="vertical_relaxed").collect_schema()["value"]
+    except pl.exceptions.PolarsError:
+        return None
+
+
+def first_line(error: BaseException) -> str:
+    """The part of a library's error that speaks of the data; the rest advises on its own API."""
+    return str(error).strip().split("\n")[0][:300]

@@ -1,0 +1,139 @@
+"""The public expressions, for `select` and `group_by().agg()`."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import add
+
+import polars as pl
+
+from calframe.core.binning import Binning, Bins, EdgeRule
+from calframe.core.columns import as_role
+from calframe.core.rows import outcome_rule, score_rule, weight_rule
+from calframe.core.rules import Fault, Rule, refuse_faults
+from calframe.core.sums import ratio
+
+
+def bin_index(score: str | pl.Expr = "score", *, bins: Bins = 10, edge_rule: EdgeRule = "floor") -> pl.Expr:
+    """The bin that each score falls in, counted from 0.
+
+    Scores outside [0, 1] go to the end bins. Null and NaN give null.
+
+    Parameters
+    ----------
+    score
+        A column name or an expression.
+    bins, edge_rule
+        As in `summary`.
+
+    Returns
+    -------
+    polars.Expr
+        Int32, named ``bin``.
+
+    Examples
+    --------
+    >>> pl.DataFrame({"score": [0.0, 0.25, 1.0, None]}).select(cf.bin_index("score"))["bin"].to_list()
+    [0, 2, 9, None]
+    """
+    value = as_role(score).expr.cast(pl.Float64)
+    return pl.when(value.is_not_nan()).then(Binning.of(bins, edge_rule).index(value.clip(0, 1))).alias("bin")
+
+
+def ece(
+    score: str | pl.Expr = "score",
+    correct: str | pl.Expr = "correct",
+    *,
+    bins: Bins = 10,
+    edge_rule: EdgeRule = "floor",
+    weight: str | pl.Expr | None = None,
+) -> pl.Expr:
+    """Expected calibration error: the mean gap between accuracy and confidence over the bins.
+
+    It streams, at a cost that grows with ``bins``; `summary` is faster. Bad rows raise when the
+    query is collected.
+
+    Parameters
+    ----------
+    score, correct, bins, edge_rule, weight
+        As in `summary`.
+
+    Returns
+    -------
+    polars.Expr
+        A Float64 aggregate named ``ece``; null for no rows.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"score": [0.0, 0.05, 0.75], "correct": [1, 0, 1]})
+    >>> round(rows.select(cf.ece("score", "correct")).item(), 3)
+    0.4
+    """
+
+    def figure(gaps: list[pl.Expr], totals: list[pl.Expr], total: pl.Expr) -> pl.Expr:
+        return ratio(pl.sum_horizontal(gaps), total)
+
+    return _aggregate(figure, score, correct, weight, Binning.of(bins, edge_rule)).alias("ece")
+
+
+def mce(
+    score: str | pl.Expr = "score",
+    correct: str | pl.Expr = "correct",
+    *,
+    bins: Bins = 10,
+    edge_rule: EdgeRule = "floor",
+    weight: str | pl.Expr | None = None,
+) -> pl.Expr:
+    """Maximum calibration error: the largest gap of any occupied bin.
+
+    Parameters
+    ----------
+    score, correct, bins, edge_rule, weight
+        As in `ece`.
+
+    Returns
+    -------
+    polars.Expr
+        A Float64 aggregate named ``mce``; null for no rows.
+
+    Examples
+    --------
+    >>> rows = pl.DataFrame({"score": [0.0, 0.05, 0.75], "correct": [1, 0, 1]})
+    >>> round(rows.select(cf.mce("score", "correct")).item(), 3)
+    0.475
+    """
+
+    def figure(gaps: list[pl.Expr], totals: list[pl.Expr], total: pl.Expr) -> pl.Expr:
+        return pl.max_horizontal(map(ratio, gaps, totals))
+
+    return _aggregate(figure, score, correct, weight, Binning.of(bins, edge_rule)).alias("mce")
+
+
+def _aggregate(
+    figure: Callable[[list[pl.Expr], list[pl.Expr], pl.Expr], pl.Expr],
+    score: str | pl.Expr,
+    correct: str | pl.Expr,
+    weight: str | pl.Expr | None,
+    binning: Binning,
+) -> pl.Expr:
+    """A filtered sum per bin streams; a window or a nested grouping would hold the rows."""
+    roles = [as_role(column) for column in (score, correct, weight) if column is not None]
+    s, y, *weights = numbers = [role.expr.cast(pl.Float64, strict=False) for role in roles]
+    makers = (score_rule, outcome_rule, weight_rule)
+    rules = [make(role, number) for make, role, number in zip(makers, roles, numbers, strict=False)]
+    w = weights[0] if weights else s.is_not_null().cast(pl.Float64)
+    residual = (y - s) * w if weights else y - s
+    members = [binning.index(s) == position for position in range(binning.count)]
+    gaps = [residual.filter(member).sum().abs() for member in members]
+    value = figure(gaps, [w.filter(member).sum() for member in members], w.sum())
+    checks = (rule.measure().alias(str(position)) for position, rule in enumerate(rules))
+    return pl.struct(*checks, value=value).map_batches(
+        partial(_guard, rules), pl.Float64, is_elementwise=True
+    )
+
+
+def _guard(rules: list[Rule], groups: pl.Series) -> pl.Series:
+    checks = [groups.struct.field(str(position)) for position in range(len(rules))]
+    if any(check.struct.field("bad").sum() for check in checks):
+        faults = [reduce(add, (Fault(**fields) for fields in check)) for check in checks]
+        refuse_faults(rules, faults, droppable=False)
+    return groups.struct.field("value")

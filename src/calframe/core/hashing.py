@@ -1,0 +1,30 @@
+"""Hashes of ids that do not depend on how the id is stored."""
+
+import polars as pl
+
+from calframe.core.columns import is_text
+
+BLOCKS = 256
+
+
+def stable_hash(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """A UInt64 that is the same for every integer width, and for String, Categorical and Enum."""
+    if dtype.is_integer():
+        return _mix(value.cast(pl.UInt64, wrap_numerical=True))
+    if dtype.is_float():
+        # pandas stores integer ids as floats as soon as one is missing.
+        whole = value.cast(pl.Int64, strict=False)
+        as_integer = stable_hash(whole, pl.Int64())
+        return pl.when(whole == value).then(as_integer).otherwise(value.cast(pl.Float64).hash())
+    return (value.cast(pl.String) if is_text(dtype) else value).hash()
+
+
+def bucket(hashed: pl.Expr, buckets: int) -> pl.Expr:
+    """One of `buckets`, from a hash's high bits, which are its best mixed."""
+    return (hashed // pl.lit(2**64 // buckets + 1, pl.UInt64)).cast(pl.Int32, wrap_numerical=True)
+
+
+def _mix(bits: pl.Expr) -> pl.Expr:
+    """Multiply, fold and multiply again. One multiplication would leave consecutive ids in a pattern."""
+    spread = bits * pl.lit(0x9E3779B97F4A7C15, pl.UInt64)
+    return (spread ^ (spread // pl.lit(2**32, pl.UInt64))) * pl.lit(0xD6E8FEB86659FD93, pl.UInt64)

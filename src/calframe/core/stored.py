@@ -1,0 +1,87 @@
+"""The stored form of a tally. docs/tallies.md gives the format; a change here is a new version."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from calframe.core import sums
+from calframe.core.binning import Binning
+from calframe.core.rules import Rule
+from calframe.core.tally import BAD_CELL, CELL
+from calframe.errors import CalframeError, listed, shown
+
+VERSION = 1
+
+STORED_SUMS = (
+    sums.TOTAL,
+    sums.SCORES,
+    sums.OUTCOMES,
+    sums.OUTCOMES_SQUARED,
+    sums.SQUARED_ERRORS,
+    sums.LOG_LOSSES,
+    sums.TOTAL_SQUARED,
+    sums.OBSERVED_VARIANCE,
+    sums.EXPECTED_VARIANCE,
+)
+TALLY_COLUMNS: dict[str, pl.DataType] = {
+    "bin": pl.Int32(),
+    "count": pl.Int64(),
+    **{stored.name: pl.Float64() for stored in STORED_SUMS},
+    "dropped": pl.Int64(),
+    "tally_version": pl.Int32(),
+    "binning": pl.String(),
+}
+
+
+def is_tally(columns: Iterable[str]) -> bool:
+    return "tally_version" in columns
+
+
+def tally_keys(columns: Iterable[str]) -> list[str]:
+    return [name for name in columns if name not in TALLY_COLUMNS]
+
+
+def to_stored(cells: pl.DataFrame, binning: Binning) -> pl.DataFrame:
+    return cells.with_columns(
+        bin=pl.when(CELL != BAD_CELL).then(CELL),
+        tally_version=pl.lit(VERSION),
+        binning=pl.lit(binning.to_json()),
+    )
+
+
+def check_versions(versions: Iterable[object]) -> None:
+    for version in versions:
+        if version != VERSION:
+            newer = isinstance(version, int) and version > VERSION
+            raise CalframeError(
+                f"This tally has format version {shown(version)}, and this calframe reads version {VERSION}. "
+                + ("A newer calframe wrote it: upgrade." if newer else "It is damaged: tally the rows again.")
+            )
+
+
+def common_binning(texts: Iterable[str]) -> Binning | None:
+    """The one binning that tallies share; None if they have no rows."""
+    try:
+        found = {Binning.from_json(text) for text in texts}
+    except (ValueError, TypeError, KeyError) as error:
+        raise CalframeError("This tally's binning column is damaged. Tally the rows again.") from error
+    if len(found) > 1:
+        raise CalframeError(
+            f"These tallies were binned differently, so they cannot be added: {listed(sorted(map(str, found)))}. "
+            "Tally the rows again with the same bins and edge rule."
+        )
+    return next(iter(found), None)
+
+
+def stored_rules(binning: Binning) -> list[Rule]:
+    """What tells a damaged tally from a whole one."""
+    advice = "The tally is damaged: tally the rows again."
+    bin_, amounts = pl.col("bin"), ("count", "dropped", *(stored.name for stored in STORED_SUMS))
+    in_range = bin_.is_between(0, binning.count - 1).fill_null(sums.COUNT == 0)
+    return [
+        Rule("bin", f"be from 0 to {binning.count - 1}", bin_, in_range, advice),
+        *(
+            Rule(name, "be 0 or more", pl.col(name), pl.col(name).is_between(0, float("inf")), advice)
+            for name in amounts
+        ),
+    ]

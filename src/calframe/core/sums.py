@@ -1,0 +1,58 @@
+"""What a tally can keep for each cell."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from calframe.core.rows import OUTCOME, SCORE
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    """`Σ weight**power · term` over the rows of a cell, or the term's least or greatest value."""
+
+    name: str
+    term: pl.Expr | None
+    """None stands for 1."""
+    power: int = 1
+    fold: Literal["sum", "min", "max"] = "sum"
+
+    @property
+    def col(self) -> pl.Expr:
+        return pl.col(self.name)
+
+    def folded(self, values: pl.Expr) -> pl.Expr:
+        return values.sum() if self.fold == "sum" else values.min() if self.fold == "min" else values.max()
+
+
+_y = OUTCOME.cast(pl.Float64)
+RESIDUAL = _y - SCORE
+_squared_error = RESIDUAL.pow(2)
+
+TOTAL = Sum("weight", None)
+TOTAL_SQUARED = Sum("sum_weight_squared", None, power=2)
+SCORES = Sum("sum_score", SCORE)
+OUTCOMES = Sum("sum_outcome", OUTCOME)
+OUTCOMES_SQUARED = Sum("sum_outcome_squared", _y.pow(2))
+SQUARED_ERRORS = Sum("sum_squared_error", _squared_error)
+LOG_LOSSES = Sum("sum_log_loss", -(_y.x_log_y(SCORE) + (1 - _y).x_log_y(1 - SCORE)))
+OBSERVED_VARIANCE = Sum("observed_variance", _squared_error, power=2)
+EXPECTED_VARIANCE = Sum("expected_variance", SCORE * (1 - SCORE), power=2)
+LOWEST = Sum("lowest", SCORE, power=0, fold="min")
+
+BASIC = (TOTAL, SCORES, OUTCOMES)
+
+COUNT = pl.col("count")
+GAP = OUTCOMES.col - SCORES.col
+"""A cell's summed residual: positive where the model is underconfident."""
+
+
+def ratio(top: pl.Expr, bottom: pl.Expr) -> pl.Expr:
+    """Divide, giving null for nothing over nothing: an empty group must not read as perfect."""
+    return pl.when(bottom > 0).then(top / bottom)
+
+
+def mean(values: pl.Expr) -> pl.Expr:
+    """Aggregate a group's cells: the total of `values` for each unit of weight."""
+    return ratio(values.sum(), TOTAL.col.sum())

@@ -1,0 +1,84 @@
+"""Errors, warnings and notes, and the helpers that word them."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+LOG = logging.getLogger("calframe")
+
+
+class CalframeError(ValueError):
+    """Input that calframe refuses. The message gives the cause and the fix."""
+
+
+class BadRowsError(CalframeError):
+    """Rows break a rule, such as a score outside [0, 1]."""
+
+
+class UnreadableError(CalframeError):
+    """A file cannot be decoded."""
+
+
+class CalframeWarning(UserWarning):
+    """A result was computed, but may not mean what it seems to."""
+
+
+def warn(message: str) -> None:
+    """Raise a doubt about a result, pointing at the caller's line."""
+    import inspect
+
+    package, level, frame = str(Path(__file__).parent), 1, inspect.currentframe()
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, CalframeWarning, stacklevel=level)
+
+
+def note(message: str) -> None:
+    """Say what was chosen or counted. The command line prints these; Python logs them."""
+    LOG.info("%s", message)
+
+
+def option(name: str, value: str | None = None) -> str:
+    """Spell an option for both kinds of user, since a message cannot tell which one reads it."""
+    flag = "--" + name.replace("_", "-")
+    if value is None:
+        return f"{flag} ({name}= in Python)"
+    return f'{flag} {value} ({name}="{value}" in Python)'
+
+
+def shown(value: object) -> str:
+    """Quote a user's value, short and with control characters escaped."""
+    text = "null" if value is None else repr(value) if isinstance(value, str | list) else str(value)
+    return text if len(text) <= 120 else text[:117] + "..."
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    """Quote the first few of a user's values."""
+    items = list(values)
+    text = ", ".join(shown(item) for item in items[:most]) or "none"
+    return text if len(items) <= most else f"{text} and {len(items) - most:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    """Write '1 row' or '2,000 rows'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    """Refuse a value that an option does not have."""
+    if value not in choices:
+        raise CalframeError(f"{name} must be one of {listed(choices, 30)}, not {shown(value)}.")
+
+
+def check_share(name: str, value: float, example: float) -> None:
+    """Refuse a probability that is not strictly between 0 and 1."""
+    if not 0 < value < 1:
+        raise CalframeError(f"{name} must lie between 0 and 1, such as {example}; got {value}.")
+
+
+def missing_extra(feature: str, extra: str) -> CalframeError:
+    """Tell how to install an optional part."""
+    return CalframeError(
+        f'{feature} needs the "{extra}" extra. In a clone of calframe, run: pip install ".[{extra}]"'
+    )
