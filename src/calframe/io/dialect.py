@@ -1,0 +1,156 @@
+"""How a delimited file is laid out, and a tidy copy of one that polars would misread."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+
+from calframe.errors import counted, listed, note, shown
+from calframe.io.storage import File, scratch_path
+from calframe.io.text import open_text
+
+_Row = tuple[int, list[str]]
+"""The line on which a row ends, and its cells."""
+
+_SEPARATORS = "\t;|,"
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*%?")
+_PADDING = " \t\xa0\ufeff\u200b\x1a"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    header: tuple[str, ...]
+    header_line: int
+    """The line on which the header ends, from 1."""
+
+    def is_filler(self, cells: list[str]) -> bool:
+        """Whether a row is empty, a comment, or the header again, as `cat *.csv` leaves it."""
+        comment = len(cells) < len(self.header) and bool(cells) and cells[0].startswith("#")
+        return not any(cells) or comment or tuple(cells) == self.header
+
+
+def sniff(file: File, sample: str) -> Dialect:
+    """Take the separator under which most rows are as wide as the header."""
+    if "\0" in sample:
+        raise file.unreadable("it is neither text, Parquet nor Arrow. Save it in one of those formats.")
+    guesses = [guess for separator in _SEPARATORS if (guess := _guess(sample, separator))]
+    best = (
+        max(guesses, key=lambda guess: guess[0], default=None)
+        or _guess(sample, " ")
+        or _guess(sample, ",", 1)
+    )
+    if best is None:
+        raise file.unreadable("it has no header row. Its first line must name the columns.")
+    dialect = best[1]
+    if all(_NUMBER.fullmatch(name) for name in dialect.header if name):
+        raise file.unreadable(
+            f"it starts with {listed(dialect.header, 4)}. Add a header row that names the columns."
+        )
+    repeated = [name for name, times in Counter(dialect.header).items() if name and times > 1]
+    if repeated:
+        raise file.unreadable(f"its header has {shown(repeated[0])} twice. Give each column its own name.")
+    return dialect
+
+
+def _guess(sample: str, separator: str, narrowest: int = 2) -> tuple[int, Dialect] | None:
+    try:
+        rows = [row for row in islice(_rows(io.StringIO(sample), separator), 200) if any(row[1])]
+    except csv.Error:
+        return None
+    rows = [(line, cells) for line, cells in rows if not cells[0].lower().startswith("sep=")]
+    wide = [cells for _, cells in rows if len(cells) >= narrowest]
+    if not wide:
+        return None
+    width = max(Counter(map(len, wide)).items(), key=lambda entry: (entry[1], entry[0]))[0]
+    line, header = _header([row for row in rows if len(row[1]) >= narrowest], width)
+    header[0] = header[0].removeprefix("# ")
+    return sum(len(cells) == width for cells in wide), Dialect(separator, tuple(header), line)
+
+
+def _header(rows: list[_Row], width: int) -> _Row:
+    """The fullest row of names above the data. A title fills fewer cells than the header does."""
+
+    def fullness(row: _Row) -> tuple[bool, int]:
+        return len(row[1]) == width, sum(map(bool, row[1]))
+
+    most = max(map(fullness, rows))[1]
+    names: list[_Row] = []
+    for row in rows:
+        if not any(_NUMBER.fullmatch(cell) for cell in row[1]):
+            if fullness(row)[1] > 1 or most <= 2:
+                names.append(row)
+        elif fullness(row) >= (True, max(most - 1, min(most, 3))):
+            # With no names above it, this row is the header, and has numbers for some of its names.
+            return max(names, key=fullness, default=row)
+    return max(names or rows, key=fullness)
+
+
+def _rows(lines: Iterable[str], separator: str) -> Iterator[_Row]:
+    if separator == " ":
+        lines = (line.strip() for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        yield reader.line_num, [cell.strip(_PADDING) for cell in cells]
+
+
+def is_tidy(sample: str, dialect: Dialect) -> bool:
+    """Whether the lines are a header and then full rows of unpadded cells, with no stray quote."""
+    if dialect.header_line != 1 or dialect.separator == " ":
+        return False
+    try:
+        rows = list(csv.reader(io.StringIO(sample), delimiter=dialect.separator, strict=True))
+    except csv.Error:
+        return False
+    return all(
+        len(cells) == len(dialect.header)
+        and not dialect.is_filler(cells)
+        and all(cell == cell.strip(_PADDING) and '"' not in cell for cell in cells)
+        for cells in rows[1:]
+    )
+
+
+@lru_cache(maxsize=4096)
+def tidy_copy(file: File, dialect: Dialect) -> str:
+    """Write the file again as plain UTF-8. Python's parser is slow, but forgives what polars' does not."""
+    path, width, line, above = scratch_path(), len(dialect.header), 0, 0
+    with open_text(file) as text, path.open("w", encoding="utf-8", newline="") as copy:
+        writer = csv.writer(copy, delimiter=dialect.separator, lineterminator="\n")
+        writer.writerow(["header"] * width)
+        try:
+            for ended, cells in _rows(text, dialect.separator):
+                start, line = line + 1, ended
+                if line <= dialect.header_line or dialect.is_filler(cells):
+                    above += line < dialect.header_line and any(cells)
+                    continue
+                if any(cells[width:]):
+                    raise file.unreadable(
+                        f"line {start:,} has {len(cells)} fields, but the header has {width}. "
+                        f"Put quotes around values that hold {shown(dialect.separator)}, or add the missing name."
+                    )
+                if line > start and _swallowed_rows(cells, dialect):
+                    raise file.unreadable(
+                        f"a quote opens on line {start:,} and is not closed there. Close it."
+                    )
+                writer.writerow(cells[:width] + [""] * (width - len(cells)))
+        except csv.Error as error:
+            raise file.unreadable(
+                f"line {line + 1:,} is malformed ({error}). Look for an unclosed quote."
+            ) from error
+    if above:
+        note(f"Skipped {counted(above, 'line')} above the header of {shown(file.name)}.")
+    return str(path)
+
+
+def _swallowed_rows(cells: list[str], dialect: Dialect) -> bool:
+    """Whether a cell of several lines holds what look like whole rows."""
+    later = [line for cell in cells for line in cell.split("\n")[1:] if line]
+    rows = sum(
+        line.count(dialect.separator) == len(dialect.header) - 1 and any(map(str.isdigit, line))
+        for line in later
+    )
+    return len(cells) < len(dialect.header) or rows > len(later) / 2

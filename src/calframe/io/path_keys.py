@@ -1,0 +1,45 @@
+"""Columns that paths carry: hive partitions, and the file's name."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+from urllib.parse import unquote
+
+INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
+"""Text that reads back the same as an integer. 007 and 7, or 1.1 and 1.10, may be different models."""
+
+
+def hive_keys(names: Sequence[str]) -> list[dict[str, str | int | None]]:
+    """The values of each path's `key=value` folders. A key is an integer only if all its values are."""
+    found = [_pairs(name) for name in names]
+    text = {
+        key
+        for pairs in found
+        for key, value in pairs.items()
+        if value is not None and not re.match(INTEGER, value)
+    }
+    return [
+        {key: value if key in text or value is None else int(value) for key, value in pairs.items()}
+        for pairs in found
+    ]
+
+
+def _pairs(name: str) -> dict[str, str | None]:
+    if "=" not in name:
+        return {}
+    pairs = (folder.partition("=") for folder in PurePath(name).parts[:-1])
+    return {
+        unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for key, equals, value in pairs
+        if key and equals
+    }
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Each path's last part, with as many folders before it as it takes to tell them all apart."""
+    paths = [PurePath(name).parts for name in names]
+    for depth in range(1, max(map(len, paths), default=1)):
+        endings = ["/".join(parts[-depth:]) for parts in paths]
+        if len(set(endings)) == len(endings):
+            return endings
+    return list(names)
