@@ -1,0 +1,1 @@
+"""From sums to figures and their intervals."""

@@ -1,0 +1,20 @@
+"""Norms of the gaps between accuracy and confidence in each bin."""
+
+import polars as pl
+
+from calframe.core import curve
+from calframe.core.sums import BASIC, COUNT, OUTCOMES, OUTCOMES_SQUARED, TOTAL, TOTAL_SQUARED, mean, ratio
+from calframe.metrics.metric import Metric
+
+ECE = Metric("ece", curve.ECE, BASIC)
+MCE = Metric("mce", curve.MCE, BASIC)
+MCE_COUNT = Metric("mce_count", COUNT.filter(curve.BIN_GAP == curve.MCE).max(), BASIC, dtype=pl.Int64())
+L2 = Metric("l2", mean(TOTAL.col * curve.BIN_GAP.pow(2)).sqrt(), BASIC)
+
+# For outcomes of 0 and 1 this is ȳ(1 − ȳ); written so, it holds for soft targets too.
+_outcome_variance = ratio(OUTCOMES_SQUARED.col, TOTAL.col) - ratio(OUTCOMES.col, TOTAL.col).pow(2)
+_spare_rows = curve.EFFECTIVE_ROWS - 1
+_debiased = pl.when(_spare_rows > 1e-9).then(curve.BIN_GAP.pow(2) - _outcome_variance / _spare_rows)
+DEBIASED_L2 = Metric(
+    "debiased_l2", mean(TOTAL.col * _debiased).clip(0).sqrt(), (*BASIC, OUTCOMES_SQUARED, TOTAL_SQUARED)
+)
