@@ -1,0 +1,38 @@
+"""Tell whether a model's confidence can be believed. Start with `summary`."""
+
+from calframe import arrays
+from calframe.api.check_scores import check_scores
+from calframe.api.compare import compare
+from calframe.api.curve import calibration_curve, calibration_error
+from calframe.api.gate import gate
+from calframe.api.layouts import one_vs_rest, stack_models, top_label
+from calframe.api.scan import scan
+from calframe.api.slices import slices
+from calframe.api.summary import summary
+from calframe.api.tally import merge_tallies, tally
+from calframe.api.threshold import threshold
+from calframe.core.expressions import bin_index, ece, mce
+from calframe.errors import CalframeError, CalframeWarning
+
+__all__ = [
+    "CalframeError",
+    "CalframeWarning",
+    "arrays",
+    "bin_index",
+    "calibration_curve",
+    "calibration_error",
+    "check_scores",
+    "compare",
+    "ece",
+    "gate",
+    "mce",
+    "merge_tallies",
+    "one_vs_rest",
+    "scan",
+    "slices",
+    "stack_models",
+    "summary",
+    "tally",
+    "threshold",
+    "top_label",
+]

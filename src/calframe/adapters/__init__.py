@@ -1,0 +1,1 @@
+"""From a domain's records to scores and outcomes."""

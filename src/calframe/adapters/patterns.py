@@ -1,0 +1,47 @@
+"""Several columns, named by a list or by a pattern such as `p_*`."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+
+from calframe.core.columns import require_columns
+from calframe.errors import CalframeError, listed, shown
+
+
+def matching_columns(
+    wanted: str | Sequence[str], present: Collection[str], besides: Collection[str] = ()
+) -> list[str]:
+    """A column's own name always wins over reading it as a pattern, and patterns skip `besides`."""
+    found: list[str] = []
+    for name in [wanted] if isinstance(wanted, str) else wanted:
+        if not is_pattern(name, present):
+            found.append(name)
+            continue
+        pattern = re.compile(".*".join(map(re.escape, name.split("*"))), re.DOTALL)
+        matches = [column for column in present if pattern.fullmatch(column) and column not in besides]
+        if not matches:
+            raise CalframeError(f"No column matches {shown(name)}. The columns are {listed(present, 30)}.")
+        found += matches
+    require_columns(found, present)
+    if not found:
+        raise CalframeError("Name at least one column.")
+    return list(dict.fromkeys(found))
+
+
+def is_pattern(name: str, present: Collection[str]) -> bool:
+    return "*" in name and name not in present
+
+
+def endings(columns: Sequence[str], wanted: str | Sequence[str]) -> list[str]:
+    """What tells the columns apart: `cat` and `dog` for `p_cat` and `p_dog`."""
+    if isinstance(wanted, str) and wanted.count("*") == 1:
+        before, after = wanted.split("*")
+        columns = [column[len(before) : len(column) - len(after)] for column in columns]
+        if not all(column[:1] in "_.-: " for column in columns):
+            return columns
+    # Cut at a separator, or `p_cat` and `p_car` would become `t` and `r`.
+    shared = os.path.commonprefix(list(columns))
+    prefix = re.match(
+        r".*[_.\-: ]|\D*(?=\d*$)" if all(c[-1:].isdigit() for c in columns) else r".*[_.\-: ]", shared
+    )
+    return [column[prefix.end() if prefix else 0 :] for column in columns]

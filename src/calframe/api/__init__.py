@@ -1,0 +1,1 @@
+"""The public calls: take any input, order the passes over it, compose the layers below."""

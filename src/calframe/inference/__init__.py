@@ -1,0 +1,1 @@
+"""Decisions drawn from figures: comparisons, gates, slices and thresholds."""

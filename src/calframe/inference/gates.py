@@ -1,0 +1,14 @@
+"""Pass, fail or undecided: where an interval stands against a limit."""
+
+import polars as pl
+
+
+def gate_verdict(low: pl.Expr, high: pl.Expr, limit: float, missing: pl.Expr) -> pl.Expr:
+    """Missing rows fail rather than stay undecided, which would let a pipeline carry on without them."""
+    return (
+        pl.when(missing | (low > limit))
+        .then(pl.lit("fail"))
+        .when(high <= limit)
+        .then(pl.lit("pass"))
+        .otherwise(pl.lit("undecided"))
+    )
