@@ -1,0 +1,102 @@
+"""Text for a terminal: tables that fit, and users' text that cannot act on it."""
+
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+from rich.cells import cell_len, chop_cells
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_GUTTER = "  "
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def tell(kind: str, message: str) -> None:
+    print(f"{kind}: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def show(lines: Iterator[str] | Sequence[str]) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    sys.stdout.writelines(line.encode(encoding, "replace").decode(encoding) + "\n" for line in lines)
+
+
+def paragraph(text: str) -> list[str]:
+    return textwrap.wrap(printable(text), _width(), break_on_hyphens=False)
+
+
+def _width() -> int:
+    return max(40, shutil.get_terminal_size().columns)
+
+
+@dataclass
+class _Column:
+    cells: list[str]
+    """The heading first."""
+    right: bool
+    width: int
+
+    @classmethod
+    def of(cls, values: pl.Series, key: bool) -> "_Column":
+        cells = [printable(values.name), *(_cell(value, key) for value in values.to_list())]
+        return cls(cells, values.dtype.is_numeric(), max(map(cell_len, cells)))
+
+    def padded(self, text: str) -> str:
+        space = " " * (self.width - cell_len(text))
+        return space + text if self.right else text + space
+
+
+def _cell(value: object, key: bool) -> str:
+    if value is None:
+        return "null" if key else "-"
+    if isinstance(value, bool):
+        return str(value).lower() if key else "yes" if value else "no"
+    if isinstance(value, int | float) and not key:
+        return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
+    return printable(str(value))
+
+
+def table_lines(table: pl.DataFrame, keys: int) -> Iterator[str]:
+    """Columns that do not fit go to a further block under the same first `keys` columns. Nothing is cut off."""
+    columns = [_Column.of(values, position < keys) for position, values in enumerate(table)]
+    heads, figures = columns[:keys], columns[keys:]
+    # Long names wrap, to leave the figures about half the line.
+    spare = max(_width() // 2, _width() - _span(figures) - len(_GUTTER))
+    while (
+        heads and _span(heads) > spare and (widest := max(heads, key=lambda column: column.width)).width > 8
+    ):
+        widest.width -= 1
+    blocks = [list(heads)]
+    for column in figures:
+        if len(blocks[-1]) > keys and _span([*blocks[-1], column]) > _width():
+            blocks.append(list(heads))
+        blocks[-1].append(column)
+    for block in blocks:
+        if block is not blocks[0]:
+            yield ""
+        yield from _row_lines(block, 0)
+        yield _GUTTER.join(
+            ("─" if column.cells[0].strip() else " ") * column.width for column in block
+        ).rstrip()
+        for row in range(1, table.height + 1):
+            yield from _row_lines(block, row)
+
+
+def _span(columns: Sequence[_Column]) -> int:
+    return sum(column.width + len(_GUTTER) for column in columns) - len(_GUTTER)
+
+
+def _row_lines(block: Sequence[_Column], row: int) -> Iterator[str]:
+    cells = [chop_cells(column.cells[row], column.width) for column in block]
+    for line in range(max(1, *map(len, cells))):
+        texts = (
+            column.padded(cell[line] if line < len(cell) else "")
+            for column, cell in zip(block, cells, strict=True)
+        )
+        yield _GUTTER.join(texts).rstrip()
