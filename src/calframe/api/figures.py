@@ -36,7 +36,7 @@ def cells_of(
         )
 
 
-def figures(study: Study, metrics: Sequence[Metric], level: float) -> pl.DataFrame:
+def figures(study: Study, metrics: Sequence[Metric], level: float = 0.95) -> pl.DataFrame:
     """The keys, `count`, `dropped` and the metrics."""
     clustered = study.roles.unit is not None
     table = None

@@ -123,3 +123,18 @@ def deferred_rows(schema: pl.Schema, batches: Callable[[list[str]], Iterator[pl.
                 return
 
     return register_io_source(source, schema=schema)
+
+
+def is_lazy(*inputs: object) -> bool:
+    """Whether any input is a LazyFrame, or a mapping that holds one."""
+    return any(
+        is_lazy(*each.values()) if isinstance(each, Mapping) else isinstance(each, pl.LazyFrame)
+        for each in inputs
+    )
+
+
+def without_rows(data: T) -> T:
+    """Stand an empty frame in for each LazyFrame, to learn a result's columns without running it."""
+    if isinstance(data, Mapping):
+        return cast(T, {name: without_rows(each) for name, each in data.items()})
+    return cast(T, pl.DataFrame(schema=data.collect_schema())) if isinstance(data, pl.LazyFrame) else data

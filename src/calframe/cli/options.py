@@ -128,5 +128,9 @@ class Output:
     ] = None
 
 
+TableFile = Annotated[
+    str, output_option("The file to write: .parquet, or .csv, .tsv, .json, .jsonl or .arrow.")
+]
+
 # cyclopts wants a default for each flattened group.
 LAYOUT, SELECTION, SUMMING, METHOD, OUTPUT = Layout(), Selection(), Summing(), Method(), Output()

@@ -39,6 +39,7 @@ class Roles:
     keys: tuple[Role, ...] = ()
     extras: Mapping[str, Role] = field(default_factory=dict)
     """More columns for the plain rows to carry."""
+    more_rules: tuple[Rule, ...] = ()
 
     @property
     def key_expressions(self) -> dict[str, pl.Expr]:
@@ -54,16 +55,16 @@ class Roles:
         return list(dict.fromkeys(name for role in roles if role for name in role.inputs))
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
-        return [rule for _, rule in self._parts(schema).values()]
+        return [*(rule for _, rule in self._parts(schema).values()), *self.more_rules]
 
     def rows(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         """The keys, `score`, `valid` and, where given, `outcome`, `weight`, `unit` and the extras."""
-        parts = self._parts(frame.collect_schema())
+        schema = frame.collect_schema()
         return frame.select(
             **self.key_expressions,
-            **{name: value for name, (value, _) in parts.items()},
+            **{name: value for name, (value, _) in self._parts(schema).items()},
             **{name: role.expr for name, role in self.extras.items()},
-            valid=reduce(and_, (rule.holds for _, rule in parts.values())),
+            valid=reduce(and_, (rule.holds for rule in self.rules(schema))),
         )
 
     def name_keys(self, table: pl.DataFrame) -> pl.DataFrame:

@@ -86,3 +86,9 @@ def refuse_faults(rules: Iterable[Rule], faults: Iterable[Fault], *, droppable: 
         lines.append(f"To leave such rows out and count them, pass {option('invalid', 'drop')}.")
     if lines:
         raise BadRowsError("\n".join(lines))
+
+
+def check_frame(frame: pl.LazyFrame, rules: Sequence[Rule], place: str) -> None:
+    """Raise if any row of a frame breaks a rule for which dropping the row is no remedy."""
+    faults = read_faults(find_faults(frame, rules).collect())
+    refuse_faults(rules, (replace(fault, place=place) for fault in faults), droppable=False)

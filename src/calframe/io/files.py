@@ -15,6 +15,7 @@ from calframe.io.parquet import ParquetPart
 from calframe.io.part import Part, Span
 from calframe.io.path_keys import distinct_names, hive_keys
 from calframe.io.source import Piece
+from calframe.io.storage import File
 
 _LARGE_ROWS = 500_000
 _PATH = "__calframe_path__"
@@ -37,7 +38,11 @@ class Files:
 
     @classmethod
     def open(cls, sources: Sequence[str]) -> Self:
-        parts = open_parts(list_files(sources))
+        return cls.of(list_files(sources))
+
+    @classmethod
+    def of(cls, files: Sequence[File]) -> Self:
+        parts = open_parts(files)
         if any(part.schema is not parts[0].schema and part.schema != parts[0].schema for part in parts):
             # A job that had nothing to write often guesses its types, or writes no columns.
             parts = [part for part in parts if part.row_count()] or [

@@ -7,6 +7,7 @@ from calframe.io.ipc import FILE_MAGIC, STREAM_MAGIC, open_ipc
 from calframe.io.parquet import open_parquet
 from calframe.io.part import Part
 from calframe.io.storage import File
+from calframe.io.text import first_characters
 
 _PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.I)
 _IPC = re.compile(r"\.(arrows?|ipc|feather)$", re.I)
@@ -40,16 +41,9 @@ def _open_other(file: File) -> Part:
         return open_ipc(file)
     if kind := _FOREIGN.get(magic[:4]):
         raise file.unreadable(f"it is {kind}. Save the table as CSV or Parquet.")
-    start = first_characters(file)
+    start = first_characters(file, 1024)
     return (
         open_json(file)
         if _JSON.search(file.name) or re.match(r'\{\s*"|\[\s*[{\]]', start)
         else open_delimited(file)
     )
-
-
-def first_characters(file: File) -> str:
-    from calframe.io.text import open_text
-
-    with open_text(file) as text:
-        return text.read(1024).lstrip()

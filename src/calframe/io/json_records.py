@@ -65,7 +65,7 @@ def _pieces(file: File, text: IO[str]) -> Iterator[pl.DataFrame]:
         piece = _parse_fast(pending[: cuts[-1]], array) if cuts else None
         if piece is None:
             records, used = _parse_leniently(file, pending, lines, finished=False)
-            piece = _as_frame(file, records)
+            piece = records_frame(file, records)
         else:
             used = cuts[-1]
         yield piece
@@ -80,7 +80,9 @@ def _pieces(file: File, text: IO[str]) -> Iterator[pl.DataFrame]:
         pending = pending[:-1]
     piece = _parse_fast(pending, array)
     yield (
-        _as_frame(file, _parse_leniently(file, pending, lines, finished=True)[0]) if piece is None else piece
+        records_frame(file, _parse_leniently(file, pending, lines, finished=True)[0])
+        if piece is None
+        else piece
     )
 
 
@@ -121,7 +123,7 @@ def _parse_leniently(
     return records, position
 
 
-def _as_frame(file: File, records: list[dict[str, Any]]) -> pl.DataFrame:
+def records_frame(file: File, records: list[dict[str, Any]]) -> pl.DataFrame:
     try:
         return pl.from_dicts(records, infer_schema_length=None, strict=False) if records else pl.DataFrame()
     except (*DECODE_ERRORS, TypeError, ValueError, OverflowError) as error:

@@ -1,5 +1,6 @@
 """Columns that paths carry: hive partitions, and the file's name."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -43,3 +44,10 @@ def distinct_names(names: Sequence[str]) -> list[str]:
         if len(set(endings)) == len(endings):
             return endings
     return list(names)
+
+
+def model_names(paths: Sequence[str]) -> list[str]:
+    """Name models by their files or folders, without the extensions unless only those differ."""
+    names = distinct_names([os.path.abspath(path) for path in paths])  # noqa: PTH100
+    stems = [re.sub(r"\.[A-Za-z]+(\.gz)?$", "", name) for name in names]
+    return stems if len(set(stems)) == len(stems) else names

@@ -69,3 +69,8 @@ def open_text(file: File) -> Iterator[IO[str]]:
             raise file.unreadable(
                 f"it starts as {encoding} text but does not go on so. Save it as UTF-8."
             ) from error
+
+
+def first_characters(file: File, count: int) -> str:
+    with open_text(file) as text:
+        return text.read(count).lstrip()

@@ -1,0 +1,61 @@
+"""Optimal one-to-one assignment among candidate pairs."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+_CONTINUITY = 1000
+"""TrackEval's bonus for keeping the previous frame's pair, larger than any sum of IoUs."""
+
+
+def best_pairs(pairs: pl.DataFrame, scene: str, left: str, right: str, gain: str) -> pl.DataFrame:
+    """In each scene, the pairs with the greatest total gain that use no left or right twice."""
+    pairs = pairs.sort(scene, left, right)
+    gains, chosen = pairs[gain].cast(pl.Float64).to_numpy(), np.zeros(pairs.height, bool)
+    for span, rows, columns in _scenes(pairs, scene, left, right):
+        chosen[span] = _solve(rows, columns, gains[span])
+    return pairs.filter(chosen)
+
+
+def continued_pairs(pairs: pl.DataFrame) -> pl.DataFrame:
+    """CLEAR's matching: frame by frame, on IoU, but first keeping the pairs of the frame before.
+
+    `step` numbers the frames, consecutively within a sequence. Each needs the one before, so this is a loop.
+    """
+    pairs = pairs.sort("step", "identity", "track")
+    step, identity, track, iou = (pairs[name].to_numpy() for name in ("step", "identity", "track", "iou"))
+    partner, last_step = np.full((2, identity.max(initial=0) + 1), -2)
+    chosen = np.zeros(pairs.height, bool)
+    for span, rows, columns in _scenes(pairs, "step", "identity", "track"):
+        who, now = identity[span], int(step[span.start])
+        kept = (partner[who] == track[span]) & (last_step[who] == now - 1)
+        chosen[span] = taken = _solve(rows, columns, iou[span] + _CONTINUITY * kept)
+        partner[who[taken]], last_step[who[taken]] = track[span][taken], now
+    return pairs.filter(chosen)
+
+
+def _scenes(
+    pairs: pl.DataFrame, scene: str, left: str, right: str
+) -> Iterator[tuple[slice, NDArray[np.uint32], NDArray[np.uint32]]]:
+    """Each scene's span in the sorted pairs, and its pairs' places in a small matrix."""
+    rows, columns = (
+        pairs.select(pl.col(side).rank("dense").over(scene) - 1).to_series().to_numpy()
+        for side in (left, right)
+    )
+    starts = pairs[scene].is_first_distinct().arg_true().to_list()
+    for start, end in pairwise([*starts, pairs.height]):
+        yield slice(start, end), rows[start:end], columns[start:end]
+
+
+def _solve(
+    rows: NDArray[np.uint32], columns: NDArray[np.uint32], gains: NDArray[np.float64]
+) -> NDArray[np.bool_]:
+    matrix = np.zeros((rows.max() + 1, columns.max() + 1))
+    matrix[rows, columns] = gains
+    assigned = np.zeros(matrix.shape, bool)
+    assigned[linear_sum_assignment(matrix, maximize=True)] = True
+    return assigned[rows, columns]

@@ -1,0 +1,139 @@
+"""Boxes in a table: where their columns are, what makes one sound, and how two overlap."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
+
+import polars as pl
+
+from calframe.core.columns import col
+from calframe.core.rules import Rule
+from calframe.errors import CalframeError, listed, option, shown
+
+BoxFormat: TypeAlias = Literal["xywh", "xyxy"]
+BOX = ("x", "y", "w", "h")
+CATEGORY_NAMES = ("category_id", "category", "class_id", "class", "label")
+SCORE_NAMES = ("score", "confidence", "conf")
+
+_FOUR_COLUMNS: dict[tuple[str, ...], BoxFormat] = {
+    ("x", "y", "w", "h"): "xywh",
+    ("x", "y", "width", "height"): "xywh",
+    ("left", "top", "width", "height"): "xywh",
+    ("bb_left", "bb_top", "bb_width", "bb_height"): "xywh",
+    ("bbox_x", "bbox_y", "bbox_w", "bbox_h"): "xywh",
+    ("x1", "y1", "x2", "y2"): "xyxy",
+    ("x0", "y0", "x1", "y1"): "xyxy",
+    ("xmin", "ymin", "xmax", "ymax"): "xyxy",
+    ("x_min", "y_min", "x_max", "y_max"): "xyxy",
+    ("left", "top", "right", "bottom"): "xyxy",
+}
+
+
+def find_column(schema: pl.Schema, names: Sequence[str]) -> str | None:
+    """The first of the usual names that the table has, in any letter case."""
+    by_case = {name.casefold(): name for name in schema}
+    return next((name if name in schema else by_case[name] for name in names if name in by_case), None)
+
+
+def require_column(schema: pl.Schema, names: Sequence[str], table: str) -> str:
+    if (found := find_column(schema, names)) is None:
+        raise CalframeError(
+            f"One of the columns {listed(names)} is needed in {table}, which has {listed(schema, 30)}."
+        )
+    return found
+
+
+def number_rule(column: str) -> Rule:
+    return Rule(
+        column, "hold a finite number", col(column), col(column).cast(pl.Float64, strict=False).is_finite()
+    )
+
+
+def present_rule(column: str) -> Rule:
+    return Rule(column, "hold a value", col(column), col(column).is_not_null())
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """One list column, or four columns."""
+
+    columns: tuple[str, ...]
+    format: BoxFormat
+
+    @classmethod
+    def find(cls, schema: pl.Schema, box_format: BoxFormat, table: str) -> Self:
+        """Four columns say by their names what they are; only a list needs `box_format`."""
+        if column := find_column(schema, ("bbox", "box")):
+            if not isinstance(schema[column], pl.List | pl.Array | pl.Null):
+                raise CalframeError(
+                    f"Column {shown(column)} of {table} holds {schema[column]}. Give lists of four numbers."
+                )
+            return cls((column,), box_format)
+        for names, named_format in _FOUR_COLUMNS.items():
+            if all(found := [find_column(schema, [name]) for name in names]):
+                return cls(tuple(name for name in found if name), named_format)
+        if other := find_column(schema, ("segmentation", "keypoints", "mask")):
+            raise CalframeError(
+                f"calframe matches boxes only, and {table} has {shown(other)} but no 'bbox'. Add boxes."
+            )
+        raise CalframeError(
+            f"There are no boxes in {table}: give a list column 'bbox', the columns x, y, w, h, or the columns "
+            f"x1, y1, x2, y2. It has {listed(schema, 30)}."
+        )
+
+    @property
+    def raw(self) -> pl.Expr:
+        if len(self.columns) == 1:
+            return col(self.columns[0]).cast(pl.List(pl.Float64), strict=False)
+        return pl.concat_list(self._numbers())
+
+    @property
+    def xywh(self) -> dict[str, pl.Expr]:
+        x, y, third, fourth = self._numbers()
+        sizes = (third, fourth) if self.format == "xywh" else (third - x, fourth - y)
+        return dict(zip(BOX, (x, y, *sizes), strict=True))
+
+    @property
+    def absent(self) -> pl.Expr:
+        return pl.all_horizontal(col(column).is_null() for column in self.columns)
+
+    def rule(self) -> Rule:
+        x, y, w, h = self.xywh.values()
+        holds = (x + y + w + h).is_finite() & (w >= 0) & (h >= 0)
+        if len(self.columns) == 1:
+            holds &= self.raw.list.len() == 4
+        advice = f"They were read as {self.format}; for a list column, {option('box_format')} changes that."
+        return Rule(
+            ", ".join(self.columns), "hold four finite numbers with no negative size", self.raw, holds, advice
+        )
+
+    def _numbers(self) -> list[pl.Expr]:
+        if len(self.columns) == 1:
+            return [self.raw.list.get(position, null_on_oob=True) for position in range(4)]
+        return [col(column).cast(pl.Float64, strict=False) for column in self.columns]
+
+
+def overlap(crowd: pl.Expr | None = None) -> pl.Expr:
+    """IoU of the boxes `x, y, w, h` and `x_right, …`; against a crowd, the share of the first that it covers."""
+    x, y, w, h = map(pl.col, BOX)
+    other_x, other_y, other_w, other_h = (pl.col(f"{name}_right") for name in BOX)
+    across = pl.min_horizontal(x + w, other_x + other_w) - pl.max_horizontal(x, other_x)
+    down = pl.min_horizontal(y + h, other_y + other_h) - pl.max_horizontal(y, other_y)
+    shared = across * down
+    union = w * h + other_w * other_h - shared
+    if crowd is not None:
+        union = pl.when(crowd).then(w * h).otherwise(union)
+    # Rounding can put two identical boxes a hair above 1, which no target may be.
+    return pl.when((across > 0) & (down > 0)).then((shared / union).clip(upper_bound=1)).otherwise(0.0)
+
+
+def position_among(value: pl.Expr, dtype: pl.DataType, known: pl.Series) -> pl.Expr:
+    """Where each id stands in `known`, or null. Ids are compared as text unless both sides are numbers."""
+    if dtype.is_numeric() and known.dtype.is_numeric():
+        common: pl.DataType = pl.Float64() if dtype.is_float() or known.dtype.is_float() else pl.Int64()
+    else:
+        common = pl.String()
+    if known.is_empty():
+        return pl.lit(None, pl.Int32)
+    positions = pl.int_range(len(known), dtype=pl.Int32, eager=True)
+    return value.cast(common).replace_strict(known.cast(common), positions, default=None)

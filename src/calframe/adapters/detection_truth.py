@@ -1,0 +1,140 @@
+"""Ground truth for detection: the images, the categories and their boxes."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import polars as pl
+
+from calframe.adapters.boxes import (
+    CATEGORY_NAMES,
+    Boxes,
+    BoxFormat,
+    find_column,
+    position_among,
+    present_rule,
+    require_column,
+)
+from calframe.core.columns import col, is_text
+from calframe.core.rules import Rule, check_frame
+from calframe.errors import CalframeError, counted, listed, shown
+
+IMAGE_NAMES = ("image_id", "image", "file_name")
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    images: pl.DataFrame
+    """`id`, `width`, `height` and `file_name`; the last three may be null."""
+    categories: pl.DataFrame
+    """`id` and `name`."""
+    boxes: pl.DataFrame
+    """`image` and `category` as positions in the above, `crowd`, and the box as `x, y, w, h`; in input order."""
+    lists_categories: bool
+
+    @classmethod
+    def of(
+        cls,
+        table: pl.DataFrame,
+        box_format: BoxFormat,
+        place: str,
+        images: pl.DataFrame | None = None,
+        categories: pl.DataFrame | None = None,
+    ) -> Self:
+        """Without lists of its own, a table's images and categories are those that its rows name."""
+        image, category = (
+            require_column(table.schema, names, place) for names in (IMAGE_NAMES, CATEGORY_NAMES)
+        )
+        boxes = Boxes.find(table.schema, box_format, place)
+        lists_categories = categories is not None
+        if images is None:
+            check_frame(table.lazy(), [present_rule(image)], place)
+            images = _images_named(table, image)
+            # A row with no box is how a table lists an image that holds nothing.
+            table = table.filter(~boxes.absent)
+        if categories is None:
+            categories = (
+                table.select(id=col(category), name=col(category)).unique(maintain_order=True).drop_nulls()
+            )
+        for kind, ids in (("image", images["id"]), ("category", categories["id"])):
+            if ids.has_nulls() or ids.is_duplicated().any():
+                culprit = ids.filter(ids.is_duplicated() | ids.is_null())[0]
+                raise CalframeError(
+                    f"Each {kind} in {place} needs an id of its own, but one has {shown(culprit)}."
+                )
+        truth = cls(images, _with_distinct_names(categories), pl.DataFrame(), lists_categories)
+        places = {
+            "image": truth.image_position(table.schema, image),
+            "category": truth.category_position(table.schema, category),
+        }
+        known = (
+            Rule(name, f"name a listed {kind}", col(name), places[kind].is_not_null())
+            for kind, name in (("image", image), ("category", category))
+        )
+        check_frame(table.lazy(), [boxes.rule(), *known], place)
+        crowd = find_column(table.schema, ("iscrowd", "is_crowd", "crowd"))
+        is_crowd = col(crowd).cast(pl.Boolean).fill_null(False) if crowd else pl.lit(False)
+        return replace(truth, boxes=table.select(**boxes.xywh, **places, crowd=is_crowd).head(table.height))
+
+    def image_position(self, schema: pl.Schema, column: str) -> pl.Expr:
+        return position_among(col(column), schema[column], self.images["id"])
+
+    def category_position(self, schema: pl.Schema, column: str) -> pl.Expr:
+        """Text may give a category's name in place of its id."""
+        by_id = position_among(col(column), schema[column], self.categories["id"])
+        if not is_text(schema[column]):
+            return by_id
+        return pl.coalesce(position_among(col(column), schema[column], self.categories["name"]), by_id)
+
+    def renumbered(
+        self, results: pl.DataFrame, images: pl.DataFrame, categories: pl.DataFrame | None, place: str
+    ) -> pl.DataFrame:
+        """Give our ids to results that were saved as a whole data set, with ids of their own."""
+        if categories is not None:
+            names = pl.lit(categories["name"]).gather(
+                position_among(pl.col("category_id"), results.schema["category_id"], categories["id"])
+            )
+            results = results.with_columns(category_id=names)
+        if images["file_name"].has_nulls() or self.images["file_name"].has_nulls():
+            return results
+        ours, theirs = self.images["file_name"], images["file_name"]
+        if not theirs.is_in(ours.implode()).any():
+            # The two may have been saved from different folders.
+            ours, theirs = (names.str.replace(r"^.*[/\\]", "") for names in (ours, theirs))
+        if repeated := ours.filter(ours.is_duplicated()).unique().to_list():
+            raise CalframeError(
+                f"Cannot join {place} by file name: the truth has {counted(len(repeated), 'name')} twice: {listed(repeated, 3)}."
+            )
+        name = pl.lit(theirs).gather(
+            position_among(pl.col("image_id"), results.schema["image_id"], images["id"])
+        )
+        check_frame(
+            results.lazy(),
+            [Rule("image_id", "name a listed image", pl.col("image_id"), name.is_not_null())],
+            place,
+        )
+        return results.with_columns(
+            image_id=pl.lit(self.images["id"]).gather(position_among(name, pl.String(), ours))
+        )
+
+
+def _images_named(table: pl.DataFrame, image: str) -> pl.DataFrame:
+    sizes = {side: find_column(table.schema, [f"image_{side}"]) for side in ("width", "height")}
+    return (
+        table.select(
+            id=col(image),
+            **{side: (col(name) if name else pl.lit(None)).cast(pl.Float64) for side, name in sizes.items()},
+        )
+        .group_by("id", maintain_order=True)
+        .max()
+        .with_columns(file_name=pl.lit(None, pl.String))
+    )
+
+
+def _with_distinct_names(categories: pl.DataFrame) -> pl.DataFrame:
+    """Two categories of one name would be pooled by every later grouping."""
+    if not categories["name"].is_duplicated().any():
+        return categories
+    name = pl.col("name")
+    return categories.with_columns(
+        name=pl.when(name.is_duplicated()).then(pl.format("{} ({})", name, "id")).otherwise(name)
+    )

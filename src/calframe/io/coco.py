@@ -1,0 +1,67 @@
+"""COCO's data-set JSON as three tables."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from calframe.io.json_records import load_json, records_frame
+from calframe.io.storage import File
+from calframe.io.text import first_characters
+
+_SECTION = re.compile(r'"(images|annotations|categories|info|licenses)"\s*:')
+EMPTY_BOXES = pl.DataFrame(
+    schema={"image_id": pl.Int64, "category_id": pl.Int64, "bbox": pl.List(pl.Float64), "score": pl.Float64}
+)
+
+
+@dataclass(frozen=True, eq=False)
+class DataSet:
+    annotations: pl.DataFrame
+    images: pl.DataFrame
+    """`id`, `width`, `height` and `file_name`."""
+    categories: pl.DataFrame | None
+    """`id` and `name`."""
+
+
+def is_data_set(file: File) -> bool:
+    """As opposed to a table of boxes, which may also be JSON."""
+    start = first_characters(file, 1 << 16) if file.size and file.head(4) != b"PAR1" else ""
+    return start.startswith("{") and bool(_SECTION.search(start))
+
+
+def read_data_set(file: File, *, extras: bool) -> DataSet:
+    """With `extras`, annotations keep every field that holds a single value."""
+    document = load_json(file)
+    sections = {name: document.get(name) for name in ("images", "annotations", "categories")}
+    for name, records in sections.items():
+        if (records is not None or name != "categories") and not (
+            isinstance(records, list) and all(isinstance(record, dict) for record in records)
+        ):
+            raise file.unreadable(f"a COCO data set needs a list of objects under {name!r}.")
+    annotations = sections["annotations"]
+    present = dict.fromkeys(field for annotation in annotations for field in annotation)
+    wanted = [
+        name
+        for name in present
+        if name in ("image_id", "category_id", "bbox", "iscrowd")
+        or (extras and not isinstance(annotations[0].get(name), list | dict))
+    ]
+    # Only the names of masks and keypoints are kept, to explain why they alone will not do.
+    shapes = [pl.lit(None).alias(name) for name in ("segmentation", "keypoints") if name in present]
+    images = _table(file, sections["images"], ["id", "width", "height", "file_name"])
+    size = pl.col("width", "height").cast(pl.Float64, strict=False)
+    categories = _table(file, sections["categories"], ["id", "name"]) if sections["categories"] else None
+    return DataSet(
+        _table(file, annotations, wanted).with_columns(shapes) if annotations else EMPTY_BOXES,
+        images.with_columns(pl.when(size > 0).then(size), pl.col("file_name").cast(pl.String)),
+        None
+        if categories is None
+        else categories.with_columns(name=pl.coalesce(pl.col("name", "id").cast(pl.String))),
+    )
+
+
+def _table(file: File, records: list[dict[str, Any]], fields: list[str]) -> pl.DataFrame:
+    picked = [{field: record.get(field) for field in fields} for record in records]
+    return records_frame(file, picked) if picked else pl.DataFrame(schema=dict.fromkeys(fields, pl.Int64))

@@ -1,0 +1,81 @@
+"""MOTChallenge's folders and text files."""
+
+from pathlib import Path
+
+import polars as pl
+
+from calframe.errors import shown
+from calframe.io.storage import File, local_file
+from calframe.io.text import open_text
+
+_FIELDS = ("frame", "track_id", "x", "y", "w", "h", "score", "class")
+
+
+def sequence_files(path: str, kind: str) -> dict[str, File]:
+    """The text files under a path, by sequence; empty if it holds something else.
+
+    `kind` is `gt` or `det`, for the layout `<sequence>/<kind>/<kind>.txt`.
+    """
+    root, nested = Path(path).expanduser(), f"{kind}/{kind}.txt"
+    if root.is_file():
+        found = (
+            [root]
+            if root.suffix.lower() == ".txt" or (root.suffix.lower() == ".csv" and _starts_with_number(root))
+            else []
+        )
+    else:
+        layouts = (
+            sorted(root.glob(pattern))
+            for pattern in (nested, f"*/{nested}", f"*/{kind}.txt", "data/*.txt", "*.txt")
+        )
+        wanted = ([file for file in files if not _is_bookkeeping(file)] for files in layouts)
+        found = next(filter(None, wanted), [])
+    return {_sequence(file, kind): local_file(str(file)) for file in found}
+
+
+def _is_bookkeeping(file: Path) -> bool:
+    """TrackEval leaves its summaries beside a tracker's results."""
+    return file.name.startswith((".", "_")) or file.stem.lower() == "readme" or file.stem.endswith("_summary")
+
+
+def _starts_with_number(path: Path) -> bool:
+    with open_text(local_file(str(path))) as text:
+        return text.read(64).lstrip()[:1].isdigit()
+
+
+def _sequence(file: Path, kind: str) -> str:
+    if file.stem != kind:
+        return file.stem
+    folder = file.absolute().parent
+    return (folder.parent if folder.name == kind else folder).name
+
+
+def read_sequence(file: File) -> pl.DataFrame:
+    """`frame`, `track_id`, the box, then the seventh and eighth fields as `score` and `class`, where present."""
+    with open_text(file) as text:
+        lines = pl.DataFrame({"text": text.read().split("\n")}).with_row_index("line", 1)
+    text = pl.col("text")
+    lines = lines.with_columns(text.str.strip_chars(" \t,;\x1a")).filter(
+        text != "", ~text.str.contains(r"(?i)^(#|frame)")
+    )
+    spaced = lines.select(text.str.contains(r"[\s;]").any()).item()
+    fields = (text.str.replace_all(r"\s*[,;]\s*|\s+", ",") if spaced else text).str.splitn(
+        ",", len(_FIELDS) + 1
+    )
+    raw = lines.select("line", "text", fields.struct.rename_fields([*_FIELDS, "rest"]).struct.unnest())
+    numbers = pl.col(_FIELDS).cast(pl.Float64, strict=False)
+    whole = pl.col("frame", "track_id").cast(pl.Float64, strict=False) % 1 == 0
+    sound = pl.all_horizontal(
+        numbers.is_null() == pl.col(_FIELDS).is_null(), whole, pl.col("h").is_not_null()
+    )
+    # With semicolons between the fields, a comma is a decimal mark, which would shift them all.
+    bad = raw.filter(
+        ~sound.fill_null(False)
+        | (text.str.contains(";", literal=True) & text.str.contains(",", literal=True))
+    )
+    if bad.height:
+        raise file.unreadable(
+            f"{bad.height:,} of {raw.height:,} lines are not MOTChallenge rows, first line {bad['line'][0]:,}: "
+            f"{shown(bad['text'][0])}. Each must start with the numbers frame, id, left, top, width, height."
+        )
+    return raw.select(numbers).cast({"frame": pl.Int64, "track_id": pl.Int64})
