@@ -4,8 +4,13 @@ from calframe import arrays
 from calframe.api.check_scores import check_scores
 from calframe.api.compare import compare
 from calframe.api.curve import calibration_curve, calibration_error
+from calframe.api.detection_errors import d_ece, laece
+from calframe.api.fit import fit
 from calframe.api.gate import gate
 from calframe.api.layouts import one_vs_rest, stack_models, top_label
+from calframe.api.match_detections import match_detections
+from calframe.api.match_tracks import match_tracks
+from calframe.api.recalibrator import Recalibrator, load_recalibrator
 from calframe.api.scan import scan
 from calframe.api.slices import slices
 from calframe.api.summary import summary
@@ -17,14 +22,21 @@ from calframe.errors import CalframeError, CalframeWarning
 __all__ = [
     "CalframeError",
     "CalframeWarning",
+    "Recalibrator",
     "arrays",
     "bin_index",
     "calibration_curve",
     "calibration_error",
     "check_scores",
     "compare",
+    "d_ece",
     "ece",
+    "fit",
     "gate",
+    "laece",
+    "load_recalibrator",
+    "match_detections",
+    "match_tracks",
     "mce",
     "merge_tallies",
     "one_vs_rest",

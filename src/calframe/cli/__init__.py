@@ -33,7 +33,12 @@ _COMMANDS = {
     "compare": "compare:compare",
     "slices": "slices:slices",
     "gate": "gate:gate",
+    "match": "match:match",
+    "laece": "laece:laece",
+    "d-ece": "d_ece:d_ece",
     "tally": "tally:tally",
+    "fit": "fit:fit",
+    "apply": "apply:apply",
     "threshold": "threshold:threshold",
 }
 

@@ -16,7 +16,7 @@ class Cells:
     frame: pl.LazyFrame
     """A row for each group and cell."""
     keys: list[str]
-    level: float
+    level: float = 0.95
     clusters: pl.LazyFrame | None = None
     """The same sums for each block of clusters, where rows are not independent."""
 

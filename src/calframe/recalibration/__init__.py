@@ -1,0 +1,1 @@
+"""Maps from a score to a better one, fitted from sums."""

@@ -1,0 +1,78 @@
+"""Temperature scaling of whole class vectors.
+
+A vector's loss cannot be pooled on a grid of scores. Instead each pass sums the loss's slope at a
+few trial temperatures, for every group and fold at once, and halves the range around each root.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+import polars as pl
+
+from calframe.adapters.vectors import Vectors
+from calframe.core.rows import VALID
+from calframe.core.sums import TOTAL, Sum
+from calframe.core.tally import Grid
+from calframe.recalibration.folds import FOLD, training_sets, with_folds
+from calframe.recalibration.temperature import REACH, temperature_at_root
+
+Tally: TypeAlias = Callable[[Grid, tuple[Sum, ...]], pl.DataFrame]
+"""Gives cells with `group` and `fold`, from rows that carry `logits` and `truth`."""
+
+_STEPS = 128
+_LOGITS = pl.col("logits")
+_NEVER = -1e6
+"""Stands in for the logit of an impossible class, where −inf times 0 would be NaN."""
+
+
+def shifted_logits(vectors: Vectors, schema: pl.Schema) -> pl.Expr:
+    """Float64 logits whose largest is 0."""
+    values = vectors.values(schema).cast(pl.List(pl.Float64))
+    logits = values if vectors.logits else values.list.eval(pl.element().log())
+    return (logits - logits.list.max()).list.eval(pl.element().clip(lower_bound=_NEVER))
+
+
+def top_probability(logits: pl.Expr, temperature: pl.Expr) -> pl.Expr:
+    return 1 / (logits / temperature).list.eval(pl.element().exp()).list.sum()
+
+
+def fit_temperatures(tally: Tally, groups: pl.DataFrame) -> pl.DataFrame:
+    """`set` and `temperature`."""
+    import numpy as np
+    from scipy.interpolate import CubicSpline
+
+    lattice = np.linspace(-REACH, REACH, _STEPS + 1)
+    slopes: dict[int, pl.Series] = {}
+    trials = [0, _STEPS // 2, _STEPS]
+    while trials:
+        sums = tuple(Sum(f"slope_{trial}", pl.col(f"slope_{trial}")) for trial in trials)
+        cells = tally(partial(_with_slopes, sums, lattice[trials].tolist()), (TOTAL, *sums))
+        sets = pl.concat(training_sets(cells, groups, [], [each.name for each in sums]))
+        slopes |= {trial: sets[each.name] for trial, each in zip(trials, sums, strict=True)}
+        known = np.array(sorted(slopes))
+        curves = np.column_stack([slopes[trial] for trial in known])
+        above = (curves < 0).sum(axis=1).clip(1, len(known) - 1)
+        low, high = known[above - 1], known[above]
+        # The last halving also takes the points just outside, for the spline to be as good on both sides.
+        last = high - low == 2
+        wanted = np.concatenate([(low + high) // 2, low[last] - 1, high[last] + 1]).clip(0, _STEPS)
+        trials = np.setdiff1d(wanted, known).tolist()
+    splines = (CubicSpline(lattice[known], curve) for curve in curves)
+    temperatures = list(map(temperature_at_root, splines, lattice[low], lattice[high]))
+    return sets.select("set", temperature=pl.Series(temperatures, dtype=pl.Float64))
+
+
+def _with_slopes(sums: Sequence[Sum], trials: Sequence[float], rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Each row's d(loss)/d(1/temperature): its expected logit less its true class's."""
+    true, masses = pl.col("true"), pl.col("masses")
+    rows = with_folds(rows).with_columns(
+        cell=FOLD, true=_LOGITS.list.get(pl.when(VALID).then("truth"), null_on_oob=True)
+    )
+    for each, trial in zip(sums, trials, strict=True):
+        rows = rows.with_columns(masses=_LOGITS.list.eval((pl.element() * math.exp(trial)).exp()))
+        slope = (masses * _LOGITS).list.sum() / masses.list.sum() - true
+        # A true class of probability 0 costs infinity at every temperature, so it cannot favour one.
+        rows = rows.with_columns(pl.when(true > _NEVER).then(slope).otherwise(0.0).alias(each.name))
+    return rows
