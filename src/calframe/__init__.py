@@ -1,5 +1,8 @@
 """Tell whether a model's confidence can be believed. Start with `summary`."""
 
+import importlib
+import typing
+
 from calframe import arrays
 from calframe.api.check_scores import check_scores
 from calframe.api.compare import compare
@@ -11,6 +14,7 @@ from calframe.api.layouts import one_vs_rest, stack_models, top_label
 from calframe.api.match_detections import match_detections
 from calframe.api.match_tracks import match_tracks
 from calframe.api.recalibrator import Recalibrator, load_recalibrator
+from calframe.api.report import write_report
 from calframe.api.scan import scan
 from calframe.api.slices import slices
 from calframe.api.summary import summary
@@ -47,4 +51,15 @@ __all__ = [
     "tally",
     "threshold",
     "top_label",
+    "write_report",
 ]
+
+if typing.TYPE_CHECKING:
+    from calframe import plot as plot
+else:
+
+    def __getattr__(name: str) -> object:
+        # Altair is optional, and slow to import.
+        if name == "plot":
+            return importlib.import_module("calframe.plot")
+        raise AttributeError(f"module 'calframe' has no attribute {name!r}")

@@ -1,11 +1,14 @@
 """Errors, warnings and notes, and the helpers that word them."""
 
 import logging
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 LOG = logging.getLogger("calframe")
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class CalframeError(ValueError):
@@ -18,6 +21,10 @@ class BadRowsError(CalframeError):
 
 class UnreadableError(CalframeError):
     """A file cannot be decoded."""
+
+
+class MissingExtraError(CalframeError, ImportError):
+    """An optional part is not installed."""
 
 
 class CalframeWarning(UserWarning):
@@ -45,6 +52,11 @@ def option(name: str, value: str | None = None) -> str:
     if value is None:
         return f"{flag} ({name}= in Python)"
     return f'{flag} {value} ({name}="{value}" in Python)'
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot act on a terminal or break an SVG."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def shown(value: object) -> str:
@@ -79,6 +91,6 @@ def check_share(name: str, value: float, example: float) -> None:
 
 def missing_extra(feature: str, extra: str) -> CalframeError:
     """Tell how to install an optional part."""
-    return CalframeError(
+    return MissingExtraError(
         f'{feature} needs the "{extra}" extra. In a clone of calframe, run: pip install ".[{extra}]"'
     )

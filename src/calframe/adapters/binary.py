@@ -25,6 +25,10 @@ class Sigmoid(Step):
     def outputs(self) -> tuple[str, ...]:
         return ("score",)
 
+    @property
+    def description(self) -> str:
+        return f"the sigmoid of {self.column}"
+
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         return frame.with_columns(score=sigmoid(self._logit()))
 

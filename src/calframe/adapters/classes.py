@@ -56,6 +56,10 @@ class TopLabel(VectorStep):
     def outputs(self) -> tuple[str, ...]:
         return ("score", "correct", "predicted")
 
+    @property
+    def description(self) -> str:
+        return f"the top label's probability (top-label), from {self.vectors.description}"
+
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         position = _VALUES.list.arg_max()
         score = pl.when(_SOUND).then(1 / _TOTAL if self.vectors.logits else _TOP)
@@ -75,6 +79,10 @@ class OneVsRest(VectorStep):
     @property
     def outputs(self) -> tuple[str, ...]:
         return ("class", "score", "correct")
+
+    @property
+    def description(self) -> str:
+        return f"each class against the rest (classwise), from {self.vectors.description}"
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         vectors, schema = self.vectors, frame.collect_schema()

@@ -22,6 +22,10 @@ class StackModels(Step):
     def outputs(self) -> tuple[str, ...]:
         return ("model", "score")
 
+    @property
+    def description(self) -> str:
+        return "a column a model"
+
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         schema = frame.collect_schema()
         for name in self.outputs:

@@ -66,6 +66,10 @@ class Vectors:
         return self.columns[0] if len(self.columns) == 1 else f"{self.columns[0]} … {self.columns[-1]}"
 
     @property
+    def description(self) -> str:
+        return f"the softmax of {self.name}" if self.logits else self.name
+
+    @property
     def inputs(self) -> tuple[str, ...]:
         return (*self.columns, *([self.label] if self.label else []))
 

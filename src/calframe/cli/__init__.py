@@ -36,6 +36,8 @@ _COMMANDS = {
     "match": "match:match",
     "laece": "laece:laece",
     "d-ece": "d_ece:d_ece",
+    "plot": "plot:plot",
+    "report": "report:report",
     "tally": "tally:tally",
     "fit": "fit:fit",
     "apply": "apply:apply",

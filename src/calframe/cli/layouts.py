@@ -1,7 +1,7 @@
 """From the layout options to a dump with scores and outcomes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -15,6 +15,7 @@ from calframe.api.layouts import with_vectors
 from calframe.cli.guessing import has_vectors
 from calframe.cli.options import Layout
 from calframe.core.columns import col
+from calframe.core.steps import Step
 from calframe.errors import CalframeError, listed, shown, warn
 from calframe.io.dump import Dump
 
@@ -40,20 +41,16 @@ def read_as(layout: Layout, dump: Dump) -> Reading:
         raise CalframeError("--classwise and --classes need class vectors: pass --probs or --logits.")
     dump, outcome, about_outcome = _outcome(layout, dump)
     wanted = layout.score or [layout.probs or "score"]
-    if layout.logits:
-        dump, about = dump.then(Sigmoid(layout.logits)), f"the sigmoid of {layout.logits}"
-        reading = Reading(dump, {"score": "score"}, None, about)
-    elif len(wanted) > 1 or is_pattern(wanted[0], dump.schema):
-        columns = matching_columns(
-            wanted, dump.schema, besides=[*outcome.values(), layout.label or "", layout.predicted or ""]
-        )
-        reading = Reading(
-            dump.then(StackModels(tuple(columns))), {"score": "score"}, "model", "a column a model"
-        )
-    else:
-        reading = Reading(dump, {"score": wanted[0]}, None, wanted[0])
-    description = f"Score: {reading.description}. Outcome: {about_outcome}."
-    return replace(reading, columns=reading.columns | outcome, description=description)
+    step: Step | None = Sigmoid(layout.logits) if layout.logits else None
+    if len(wanted) > 1 or is_pattern(wanted[0], dump.schema):
+        besides = [*outcome.values(), layout.label or "", layout.predicted or ""]
+        step = StackModels(tuple(matching_columns(wanted, dump.schema, besides)))
+    return Reading(
+        dump.then(step) if step else dump,
+        {"score": "score" if step else wanted[0], **outcome},
+        "model" if isinstance(step, StackModels) else None,
+        f"Score: {step.description if step else wanted[0]}. Outcome: {about_outcome}.",
+    )
 
 
 def _from_vectors(layout: Layout, dump: Dump) -> Reading:
@@ -63,14 +60,8 @@ def _from_vectors(layout: Layout, dump: Dump) -> Reading:
         )
     classes = layout.classes.split(",") if layout.classes else None
     vectors = Vectors.of(dump.schema, layout.probs, layout.logits, layout.label, classes)
-    source = f"the softmax of {layout.logits}" if layout.logits else layout.probs
-    kind = (
-        "each class against the rest (classwise)"
-        if layout.classwise
-        else "the top label's probability (top-label)"
-    )
     step = OneVsRest(vectors) if layout.classwise else TopLabel(vectors)
-    description = f"Score: {kind}, from {source}. True class: {layout.label}."
+    description = f"Score: {step.description}. True class: {layout.label}."
     return Reading(with_vectors(dump, step), {}, "class" if layout.classwise else None, description)
 
 

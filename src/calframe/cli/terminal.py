@@ -1,6 +1,5 @@
 """Text for a terminal: tables that fit, and users' text that cannot act on it."""
 
-import re
 import shutil
 import sys
 import textwrap
@@ -10,12 +9,9 @@ from dataclasses import dataclass
 import polars as pl
 from rich.cells import cell_len, chop_cells
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from calframe.errors import printable
+
 _GUTTER = "  "
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def tell(kind: str, message: str) -> None:

@@ -26,6 +26,11 @@ class Step:
     def outputs(self) -> tuple[str, ...]:
         return ()
 
+    @property
+    def description(self) -> str:
+        """For a report's list of settings."""
+        return ""
+
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         raise NotImplementedError
 
@@ -54,6 +59,10 @@ class Where(Step):
     @property
     def inputs(self) -> tuple[str, ...]:
         return tuple(self.condition.meta.root_names())
+
+    @property
+    def description(self) -> str:
+        return f"where {self.text}"
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         try:

@@ -1,0 +1,1 @@
+"""HTML pages that work offline: the report, and a single chart."""

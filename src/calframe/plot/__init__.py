@@ -1,0 +1,12 @@
+"""Altair charts of result tables. They need the ``plot`` extra."""
+
+from calframe.errors import missing_extra
+
+try:
+    from calframe.plot._comparison import comparison
+    from calframe.plot._heatmap import heatmap
+    from calframe.plot._reliability import reliability
+except ModuleNotFoundError as error:
+    raise missing_extra("Drawing", "plot") from error
+
+__all__ = ["comparison", "heatmap", "reliability"]

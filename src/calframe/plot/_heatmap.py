@@ -1,0 +1,93 @@
+"""ECE by model and category."""
+
+import altair as alt
+import polars as pl
+
+from calframe.errors import CalframeError, listed
+from calframe.plot._style import (
+    CENTRED_LINES,
+    LINES,
+    RANKED_BY,
+    chart_of,
+    joined,
+    labels,
+    result_table,
+    styled,
+    summary_keys,
+    tooltips,
+    unvalidated,
+    worst_first,
+)
+
+_MAX_COLUMNS = 60
+
+
+@unvalidated
+def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.LayerChart:
+    """A column a model and a row a category, worst first. Cells whose error is within noise are grey.
+
+    Parameters
+    ----------
+    summary
+        A result of `summary` with two or more keys. The first gives the columns.
+    max_rows
+        How many categories to draw, by their highest ``ece_low``.
+
+    Returns
+    -------
+    altair.LayerChart
+
+    Examples
+    --------
+    >>> cf.plot.heatmap(cf.summary("data/digits", by=["model", "label"])).save("labels.svg")
+    """
+    table = result_table(summary, RANKED_BY, "summary")
+    keys = summary_keys(table)
+    if len(keys) < 2 or table[keys[0]].n_unique() > _MAX_COLUMNS or max_rows < 1:
+        raise CalframeError(
+            f"A heatmap needs two keys, such as model and category, with up to {_MAX_COLUMNS} values in the "
+            f"first, and at least one row. This table's keys are: {listed(keys)}."
+        )
+    cells = table.select(*RANKED_BY, name=joined(keys[:1]), place=joined(keys[1:])).drop_nulls("ece")
+    ranked = worst_first(cells)
+    rows = labels(ranked[:max_rows], 24, lines=2)
+    columns = labels(cells["name"].unique(maintain_order=True).to_list(), 24, lines=2)
+    cells = cells.filter(pl.col("place").is_in(list(rows))).with_columns(
+        row=pl.col("place").replace_strict(rows), column=pl.col("name").replace_strict(columns)
+    )
+    beyond_noise = (pl.col("ece_low") > 0).fill_null(False)
+    clear, noisy = cells.filter(beyond_noise), cells.filter(~beyond_noise)
+    top = max(clear["ece"], default=1.0)
+    bare = {"ticks": False, "domain": False, "labelPadding": 5, "titlePadding": 8}
+    layout = {
+        "x": alt.X(
+            "column:N",
+            scale=alt.Scale(domain=list(columns.values())),
+            axis=alt.Axis(
+                title=keys[0], labelAngle=-90, labelBaseline="middle", maxExtent=400, **bare, **LINES
+            ),
+        ),
+        "y": alt.Y(
+            "row:N",
+            scale=alt.Scale(domain=list(rows.values())),
+            axis=alt.Axis(title=", ".join(keys[1:]), maxExtent=400, **bare, **CENTRED_LINES),
+        ),
+        "tooltip": tooltips(name="Model", place="Slice", count="Rows", ece="ECE", ece_low="At least"),
+    }
+    figure = alt.Text("ece:Q", format=".2f" if top >= 0.1 else ".3f")
+    shade = alt.Color(
+        "ece:Q",
+        scale=alt.Scale(scheme="yelloworangebrown", domain=[0, top]),
+        legend=alt.Legend(title="ECE", gradientLength=100),
+    )
+    ink = alt.when(alt.datum.ece > 0.65 * top).then(alt.value("white")).otherwise(alt.value("black"))
+    chart = alt.layer(
+        chart_of(noisy).mark_rect(color="#f1f1f1", stroke="white").encode(**layout),
+        chart_of(noisy).mark_text(color="#8a8a8a", fontSize=10).encode(**layout, text=figure),
+        chart_of(clear).mark_rect(stroke="white").encode(**layout, color=shade),
+        chart_of(clear).mark_text(fontSize=10).encode(**layout, text=figure, color=ink),
+    )
+    shown = f"The worst {len(rows)} of {len(ranked):,}" if len(ranked) > len(rows) else "Worst first"
+    step = 28 if any("\n" in label for label in rows.values()) else 20
+    title = alt.Title(shown, subtitle="Grey cells are within noise")
+    return styled(chart.properties(width=len(columns) * 40, height=len(rows) * step, title=title))

@@ -1,0 +1,201 @@
+"""The reliability diagram."""
+
+import math
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from calframe.core.columns import as_roles
+from calframe.core.curve import CURVE_COLUMNS, curve_errors, curve_keys
+from calframe.errors import CalframeError
+from calframe.plot._style import (
+    GREY,
+    LINES,
+    PALETTE,
+    RANKED_BY,
+    SHAPES,
+    chart_of,
+    joined,
+    labels,
+    result_table,
+    styled,
+    tooltips,
+    unvalidated,
+    worst_first,
+)
+
+_ECE_SPACING = 40
+
+
+@unvalidated
+def reliability(
+    curve: pl.DataFrame | pl.LazyFrame,
+    *,
+    summary: pl.DataFrame | pl.LazyFrame | None = None,
+    side_by_side: bool = False,
+    max_panels: int = 12,
+    width: int | None = None,
+) -> alt.ConcatChart:
+    """Accuracy against mean confidence, with an interval for each bin, the counts beneath, and the ECE.
+
+    The curve's first key is overlaid in colour, if it has up to six values; further keys make panels.
+
+    Parameters
+    ----------
+    curve
+        A result of `calibration_curve`.
+    summary
+        A result of `summary` with the same keys. Panels are then ranked by ``ece_low``, which
+        does not favour small groups as the curve's own ECE does.
+    side_by_side
+        Give the first key's values panels too.
+    max_panels
+        With more panels than this, only the worst are drawn, worst first.
+    width
+        Each panel's side, in pixels.
+
+    Returns
+    -------
+    altair.ConcatChart
+
+    Examples
+    --------
+    >>> cf.plot.reliability(cf.calibration_curve("data/digits", by="model")).save("digits.svg")
+    """
+    if max_panels < 1:
+        raise CalframeError(f"max_panels must be at least 1, not {max_panels}.")
+    rows = result_table(curve, CURVE_COLUMNS, "calibration_curve")
+    keys = curve_keys(rows.columns)
+    overlaid = [] if side_by_side or (keys and rows[keys[0]].n_unique() > len(PALETTE)) else keys[:1]
+    names = {"name": joined(overlaid), "place": joined(keys[len(overlaid) :])}
+    errors = curve_errors(rows.lazy(), as_roles(keys)).select("count", "ece", **names).drop_nulls("ece")
+    places = errors["place"].unique(maintain_order=True).to_list()
+    total = len(places)
+    if total > max_panels:
+        ranked = errors.with_columns(ece_low="ece")
+        if summary is not None:
+            ranked = result_table(summary, [*keys, *RANKED_BY], "summary").select(*RANKED_BY, **names)
+        places = worst_first(ranked)[:max_panels]
+    series = labels(errors["name"].unique(maintain_order=True).to_list(), 30)
+    marks = {
+        "label": pl.col("name").replace_strict(series),
+        "slot": pl.col("name").replace_strict(list(series), range(len(series))),
+    }
+    bins = (
+        # The line breaks at an empty bin, rather than suggest a value there.
+        rows.select(*CURVE_COLUMNS, **names)
+        .with_columns(run=((pl.col("weight") == 0) & (pl.col("bin_upper") > pl.col("bin_lower"))).cum_sum())
+        .filter(pl.col("weight") > 0)
+        .filter(pl.col("place").is_in(places))
+        .with_columns(**marks)
+    )
+    side = width or (320 if len(places) == 1 else 220)
+    titles, errors = labels(places, side // 7), errors.with_columns(**marks)
+    colour = _colour(list(series.values()), overlaid[0] if overlaid else None)
+    tallest = 10 ** max(1, math.ceil(math.log10(max(bins["count"]))))
+    panels = [
+        alt.vconcat(
+            _diagram(bins.filter(place=place), errors.filter(place=place), colour, side, titles[place]),
+            _counts(bins.filter(place=place), colour, len(series), side, tallest),
+            spacing=6,
+        )
+        for place in places
+    ]
+    chart = alt.concat(*panels, columns=2 if len(panels) == 4 else 3 if len(panels) <= 9 else 4, spacing=22)
+    if total > len(places):
+        chart = chart.properties(title=f"The worst {len(places)} of {total:,}")
+    return styled(chart)
+
+
+def _colour(series: list[str], key: str | None) -> dict[str, Any]:
+    legend = (
+        alt.Legend(title=key, orient="bottom", direction="vertical", symbolOpacity=1, rowPadding=4, **LINES)
+        if key
+        else None
+    )
+    return {
+        "color": alt.Color(
+            "label:N", scale=alt.Scale(domain=series, range=PALETTE[: len(series)]), legend=legend
+        ),
+        "shape": alt.Shape(
+            "label:N", scale=alt.Scale(domain=series, range=SHAPES[: len(series)]), legend=legend
+        ),
+    }
+
+
+def _diagram(
+    bins: pl.DataFrame, errors: pl.DataFrame, colour: dict[str, Any], side: int, title: str
+) -> alt.LayerChart:
+    unit, ticks = alt.Scale(domain=[0, 1]), [0, 0.2, 0.4, 0.6, 0.8, 1]
+    x = alt.X("avg_confidence:Q", scale=unit, axis=alt.Axis(title=None, labels=False, values=ticks))
+    y = alt.Y("avg_accuracy:Q", scale=unit, axis=alt.Axis(title="Accuracy", values=ticks, minExtent=34))
+    base = chart_of(bins).encode(x=x, color=colour["color"])
+    corners = pl.DataFrame({"avg_confidence": [0, 1], "avg_accuracy": [0, 1]})
+    hover = tooltips(
+        **({"name": "Group"} if any(bins["name"]) else {}),
+        bin_lower="Bin from",
+        bin_upper="Bin to",
+        count="Rows",
+        avg_confidence="Mean confidence",
+        avg_accuracy="Accuracy",
+        accuracy_low="Interval from",
+        accuracy_high="Interval to",
+    )
+    per_line = max(1, (side - 30) // _ECE_SPACING)
+    slot = pl.col("slot")
+    figures = errors.with_columns(
+        left=30 + slot % per_line * _ECE_SPACING, top=-12 - 13 * ((slot.max() // per_line) - slot // per_line)
+    )
+    caption = {"align": "left", "fontSize": 11}
+    chart = alt.layer(
+        chart_of(corners).mark_line(color=GREY, strokeDash=[4, 4], strokeWidth=1).encode(x=x, y=y),
+        base.mark_rule(opacity=0.45).encode(y="accuracy_low:Q", y2="accuracy_high:Q"),
+        base.mark_line(strokeWidth=1.5).encode(y=y, detail="run:N"),
+        base.mark_point(filled=True, opacity=1, size=45).encode(y=y, shape=colour["shape"], tooltip=hover),
+        chart_of(figures.head(1)).mark_text(**caption, text="ECE", x=0).encode(y=alt.Y("top:Q", scale=None)),
+        chart_of(figures)
+        .mark_text(**caption, fontWeight="bold")
+        .encode(
+            x=alt.X("left:Q", scale=None),
+            y=alt.Y("top:Q", scale=None),
+            text=alt.Text("ece:Q", format=".3f"),
+            color=colour["color"],
+        ),
+    ).properties(width=side, height=side)
+    return chart.properties(title=alt.Title(title.split("\n"), frame="group")) if title else chart
+
+
+def _counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, tallest: int) -> alt.Chart:
+    """On a log scale, since confident models put nearly every row in the last bin."""
+    lower, span = pl.col("bin_lower"), pl.col("bin_upper") - pl.col("bin_lower")
+    # Overlaid models share each bin's width, less a gap at either end.
+    ends = {
+        name: lower + span * (0.05 + 0.9 * (pl.col("slot") + at) / series)
+        for at, name in enumerate(("start", "end"))
+    }
+    digits = round(math.log10(tallest))
+    ticks = [10**power for power in range(digits, 0, -math.ceil(digits / 2))]
+    return (
+        chart_of(bins.select("label", "count", **ends))
+        .mark_rect(opacity=0.8, minBandSize=1)
+        .encode(
+            x=alt.X(
+                "start:Q",
+                scale=alt.Scale(domain=[0, 1]),
+                axis=alt.Axis(title="Mean confidence", values=[0, 0.2, 0.4, 0.6, 0.8, 1], grid=False),
+            ),
+            x2="end:Q",
+            y=alt.Y(
+                "count:Q",
+                scale=alt.Scale(type="symlog", domain=[0, tallest]),
+                axis=alt.Axis(
+                    title="Rows", values=[0, *ticks], labelExpr="format(datum.value, '~s')", minExtent=34
+                ),
+            ),
+            y2=alt.datum(0),
+            color=colour["color"],
+            tooltip=tooltips(count="Rows"),
+        )
+        .properties(width=side, height=side // 5)
+    )
