@@ -28,9 +28,7 @@ class CalibrationBin:
     count: int
 
 
-def calibration_curve(
-    scores: Iterable[float], matched: Iterable[bool], n_bins: int = 10
-) -> list[CalibrationBin]:
+def calibration_curve(scores: Iterable[float], matched: Iterable[bool], n_bins: int = 10) -> list[CalibrationBin]:
     """Mean confidence and accuracy in equal-width bins.
 
     A score outside [0, 1] goes to the nearer end bin and enters its mean unchanged. NaN goes to

@@ -43,17 +43,14 @@ def _scenes(
 ) -> Iterator[tuple[slice, NDArray[np.uint32], NDArray[np.uint32]]]:
     """Each scene's span in the sorted pairs, and its pairs' places in a small matrix."""
     rows, columns = (
-        pairs.select(pl.col(side).rank("dense").over(scene) - 1).to_series().to_numpy()
-        for side in (left, right)
+        pairs.select(pl.col(side).rank("dense").over(scene) - 1).to_series().to_numpy() for side in (left, right)
     )
     starts = pairs[scene].is_first_distinct().arg_true().to_list()
     for start, end in pairwise([*starts, pairs.height]):
         yield slice(start, end), rows[start:end], columns[start:end]
 
 
-def _solve(
-    rows: NDArray[np.uint32], columns: NDArray[np.uint32], gains: NDArray[np.float64]
-) -> NDArray[np.bool_]:
+def _solve(rows: NDArray[np.uint32], columns: NDArray[np.uint32], gains: NDArray[np.float64]) -> NDArray[np.bool_]:
     matrix = np.zeros((rows.max() + 1, columns.max() + 1))
     matrix[rows, columns] = gains
     assigned = np.zeros(matrix.shape, bool)

@@ -65,12 +65,7 @@ class Agreement(Step):
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
         return [
-            Rule(
-                name,
-                "hold a label",
-                col(name),
-                _comparable(col(name), schema[name], text=False).is_not_null(),
-            )
+            Rule(name, "hold a label", col(name), _comparable(col(name), schema[name], text=False).is_not_null())
             for name in self.inputs
         ]
 

@@ -37,16 +37,12 @@ def find_column(schema: pl.Schema, names: Sequence[str]) -> str | None:
 
 def require_column(schema: pl.Schema, names: Sequence[str], table: str) -> str:
     if (found := find_column(schema, names)) is None:
-        raise CalframeError(
-            f"One of the columns {listed(names)} is needed in {table}, which has {listed(schema, 30)}."
-        )
+        raise CalframeError(f"One of the columns {listed(names)} is needed in {table}, which has {listed(schema, 30)}.")
     return found
 
 
 def number_rule(column: str) -> Rule:
-    return Rule(
-        column, "hold a finite number", col(column), col(column).cast(pl.Float64, strict=False).is_finite()
-    )
+    return Rule(column, "hold a finite number", col(column), col(column).cast(pl.Float64, strict=False).is_finite())
 
 
 def present_rule(column: str) -> Rule:
@@ -103,9 +99,7 @@ class Boxes:
         if len(self.columns) == 1:
             holds &= self.raw.list.len() == 4
         advice = f"They were read as {self.format}; for a list column, {option('box_format')} changes that."
-        return Rule(
-            ", ".join(self.columns), "hold four finite numbers with no negative size", self.raw, holds, advice
-        )
+        return Rule(", ".join(self.columns), "hold four finite numbers with no negative size", self.raw, holds, advice)
 
     def _numbers(self) -> list[pl.Expr]:
         if len(self.columns) == 1:
@@ -134,6 +128,7 @@ def position_among(value: pl.Expr, dtype: pl.DataType, known: pl.Series) -> pl.E
     else:
         common = pl.String()
     if known.is_empty():
-        return pl.lit(None, pl.Int32)
+        # A bare literal would make one row of none.
+        return value.is_null() * pl.lit(None, pl.Int32)
     positions = pl.int_range(len(known), dtype=pl.Int32, eager=True)
     return value.cast(common).replace_strict(known.cast(common), positions, default=None)

@@ -64,11 +64,7 @@ class TopLabel(VectorStep):
         position = _VALUES.list.arg_max()
         score = pl.when(_SOUND).then(1 / _TOTAL if self.vectors.logits else _TOP)
         predicted = pl.when(_SOUND).then(self.vectors.class_at(position))
-        return (
-            self._worked(frame)
-            .with_columns(score=score, **self._correct(position), predicted=predicted)
-            .drop(_WORK)
-        )
+        return self._worked(frame).with_columns(score=score, **self._correct(position), predicted=predicted).drop(_WORK)
 
 
 class OneVsRest(VectorStep):
@@ -87,9 +83,7 @@ class OneVsRest(VectorStep):
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         vectors, schema = self.vectors, frame.collect_schema()
         if "class" in schema and "class" not in vectors.inputs:
-            raise CalframeError(
-                "The data has a column 'class' already, which per-class rows would replace. Rename it."
-            )
+            raise CalframeError("The data has a column 'class' already, which per-class rows would replace. Rename it.")
         # A bad vector gives a null for each class, so that every class counts it as dropped.
         blank = pl.lit([None] * (vectors.width or 1), pl.List(pl.Float64))
         scores = pl.when(_SOUND).then(_MASSES / _TOTAL if vectors.logits else _MASSES).otherwise(blank)

@@ -41,9 +41,7 @@ class Truth:
         categories: pl.DataFrame | None = None,
     ) -> Self:
         """Without lists of its own, a table's images and categories are those that its rows name."""
-        image, category = (
-            require_column(table.schema, names, place) for names in (IMAGE_NAMES, CATEGORY_NAMES)
-        )
+        image, category = (require_column(table.schema, names, place) for names in (IMAGE_NAMES, CATEGORY_NAMES))
         boxes = Boxes.find(table.schema, box_format, place)
         lists_categories = categories is not None
         if images is None:
@@ -52,15 +50,11 @@ class Truth:
             # A row with no box is how a table lists an image that holds nothing.
             table = table.filter(~boxes.absent)
         if categories is None:
-            categories = (
-                table.select(id=col(category), name=col(category)).unique(maintain_order=True).drop_nulls()
-            )
+            categories = table.select(id=col(category), name=col(category)).unique(maintain_order=True).drop_nulls()
         for kind, ids in (("image", images["id"]), ("category", categories["id"])):
             if ids.has_nulls() or ids.is_duplicated().any():
                 culprit = ids.filter(ids.is_duplicated() | ids.is_null())[0]
-                raise CalframeError(
-                    f"Each {kind} in {place} needs an id of its own, but one has {shown(culprit)}."
-                )
+                raise CalframeError(f"Each {kind} in {place} needs an id of its own, but one has {shown(culprit)}.")
         truth = cls(images, _with_distinct_names(categories), pl.DataFrame(), lists_categories)
         places = {
             "image": truth.image_position(table.schema, image),
@@ -104,17 +98,11 @@ class Truth:
             raise CalframeError(
                 f"Cannot join {place} by file name: the truth has {counted(len(repeated), 'name')} twice: {listed(repeated, 3)}."
             )
-        name = pl.lit(theirs).gather(
-            position_among(pl.col("image_id"), results.schema["image_id"], images["id"])
-        )
+        name = pl.lit(theirs).gather(position_among(pl.col("image_id"), results.schema["image_id"], images["id"]))
         check_frame(
-            results.lazy(),
-            [Rule("image_id", "name a listed image", pl.col("image_id"), name.is_not_null())],
-            place,
+            results.lazy(), [Rule("image_id", "name a listed image", pl.col("image_id"), name.is_not_null())], place
         )
-        return results.with_columns(
-            image_id=pl.lit(self.images["id"]).gather(position_among(name, pl.String(), ours))
-        )
+        return results.with_columns(image_id=pl.lit(self.images["id"]).gather(position_among(name, pl.String(), ours)))
 
 
 def _images_named(table: pl.DataFrame, image: str) -> pl.DataFrame:

@@ -58,15 +58,10 @@ class Detections:
     def rows_with(self, ious: Sequence[pl.Series]) -> pl.LazyFrame:
         """`ious` has, for each threshold and row, the matched IoU, 0 for a miss, or null if it is not counted."""
         extras = [name for name in self._schema if name not in self._used]
-        renamed = {
-            f"extra_{at}": f"input_{name}" if name in MATCH_COLUMNS else name
-            for at, name in enumerate(extras)
-        }
+        renamed = {f"extra_{at}": f"input_{name}" if name in MATCH_COLUMNS else name for at, name in enumerate(extras)}
         plain = self._plain(**{alias: col(name) for alias, name in zip(renamed, extras, strict=True)})
         return pl.concat(
-            self._described(
-                plain.with_columns(iou=pl.lit(iou).gather(pl.col("row"))).drop_nulls("iou"), threshold
-            )
+            self._described(plain.with_columns(iou=pl.lit(iou).gather(pl.col("row"))).drop_nulls("iou"), threshold)
             .select(*MATCH_COLUMNS, *renamed)
             .rename(renamed)
             for threshold, iou in zip(self.settings.thresholds, ious, strict=True)
@@ -88,8 +83,7 @@ class Detections:
     def _names(self) -> list[str]:
         """The columns of image, category and score."""
         return [
-            require_column(self._schema, names, self._place)
-            for names in (IMAGE_NAMES, CATEGORY_NAMES, SCORE_NAMES)
+            require_column(self._schema, names, self._place) for names in (IMAGE_NAMES, CATEGORY_NAMES, SCORE_NAMES)
         ]
 
     @property
@@ -112,9 +106,7 @@ class Detections:
         boxes, (image, category, score), truth = self._boxes, self._names, self.truth
         rules = [boxes.rule(), number_rule(score), present_rule(category)]
         if truth.lists_categories:
-            advice = (
-                f"It lists {listed(truth.categories['id'])}. Does the model number its classes differently?"
-            )
+            advice = f"It lists {listed(truth.categories['id'])}. Does the model number its classes differently?"
             known = truth.category_position(self._schema, category).is_not_null()
             rules[-1] = Rule(category, "name a category of the truth", col(category), known, advice)
         if not self.settings.drop_unknown_images:
@@ -167,9 +159,7 @@ class Detections:
         has_truth = truth.boxes.filter(~pl.col("crowd"))["category"].unique()
         return rows.with_columns(
             image_id=pl.lit(truth.images["id"]).gather(image),
-            category=pl.lit(truth.categories["name"]).gather(category)
-            if truth.lists_categories
-            else "own_category",
+            category=pl.lit(truth.categories["name"]).gather(category) if truth.lists_categories else "own_category",
             category_has_truth=category.is_in(has_truth.implode()).fill_null(False),
             iou_threshold=pl.lit(threshold, pl.Float64),
             correct=pl.col("iou") > 0,
@@ -187,6 +177,4 @@ class Detections:
 
 def check_thresholds(thresholds: Sequence[float]) -> None:
     if not thresholds or not all(0 < threshold <= 1 for threshold in thresholds):
-        raise CalframeError(
-            f"An IoU threshold must be above 0 and at most 1, such as 0.5; got {listed(thresholds)}."
-        )
+        raise CalframeError(f"An IoU threshold must be above 0 and at most 1, such as 0.5; got {listed(thresholds)}.")

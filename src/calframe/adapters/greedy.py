@@ -16,9 +16,7 @@ def beyond_cap(detections: pl.DataFrame, cap: int) -> pl.Series:
     return ranked.filter(pl.int_range(pl.len()).over(_SCENE) >= cap)["row"]
 
 
-def match_greedily(
-    detections: pl.DataFrame, truth: pl.DataFrame, thresholds: Sequence[float]
-) -> list[pl.DataFrame]:
+def match_greedily(detections: pl.DataFrame, truth: pl.DataFrame, thresholds: Sequence[float]) -> list[pl.DataFrame]:
     """For each threshold, `row` and `iou` of the detections that hit; `iou` is null where a crowd absorbed one."""
     # As pycocotools does, so that a threshold of 1 survives rounding.
     thresholds = [min(threshold, 1 - 1e-10) for threshold in thresholds]
@@ -41,12 +39,8 @@ def match_greedily(
     results = []
     for threshold in thresholds:
         ordinary = pairs.filter(iou >= threshold, ~crowd)
-        hits = ordinary.select("row", "iou")[
-            _first_come(ordinary["row"].to_list(), ordinary["box"].to_list())
-        ]
-        absorbed = (
-            pairs.filter(iou >= threshold, crowd).select("row").unique().join(hits, on="row", how="anti")
-        )
+        hits = ordinary.select("row", "iou")[_first_come(ordinary["row"].to_list(), ordinary["box"].to_list())]
+        absorbed = pairs.filter(iou >= threshold, crowd).select("row").unique().join(hits, on="row", how="anti")
         results.append(pl.concat([hits, absorbed], how="diagonal"))
     return results
 

@@ -8,9 +8,7 @@ from calframe.core.columns import require_columns
 from calframe.errors import CalframeError, listed, shown
 
 
-def matching_columns(
-    wanted: str | Sequence[str], present: Collection[str], besides: Collection[str] = ()
-) -> list[str]:
+def matching_columns(wanted: str | Sequence[str], present: Collection[str], besides: Collection[str] = ()) -> list[str]:
     """A column's own name always wins over reading it as a pattern, and patterns skip `besides`."""
     found: list[str] = []
     for name in [wanted] if isinstance(wanted, str) else wanted:
@@ -41,7 +39,5 @@ def endings(columns: Sequence[str], wanted: str | Sequence[str]) -> list[str]:
             return columns
     # Cut at a separator, or `p_cat` and `p_car` would become `t` and `r`.
     shared = os.path.commonprefix(list(columns))
-    prefix = re.match(
-        r".*[_.\-: ]|\D*(?=\d*$)" if all(c[-1:].isdigit() for c in columns) else r".*[_.\-: ]", shared
-    )
+    prefix = re.match(r".*[_.\-: ]|\D*(?=\d*$)" if all(c[-1:].isdigit() for c in columns) else r".*[_.\-: ]", shared)
     return [column[prefix.end() if prefix else 0 :] for column in columns]

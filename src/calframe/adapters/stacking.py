@@ -38,9 +38,7 @@ class StackModels(Step):
                 raise CalframeError(f"Column {shown(name)} holds {schema[name]}, but scores must be numbers.")
         # Text is kept, so that the error for a value that is no number can quote it.
         text = any(is_text(schema[name]) for name in self.columns)
-        numbers = (
-            col(name) if is_text(schema[name]) else col(name).cast(pl.Float64) for name in self.columns
-        )
+        numbers = (col(name) if is_text(schema[name]) else col(name).cast(pl.Float64) for name in self.columns)
         scores = pl.concat_list(number.cast(pl.String) if text else number for number in numbers)
         # `explode` keeps the rows in order, which `unpivot` does not when it streams.
         return (

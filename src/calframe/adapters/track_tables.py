@@ -35,14 +35,10 @@ def plain_boxes(table: pl.DataFrame, box_format: BoxFormat, place: str, *, ids: 
     }
     number = col(frame).cast(pl.Float64, strict=False)
     named = [
-        present_rule(name)
-        for role, name in names.items()
-        if name and role in ("track_id", "sequence", "category")
+        present_rule(name) for role, name in names.items() if name and role in ("track_id", "sequence", "category")
     ]
     check_frame(
-        table.lazy(),
-        [boxes.rule(), Rule(frame, "hold whole numbers", col(frame), number % 1 == 0), *named],
-        place,
+        table.lazy(), [boxes.rule(), Rule(frame, "hold whole numbers", col(frame), number % 1 == 0), *named], place
     )
     plain = table.select(
         **{role: col(name) for role, name in names.items() if name}, **boxes.xywh, frame=number.cast(pl.Int64)
@@ -81,27 +77,18 @@ def check_own_scores(tracks: pl.DataFrame, place: str) -> None:
                 f"The tracker {shown(model)} wrote no confidences: every score is {listed(scores)}. {advice}"
             )
         if len(scores) == 1 and rows.height > 100:
-            warn(
-                f"Every score of {shown(model)} is {scores[0]}, so it may have written no confidences. {advice}"
-            )
+            warn(f"Every score of {shown(model)} is {scores[0]}, so it may have written no confidences. {advice}")
     check_frame(tracks.lazy(), [number_rule("score")], place)
 
 
 def with_detection_scores(tracks: pl.DataFrame, detections: pl.DataFrame, place: str) -> pl.DataFrame:
     """Join on frame and box, to a hundredth of a pixel. Of detections that share a box, the highest score counts."""
-    keys = [
-        pl.col("sequence"),
-        pl.col("frame"),
-        *((pl.col(side) * 100).round().cast(pl.Int64) for side in BOX),
-    ]
+    keys = [pl.col("sequence"), pl.col("frame"), *((pl.col(side) * 100).round().cast(pl.Int64) for side in BOX)]
     names = [f"key_{position}" for position in range(len(keys))]
     keyed = dict(zip(names, keys, strict=True))
     scores = detections.group_by(**keyed).agg(pl.col("score").max())
     joined = (
-        tracks.drop("score")
-        .with_columns(**keyed)
-        .join(scores, on=names, how="left", maintain_order="left")
-        .drop(names)
+        tracks.drop("score").with_columns(**keyed).join(scores, on=names, how="left", maintain_order="left").drop(names)
     )
     missing = joined["score"].null_count()
     if missing and missing == joined.height:

@@ -71,8 +71,7 @@ def described(tracks: pl.DataFrame) -> pl.DataFrame:
     """Add `track_key` and `track_age`, before any row is left out."""
     track = [name for name in ("model", "sequence", "category", "track_id") if name in tracks.columns]
     return tracks.with_columns(
-        track_key=pl.concat_str(track, separator="/"),
-        track_age=pl.col("frame") - pl.col("frame").min().over(track),
+        track_key=pl.concat_str(track, separator="/"), track_age=pl.col("frame") - pl.col("frame").min().over(track)
     )
 
 
@@ -82,9 +81,7 @@ def _by_class(truth: pl.DataFrame, tracks: pl.DataFrame) -> tuple[pl.DataFrame, 
     if "category" in truth.columns and "category" in tracks.columns:
         dtype = common_type(list({truth.schema["category"], tracks.schema["category"]})) or pl.String
         group = category.cast(dtype)
-        return truth.with_columns(group=group, counts=flagged, distractor=False), tracks.with_columns(
-            group=group
-        )
+        return truth.with_columns(group=group, counts=flagged, distractor=False), tracks.with_columns(group=group)
     if "category" not in truth.columns or not truth.schema["category"].is_numeric():
         truth = truth.with_columns(category=None)
     number = category.cast(pl.Int64)
@@ -92,9 +89,9 @@ def _by_class(truth: pl.DataFrame, tracks: pl.DataFrame) -> tuple[pl.DataFrame, 
         (number == _MOT20_DISTRACTOR) & pl.col("sequence").str.starts_with("MOT20")
     )
     counts = flagged & (number == _PEDESTRIAN).fill_null(True)
-    return truth.with_columns(
-        group=0, counts=counts, distractor=distractor.fill_null(False)
-    ), tracks.with_columns(group=0)
+    return truth.with_columns(group=0, counts=counts, distractor=distractor.fill_null(False)), tracks.with_columns(
+        group=0
+    )
 
 
 def _numbered(*columns: str) -> pl.Expr:

@@ -43,20 +43,11 @@ class Vectors:
         if wanted is None or (probs is not None and logits is not None):
             raise CalframeError("Give the class vectors as either probs or logits.")
         columns = matching_columns(wanted, schema, besides=[label] if label else [])
-        names = (
-            None
-            if classes is None
-            else _class_names(classes.split(",") if isinstance(classes, str) else classes)
-        )
+        names = None if classes is None else _class_names(classes.split(",") if isinstance(classes, str) else classes)
         if len(columns) > 1:
             columns, names = _wide_classes(columns, _class_names(endings(columns, wanted)), names)
         vectors = cls(
-            tuple(columns),
-            logits is not None,
-            label,
-            names,
-            len(names) if names else None,
-            classes is not None,
+            tuple(columns), logits is not None, label, names, len(names) if names else None, classes is not None
         )
         vectors.values(schema)
         return vectors
@@ -95,9 +86,7 @@ class Vectors:
         if dtype.is_numeric():
             second = first.cast(pl.Float64)
             # Beyond ±800 the sigmoid is exactly 0 or 1 anyway, and infinity would make the softmax NaN.
-            return pl.concat_list(
-                (pl.lit(0.0), second.clip(-800, 800)) if self.logits else (1 - second, second)
-            )
+            return pl.concat_list((pl.lit(0.0), second.clip(-800, 800)) if self.logits else (1 - second, second))
         if (
             len(self.columns) == 1
             and isinstance(dtype, pl.List | pl.Array)
@@ -120,15 +109,11 @@ class Vectors:
             label = label.cast(pl.String)
         if self.named and (is_text(dtype) or dtype == pl.Boolean):
             names = [str(name).lower() if dtype == pl.Boolean else name for name in self.classes or ()]
-            return label.cast(pl.String).replace_strict(
-                names, range(len(names)), default=None, return_dtype=pl.Int64
-            )
+            return label.cast(pl.String).replace_strict(names, range(len(names)), default=None, return_dtype=pl.Int64)
         number = label.cast(pl.Float64, strict=False)
         whole = pl.when(number == number.floor()).then(number.cast(pl.Int64, strict=False))
         if self.classes and not self.named:
-            return whole.replace_strict(
-                self.classes, range(len(self.classes)), default=None, return_dtype=pl.Int64
-            )
+            return whole.replace_strict(self.classes, range(len(self.classes)), default=None, return_dtype=pl.Int64)
         if self.named and not self.positional:
             raise CalframeError(
                 f"The columns name the classes {listed(self.classes or ())}, but {shown(self.label)} holds numbers. "
@@ -158,9 +143,7 @@ class Vectors:
         values, name = self.values(schema), self.name
         total = self.masses(values, values.list.max().cast(pl.Float64)).list.sum()
         length, start = values.list.len(), values.list.head(8)
-        numbers = "hold no null, NaN or infinity" + (
-            " (−inf is allowed beside other values)" if self.logits else ""
-        )
+        numbers = "hold no null, NaN or infinity" + (" (−inf is allowed beside other values)" if self.logits else "")
         rules = [
             Rule(name, numbers, start, total.is_finite()),
             Rule(
@@ -174,24 +157,14 @@ class Vectors:
             advice = f"If these are logits or log-probabilities, pass them as {option('logits')}."
             least, reported = values.list.min(), ~total.is_finite().fill_null(False)
             rules.append(Rule(name, "hold no negative probability", least, (least >= 0) | reported, advice))
-            rules.append(
-                Rule(name, "sum to about 1", total, self._sums_to_one(values, total) | reported, advice)
-            )
+            rules.append(Rule(name, "sum to about 1", total, self._sums_to_one(values, total) | reported, advice))
         if self.label:
             known = (
-                f"the classes {listed(self.classes)}"
-                if self.classes
-                else f"the classes 0 to {(self.width or 1) - 1}"
+                f"the classes {listed(self.classes)}" if self.classes else f"the classes 0 to {(self.width or 1) - 1}"
             )
             advice = f"{option('classes')} names the vector's positions, in order."
             rules.append(
-                Rule(
-                    self.label,
-                    f"hold one of {known}",
-                    col(self.label),
-                    self.truth(schema).is_not_null(),
-                    advice,
-                )
+                Rule(self.label, f"hold one of {known}", col(self.label), self.truth(schema).is_not_null(), advice)
             )
         return rules
 
@@ -219,9 +192,7 @@ def _class_names(names: Sequence[str] | Sequence[int]) -> tuple[str, ...] | tupl
 
 
 def _wide_classes(
-    columns: list[str],
-    own: tuple[str, ...] | tuple[int, ...],
-    given: tuple[str, ...] | tuple[int, ...] | None,
+    columns: list[str], own: tuple[str, ...] | tuple[int, ...], given: tuple[str, ...] | tuple[int, ...] | None
 ) -> tuple[list[str], tuple[str, ...] | tuple[int, ...]]:
     """Put a column a class in order. A column's ending is its class, wherever it stands in the file."""
     by_class = dict(zip(own, columns, strict=True))
@@ -229,7 +200,5 @@ def _wide_classes(
         return [by_class[name] for name in given], given
     ordered = _class_names(sorted(own)) if isinstance(own[0], int) else own  # type: ignore[arg-type]
     if given and len(given) != len(columns):
-        raise CalframeError(
-            f"{len(given)} classes were named for the {len(columns)} columns {listed(columns)}."
-        )
+        raise CalframeError(f"{len(given)} classes were named for the {len(columns)} columns {listed(columns)}.")
     return [by_class[name] for name in ordered], given or ordered

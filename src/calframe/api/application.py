@@ -52,9 +52,7 @@ class Application:
     @classmethod
     def of(cls, fitted: Fitted, dump: Dump, roles: Roles, unseen: Unseen) -> Self:
         if RESULT in dump.schema:
-            raise CalframeError(
-                f"The data has a column {RESULT!r} already. Rename it, or use the original dump."
-            )
+            raise CalframeError(f"The data has a column {RESULT!r} already. Rename it, or use the original dump.")
         step, kept = fitted.step, {name: name for name in dump.schema}
         if step and not step.repeats:
             copies = {name: f"__calframe_{name}_copy" for name in step.outputs if name in kept}
@@ -88,13 +86,9 @@ class Application:
         keys = self.roles.key_columns
         if (
             self.unseen == "raise"
-            and (
-                new := self._with_maps().filter(MAP.is_null()).group_by(keys).len().sort(keys).collect()
-            ).height
+            and (new := self._with_maps().filter(MAP.is_null()).group_by(keys).len().sort(keys).collect()).height
         ):
-            names = [
-                values[0] if len(values) == 1 else values for values in new.select(keys).head(1000).rows()
-            ]
+            names = [values[0] if len(values) == 1 else values for values in new.select(keys).head(1000).rows()]
             raise CalframeError(
                 f"The fit did not see {counted(new.height, 'group')} of {listed(self.fitted.by)} "
                 f"({counted(int(new['len'].sum()), 'row')}): {listed(names, 6)}. "
@@ -106,8 +100,6 @@ class Application:
         rows, keys = self.roles.rows(self.dump.scan()), self.roles.key_columns
         if not self.fitted.by:
             return rows.with_columns(map=pl.lit(0, pl.Int64))
-        groups = self.fitted.groups.select(
-            "map", **{key: pl.col("key").list.get(at) for at, key in enumerate(keys)}
-        )
+        groups = self.fitted.groups.select("map", **{key: pl.col("key").list.get(at) for at, key in enumerate(keys)})
         rows = rows.with_columns(pl.col(keys).cast(pl.String))
         return rows.join(groups.lazy(), on=keys, how="left", nulls_equal=True, maintain_order="left")

@@ -104,9 +104,7 @@ def compare(
 def _pairs(names: pl.Series, baseline: object, column: str) -> pl.DataFrame:
     count = len(names)
     if count < 2:
-        raise CalframeError(
-            f"A comparison needs two or more models, but {shown(column)} holds: {listed(names)}."
-        )
+        raise CalframeError(f"A comparison needs two or more models, but {shown(column)} holds: {listed(names)}.")
     if (count - 1 if baseline is not None else count * (count - 1) // 2) > _MAX_PAIRS:
         raise CalframeError(
             f"{shown(column)} has {count:,} values, which makes more than {_MAX_PAIRS:,} pairs. "
@@ -123,6 +121,4 @@ def _pairs(names: pl.Series, baseline: object, column: str) -> pl.DataFrame:
                 f"The baseline {shown(baseline)} is not in {shown(column)}, which holds {listed(names)}."
             )
         positions = [(found[0], other) for other in range(count) if other != found[0]]
-    return pl.DataFrame(
-        {side: names.gather([pair[at] for pair in positions]) for at, side in enumerate(SIDES)}
-    )
+    return pl.DataFrame({side: names.gather([pair[at] for pair in positions]) for at, side in enumerate(SIDES)})

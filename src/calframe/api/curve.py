@@ -86,9 +86,7 @@ def _curve(study: Study, level: float) -> pl.DataFrame:
     bins = study.binning.count
     most, groups, parts = MAX_CURVE_ROWS // bins, 0, []
     try:
-        for cells in cells_of(
-            study, None, CURVE_SUMS, level, blocks=study.roles.unit is not None, max_groups=most
-        ):
+        for cells in cells_of(study, None, CURVE_SUMS, level, blocks=study.roles.unit is not None, max_groups=most):
             parts.append(with_effective_rows(cells.frame, cells.clusters, study.keys).collect())
             if (groups := groups + parts[-1].n_unique(study.keys)) > most:
                 raise TooManyGroupsError(groups)

@@ -71,9 +71,7 @@ def laece(
     def compute(study: Study) -> pl.DataFrame:
         split = study.split_by(category)
         return _over_parts(
-            study,
-            split.as_part(figures(split, [ECE])),
-            laece=pl.col("ece").filter(pl.col("part").is_not_null()).mean(),
+            study, split.as_part(figures(split, [ECE])), laece=pl.col("ece").filter(pl.col("part").is_not_null()).mean()
         )
 
     return study.table({"laece": pl.Float64()}, compute)
@@ -140,13 +138,7 @@ def d_ece(
         position = position * binning.count + binning.index(value.clip(0, 1))
         advice = "Features are shares of the image, so the truth must give each image's width and height."
         rules.append(
-            Rule(
-                name,
-                "lie in [0, 1], give or take an overhanging box",
-                col(name),
-                value.is_between(-1, 2),
-                advice,
-            )
+            Rule(name, "lie in [0, 1], give or take an overhanging box", col(name), value.is_between(-1, 2), advice)
         )
     cell = Role("feature cell", position, tuple(binnings))
     study = study.with_roles(more_rules=tuple(rules))
@@ -155,9 +147,7 @@ def d_ece(
     def compute(study: Study) -> pl.DataFrame:
         split = study.split_by(cell)
         return _over_parts(
-            study,
-            split.as_part(figures(split, [ECE])),
-            d_ece=ratio((COUNT * pl.col("ece")).sum(), COUNT.sum()),
+            study, split.as_part(figures(split, [ECE])), d_ece=ratio((COUNT * pl.col("ece")).sum(), COUNT.sum())
         )
 
     return study.table({"d_ece": pl.Float64()}, compute)

@@ -45,11 +45,7 @@ def figures(study: Study, metrics: Sequence[Metric], level: float = 0.95) -> pl.
         blocks = clustered and any(metric.uses_clusters for metric in sharing)
         parts = cells_of(study, grid, sums_of(sharing), level, blocks=blocks)
         found = pl.concat(reduce_cells(cells, sharing) for cells in parts)
-        table = (
-            found
-            if table is None
-            else table.join(found.drop("count", "dropped"), on=study.keys, nulls_equal=True)
-        )
+        table = found if table is None else table.join(found.drop("count", "dropped"), on=study.keys, nulls_equal=True)
     assert table is not None
     for metric in metrics:
         if clustered and metric.needs_independence:

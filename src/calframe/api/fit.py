@@ -25,14 +25,7 @@ from calframe.metrics import binned, means
 from calframe.metrics.metric import Cells, reduce_cells
 from calframe.recalibration import score_fit, vector_fit
 from calframe.recalibration.catalogue import METHODS
-from calframe.recalibration.folds import (
-    FALLS_BACK,
-    FOLD,
-    MIN_ROWS,
-    NONE_LEFT_OUT,
-    serving_map,
-    with_folds,
-)
+from calframe.recalibration.folds import FALLS_BACK, FOLD, MIN_ROWS, NONE_LEFT_OUT, serving_map, with_folds
 from calframe.recalibration.method import Method, inside, parameter
 from calframe.recalibration.score_fit import JUDGED_SUMS
 from calframe.recalibration.stored import FIGURES, LAYOUT_STEPS, Fitted, scales_vectors, without_label
@@ -118,15 +111,12 @@ def _fit(study: Study, method: Method, first_own_step: int) -> Recalibrator:
     step = next((step for step in study.dump.steps[first_own_step:] if isinstance(step, LAYOUT_STEPS)), None)
     sums = (*JUDGED_SUMS, *([OUTCOMES_SQUARED] if study.roles.soft else []))
     cells = score_fit.unpacked(
-        pl.concat(study.tallies(score_fit.fitting_grid(study.binning), sums)), study.binning
+        pl.concat(study.tallies(score_fit.fitting_grid(study.binning, study.row_count()), sums)), study.binning
     )
     if not cells["weight"].sum():
         raise CalframeError("There are no rows to fit on. Check the source, the weights and any filter.")
     groups = (
-        cells.group_by(study.keys)
-        .agg(fallback=FALLS_BACK)
-        .sort(study.keys)
-        .with_columns(group=pl.int_range(pl.len()))
+        cells.group_by(study.keys).agg(fallback=FALLS_BACK).sort(study.keys).with_columns(group=pl.int_range(pl.len()))
     )
     numbers = groups.drop("fallback")
     cells = cells.join(numbers, on=study.keys, nulls_equal=True).drop(study.keys)
@@ -165,9 +155,7 @@ def _fit_vectors(study: Study, vectors: Vectors, groups: pl.DataFrame) -> tuple[
 
     def tally(grid: Grid, sums: tuple[Sum, ...]) -> pl.DataFrame:
         return (
-            pl.concat(study.tallies(grid, sums))
-            .join(numbers, on=study.keys, nulls_equal=True)
-            .with_columns(fold=CELL)
+            pl.concat(study.tallies(grid, sums)).join(numbers, on=study.keys, nulls_equal=True).with_columns(fold=CELL)
         )
 
     maps = vector_fit.fit_temperatures(tally, groups)
@@ -182,9 +170,7 @@ def _fit_vectors(study: Study, vectors: Vectors, groups: pl.DataFrame) -> tuple[
 
 
 def _judged(cells: pl.DataFrame, when: str) -> pl.DataFrame:
-    metrics = [
-        replace(metric, name=f"{metric.name}_{when}") for metric in (binned.ECE, means.BRIER, means.LOG_LOSS)
-    ]
+    metrics = [replace(metric, name=f"{metric.name}_{when}") for metric in (binned.ECE, means.BRIER, means.LOG_LOSS)]
     return reduce_cells(Cells(pool(cells.lazy(), ["group", "cell"], JUDGED_SUMS), ["group"]), metrics)
 
 
@@ -192,9 +178,7 @@ def _warn_of_doubts(table: pl.DataFrame, study: Study, method: Method) -> None:
     def which(rows: pl.DataFrame) -> str:
         if not study.roles.keys:
             return ""
-        names = [
-            values[0] if len(values) == 1 else values for values in rows.select(study.keys).head(7).rows()
-        ]
+        names = [values[0] if len(values) == 1 else values for values in rows.select(study.keys).head(7).rows()]
         return f" in {rows.height:,} of {counted(table.height, 'group')} ({listed(names[:6])}{', ...' * (rows.height > 6)})"
 
     reason = f"under {MIN_ROWS} rows or one outcome only"
@@ -210,7 +194,5 @@ def _warn_of_doubts(table: pl.DataFrame, study: Study, method: Method) -> None:
                 f"On held-out rows, {method.name} makes {name} worse{which(worse)}. The scores may be better left alone."
             )
     if table["ece_after"].has_nulls():
-        warn(
-            "Some figures after recalibration are null: there were too few rows or clusters to hold any out."
-        )
+        warn("Some figures after recalibration are null: there were too few rows or clusters to hold any out.")
     warn_of_certain_misses(table, "log_loss_before")

@@ -78,9 +78,7 @@ def gate(
             "A gate needs either max_ece (--max-ece), or both against and margin (--against, --margin)."
         )
     if not 0 <= limit <= 1:
-        raise CalframeError(
-            f"The limit is an ECE, so it must be from 0 to 1, such as 0.02 for 2%; got {limit}."
-        )
+        raise CalframeError(f"The limit is an ECE, so it must be from 0 to 1, such as 0.02 for 2%; got {limit}.")
     check_share("level", level, 0.95)
     opened = partial(
         open_study,
@@ -108,9 +106,7 @@ def gate(
     def compute(study: Study) -> pl.DataFrame:
         return _decided(figures(study, metrics, level), "ece_low", "ece_high", limit, pl.col("ece").is_null())
 
-    return opened(data).table(
-        {"count": pl.Int64(), **{m.name: m.dtype for m in metrics}, **_DECISION}, compute
-    )
+    return opened(data).table({"count": pl.Int64(), **{m.name: m.dtype for m in metrics}, **_DECISION}, compute)
 
 
 def _against(new: Study, old: Study, id: Column | None, limit: float, level: float) -> Table:
@@ -126,17 +122,11 @@ def _against(new: Study, old: Study, id: Column | None, limit: float, level: flo
     def compute(study: Study) -> pl.DataFrame:
         sides = {"baseline": old.run(partial(side, "baseline")), "candidate": side("candidate", study)}
         if (before := sides["baseline"][0].binning) != study.binning:
-            raise CalframeError(
-                f"The older dump has {before} and the newer has {study.binning}. Bin both alike."
-            )
+            raise CalframeError(f"The older dump has {before} and the newer has {study.binning}. Bin both alike.")
         models = Models.together([found for _, found in sides.values()])
-        check_pairing(
-            models, study.keys, {name: split for name, (split, _) in sides.items()}, clustered=clustered
-        )
+        check_pairing(models, study.keys, {name: split for name, (split, _) in sides.items()}, clustered=clustered)
         table = differences(models, pl.DataFrame({name: [name] for name in SIDES}), study.keys, level)
-        table = table.with_columns(
-            count=pl.col("count_candidate").fill_null(0), difference_high="difference_ceiling"
-        )
+        table = table.with_columns(count=pl.col("count_candidate").fill_null(0), difference_high="difference_ceiling")
         missing = pl.col("ece_candidate").is_null() | pl.col("ece_baseline").is_null().all()
         return _decided(table, "difference_low", "difference_high", limit, missing)
 
@@ -150,9 +140,7 @@ def _with_common_keys(*studies: Study) -> list[Study]:
     for key in studies[0].roles.keys:
         types = list(dict.fromkeys(key.dtype(study.dump.schema) for study in studies))
         keys.append(
-            key
-            if len(types) == 1
-            else replace(key, expr=key.expr.cast(common_type(types) or pl.String), plain=False)
+            key if len(types) == 1 else replace(key, expr=key.expr.cast(common_type(types) or pl.String), plain=False)
         )
     return [study.with_roles(keys=tuple(keys)) for study in studies]
 
@@ -163,6 +151,4 @@ def _decided(table: pl.DataFrame, low: str, high: str, limit: float, missing: pl
         table = table.clear(1).with_columns(count=0, dropped=0)
     if absent := int(table.select(missing.sum()).item()):
         warn(f"A dump has no rows for {counted(absent, 'group')}, which therefore cannot pass.")
-    return table.with_columns(
-        limit=pl.lit(limit), verdict=gate_verdict(pl.col(low), pl.col(high), limit, missing)
-    )
+    return table.with_columns(limit=pl.lit(limit), verdict=gate_verdict(pl.col(low), pl.col(high), limit, missing))

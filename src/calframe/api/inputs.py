@@ -49,11 +49,7 @@ def table_call(function: Callable[Concatenate[Data, P], Table]) -> TableCall[P]:
 
 def as_paths(data: object) -> list[str] | None:
     items = data if isinstance(data, list | tuple) else [data]
-    return (
-        [os.fspath(item) for item in items]
-        if all(isinstance(item, str | os.PathLike) for item in items)
-        else None
-    )
+    return [os.fspath(item) for item in items] if all(isinstance(item, str | os.PathLike) for item in items) else None
 
 
 def as_dump(data: Data) -> Dump:
@@ -70,9 +66,7 @@ def as_dump(data: Data) -> Dump:
         if hasattr(data, "__arrow_c_stream__"):
             return Dump(Frame(pl.DataFrame(data)))
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise CalframeError(
-            f"Cannot convert the data: {first_line(error)}. Give each column one type."
-        ) from error
+        raise CalframeError(f"Cannot convert the data: {first_line(error)}. Give each column one type.") from error
     raise CalframeError(
         f"Cannot read a {type(data).__name__}. Pass a polars or pandas frame, an Arrow table, or paths; "
         "for plain sequences, use calframe.arrays."
@@ -128,8 +122,7 @@ def deferred_rows(schema: pl.Schema, batches: Callable[[list[str]], Iterator[pl.
 def is_lazy(*inputs: object) -> bool:
     """Whether any input is a LazyFrame, or a mapping that holds one."""
     return any(
-        is_lazy(*each.values()) if isinstance(each, Mapping) else isinstance(each, pl.LazyFrame)
-        for each in inputs
+        is_lazy(*each.values()) if isinstance(each, Mapping) else isinstance(each, pl.LazyFrame) for each in inputs
     )
 
 

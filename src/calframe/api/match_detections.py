@@ -128,9 +128,7 @@ def _opened(data: Data) -> File | Dump:
     if (paths := as_paths(data)) is None:
         return as_dump(data)
     files = list_files(paths)
-    return (
-        files[0] if len(files) == 1 and is_data_set(files[0]) else Dump(Files.of(files)).verified().pinned()
-    )
+    return files[0] if len(files) == 1 and is_data_set(files[0]) else Dump(Files.of(files)).verified().pinned()
 
 
 def _truth(data: Data, box_format: BoxFormat) -> Truth:

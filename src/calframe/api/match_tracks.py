@@ -1,7 +1,7 @@
 """`cf.match_tracks`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -81,19 +81,13 @@ def match_tracks(
         _tracks(source, name, names, box_format).clear()
         for name, source in _trackers(without_rows(tracks), names).items()
     )
-    blank = pl.concat(unread, how="diagonal_relaxed").with_columns(
-        correct=False, same_identity=False, iou=0.0
-    )
+    blank = pl.concat(unread, how="diagonal_relaxed").with_columns(correct=False, same_identity=False, iou=0.0)
     return deliver(True, _selected(blank).schema, compute)
 
 
 def track_files(truth: str, tracks: list[str], scores_from: str | None) -> list[File]:
     """Every file that matching would read."""
-    kinds = [
-        (truth, "gt"),
-        *((path, "gt") for path in tracks),
-        *([(scores_from, "det")] if scores_from else []),
-    ]
+    kinds = [(truth, "gt"), *((path, "gt") for path in tracks), *([(scores_from, "det")] if scores_from else [])]
     return [
         file
         for path, kind in kinds
@@ -103,11 +97,7 @@ def track_files(truth: str, tracks: list[str], scores_from: str | None) -> list[
 
 
 def _matches(
-    truth: Data,
-    tracks: Data | Mapping[str, Data],
-    iou: float,
-    scores_from: Data | None,
-    box_format: BoxFormat,
+    truth: Data, tracks: Data | Mapping[str, Data], iou: float, scores_from: Data | None, box_format: BoxFormat
 ) -> pl.DataFrame:
     files = _text_files(truth, "gt")
     known = _truth(files or truth, box_format)
@@ -117,11 +107,7 @@ def _matches(
     for name, source in _trackers(tracks, names).items():
         place = f"the tracks {shown(name)}"
         rows = _tracks(source, name, names, box_format)
-        own = (
-            list(source)
-            if isinstance(source, dict) and len(source) > 1
-            else rows["sequence"].unique().sort().to_list()
-        )
+        own = list(source) if isinstance(source, dict) else rows["sequence"].unique().sort().to_list()
         check_sequences(own, names, place, "the truth")
         refuse_repeated_ids(rows, place)
         if rows.is_empty():
@@ -140,14 +126,19 @@ def _selected(table: pl.DataFrame) -> pl.DataFrame:
     return table.select(*TRACK_COLUMNS, *(["category"] if "category" in table.columns else []))
 
 
-def _text_files(data: Data, kind: str) -> dict[str, File]:
-    return {name: file for path in as_paths(data) or [] for name, file in sequence_files(path, kind).items()}
+def _text_files(data: Data, kind: str, sequences: Sequence[str] = ()) -> dict[str, File]:
+    """A file that was named itself need not be called after the truth's only sequence."""
+    return {
+        _paired(name, sequences) if Path(path).is_file() else name: file
+        for path in as_paths(data) or []
+        for name, file in sequence_files(path, kind).items()
+    }
 
 
 def _trackers(tracks: Data | Mapping[str, Data], sequences: list[str]) -> dict[str, _Source]:
     if isinstance(tracks, Mapping):
         named: dict[str, _Source] = {
-            str(name): _text_files(data, "gt") or data for name, data in tracks.items()
+            str(name): _text_files(data, "gt", sequences) or data for name, data in tracks.items()
         }
     elif (paths := as_paths(tracks)) is None:
         named = {"tracks": tracks}
@@ -156,15 +147,11 @@ def _trackers(tracks: Data | Mapping[str, Data], sequences: list[str]) -> dict[s
         owners: dict[str, list[str]] = {}
         for path in paths:
             owner = (
-                Path(path).absolute().parent
-                if Path(path).is_file() and Path(path).stem in sequences
-                else Path(path)
+                Path(path).absolute().parent if Path(path).is_file() and Path(path).stem in sequences else Path(path)
             )
-            owners.setdefault(
-                str(owner.parent if owner.name == "data" and owner.is_dir() else owner), []
-            ).append(path)
+            owners.setdefault(str(owner.parent if owner.name == "data" and owner.is_dir() else owner), []).append(path)
         named = {
-            name: _text_files(own, "gt") or own
+            name: _text_files(own, "gt", sequences) or own
             for name, own in zip(model_names(list(owners)), owners.values(), strict=True)
         }
     if not named:
@@ -172,7 +159,7 @@ def _trackers(tracks: Data | Mapping[str, Data], sequences: list[str]) -> dict[s
     return named
 
 
-def _paired(name: str, sequences: list[str]) -> str:
+def _paired(name: str, sequences: Sequence[str]) -> str:
     """A lone sequence needs no matching name, unless the name is plainly that of another."""
     official = re.compile(r"MOT\d+-\d+")
     ours, theirs = official.match(name), official.match(sequences[0]) if sequences else None
@@ -182,30 +169,24 @@ def _paired(name: str, sequences: list[str]) -> str:
 
 def _table(source: _Source, box_format: BoxFormat, place: str, *, ids: bool = True) -> pl.DataFrame:
     if not isinstance(source, dict):
-        return plain_boxes(
-            as_dump(source).verified().pinned().primed().scan().collect(), box_format, place, ids=ids
-        )
+        return plain_boxes(as_dump(source).verified().pinned().primed().scan().collect(), box_format, place, ids=ids)
     parts = []
     for name, file in source.items():
         rows = read_sequence(file)
         parts.append(
-            plain_boxes(rows.drop("class"), "xywh", shown(file.name)).with_columns(
-                rows["class"], sequence=pl.lit(name)
-            )
+            plain_boxes(rows.drop("class"), "xywh", shown(file.name)).with_columns(rows["class"], sequence=pl.lit(name))
         )
     return pl.concat(parts)
 
 
-def _in_sequences(table: pl.DataFrame, source: _Source, sequences: list[str]) -> pl.DataFrame:
+def _in_sequences(table: pl.DataFrame, sequences: list[str]) -> pl.DataFrame:
     if "sequence" not in table.columns:
         return table.with_columns(sequence=pl.lit(_paired(_UNNAMED, sequences)))
-    if isinstance(source, dict) and len(source) == 1:
-        return table.with_columns(sequence=pl.lit(_paired(next(iter(source)), sequences)))
     return table
 
 
 def _truth(source: _Source, box_format: BoxFormat) -> pl.DataFrame:
-    table = _in_sequences(_table(source, box_format, "the truth"), source, [])
+    table = _in_sequences(_table(source, box_format, "the truth"), [])
     if isinstance(source, dict):
         # MOT15 keeps -1 or a world coordinate where later years keep the class.
         kind = pl.col("class")
@@ -218,20 +199,16 @@ def _truth(source: _Source, box_format: BoxFormat) -> pl.DataFrame:
 
 
 def _tracks(source: _Source, name: str, sequences: list[str], box_format: BoxFormat) -> pl.DataFrame:
-    table = _in_sequences(_table(source, box_format, f"the tracks {shown(name)}"), source, sequences)
+    table = _in_sequences(_table(source, box_format, f"the tracks {shown(name)}"), sequences)
     defaults = {"model": pl.lit(name), "score": pl.lit(None, pl.Float64)}
     return described(
-        table.with_columns(
-            **{column: value for column, value in defaults.items() if column not in table.columns}
-        )
+        table.with_columns(**{column: value for column, value in defaults.items() if column not in table.columns})
     )
 
 
 def _detections(data: Data, sequences: list[str], box_format: BoxFormat) -> pl.DataFrame:
-    source = _text_files(data, "det") or data
-    table = _in_sequences(_table(source, box_format, "the detections", ids=False), source, sequences)
+    source = _text_files(data, "det", sequences) or data
+    table = _in_sequences(_table(source, box_format, "the detections", ids=False), sequences)
     if "score" not in table.columns:
-        raise CalframeError(
-            "The detections to take scores from have no column 'score' or 'confidence'. Add one."
-        )
+        raise CalframeError("The detections to take scores from have no column 'score' or 'confidence'. Add one.")
     return table

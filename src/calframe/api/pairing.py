@@ -42,11 +42,7 @@ def model_figures(study: Study, level: float, *, clustered: bool) -> Models:
     for cells in cells_of(
         study, None, sums_of(metrics), level, blocks=study.roles.unit is not None, clustered=clustered
     ):
-        shifts = (
-            None
-            if cells.clusters is None
-            else study.as_part(block_shifts(cells.clusters, study.keys).collect())
-        )
+        shifts = None if cells.clusters is None else study.as_part(block_shifts(cells.clusters, study.keys).collect())
         figures = reduce_cells(cells if clustered else replace(cells, clusters=None), metrics)
         parts.append(Models(study.as_part(figures), shifts))
     return Models.together(parts)
@@ -55,9 +51,7 @@ def model_figures(study: Study, level: float, *, clustered: bool) -> Models:
 def check_pairing(models: Models, keys: list[str], studies: dict[object, Study], *, clustered: bool) -> None:
     """Say how the models were paired, and what is amiss with their ids. `studies` has each model's."""
     if models.shifts is None:
-        note(
-            f"The models are taken as independent samples. If they share examples, {option('id')} pairs them."
-        )
+        note(f"The models are taken as independent samples. If they share examples, {option('id')} pairs them.")
     if "fingerprint" not in models.figures.columns or not studies:
         return
     present = models.figures.filter(pl.col("count") > 0)
@@ -75,11 +69,7 @@ def check_pairing(models: Models, keys: list[str], studies: dict[object, Study],
     repeats = {name: _repeats(study, name) for name, study in list(studies.items())[: 1 if alike else None]}
     if any(repeats.values()):
         names = list(studies) if alike else [name for name, count in repeats.items() if count]
-        advice = (
-            ""
-            if clustered
-            else f" If rows with one id belong together, pass it as {option('cluster')} instead."
-        )
+        advice = "" if clustered else f" If rows with one id belong together, pass it as {option('cluster')} instead."
         warn(
             f"Ids repeat within {listed(names)}: {counted(max(repeats.values()), 'row')} had the id of an earlier one.{advice}"
         )

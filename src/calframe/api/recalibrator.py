@@ -50,28 +50,17 @@ class Recalibrator:
         each ``_before`` and ``_after``; and ``temperature``, or ``slope`` and ``intercept``.
         """
         fitted = self._fitted
-        small = [
-            parameter(fitted.maps, name)
-            for name, dtype in fitted.method.parameters.items()
-            if dtype.is_float()
-        ]
+        small = [parameter(fitted.maps, name) for name, dtype in fitted.method.parameters.items() if dtype.is_float()]
         figures = fitted.groups.select("count", "fallback", *FIGURES, *small)
         if self._origin:
             keys = self._origin.keys
         else:
-            keys = fitted.groups.select(
-                pl.col("key").list.get(at).alias(name) for at, name in enumerate(fitted.by)
-            )
+            keys = fitted.groups.select(pl.col("key").list.get(at).alias(name) for at, name in enumerate(fitted.by))
         return pl.DataFrame([*keys[:, : len(fitted.by)], *figures, *keys[:, len(fitted.by) :]])
 
     @overload
     def apply(
-        self,
-        data: pl.LazyFrame,
-        *,
-        score: Column | None = None,
-        unseen: Unseen = "raise",
-        invalid: Invalid = "raise",
+        self, data: pl.LazyFrame, *, score: Column | None = None, unseen: Unseen = "raise", invalid: Invalid = "raise"
     ) -> pl.LazyFrame: ...
     @overload
     def apply(

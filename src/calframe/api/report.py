@@ -103,11 +103,7 @@ def _review(given: Study, options: dict[str, Any], on: Columns, id: Column | Non
     study, dump = given.with_roles(keys=(model,)), given.dump
     named = pl.first().cast(pl.String).fill_null("null").alias("model")
     metrics = [*metrics_named(None), interval.DIRECTION, binned.MCE_COUNT, on_edges(study.binning)]
-    summary = (
-        figures(study, metrics, level)
-        .select(named, pl.exclude(study.keys))
-        .sort("ece", "model", nulls_last=True)
-    )
+    summary = figures(study, metrics, level).select(named, pl.exclude(study.keys)).sort("ece", "model", nulls_last=True)
     if not summary["ece"].count():
         raise CalframeError("There are no rows to report on. Check the source and any filter.")
     if summary.height > _MAX_MODELS:

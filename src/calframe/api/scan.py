@@ -34,8 +34,6 @@ def scan(source: Paths) -> pl.LazyFrame:
     """
     paths = as_paths(source)
     if paths is None:
-        raise CalframeError(
-            f"scan takes paths, not a {type(source).__name__}. Other calls take frames as they are."
-        )
+        raise CalframeError(f"scan takes paths, not a {type(source).__name__}. Other calls take frames as they are.")
     dump = Dump(Files.open(paths)).pinned()
     return remembered(dump.scan(), dump)

@@ -111,9 +111,7 @@ def _sliced(study: Study, role: Role, ranges: int, level: float) -> pl.DataFrame
         position = number.bin_intervals(edges[1:-1], labels=False, right_closed=True).cast(pl.Int32)
         key = Role(role.name, pl.when(number.is_nan()).then(len(labels)).otherwise(position), role.inputs)
         value = pl.lit(pl.Series([*labels, "NaN"])).gather(pl.col("part"))
-        note(
-            f"Cut {shown(role.name)} into {len(labels)} ranges; {option('ranges')} set to 0 keeps each value apart."
-        )
+        note(f"Cut {shown(role.name)} into {len(labels)} ranges; {option('ranges')} set to 0 keeps each value apart.")
     split = study.split_by(key)
     table = split.as_part(figures(split, SLICE_METRICS, level))
     return table.with_columns(column=pl.lit(role.name), value=value).drop("part")

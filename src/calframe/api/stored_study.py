@@ -1,38 +1,42 @@
 """A study whose source is tallies rather than rows."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
 from operator import and_
+from typing import Self
 
 import polars as pl
 
-from calframe.api.study import Study
+from calframe.api.study import Study, T
 from calframe.core.binning import Binning
 from calframe.core.rows import Roles
-from calframe.core.stored import (
-    STORED_SUMS,
-    TALLY_COLUMNS,
-    check_versions,
-    common_binning,
-    is_tally,
-    stored_rules,
-)
+from calframe.core.stored import STORED_SUMS, TALLY_COLUMNS, check_versions, common_binning, is_tally, stored_rules
 from calframe.core.sums import Sum
 from calframe.core.tally import BAD_CELL, Grid, pool
 from calframe.errors import CalframeError, counted, option, shown, warn
 from calframe.execution.diagnosis import check_rules
 from calframe.io.dump import Dump, Shard
 from calframe.io.files import Files
+from calframe.io.source import Frame
 
 
 @dataclass(frozen=True, eq=False)
 class StoredStudy(Study):
     has_rows = False
 
-    @cached_property
+    @property
     def binning(self) -> Binning:
+        return self._once("binning", self._stored_binning)
+
+    def run(self, compute: Callable[[Self], T]) -> T:
+        if self.dump.files:
+            return super().run(compute)
+        # A lazy tally stands for a pass over all its rows, and is looked at three times here.
+        return compute(replace(self, dump=Dump(Frame(self.dump.scan().collect()))))
+
+    def _stored_binning(self) -> Binning:
         check_versions(self._distinct("tally_version"))
         self.dump.reading(TALLY_COLUMNS)
         stored = common_binning(self._distinct("binning")) or self.requested or Binning()
@@ -72,9 +76,7 @@ class StoredStudy(Study):
         yield self._with_a_group(tally, sums)
 
     def _distinct(self, column: str) -> list[str]:
-        found = self.runner.collect(
-            lambda shard: shard.scan().select(column).unique(), self.runner.shards(self.dump)
-        )
+        found = self.runner.collect(lambda shard: shard.scan().select(column).unique(), self.runner.shards(self.dump))
         return pl.concat(found)[column].unique().to_list()
 
     def _inputs(self, roles: Roles) -> list[str]:

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar, cast
 
 import polars as pl
 
@@ -37,6 +36,7 @@ class Study:
     invalid: Invalid
     runner: Runner
     lazy: bool
+    _known: dict[str, object] = field(default_factory=dict, init=False)
     has_rows: ClassVar[bool] = True
 
     @property
@@ -73,10 +73,7 @@ class Study:
         return reading_carefully(dump, lambda primed: compute(replace(self, dump=primed)))
 
     def table(
-        self,
-        columns: Mapping[str, pl.DataType],
-        compute: Callable[[Self], pl.DataFrame],
-        order: Sequence[str] = (),
+        self, columns: Mapping[str, pl.DataType], compute: Callable[[Self], pl.DataFrame], order: Sequence[str] = ()
     ) -> Table:
         """A public result: the keys by name and sorted, then `columns`; deferred if the input was lazy."""
         columns = {**columns, **({"dropped": pl.Int64()} if self.reports_dropped else {})}
@@ -108,17 +105,27 @@ class Study:
                 f"{what} needs the rows, and a tally holds only sums per bin. Run it on the original dump."
             )
 
+    def row_count(self) -> int:
+        counts = self.runner.collect(lambda shard: shard.scan().select(pl.len()), self.runner.shards(self.dump))
+        return sum(count.item() for count in counts)
+
     def histogram(self, grid: Grid, sums: tuple[Sum, ...]) -> pl.DataFrame:
         """A tally with no checks, for a grid that leaves bad rows out itself."""
         return pl.concat(tally_dump(self.dump, Recipe(self.roles, grid, sums), self.runner))
 
-    @cached_property
+    @property
     def edges(self) -> list[float] | pl.DataFrame:
         """The bins' edges: shared, or each group's own."""
         if self.binning.strategy == "uniform":
             return self.binning.edges
         search = QuantileSearch(self.keys, SCORE, score_ordinal, weighted=self.roles.weight is not None)
-        return search.edges(self.histogram, self.binning.edges)
+        return self._once("edges", lambda: search.edges(self.histogram, self.binning.edges))
+
+    def _once(self, name: str, compute: Callable[[], T]) -> T:
+        """Python 3.11's `cached_property` locks the whole class, which deadlocks one lazy result inside another."""
+        if name not in self._known:
+            self._known[name] = compute()
+        return cast(T, self._known[name])
 
     @property
     def _bins(self) -> Grid:
@@ -133,27 +140,20 @@ class Study:
         self.roles.rules(self.dump.schema)
         for key in self.roles.keys:
             if isinstance(dtype := key.dtype(self.dump.schema), pl.List | pl.Array | pl.Object):
-                raise CalframeError(
-                    f"The key {shown(key.name)} holds {dtype}. Group by a column of single values."
-                )
+                raise CalframeError(f"The key {shown(key.name)} holds {dtype}. Group by a column of single values.")
 
     def _refuse_bad_rows(self) -> None:
         check_steps(self.dump, self.runner, strict_only=self.invalid == "drop")
         if self.invalid == "raise":
             check_rules(self.dump, self.roles.rules(self.dump.schema), self.runner)
-            raise BadRowsError(
-                "Some rows were bad on the first reading and not on the second. Did the data change?"
-            )
+            raise BadRowsError("Some rows were bad on the first reading and not on the second. Did the data change?")
 
     def _with_a_group(self, tally: pl.DataFrame, sums: tuple[Sum, ...]) -> pl.DataFrame:
         """No rows and no keys are still one group, with a count of 0."""
         if tally.height or self.roles.keys:
             return tally
         return set_bad_rows_aside(
-            tally.clear(1).with_columns(
-                pl.col(WHOLE, "count").fill_null(0), pl.col("cell").fill_null(BAD_CELL)
-            ),
-            sums,
+            tally.clear(1).with_columns(pl.col(WHOLE, "count").fill_null(0), pl.col("cell").fill_null(BAD_CELL)), sums
         )
 
 

@@ -61,9 +61,7 @@ def tally(
     0.25
     """
     if strategy == "quantile":
-        raise CalframeError(
-            "Quantile bins differ between dumps, so their tallies would not add up. Use uniform bins."
-        )
+        raise CalframeError("Quantile bins differ between dumps, so their tallies would not add up. Use uniform bins.")
     dump = as_dump(data)
     if by is None and holds_tallies(dump):
         by = tally_keys(dump.schema)
@@ -119,9 +117,7 @@ def merge_tallies(tallies: Iterable[Data] | Data, *, by: Columns = None) -> Tabl
     paths = as_paths(items)
     dumps = [as_dump(paths)] if paths else [as_dump(item) for item in items]
     if not all(map(holds_tallies, dumps)):
-        raise CalframeError(
-            "Only tallies can be merged, and one of these holds rows. Pass it through cf.tally first."
-        )
+        raise CalframeError("Only tallies can be merged, and one of these holds rows. Pass it through cf.tally first.")
     merged = dumps[0] if len(dumps) == 1 else _stacked(dumps, by)
     return tally(merged.scan() if any(isinstance(item, pl.LazyFrame) for item in items) else merged, by=by)
 

@@ -65,6 +65,4 @@ def threshold(
             )
         return table
 
-    return study.table(
-        dict.fromkeys(("threshold", "coverage", "accuracy", "accuracy_low"), pl.Float64()), compute
-    )
+    return study.table(dict.fromkeys(("threshold", "coverage", "accuracy", "accuracy_low"), pl.Float64()), compute)

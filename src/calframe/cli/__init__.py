@@ -2,9 +2,11 @@
 
 import logging
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 import polars as pl
 from cyclopts import App, CycloptsError, Parameter
@@ -16,7 +18,7 @@ from calframe.execution.progress import showing_progress
 
 _HELP = """Tell whether a model's confidence can be believed.
 
-Examples:
+**Examples**
 
 ```
 calframe summary dumps/ --by model
@@ -27,22 +29,10 @@ calframe report dumps/ --by model --on category -o review.html
 Exit codes: 0 done, 1 a gate failed, 2 bad input or usage.
 """
 
-_COMMANDS = {
-    "summary": "summary:summary",
-    "curve": "curve:curve",
-    "compare": "compare:compare",
-    "slices": "slices:slices",
-    "gate": "gate:gate",
-    "match": "match:match",
-    "laece": "laece:laece",
-    "d-ece": "d_ece:d_ece",
-    "plot": "plot:plot",
-    "report": "report:report",
-    "tally": "tally:tally",
-    "fit": "fit:fit",
-    "apply": "apply:apply",
-    "threshold": "threshold:threshold",
-}
+_COMMANDS = (
+    *("summary", "curve", "compare", "slices", "gate", "plot", "report"),
+    *("match", "laece", "d-ece", "tally", "fit", "apply", "threshold"),
+)
 
 
 def _version() -> str:
@@ -51,7 +41,7 @@ def _version() -> str:
     return version("calframe")
 
 
-def _app() -> App:
+def _app(arguments: Sequence[str]) -> App:
     app = App(
         name="calframe",
         help=_HELP,
@@ -59,9 +49,11 @@ def _app() -> App:
         default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
         result_action="return_value",
     )
-    # By import path, so that a run loads only its own command.
-    for position, (name, target) in enumerate(_COMMANDS.items()):
-        app.command(f"calframe.cli.{target}", name=name, sort_key=position)
+    # A run loads only its own command, which starts it sooner.
+    for position, name in enumerate([name for name in _COMMANDS if name in arguments[:1]] or _COMMANDS):
+        module = name.replace("-", "_")
+        app.command(getattr(import_module(f"calframe.cli.{module}"), module), name=name)
+        app[name].sort_key = position
     return app
 
 
@@ -83,6 +75,10 @@ class _Notes(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and give its exit code."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if sys.platform != "win32":
+        # polars' handler restarts system calls, so Ctrl-C would not end a wait on a pipe.
+        signal.siginterrupt(signal.SIGINT, True)
     notes, level = _Notes(), LOG.level
     LOG.addHandler(notes)
     LOG.setLevel(logging.INFO)
@@ -90,9 +86,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), showing_progress():
             warnings.simplefilter("always", CalframeWarning)
             warnings.showwarning = lambda message, *_, **__: notes.say("warning", str(message))
-            return _app()(arguments, exit_on_error=False, print_error=False) or 0
+            return _app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
-        tell("error", f"{error} See --help.")
+        cause = error.__cause__ if isinstance(error.__cause__, CalframeError) else error
+        tell("error", f"{cause} See --help.")
     except CalframeError as error:
         tell("error", str(error))
     except BrokenPipeError:

@@ -21,14 +21,12 @@ def apply(
     *,
     output: TableFile,
     score: Annotated[str | None, option("The confidence, if it now has another name.")] = None,
-    unseen: Annotated[
-        Unseen, option("Refuse groups that the fit did not see, or give them the pooled map.")
-    ] = "raise",
+    unseen: Annotated[Unseen, option("Refuse groups that the fit did not see, or give them the pooled map.")] = "raise",
     invalid: Annotated[Invalid, option("Refuse bad scores, or give them a null.")] = "raise",
 ) -> None:
     """Write the rows again, in order, with a calibrated_score.
 
-    Examples:
+    **Examples**
 
     ```
     calframe apply maps.json test/ -o calibrated.parquet
@@ -36,7 +34,5 @@ def apply(
     ```
     """
     loaded, dump = cf.load_recalibrator(recalibrator), as_dump(sources)
-    path = check_output(
-        output, WRITERS, [*dump.files, *([] if recalibrator == "-" else list_files([recalibrator]))]
-    )
+    path = check_output(output, WRITERS, [*dump.files, *([] if recalibrator == "-" else list_files([recalibrator]))])
     save(applied(loaded, dump, score, unseen, invalid), path)

@@ -40,7 +40,7 @@ def compare(
 
     The verdict is the candidate's: better, worse or undecided.
 
-    Examples:
+    **Examples**
 
     ```
     calframe compare dumps/ --across model --id example_id
@@ -51,14 +51,9 @@ def compare(
     destination = Destination.of(output, request.dump.files)
     with request.arguments(method) as arguments:
         table = cf.compare(request.dump, across=across, baseline=baseline, id=id, **arguments)
-    heading = request.heading(method) + (
-        f" Paired by {method.cluster or id}." if method.cluster or id else ""
-    )
+    heading = request.heading(method) + (f" Paired by {method.cluster or id}." if method.cluster or id else "")
     destination.send(
-        table,
-        len(request.by) + 2,
-        heading,
-        for_people=partial(_verdict_first, len(request.by) + 2, method.level),
+        table, len(request.by) + 2, heading, for_people=partial(_verdict_first, len(request.by) + 2, method.level)
     )
 
 

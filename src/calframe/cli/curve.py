@@ -22,7 +22,7 @@ def curve(
 ) -> None:
     """Confidence against accuracy in every bin.
 
-    Examples:
+    **Examples**
 
     ```
     calframe curve dumps/ --where "model = 'resnet'"
@@ -44,8 +44,7 @@ def curve(
     sections = [
         (
             ", ".join(
-                f"{key} = {'null' if value is None else value}"
-                for key, value in zip(request.by, values, strict=True)
+                f"{key} = {'null' if value is None else value}" for key, value in zip(request.by, values, strict=True)
             ),
             _for_people(rows, gap, scale, method),
             0,

@@ -24,16 +24,14 @@ def d_ece(
 ) -> None:
     """ECE over joint cells of score and box position or size.
 
-    Examples:
+    **Examples**
 
     ```
     calframe d-ece matches.parquet --by model --features width=3,height=3
     ```
     """
     try:
-        counts = {
-            name.strip(): int(count) for name, count in (pair.split("=") for pair in features.split(","))
-        }
+        counts = {name.strip(): int(count) for name, count in (pair.split("=") for pair in features.split(","))}
     except ValueError:
         raise CalframeError(f"--features takes pairs such as cx=3,cy=3; got {shown(features)}.") from None
     request = Request.open(sources, Layout(score=[score], correct=correct), selection)

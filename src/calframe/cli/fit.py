@@ -42,7 +42,7 @@ def fit(
 
     The figures after it are cross-validated, in five folds that keep each --cluster together.
 
-    Examples:
+    **Examples**
 
     ```
     calframe fit val/ --by model --method isotonic -o maps.json

@@ -39,7 +39,7 @@ def gate(
 
     It exits 1 if any group fails. An empty dump fails, as does a group that has vanished.
 
-    Examples:
+    **Examples**
 
     ```
     calframe gate new.parquet --max-ece 0.03 --by category
@@ -53,9 +53,7 @@ def gate(
         table = cf.gate(request.dump, max_ece=max_ece, against=old, margin=margin, id=id, **arguments)
     figure = "difference" if old else "ece"
     verdicts = table["verdict"].to_list()
-    footer = [
-        ", ".join(f"{verdicts.count(verdict):,} {verdict}" for verdict in ("pass", "fail", "undecided")) + "."
-    ]
+    footer = [", ".join(f"{verdicts.count(verdict):,} {verdict}" for verdict in ("pass", "fail", "undecided")) + "."]
     compact = partial(with_interval, f"{figure}_low", f"{figure}_high", method.level)
     destination.send(table, len(request.by), request.heading(method), for_people=compact, footer=footer)
     return int("fail" in verdicts or (strict and "undecided" in verdicts))

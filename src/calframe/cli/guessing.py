@@ -9,14 +9,35 @@ from calframe.cli.options import Layout
 from calframe.errors import CalframeError, listed, note, shown
 
 # Names are compared in lower case, without spaces, dashes or underscores.
-_SCORES = "score confidence conf prob probability proba yprob yproba yscore predprob maxprob confidencescore".split()
-_OUTCOMES = "correct iscorrect matched ismatched match ismatch hit tp istp truepositive".split()
-_LABELS = "truelabel ytrue label target gt gtlabel groundtruth truth actual trueclass y".split()
-_PREDICTIONS = (
-    "predlabel ypred predicted prediction pred predictedlabel predclass predictedclass yhat".split()
-)
-_PROBS = "probs probabilities probas prob probability proba yprob yproba softmax".split()
-_LOGITS = "logits logit logprobs".split()
+_SCORES = [
+    "score",
+    "confidence",
+    "conf",
+    "prob",
+    "probability",
+    "proba",
+    "yprob",
+    "yproba",
+    "yscore",
+    "predprob",
+    "maxprob",
+    "confidencescore",
+]
+_OUTCOMES = ["correct", "iscorrect", "matched", "ismatched", "match", "ismatch", "hit", "tp", "istp", "truepositive"]
+_LABELS = ["truelabel", "ytrue", "label", "target", "gt", "gtlabel", "groundtruth", "truth", "actual", "trueclass", "y"]
+_PREDICTIONS = [
+    "predlabel",
+    "ypred",
+    "predicted",
+    "prediction",
+    "pred",
+    "predictedlabel",
+    "predclass",
+    "predictedclass",
+    "yhat",
+]
+_PROBS = ["probs", "probabilities", "probas", "prob", "probability", "proba", "yprob", "yproba", "softmax"]
+_LOGITS = ["logits", "logit", "logprobs"]
 
 
 def completed(layout: Layout, schema: pl.Schema) -> Layout:
@@ -67,9 +88,7 @@ def _with_outcome(layout: Layout, schema: pl.Schema) -> Layout:
     if layout.correct or layout.target:
         return layout
     names = schema.names()
-    wants_label = (
-        layout.label or layout.predicted or layout.positive is not None or has_vectors(layout, schema)
-    )
+    wants_label = layout.label or layout.predicted or layout.positive is not None or has_vectors(layout, schema)
     if not wants_label and (correct := _one("--correct", _OUTCOMES, names)):
         labels, predictions = _like(_LABELS, names), _like(_PREDICTIONS, names)
         if _plain(correct) != "correct" and labels and predictions:
@@ -102,9 +121,7 @@ def _with_outcome(layout: Layout, schema: pl.Schema) -> Layout:
 def has_vectors(layout: Layout, schema: pl.Schema) -> bool:
     """Whether --probs or --logits names class vectors rather than one number a row."""
     column = layout.probs or layout.logits
-    return column is not None and not (
-        column in schema and schema[column].is_numeric() and not layout.classwise
-    )
+    return column is not None and not (column in schema and schema[column].is_numeric() and not layout.classwise)
 
 
 def _one(flag: str, usual: list[str], names: list[str]) -> str | None:

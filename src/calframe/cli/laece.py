@@ -19,7 +19,7 @@ def laece(
 ) -> None:
     """Localisation-aware ECE of matched detections.
 
-    Examples:
+    **Examples**
 
     ```
     calframe laece matches.parquet --by model
@@ -30,6 +30,4 @@ def laece(
     with request.arguments() as arguments:
         del arguments["target"]
         table = cf.laece(request.dump, bins=bins, **arguments)
-    destination.send(
-        table, len(request.by), f"{request.heading()} {bins} right-closed bins in each category."
-    )
+    destination.send(table, len(request.by), f"{request.heading()} {bins} right-closed bins in each category.")

@@ -120,10 +120,7 @@ def _check_predictions(dump: Dump, step: Agreement, layout: Layout) -> None:
 def _doubt_positive_class(dump: Dump, score: str, predicted: str) -> None:
     """With two classes the top label's confidence is never under a half, and P(class 1) often is."""
     highest = peek(
-        dump,
-        lambda rows: (
-            rows.head(_SAMPLE_ROWS).group_by(col(predicted).alias("class")).agg(top=col(score).max())
-        ),
+        dump, lambda rows: rows.head(_SAMPLE_ROWS).group_by(col(predicted).alias("class")).agg(top=col(score).max())
     )
     if highest.height == 2 and ((tops := highest["top"]) <= 0.5).any() and (tops > 0.5).any():
         warn(
@@ -133,9 +130,7 @@ def _doubt_positive_class(dump: Dump, score: str, predicted: str) -> None:
 
 
 def _ever(dump: Dump, step: Agreement) -> bool:
-    return not peek(
-        dump, lambda rows: step.apply(rows).select(col(step.name)).filter(pl.first()).head(1)
-    ).is_empty()
+    return not peek(dump, lambda rows: step.apply(rows).select(col(step.name)).filter(pl.first()).head(1)).is_empty()
 
 
 def _values(dump: Dump, column: str) -> list[object]:

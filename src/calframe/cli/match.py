@@ -26,19 +26,15 @@ def coco(
     /,
     *,
     output: TableFile,
-    iou: Annotated[
-        list[float] | None, option("The overlap that a match needs (default 0.5); repeatable.")
-    ] = None,
+    iou: Annotated[list[float] | None, option("The overlap that a match needs (default 0.5); repeatable.")] = None,
     max_detections: Annotated[int, option("How many count in each image and category.")] = 100,
     min_score: Annotated[float | None, option("Leave out lower scores.")] = None,
     box_format: _Format = "xywh",
-    drop_unknown_images: Annotated[
-        bool, option("Leave out detections on images that the truth lacks.")
-    ] = False,
+    drop_unknown_images: Annotated[bool, option("Leave out detections on images that the truth lacks.")] = False,
 ) -> None:
     """Match detections to the truth, by COCO's rules.
 
-    Examples:
+    **Examples**
 
     ```
     calframe match coco truth.json small.json large.json -o matches.parquet
@@ -58,15 +54,13 @@ def mot(
     /,
     *,
     output: TableFile,
-    scores_from: Annotated[
-        str | None, option("The detections to take scores from, if the tracker wrote none.")
-    ] = None,
+    scores_from: Annotated[str | None, option("The detections to take scores from, if the tracker wrote none.")] = None,
     iou: Annotated[float, option("The overlap that a match needs.")] = 0.5,
     box_format: _Format = "xywh",
 ) -> None:
     """Match tracks to the truth, by TrackEval's MOTChallenge rules.
 
-    Examples:
+    **Examples**
 
     ```
     calframe match mot MOT17/train tracker/ --scores-from dets/ -o tracks.parquet

@@ -3,17 +3,7 @@
 from typing import Annotated, Literal
 
 import calframe as cf
-from calframe.cli.options import (
-    LAYOUT,
-    METHOD,
-    SELECTION,
-    Layout,
-    Method,
-    Selection,
-    Sources,
-    option,
-    output_option,
-)
+from calframe.cli.options import LAYOUT, METHOD, SELECTION, Layout, Method, Selection, Sources, option, output_option
 from calframe.cli.request import Request
 from calframe.errors import counted, note
 from calframe.io.output import check_output, replacing
@@ -24,9 +14,7 @@ def plot(
     /,
     *,
     output: Annotated[str, output_option("The .png, .svg, .pdf or .html file to write.")],
-    kind: Annotated[
-        Literal["reliability", "comparison", "heatmap"], option("Which chart to draw.")
-    ] = "reliability",
+    kind: Annotated[Literal["reliability", "comparison", "heatmap"], option("Which chart to draw.")] = "reliability",
     side_by_side: Annotated[bool, option("Give each model a panel, rather than overlay them.")] = False,
     max_panels: Annotated[int, option("With more panels than this, draw only the worst.")] = 12,
     layout: Layout = LAYOUT,
@@ -37,7 +25,7 @@ def plot(
 
     The first --by is overlaid in colour; further ones make panels, or the heatmap's rows.
 
-    Examples:
+    **Examples**
 
     ```
     calframe plot dumps/ --by model -o reliability.png

@@ -24,9 +24,7 @@ def report(
     /,
     *,
     output: Annotated[str, output_option("The .html file to write.")],
-    on: Annotated[
-        list[str] | None, option("Columns to look for the worst slices in.", consume_multiple=True)
-    ] = None,
+    on: Annotated[list[str] | None, option("Columns to look for the worst slices in.", consume_multiple=True)] = None,
     id: Id = None,
     layout: Layout = LAYOUT,
     selection: Selection = SELECTION,
@@ -34,7 +32,7 @@ def report(
 ) -> None:
     """Write one HTML file, with the findings in words, to hand to a colleague.
 
-    Examples:
+    **Examples**
 
     ```
     calframe report dumps/ --by model --on category --id example_id -o review.html

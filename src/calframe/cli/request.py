@@ -88,9 +88,7 @@ class Request:
             text = str(study.binning)
             parts.append(f"{text[0].upper()}{text[1:]}.")
             parts += [
-                f"{name.title()}: {value}."
-                for name in ("weight", "cluster")
-                if (value := getattr(method, name, None))
+                f"{name.title()}: {value}." for name in ("weight", "cluster") if (value := getattr(method, name, None))
             ]
         return " ".join([*parts, *([f"Where: {self.selection.where}."] if self.selection.where else [])])
 
@@ -101,13 +99,9 @@ def _made_by(layout: Layout) -> set[str]:
 
 def _mention_pooling(dump: Dump, kept_apart: Collection[str]) -> None:
     if "model" not in kept_apart and "file" not in kept_apart and _varies(dump, "model"):
-        note(
-            "The rows of several models are pooled, and their errors can cancel. Add --by model to keep them apart."
-        )
+        note("The rows of several models are pooled, and their errors can cancel. Add --by model to keep them apart.")
     if "iou_threshold" not in kept_apart and _varies(dump, "iou_threshold"):
-        warn(
-            "Several IoU thresholds are pooled, so each detection counts more than once. Add --by iou_threshold."
-        )
+        warn("Several IoU thresholds are pooled, so each detection counts more than once. Add --by iou_threshold.")
 
 
 def _varies(dump: Dump, column: str) -> bool:
@@ -116,7 +110,5 @@ def _varies(dump: Dump, column: str) -> bool:
     first = peek(dump, lambda rows: rows.select(col(column)).drop_nulls().head(1))
     return bool(
         first.height
-        and peek(
-            dump, lambda rows: rows.select(col(column)).filter(col(column) != first.item()).head(1)
-        ).height
+        and peek(dump, lambda rows: rows.select(col(column)).filter(col(column) != first.item()).head(1)).height
     )

@@ -26,9 +26,7 @@ class Destination:
     @classmethod
     def of(cls, output: Output, inputs: Iterable[File]) -> Self:
         """Check the path before the work is done."""
-        return cls(
-            output.format, None if output.output is None else check_output(output.output, WRITERS, inputs)
-        )
+        return cls(output.format, None if output.output is None else check_output(output.output, WRITERS, inputs))
 
     @property
     def is_terminal_table(self) -> bool:
@@ -61,9 +59,7 @@ def save(table: pl.LazyFrame, path: Path, rows: int | None = None) -> None:
     note(f"Wrote {'' if rows is None else counted(rows, 'row') + ' to '}{path}.")
 
 
-def show_sections(
-    heading: str, sections: Iterable[tuple[str, pl.DataFrame, int]], footer: Sequence[str]
-) -> None:
+def show_sections(heading: str, sections: Iterable[tuple[str, pl.DataFrame, int]], footer: Sequence[str]) -> None:
     """Print tables, each with a title and its number of key columns."""
     hide_progress()
     show(paragraph(heading))
@@ -76,9 +72,7 @@ def show_sections(
 
 def span(low: str, high: str, decimals: int, separator: str) -> pl.Expr:
     """Two columns as one, to fit a terminal."""
-    ends = (
-        pl.col(name).map_elements(lambda value: f"{value:.{decimals}f}", pl.String) for name in (low, high)
-    )
+    ends = (pl.col(name).map_elements(lambda value: f"{value:.{decimals}f}", pl.String) for name in (low, high))
     return pl.concat_str(ends, separator=separator)
 
 

@@ -6,18 +6,7 @@ from typing import Annotated
 import polars as pl
 
 import calframe as cf
-from calframe.cli.options import (
-    LAYOUT,
-    METHOD,
-    OUTPUT,
-    SELECTION,
-    Layout,
-    Method,
-    Output,
-    Selection,
-    Sources,
-    option,
-)
+from calframe.cli.options import LAYOUT, METHOD, OUTPUT, SELECTION, Layout, Method, Output, Selection, Sources, option
 from calframe.cli.request import Request
 from calframe.cli.results import Destination, with_interval
 from calframe.metrics.catalogue import CATALOGUE
@@ -40,7 +29,7 @@ def summary(
 ) -> None:
     """Calibration figures for each group.
 
-    Examples:
+    **Examples**
 
     ```
     calframe summary dumps/ --by model

@@ -3,16 +3,7 @@
 from typing import Annotated
 
 import calframe as cf
-from calframe.cli.options import (
-    LAYOUT,
-    SELECTION,
-    SUMMING,
-    Layout,
-    Selection,
-    Sources,
-    Summing,
-    output_option,
-)
+from calframe.cli.options import LAYOUT, SELECTION, SUMMING, Layout, Selection, Sources, Summing, output_option
 from calframe.cli.request import Request
 from calframe.cli.results import save
 from calframe.errors import counted, note
@@ -32,7 +23,7 @@ def tally(
 
     Tallies given as sources are merged, keeping all their keys unless --by names fewer.
 
-    Examples:
+    **Examples**
 
     ```
     calframe tally dumps/monday/ --by model --by category -o tallies/monday.parquet

@@ -64,9 +64,7 @@ def table_lines(table: pl.DataFrame, keys: int) -> Iterator[str]:
     heads, figures = columns[:keys], columns[keys:]
     # Long names wrap, to leave the figures about half the line.
     spare = max(_width() // 2, _width() - _span(figures) - len(_GUTTER))
-    while (
-        heads and _span(heads) > spare and (widest := max(heads, key=lambda column: column.width)).width > 8
-    ):
+    while heads and _span(heads) > spare and (widest := max(heads, key=lambda column: column.width)).width > 8:
         widest.width -= 1
     blocks = [list(heads)]
     for column in figures:
@@ -77,9 +75,7 @@ def table_lines(table: pl.DataFrame, keys: int) -> Iterator[str]:
         if block is not blocks[0]:
             yield ""
         yield from _row_lines(block, 0)
-        yield _GUTTER.join(
-            ("─" if column.cells[0].strip() else " ") * column.width for column in block
-        ).rstrip()
+        yield _GUTTER.join(("─" if column.cells[0].strip() else " ") * column.width for column in block).rstrip()
         for row in range(1, table.height + 1):
             yield from _row_lines(block, row)
 
@@ -92,7 +88,6 @@ def _row_lines(block: Sequence[_Column], row: int) -> Iterator[str]:
     cells = [chop_cells(column.cells[row], column.width) for column in block]
     for line in range(max(1, *map(len, cells))):
         texts = (
-            column.padded(cell[line] if line < len(cell) else "")
-            for column, cell in zip(block, cells, strict=True)
+            column.padded(cell[line] if line < len(cell) else "") for column, cell in zip(block, cells, strict=True)
         )
         yield _GUTTER.join(texts).rstrip()

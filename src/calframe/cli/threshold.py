@@ -5,17 +5,7 @@ from typing import Annotated
 import polars as pl
 
 import calframe as cf
-from calframe.cli.options import (
-    LAYOUT,
-    OUTPUT,
-    SELECTION,
-    Layout,
-    Level,
-    Output,
-    Selection,
-    Sources,
-    option,
-)
+from calframe.cli.options import LAYOUT, OUTPUT, SELECTION, Layout, Level, Output, Selection, Sources, option
 from calframe.cli.request import Request
 from calframe.cli.results import Destination
 from calframe.errors import CalframeError
@@ -35,7 +25,7 @@ def threshold(
 ) -> None:
     """The lowest score from which predictions can be accepted unchecked.
 
-    Examples:
+    **Examples**
 
     ```
     calframe threshold dumps/ --by model --accuracy 0.99
@@ -50,13 +40,8 @@ def threshold(
     destination = Destination.of(output, request.dump.files)
     with request.arguments() as arguments:
         table = cf.threshold(request.dump, accuracy=accuracy, level=level, **arguments)
-    heading = (
-        f"{request.heading()} Accept score >= threshold for an accuracy of {accuracy}, at level {level}."
-    )
+    heading = f"{request.heading()} Accept score >= threshold for an accuracy of {accuracy}, at level {level}."
     # Rounded, a threshold of 0.99997 would read as 1.
     destination.send(
-        table,
-        len(request.by),
-        heading,
-        for_people=lambda rows: rows.with_columns(pl.col("threshold").cast(pl.String)),
+        table, len(request.by), heading, for_people=lambda rows: rows.with_columns(pl.col("threshold").cast(pl.String))
     )

@@ -29,9 +29,7 @@ class Binning:
     listed_edges: tuple[float, ...] | None = None
 
     @classmethod
-    def of(
-        cls, bins: Bins | None = None, edge_rule: EdgeRule | None = None, strategy: Strategy = "uniform"
-    ) -> Self:
+    def of(cls, bins: Bins | None = None, edge_rule: EdgeRule | None = None, strategy: Strategy = "uniform") -> Self:
         edge_rule = "floor" if edge_rule is None else edge_rule
         check_choice("edge_rule", edge_rule, ("floor", "left", "right"))
         check_choice("strategy", strategy, ("uniform", "quantile"))

@@ -126,9 +126,7 @@ def _aggregate(
     gaps = [residual.filter(member).sum().abs() for member in members]
     value = figure(gaps, [w.filter(member).sum() for member in members], w.sum())
     checks = (rule.measure().alias(str(position)) for position, rule in enumerate(rules))
-    return pl.struct(*checks, value=value).map_batches(
-        partial(_guard, rules), pl.Float64, is_elementwise=True
-    )
+    return pl.struct(*checks, value=value).map_batches(partial(_guard, rules), pl.Float64, is_elementwise=True)
 
 
 def _guard(rules: list[Rule], groups: pl.Series) -> pl.Series:

@@ -49,9 +49,7 @@ class QuantileSearch:
         while True:
             located = _locate(wanted, cells.join(groups, on=self.keys, nulls_equal=True), parent)
             found.append(located.drop_nulls("value").select("group", "edge", "upper", "fraction", "value"))
-            wanted = located.filter(pl.col("value").is_null()).select(
-                *wanted.drop("parent").columns, parent=CELL
-            )
+            wanted = located.filter(pl.col("value").is_null()).select(*wanted.drop("parent").columns, parent=CELL)
             if wanted.is_empty():
                 return groups.join(_interpolate(pl.concat(found)), on="group").select(*self.keys, "edges")
             parents = wanted.select("group", "parent").unique().join(groups, on="group")
@@ -63,9 +61,7 @@ class QuantileSearch:
         counted = VALID & self.value.is_finite() & ((WEIGHT > 0) if self.weighted else True)
         return rows.filter(counted).with_columns(cell=self.ordinal(self.value) // 2**shift)
 
-    def _children(
-        self, shift: int, parent: pl.Expr, parents: pl.DataFrame, rows: pl.LazyFrame
-    ) -> pl.LazyFrame:
+    def _children(self, shift: int, parent: pl.Expr, parents: pl.DataFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
         rows = self._cells(shift, rows).with_columns(parent=parent)
         return rows.join(parents.lazy(), on=[*self.keys, "parent"], how="semi", nulls_equal=True)
 
@@ -79,9 +75,7 @@ def quantile_grid(edges: pl.DataFrame, keys: list[str], value: pl.Expr, bins: in
         if inner.is_empty():
             return rows.with_columns(cell=pl.lit(0, pl.Int32))
         rows = rows.join(starts.lazy(), on=keys, how="left", nulls_equal=True)
-        rows = count_below(
-            rows, value, inner, start=pl.col("start"), length=pl.lit(bins - 1), longest=bins - 1
-        )
+        rows = count_below(rows, value, inner, start=pl.col("start"), length=pl.lit(bins - 1), longest=bins - 1)
         return rows.rename({"below": "cell"})
 
     return grid
@@ -125,20 +119,14 @@ def _locate(wanted: pl.DataFrame, cells: pl.DataFrame, parent: pl.Expr) -> pl.Da
         wanted.sort("rank")
         .join_asof(cells, left_on="rank", right_on="before", by=["group", "parent"], check_sortedness=False)
         .with_columns(rank=(_RANK - pl.col("before")).round(6))
-        .with_columns(
-            value=pl.when((low == high) | (_RANK < 1)).then(low).when(_RANK >= _MASS - 1).then(high)
-        )
+        .with_columns(value=pl.when((low == high) | (_RANK < 1)).then(low).when(_RANK >= _MASS - 1).then(high))
     )
 
 
 def _interpolate(found: pl.DataFrame) -> pl.DataFrame:
     """Blend each pair of neighbours from the nearer one, as NumPy does, to agree to the last bit."""
     low, high, fraction = pl.col("low"), pl.col("high"), pl.col("fraction")
-    blend = (
-        pl.when(fraction < 0.5)
-        .then(low + (high - low) * fraction)
-        .otherwise(high - (high - low) * (1 - fraction))
-    )
+    blend = pl.when(fraction < 0.5).then(low + (high - low) * fraction).otherwise(high - (high - low) * (1 - fraction))
     return (
         found.group_by("group", "edge")
         .agg(fraction.first(), low=pl.col("value").min(), high=pl.col("value").max())

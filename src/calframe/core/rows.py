@@ -16,9 +16,7 @@ from calframe.core.hashing import stable_hash
 from calframe.core.rules import Rule
 from calframe.errors import CalframeError, option, shown
 
-SCORE, OUTCOME, WEIGHT, VALID, UNIT = (
-    pl.col(name) for name in ("score", "outcome", "weight", "valid", "unit")
-)
+SCORE, OUTCOME, WEIGHT, VALID, UNIT = (pl.col(name) for name in ("score", "outcome", "weight", "valid", "unit"))
 
 WHOLE = "whole"
 """The constant key of ungrouped rows, which spares every join and window a case without keys."""
@@ -70,9 +68,7 @@ class Roles:
     def name_keys(self, table: pl.DataFrame) -> pl.DataFrame:
         if not self.keys:
             return table.drop(WHOLE)
-        return table.rename(
-            {column: key.name for column, key in zip(self.key_columns, self.keys, strict=True)}
-        )
+        return table.rename({column: key.name for column, key in zip(self.key_columns, self.keys, strict=True)})
 
     def _parts(self, schema: pl.Schema) -> dict[str, tuple[pl.Expr, Rule]]:
         score = _number(self.score, schema, "scores")
@@ -105,9 +101,7 @@ def score_rule(role: Role, score: pl.Expr) -> Rule:
 
 
 def outcome_rule(role: Role, outcome: pl.Expr) -> Rule:
-    return Rule(
-        role.name, "be Boolean or 0/1", role.expr, (outcome == 0) | (outcome == 1), _advise_on_outcomes
-    )
+    return Rule(role.name, "be Boolean or 0/1", role.expr, (outcome == 0) | (outcome == 1), _advise_on_outcomes)
 
 
 def weight_rule(role: Role, weight: pl.Expr) -> Rule:
@@ -122,9 +116,7 @@ def _number(role: Role, schema: pl.Schema, what: str, *, booleans: bool = False)
         return role.expr.cast(pl.String).cast(pl.Float64, strict=False)
     if dtype.is_numeric() or dtype == pl.Null or (booleans and dtype == pl.Boolean):
         return role.expr.cast(pl.Float64)
-    vectors = (
-        " For class vectors, pass --probs or --logits (cf.top_label in Python)." if dtype.is_nested() else ""
-    )
+    vectors = " For class vectors, pass --probs or --logits (cf.top_label in Python)." if dtype.is_nested() else ""
     raise CalframeError(f"Column {shown(role.name)} holds {dtype}, but {what} must be numbers.{vectors}")
 
 
@@ -134,9 +126,7 @@ def _advise_on_scores(lowest: float, highest: float) -> str:
     if lowest > -1e-4 and highest < 1 + 1e-4:
         return "That looks like rounding: clip the scores to [0, 1] first."
     if lowest >= 0 and highest <= 100:
-        return (
-            "If these are percentages, divide them by 100; if logits, apply a sigmoid or softmax (--logits)."
-        )
+        return "If these are percentages, divide them by 100; if logits, apply a sigmoid or softmax (--logits)."
     marker = " If a negative value stands for 'missing', drop those rows." if 0 < highest <= 1 else ""
     return f"If these are logits, apply a sigmoid or softmax (--logits does).{marker}"
 

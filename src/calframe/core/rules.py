@@ -58,9 +58,7 @@ class Rule:
     def explain(self, fault: Fault) -> str:
         advice = self.advice
         if callable(advice):
-            advice = (
-                "" if fault.lowest is None or fault.highest is None else advice(fault.lowest, fault.highest)
-            )
+            advice = "" if fault.lowest is None or fault.highest is None else advice(fault.lowest, fault.highest)
         if isinstance(fault.first, str) and re.fullmatch(r"-?\d+[.,\s'][\d.,\s']+", fault.first):
             advice = f"Write numbers with a decimal point and no thousands separator. {advice}"
         place = f", in {fault.place}" if fault.place else ""

@@ -43,9 +43,7 @@ def tally_keys(columns: Iterable[str]) -> list[str]:
 
 def to_stored(cells: pl.DataFrame, binning: Binning) -> pl.DataFrame:
     return cells.with_columns(
-        bin=pl.when(CELL != BAD_CELL).then(CELL),
-        tally_version=pl.lit(VERSION),
-        binning=pl.lit(binning.to_json()),
+        bin=pl.when(CELL != BAD_CELL).then(CELL), tally_version=pl.lit(VERSION), binning=pl.lit(binning.to_json())
     )
 
 

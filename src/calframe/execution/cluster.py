@@ -74,9 +74,7 @@ def _failures() -> Iterator[None]:
     try:
         yield
     except KilledWorker as error:
-        raise CalframeError(
-            "A shard killed every Dask worker that tried it. Give the workers more memory."
-        ) from error
+        raise CalframeError("A shard killed every Dask worker that tried it. Give the workers more memory.") from error
     except (CancelledError, OSError) as error:
         raise CalframeError(
             f"The Dask cluster did not finish the work ({first_line(error) or type(error).__name__}). "

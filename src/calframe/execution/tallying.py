@@ -21,9 +21,7 @@ class TooManyGroupsError(Exception):
     """Carries an estimate of how many there are."""
 
 
-def tally_dump(
-    dump: Dump, recipe: Recipe, runner: Runner, max_groups: float = math.inf
-) -> Iterator[pl.DataFrame]:
+def tally_dump(dump: Dump, recipe: Recipe, runner: Runner, max_groups: float = math.inf) -> Iterator[pl.DataFrame]:
     """Tallies that share no group: usually one, from one pass."""
     shards = runner.shards(dump, first_rows=_FIRST_ROWS)
     divisible = bool(recipe.roles.keys) and sum(shard.piece.rows or 0 for shard in shards) > 2 * CELL_BUDGET

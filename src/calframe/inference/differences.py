@@ -19,11 +19,14 @@ CONTEXT_COLUMNS: dict[str, pl.DataType] = {
     f"{figure}_{side}": pl.Float64() for figure in ("accuracy", "brier") for side in SIDES
 }
 
+ROUNDING = 1e-12
+"""Two sums of the same rows can differ by this much, which must not decide anything."""
+
 _LOW, _HIGH = pl.col("difference_low"), pl.col("difference_high")
 VERDICT = (
-    pl.when(_HIGH < 0)
+    pl.when(_HIGH < -ROUNDING)
     .then(pl.lit("better"))
-    .when(_LOW > 0)
+    .when(_LOW > ROUNDING)
     .then(pl.lit("worse"))
     .otherwise(pl.lit("undecided"))
 )
@@ -82,9 +85,7 @@ def _paired_variance(shifts: pl.LazyFrame, pairs: pl.LazyFrame, keys: list[str])
     """The jackknife over the blocks of either model. A block that a model lacks shifts it by nothing."""
     shift = pl.col("shift")
     own = shifts.group_by(*keys, "part").agg(
-        blocks=pl.len().cast(pl.Int64),
-        total=pl.when(pl.len() > 1).then(shift.sum()),
-        squares=shift.pow(2).sum(),
+        blocks=pl.len().cast(pl.Int64), total=pl.when(pl.len() > 1).then(shift.sum()), squares=shift.pow(2).sum()
     )
     shared = (
         shifts.rename({"part": "baseline"})
@@ -94,7 +95,10 @@ def _paired_variance(shifts: pl.LazyFrame, pairs: pl.LazyFrame, keys: list[str])
         .agg(shared=pl.len(), products=(shift * pl.col("shift_right")).sum())
     )
     blocks = pl.col("blocks") + pl.col("blocks_right") - pl.col("shared").fill_null(0)
-    squares = pl.col("squares") + pl.col("squares_right") - 2 * pl.col("products").fill_null(0)
+    both = pl.col("squares") + pl.col("squares_right")
+    squares = both - 2 * pl.col("products").fill_null(0)
+    # For identical models this is rounding error, which the square root would magnify.
+    squares = pl.when(squares > ROUNDING * both).then(squares).otherwise(0.0)
     return (
         own.rename({"part": "baseline"})
         .join(pairs, on="baseline", nulls_equal=True)

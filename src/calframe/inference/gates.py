@@ -2,11 +2,13 @@
 
 import polars as pl
 
+from calframe.inference.differences import ROUNDING
+
 
 def gate_verdict(low: pl.Expr, high: pl.Expr, limit: float, missing: pl.Expr) -> pl.Expr:
     """Missing rows fail rather than stay undecided, which would let a pipeline carry on without them."""
     return (
-        pl.when(missing | (low > limit))
+        pl.when(missing | (low > limit + ROUNDING))
         .then(pl.lit("fail"))
         .when(high <= limit)
         .then(pl.lit("pass"))

@@ -19,9 +19,7 @@ def ranked(slices: pl.DataFrame, keys: list[str], level: float, top: int | None)
     """Worst first by the lower bound, since the largest raw ECEs belong to the smallest slices."""
     excess, error = pl.col("ece") - pl.col("bias"), pl.col("error")
     tail = (1 - level) / 2 / pl.col("ece").count().over(keys).clip(lower_bound=1)
-    table = slices.with_columns(
-        flagged=(excess > critical_value(tail, pl.col("freedom")) * error).fill_null(False)
-    )
+    table = slices.with_columns(flagged=(excess > critical_value(tail, pl.col("freedom")) * error).fill_null(False))
     # Rounded, so that a last-digit wobble in the sums cannot reorder equal slices from run to run.
     order = (pl.col("ece_low").round(12), (excess / error).fill_nan(None).round(9), "column", "value")
     table = table.sort(order, descending=[True, True, False, False], nulls_last=True)
@@ -42,10 +40,6 @@ def distinct_edges(quantiles: Sequence[float], whole: bool) -> list[float]:
 
 def range_labels(edges: Sequence[float], whole: bool) -> list[str]:
     """Right-closed ranges, with as many digits as it takes to tell the edges apart."""
-    spellings = (
-        [str(int(edge)) if whole else f"{edge:.{digits}g}" for edge in edges] for digits in range(3, 18)
-    )
+    spellings = ([str(int(edge)) if whole else f"{edge:.{digits}g}" for edge in edges] for digits in range(3, 18))
     texts = next(texts for texts in spellings if len(set(texts)) == len(set(edges)) or whole)
-    return [
-        f"{'(' if position else '['}{low}, {high}]" for position, (low, high) in enumerate(pairwise(texts))
-    ]
+    return [f"{'(' if position else '['}{low}, {high}]" for position, (low, high) in enumerate(pairwise(texts))]

@@ -38,22 +38,14 @@ def lowest_thresholds(cells: pl.DataFrame, keys: list[str], accuracy: float, lev
         cells.filter(COUNT > 0)
         .sort("cell", descending=True)
         .with_columns(
-            kept=COUNT.cum_sum().over(keys),
-            hits=OUTCOMES.col.cum_sum().over(keys),
-            rows=COUNT.sum().over(keys),
+            kept=COUNT.cum_sum().over(keys), hits=OUTCOMES.col.cum_sum().over(keys), rows=COUNT.sum().over(keys)
         )
         .filter(_KEPT >= first)
         .with_columns(stretch=(progress * _STRETCHES).cast(pl.Int32), misses=_KEPT - _HITS)
     )
     p = betainc(tests["hits"].to_numpy(), tests["misses"].to_numpy() + 1, accuracy)
-    tests = tests.with_columns(p=pl.Series(p).fill_nan(1.0)).with_columns(
-        pl.col("p").cum_max().over(*keys, "stretch")
-    )
-    best = (
-        _with_error_rates(tests, keys, 1 - level)
-        .filter(pl.col("p") <= pl.col("alpha"))
-        .unique(keys, keep="last")
-    )
+    tests = tests.with_columns(p=pl.Series(p).fill_nan(1.0)).with_columns(pl.col("p").cum_max().over(*keys, "stretch"))
+    best = _with_error_rates(tests, keys, 1 - level).filter(pl.col("p") <= pl.col("alpha")).unique(keys, keep="last")
     low = betaincinv(best["hits"].to_numpy(), best["misses"].to_numpy() + 1, best["alpha"].to_numpy())
     found = best.select(
         *keys,

@@ -56,9 +56,7 @@ def read_data_set(file: File, *, extras: bool) -> DataSet:
     return DataSet(
         _table(file, annotations, wanted).with_columns(shapes) if annotations else EMPTY_BOXES,
         images.with_columns(pl.when(size > 0).then(size), pl.col("file_name").cast(pl.String)),
-        None
-        if categories is None
-        else categories.with_columns(name=pl.coalesce(pl.col("name", "id").cast(pl.String))),
+        None if categories is None else categories.with_columns(name=pl.coalesce(pl.col("name", "id").cast(pl.String))),
     )
 
 

@@ -32,6 +32,8 @@ class DelimitedPart(Part):
     kinds: Mapping[str, Kind]
     sampled: frozenset[str]
     """The columns whose kind rests on the first rows only."""
+    all_seen: bool
+    """Whether every line is known to be in order."""
     keys: frozenset[str] = frozenset()
 
     def scan(self) -> pl.LazyFrame:
@@ -50,27 +52,31 @@ class DelimitedPart(Part):
                 note(f"Reading the column {shown(names[alike[0]])} as {shown(wanted)}.")
                 names[alike[0]] = wanted
         keyed = self.keys | {column for column, name in names.items() if name in keys}
+        for column, name in names.items():
+            if (example := self.kinds[column].ambiguous) and name in columns and column not in keyed:
+                raise self.file.unreadable(
+                    f"{shown(example)} in column {shown(name)} could hold a decimal mark or a thousands separator. "
+                    "Save the numbers with a decimal point and no thousands separator."
+                )
         return replace(self, names=names, keys=keyed)._with_integers_checked(keyed)
 
     def pinned(self) -> Self:
         return self._with_integers_checked(self.names)
 
     def verified(self) -> Self:
-        if not self.sampled:
+        if self.all_seen:
             return self
         try:
             # Counting each column makes polars parse it.
             blank = pl.all_horizontal(pl.all().is_null()).any()
-            if (
-                not self.scan()
-                .select(blank=blank, parsed=pl.sum_horizontal(pl.all().count()))
-                .collect()
-                .item(0, 0)
-            ):
+            if not self.scan().select(blank=blank, parsed=pl.sum_horizontal(pl.all().count())).collect().item(0, 0):
                 return self
         except DECODE_ERRORS:
             pass
-        return replace(self, tidy=False)._judged(list(self.names))
+        return self._from_a_tidy_copy()
+
+    def _from_a_tidy_copy(self) -> Self:
+        return replace(self, tidy=False, all_seen=True)._judged(list(self.names))
 
     def _kind(self, column: str) -> Kind:
         kind = self.kinds[column]
@@ -92,15 +98,13 @@ class DelimitedPart(Part):
 
     def _with_integers_checked(self, columns: Iterable[str]) -> Self:
         """A late 0.5 would fail to parse as an integer, but a late 007 would quietly become 7."""
-        doubted = [
-            column for column in columns if column in self.sampled and self.kinds[column] == WHOLE_NUMBERS
-        ]
+        doubted = [column for column in columns if column in self.sampled and self.kinds[column] == WHOLE_NUMBERS]
         try:
             exact = (pl.col(column).str.contains(INTEGER).all() for column in doubted)
             if doubted and not all(self._raw({}).select(exact).collect().row(0)):
                 return self._judged(doubted)
         except DECODE_ERRORS:
-            return replace(self, tidy=False)._judged(list(self.names))
+            return self._from_a_tidy_copy()
         return self._with(self.kinds, self.sampled - set(doubted))
 
     def _judged(self, columns: list[str]) -> Self:
@@ -109,9 +113,7 @@ class DelimitedPart(Part):
 
     def _with(self, kinds: Mapping[str, Kind], sampled: frozenset[str]) -> Self:
         part = replace(self, kinds=kinds, sampled=sampled)
-        return replace(
-            part, schema=pl.Schema({name: part._kind(column).dtype for column, name in self.names.items()})
-        )
+        return replace(part, schema=pl.Schema({name: part._kind(column).dtype for column, name in self.names.items()}))
 
 
 def open_delimited(file: File) -> Part:
@@ -122,8 +124,8 @@ def open_delimited(file: File) -> Part:
     dialect = sniff(file, sample)
     names = {f"c{position}": name or f"column_{position}" for position, name in enumerate(dialect.header)}
     tidy = not file.remote and _is_plain_utf8(raw) and is_tidy(sample, dialect) and not _ends_blank(file)
-    part = DelimitedPart(file, pl.Schema(), dialect, tidy, names, {}, frozenset(names))
-    if whole or not tidy:
+    part = DelimitedPart(file, pl.Schema(), dialect, tidy, names, {}, frozenset(names), all_seen=whole or not tidy)
+    if part.all_seen:
         return part._judged(list(names))
     with decoding(file):
         return part._with(kinds_of(part._raw({}, sample.encode()), list(names)), part.sampled)

@@ -39,18 +39,12 @@ def sniff(file: File, sample: str) -> Dialect:
     if "\0" in sample:
         raise file.unreadable("it is neither text, Parquet nor Arrow. Save it in one of those formats.")
     guesses = [guess for separator in _SEPARATORS if (guess := _guess(sample, separator))]
-    best = (
-        max(guesses, key=lambda guess: guess[0], default=None)
-        or _guess(sample, " ")
-        or _guess(sample, ",", 1)
-    )
+    best = max(guesses, key=lambda guess: guess[0], default=None) or _guess(sample, " ") or _guess(sample, ",", 1)
     if best is None:
         raise file.unreadable("it has no header row. Its first line must name the columns.")
     dialect = best[1]
     if all(_NUMBER.fullmatch(name) for name in dialect.header if name):
-        raise file.unreadable(
-            f"it starts with {listed(dialect.header, 4)}. Add a header row that names the columns."
-        )
+        raise file.unreadable(f"it starts with {listed(dialect.header, 4)}. Add a header row that names the columns.")
     repeated = [name for name, times in Counter(dialect.header).items() if name and times > 1]
     if repeated:
         raise file.unreadable(f"its header has {shown(repeated[0])} twice. Give each column its own name.")
@@ -133,14 +127,10 @@ def tidy_copy(file: File, dialect: Dialect) -> str:
                         f"Put quotes around values that hold {shown(dialect.separator)}, or add the missing name."
                     )
                 if line > start and _swallowed_rows(cells, dialect):
-                    raise file.unreadable(
-                        f"a quote opens on line {start:,} and is not closed there. Close it."
-                    )
+                    raise file.unreadable(f"a quote opens on line {start:,} and is not closed there. Close it.")
                 writer.writerow(cells[:width] + [""] * (width - len(cells)))
         except csv.Error as error:
-            raise file.unreadable(
-                f"line {line + 1:,} is malformed ({error}). Look for an unclosed quote."
-            ) from error
+            raise file.unreadable(f"line {line + 1:,} is malformed ({error}). Look for an unclosed quote.") from error
     if above:
         note(f"Skipped {counted(above, 'line')} above the header of {shown(file.name)}.")
     return str(path)
@@ -150,7 +140,6 @@ def _swallowed_rows(cells: list[str], dialect: Dialect) -> bool:
     """Whether a cell of several lines holds what look like whole rows."""
     later = [line for cell in cells for line in cell.split("\n")[1:] if line]
     rows = sum(
-        line.count(dialect.separator) == len(dialect.header) - 1 and any(map(str.isdigit, line))
-        for line in later
+        line.count(dialect.separator) == len(dialect.header) - 1 and any(map(str.isdigit, line)) for line in later
     )
     return len(cells) < len(dialect.header) or rows > len(later) / 2

@@ -73,9 +73,7 @@ class Dump:
 
     def primed(self) -> Self:
         """Let the steps see the first rows. This is the first thing that reads any."""
-        return replace(
-            self, steps=tuple(step.primed(self.before(at).scan()) for at, step in enumerate(self.steps))
-        )
+        return replace(self, steps=tuple(step.primed(self.before(at).scan()) for at, step in enumerate(self.steps)))
 
     def pinned(self) -> Self:
         """With the types that a sample cannot settle settled, for rows that leave our hands."""

@@ -45,9 +45,7 @@ class Files:
         parts = open_parts(files)
         if any(part.schema is not parts[0].schema and part.schema != parts[0].schema for part in parts):
             # A job that had nothing to write often guesses its types, or writes no columns.
-            parts = [part for part in parts if part.row_count()] or [
-                max(parts, key=lambda part: len(part.schema))
-            ]
+            parts = [part for part in parts if part.row_count()] or [max(parts, key=lambda part: len(part.schema))]
         return cls(tuple(parts), tuple(hive_keys([part.file.name for part in parts])))
 
     @cached_property
@@ -64,10 +62,7 @@ class Files:
         for part, values in zip(self.parts, self.from_paths, strict=True):
             for name, value in values.items():
                 if name not in part.schema:
-                    yield (
-                        name,
-                        pl.Null() if value is None else pl.Int64() if isinstance(value, int) else pl.String(),
-                    )
+                    yield (name, pl.Null() if value is None else pl.Int64() if isinstance(value, int) else pl.String())
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -77,13 +72,9 @@ class Files:
 
     def reading(self, columns: Collection[str], keys: Collection[str]) -> Self:
         parts, from_paths = tuple(part.reading(columns, keys) for part in self.parts), self.from_paths
-        if "file" in columns and not any(
-            "file" in names for names in (*(p.schema for p in parts), *from_paths)
-        ):
+        if "file" in columns and not any("file" in names for names in (*(p.schema for p in parts), *from_paths)):
             names = distinct_names([part.file.name for part in parts])
-            from_paths = tuple(
-                {**values, "file": name} for values, name in zip(from_paths, names, strict=True)
-            )
+            from_paths = tuple({**values, "file": name} for values, name in zip(from_paths, names, strict=True))
         files = replace(self, parts=parts, from_paths=from_paths, keys=self.keys | set(keys))
         require_columns(columns, files._types, shown(parts[0].file.name) if len(parts) == 1 else "the data")
         for part, values in zip(parts, from_paths, strict=True):
@@ -96,9 +87,7 @@ class Files:
             if name not in self.schema:
                 examples = {str(part.schema.get(name)): part.file.name for part in reversed(self.parts)}
                 seen = "; ".join(f"{dtype} in {shown(file)}" for dtype, file in examples.items())
-                raise CalframeError(
-                    f"Column {shown(name)} has types that cannot be combined: {seen}. Use one."
-                )
+                raise CalframeError(f"Column {shown(name)} has types that cannot be combined: {seen}. Use one.")
 
     def pinned(self) -> Self:
         self._refuse_clashes(self._types)
@@ -111,10 +100,7 @@ class Files:
     def counted(self) -> Self:
         """With every Parquet file's rows known, so that even small ones can be cut."""
         return replace(
-            self,
-            parts=tuple(
-                replace(p, rows=p.row_count()) if isinstance(p, ParquetPart) else p for p in self.parts
-            ),
+            self, parts=tuple(replace(p, rows=p.row_count()) if isinstance(p, ParquetPart) else p for p in self.parts)
         )
 
     def scan(self) -> pl.LazyFrame:
@@ -141,10 +127,7 @@ def _batches(runs: list[_Run], rows: int | None) -> Iterator[list[_Run]]:
         size = run.span.rows or 0
         fits = rows is None or (load + size <= rows and size < max(_LARGE_ROWS, rows // 16))
         if batch and not (
-            fits
-            and batch[0].span.offset is None
-            and run.span.offset is None
-            and batch[0].part.joins(run.part)
+            fits and batch[0].span.offset is None and run.span.offset is None and batch[0].part.joins(run.part)
         ):
             yield batch
             batch, load = [], 0
@@ -173,9 +156,7 @@ def _path_columns(run: _Run) -> dict[str, object]:
 
 def _piece(batch: list[_Run], schema: pl.Schema) -> Piece:
     first, *rest = (_path_columns(run) | run.span.constants for run in batch)
-    constants = {
-        name: value for name, value in first.items() if all(other.get(name, ()) == value for other in rest)
-    }
+    constants = {name: value for name, value in first.items() if all(other.get(name, ()) == value for other in rest)}
     counts = [run.span.rows for run in batch]
     return Piece(
         partial(_scan, batch, schema),

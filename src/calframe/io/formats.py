@@ -23,9 +23,7 @@ def open_parts(files: Sequence[File]) -> list[Part]:
     """Read each file's columns and types."""
     for file in files:
         if not file.size:
-            raise file.unreadable(
-                "it is empty (0 bytes), as a failed job leaves it. Write it again or remove it."
-            )
+            raise file.unreadable("it is empty (0 bytes), as a failed job leaves it. Write it again or remove it.")
     parquet = [file for file in files if _PARQUET.search(file.name) or file.head(4) == b"PAR1"]
     parts = dict(zip(parquet, open_parquet(parquet), strict=True))
     return [parts.get(file) or _open_other(file) for file in files]
@@ -42,8 +40,4 @@ def _open_other(file: File) -> Part:
     if kind := _FOREIGN.get(magic[:4]):
         raise file.unreadable(f"it is {kind}. Save the table as CSV or Parquet.")
     start = first_characters(file, 1024)
-    return (
-        open_json(file)
-        if _JSON.search(file.name) or re.match(r'\{\s*"|\[\s*[{\]]', start)
-        else open_delimited(file)
-    )
+    return open_json(file) if _JSON.search(file.name) or re.match(r'\{\s*"|\[\s*[{\]]', start) else open_delimited(file)

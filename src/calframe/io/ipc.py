@@ -37,11 +37,7 @@ def _stream_copy(file: File) -> str:
 
     path = str(scratch_path())
     try:
-        with (
-            file.open() as stream,
-            pa.ipc.open_stream(stream) as reader,
-            pq.ParquetWriter(path, reader.schema) as copy,
-        ):
+        with file.open() as stream, pa.ipc.open_stream(stream) as reader, pq.ParquetWriter(path, reader.schema) as copy:
             for batch in reader:
                 copy.write_batch(batch)
     except pa.ArrowException as error:

@@ -74,16 +74,10 @@ def _pieces(file: File, text: IO[str]) -> Iterator[pl.DataFrame]:
     if array:
         pending = pending.rstrip()
         if not pending.endswith("]"):
-            raise file.unreadable(
-                "its JSON array is not closed, so the file may be cut short. Write it again."
-            )
+            raise file.unreadable("its JSON array is not closed, so the file may be cut short. Write it again.")
         pending = pending[:-1]
     piece = _parse_fast(pending, array)
-    yield (
-        records_frame(file, _parse_leniently(file, pending, lines, finished=True)[0])
-        if piece is None
-        else piece
-    )
+    yield (records_frame(file, _parse_leniently(file, pending, lines, finished=True)[0]) if piece is None else piece)
 
 
 def _parse_fast(text: str, array: bool) -> pl.DataFrame | None:
@@ -91,34 +85,26 @@ def _parse_fast(text: str, array: bool) -> pl.DataFrame | None:
     if not body.startswith("{"):
         return None
     try:
-        return pl.read_json(
-            f"[{body if array else body.replace(chr(10), ',')}]".encode(), infer_schema_length=None
-        )
+        return pl.read_json(f"[{body if array else body.replace(chr(10), ',')}]".encode(), infer_schema_length=None)
     except DECODE_ERRORS:
         return None
 
 
-def _parse_leniently(
-    file: File, text: str, lines: int, *, finished: bool
-) -> tuple[list[dict[str, Any]], int]:
+def _parse_leniently(file: File, text: str, lines: int, *, finished: bool) -> tuple[list[dict[str, Any]], int]:
     """Python's parser takes NaN, blank lines and records of many lines, and can say where an error is."""
     decoder, records, position = json.JSONDecoder(), [], 0
     while (gap := _GAP.match(text, position)) and (position := gap.end()) < len(text):
         try:
             record, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            if not finished and (
-                records or error.msg.startswith("Unterminated") or error.pos > len(text) - 16
-            ):
+            if not finished and (records or error.msg.startswith("Unterminated") or error.pos > len(text) - 16):
                 break
             raise _malformed(file, error, lines) from error
         except RecursionError as error:
             raise file.unreadable("its JSON is nested too deeply to be data.") from error
         if not isinstance(record, dict):
             line = lines + text.count("\n", 0, position) + 1
-            raise file.unreadable(
-                f'line {line:,} holds no record. Each must be an object, such as {{"score": 0.9}}.'
-            )
+            raise file.unreadable(f'line {line:,} holds no record. Each must be an object, such as {{"score": 0.9}}.')
         records.append(record)
     return records, position
 
@@ -133,6 +119,4 @@ def records_frame(file: File, records: list[dict[str, Any]]) -> pl.DataFrame:
 
 
 def _malformed(file: File, error: json.JSONDecodeError, lines: int) -> Exception:
-    return file.unreadable(
-        f"its JSON is malformed at line {lines + error.lineno:,} ({error.msg}). Mend it there."
-    )
+    return file.unreadable(f"its JSON is malformed at line {lines + error.lineno:,} ({error.msg}). Mend it there.")

@@ -12,12 +12,8 @@ from calframe.core.columns import first_line
 from calframe.errors import CalframeError, counted, listed, note, shown
 from calframe.io.storage import S3, STDIN, File, local_file, s3, spooled
 
-_DATA = re.compile(
-    r"\.(parquet|parq|pq|arrow|arrows|ipc|feather|csv|tsv|jsonl|ndjson|json)(\.gz|\.gzip)?$", re.I
-)
-_SIDECAR = re.compile(
-    r"^(_SUCCESS|_metadata|_common_metadata|_(started|committed)_.*|README.*|.*\.crc)$", re.I
-)
+_DATA = re.compile(r"\.(parquet|parq|pq|arrow|arrows|ipc|feather|csv|tsv|jsonl|ndjson|json)(\.gz|\.gzip)?$", re.I)
+_SIDECAR = re.compile(r"^(_SUCCESS|_metadata|_common_metadata|_(started|committed)_.*|README.*|.*\.crc)$", re.I)
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -72,13 +68,9 @@ def _data_among(source: str, candidates: list[File]) -> list[File]:
             # Hive writes Parquet files with no extension.
             (files if not path.suffix and file.head(4) == b"PAR1" else others).append(file)
     if not files:
-        raise CalframeError(
-            f"{shown(source)} holds no Parquet, Arrow, CSV, TSV or JSON files. Check the path."
-        )
+        raise CalframeError(f"{shown(source)} holds no Parquet, Arrow, CSV, TSV or JSON files. Check the path.")
     if others:
-        note(
-            f"Passed over {counted(len(others), 'file')} of other kinds: {listed((f.name for f in others), 3)}."
-        )
+        note(f"Passed over {counted(len(others), 'file')} of other kinds: {listed((f.name for f in others), 3)}.")
     return files
 
 
@@ -118,11 +110,7 @@ def _walk(top: str) -> Iterator[File]:
             status = os.lstat(path)
             # Resolving each path afresh would cost more than reading a small file's footer.
             linked = stat.S_ISLNK(status.st_mode)
-            yield (
-                local_file(path)
-                if linked
-                else File(f"{real}/{name}", path, status.st_size, status.st_mtime_ns)
-            )
+            yield (local_file(path) if linked else File(f"{real}/{name}", path, status.st_size, status.st_mtime_ns))
 
 
 def _in_s3(source: str) -> File | list[File] | None:

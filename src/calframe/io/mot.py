@@ -25,8 +25,7 @@ def sequence_files(path: str, kind: str) -> dict[str, File]:
         )
     else:
         layouts = (
-            sorted(root.glob(pattern))
-            for pattern in (nested, f"*/{nested}", f"*/{kind}.txt", "data/*.txt", "*.txt")
+            sorted(root.glob(pattern)) for pattern in (nested, f"*/{nested}", f"*/{kind}.txt", "data/*.txt", "*.txt")
         )
         wanted = ([file for file in files if not _is_bookkeeping(file)] for files in layouts)
         found = next(filter(None, wanted), [])
@@ -59,19 +58,14 @@ def read_sequence(file: File) -> pl.DataFrame:
         text != "", ~text.str.contains(r"(?i)^(#|frame)")
     )
     spaced = lines.select(text.str.contains(r"[\s;]").any()).item()
-    fields = (text.str.replace_all(r"\s*[,;]\s*|\s+", ",") if spaced else text).str.splitn(
-        ",", len(_FIELDS) + 1
-    )
+    fields = (text.str.replace_all(r"\s*[,;]\s*|\s+", ",") if spaced else text).str.splitn(",", len(_FIELDS) + 1)
     raw = lines.select("line", "text", fields.struct.rename_fields([*_FIELDS, "rest"]).struct.unnest())
     numbers = pl.col(_FIELDS).cast(pl.Float64, strict=False)
     whole = pl.col("frame", "track_id").cast(pl.Float64, strict=False) % 1 == 0
-    sound = pl.all_horizontal(
-        numbers.is_null() == pl.col(_FIELDS).is_null(), whole, pl.col("h").is_not_null()
-    )
+    sound = pl.all_horizontal(numbers.is_null() == pl.col(_FIELDS).is_null(), whole, pl.col("h").is_not_null())
     # With semicolons between the fields, a comma is a decimal mark, which would shift them all.
     bad = raw.filter(
-        ~sound.fill_null(False)
-        | (text.str.contains(";", literal=True) & text.str.contains(",", literal=True))
+        ~sound.fill_null(False) | (text.str.contains(";", literal=True) & text.str.contains(",", literal=True))
     )
     if bad.height:
         raise file.unreadable(

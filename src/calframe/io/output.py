@@ -10,28 +10,20 @@ from calframe.errors import CalframeError, listed, shown
 from calframe.io.storage import File
 
 
-def check_output(
-    path: str | os.PathLike[str], suffixes: Collection[str], inputs: Iterable[File] = ()
-) -> Path:
+def check_output(path: str | os.PathLike[str], suffixes: Collection[str], inputs: Iterable[File] = ()) -> Path:
     """Refuse a path that could not be written, before the work is done rather than after."""
     name = os.fspath(path)
     target = Path(name).expanduser()
     if "://" in name:
         raise CalframeError(f"Cannot write {shown(name)}: output goes to local files. Copy it from there.")
     if target.suffix.lower() not in suffixes:
-        raise CalframeError(
-            f"Cannot tell what to write to {shown(name)}. End its name with one of {listed(suffixes)}."
-        )
+        raise CalframeError(f"Cannot tell what to write to {shown(name)}. End its name with one of {listed(suffixes)}.")
     if not target.parent.is_dir():
-        raise CalframeError(
-            f"Cannot write {shown(name)}: there is no folder {shown(str(target.parent))}. Create it."
-        )
+        raise CalframeError(f"Cannot write {shown(name)}: there is no folder {shown(str(target.parent))}. Create it.")
     if target.is_dir():
         raise CalframeError(f"Cannot write {shown(name)}: it is a folder. Name a file.")
     if target.exists() and any(not file.remote and target.samefile(file.path) for file in inputs):
-        raise CalframeError(
-            f"{shown(name)} is one of the inputs, so it will not be overwritten. Write elsewhere."
-        )
+        raise CalframeError(f"{shown(name)} is one of the inputs, so it will not be overwritten. Write elsewhere.")
     return target
 
 

@@ -38,15 +38,11 @@ class ParquetPart(Part):
             return [Span(self.rows)]
         footer = _footer(self.file)
         names = [footer.schema.column(position).path for position in range(footer.num_columns)]
-        watched = {
-            key: names.index(key) for key in keys if key in names and _has_exact_bounds(self.schema.get(key))
-        }
+        watched = {key: names.index(key) for key in keys if key in names and _has_exact_bounds(self.schema.get(key))}
         spans, offset = [], 0
         for run in _runs([footer.row_group(position) for position in range(footer.num_row_groups)], rows):
             bounds = {key: {_constant(group.column(at)) for group in run} for key, at in watched.items()}
-            constants = {
-                key: values.pop() for key, values in bounds.items() if len(values) == 1 and None not in values
-            }
+            constants = {key: values.pop() for key, values in bounds.items() if len(values) == 1 and None not in values}
             spans.append(Span(sum(group.num_rows for group in run), offset, constants))
             offset += spans[-1].rows or 0
         return spans or [Span(0)]

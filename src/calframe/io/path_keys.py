@@ -14,14 +14,10 @@ def hive_keys(names: Sequence[str]) -> list[dict[str, str | int | None]]:
     """The values of each path's `key=value` folders. A key is an integer only if all its values are."""
     found = [_pairs(name) for name in names]
     text = {
-        key
-        for pairs in found
-        for key, value in pairs.items()
-        if value is not None and not re.match(INTEGER, value)
+        key for pairs in found for key, value in pairs.items() if value is not None and not re.match(INTEGER, value)
     }
     return [
-        {key: value if key in text or value is None else int(value) for key, value in pairs.items()}
-        for pairs in found
+        {key: value if key in text or value is None else int(value) for key, value in pairs.items()} for pairs in found
     ]
 
 

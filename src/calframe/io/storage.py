@@ -36,11 +36,7 @@ class File:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         try:
-            with (
-                s3().open_input_file(self.path[len(S3) :])
-                if self.remote
-                else Path(self.path).open("rb") as stream
-            ):
+            with s3().open_input_file(self.path[len(S3) :]) if self.remote else Path(self.path).open("rb") as stream:
                 yield cast(IO[bytes], stream)
         except (OSError, EOFError) as error:
             raise self.unreadable(error) from error

@@ -11,17 +11,13 @@ import polars as pl
 from calframe.core.columns import is_text
 from calframe.io.output import replacing
 
-_CONTROLS = {
-    chr(code): f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"
-}
+_CONTROLS = {chr(code): f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"}
 
 
 def write_csv(table: pl.LazyFrame, stream: IO[str], separator: str = ",") -> None:
     """Write text so that neither a spreadsheet nor a terminal would run it."""
     schema = table.collect_schema()
-    header = (
-        pl.DataFrame({"name": schema.names()}, {"name": pl.String}).select(_inert(pl.col("name"))).transpose()
-    )
+    header = pl.DataFrame({"name": schema.names()}, {"name": pl.String}).select(_inert(pl.col("name"))).transpose()
     stream.write(header.write_csv(include_header=False, separator=separator))
     cells = table.select(_cell(pl.nth(at), dtype).alias(str(at)) for at, dtype in enumerate(schema.dtypes()))
     for batch in cells.collect_batches():
@@ -37,9 +33,7 @@ def _cell(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 
 def _inert(text: pl.Expr) -> pl.Expr:
-    formula = text.str.contains(r"^\s*[=+\-@]") & ~text.str.contains(
-        r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-    )
+    formula = text.str.contains(r"^\s*[=+\-@]") & ~text.str.contains(r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
     return pl.when(formula).then("'" + text).otherwise(text).str.replace_many(_CONTROLS)
 
 

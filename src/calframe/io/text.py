@@ -66,9 +66,7 @@ def open_text(file: File) -> Iterator[IO[str]]:
         try:
             yield io.TextIOWrapper(stream, encoding, errors)
         except UnicodeError as error:
-            raise file.unreadable(
-                f"it starts as {encoding} text but does not go on so. Save it as UTF-8."
-            ) from error
+            raise file.unreadable(f"it starts as {encoding} text but does not go on so. Save it as UTF-8.") from error
 
 
 def first_characters(file: File, count: int) -> str:

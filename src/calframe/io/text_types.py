@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -22,6 +23,8 @@ class Kind:
     native: bool = True
     """Whether polars' parser reads it. If not, it is read as text and respelled."""
     decimal_comma: bool = False
+    ambiguous: str | None = None
+    """A value that could be read as two different numbers, which leaves the column as text."""
 
     def convert(self, text: pl.Expr) -> pl.Expr:
         """Casts are strict, so that a surprise beyond the sample is an error and never a null."""
@@ -62,6 +65,7 @@ def kinds_of(frame: pl.LazyFrame, columns: Sequence[str]) -> dict[str, Kind]:
         .group_by("column")
         .agg(
             texts=pl.len(),
+            example=text.filter(text.str.contains(r"[.,][0-9]{3}$")).min(),
             present=plain.count(),
             numbers=number.count(),
             native_integers=text.str.contains(INTEGER).sum(),
@@ -79,21 +83,19 @@ def kinds_of(frame: pl.LazyFrame, columns: Sequence[str]) -> dict[str, Kind]:
         .collect()
         .rows_by_key("column", named=True, unique=True)
     )
-    commas = any(
-        c["numbers"] > c["present"] / 2 and c["commas"] > c["comma_thousands"] for c in counts.values()
-    )
+    commas = any(c["numbers"] > c["present"] / 2 and c["commas"] > c["comma_thousands"] for c in counts.values())
     empty = Kind(pl.Float64(), False, commas)
     return {column: _kind(counts[column], commas) if column in counts else empty for column in columns}
 
 
-def _kind(count: dict[str, int], decimal_comma: bool) -> Kind:
+def _kind(count: dict[str, Any], decimal_comma: bool) -> Kind:
     for name, dtype in (("integers", pl.Int64()), ("booleans", pl.Boolean())):
         if count[f"native_{name}"] == count["texts"]:
             return Kind(dtype)
-    # 1,234 could be a thousand or one; so could 1.234 beside decimal commas. As text, it is refused if used.
+    # 1,234 could be a thousand or one; so could 1.234 beside decimal commas.
     ambiguous = (0 < count["points"] == count["point_thousands"]) if decimal_comma else count["commas"] > 0
     if ambiguous:
-        return TEXT
+        return Kind(pl.String(), ambiguous=count["example"] if count["numbers"] == count["present"] else None)
     if count["native_floats"] == count["texts"]:
         return Kind(pl.Float64())
     if count["codes"] or count["numbers"] < count["present"] / 2:
@@ -105,6 +107,4 @@ def _kind(count: dict[str, int], decimal_comma: bool) -> Kind:
         return TEXT if labels else Kind(pl.String(), False, decimal_comma)
     if count["words"]:
         return Kind(pl.Boolean(), False, decimal_comma) if count["binary"] == count["present"] else TEXT
-    return Kind(
-        pl.Int64() if 0 < count["integers"] == count["present"] else pl.Float64(), False, decimal_comma
-    )
+    return Kind(pl.Int64() if 0 < count["integers"] == count["present"] else pl.Float64(), False, decimal_comma)

@@ -20,11 +20,7 @@ def groups_with_few_clusters(tally: pl.DataFrame, keys: list[str]) -> int:
     shared = _FIRST_UNIT.col.min() != _LAST_UNIT.col.max()
     blocks = _occupied(tally.lazy()).group_by(*keys, "block").agg(clusters=1 + shared.cast(pl.Int64))
     return (
-        blocks.group_by(keys)
-        .agg(pl.col("clusters").sum())
-        .filter(pl.col("clusters") < FEW_CLUSTERS)
-        .collect()
-        .height
+        blocks.group_by(keys).agg(pl.col("clusters").sum()).filter(pl.col("clusters") < FEW_CLUSTERS).collect().height
     )
 
 
@@ -66,9 +62,7 @@ def bin_variances(blocks: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
         .with_columns(blocks=pl.len().over(keys), squares=share.pow(2).sum().over(keys))
     )
     # The square is expanded, since a block with no row in a bin still has a term.
-    spread = (
-        GAP.pow(2).sum() - 2 * GAP.sum() * (GAP * share).sum() + GAP.sum().pow(2) * pl.col("squares").first()
-    )
+    spread = GAP.pow(2).sum() - 2 * GAP.sum() * (GAP * share).sum() + GAP.sum().pow(2) * pl.col("squares").first()
     return (
         _occupied(blocks)
         .join(shares, on=[*keys, "block"], nulls_equal=True)
@@ -82,9 +76,7 @@ def with_effective_rows(cells: pl.LazyFrame, blocks: pl.LazyFrame | None, keys: 
     if blocks is None:
         return cells.with_columns(effective=EFFECTIVE_ROWS)
     accuracy, count = OUTCOMES.col.sum() / TOTAL.col.sum(), pl.len()
-    variance = (
-        (OUTCOMES.col - accuracy * TOTAL.col).pow(2).sum() / TOTAL.col.sum().pow(2) * ratio(count, count - 1)
-    )
+    variance = (OUTCOMES.col - accuracy * TOTAL.col).pow(2).sum() / TOTAL.col.sum().pow(2) * ratio(count, count - 1)
     # A bin that is all right or all wrong shows no variance, so each of its clusters counts once.
     worth = ratio(accuracy * (1 - accuracy), variance - 1e-30).fill_null(count).clip(lower_bound=1)
     by_bin = _occupied(blocks).group_by(*keys, "cell").agg(worth=worth)

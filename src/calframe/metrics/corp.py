@@ -18,11 +18,7 @@ _constant = mean(OUTCOMES_SQUARED.col) - mean(OUTCOMES.col).pow(2)
 _SUMS = (TOTAL, OUTCOMES, OUTCOMES_SQUARED)
 
 MCB = Metric(
-    "mcb",
-    (mean(SQUARED_ERRORS.col) - _recalibrated).clip(0),
-    (*_SUMS, SQUARED_ERRORS),
-    _with_fit,
-    DISTINCT_SCORES,
+    "mcb", (mean(SQUARED_ERRORS.col) - _recalibrated).clip(0), (*_SUMS, SQUARED_ERRORS), _with_fit, DISTINCT_SCORES
 )
 DSC = Metric("dsc", (_constant - _recalibrated).clip(0), _SUMS, _with_fit, DISTINCT_SCORES)
 UNC = Metric("unc", _constant.clip(0), _SUMS)

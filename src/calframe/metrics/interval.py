@@ -6,16 +6,7 @@ from statistics import NormalDist
 import polars as pl
 
 from calframe.core.curve import ECE
-from calframe.core.sums import (
-    BASIC,
-    EXPECTED_VARIANCE,
-    GAP,
-    OBSERVED_VARIANCE,
-    TOTAL,
-    TOTAL_SQUARED,
-    mean,
-    ratio,
-)
+from calframe.core.sums import BASIC, EXPECTED_VARIANCE, GAP, OBSERVED_VARIANCE, TOTAL, TOTAL_SQUARED, mean, ratio
 from calframe.metrics.clusters import bin_variances, ece_jackknife
 from calframe.metrics.distributions import critical_value, normal_density, normal_tail
 from calframe.metrics.metric import Cells, Metric
@@ -29,10 +20,7 @@ def _with_noise(cells: Cells) -> pl.LazyFrame:
     tail = (1 - cells.level) / 2
     if cells.clusters is None:
         frame = cells.frame.with_columns(
-            observed=OBSERVED_VARIANCE.col,
-            jackknife=0.0,
-            freedom=math.inf,
-            critical=-NormalDist().inv_cdf(tail),
+            observed=OBSERVED_VARIANCE.col, jackknife=0.0, freedom=math.inf, critical=-NormalDist().inv_cdf(tail)
         )
     else:
         freedom = pl.col("blocks") - 1.0
@@ -65,9 +53,7 @@ _lean = -mean(GAP)
 
 ECE_LOW = _metric("ece_low", _low)
 ECE_HIGH = _metric("ece_high", (ECE + _critical * (_squared_error + _unseen).sqrt()).clip(upper_bound=1))
-NOISE_FLOOR = Metric(
-    "noise_floor", mean((2 / math.pi * EXPECTED_VARIANCE.col).sqrt()), (TOTAL, EXPECTED_VARIANCE)
-)
+NOISE_FLOOR = Metric("noise_floor", mean((2 / math.pi * EXPECTED_VARIANCE.col).sqrt()), (TOTAL, EXPECTED_VARIANCE))
 DIRECTION = _metric(
     "direction",
     pl.when(_low == 0)

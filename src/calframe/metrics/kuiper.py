@@ -21,17 +21,8 @@ def _p_value(ranges: pl.Series) -> pl.Series:
     """The chance that Brownian motion on [0, 1] has a wider range."""
     x = pl.first()
     squares = (((k + 0.5) * math.pi) ** 2 for k in range(_TERMS))
-    below = pl.sum_horizontal(
-        (8 / x.pow(2) + 2 / square) * (-2 * square / x.pow(2)).exp() for square in squares
-    )
-    p = (
-        pl.when(x < 0.01)
-        .then(1.0)
-        .when(x > _CERTAIN)
-        .then(0.0)
-        .when(x.is_not_null())
-        .then((1 - below).clip(0, 1))
-    )
+    below = pl.sum_horizontal((8 / x.pow(2) + 2 / square) * (-2 * square / x.pow(2)).exp() for square in squares)
+    p = pl.when(x < 0.01).then(1.0).when(x > _CERTAIN).then(0.0).when(x.is_not_null()).then((1 - below).clip(0, 1))
     return ranges.to_frame().select(p).to_series()
 
 

@@ -41,9 +41,7 @@ def findings(review: Review) -> list[str]:
 def _lead(review: Review, best: str) -> Iterator[str]:
     assert review.pairs is not None
     rivals = pl.when(baseline=best).then("candidate").otherwise("baseline")
-    pairs = review.pairs.filter((pl.col("baseline") == best) | (pl.col("candidate") == best)).drop_nulls(
-        "difference"
-    )
+    pairs = review.pairs.filter((pl.col("baseline") == best) | (pl.col("candidate") == best)).drop_nulls("difference")
     tied = pairs.filter(verdict="undecided").select(rivals).to_series().to_list()
     if not tied:
         yield f"Its lead over {'the other' if pairs.height == 1 else 'each of the others'} is beyond noise."

@@ -28,22 +28,16 @@ def chart_page(specification: dict[str, Any]) -> str:
 def report_page(review: Review) -> str:
     summary, models = review.summary, review.summary.drop_nulls("ece")["model"].to_list()
     diagrams = {
-        model: plot.reliability(review.curve.filter(model=model).drop("model"), width=240).to_dict(
-            validate=False
-        )
+        model: plot.reliability(review.curve.filter(model=model).drop("model"), width=240).to_dict(validate=False)
         for model in models
     }
     order = pl.col("model").replace_strict(summary["model"], range(summary.height))
     slices, heatmaps = review.slices, []
     if slices is not None:
-        for (column,), rows in slices.sort(order, maintain_order=True).group_by(
-            "column", maintain_order=True
-        ):
+        for (column,), rows in slices.sort(order, maintain_order=True).group_by("column", maintain_order=True):
             cells = rows.select("model", pl.col("value").alias(f"{column} "), "count", "ece", "ece_low")
             heatmaps.append(plot.heatmap(cells, max_rows=_HEATMAP_ROWS).to_dict(validate=False))
-        slices = slices.filter(pl.int_range(pl.len()).over("model") < _SLICES_A_MODEL).sort(
-            order, maintain_order=True
-        )
+        slices = slices.filter(pl.int_range(pl.len()).over("model") < _SLICES_A_MODEL).sort(order, maintain_order=True)
     with_best = (pl.col("baseline") == models[0]) | (pl.col("candidate") == models[0])
     pairs = [] if review.pairs is None else review.pairs.sort(~with_best, maintain_order=True).to_dicts()
     return _render(

@@ -52,9 +52,7 @@ def comparison(summary: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt
             f"{table.height:,} groups are too many for one chart. Keep up to {_MAX_ROWS}, or draw a heatmap."
         )
     keys = summary_keys(table)
-    rows = table.select(*figures, name=joined(keys) if keys else pl.lit("all rows")).sort(
-        "ece", nulls_last=True
-    )
+    rows = table.select(*figures, name=joined(keys) if keys else pl.lit("all rows")).sort("ece", nulls_last=True)
     wrapped = labels(rows["name"].to_list(), width // 12)
     lines = max(label.count("\n") for label in wrapped.values()) + 1
     base = chart_of(rows.with_columns(label=pl.col("name").replace_strict(wrapped))).encode(
@@ -76,9 +74,7 @@ def comparison(summary: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt
 
     kinds: dict[str, Any] = {
         "color": alt.Color("kind:N", scale=alt.Scale(domain=_KINDS, range=[PALETTE[0], GREY]), legend=legend),
-        "shape": alt.Shape(
-            "kind:N", scale=alt.Scale(domain=_KINDS, range=["circle", "diamond"]), legend=legend
-        ),
+        "shape": alt.Shape("kind:N", scale=alt.Scale(domain=_KINDS, range=["circle", "diamond"]), legend=legend),
     }
     errors, floors = (base.transform_calculate(kind=repr(kind)).encode(**kinds) for kind in _KINDS)
     axis = alt.Axis(title="Expected calibration error", tickCount=max(2, width // 70))

@@ -3,7 +3,7 @@
 import altair as alt
 import polars as pl
 
-from calframe.errors import CalframeError, listed
+from calframe.errors import CalframeError, listed, printable
 from calframe.plot._style import (
     CENTRED_LINES,
     LINES,
@@ -64,13 +64,13 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
             "column:N",
             scale=alt.Scale(domain=list(columns.values())),
             axis=alt.Axis(
-                title=keys[0], labelAngle=-90, labelBaseline="middle", maxExtent=400, **bare, **LINES
+                title=printable(keys[0]), labelAngle=-90, labelBaseline="middle", maxExtent=400, **bare, **LINES
             ),
         ),
         "y": alt.Y(
             "row:N",
             scale=alt.Scale(domain=list(rows.values())),
-            axis=alt.Axis(title=", ".join(keys[1:]), maxExtent=400, **bare, **CENTRED_LINES),
+            axis=alt.Axis(title=printable(", ".join(keys[1:])), maxExtent=400, **bare, **CENTRED_LINES),
         ),
         "tooltip": tooltips(name="Model", place="Slice", count="Rows", ece="ECE", ece_low="At least"),
     }

@@ -8,7 +8,7 @@ import polars as pl
 
 from calframe.core.columns import as_roles
 from calframe.core.curve import CURVE_COLUMNS, curve_errors, curve_keys
-from calframe.errors import CalframeError
+from calframe.errors import CalframeError, printable
 from calframe.plot._style import (
     GREY,
     LINES,
@@ -110,23 +110,17 @@ def reliability(
 
 def _colour(series: list[str], key: str | None) -> dict[str, Any]:
     legend = (
-        alt.Legend(title=key, orient="bottom", direction="vertical", symbolOpacity=1, rowPadding=4, **LINES)
+        alt.Legend(title=printable(key), orient="bottom", direction="vertical", symbolOpacity=1, rowPadding=4, **LINES)
         if key
         else None
     )
     return {
-        "color": alt.Color(
-            "label:N", scale=alt.Scale(domain=series, range=PALETTE[: len(series)]), legend=legend
-        ),
-        "shape": alt.Shape(
-            "label:N", scale=alt.Scale(domain=series, range=SHAPES[: len(series)]), legend=legend
-        ),
+        "color": alt.Color("label:N", scale=alt.Scale(domain=series, range=PALETTE[: len(series)]), legend=legend),
+        "shape": alt.Shape("label:N", scale=alt.Scale(domain=series, range=SHAPES[: len(series)]), legend=legend),
     }
 
 
-def _diagram(
-    bins: pl.DataFrame, errors: pl.DataFrame, colour: dict[str, Any], side: int, title: str
-) -> alt.LayerChart:
+def _diagram(bins: pl.DataFrame, errors: pl.DataFrame, colour: dict[str, Any], side: int, title: str) -> alt.LayerChart:
     unit, ticks = alt.Scale(domain=[0, 1]), [0, 0.2, 0.4, 0.6, 0.8, 1]
     x = alt.X("avg_confidence:Q", scale=unit, axis=alt.Axis(title=None, labels=False, values=ticks))
     y = alt.Y("avg_accuracy:Q", scale=unit, axis=alt.Axis(title="Accuracy", values=ticks, minExtent=34))
@@ -147,7 +141,7 @@ def _diagram(
     figures = errors.with_columns(
         left=30 + slot % per_line * _ECE_SPACING, top=-12 - 13 * ((slot.max() // per_line) - slot // per_line)
     )
-    caption = {"align": "left", "fontSize": 11}
+    caption: dict[str, Any] = {"align": "left", "fontSize": 11}
     chart = alt.layer(
         chart_of(corners).mark_line(color=GREY, strokeDash=[4, 4], strokeWidth=1).encode(x=x, y=y),
         base.mark_rule(opacity=0.45).encode(y="accuracy_low:Q", y2="accuracy_high:Q"),
@@ -171,8 +165,7 @@ def _counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, 
     lower, span = pl.col("bin_lower"), pl.col("bin_upper") - pl.col("bin_lower")
     # Overlaid models share each bin's width, less a gap at either end.
     ends = {
-        name: lower + span * (0.05 + 0.9 * (pl.col("slot") + at) / series)
-        for at, name in enumerate(("start", "end"))
+        name: lower + span * (0.05 + 0.9 * (pl.col("slot") + at) / series) for at, name in enumerate(("start", "end"))
     }
     digits = round(math.log10(tallest))
     ticks = [10**power for power in range(digits, 0, -math.ceil(digits / 2))]
@@ -189,9 +182,7 @@ def _counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, 
             y=alt.Y(
                 "count:Q",
                 scale=alt.Scale(type="symlog", domain=[0, tallest]),
-                axis=alt.Axis(
-                    title="Rows", values=[0, *ticks], labelExpr="format(datum.value, '~s')", minExtent=34
-                ),
+                axis=alt.Axis(title="Rows", values=[0, *ticks], labelExpr="format(datum.value, '~s')", minExtent=34),
             ),
             y2=alt.datum(0),
             color=colour["color"],

@@ -42,11 +42,7 @@ def worst_first(rows: pl.DataFrame) -> list[str]:
     worst = rows.group_by("place", maintain_order=True).agg(
         pl.col("ece_low").max(), total=(pl.col("ece") * pl.col("count")).max()
     )
-    return (
-        worst.drop_nulls("total")
-        .sort("ece_low", "total", descending=True, nulls_last=True)["place"]
-        .to_list()
-    )
+    return worst.drop_nulls("total").sort("ece_low", "total", descending=True, nulls_last=True)["place"].to_list()
 
 
 def summary_keys(summary: pl.DataFrame) -> list[str]:
@@ -66,18 +62,16 @@ def labels(names: Sequence[str], width: int, lines: int = 3) -> dict[str, str]:
     """Each name wrapped. One too long even so loses its middle, and is numbered if it then reads like another."""
     room = width * lines - 6
     short = [
-        text if len(text) <= room else f"{text[: room // 2]}…{text[-room // 2 :]}"
-        for text in map(printable, names)
+        text if len(text) <= room else f"{text[: room // 2]}…{text[-room // 2 :]}" for text in map(printable, names)
     ]
     if len(set(short)) < len(short):
         short = [f"{text} [{position}]" for position, text in enumerate(short, 1)]
-    return {
-        name: "\n".join(textwrap.wrap(text, width)) or text for name, text in zip(names, short, strict=True)
-    }
+    return {name: "\n".join(textwrap.wrap(text, width)) or text for name, text in zip(names, short, strict=True)}
 
 
 def chart_of(rows: pl.DataFrame) -> alt.Chart:
-    return alt.Chart({"values": rows.to_dicts()})
+    names = (pl.col(name).map_elements(printable, pl.String) for name in ("name", "place") if name in rows)
+    return alt.Chart({"values": rows.with_columns(names).to_dicts()})
 
 
 def tooltips(**titles: str) -> list[alt.Tooltip]:

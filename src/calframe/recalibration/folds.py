@@ -41,13 +41,9 @@ def training_sets(
     own = groups.filter(~pl.col("fallback"))["group"] if groups.height > 1 else groups["group"].clear()
     for left_out in range(FOLDS + 1):
         training = cells.lazy().filter(FOLD != left_out, TOTAL.col > 0)
-        parts = (
-            training.with_columns(group=pl.lit(POOLED, pl.Int64)),
-            training.filter(GROUP.is_in(own.implode())),
-        )
+        parts = (training.with_columns(group=pl.lit(POOLED, pl.Int64)), training.filter(GROUP.is_in(own.implode())))
         sets = pl.concat(
-            part.group_by(set_number(GROUP, left_out).alias("set"), *index).agg(pl.col(sums).sum())
-            for part in parts
+            part.group_by(set_number(GROUP, left_out).alias("set"), *index).agg(pl.col(sums).sum()) for part in parts
         )
         yield sets.sort("set", *index).collect()
 

@@ -34,18 +34,12 @@ def _apply(rows: pl.LazyFrame, maps: pl.DataFrame) -> pl.LazyFrame:
     rows = count_below(rows, SCORE, scores, start=start, length=length, longest=max(lengths))
     sides = (start + (below - 1).clip(lower_bound=0), start + pl.min_horizontal(below, length - 1))
     (x0, x1), (y0, y1) = ([pl.lit(knots).gather(side) for side in sides] for knots in (scores, values))
-    return rows.with_columns(
-        calibrated=pl.when(x1 > x0).then(y0 + (y1 - y0) * (SCORE - x0) / (x1 - x0)).otherwise(y0)
-    )
+    return rows.with_columns(calibrated=pl.when(x1 > x0).then(y0 + (y1 - y0) * (SCORE - x0) / (x1 - x0)).otherwise(y0))
 
 
 def _rises_within_unit(name: str) -> pl.Expr:
     knots = pl.element()
-    return (
-        pl.col(name)
-        .list.eval(knots.is_between(0, 1).fill_null(False) & (knots.diff().fill_null(0) >= 0))
-        .list.all()
-    )
+    return pl.col(name).list.eval(knots.is_between(0, 1).fill_null(False) & (knots.diff().fill_null(0) >= 0)).list.all()
 
 
 _lengths = pl.col("scores").list.len()
@@ -55,6 +49,4 @@ _sound = (
     & _rises_within_unit("scores")
     & _rises_within_unit("values")
 )
-ISOTONIC = Method(
-    "isotonic", {"scores": _KNOTS, "values": _KNOTS}, _fit, _apply, _sound, splits_outcomes=False
-)
+ISOTONIC = Method("isotonic", {"scores": _KNOTS, "values": _KNOTS}, _fit, _apply, _sound, splits_outcomes=False)

@@ -43,7 +43,5 @@ def each_set(points: pl.DataFrame, *columns: pl.Expr) -> Iterator[tuple[int, lis
     """Each set's number and its columns as arrays, for a solver that takes one problem at a time."""
     arrays = [points.select(column).to_series().to_numpy() for column in columns]
     starts = points["set"].is_first_distinct().arg_true()
-    for number, (start, end) in zip(
-        points["set"].gather(starts), pairwise([*starts, points.height]), strict=True
-    ):
+    for number, (start, end) in zip(points["set"].gather(starts), pairwise([*starts, points.height]), strict=True):
         yield number, [array[start:end] for array in arrays]

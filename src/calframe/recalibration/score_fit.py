@@ -10,16 +10,21 @@ from calframe.core.tally import CELL, Grid
 from calframe.recalibration.folds import FOLD, FOLDS, serving_map, training_sets, with_folds
 from calframe.recalibration.method import Method, inside
 
-_GRID_BITS = 7
+_FEW_ROWS = 500_000
+_FINE_BITS, _COARSE_BITS = 20, 7
+"""Few rows can afford about a cell each, and need it: pooling neighbours moves a fit most where rows are sparse."""
+
 JUDGED_SUMS = (*BASIC, SQUARED_ERRORS, LOG_LOSSES)
 
 
-def fitting_grid(binning: Binning) -> Grid:
+def fitting_grid(binning: Binning, rows: int) -> Grid:
     """Cells that are narrow in the logit, and never mix bins, folds, or hits with misses.
 
     Keeping bins apart makes the figures before recalibration exact.
     """
-    point = fine_cell(inside(SCORE), _GRID_BITS) * binning.count + binning.index(SCORE)
+    point = fine_cell(inside(SCORE), _FINE_BITS if rows <= _FEW_ROWS else _COARSE_BITS) * binning.count + binning.index(
+        SCORE
+    )
     cell = (point * 2 + (OUTCOME.cast(pl.Float64) > 0.5)) * FOLDS + FOLD
     return lambda rows: with_folds(rows).with_columns(cell=cell)
 
@@ -33,9 +38,7 @@ def unpacked(cells: pl.DataFrame, binning: Binning) -> pl.DataFrame:
 def fit_maps(cells: pl.DataFrame, groups: pl.DataFrame, method: Method) -> pl.DataFrame:
     index = "side" if method.splits_outcomes else "point"
     sets = training_sets(cells, groups, [index], ["count", *(each.name for each in BASIC)])
-    return pl.concat(
-        method.fit(points.with_columns(score=_mean_score()).sort("set", "score")) for points in sets
-    )
+    return pl.concat(method.fit(points.with_columns(score=_mean_score()).sort("set", "score")) for points in sets)
 
 
 def held_out(cells: pl.DataFrame, maps: pl.DataFrame, method: Method, binning: Binning) -> pl.DataFrame:

@@ -66,22 +66,15 @@ class Fitted:
             _expect(version == VERSION, "its format_version")
             return cls._from_version_1(document)
         except (KeyError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
-            what = (
-                f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error).split("\n")[0]
-            )
-            raise CalframeError(
-                f"The recalibrator {shown(name)} is damaged ({what}). Fit it again."
-            ) from error
+            what = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error).split("\n")[0]
+            raise CalframeError(f"The recalibrator {shown(name)} is damaged ({what}). Fit it again.") from error
 
     @classmethod
     def _from_version_1(cls, document: dict[str, Any]) -> Self:
         method, by, groups = METHODS[document["method"]], _texts(document["by"]), document["groups"]
         found = [document["pooled"], *(group["map"] for group in groups if group["map"] is not None)]
         maps = pl.DataFrame(
-            [
-                pl.Series(name, [each[name] for each in found], dtype)
-                for name, dtype in method.parameters.items()
-            ]
+            [pl.Series(name, [each[name] for each in found], dtype) for name, dtype in method.parameters.items()]
         )
         _expect(maps.select(method.sound.fill_null(False).all()).item(), "a map's parameters")
         table = pl.DataFrame(
@@ -91,9 +84,7 @@ class Fitted:
                 pl.Series("fallback", [group["fallback"] for group in groups], pl.Boolean),
                 *(
                     pl.Series(
-                        name,
-                        [None if group[name] is None else float(group[name]) for group in groups],
-                        pl.Float64,
+                        name, [None if group[name] is None else float(group[name]) for group in groups], pl.Float64
                     )
                     for name in FIGURES
                 ),
@@ -102,9 +93,7 @@ class Fitted:
         ).with_columns(map=pl.when("map").then(pl.col("map").cum_sum()).otherwise(0).cast(pl.Int64))
         keys = table["key"]
         _expect(
-            table.height
-            and (keys.list.len().fill_null(-1) == len(by)).all()
-            and keys.n_unique() == len(keys),
+            table.height and (keys.list.len().fill_null(-1) == len(by)).all() and keys.n_unique() == len(keys),
             "the groups' keys",
         )
         return cls(method, *_read_layout(document["layout"]), by, table, maps)
@@ -144,18 +133,13 @@ def _read_layout(layout: dict[str, Any]) -> tuple[str | None, Step | None]:
         return "score", Sigmoid(columns[0]) if kind == "sigmoid" else StackModels(tuple(columns))
     classes, width, logits = layout["classes"], layout["width"], layout["logits"]
     _expect(
-        isinstance(width, int) and isinstance(logits, bool) and (classes is None or len(classes) == width),
-        "the layout",
+        isinstance(width, int) and isinstance(logits, bool) and (classes is None or len(classes) == width), "the layout"
     )
-    return "score", _VECTOR_STEPS[kind](
-        Vectors(tuple(columns), logits, None, classes and tuple(classes), width)
-    )
+    return "score", _VECTOR_STEPS[kind](Vectors(tuple(columns), logits, None, classes and tuple(classes), width))
 
 
 def _texts(values: Any) -> list[str]:
-    _expect(
-        isinstance(values, list) and all(isinstance(value, str) for value in values), "a list of column names"
-    )
+    _expect(isinstance(values, list) and all(isinstance(value, str) for value in values), "a list of column names")
     return list(values)
 
 

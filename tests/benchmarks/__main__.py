@@ -1,0 +1,174 @@
+"""Run the benchmarks named on the command line, or all of them."""
+
+import os
+import pickle
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+from tests.benchmarks import jobs, workloads
+from tests.benchmarks.harness import Result, race, show
+from tests.benchmarks.jobs import BINS, KEYS, call, main_job
+
+
+def versus_duckdb(title, folder, rounds=7, **others):
+    results = race({"calframe": partial(main_job, folder), "DuckDB": partial(jobs.duckdb_sql, folder)}, rounds)
+    for name, (job, its_rounds) in others.items():
+        results |= race({name: partial(job, folder)}, its_rounds)
+    show(title, results, "DuckDB")
+
+
+def main():
+    peers = {
+        "polarbearings": (jobs.polarbearings_expressions, 2),
+        "hotcoco per group": (jobs.hotcoco_per_group, 2),
+        "decoding alone": (jobs.decoding, 3),
+    }
+    versus_duckdb("A file per model", workloads.per_model(), **peers)
+    versus_duckdb("One mixed file", workloads.mixed(), **peers)
+
+
+def startup():
+    sample = Path(__file__).parents[2] / "data" / "digits"
+    commands = {
+        "import polars": ["-c", "import polars"],
+        "summary of the sample": ["-m", "calframe", "summary", sample, "--by", "model"],
+    }
+    times = {name: [] for name in commands}
+    for _ in range(15):
+        for name, arguments in commands.items():
+            start = time.perf_counter()
+            subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+            times[name].append(time.perf_counter() - start)
+    show(
+        "Start-up", {name: Result(min(seconds), float("nan"), None) for name, seconds in times.items()}, "import polars"
+    )
+
+
+def scale():
+    versus_duckdb("10 million rows in 2,000 files", workloads.small_files())
+    versus_duckdb("30,000 groups on 120 million rows", workloads.many_groups(30_000, 120), rounds=2)
+    versus_duckdb("A million groups on 40 million rows", workloads.many_groups(1_000_000, 40), rounds=2)
+    sizes = {"48 million": workloads.per_model(), "480 million": workloads.tenfold()}
+    options = {"by": KEYS, "bins": BINS, "metrics": ["ece", "mce"]}
+    show(
+        "Ten times the rows",
+        race({name: partial(call, "summary", folder, **options) for name, folder in sizes.items()}, 3),
+        "48 million",
+    )
+    spreads = {"Float32": workloads.per_model(), "Float64 crowded near 1": workloads.crowded()}
+    quantiles = {
+        name: partial(call, "summary", folder, strategy="quantile", **options) for name, folder in spreads.items()
+    }
+    show(
+        "Exact quantile bins", race({"main job": partial(main_job, workloads.per_model()), **quantiles}, 2), "main job"
+    )
+
+
+def inference():
+    folder = workloads.per_model()
+    contestants = {
+        "main job": partial(main_job, folder),
+        "default summary": partial(call, "summary", folder, by=KEYS, bins=BINS),
+        "paired compare": partial(call, "compare", folder, id="example_id", bins=BINS),
+        "report": partial(
+            jobs.command,
+            "report",
+            folder,
+            "--by",
+            "model",
+            "--on",
+            "category",
+            "--id",
+            "example_id",
+            "-o",
+            "{out}/review.html",
+        ),
+    }
+    show("Intervals, comparisons and the report", race(contestants, 4), "main job")
+
+
+def layouts():
+    folder = workloads.csv()
+    show(
+        "10 million rows of CSV",
+        race({"calframe": partial(main_job, folder), "scan_csv": partial(jobs.bare_csv, folder)}),
+        "scan_csv",
+    )
+    folder = workloads.logits()
+    contestants = {
+        "top label": partial(jobs.top_label, folder),
+        "classwise": partial(jobs.classwise, folder),
+        "SciPy, Float64": partial(jobs.scipy_softmax, folder, "float64"),
+        "SciPy, Float32": partial(jobs.scipy_softmax, folder, "float32"),
+    }
+    show("200,000 × 1,000 logits", race(contestants, 3), "top label", tolerance=1e-4)
+
+
+def boxes():
+    small, large = workloads.coco(500_000), workloads.coco(5_000_000)
+    contestants = {
+        "hotcoco": partial(jobs.hotcoco_categories, small),
+        "calframe, JSON": partial(jobs.category_errors, small, "results.json"),
+        "calframe, Parquet": partial(jobs.category_errors, small, "results.parquet"),
+    }
+    show("500,000 detections", race(contestants), "hotcoco")
+    for results in ("results.parquet", "results.json"):
+        sizes = {
+            name: partial(jobs.category_errors_by_command, folder, results)
+            for name, folder in (("500,000", small), ("5 million", large))
+        }
+        show(f"Ten times the detections, by the commands, from {results}", race(sizes, 2), "500,000")
+    if public := os.environ.get("CALFRAME_PUBLIC_DATA"):
+        folder = Path(public) / "mot17"
+        show(
+            "Seven MOT17 sequences",
+            race(
+                {"calframe": partial(jobs.matched_tracks, folder), "trackeval": partial(jobs.trackeval_tracks, folder)},
+                2,
+            ),
+            "trackeval",
+        )
+    else:
+        print("\nMOT17 was skipped: it needs CALFRAME_PUBLIC_DATA, and the trackeval package.")
+
+
+def fitting():
+    folder = workloads.per_model()
+    for method in ("platt", "isotonic"):
+        contestants = {
+            "calframe": partial(call, "fit", folder, method=method, by="model"),
+            "scikit-learn": partial(jobs.scikit_learn_fits, folder, method),
+        }
+        show(f"Fitting 8 models: {method}", race(contestants, 2), "calframe")
+
+
+def dask():
+    import calframe as cf
+    from tests.cluster import running_cluster
+
+    folder = workloads.per_model()
+    with running_cluster(workers=2, threads=1) as cluster, cluster.client() as client:
+        results = {}
+        for name, options in (("in process", {}), ("two local workers", {"client": client})):
+            runs = []
+            for _ in range(5):
+                start = time.perf_counter()
+                value = main_job(folder, **options)
+                runs.append(time.perf_counter() - start)
+            results[name] = Result(min(runs), float("nan"), value)
+    show("Dask", results, "in process")
+    shard = cf.tally(next(folder.iterdir()), by=KEYS, bins=BINS)
+    sent = pickle.dumps(shard.select(*KEYS, "bin", "count", "weight", "sum_score", "sum_outcome"))
+    print(f"\nA shard of {shard['count'].sum():,} rows sends back {shard.height:,} cells: {len(sent):,} bytes pickled.")
+
+
+SUITES = {suite.__name__: suite for suite in (main, startup, scale, inference, layouts, boxes, fitting, dask)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(SUITES):
+        sys.exit(f"No such benchmark: {', '.join(unknown)}. Choose from: {', '.join(SUITES)}.")
+    for name in sys.argv[1:] or SUITES:
+        SUITES[name]()

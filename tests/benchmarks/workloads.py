@@ -1,0 +1,153 @@
+"""Seeded input files, written once into a folder and then reused."""
+
+import json
+import os
+import shutil
+import tempfile
+from functools import wraps
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+FOLDER = Path(os.environ.get("CALFRAME_BENCHMARK_DATA") or Path(tempfile.gettempdir()) / "calframe-benchmarks")
+MILLION = 1_000_000
+
+
+def workload(write):
+    @wraps(write)
+    def path(*arguments):
+        folder = FOLDER / "_".join(map(str, (write.__name__, *arguments)))
+        if not folder.exists():
+            draft = folder.with_suffix(".draft")
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir(parents=True)
+            write(draft, np.random.default_rng(0), *arguments)
+            draft.rename(folder)
+        return folder
+
+    return path
+
+
+def predictions(rng, rows=MILLION, model=None, categories=80, zipf=True, first_id=0):
+    chances = 1 / np.arange(1, categories + 1) if zipf else np.ones(categories)
+    models = rng.integers(0, 8, rows) if model is None else np.full(rows, model)
+    score = rng.beta(0.6, 0.4, rows).astype(np.float32)
+    names = pa.array([f"category_{number:02}" for number in range(categories)])
+    return pa.table(
+        {
+            "model": pa.array([f"model_{number}" for number in range(8)]).take(models),
+            "category": names.take(rng.choice(categories, rows, p=chances / chances.sum())),
+            "score": score,
+            "correct": rng.random(rows) < score ** (1 + models / 20),
+            "example_id": np.arange(first_id, first_id + rows),
+        }
+    )
+
+
+def write(path, tables):
+    first = next(tables)
+    with pq.ParquetWriter(path, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+@workload
+def per_model(folder, rng):
+    for model in range(8):
+        write(
+            folder / f"model_{model}.parquet", (predictions(rng, model=model, first_id=n * MILLION) for n in range(6))
+        )
+
+
+@workload
+def mixed(folder, rng):
+    write(folder / "all.parquet", (predictions(rng).drop_columns("example_id") for _ in range(48)))
+
+
+@workload
+def tenfold(folder, rng):
+    """Hard links, so that the files stay in the page cache as the smaller workload's do."""
+    for copy in range(10):
+        for file in per_model().iterdir():
+            os.link(file, folder / f"{copy}_{file.name}")
+
+
+@workload
+def small_files(folder, rng):
+    for number in range(2000):
+        pq.write_table(predictions(rng, 5000).drop_columns("example_id"), folder / f"{number:04}.parquet")
+
+
+@workload
+def many_groups(folder, rng, groups, millions):
+    tables = (predictions(rng, categories=groups // 8, zipf=False).drop_columns("example_id") for _ in range(millions))
+    write(folder / "all.parquet", tables)
+
+
+@workload
+def crowded(folder, rng):
+    def table():
+        rows, score = predictions(rng), 1 / (1 + np.exp(-rng.normal(14, 6, MILLION)))
+        return rows.select(["model", "category", "correct"]).append_column("score", pa.array(score))
+
+    write(folder / "all.parquet", (table() for _ in range(48)))
+
+
+@workload
+def csv(folder, rng):
+    table = predictions(rng, 10 * MILLION).drop_columns("example_id")
+    pyarrow.csv.write_csv(table, folder / "all.csv", pyarrow.csv.WriteOptions(quoting_style="none"))
+
+
+@workload
+def logits(folder, rng):
+    def table(rows=10_000, classes=1000):
+        values, label = rng.standard_normal((rows, classes), np.float32) * 2, rng.integers(0, classes, rows)
+        values[np.arange(rows), label] += 8
+        offsets = np.arange(rows + 1, dtype=np.int32) * classes
+        return pa.table({"logits": pa.ListArray.from_arrays(offsets, values.ravel()), "label": label})
+
+    write(folder / "all.parquet", (table() for _ in range(20)))
+
+
+@workload
+def coco(folder, rng, detections):
+    """5,000 images of 7 objects. Half the detections are near an object, and of its category."""
+    images, objects = 5000, 35_000
+    boxes = np.hstack([rng.uniform(0, 400, (objects, 2)), rng.uniform(20, 200, (objects, 2))]).round(2)
+    image, category = np.arange(objects) // 7, rng.integers(1, 81, objects)
+    annotations = [
+        {
+            "id": n + 1,
+            "image_id": int(image[n]),
+            "category_id": int(category[n]),
+            "bbox": box,
+            "area": box[2] * box[3],
+            "iscrowd": int(n % 97 == 0),
+        }
+        for n, box in enumerate(boxes.tolist())
+    ]
+    truth = {
+        "images": [{"id": n, "width": 640, "height": 640, "file_name": f"{n}.jpg"} for n in range(images)],
+        "categories": [{"id": n, "name": f"category_{n}"} for n in range(1, 81)],
+        "annotations": annotations,
+    }
+    (folder / "truth.json").write_text(json.dumps(truth))
+    source = np.sort(rng.integers(0, objects, detections))
+    found = np.abs(boxes[source] + rng.normal(0, 0.2, (detections, 4)) * np.tile(boxes[source, 2:], 2)).round(2)
+    table = pa.table(
+        {
+            "image_id": image[source],
+            "category_id": np.where(rng.random(detections) < 0.5, category[source], rng.integers(1, 81, detections)),
+            "bbox": pa.ListArray.from_arrays(np.arange(detections + 1, dtype=np.int32) * 4, found.ravel()),
+            "score": rng.beta(0.6, 2, detections).round(5),
+        }
+    )
+    pq.write_table(table, folder / "results.parquet")
+    import polars as pl
+
+    pl.from_arrow(table).write_json(folder / "results.json")

@@ -1,0 +1,1 @@
+"""How often the intervals and verdicts are right: `python -m tests.simulations`."""

@@ -1,0 +1,107 @@
+"""Shards on a real cluster."""
+
+import threading
+import time
+
+import polars as pl
+import pytest
+
+import calframe as cf
+from tests.cluster import running_cluster
+from tests.rows import DIGITS, assert_same, lopsided, near, write
+
+ROWS = lopsided(20_000).with_columns(pl.col("model").cast(pl.Categorical), pl.col("id").rank("ordinal").over("model"))
+CALLS = {
+    "summary": lambda **options: cf.summary("d.parquet", by="model", cluster="id", **options),
+    "quantiles": lambda **options: cf.summary(
+        "d.parquet", by="model", strategy="quantile", metrics="ece,kuiper", **options
+    ),
+    "curve": lambda **options: cf.calibration_curve("d.parquet", by="category", where="id > 5", **options),
+    "compare": lambda **options: cf.compare(DIGITS, id="example_id", **options),
+    "slices": lambda **options: cf.slices("d.parquet", on=["category", "score"], **options),
+    "gate": lambda **options: cf.gate("d.parquet", against="d.csv", margin=0.01, id="id", by="model", **options),
+    "tally": lambda **options: cf.tally("d.parquet", by="model", **options),
+    "vectors": lambda **options: cf.summary(
+        cf.one_vs_rest(cf.scan(DIGITS), probs="probs"), by="class", **options
+    ).collect(),
+}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with running_cluster(workers=2) as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def _dump(_in_scratch_folder):
+    write("d.parquet", ROWS, row_group_size=1000)
+    write("d.csv", "title\n" + ROWS.write_csv())
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_results_equal_local_ones(cluster, name):
+    with cluster.client() as client:
+        assert_same(CALLS[name](client=client), CALLS[name]())
+
+
+def test_one_file_is_split_among_the_workers(cluster, monkeypatch):
+    with cluster.client() as client:
+        submit, tasks = client.submit, []
+        monkeypatch.setattr(client, "submit", lambda task, **options: tasks.append(task) or submit(task, **options))
+        cf.summary("d.parquet", client=client)
+    assert len(tasks) >= 8
+
+
+def test_the_command_gives_the_same_figures_and_the_same_message(cluster, ask):
+    line = f"summary {DIGITS} --probs probs --label label --by model"
+    assert ask(f"{line} --scheduler {cluster.address}").column("ece") == near(ask(line).column("ece"))
+    write(
+        "bad.parquet",
+        ROWS.with_columns(score=pl.when(pl.col("id") % 3000 == 0).then(pl.col("id")).otherwise("score")),
+        row_group_size=1000,
+    )
+    remote = ask(f"summary bad.parquet --by model --scheduler {cluster.address}")
+    remote.refuses("6 of 20,000", "bad.parquet")
+    assert remote == ask("summary bad.parquet --by model")
+
+
+def test_rows_in_memory_cannot_be_distributed(cluster):
+    with cluster.client() as client, pytest.raises(cf.CalframeError, match="Only files can be distributed"):
+        cf.summary(ROWS, client=client)
+
+
+def test_a_killed_worker_changes_nothing_and_a_stopped_scheduler_fails_fast(run, tmp_path):
+    marks = tmp_path / "marks"
+    marks.mkdir()
+
+    def slowly(scores):
+        import os
+        import time
+
+        (marks / str(os.getpid())).touch()
+        time.sleep(0.1)
+        return scores
+
+    with running_cluster(workers=2) as cluster, cluster.client() as client:
+        victim, done = cluster.workers[0], threading.Event()
+
+        def kill_once_busy():
+            while not (marks / str(victim.pid)).exists() and not done.wait(0.005):
+                pass
+            if not done.is_set():
+                victim.kill()
+
+        killer = threading.Thread(target=kill_once_busy)
+        killer.start()
+        try:
+            score = pl.col("score").map_batches(slowly, pl.Float64, is_elementwise=True)
+            found = cf.summary("d.parquet", by="model", score=score, client=client)
+        finally:
+            done.set()
+            killer.join()
+        assert victim.wait(5) == -9
+    assert_same(found, cf.summary("d.parquet", by="model"))
+    start = time.monotonic()
+    run(f"summary d.parquet --scheduler {cluster.address}").refuses("Cannot reach", cluster.address)
+    assert time.monotonic() - start < 20

@@ -1,0 +1,117 @@
+"""Published and peer-computed values on real dumps."""
+
+import polars as pl
+import pytest
+
+import calframe as cf
+from tests.rows import near
+
+IMAGENET = {"score": "confidence", "correct": pl.col("true_label") == pl.col("pred_label"), "by": "model"}
+TOLERANCES = {"smooth_ece": 1e-3, "kuiper_p": 1e-6}
+
+
+def test_imagenet_from_the_bare_command(ask, public, reference):
+    result = ask(f"summary {public}/imagenet --by model --bins 20")
+    assert "--score 'confidence' --label 'true_label' --predicted 'pred_label'" in result.err
+    for row in result.rows:
+        expected = reference["imagenet"][row["model"]]
+        assert (row["count"], row["ece"], row["mce"]) == near((50_000, expected["ece_20"], expected["mce_20"]), 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("key", "metric", "options"),
+    [
+        *((name, name, {}) for name in ("accuracy", "brier", "smooth_ece", "mcb", "dsc", "unc")),
+        ("ece_10", "ece", {}),
+        ("mce_10", "mce", {}),
+        ("ece_quantile_15", "ece", {"bins": 15, "strategy": "quantile"}),
+        ("debiased_l2_right_10", "debiased_l2", {"edge_rule": "right"}),
+    ],
+)
+def test_imagenet(public, reference, key, metric, options):
+    found = dict(cf.summary(public / "imagenet", metrics=[metric], **IMAGENET, **options).drop("count").rows())
+    expected = {model: values[key] for model, values in reference["imagenet"].items() if key in values}
+    assert {model: found[model] for model in expected} == near(expected, TOLERANCES.get(key, 1e-9))
+
+
+@pytest.mark.parametrize("name", ["agnews_gpt2", "cifar10_resnet-20", "sst2_gpt2"])
+def test_vectors(ask, public, reference, name):
+    expected, path = reference["vectors"][name], public / "vectors" / f"{name}.parquet"
+    assert ask(f"summary {path} --bins 15").column("ece") == near([expected["top_label_ece_15"]], 1e-9)
+    classwise = ask(f"summary {path} --logits logits --label label --classwise --bins 15")
+    errors = classwise.column("ece")
+    assert sum(errors) / len(errors) == near(expected["classwise_ece_15"], 1e-9)
+    assert f"{expected['classwise_ece_15']:.6f}" in classwise.err
+    if "class_1_ece_15" in expected:
+        assert errors[1] == near(expected["class_1_ece_15"], 1e-9)
+    fitted = cf.fit(path, method="temperature", logits="logits")
+    assert fitted.report["temperature"].item() == near(expected["best_temperature"], 1e-4)
+
+
+def test_solar_flares(ask, public, reference):
+    expected, source = (
+        reference["solar_flares_c1"]["NOAA"],
+        f"{public}/forecasts/solar_flares_c1.csv --correct rlz.C1",
+    )
+    for key, flags in {
+        **{f"ece_10_{rule}": f"--edge-rule {rule}" for rule in ("floor", "left", "right")},
+        "ece_quantile_10": "--strategy quantile",
+    }.items():
+        assert ask(f"summary {source} --score NOAA {flags}").column("ece") == near([expected[key]], 1e-9)
+    ask(f"summary {source} --score MCEVOL").refuses("-0.01", "missing")
+    stacked = ask(f"summary {source} --score 'M*' --score NOAA --score ASAP --invalid drop").rows
+    assert {row["count"] + row["dropped"] for row in stacked} == {731}
+
+
+def test_niamey(ask, public, reference):
+    expected = reference["niamey_rain"]
+    scores = " ".join(f"--score {name}" for name in expected)
+    rows = ask(
+        f"summary {public}/forecasts/niamey_rain.csv {scores} --correct obs --metrics brier,mcb,dsc,unc,kuiper,kuiper_p"
+    ).rows
+    assert len(rows) == 4
+    for row in rows:
+        for name, value in expected[row["model"]].items():
+            assert row[name] == near(value, TOLERANCES.get(name, 1e-9))
+
+
+def test_isotonic_mends_every_imagenet_model(public):
+    with pytest.warns(cf.CalframeWarning, match="infinite"):
+        report = cf.fit(public / "imagenet", method="isotonic", **IMAGENET).report
+    assert report["ece_before"].min() > 0.05
+    assert 1e-3 < report["ece_after"].min() <= report["ece_after"].max() < 0.02
+
+
+@pytest.mark.parametrize("model", ["yolov5s_96", "yolov5s_224"])
+def test_coco(public, reference, model):
+    matches = cf.match_detections(public / "coco/truth.json", public / f"coco/{model}.json", iou=[0.5, 0.75])
+    assert matches["model"].unique().to_list() == [model]
+    for threshold in (0.75, 0.5):
+        expected, rows = reference["coco"][model][f"iou_{threshold}"], matches.filter(iou_threshold=threshold)
+        assert (rows.height, rows["correct"].sum()) == (expected["count"], expected["correct"])
+        assert cf.summary(rows).select("ece", "mce").row(0) == near((expected["ece_10"], expected["mce_10"]), 1e-9)
+        assert cf.summary(rows, by="category").filter(category="person")["ece"].item() == near(
+            expected["person_ece_10"], 1e-9
+        )
+    assert cf.laece(rows).item() == near(expected["laece_25"], 1e-9)
+    assert cf.d_ece(rows, bins=5).item() == near(expected["d_ece_score5_cx3_cy3"], 1e-9)
+
+
+def test_coco_results_on_other_images(run, public):
+    line = f"match coco {public}/coco/truth.json {public}/coco/yolov5s_96_all_images.json -o m.parquet"
+    run(line).refuses("6,001 of 6,682", "--drop-unknown-images")
+    assert "6,001 on unknown images" in run(f"{line} --drop-unknown-images").err
+    assert pl.read_parquet("m.parquet").height == 680
+
+
+def test_mot17(run, public, reference):
+    expected, folder = reference["mot17"], public / "mot17"
+    result = run(f"match mot {folder}/truth {folder}/tracks --scores-from {folder}/detections -o t.parquet")
+    assert f"{expected['identity_switches']} identity switches" in result.err
+    rows = pl.read_parquet("t.parquet")
+    assert (rows.height, rows["correct"].sum(), rows["same_identity"].sum()) == (
+        expected["count"],
+        expected["correct"],
+        expected["same_identity"],
+    )
+    assert cf.summary(rows)["ece"].item() == near(expected["ece_10"], 1e-4)

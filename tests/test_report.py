@@ -1,0 +1,111 @@
+"""The report, in a real browser."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import calframe as cf
+from tests.conftest import absent
+from tests.rows import DIGITS, frame, lopsided, write
+
+HOSTILE = "</script><img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or absent("chromium is not on PATH")
+    quiet = [
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+    ]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a file and wait for every chart. Any error, dialog or request fails the test."""
+    troubles, page = [], browser.new_page()
+    page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
+    page.on("pageerror", troubles.append)
+    page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.is_navigation_request() or troubles.append(request.url))
+
+    def visit(path, charts):
+        page.goto(Path(path).absolute().as_uri())
+        expect(page.locator(".chart")).to_have_count(charts)
+        expect(page.locator(".chart:has(svg .role-mark path)")).to_have_count(charts, timeout=20_000)
+        return page
+
+    yield visit
+    page.close()
+    assert troubles == []
+
+
+def test_the_report_says_what_the_figures_show(run, visit):
+    assert run(f"report {DIGITS} --by model --on label --id example_id -o r.html").code == 0
+    page = visit("r.html", charts=7)
+    text = page.inner_text("main")
+    for sentence in (
+        "logistic is the best calibrated of the 4, with an expected calibration error (ECE) of 0.015",
+        "Its lead over each of the others is beyond noise.",
+        "random_forest has the highest ECE, 0.201; it is underconfident.",
+        "naive_bayes is worst where label is 2",
+        "Many scores sit on bin edges",
+        "15 quantile bins",
+    ):
+        assert sentence in text
+    assert [heading.get_attribute("id") for heading in page.locator("h2").all()] == [
+        "findings",
+        "summary",
+        "diagrams",
+        "comparison",
+        "slices",
+        "binning",
+        "inputs",
+    ]
+    page.locator(".diagrams [aria-roledescription=point]").first.hover()
+    expect(page.locator("#vg-tooltip-element")).to_contain_text("Mean confidence")
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_hostile_name_shows_as_text(run, visit):
+    rows = lopsided().with_columns(pl.col("model").replace("a", HOSTILE), pl.lit(HOSTILE).alias(HOSTILE))
+    cf.write_report(rows, "r.html", by="model", on=HOSTILE)
+    page = visit("r.html", charts=6)
+    assert HOSTILE in page.locator("figure h3").all_inner_texts()
+    page.locator(".wide [aria-roledescription=point][aria-label*=onerror]").last.hover(force=True)
+    expect(page.locator("#vg-tooltip-element")).to_contain_text(HOSTILE)
+    assert page.locator("img").count() == 0
+    write("d.parquet", rows)
+    assert run("plot d.parquet --by model -o p.html").code == 0
+    assert "onerror=alert(1)>" in visit("p.html", charts=1).text_content("svg")
+
+
+def test_one_model_alone_with_dropped_rows(visit):
+    cf.write_report(frame([0.95] * 99 + [None], [1, 0] * 50), "r.html", invalid="drop")
+    text = visit("r.html", charts=3).inner_text("main")
+    assert all(part in text for part in ("On 99 rows", "overconfident", "claims 95.0% and achieves 50.5%", "1 bad row"))
+    assert "Which differences" not in text
+    assert "bin edges" not in text
+
+
+def test_it_stays_small_and_holds_the_script_once():
+    rng, rows = np.random.default_rng(0), 200_000
+    score = rng.random(rows)
+    many = frame(
+        score, rng.random(rows) < score**2, model=rng.integers(0, 8, rows), category=rng.integers(0, 1000, rows)
+    )
+    cf.write_report(many, "r.html", by="model", on="category")
+    assert Path("r.html").stat().st_size < 1_500_000
+    with pytest.raises(cf.CalframeError, match="--on"):
+        cf.write_report(many, "r.html", by="category")

@@ -1,0 +1,111 @@
+"""Matching tracks by TrackEval's rules."""
+
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import calframe as cf
+from tests.rows import ROOT, assert_same, write
+from tests.scenes import write_mot_scene
+
+CASES = json.loads((ROOT / "tests/stored/trackeval.json").read_text())
+TRUTH = "1,1,0,0,10,10,1,1,1\n2,1,0,0,10,10,1,1,1\n"
+TRACKS = "1,5,0,0,10,10,0.9,-1,-1,-1\n2,5,0,0,10,8,0.8,-1,-1,-1\n"
+
+
+def folders(truth=TRUTH, tracks=TRACKS, sequence="A"):
+    write(f"truth/{sequence}/gt/gt.txt", truth)
+    write(f"sort/{sequence}.txt", tracks)
+    return "truth", "sort"
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: str(case["seed"]))
+def test_counts_agree_with_trackeval(run, case):
+    write_mot_scene(case["seed"], Path())
+    assert f" {case['identity_switches']} identity switches" in run("match mot truth tracks -o t.parquet").err
+    rows = pl.read_parquet("t.parquet")
+    assert (rows.height, rows["correct"].sum(), rows["same_identity"].sum()) == (
+        case["count"],
+        case["correct"],
+        case["same_identity"],
+    )
+
+
+@pytest.mark.parametrize(
+    "spell", [str, lambda text: text.replace(",", " "), lambda text: text.replace(",", ", ").replace("\n", "\r\n\r\n")]
+)
+def test_the_columns(spell):
+    assert cf.match_tracks(*folders(spell(TRUTH), spell(TRACKS))).rows() == [
+        ("sort", "A", 1, 5, "sort/A/5", 0.9, True, True, 1.0, 0),
+        ("sort", "A", 2, 5, "sort/A/5", 0.8, True, True, 0.8, 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("tail", "sequence", "outcomes"),
+    [
+        ("-1,1,1", "A", [True]),
+        ("0,1,1", "A", [False]),
+        ("1,-1,-1,-1", "A", [True]),
+        ("1,4.5,2.1,0", "A", [True]),
+        ("0,7,1", "A", []),
+        ("0,6,1", "MOT17-02", [False]),
+        ("0,6,1", "MOT20-01", []),
+    ],
+)
+def test_flags_and_classes(tail, sequence, outcomes):
+    matches = cf.match_tracks(*folders(f"1,1,0,0,10,10,{tail}", TRACKS.split("\n")[0], sequence))
+    assert matches["correct"].to_list() == outcomes
+
+
+@pytest.mark.parametrize("constant", ["-1", "1"])
+def test_constant_scores_are_recovered_from_the_detections(run, constant):
+    folders(tracks=TRACKS.replace("0.9", constant).replace("0.8", constant))
+    run("match mot truth sort -o t.parquet").refuses("wrote no confidences", "--scores-from")
+    write("found/A.txt", "1,-1,0,0,10,10,0.4\n1,-1,0.0,0,10,10,0.7\n")
+    assert "1 of 2 rows" in run("match mot truth sort --scores-from found -o t.parquet").err
+    assert pl.read_parquet("t.parquet")["score"].to_list() == [0.7, None]
+
+
+def test_bad_tracks(run):
+    line = "match mot truth sort -o t.parquet"
+    folders(tracks=TRACKS + "2,5,3,3,10,10,0.5\n")
+    run(line).refuses("id 5", "frame 2", "sequence 'A'")
+    folders(tracks=TRACKS + "3,5,3,3\n")
+    run(line).refuses("A.txt", "line 3")
+    folders(tracks=TRACKS + "3,5,3,3,-1,4,0.5\n")
+    run(line).refuses("negative size", "A.txt")
+    folders()
+    write("sort/B.txt", TRACKS)
+    run(line).refuses("'B'", "which has 'A'")
+
+
+def test_a_lone_sequence_of_another_name_in_a_folder_is_refused():
+    write("truth/A/gt/gt.txt", TRUTH)
+    write("sort/B.txt", TRACKS)
+    with pytest.raises(cf.CalframeError, match=r"'B'.*'A'"):
+        cf.match_tracks("truth", "sort")
+
+
+def test_several_trackers_and_single_files():
+    folders()
+    write("byte/data/A.txt", TRACKS)
+    write("byte/pedestrian_summary.txt", "HOTA\n1")
+    assert cf.match_tracks("truth", ["sort", "byte"])["model"].to_list() == ["sort"] * 2 + ["byte"] * 2
+    assert cf.match_tracks("truth/A/gt/gt.txt", write("mine.txt", TRACKS)).row(0)[:2] == ("mine", "A")
+    assert cf.match_tracks("truth", ["sort/A.txt"]).row(0)[:2] == ("sort", "A")
+
+
+def test_an_empty_tracker_gives_no_rows_and_a_warning():
+    with pytest.warns(cf.CalframeWarning, match="no rows"):
+        assert cf.match_tracks(*folders(tracks="")).shape == (0, 10)
+
+
+def test_tables_match_class_by_class():
+    truth = pl.DataFrame({"frame": 1, "id": [1, 2], "class": ["car", "bus"], "x": [0, 50], "y": 0, "w": 10, "h": 10})
+    tracks = truth.with_columns(pl.lit("car").alias("class"), score=0.5)
+    matches = cf.match_tracks(write("truth.parquet", truth), tracks)
+    assert matches.select("category", "correct").rows() == [("car", True), ("car", False)]
+    assert_same(cf.match_tracks(truth.lazy(), tracks.lazy()).collect(), matches)
