@@ -16,9 +16,11 @@ def test_the_message_is_whole():
     with pytest.raises(cf.CalframeError) as error:
         cf.summary("dump")
     assert str(error.value).split("\n") == [
-        "Column 'score' must hold scores in [0, 1], but 2 of 4 rows do not. The first bad value is 95.0, in 'dump/b.parquet'. "
+        "Column 'score' must hold scores in [0, 1], but 2 of 4 rows do not. The first bad value is 95.0, "
+        "in 'dump/b.parquet'. "
         "If these are percentages, divide them by 100; if logits, apply a sigmoid or softmax (--logits).",
-        "Column 'correct' must be Boolean or 0/1, but 1 of 4 rows does not. The first bad value is 2, in 'dump/b.parquet'. "
+        "Column 'correct' must be Boolean or 0/1, but 1 of 4 rows does not. The first bad value is 2, "
+        "in 'dump/b.parquet'. "
         "For class labels, pass --label with --predicted or --positive (an expression in Python).",
         'To leave such rows out and count them, pass --invalid drop (invalid="drop" in Python).',
     ]

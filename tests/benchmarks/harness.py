@@ -49,7 +49,8 @@ def show(title, results, unit, tolerance=1e-9):
     print(f"\n### {title}\n\n| Job | Seconds | Times {unit} | Peak MB |\n|---|--:|--:|--:|")
     for name, result in results.items():
         print(
-            f"| {name} | {result.seconds:.2f} | {result.seconds / results[unit].seconds:.2f} | {result.megabytes:,.0f} |",
+            f"| {name} | {result.seconds:.2f} | {result.seconds / results[unit].seconds:.2f} | {result.megabytes:,.0f} "
+            "|",
             flush=True,
         )
     values = {name: result.value for name, result in results.items() if result.value is not None}

@@ -60,7 +60,8 @@ def comparisons():
 def slices():
     top, raw, alarms = planted_slices(200)
     print(
-        f"\nOf 5 planted slices the top five hold {top:.1f}; by raw ECE, {raw:.1f}. A sound slice is flagged in {alarms:.1%} of trials."
+        f"\nOf 5 planted slices the top five hold {top:.1f}; by raw ECE, {raw:.1f}. "
+        f"A sound slice is flagged in {alarms:.1%} of trials."
     )
 
 

@@ -91,7 +91,7 @@ class Boxes:
 
     @property
     def absent(self) -> pl.Expr:
-        return pl.all_horizontal(col(column).is_null() for column in self.columns)
+        return pl.all_horizontal(number.is_null() for number in self._numbers())
 
     def rule(self) -> Rule:
         x, y, w, h = self.xywh.values()

@@ -96,7 +96,8 @@ class Truth:
             ours, theirs = (names.str.replace(r"^.*[/\\]", "") for names in (ours, theirs))
         if repeated := ours.filter(ours.is_duplicated()).unique().to_list():
             raise CalframeError(
-                f"Cannot join {place} by file name: the truth has {counted(len(repeated), 'name')} twice: {listed(repeated, 3)}."
+                f"Cannot join {place} by file name: the truth has {counted(len(repeated), 'name')} twice: "
+                f"{listed(repeated, 3)}."
             )
         name = pl.lit(theirs).gather(position_among(pl.col("image_id"), results.schema["image_id"], images["id"]))
         check_frame(

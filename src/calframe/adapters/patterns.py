@@ -1,6 +1,5 @@
 """Several columns, named by a list or by a pattern such as `p_*`."""
 
-import os
 import re
 from collections.abc import Collection, Sequence
 
@@ -37,7 +36,7 @@ def endings(columns: Sequence[str], wanted: str | Sequence[str]) -> list[str]:
         columns = [column[len(before) : len(column) - len(after)] for column in columns]
         if not all(column[:1] in "_.-: " for column in columns):
             return columns
-    # Cut at a separator, or `p_cat` and `p_car` would become `t` and `r`.
-    shared = os.path.commonprefix(list(columns))
-    prefix = re.match(r".*[_.\-: ]|\D*(?=\d*$)" if all(c[-1:].isdigit() for c in columns) else r".*[_.\-: ]", shared)
-    return [column[prefix.end() if prefix else 0 :] for column in columns]
+    # Cut at a separator or a number, or `p_cat` and `p_car` would become `t` and `r`.
+    cuts = (found.end() for found in re.finditer(r"^|[_.\-: ]|\D(?=\d+$)", columns[0]))
+    cut = max(at for at in cuts if all(column.startswith(columns[0][:at]) for column in columns))
+    return [column[cut:] for column in columns]

@@ -55,7 +55,8 @@ def refuse_repeated_ids(table: pl.DataFrame, place: str) -> None:
     if repeated.height:
         first = repeated.row(0, named=True)
         raise CalframeError(
-            f"In {place}, the id {shown(first['track_id'])} occurs more than once in frame {first['frame']} of sequence "
+            f"In {place}, the id {shown(first['track_id'])} occurs more than once in frame {first['frame']} of "
+            "sequence "
             f"{shown(first['sequence'])} ({counted(repeated.height, 'row')} in all). An id can have one box a frame."
         )
 
@@ -86,7 +87,7 @@ def with_detection_scores(tracks: pl.DataFrame, detections: pl.DataFrame, place:
     keys = [pl.col("sequence"), pl.col("frame"), *((pl.col(side) * 100).round().cast(pl.Int64) for side in BOX)]
     names = [f"key_{position}" for position in range(len(keys))]
     keyed = dict(zip(names, keys, strict=True))
-    scores = detections.group_by(**keyed).agg(pl.col("score").max())
+    scores = detections.with_columns(**keyed).group_by(names).agg(pl.col("score").max())
     joined = (
         tracks.drop("score").with_columns(**keyed).join(scores, on=names, how="left", maintain_order="left").drop(names)
     )
@@ -98,7 +99,8 @@ def with_detection_scores(tracks: pl.DataFrame, detections: pl.DataFrame, place:
         )
     if missing:
         warn(
-            f"{missing:,} of {counted(joined.height, 'row')} of {place} found no detection, so their score is null; {option('invalid', 'drop')} leaves them out of later figures."
+            f"{missing:,} of {counted(joined.height, 'row')} of {place} found no detection, so their score is null; "
+            f"{option('invalid', 'drop')} leaves them out of later figures."
         )
     else:
         note(f"Every row of {place} found its detection's score.")

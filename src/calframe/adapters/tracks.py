@@ -59,7 +59,8 @@ def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: floa
     if tracks.height:
         switches = hits.select((pl.col("track") != pl.col("track").shift().over("identity")).sum()).item()
         note(
-            f"{shown(tracks['model'][0])}: {counted(tracks.height, 'row')}; {distracted.height:,} on distractors and left out; "
+            f"{shown(tracks['model'][0])}: {counted(tracks.height, 'row')}; "
+            f"{distracted.height:,} on distractors and left out; "
             f"{hits.height:,} correct; {own.height:,} with the same identity; {switches:,} identity switches."
         )
     return kept.join(hits.select("row", "iou"), on="row", how="left", maintain_order="left").with_columns(

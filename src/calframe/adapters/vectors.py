@@ -94,7 +94,8 @@ class Vectors:
         ):
             return first.cast(pl.List(dtype.inner) if dtype.inner in (pl.Float32, pl.Float64) else _FLOATS)
         raise CalframeError(
-            f"Column {shown(self.name)} holds {dtype}. Class vectors are one list of numbers a row, or one column a class."
+            f"Column {shown(self.name)} holds {dtype}. Class vectors are one list of numbers a row, "
+            "or one column a class."
         )
 
     def truth(self, schema: pl.Schema) -> pl.Expr:
@@ -198,7 +199,7 @@ def _wide_classes(
     by_class = dict(zip(own, columns, strict=True))
     if given and set(given) == set(own):
         return [by_class[name] for name in given], given
-    ordered = _class_names(sorted(own)) if isinstance(own[0], int) else own  # type: ignore[arg-type]
+    ordered = _class_names(sorted(own)) if isinstance(own[0], int) else own
     if given and len(given) != len(columns):
         raise CalframeError(f"{len(given)} classes were named for the {len(columns)} columns {listed(columns)}.")
     return [by_class[name] for name in ordered], given or ordered

@@ -5,7 +5,7 @@ from typing import overload
 import polars as pl
 
 from calframe.api.figures import cells_of
-from calframe.api.inputs import Data, Table, as_dump, deliver, table_call
+from calframe.api.inputs import Data, Eager, Table, as_dump, deliver, table_call
 from calframe.api.options import open_study
 from calframe.api.study import Client, Invalid, Study, warn_if_empty
 from calframe.core.binning import Bins, EdgeRule, Strategy
@@ -104,7 +104,7 @@ def _curve(study: Study, level: float) -> pl.DataFrame:
 @overload
 def calibration_error(curve: pl.LazyFrame, *, by: Columns = None) -> pl.LazyFrame: ...
 @overload
-def calibration_error(curve: Data, *, by: Columns = None) -> pl.DataFrame: ...
+def calibration_error(curve: Eager, *, by: Columns = None) -> pl.DataFrame: ...
 def calibration_error(curve: Data, *, by: Columns = None) -> Table:
     """ECE and MCE from a curve, for its own groups or for coarser ones.
 

@@ -179,7 +179,10 @@ def _warn_of_doubts(table: pl.DataFrame, study: Study, method: Method) -> None:
         if not study.roles.keys:
             return ""
         names = [values[0] if len(values) == 1 else values for values in rows.select(study.keys).head(7).rows()]
-        return f" in {rows.height:,} of {counted(table.height, 'group')} ({listed(names[:6])}{', ...' * (rows.height > 6)})"
+        return (
+            f" in {rows.height:,} of {counted(table.height, 'group')} "
+            f"({listed(names[:6])}{', ...' * (rows.height > 6)})"
+        )
 
     reason = f"under {MIN_ROWS} rows or one outcome only"
     if (weak := table.filter("fallback")).height:
@@ -191,7 +194,8 @@ def _warn_of_doubts(table: pl.DataFrame, study: Study, method: Method) -> None:
     for name in ("ece", "brier"):
         if (worse := table.filter(pl.col(f"{name}_after") > pl.col(f"{name}_before"))).height:
             warn(
-                f"On held-out rows, {method.name} makes {name} worse{which(worse)}. The scores may be better left alone."
+                f"On held-out rows, {method.name} makes {name} worse{which(worse)}. "
+                "The scores may be better left alone."
             )
     if table["ece_after"].has_nulls():
         warn("Some figures after recalibration are null: there were too few rows or clusters to hold any out.")

@@ -25,7 +25,8 @@ class ArrowStream(Protocol):
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = FilePath | Sequence[FilePath]
-Data: TypeAlias = pl.LazyFrame | pl.DataFrame | ArrowStream | Paths | Dump
+Eager: TypeAlias = pl.DataFrame | ArrowStream | Paths | Dump
+Data: TypeAlias = pl.LazyFrame | Eager
 Table: TypeAlias = pl.DataFrame | pl.LazyFrame
 
 P = ParamSpec("P")
@@ -39,7 +40,7 @@ class TableCall(Protocol[P]):
     @overload
     def __call__(self, data: pl.LazyFrame, *args: P.args, **kwargs: P.kwargs) -> pl.LazyFrame: ...
     @overload
-    def __call__(self, data: Data, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame: ...
+    def __call__(self, data: Eager, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame: ...
 
 
 def table_call(function: Callable[Concatenate[Data, P], Table]) -> TableCall[P]:
@@ -48,7 +49,7 @@ def table_call(function: Callable[Concatenate[Data, P], Table]) -> TableCall[P]:
 
 
 def as_paths(data: object) -> list[str] | None:
-    items = data if isinstance(data, list | tuple) else [data]
+    items: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
     return [os.fspath(item) for item in items] if all(isinstance(item, str | os.PathLike) for item in items) else None
 
 
@@ -64,7 +65,7 @@ def as_dump(data: Data) -> Dump:
         if pandas and isinstance(data, pandas.DataFrame):
             return Dump(Frame(pl.from_pandas(data, include_index=any(data.index.names))))
         if hasattr(data, "__arrow_c_stream__"):
-            return Dump(Frame(pl.DataFrame(data)))
+            return Dump(Frame(pl.DataFrame(cast(Any, data))))
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise CalframeError(f"Cannot convert the data: {first_line(error)}. Give each column one type.") from error
     raise CalframeError(

@@ -71,7 +71,8 @@ def check_pairing(models: Models, keys: list[str], studies: dict[object, Study],
         names = list(studies) if alike else [name for name, count in repeats.items() if count]
         advice = "" if clustered else f" If rows with one id belong together, pass it as {option('cluster')} instead."
         warn(
-            f"Ids repeat within {listed(names)}: {counted(max(repeats.values()), 'row')} had the id of an earlier one.{advice}"
+            f"Ids repeat within {listed(names)}: "
+            f"{counted(max(repeats.values()), 'row')} had the id of an earlier one.{advice}"
         )
 
 

@@ -8,7 +8,7 @@ from typing import overload
 import polars as pl
 
 from calframe.api.application import RESULT, Application, Unseen
-from calframe.api.inputs import Data, FilePath, Table, as_dump, deferred_rows
+from calframe.api.inputs import Data, Eager, FilePath, Table, as_dump, deferred_rows
 from calframe.api.study import Invalid
 from calframe.core.columns import Column, as_role, as_roles, col
 from calframe.core.rows import Roles
@@ -64,7 +64,7 @@ class Recalibrator:
     ) -> pl.LazyFrame: ...
     @overload
     def apply(
-        self, data: Data, *, score: Column | None = None, unseen: Unseen = "raise", invalid: Invalid = "raise"
+        self, data: Eager, *, score: Column | None = None, unseen: Unseen = "raise", invalid: Invalid = "raise"
     ) -> pl.DataFrame: ...
     def apply(
         self, data: Data, *, score: Column | None = None, unseen: Unseen = "raise", invalid: Invalid = "raise"

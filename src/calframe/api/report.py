@@ -1,6 +1,7 @@
 """`cf.write_report`."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -171,7 +172,7 @@ def _settings(study: Study, on: Columns, id: Column | None, level: float) -> dic
     from importlib.metadata import version
 
     roles = study.roles
-    parts = {
+    parts: dict[str, Sequence[Role | None]] = {
         "Score": [roles.score],
         "Soft target" if roles.soft else "Outcome": [roles.outcome],
         "Models": roles.keys,

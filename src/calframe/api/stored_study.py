@@ -71,7 +71,8 @@ class StoredStudy(Study):
         tally = pool(parts.lazy(), index, sums).collect()
         if (dropped := int(tally["dropped"].sum())) and not self.reports_dropped and sums != STORED_SUMS:
             warn(
-                f"These tallies were made without {counted(dropped, 'bad row')}; {option('invalid', 'drop')} shows where."
+                f"These tallies were made without {counted(dropped, 'bad row')}; "
+                f"{option('invalid', 'drop')} shows where."
             )
         yield self._with_a_group(tally, sums)
 

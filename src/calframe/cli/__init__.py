@@ -48,6 +48,7 @@ def _app(arguments: Sequence[str]) -> App:
         version=_version,
         default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     # A run loads only its own command, which starts it sooner.
     for position, name in enumerate([name for name in _COMMANDS if name in arguments[:1]] or _COMMANDS):

@@ -10,7 +10,7 @@ from calframe.api.options import open_study
 from calframe.api.stored_study import holds_tallies
 from calframe.cli.guessing import completed
 from calframe.cli.layouts import Reading, read_as
-from calframe.cli.options import LAYOUT, Layout, Selection, Summing, parse_bins
+from calframe.cli.options import LAYOUT, Layout, Selection, Summing
 from calframe.core.columns import col
 from calframe.core.steps import Where
 from calframe.core.stored import tally_keys
@@ -78,14 +78,9 @@ class Request:
         """Which columns, bins and edge rule were used."""
         parts = [self.reading.description]
         if method:
-            study = open_study(
-                self.dump,
-                **self.reading.columns,
-                bins=parse_bins(method.bins),
-                edge_rule=method.edge_rule,
-                strategy=method.strategy,
-            )  # type: ignore[arg-type]
-            text = str(study.binning)
+            options: dict[str, Any] = self.reading.columns | method.arguments()
+            options.pop("level", None)
+            text = str(open_study(self.dump, **options).binning)
             parts.append(f"{text[0].upper()}{text[1:]}.")
             parts += [
                 f"{name.title()}: {value}." for name in ("weight", "cluster") if (value := getattr(method, name, None))

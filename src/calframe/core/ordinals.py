@@ -21,4 +21,4 @@ def float_ordinal(value: pl.Expr) -> pl.Expr:
 
 def fine_cell(score: pl.Expr, bits: int) -> pl.Expr:
     """A grid with `2**bits` cells for each halving of the distance to 0 or 1: nearly even in the logit."""
-    return score_ordinal(score) // 2 ** (MANTISSA_BITS - bits)
+    return score_ordinal(score) // (1 << (MANTISSA_BITS - bits))

@@ -38,8 +38,7 @@ class ClusterRunner(Runner):
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         with _failures():
-            # Dask would search a plain argument for futures, and take a dataclass apart to do so.
-            futures = [self.client.submit(_Call(task, item), key=None, pure=False) for item in items]
+            futures = [self.client.submit(_call(task, item), pure=False) for item in items]
         try:
             while futures:
                 with _failures():
@@ -51,12 +50,9 @@ class ClusterRunner(Runner):
                 future.release()
 
 
-class _Call:
-    def __init__(self, task: Callable[[T], object], item: T) -> None:
-        self._run = lambda: task(item)
-
-    def __call__(self) -> object:
-        return self._run()
+def _call(task: Callable[[T], R], item: T) -> Callable[[], R]:
+    """Dask would search a plain argument for futures, and take a dataclass apart to do so."""
+    return lambda: task(item)
 
 
 def check_distributable(dump: Dump) -> None:

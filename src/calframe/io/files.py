@@ -155,7 +155,7 @@ def _path_columns(run: _Run) -> dict[str, object]:
 
 
 def _piece(batch: list[_Run], schema: pl.Schema) -> Piece:
-    first, *rest = (_path_columns(run) | run.span.constants for run in batch)
+    first, *rest = ({**_path_columns(run), **run.span.constants} for run in batch)
     constants = {name: value for name, value in first.items() if all(other.get(name, ()) == value for other in rest)}
     counts = [run.span.rows for run in batch]
     return Piece(

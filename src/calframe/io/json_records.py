@@ -92,7 +92,8 @@ def _parse_fast(text: str, array: bool) -> pl.DataFrame | None:
 
 def _parse_leniently(file: File, text: str, lines: int, *, finished: bool) -> tuple[list[dict[str, Any]], int]:
     """Python's parser takes NaN, blank lines and records of many lines, and can say where an error is."""
-    decoder, records, position = json.JSONDecoder(), [], 0
+    records: list[dict[str, Any]] = []
+    decoder, position = json.JSONDecoder(), 0
     while (gap := _GAP.match(text, position)) and (position := gap.end()) < len(text):
         try:
             record, position = decoder.raw_decode(text, position)

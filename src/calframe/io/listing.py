@@ -57,7 +57,8 @@ def _data_among(source: str, candidates: list[File]) -> list[File]:
     fixed = _WILDCARD.split(source)[0]
     depth = len(PurePath(fixed + ("x" if fixed != source else "/x")).parts) - 1
     asked = PurePath(source).suffix if fixed != source else ""
-    files, others = [], []
+    files: list[File] = []
+    others: list[File] = []
     for file in sorted(candidates, key=lambda file: file.name):
         path = PurePath(file.name)
         if any(part[0] in "._" and "=" not in part for part in path.parts[depth:]):

@@ -51,8 +51,8 @@ def _sequence(file: Path, kind: str) -> str:
 
 def read_sequence(file: File) -> pl.DataFrame:
     """`frame`, `track_id`, the box, then the seventh and eighth fields as `score` and `class`, where present."""
-    with open_text(file) as text:
-        lines = pl.DataFrame({"text": text.read().split("\n")}).with_row_index("line", 1)
+    with open_text(file) as stream:
+        lines = pl.DataFrame({"text": stream.read().split("\n")}).with_row_index("line", 1)
     text = pl.col("text")
     lines = lines.with_columns(text.str.strip_chars(" \t,;\x1a")).filter(
         text != "", ~text.str.contains(r"(?i)^(#|frame)")

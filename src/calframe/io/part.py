@@ -1,6 +1,6 @@
 """What every file format offers."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
@@ -20,7 +20,7 @@ class Span:
     """None where only reading them would tell."""
     offset: int | None = None
     """None for the whole file."""
-    constants: dict[str, object] = field(default_factory=dict)
+    constants: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

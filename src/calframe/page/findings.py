@@ -48,7 +48,10 @@ def _lead(review: Review, best: str) -> Iterator[str]:
     elif len(tied) == pairs.height:
         yield f"Its lead is within noise: these data cannot tell it from {_names(tied, 'or')}."
     else:
-        yield f"Its lead over {_names(tied, 'and')} is within noise; over the other {pairs.height - len(tied)} it is beyond noise."
+        yield (
+            f"Its lead over {_names(tied, 'and')} is within noise; "
+            f"over the other {pairs.height - len(tied)} it is beyond noise."
+        )
 
 
 def _context(models: list[dict[str, Any]]) -> Iterator[str]:
@@ -58,7 +61,8 @@ def _context(models: list[dict[str, Any]]) -> Iterator[str]:
     if sharpest["brier"] < best["brier"]:
         yield (
             f"Calibration is not skill: {sharpest['model']} has the best Brier score, {sharpest['brier']:.3f} against "
-            f"{best['brier']:.3f} for {best['model']}, and an accuracy of {sharpest['accuracy']:.1%} against {best['accuracy']:.1%}."
+            f"{best['brier']:.3f} for {best['model']}, "
+            f"and an accuracy of {sharpest['accuracy']:.1%} against {best['accuracy']:.1%}."
         )
 
 
@@ -69,7 +73,10 @@ def _stability(review: Review) -> str:
         return f"The ranking is the same under all {winners.height} ways of binning that were tried."
     others = winners.filter(pl.col("model") != winners["model"][0])
     if others.is_empty():
-        return f"It comes first under all {winners.height} ways of binning that were tried, though the order behind it changes."
+        return (
+            f"It comes first under all {winners.height} ways of binning that were tried, "
+            "though the order behind it changes."
+        )
     return f"The ranking depends on the bins: with {others['setting'][0]}, {others['model'][0]} comes first."
 
 
@@ -90,7 +97,10 @@ def _worst_slice(slices: pl.DataFrame, model: str) -> str:
         return f"{model} has no slice whose error stands out from noise."
     caveat = "" if worst["flagged"] else ", which among so many slices could be chance"
     value = "null" if worst["value"] is None else worst["value"]
-    return f"{model} is worst where {worst['column']} is {value}: ECE {worst['ece']:.3f} on {counted(worst['count'], 'row')}{caveat}."
+    return (
+        f"{model} is worst where {worst['column']} is {value}: "
+        f"ECE {worst['ece']:.3f} on {counted(worst['count'], 'row')}{caveat}."
+    )
 
 
 def _worst_bin(curve: pl.DataFrame, model: str) -> str:

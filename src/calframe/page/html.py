@@ -16,6 +16,7 @@ try:
 except ImportError as error:
     raise missing_extra("A page", "plot") from error
 
+_EXPORTS = "window.vegaEmbed = vegaEmbed;"
 _SLICES_A_MODEL = 5
 _HEATMAP_ROWS = 20
 _PAIRS_SHOWN = 200
@@ -72,5 +73,5 @@ def _render(template: str, **values: Any) -> str:
     )
     environment.filters["figure"] = lambda value, form=".4f": "–" if value is None else format(value, form)
     # A browser ends a script at these even inside a string.
-    script = re.sub(r"<(?=/script|!--)", r"\\x3C", vl_convert.javascript_bundle(), flags=re.I)
+    script = re.sub(r"<(?=/script|!--)", r"\\x3C", vl_convert.javascript_bundle(_EXPORTS), flags=re.I)
     return environment.get_template(template).render(vega=script, **values)

@@ -1,6 +1,6 @@
 """Models' ECEs side by side."""
 
-from typing import Any
+from typing import Any, cast
 
 import altair as alt
 import polars as pl
@@ -85,4 +85,4 @@ def comparison(summary: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt
         base.mark_rule(color=PALETTE[0], strokeWidth=2).encode(x="ece_low:Q", x2="ece_high:Q"),
         errors.mark_point(filled=True, opacity=1, size=55).encode(x="ece:Q"),
     )
-    return styled(chart.properties(width=width, height=rows.height * (12 + 13 * lines)))
+    return cast(alt.LayerChart, styled(chart.properties(width=width, height=rows.height * (12 + 13 * lines))))

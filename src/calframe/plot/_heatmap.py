@@ -1,5 +1,7 @@
 """ECE by model and category."""
 
+from typing import Any, cast
+
 import altair as alt
 import polars as pl
 
@@ -58,7 +60,7 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
     beyond_noise = (pl.col("ece_low") > 0).fill_null(False)
     clear, noisy = cells.filter(beyond_noise), cells.filter(~beyond_noise)
     top = max(clear["ece"], default=1.0)
-    bare = {"ticks": False, "domain": False, "labelPadding": 5, "titlePadding": 8}
+    bare: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 5, "titlePadding": 8}
     layout = {
         "x": alt.X(
             "column:N",
@@ -90,4 +92,4 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
     shown = f"The worst {len(rows)} of {len(ranked):,}" if len(ranked) > len(rows) else "Worst first"
     step = 28 if any("\n" in label for label in rows.values()) else 20
     title = alt.Title(shown, subtitle="Grey cells are within noise")
-    return styled(chart.properties(width=len(columns) * 40, height=len(rows) * step, title=title))
+    return cast(alt.LayerChart, styled(chart.properties(width=len(columns) * 40, height=len(rows) * step, title=title)))

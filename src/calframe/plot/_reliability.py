@@ -1,7 +1,7 @@
 """The reliability diagram."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import altair as alt
 import polars as pl
@@ -105,7 +105,7 @@ def reliability(
     chart = alt.concat(*panels, columns=2 if len(panels) == 4 else 3 if len(panels) <= 9 else 4, spacing=22)
     if total > len(places):
         chart = chart.properties(title=f"The worst {len(places)} of {total:,}")
-    return styled(chart)
+    return cast(alt.ConcatChart, styled(chart))
 
 
 def _colour(series: list[str], key: str | None) -> dict[str, Any]:
@@ -120,7 +120,7 @@ def _colour(series: list[str], key: str | None) -> dict[str, Any]:
     }
 
 
-def _diagram(bins: pl.DataFrame, errors: pl.DataFrame, colour: dict[str, Any], side: int, title: str) -> alt.LayerChart:
+def _diagram(bins: pl.DataFrame, errors: pl.DataFrame, colour: dict[str, Any], side: int, title: str) -> Any:
     unit, ticks = alt.Scale(domain=[0, 1]), [0, 0.2, 0.4, 0.6, 0.8, 1]
     x = alt.X("avg_confidence:Q", scale=unit, axis=alt.Axis(title=None, labels=False, values=ticks))
     y = alt.Y("avg_accuracy:Q", scale=unit, axis=alt.Axis(title="Accuracy", values=ticks, minExtent=34))
@@ -160,7 +160,7 @@ def _diagram(bins: pl.DataFrame, errors: pl.DataFrame, colour: dict[str, Any], s
     return chart.properties(title=alt.Title(title.split("\n"), frame="group")) if title else chart
 
 
-def _counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, tallest: int) -> alt.Chart:
+def _counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, tallest: int) -> Any:
     """On a log scale, since confident models put nearly every row in the last bin."""
     lower, span = pl.col("bin_lower"), pl.col("bin_upper") - pl.col("bin_lower")
     # Overlaid models share each bin's width, less a gap at either end.

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Collection, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import altair as alt
 import polars as pl
@@ -11,8 +11,6 @@ from altair.utils.schemapi import debug_mode
 from calframe.core.columns import col, require_columns
 from calframe.errors import CalframeError, printable
 
-Chart = TypeVar("Chart", alt.LayerChart, alt.ConcatChart)
-
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B8860B", "#333333"]
 """After Okabe and Ito, for readers with any colour vision; the yellow is darkened to show on white."""
 SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down"]
@@ -20,7 +18,7 @@ RANKED_BY = ("count", "ece", "ece_low")
 GREY = "#8a8a8a"
 LINES: dict[str, Any] = {"labelLimit": 0, "labelExpr": "split(datum.label, '\\n')"}
 """Draws a label whole, on the lines that `labels` gave it."""
-CENTRED_LINES = LINES | {"labelOffset": alt.ExprRef("-6.5 * (length(split(datum.label, '\\n')) - 1)")}
+CENTRED_LINES: dict[str, Any] = LINES | {"labelOffset": alt.ExprRef("-6.5 * (length(split(datum.label, '\\n')) - 1)")}
 
 
 unvalidated = debug_mode(False)
@@ -38,7 +36,7 @@ def result_table(table: pl.DataFrame | pl.LazyFrame, columns: Collection[str], c
 
 
 def worst_first(rows: pl.DataFrame) -> list[str]:
-    """The `place`s by their highest `ece_low`. Those within noise follow by total error, so that lone rows come last."""
+    """The `place`s by their highest `ece_low`. The rest follow by total error, so lone rows come last."""
     worst = rows.group_by("place", maintain_order=True).agg(
         pl.col("ece_low").max(), total=(pl.col("ece") * pl.col("count")).max()
     )
@@ -84,7 +82,7 @@ def tooltips(**titles: str) -> list[alt.Tooltip]:
     ]
 
 
-def styled(chart: Chart) -> Chart:
+def styled(chart: Any) -> Any:
     return (
         chart.configure(font="Helvetica, Arial, Liberation Sans, sans-serif", background="white", padding=10)
         .configure_view(stroke=None)

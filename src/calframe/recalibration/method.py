@@ -18,7 +18,7 @@ class Method:
     name: str
     parameters: Mapping[str, pl.DataType]
     fit: Callable[[pl.DataFrame], pl.DataFrame]
-    """From points, sorted by `set` and `score`, with `count`, `weight` and `sum_outcome`, to `set` and the parameters."""
+    """From points by `set` and `score`, with `count`, `weight` and `sum_outcome`, to `set` and the parameters."""
     apply: Callable[[pl.LazyFrame, pl.DataFrame], pl.LazyFrame]
     """Adds `calibrated` to rows with `score` and `map`, a row number in the table of parameters."""
     sound: pl.Expr
