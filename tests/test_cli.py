@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -131,7 +132,9 @@ def test_a_slow_run_shows_progress_on_a_terminal_and_ctrl_c_leaves_nothing():
     os.mkfifo("slow.csv")
     terminal, its_end = pty.openpty()
     command = [sys.executable, "-m", "calframe", "tally", "slow.csv", "-o", "out.parquet"]
-    process, seen = subprocess.Popen(command, stderr=its_end, env=os.environ | {"TERM": "xterm"}), b""
+    # Some test runners ignore Ctrl-C, which a child would inherit.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process, seen = subprocess.Popen(command, stderr=its_end, env=os.environ | {"TERM": "xterm"}, preexec_fn=heed), b""
     try:
         for awaited in (b"Reading", b"Interrupted"):
             deadline = time.monotonic() + 30

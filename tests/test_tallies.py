@@ -92,8 +92,8 @@ def test_what_cannot_be_tallied_or_merged():
 
 @pytest.fixture
 def tiny_shards(monkeypatch):
-    def shards(self, dump, rows=0, first_rows=None):
-        return type(dump)(dump.source.counted(), dump.steps).shards(500, first_rows and 100)
+    def shards(self, dump, rows=0):
+        return type(dump)(dump.source.counted(), dump.steps).shards(500)
 
     monkeypatch.setattr(Runner, "shards", shards)
 
@@ -120,7 +120,7 @@ def test_many_groups_are_tallied_a_share_at_a_time(request, monkeypatch, options
     request.getfixturevalue("tiny_shards")
     monkeypatch.setattr(tallying, "CELL_BUDGET", 240)
     share, shares = tallying._share, []
-    monkeypatch.setattr(tallying, "_share", lambda *arguments: shares.append(arguments[-1]) or share(*arguments))
+    monkeypatch.setattr(tallying, "_share", lambda *arguments: shares.append(arguments[1].share) or share(*arguments))
     assert_same(cf.summary("d.parquet", by=["key", "model"], **options), expected)
     assert len(shares) > 3
     monkeypatch.setattr("calframe.api.curve.MAX_CURVE_ROWS", curve.MAX_CURVE_ROWS // 10_000)

@@ -39,7 +39,7 @@ def duckdb_sql(folder):
     """
     with duckdb.connect() as connection:
         connection.execute("SET enable_progress_bar = false")
-        return connection.execute(query).to_arrow_table()["ece"].to_numpy().sum()
+        return connection.sql(query).to_arrow_table()["ece"].to_numpy().sum()
 
 
 def polarbearings_expressions(folder):

@@ -90,7 +90,7 @@ class Study:
         self, grid: Grid | None, sums: tuple[Sum, ...], *, blocks: bool = False, max_groups: float = math.inf
     ) -> Iterator[pl.DataFrame]:
         """Tallies that share no group, with `dropped`, over the user's bins or another grid."""
-        recipe = Recipe(self.roles, grid or self._bins, sums, blocks)
+        recipe = Recipe(self.roles, grid or self._bins, sums, blocks, cells=None if grid else self.binning.count)
         checked = False
         for raw in tally_dump(self.dump, recipe, self.runner, max_groups):
             tally = set_bad_rows_aside(raw, sums)

@@ -19,7 +19,7 @@ from calframe.core.tally import CELL, Grid
 Histogram: TypeAlias = Callable[[Grid, tuple[Sum, ...]], pl.DataFrame]
 
 _FIRST_SHIFT = 49
-_CELLS_PER_PASS = 1_000_000
+_CELLS_PER_PASS = 100_000
 _RANK, _MASS = pl.col("rank"), pl.col("mass")
 
 
@@ -49,11 +49,13 @@ class QuantileSearch:
         while True:
             located = _locate(wanted, cells.join(groups, on=self.keys, nulls_equal=True), parent)
             found.append(located.drop_nulls("value").select("group", "edge", "upper", "fraction", "value"))
-            wanted = located.filter(pl.col("value").is_null()).select(*wanted.drop("parent").columns, parent=CELL)
+            located = located.filter(pl.col("value").is_null())
+            wanted = located.select(*wanted.drop("parent").columns, parent=CELL)
             if wanted.is_empty():
                 return groups.join(_interpolate(pl.concat(found)), on="group").select(*self.keys, "edges")
             parents = wanted.select("group", "parent").unique().join(groups, on="group")
-            step = min(shift, max(6, (_CELLS_PER_PASS // parents.height).bit_length()))
+            few_left = located.unique(["group", "cell"])["count"].sum() <= 10 * _CELLS_PER_PASS
+            step = shift if few_left else min(shift, max(7, (_CELLS_PER_PASS // parents.height).bit_length()))
             shift, parent = shift - step, CELL // 2**step
             cells = histogram(partial(self._children, shift, parent, parents), sums)
 
@@ -63,6 +65,8 @@ class QuantileSearch:
 
     def _children(self, shift: int, parent: pl.Expr, parents: pl.DataFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
         rows = self._cells(shift, rows).with_columns(parent=parent)
+        # Most rows are in no group's wanted cell, which is much cheaper to tell than to join on the keys.
+        rows = rows.filter(pl.col("parent").is_in(parents["parent"].unique().implode()))
         return rows.join(parents.lazy(), on=[*self.keys, "parent"], how="semi", nulls_equal=True)
 
 
@@ -110,7 +114,7 @@ def _wanted_ranks(groups: pl.DataFrame, probabilities: Sequence[float]) -> pl.Da
 def _locate(wanted: pl.DataFrame, cells: pl.DataFrame, parent: pl.Expr) -> pl.DataFrame:
     """Find each rank's cell and its rank within it, and its `value` where the cell gives that away."""
     cells = (
-        cells.select("group", "cell", "low", "high", parent=parent, mass=_in_units(TOTAL.col))
+        cells.select("group", "cell", "count", "low", "high", parent=parent, mass=_in_units(TOTAL.col))
         .sort("cell")
         .with_columns(before=(_MASS.cum_sum() - _MASS).over("group", "parent").round(6))
     )

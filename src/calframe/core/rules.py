@@ -88,5 +88,7 @@ def refuse_faults(rules: Iterable[Rule], faults: Iterable[Fault], *, droppable: 
 
 def check_frame(frame: pl.LazyFrame, rules: Sequence[Rule], place: str) -> None:
     """Raise if any row of a frame breaks a rule for which dropping the row is no remedy."""
+    if frame.select(pl.all_horizontal(rule.holds.fill_null(False) for rule in rules).all()).collect().item():
+        return
     faults = read_faults(find_faults(frame, rules).collect())
     refuse_faults(rules, (replace(fault, place=place) for fault in faults), droppable=False)

@@ -6,11 +6,14 @@ sums the good rows also counts the bad ones.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import xor
 from typing import TypeAlias
 
 import polars as pl
 
 from calframe.core.hashing import BLOCKS, bucket
+from calframe.core.packing import grouped
 from calframe.core.rows import UNIT, VALID, WEIGHT, Roles
 from calframe.core.sums import COUNT, Sum
 
@@ -25,6 +28,22 @@ def grid_of(cell: pl.Expr) -> Grid:
     return lambda rows: rows.with_columns(cell=cell)
 
 
+@dataclass(frozen=True)
+class Share:
+    """The groups whose `keys` hash to one of `count` parts."""
+
+    keys: tuple[str, ...]
+    position: int
+    count: int
+
+    def of(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        schema = rows.collect_schema()
+        # A Categorical hashes by its code, which differs between processes.
+        values = (pl.col(key).cast(pl.String) if schema[key] == pl.Categorical else pl.col(key) for key in self.keys)
+        hashed = reduce(xor, (value.hash(seed).fill_null(0) for seed, value in enumerate(values)))
+        return rows.filter(hashed % self.count == self.position)
+
+
 @dataclass(frozen=True, eq=False)
 class Recipe:
     """How to tally any shard of a dump."""
@@ -34,31 +53,34 @@ class Recipe:
     sums: tuple[Sum, ...]
     blocks: bool = False
     """Whether to split each cell by a hash of the unit, for standard errors."""
-    share: tuple[int, int] = (0, 1)
-    """`(i, n)`: only the groups that hash to the i-th of n shares."""
+    cells: int | None = None
+    """How many cells the grid has, if that is known and few."""
+    share: Share | None = None
 
     @property
     def index(self) -> list[str]:
         return [*self.roles.key_columns, "cell", *(["block"] if self.blocks else [])]
 
     def tally(
-        self, frame: pl.LazyFrame, constants: Mapping[str, object] | None = None, *, bounded: bool = False
+        self, frame: pl.LazyFrame, constants: Mapping[str, object] | None = None, most_rows: int | None = None
     ) -> pl.LazyFrame:
         """The keys, `cell`, `block` if asked for, `count` and the sums.
 
         `constants` are columns known to hold one value, which need be neither decoded nor hashed.
-        `bounded` promises fewer than 2**32 rows, so that polars' fast, narrow counters cannot wrap.
+        `most_rows`, where known, allows narrow counters and codes, which are faster.
         """
         rows = self.roles.rows(frame)
         fixed = self._fixed_keys(rows.collect_schema(), constants or {})
-        rows = self.grid(self._own_share(rows.with_columns(**fixed)))
+        rows = rows.with_columns(**fixed)
+        rows = self.grid(self.share.of(rows) if self.share else rows)
         cell = pl.when(VALID).then(CELL).otherwise(BAD_CELL)
         if self.blocks:
             # One packed key is much cheaper to group by than two.
             cell = pl.when(VALID).then(CELL * BLOCKS + bucket(UNIT, BLOCKS)).otherwise(BAD_CELL)
-        aggregates, copies = self._aggregates(bounded)
+        aggregates, copies = self._aggregates(bounded=most_rows is not None and most_rows < 2**32)
         free = [key for key in self.roles.key_columns if key not in fixed]
-        cells = rows.group_by(*free, cell.alias("cell")).agg(**aggregates).with_columns(**fixed, **copies)
+        span = self.cells and self.cells * (BLOCKS if self.blocks else 1)
+        cells = grouped(rows, free, cell, aggregates, cells=span, most_rows=most_rows).with_columns(**fixed, **copies)
         if self.blocks:
             cells = cells.with_columns(cell=CELL // BLOCKS, block=(CELL % BLOCKS).cast(pl.UInt8))
         return cells.select(*self.index, COUNT.cast(pl.Int64), *(s.col.cast(pl.Float64) for s in self.sums))
@@ -67,18 +89,6 @@ class Recipe:
         if len(tallies) == 1:
             return tallies[0]
         return pool(pl.concat(tallies).lazy(), self.index, self.sums).collect()
-
-    def _own_share(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        position, shares = self.share
-        if shares == 1:
-            return rows
-        # A Categorical hashes by its code, which differs between processes.
-        keys = rows.select(self.roles.key_columns).collect_schema()
-        hashes = (
-            (pl.col(key).cast(pl.String) if dtype == pl.Categorical else pl.col(key)).hash(seed)
-            for seed, (key, dtype) in enumerate(keys.items())
-        )
-        return rows.filter(pl.sum_horizontal(hashes) % shares == position)
 
     def _fixed_keys(self, schema: pl.Schema, constants: Mapping[str, object]) -> dict[str, pl.Expr]:
         if not self.roles.keys:

@@ -27,14 +27,14 @@ class ClusterRunner(Runner):
 
     client: Any
 
-    def shards(self, dump: Dump, rows: int = SHARD_ROWS, first_rows: int | None = None) -> list[Shard]:
+    def shards(self, dump: Dump, rows: int = SHARD_ROWS) -> list[Shard]:
         assert isinstance(dump.source, Files)
         files = dump.source.counted()
         with _failures():
             self.client.wait_for_workers(1, timeout=_WORKER_SECONDS)
             wanted = _SHARDS_PER_WORKER * len(self.client.nthreads())
         total = sum(piece.rows or 0 for piece in files.pieces(rows))
-        return replace(dump, source=files).shards(min(rows, max(1, total // wanted)), first_rows)
+        return replace(dump, source=files).shards(min(rows, max(1, total // wanted)))
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         with _failures():

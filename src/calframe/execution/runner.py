@@ -23,8 +23,8 @@ SHARD_ROWS = 8_000_000
 class Runner:
     """Runs tasks in this process, one after another. polars spreads each over the cores."""
 
-    def shards(self, dump: Dump, rows: int = SHARD_ROWS, first_rows: int | None = None) -> list[Shard]:
-        return dump.shards(rows, first_rows)
+    def shards(self, dump: Dump, rows: int = SHARD_ROWS) -> list[Shard]:
+        return dump.shards(rows)
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         """The results, in the order of the items."""

@@ -1,7 +1,9 @@
 """COCO's data-set JSON as three tables."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -61,5 +63,17 @@ def read_data_set(file: File, *, extras: bool) -> DataSet:
 
 
 def _table(file: File, records: list[dict[str, Any]], fields: list[str]) -> pl.DataFrame:
-    picked = [{field: record.get(field) for field in fields} for record in records]
-    return records_frame(file, picked) if picked else pl.DataFrame(schema=dict.fromkeys(fields, pl.Int64))
+    if not records:
+        return pl.DataFrame(schema=dict.fromkeys(fields, pl.Int64))
+    return pl.DataFrame([_column(file, field, [record.get(field) for record in records]) for field in fields])
+
+
+def _column(file: File, name: str, values: list[Any]) -> pl.Series:
+    """The usual shapes directly, since polars converts nested Python objects slowly."""
+    kinds = set(map(type, values))
+    with suppress(TypeError, ValueError, OverflowError):
+        if len(kinds) == 1 and not kinds & {list, dict}:
+            return pl.Series(name, values)
+        if kinds == {list} and set(map(len, values)) == {4}:
+            return pl.Series(name, list(chain.from_iterable(values)), pl.Float64).reshape((-1, 4))
+    return records_frame(file, [{name: value} for value in values]).to_series()

@@ -30,10 +30,12 @@ class Shard:
         return {name: value for name, value in self.piece.constants.items() if name not in made}
 
     @property
-    def bounded(self) -> bool:
-        """Whether it surely has fewer than 2**32 rows."""
-        rows = self.piece.rows
-        return rows is not None and rows < 2**32 and not any(step.repeats for step in self.steps)
+    def most_rows(self) -> int | None:
+        return None if any(step.repeats for step in self.steps) else self.piece.rows
+
+    def head(self, rows: int) -> Self:
+        scan = self.piece.scan
+        return replace(self, piece=replace(self.piece, scan=lambda: scan().head(rows)))
 
     def by_file(self) -> list[Self]:
         return [replace(self, piece=piece) for piece in self.piece.by_file()] or [self]
@@ -92,8 +94,8 @@ class Dump:
 
         return Shard(Piece(self.source.scan, files=tuple(self.files), by_file=by_file), self.steps)
 
-    def shards(self, rows: int, first_rows: int | None = None) -> list[Shard]:
-        return [Shard(piece, self.steps) for piece in self.source.pieces(rows, first_rows)]
+    def shards(self, rows: int) -> list[Shard]:
+        return [Shard(piece, self.steps) for piece in self.source.pieces(rows)]
 
 
 def _through(frame: pl.LazyFrame, steps: tuple[Step, ...]) -> pl.LazyFrame:

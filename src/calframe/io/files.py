@@ -107,16 +107,13 @@ class Files:
         runs = [_Run(part, Span(), values) for part, values in zip(self.parts, self.from_paths, strict=True)]
         return pl.concat(_scan(batch, self.schema) for batch in _batches(runs, None))
 
-    def pieces(self, rows: int, first_rows: int | None = None) -> list[Piece]:
+    def pieces(self, rows: int) -> list[Piece]:
         runs = [
             _Run(part, span, values)
             for part, values in zip(self.parts, self.from_paths, strict=True)
             for span in part.spans(rows, self.keys)
         ]
-        batches = list(_batches(runs, rows))
-        if first_rows and sum(run.span.rows or 0 for run in batches[0]) > 2 * first_rows:
-            batches[:1] = _split_off(batches[0], first_rows, self.keys)
-        return [_piece(batch, self.schema) for batch in batches]
+        return [_piece(batch, self.schema) for batch in _batches(runs, rows)]
 
 
 def _batches(runs: list[_Run], rows: int | None) -> Iterator[list[_Run]]:
@@ -125,7 +122,7 @@ def _batches(runs: list[_Run], rows: int | None) -> Iterator[list[_Run]]:
     load = 0
     for run in runs:
         size = run.span.rows or 0
-        fits = rows is None or (load + size <= rows and size < max(_LARGE_ROWS, rows // 16))
+        fits = rows is None or (load + size <= rows and size < _LARGE_ROWS)
         if batch and not (
             fits and batch[0].span.offset is None and run.span.offset is None and batch[0].part.joins(run.part)
         ):
@@ -134,19 +131,6 @@ def _batches(runs: list[_Run], rows: int | None) -> Iterator[list[_Run]]:
         batch.append(run)
         load += size
     yield batch
-
-
-def _split_off(batch: list[_Run], rows: int, keys: Collection[str]) -> list[list[_Run]]:
-    """Make a small first piece, whose tally shows cheaply how many cells to expect."""
-    if len(batch) > 1:
-        head = next(_batches(batch, rows))
-        return [head, batch[len(head) :]]
-    (run,) = batch
-    first = run.part.spans(rows, keys)[0]
-    left = (run.span.rows or 0) - (first.rows or 0)
-    if not left:
-        return [batch]
-    return [[replace(run, span=first)], [replace(run, span=Span(left, first.rows, run.span.constants))]]
 
 
 def _path_columns(run: _Run) -> dict[str, object]:

@@ -111,6 +111,9 @@ def _parse_leniently(file: File, text: str, lines: int, *, finished: bool) -> tu
 
 
 def records_frame(file: File, records: list[dict[str, Any]]) -> pl.DataFrame:
+    # Writing them out again is several times faster than polars' conversion of Python objects.
+    if (parsed := _parse_fast(json.dumps(records)[1:-1], array=True)) is not None:
+        return parsed
     try:
         return pl.from_dicts(records, infer_schema_length=None, strict=False) if records else pl.DataFrame()
     except (*DECODE_ERRORS, TypeError, ValueError, OverflowError) as error:

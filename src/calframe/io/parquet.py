@@ -1,6 +1,7 @@
 """Parquet files, and what their footers tell without reading rows."""
 
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -54,8 +55,6 @@ def open_parquet(files: Sequence[File]) -> list[Part]:
         # Importing pyarrow would take longer than the whole job.
         return [ParquetPart(file, _schema(file)) for file in files]
     if any(file.remote for file in files):
-        from concurrent.futures import ThreadPoolExecutor
-
         with ThreadPoolExecutor(16) as pool:
             footers = list(pool.map(_footer, files))
     else:

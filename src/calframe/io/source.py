@@ -34,7 +34,7 @@ class Source(Protocol):
 
     def scan(self) -> pl.LazyFrame: ...
 
-    def pieces(self, rows: int, first_rows: int | None = None) -> list[Piece]:
+    def pieces(self, rows: int) -> list[Piece]:
         """Cut into pieces of about `rows` rows, in order."""
 
 
@@ -58,10 +58,8 @@ class Frame:
     def scan(self) -> pl.LazyFrame:
         return self.frame.lazy()
 
-    def pieces(self, rows: int, first_rows: int | None = None) -> list[Piece]:
+    def pieces(self, rows: int) -> list[Piece]:
         # A slice of someone else's query could run all of it again, and in another order.
         if isinstance(self.frame, pl.LazyFrame):
             return [Piece(self.scan)]
-        first = first_rows or rows
-        slices = [self.frame.head(first), *self.frame.slice(first).iter_slices(rows)]
-        return [Piece(piece.lazy, piece.height) for piece in slices]
+        return [Piece(piece.lazy, piece.height) for piece in list(self.frame.iter_slices(rows)) or [self.frame]]

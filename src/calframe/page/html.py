@@ -1,6 +1,7 @@
 """Filling the templates."""
 
 import re
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -72,6 +73,10 @@ def _render(template: str, **values: Any) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters["figure"] = lambda value, form=".4f": "–" if value is None else format(value, form)
+    return environment.get_template(template).render(vega=_vega(), **values)
+
+
+@cache
+def _vega() -> str:
     # A browser ends a script at these even inside a string.
-    script = re.sub(r"<(?=/script|!--)", r"\\x3C", vl_convert.javascript_bundle(_EXPORTS), flags=re.I)
-    return environment.get_template(template).render(vega=script, **values)
+    return re.sub(r"<(?=/script|!--)", r"\\x3C", vl_convert.javascript_bundle(_EXPORTS), flags=re.I)

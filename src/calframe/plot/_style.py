@@ -83,17 +83,15 @@ def tooltips(**titles: str) -> list[alt.Tooltip]:
 
 
 def styled(chart: Any) -> Any:
-    return (
-        chart.configure(font="Helvetica, Arial, Liberation Sans, sans-serif", background="white", padding=10)
-        .configure_view(stroke=None)
-        .configure_axis(
-            gridColor="#ececec",
-            domainColor=GREY,
-            tickColor=GREY,
-            labelFontSize=11,
-            titleFontSize=12,
-            titleFontWeight="normal",
-        )
-        .configure_legend(labelFontSize=11, titleFontSize=12, titleFontWeight="normal", titleLimit=0)
-        .configure_title(anchor="start", fontSize=12, subtitleFontSize=11, subtitleColor="#555555")
+    # Set in place, since every `configure_` call copies the whole chart.
+    plain: dict[str, Any] = {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal"}
+    chart.config = alt.Config(
+        font="Helvetica, Arial, Liberation Sans, sans-serif",
+        background="white",
+        padding=10,
+        view=alt.ViewConfig(stroke=None),
+        axis=alt.AxisConfig(gridColor="#ececec", domainColor=GREY, tickColor=GREY, **plain),
+        legend=alt.LegendConfig(titleLimit=0, **plain),
+        title=alt.TitleConfig(anchor="start", fontSize=12, subtitleFontSize=11, subtitleColor="#555555"),
     )
+    return chart
