@@ -10,7 +10,7 @@ from tests.simulations.experiments import CEILINGS, SHAPES, TRUTHS, coverage, pl
 def test_the_interval_covers_the_true_error(shape, truth):
     assert coverage(shape, truth, "plain", 200, 1000) >= 0.93
     assert coverage(shape, truth, "plain", 2000, 400) >= 0.93
-    assert coverage(shape, truth, "clustered", 2000, 300) >= 0.90
+    assert coverage(shape, truth, "clustered", 2000, 1000) >= 0.90
 
 
 @pytest.mark.parametrize("variant", ["50 bins", "weighted", "quantile bins", "soft targets"])

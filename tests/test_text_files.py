@@ -30,6 +30,8 @@ VARIANTS = {
     "title": "Results, run 3\n\n" + CLEAN,
     "padded title": "Results 2026,,\n,,\n" + CLEAN,
     "comments": "# made on Monday\n" + CLEAN + "# end\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "NUL padding": CLEAN.replace("café,", "café\0,", 1),
     "empty rows": CLEAN.replace("\nNA", "\n\n,,\nNA") + "\n\n",
     "padding": CLEAN.replace(",", " , "),
     "upper-case header": CLEAN.replace("model,score,correct", "MODEL,Score,CORRECT"),
@@ -105,6 +107,11 @@ def test_a_surprise_beyond_the_sample_is_read_rightly(late, invalid, read):
         .collect()
     )
     assert [(key[:3], *rest[:2]) for key, *rest in table.rows()] == [("007", 1, 0.5), ("7", 60_000, 1)]
+
+
+@pytest.mark.parametrize("text", ['score,correct,w\n0.5,1,"1,234.5"\n', "score;correct;w\n0,5;1;1.234,5\n"])
+def test_a_number_with_both_marks_is_clear(text):
+    assert cf.scan(write("d.csv", text)).collect()["w"].item() == 1234.5
 
 
 def test_whole_keys_are_numbers(ask):

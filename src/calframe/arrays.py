@@ -52,6 +52,7 @@ def calibration_curve(scores: Iterable[float], matched: Iterable[bool], n_bins: 
 
     Examples
     --------
+    >>> import calframe as cf
     >>> cf.arrays.calibration_curve([0.75, 0.75], [True, False], 2)[1]
     CalibrationBin(bin_lower=0.5, bin_upper=1.0, avg_confidence=0.75, avg_accuracy=0.5, count=2)
     """
@@ -89,6 +90,7 @@ def calibration_error(bins: Sequence[CalibrationBin]) -> tuple[float, float]:
 
     Examples
     --------
+    >>> import calframe as cf
     >>> cf.arrays.calibration_error(cf.arrays.calibration_curve([5, -3], [True, False], 10))
     (3.5, 4.0)
     """
@@ -113,6 +115,7 @@ def scores_in_unit_interval(scores: Iterable[float]) -> None:
 
     Examples
     --------
+    >>> import calframe as cf
     >>> cf.arrays.scores_in_unit_interval([0.0, 0.5, 1.0])
     """
     values = _floats(scores)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 LOG = logging.getLogger("calframe")
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\xa0\u200b\ufeff\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class CalframeError(ValueError):
@@ -55,7 +55,7 @@ def option(name: str, value: str | None = None) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that a user's text cannot act on a terminal or break an SVG."""
+    """Spell out control and invisible characters, which could act on a terminal or make two names look alike."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 

@@ -14,7 +14,7 @@ from tests.simulations.experiments import (
     verdicts,
 )
 
-TRIALS = {200: 2000, 2000: 1000, 50_000: 200}
+TRIALS = {200: 2000, 2000: 1000, 50_000: 500}
 PAIRS = [
     ("sharp", "uniform"),
     ("sharp", "middling"),

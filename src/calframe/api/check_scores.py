@@ -22,6 +22,8 @@ def check_scores(data: Data, *, score: Column = "score") -> None:
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> try:
     ...     cf.check_scores(pl.DataFrame({"score": [95, 80, 0.5]}))
     ... except cf.CalframeError as error:

@@ -64,6 +64,7 @@ def compare(
 
     Examples
     --------
+    >>> import calframe as cf
     >>> pairs = cf.compare("data/digits", across="model", baseline="logistic", id="example_id")
     >>> pairs.filter(candidate="naive_bayes")["verdict"].item()
     'worse'

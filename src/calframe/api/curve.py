@@ -59,6 +59,8 @@ def calibration_curve(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> rows = pl.DataFrame({"score": [0.75, 0.75], "correct": [1, 0]})
     >>> cf.calibration_curve(rows, bins=2).select("bin", "count", "avg_confidence", "avg_accuracy").rows()
     [(0, 0, None, None), (1, 2, 0.75, 0.5)]
@@ -125,6 +127,8 @@ def calibration_error(curve: Data, *, by: Columns = None) -> Table:
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> rows = pl.DataFrame({"day": [1, 1, 2, 2], "score": [0.75] * 4, "correct": [1, 1, 1, 0]})
     >>> curve = cf.calibration_curve(rows, by="day")
     >>> cf.calibration_error(curve)["ece"].to_list(), cf.calibration_error(curve, by=[])["ece"].item()

@@ -47,6 +47,8 @@ def laece(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> matches = pl.DataFrame({"category": ["cat", "dog"], "category_has_truth": True, "score": 0.75, "iou": [1, 0]})
     >>> cf.laece(matches).item()
     0.5
@@ -110,6 +112,8 @@ def d_ece(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> matches = pl.DataFrame({"score": 0.5, "correct": [True, False], "cx": [0.1, 0.9]})
     >>> cf.d_ece(matches, features={"cx": 2}).item()
     0.5

@@ -75,6 +75,8 @@ def fit(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> recalibrator = cf.fit("data/digits", method="platt", where="model = 'random_forest'")
     >>> recalibrator.report.select(pl.col("ece_before", "ece_after").round(1)).row(0)
     (0.2, 0.0)

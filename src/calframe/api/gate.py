@@ -69,6 +69,7 @@ def gate(
 
     Examples
     --------
+    >>> import calframe as cf
     >>> cf.gate("data/digits", by="model", max_ece=0.05).filter(model="naive_bayes")["verdict"].item()
     'fail'
     """

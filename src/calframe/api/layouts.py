@@ -51,6 +51,8 @@ def top_label(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> rows = pl.DataFrame({"p": [[0.25, 0.65, 0.1], [0.05, 0.2, 0.75]], "label": [1, 0]})
     >>> cf.top_label(rows, probs="p", label="label").select("score", "correct", "predicted").rows()
     [(0.65, True, 1), (0.75, False, 2)]
@@ -84,6 +86,8 @@ def one_vs_rest(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> rows = pl.DataFrame({"p_cat": [0.25], "p_dog": [0.75], "label": ["dog"]})
     >>> cf.one_vs_rest(rows, probs="p_*").select("class", "score", "correct").rows()
     [('cat', 0.25, False), ('dog', 0.75, True)]
@@ -109,6 +113,8 @@ def stack_models(data: Data, *, scores: str | Sequence[str]) -> Table:
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> cf.stack_models(pl.DataFrame({"old": [0.5], "new": [0.9], "correct": [1]}), scores=["old", "new"]).rows()
     [(1, 'old', 0.5), (1, 'new', 0.9)]
     """

@@ -61,6 +61,8 @@ def match_detections(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> truth = pl.DataFrame({"image_id": [1], "category": ["cat"], "bbox": [[0, 0, 10, 10]]})
     >>> found = pl.DataFrame({"image_id": 1, "category": "cat", "bbox": [[0, 0, 10, 8]] * 2, "score": [0.9, 0.6]})
     >>> cf.match_detections(truth, found).select("score", "correct", "iou").rows()

@@ -63,6 +63,8 @@ def match_tracks(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> truth = pl.DataFrame({"frame": [1, 2, 3], "id": 7, "bbox": [[0, 0, 10, 10]] * 3})
     >>> tracks = truth.with_columns(id=pl.Series([1, 1, 2]), score=0.9)
     >>> cf.match_tracks(truth, tracks).select("correct", "same_identity", "track_age").rows()

@@ -89,6 +89,8 @@ class Recalibrator:
 
         Examples
         --------
+        >>> import calframe as cf
+        >>> import polars as pl
         >>> recalibrator = cf.fit("data/digits", method="platt", where="model = 'random_forest'")
         >>> recalibrator.apply(pl.DataFrame({"score": [0.7]}))["calibrated_score"].item() > 0.9
         True
@@ -106,6 +108,7 @@ class Recalibrator:
 
         Examples
         --------
+        >>> import calframe as cf
         >>> recalibrator = cf.fit("data/digits", method="platt", where="model = 'random_forest'")
         >>> recalibrator.save("forest.json")
         """
@@ -168,6 +171,7 @@ def load_recalibrator(path: FilePath) -> Recalibrator:
 
     Examples
     --------
+    >>> import calframe as cf
     >>> cf.fit("data/digits", method="platt", where="model = 'random_forest'").save("forest.json")
     >>> cf.load_recalibrator("forest.json")
     <Recalibrator: platt, 1 group>

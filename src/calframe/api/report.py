@@ -67,6 +67,7 @@ def write_report(
 
     Examples
     --------
+    >>> import calframe as cf
     >>> cf.write_report("data/digits", "review.html", by="model", id="example_id")
     """
     from calframe.page.html import report_page

@@ -29,6 +29,8 @@ def scan(source: Paths) -> pl.LazyFrame:
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> cf.scan("data/digits").select(pl.col("model").n_unique()).collect().item()
     4
     """

@@ -68,6 +68,7 @@ def slices(
 
     Examples
     --------
+    >>> import calframe as cf
     >>> cf.slices("data/digits", on="label", where="model = 'naive_bayes'", top=1).select("column", "flagged").rows()
     [('label', True)]
     """

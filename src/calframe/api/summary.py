@@ -88,6 +88,8 @@ def summary(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> rows = pl.DataFrame({"model": ["a", "a", "b"], "score": [0.75, 0.75, 0.5], "correct": [1, 0, 1]})
     >>> cf.summary(rows, by="model", metrics=["accuracy", "ece"]).rows()
     [('a', 2, 0.5, 0.25), ('b', 1, 1.0, 0.5)]

@@ -54,6 +54,8 @@ def tally(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> sums = cf.tally(pl.DataFrame({"score": [0.75, 0.75], "correct": [1, 0]}))
     >>> sums.select("bin", "count", "sum_score", "sum_outcome").rows()
     [(7, 2, 1.5, 1.0)]
@@ -105,6 +107,8 @@ def merge_tallies(tallies: Iterable[Data] | Data, *, by: Columns = None) -> Tabl
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> monday = cf.tally(pl.DataFrame({"score": [0.75, 0.75], "correct": [1, 1]}))
     >>> tuesday = cf.tally(pl.DataFrame({"score": [0.75, 0.75], "correct": [1, 0]}))
     >>> cf.summary(cf.merge_tallies([monday, tuesday]))["ece"].item()

@@ -44,6 +44,8 @@ def threshold(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> rows = pl.DataFrame({"score": [0.9] * 200 + [0.6] * 200, "correct": [1] * 200 + [1, 0] * 100})
     >>> cf.threshold(rows, accuracy=0.95).select("threshold", "coverage").rows()
     [(0.9, 0.5)]

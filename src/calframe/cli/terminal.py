@@ -20,7 +20,11 @@ def tell(kind: str, message: str) -> None:
 
 def show(lines: Iterator[str] | Sequence[str]) -> None:
     encoding = sys.stdout.encoding or "utf-8"
-    sys.stdout.writelines(line.encode(encoding, "replace").decode(encoding) + "\n" for line in lines)
+    plainer = {
+        ord(sign): plain for sign, plain in zip("─│█▐▌–", "-|###-", strict=True) if not sign.encode(encoding, "ignore")
+    }
+    for line in lines:
+        print(line.translate(plainer).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def paragraph(text: str) -> list[str]:

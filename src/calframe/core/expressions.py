@@ -32,6 +32,8 @@ def bin_index(score: str | pl.Expr = "score", *, bins: Bins = 10, edge_rule: Edg
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> pl.DataFrame({"score": [0.0, 0.25, 1.0, None]}).select(cf.bin_index("score"))["bin"].to_list()
     [0, 2, 9, None]
     """
@@ -64,6 +66,8 @@ def ece(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> rows = pl.DataFrame({"score": [0.0, 0.05, 0.75], "correct": [1, 0, 1]})
     >>> round(rows.select(cf.ece("score", "correct")).item(), 3)
     0.4
@@ -97,6 +101,8 @@ def mce(
 
     Examples
     --------
+    >>> import calframe as cf
+    >>> import polars as pl
     >>> rows = pl.DataFrame({"score": [0.0, 0.05, 0.75], "correct": [1, 0, 1]})
     >>> round(rows.select(cf.mce("score", "correct")).item(), 3)
     0.475

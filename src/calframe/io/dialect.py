@@ -18,7 +18,7 @@ _Row = tuple[int, list[str]]
 
 _SEPARATORS = "\t;|,"
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*%?")
-_PADDING = " \t\xa0\ufeff\u200b\x1a"
+_PADDING = " \t\xa0\ufeff\u200b\x1a\0"
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,13 @@ class Dialect:
 
     def is_filler(self, cells: list[str]) -> bool:
         """Whether a row is empty, a comment, or the header again, as `cat *.csv` leaves it."""
-        comment = len(cells) < len(self.header) and bool(cells) and cells[0].startswith("#")
+        comment = len(cells) < len(self.header) and bool(cells) and cells[0].startswith(("#", "```"))
         return not any(cells) or comment or tuple(cells) == self.header
 
 
 def sniff(file: File, sample: str) -> Dialect:
     """Take the separator under which most rows are as wide as the header."""
-    if "\0" in sample:
+    if sample.count("\0") > len(sample) / 20:
         raise file.unreadable("it is neither text, Parquet nor Arrow. Save it in one of those formats.")
     guesses = [guess for separator in _SEPARATORS if (guess := _guess(sample, separator))]
     best = max(guesses, key=lambda guess: guess[0], default=None) or _guess(sample, " ") or _guess(sample, ",", 1)

@@ -47,6 +47,8 @@ def _respelled(text: pl.Expr) -> pl.Expr:
         text.str.to_lowercase()
         .str.replace_all(r"""^'|^="|"$|[\s\u{a0}\u{202f}]""", "")
         .str.replace("\u2212", "-", literal=True)
+        # With both marks in one number, the first is plainly the thousands separator.
+        .str.replace(r"^(\d{1,3}),(\d{3}\.\d+)$|^(\d{1,3})\.(\d{3},\d+)$", "${1}${2}${3}${4}")
         # An exponent gives exactly 0.87 for 87%, where dividing by 100 can miss by a bit.
         .str.replace(r"%$", "e-2")
     )

@@ -43,6 +43,7 @@ def comparison(summary: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt
 
     Examples
     --------
+    >>> import calframe as cf
     >>> cf.plot.comparison(cf.summary("data/digits", by="model")).save("models.svg")
     """
     figures = ["count", "ece", "ece_low", "ece_high", "noise_floor"]

@@ -41,6 +41,7 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
 
     Examples
     --------
+    >>> import calframe as cf
     >>> cf.plot.heatmap(cf.summary("data/digits", by=["model", "label"])).save("labels.svg")
     """
     table = result_table(summary, RANKED_BY, "summary")

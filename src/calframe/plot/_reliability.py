@@ -61,6 +61,7 @@ def reliability(
 
     Examples
     --------
+    >>> import calframe as cf
     >>> cf.plot.reliability(cf.calibration_curve("data/digits", by="model")).save("digits.svg")
     """
     if max_panels < 1:
