@@ -94,7 +94,9 @@ def test_a_hostile_name_shows_as_text(run, visit):
 def test_one_model_alone_with_dropped_rows(visit):
     cf.write_report(frame([0.95] * 99 + [None], [1, 0] * 50), "r.html", invalid="drop")
     text = visit("r.html", charts=3).inner_text("main")
-    assert all(part in text for part in ("On 99 rows", "overconfident", "claims 95.0% and achieves 50.5%", "1 bad row"))
+    assert all(
+        part in text for part in ("judged on 99 rows", "overconfident", "claims 95.0% and achieves 50.5%", "1 bad row")
+    )
     assert "Which differences" not in text
     assert "bin edges" not in text
 

@@ -56,10 +56,14 @@ __all__ = [
 
 if typing.TYPE_CHECKING:
     from calframe import plot as plot
+
+    __version__: str
 else:
 
     def __getattr__(name: str) -> object:
-        # Altair is optional, and slow to import.
+        # Both are slow to import, and Altair is optional.
         if name == "plot":
             return importlib.import_module("calframe.plot")
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version("calframe")
         raise AttributeError(f"module 'calframe' has no attribute {name!r}")

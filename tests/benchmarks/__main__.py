@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from tests.benchmarks import jobs, workloads
@@ -121,7 +122,7 @@ def boxes():
             for name, folder in (("500,000", small), ("5 million", large))
         }
         show(f"Ten times the detections, by the commands, from {results}", race(sizes, 2), "500,000")
-    if public := os.environ.get("CALFRAME_PUBLIC_DATA"):
+    if (public := os.environ.get("CALFRAME_PUBLIC_DATA")) and find_spec("trackeval"):
         folder = Path(public) / "mot17"
         show(
             "Seven MOT17 sequences",
@@ -145,6 +146,27 @@ def fitting():
         show(f"Fitting 8 models: {method}", race(contestants, 2), "calframe")
 
 
+def grid_error():
+    """Against scikit-learn on all the rows, for one model's 6 million."""
+    import numpy as np
+    import polars as pl
+    from scipy.special import logit
+    from sklearn.isotonic import IsotonicRegression
+    from sklearn.linear_model import LogisticRegression
+
+    import calframe as cf
+
+    rows = pl.read_parquet(workloads.per_model() / "model_7.parquet")
+    score, correct = rows["score"].to_numpy().astype(float), rows["correct"].to_numpy()
+    peer = LogisticRegression(C=np.inf, tol=1e-10).fit(logit(score.clip(1e-12, 1 - 1e-12))[:, None], correct)
+    ours = cf.fit(rows, method="platt").report.select("slope", "intercept").row(0)
+    platt = np.abs(np.array(ours) - [peer.coef_.item(), peer.intercept_.item()]).max()
+    fitted = cf.fit(rows, method="isotonic").apply(rows)["calibrated_score"].to_numpy()
+    gaps = np.abs(fitted - IsotonicRegression().fit_transform(score, correct))
+    print(f"\nThe grid moves Platt's parameters by {platt:.1e}.")
+    print(f"It moves isotonic values by {gaps.mean():.1e} on average, and {gaps.max():.1e} at most.")
+
+
 def dask():
     import calframe as cf
     from tests.cluster import running_cluster
@@ -165,7 +187,9 @@ def dask():
     print(f"\nA shard of {shard['count'].sum():,} rows sends back {shard.height:,} cells: {len(sent):,} bytes pickled.")
 
 
-SUITES = {suite.__name__: suite for suite in (main, startup, scale, inference, layouts, boxes, fitting, dask)}
+SUITES = {
+    suite.__name__: suite for suite in (main, startup, scale, inference, layouts, boxes, fitting, grid_error, dask)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SUITES):

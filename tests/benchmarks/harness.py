@@ -20,7 +20,7 @@ class Result:
 
 def _once(job):
     warnings.simplefilter("ignore")
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         start = time.perf_counter()
         value = job()
         seconds = time.perf_counter() - start

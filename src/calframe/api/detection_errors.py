@@ -19,7 +19,7 @@ from calframe.metrics.binned import ECE
 
 @table_call
 def laece(
-    data: Data,
+    matches: Data,
     *,
     by: Columns = None,
     bins: Bins = 25,
@@ -35,7 +35,7 @@ def laece(
 
     Parameters
     ----------
-    data
+    matches
         A result of `match_detections`.
     by, bins, score, where, invalid, client
         As in `summary`.
@@ -54,7 +54,7 @@ def laece(
     0.5
     """
     study = open_study(
-        data,
+        matches,
         score=score,
         target="iou",
         by=by,
@@ -81,7 +81,7 @@ def laece(
 
 @table_call
 def d_ece(
-    data: Data,
+    matches: Data,
     *,
     by: Columns = None,
     bins: Bins = 10,
@@ -97,7 +97,7 @@ def d_ece(
 
     Parameters
     ----------
-    data
+    matches
         A result of `match_detections`.
     features
         Columns in [0, 1] and how many bins each gets; by default ``{"cx": 3, "cy": 3}``. A box
@@ -125,7 +125,7 @@ def d_ece(
     if math.prod(binning.count for binning in binnings.values()) > 2**62:
         raise CalframeError("These features make too many cells. Use fewer features or fewer bins.")
     study = open_study(
-        data,
+        matches,
         score=score,
         correct=correct,
         by=by,

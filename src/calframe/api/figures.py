@@ -8,7 +8,7 @@ import polars as pl
 from calframe.api.study import Study
 from calframe.core.sums import TOTAL, Sum
 from calframe.core.tally import Grid
-from calframe.errors import counted, warn
+from calframe.errors import counted, shown, warn
 from calframe.metrics.clusters import CLUSTER_SUMS, FEW_CLUSTERS, groups_with_few_clusters
 from calframe.metrics.metric import Cells, Metric, reduce_cells, sums_of
 
@@ -30,10 +30,9 @@ def cells_of(
         few += groups_with_few_clusters(tally, study.keys) if clustered else 0
         yield Cells.of(tally, study.keys, sums, level)
     if few:
-        warn(
-            f"There are fewer than {FEW_CLUSTERS} clusters in {counted(few, 'group')}. Intervals from so few "
-            "are rough, and a single cluster gives none."
-        )
+        keys = " and ".join(shown(key.name) for key in study.roles.keys)
+        where = f" in {counted(few, 'group')} by {keys}" if keys else ""
+        warn(f"There are fewer than {FEW_CLUSTERS} clusters{where}. So few give a rough interval, and one gives none.")
 
 
 def figures(study: Study, metrics: Sequence[Metric], level: float = 0.95) -> pl.DataFrame:

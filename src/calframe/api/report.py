@@ -140,7 +140,7 @@ def _model(keys: tuple[Role, ...]) -> Role:
     if len(keys) == 1:
         return keys[0]
     texts = [key.expr.cast(pl.String).fill_null("null") for key in keys]
-    name = pl.concat_str(texts, separator=", ") if keys else pl.lit("the model")
+    name = pl.concat_str(texts, separator=", ") if keys else pl.lit("The model")
     return Role("the model", name, tuple(column for key in keys for column in key.inputs))
 
 

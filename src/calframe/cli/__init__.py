@@ -11,6 +11,7 @@ from importlib import import_module
 import polars as pl
 from cyclopts import App, CycloptsError, Parameter
 
+import calframe
 from calframe.cli.terminal import tell
 from calframe.core.columns import first_line
 from calframe.errors import LOG, CalframeError, CalframeWarning
@@ -35,17 +36,11 @@ _COMMANDS = (
 )
 
 
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("calframe")
-
-
 def _app(arguments: Sequence[str]) -> App:
     app = App(
         name="calframe",
         help=_HELP,
-        version=_version,
+        version=lambda: calframe.__version__,
         default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
         result_action="return_value",
         suppress_keyboard_interrupt=False,

@@ -29,7 +29,7 @@ def findings(review: Review) -> list[str]:
     )
     figure = f"an expected calibration error (ECE) of {best['ece']:.3f}{interval}; {_DIRECTIONS[best['direction']]}."
     if len(models) == 1:
-        return [f"On {counted(best['count'], 'row')}, {best['model']} has {figure}"]
+        return [f"{best['model']} was judged on {counted(best['count'], 'row')}, and has {figure}"]
     return [
         f"{best['model']} is the best calibrated of the {len(models)}, with {figure}",
         *_lead(review, best["model"]),
@@ -74,7 +74,7 @@ def _stability(review: Review) -> str:
     others = winners.filter(pl.col("model") != winners["model"][0])
     if others.is_empty():
         return (
-            f"It comes first under all {winners.height} ways of binning that were tried, "
+            f"{winners['model'][0]} comes first under all {winners.height} ways of binning that were tried, "
             "though the order behind it changes."
         )
     return f"The ranking depends on the bins: with {others['setting'][0]}, {others['model'][0]} comes first."

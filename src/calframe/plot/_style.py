@@ -64,7 +64,10 @@ def labels(names: Sequence[str], width: int, lines: int = 3) -> dict[str, str]:
     ]
     if len(set(short)) < len(short):
         short = [f"{text} [{position}]" for position, text in enumerate(short, 1)]
-    return {name: "\n".join(textwrap.wrap(text, width)) or text for name, text in zip(names, short, strict=True)}
+    return {
+        name: "\n".join(textwrap.wrap(text, width, break_on_hyphens=False)) or text
+        for name, text in zip(names, short, strict=True)
+    }
 
 
 def chart_of(rows: pl.DataFrame) -> alt.Chart:
