@@ -98,6 +98,7 @@ def test_no_rows_never_read_as_perfect(options):
         ({"score": "correct"}, "must be numbers"),
         ({"by": pl.col("model").alias("ece")}, "name of an output column"),
         ({"by": ["model", "model"]}, "twice"),
+        ({"by": pl.struct("model")}, "single values"),
         ({"by": pl.all()}, "several columns"),
         ({"where": "model = "}, "Cannot use the condition"),
         ({"where": "model > 3"}, "Cannot use the condition"),

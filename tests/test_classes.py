@@ -129,6 +129,7 @@ def test_a_column_a_model(ask):
         ({"matched": [0, 1], "hit": [0, 1]}, "", ["'matched', 'hit'", "--correct"]),
         ({"matched": [0, 1], "y_true": [0, 1], "y_pred": [0, 1]}, "", ["'matched'", "'y_true'"]),
         ({"correct": [0, 1]}, "--correct correct --label correct", ["cannot be combined"]),
+        ({"label": [1, 2]}, "--logits score --label label", ["1, 2", "--positive"]),
         ({"correct": [0, 1]}, "--classwise", ["--probs"]),
     ],
 )

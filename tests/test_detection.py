@@ -182,3 +182,13 @@ def test_a_model_column_keeps_models_from_taking_each_others_boxes():
 def test_d_ece_refuses_pixels():
     with pytest.raises(cf.CalframeError, match=r"'cx' must lie in \[0, 1\]"):
         cf.d_ece(pl.DataFrame({"score": [0.5], "correct": [1], "cx": [320], "cy": [0.5]}))
+
+
+def test_detections_may_go_by_names_where_the_truth_has_both():
+    truth = pl.DataFrame(
+        {"image_id": [3], "file_name": "a.jpg", "category_id": 0, "category": "cat", "bbox": [BOX], "iscrowd": "false"}
+    )
+    found = pl.DataFrame({"file_name": ["a.jpg"], "category": "cat", "bbox": [BOX], "score": 0.5})
+    assert cf.match_detections(truth, found).select("image_id", "correct").row(0) == (3, True)
+    with pytest.warns(cf.CalframeWarning, match="No category.*'cat'.*has 0"):
+        cf.match_detections(truth.drop("category"), found)

@@ -54,13 +54,15 @@ def test_the_paired_interval_follows_the_formulas():
     a, b = (lopsided(seed=seed, power=power).with_columns(model=seed) for seed, power in ((0, 1.2), (1, 2)))
     (ece_a, bias_a, _, without_a), (ece_b, bias_b, _, without_b) = (by_the_book(a, False), by_the_book(b, False))
     half = stats.t.ppf(0.975, len(without_a) - 1) * math.sqrt(jackknife(without_b - without_a))
-    difference, bias = ece_b - ece_a, bias_b - bias_a
+    difference, bias = ece_b - ece_a, 7 / 6 * (bias_b - bias_a)
     row = cf.compare(pl.concat([a, b]), id="id").row(0, named=True)
     assert (row["difference_low"], row["difference_high"]) == near(
         (difference - max(bias, 0) - half, difference + max(-bias, 0) + half)
     )
     assert (row["verdict"], row["accuracy_candidate"]) == ("worse", near(b["correct"].mean()))
-    assert cf.gate(b, against=a, margin=0, id="id")["difference_high"].item() == near(difference + bias_a + half)
+    assert cf.gate(b, against=a, margin=0, id="id")["difference_high"].item() == near(
+        difference + 7 / 6 * bias_a + half
+    )
 
 
 def test_the_noise_floor_and_wilsons_interval():
@@ -231,3 +233,22 @@ def test_no_threshold_is_null_with_a_note(run):
         assert cf.threshold(frame([0.9] * 458, [1] * 458), accuracy=0.99).row(0) == (None,) * 4
     assert cf.threshold(frame([0.9] * 459, [1] * 459), accuracy=0.99)["coverage"].item() == 1
     run(f"threshold {DIGITS} --accuracy 0.9 --cluster label").refuses("independent")
+
+
+def test_the_same_predictions_pass_a_margin_of_0_however_they_were_saved(run):
+    # So far off that the ECE has no bias to allow for.
+    rows = lopsided().with_columns(score=pl.col("score") / 11)
+    write("new.parquet", rows.rename({"score": "confidence"}))
+    for seed in range(5):
+        write(
+            "old.parquet", rows.sample(fraction=1, shuffle=True, seed=seed).with_columns(pl.col("id").cast(pl.String))
+        )
+        result = run("gate new.parquet --against old.parquet --margin 0 --id id --strict --format json")
+        assert result.rows[0]["difference_low"] == near(0)
+        assert "differ in" not in result.err
+
+
+def test_a_gate_against_a_tally(run):
+    assert run(f"tally {DIGITS} --by model -o old.parquet").code == 0
+    for sides in (f"{DIGITS} --against old.parquet", f"old.parquet --against {DIGITS}"):
+        assert run(f"gate {sides} --by model --probs probs --label label --margin 0.1 --strict").code == 0

@@ -208,3 +208,9 @@ def test_a_damaged_or_newer_file_is_refused(change, words):
         cf.load_recalibrator(write("maps.json", json.dumps(json.loads(text) | change)))
     with pytest.raises(cf.CalframeError, match="malformed"):
         cf.load_recalibrator(write("maps.json", text[:99]))
+
+
+def test_a_class_column_that_the_fit_did_not_see_is_refused():
+    loaded = cf.load_recalibrator(ROOT / "tests/stored/temperature_v1.json")
+    with pytest.raises(cf.CalframeError, match="also has 'p_emu'"):
+        loaded.apply(pl.DataFrame({"p_cat": [0.5], "p_dog": [0.5], "p_emu": [0.0]}))

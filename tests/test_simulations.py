@@ -19,6 +19,11 @@ def test_it_also_covers_with(variant, truth):
     assert coverage("confident", truth, variant, 2000, 400) >= 0.93
 
 
+def test_many_bins_do_not_make_a_calibrated_model_look_wrong():
+    assert coverage("uniform", "calibrated", "200 bins", 10_000, 300) >= 0.93
+    assert sum(verdicts(("sharp", "uniform"), (0, 0), "paired", 10_000, 200, 200)) <= 0.07
+
+
 def test_it_covers_on_many_rows_but_not_if_clusters_are_ignored():
     assert coverage("confident", "overconfident", "plain", 50_000, 100) >= 0.93
     assert coverage("confident", "overconfident", "clusters ignored", 2000, 300) < 0.8

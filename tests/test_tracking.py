@@ -55,6 +55,7 @@ def test_the_columns(spell):
         ("0,6,1", "MOT20-01", []),
     ],
 )
+@pytest.mark.filterwarnings("ignore:No truth that counts")
 def test_flags_and_classes(tail, sequence, outcomes):
     matches = cf.match_tracks(*folders(f"1,1,0,0,10,10,{tail}", TRACKS.split("\n")[0], sequence))
     assert matches["correct"].to_list() == outcomes
@@ -109,3 +110,10 @@ def test_tables_match_class_by_class():
     matches = cf.match_tracks(write("truth.parquet", truth), tracks)
     assert matches.select("category", "correct").rows() == [("car", True), ("car", False)]
     assert_same(cf.match_tracks(truth.lazy(), tracks.lazy()).collect(), matches)
+
+
+def test_classes_that_cannot_meet_get_a_warning_and_class_0_is_no_mot_class():
+    truth = pl.DataFrame({"frame": [1], "id": 1, "class": 0, "bbox": [[0, 0, 5, 5]], "score": 0.5})
+    assert cf.match_tracks(truth, truth.drop("class"))["correct"].to_list() == [True]
+    with pytest.warns(cf.CalframeWarning, match="no row can be correct"):
+        cf.match_tracks(truth, truth.with_columns(pl.lit("person").alias("class")))

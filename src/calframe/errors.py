@@ -4,6 +4,7 @@ import logging
 import re
 import warnings
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from pathlib import Path
 
 LOG = logging.getLogger("calframe")
@@ -85,8 +86,8 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
 
 def check_share(name: str, value: float, example: float) -> None:
     """Refuse a probability that is not strictly between 0 and 1."""
-    if not 0 < value < 1:
-        raise CalframeError(f"{name} must lie between 0 and 1, such as {example}; got {value}.")
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise CalframeError(f"{name} must lie between 0 and 1, such as {example}; got {shown(value)}.")
 
 
 def missing_extra(feature: str, extra: str) -> CalframeError:

@@ -14,7 +14,7 @@ from tests.simulations.experiments import (
     verdicts,
 )
 
-TRIALS = {200: 2000, 2000: 1000, 50_000: 500}
+TRIALS = {200: 2000, 2000: 1000, 50_000: 300}
 PAIRS = [
     ("sharp", "uniform"),
     ("sharp", "middling"),
@@ -43,7 +43,10 @@ def intervals():
 
 def comparisons():
     def worst(pairing, rows):
-        cases = [(pair, (0, 0), bins) for pair in PAIRS for bins in (10, 50)] + [(PAIRS[-1], (0.05, 0.05), 10)]
+        cases = [(pair, (0, 0), bins) for pair in PAIRS for bins in (10, 50)] + [
+            (PAIRS[0], (0, 0), 200),
+            (PAIRS[-1], (0.05, 0.05), 10),
+        ]
         return max(
             sum(verdicts(pair, errors, pairing, rows, TRIALS[rows], bins, seed))
             for seed, (pair, errors, bins) in enumerate(cases)

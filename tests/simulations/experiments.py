@@ -27,6 +27,7 @@ TRUTHS = {
 VARIANTS = {
     "plain": {},
     "50 bins": {"bins": 50},
+    "200 bins": {"bins": 200},
     "clustered": {"cluster": "cluster"},
     "clusters ignored": {},
     "weighted": {"weight": "weight"},
@@ -97,7 +98,8 @@ def verdicts(shapes, errors, pairing, rows, trials, bins=10, seed=0):
     size = cluster_size(rows) if pairing == "clustered" else 1
     models, draws = [], None
     for name, shape, error in zip("ab", shapes, errors, strict=True):
-        if draws is None or pairing == "independent":
+        # With equal errors, shared draws would make two models of one shape identical.
+        if draws is None or pairing == "independent" or (shapes[0] == shapes[1] and errors[0] == errors[1]):
             draws = uniforms(rng, total, size), uniforms(rng, total, size)
         score = scores_at(shape, draws[0])
         columns = {"score": score, "correct": draws[1] < score - error}

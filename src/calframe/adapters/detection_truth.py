@@ -20,6 +20,8 @@ from calframe.errors import CalframeError, counted, listed, shown
 
 IMAGE_NAMES = ("image_id", "image", "file_name")
 
+_TRUE = ["1", "1.0", "true", "yes"]
+
 
 @dataclass(frozen=True, eq=False)
 class Truth:
@@ -50,7 +52,7 @@ class Truth:
             # A row with no box is how a table lists an image that holds nothing.
             table = table.filter(~boxes.absent)
         if categories is None:
-            categories = table.select(id=col(category), name=col(category)).unique(maintain_order=True).drop_nulls()
+            categories = _categories_named(table, category)
         for kind, ids in (("image", images["id"]), ("category", categories["id"])):
             if ids.has_nulls() or ids.is_duplicated().any():
                 culprit = ids.filter(ids.is_duplicated() | ids.is_null())[0]
@@ -66,18 +68,16 @@ class Truth:
         )
         check_frame(table.lazy(), [boxes.rule(), *known], place)
         crowd = find_column(table.schema, ("iscrowd", "is_crowd", "crowd"))
-        is_crowd = col(crowd).cast(pl.Boolean).fill_null(False) if crowd else pl.lit(False)
+        is_crowd = (
+            col(crowd).cast(pl.String).str.to_lowercase().is_in(_TRUE).fill_null(False) if crowd else pl.lit(False)
+        )
         return replace(truth, boxes=table.select(**boxes.xywh, **places, crowd=is_crowd).head(table.height))
 
     def image_position(self, schema: pl.Schema, column: str) -> pl.Expr:
-        return position_among(col(column), schema[column], self.images["id"])
+        return _position(column, schema[column], self.images["id"], self.images["file_name"])
 
     def category_position(self, schema: pl.Schema, column: str) -> pl.Expr:
-        """Text may give a category's name in place of its id."""
-        by_id = position_among(col(column), schema[column], self.categories["id"])
-        if not is_text(schema[column]):
-            return by_id
-        return pl.coalesce(position_among(col(column), schema[column], self.categories["name"]), by_id)
+        return _position(column, schema[column], self.categories["id"], self.categories["name"])
 
     def renumbered(
         self, results: pl.DataFrame, images: pl.DataFrame, categories: pl.DataFrame | None, place: str
@@ -106,17 +106,34 @@ class Truth:
         return results.with_columns(image_id=pl.lit(self.images["id"]).gather(position_among(name, pl.String(), ours)))
 
 
+def _position(column: str, dtype: pl.DataType, ids: pl.Series, names: pl.Series) -> pl.Expr:
+    """Text may give a name in place of an id."""
+    by_id = position_among(col(column), dtype, ids)
+    if not is_text(dtype) or names.has_nulls() or names.is_duplicated().any():
+        return by_id
+    return pl.coalesce(by_id, position_among(col(column), dtype, names))
+
+
 def _images_named(table: pl.DataFrame, image: str) -> pl.DataFrame:
-    sizes = {side: find_column(table.schema, [f"image_{side}"]) for side in ("width", "height")}
-    return (
-        table.select(
-            id=col(image),
-            **{side: (col(name) if name else pl.lit(None)).cast(pl.Float64) for side, name in sizes.items()},
-        )
-        .group_by("id", maintain_order=True)
-        .max()
-        .with_columns(file_name=pl.lit(None, pl.String))
+    def optional(name: str, dtype: type[pl.DataType]) -> pl.Expr:
+        found = find_column(table.schema, [name])
+        return (col(found) if found else pl.lit(None)).cast(dtype, strict=False)
+
+    sizes = {side: optional(f"image_{side}", pl.Float64) for side in ("width", "height")}
+    rows = table.select(
+        id=col(image),
+        file_name=optional("file_name", pl.String),
+        **{side: pl.when(size > 0).then(size) for side, size in sizes.items()},
     )
+    return rows.group_by("id", maintain_order=True).max()
+
+
+def _categories_named(table: pl.DataFrame, category: str) -> pl.DataFrame:
+    """A table may have names beside its ids, so that detections can go by either."""
+    texts = pl.Schema({name: dtype for name, dtype in table.schema.items() if is_text(dtype)})
+    name = find_column(texts, ("category_name", "class_name", *CATEGORY_NAMES)) or category
+    names = pl.coalesce(col(name).cast(pl.String), col(category).cast(pl.String))
+    return table.select(id=col(category), name=names).drop_nulls("id").unique("id", keep="first", maintain_order=True)
 
 
 def _with_distinct_names(categories: pl.DataFrame) -> pl.DataFrame:

@@ -117,7 +117,15 @@ class Detections:
             listed_image = truth.image_position(self._schema, image).is_not_null()
             rules.append(Rule(image, "name an image of the truth", col(image), listed_image, advice))
         check_frame(self.frame, rules, self._place)
-        return int(self.frame.select(pl.len()).collect().item())
+        known = truth.category_position(self._schema, category).is_not_null()
+        rows, any_known = self.frame.select(pl.len(), known.any()).collect().row(0)
+        if rows and truth.boxes.height and not any_known:
+            own = self.frame.select(col(category).unique().head(6)).collect().to_series()
+            warn(
+                f"No category of {self._place} is in the truth, so all are incorrect: they have {listed(own)}, "
+                f"and the truth has {listed(truth.categories['id'], 6)}."
+            )
+        return int(rows)
 
     def _ious(self, rows: int) -> list[pl.Series]:
         settings, left_out = self.settings, Counter[str]()

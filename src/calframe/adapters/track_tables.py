@@ -33,9 +33,11 @@ def plain_boxes(table: pl.DataFrame, box_format: BoxFormat, place: str, *, ids: 
         "flag": find_column(schema, ("flag",)),
         "model": find_column(schema, ("model",)),
     }
-    number = col(frame).cast(pl.Float64, strict=False)
+    number = (col(frame).cast(pl.String) if schema[frame].is_temporal() else col(frame)).cast(pl.Float64, strict=False)
     named = [
-        present_rule(name) for role, name in names.items() if name and role in ("track_id", "sequence", "category")
+        present_rule(name)
+        for role, name in names.items()
+        if name and role in ("track_id", "sequence", "category", "model")
     ]
     check_frame(
         table.lazy(), [boxes.rule(), Rule(frame, "hold whole numbers", col(frame), number % 1 == 0), *named], place

@@ -6,7 +6,7 @@ import polars as pl
 
 from calframe.adapters.boxes import BOX, overlap
 from calframe.core.columns import common_type
-from calframe.errors import counted, note, shown
+from calframe.errors import counted, note, shown, warn
 
 TRACK_COLUMNS = (
     "model",
@@ -33,6 +33,11 @@ def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: floa
     from calframe.adapters.assignment import best_pairs, continued_pairs
 
     truth, tracks = _by_class(truth, tracks)
+    if tracks.height and truth.height and truth.filter("counts").join(tracks, on="group", how="semi").is_empty():
+        warn(
+            f"No truth that counts is of a class that {shown(tracks['model'][0])} tracks, so no row can be correct. "
+            "Both tables must name their classes alike; if only the truth has any, MOTChallenge's class 1 counts."
+        )
     truth = truth.select(
         *_FRAME, *BOX, "counts", "distractor", identity=_numbered("sequence", "group", "track_id")
     ).with_row_index("box")
@@ -83,7 +88,7 @@ def _by_class(truth: pl.DataFrame, tracks: pl.DataFrame) -> tuple[pl.DataFrame, 
         dtype = common_type(list({truth.schema["category"], tracks.schema["category"]})) or pl.String
         group = category.cast(dtype)
         return truth.with_columns(group=group, counts=flagged, distractor=False), tracks.with_columns(group=group)
-    if "category" not in truth.columns or not truth.schema["category"].is_numeric():
+    if "category" not in truth.columns or not _are_mot_classes(truth["category"]):
         truth = truth.with_columns(category=None)
     number = category.cast(pl.Int64)
     distractor = number.is_in(_DISTRACTORS) | (
@@ -93,6 +98,11 @@ def _by_class(truth: pl.DataFrame, tracks: pl.DataFrame) -> tuple[pl.DataFrame, 
     return truth.with_columns(group=0, counts=counts, distractor=distractor.fill_null(False)), tracks.with_columns(
         group=0
     )
+
+
+def _are_mot_classes(classes: pl.Series) -> bool:
+    """They count from 1; a class 0 shows that a table numbers its own."""
+    return classes.dtype.is_numeric() and not (classes < _PEDESTRIAN).any()
 
 
 def _numbered(*columns: str) -> pl.Expr:

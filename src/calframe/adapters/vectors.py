@@ -8,7 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from calframe.adapters.patterns import endings, matching_columns
+from calframe.adapters.patterns import endings, is_pattern, matching_columns
 from calframe.core.columns import col, is_text
 from calframe.core.rules import Rule
 from calframe.errors import CalframeError, listed, option, shown
@@ -29,6 +29,8 @@ class Vectors:
     """None until a list column's first rows have been seen."""
     positional: bool = True
     """False where only column names gave the classes, so that their order says nothing about integer labels."""
+    pattern: str | None = None
+    """What found the columns, if a pattern did."""
 
     @classmethod
     def of(
@@ -46,8 +48,15 @@ class Vectors:
         names = None if classes is None else _class_names(classes.split(",") if isinstance(classes, str) else classes)
         if len(columns) > 1:
             columns, names = _wide_classes(columns, _class_names(endings(columns, wanted)), names)
+        pattern = wanted if isinstance(wanted, str) and is_pattern(wanted, schema) else None
         vectors = cls(
-            tuple(columns), logits is not None, label, names, len(names) if names else None, classes is not None
+            tuple(columns),
+            logits is not None,
+            label,
+            names,
+            len(names) if names else None,
+            classes is not None,
+            pattern,
         )
         vectors.values(schema)
         return vectors

@@ -5,11 +5,12 @@ from typing import Literal, Self, TypeAlias
 
 import polars as pl
 
-from calframe.adapters.classes import TopLabel
+from calframe.adapters.classes import TopLabel, VectorStep
+from calframe.adapters.patterns import matching_columns
 from calframe.api.study import Invalid
-from calframe.core.columns import Role, as_role, col
+from calframe.core.columns import Role, as_role
 from calframe.core.rows import VALID, Roles
-from calframe.core.steps import Step
+from calframe.core.steps import Copies
 from calframe.errors import CalframeError, counted, listed, option
 from calframe.execution.diagnosis import check_rules, check_steps
 from calframe.execution.runner import Runner
@@ -20,24 +21,6 @@ from calframe.recalibration.vector_fit import shifted_logits, top_probability
 
 Unseen: TypeAlias = Literal["raise", "pooled"]
 RESULT = "calibrated_score"
-
-
-@dataclass(frozen=True, eq=False)
-class _Copies(Step):
-    """Saves the input's columns from a layout step that would replace them."""
-
-    names: dict[str, str]
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return ()
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        return tuple(self.names.values())
-
-    def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        return frame.with_columns(col(name).alias(copy) for name, copy in self.names.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +36,16 @@ class Application:
     def of(cls, fitted: Fitted, dump: Dump, roles: Roles, unseen: Unseen) -> Self:
         if RESULT in dump.schema:
             raise CalframeError(f"The data has a column {RESULT!r} already. Rename it, or use the original dump.")
+        _refuse_new_classes(fitted, dump.schema)
         step, kept = fitted.step, {name: name for name in dump.schema}
         if step and not step.repeats:
-            copies = {name: f"__calframe_{name}_copy" for name in step.outputs if name in kept}
-            dump, kept = dump.then(_Copies(copies)), kept | copies
+            # The step would replace the input's own columns of these names.
+            saved = {name: f"__calframe_{name}_copy" for name in step.outputs if name in kept}
+            dump, kept = dump.then(Copies({copy: name for name, copy in saved.items()})), kept | saved
         dump = (dump.then(step) if step else dump).reading(roles.inputs, fitted.by)
         if step and step.repeats:
             kept = {name: name for name in dump.schema}
+        roles.check_types(dump.schema)
         columns = {f"column_{position}": name for position, name in enumerate(kept)}
         extras = {extra: as_role(kept[name]) for extra, name in columns.items()}
         if isinstance(step, TopLabel) and fitted.scales_vectors:
@@ -103,3 +89,13 @@ class Application:
         groups = self.fitted.groups.select("map", **{key: pl.col("key").list.get(at) for at, key in enumerate(keys)})
         rows = rows.with_columns(pl.col(keys).cast(pl.String))
         return rows.join(groups.lazy(), on=keys, how="left", nulls_equal=True, maintain_order="left")
+
+
+def _refuse_new_classes(fitted: Fitted, schema: pl.Schema) -> None:
+    if isinstance(fitted.step, VectorStep) and (vectors := fitted.step.vectors).pattern:
+        found = matching_columns(vectors.pattern, schema)
+        if new := [name for name in found if name not in vectors.columns and schema[name].is_float()]:
+            raise CalframeError(
+                f"The fit saw the class columns {listed(vectors.columns)}, and this data also has {listed(new)}. "
+                "Fit again on data with the same classes."
+            )

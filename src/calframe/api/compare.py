@@ -116,7 +116,7 @@ def _pairs(names: pl.Series, baseline: object, column: str) -> pl.DataFrame:
     else:
         # The command line has only text to name it by.
         texts = names.cast(pl.String)
-        found = [at for at in range(count) if baseline in (names[at], texts[at])]
+        found = [at for at in range(count) if baseline in (names[at], texts[at], str(names[at]))]
         if not found:
             raise CalframeError(
                 f"The baseline {shown(baseline)} is not in {shown(column)}, which holds {listed(names)}."

@@ -1,5 +1,6 @@
 """`cf.gate`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +12,7 @@ from calframe.api.options import open_study
 from calframe.api.pairing import check_pairing, model_figures, paired_by
 from calframe.api.study import Client, Invalid, Study
 from calframe.core.binning import Bins, EdgeRule, Strategy
-from calframe.core.columns import Column, Columns, Role, common_type
+from calframe.core.columns import Column, Columns, Role, as_role, common_type
 from calframe.errors import CalframeError, check_share, counted, warn
 from calframe.inference.differences import CONTEXT_COLUMNS, DIFFERENCE_COLUMNS, SIDES, Models, differences
 from calframe.inference.gates import gate_verdict
@@ -111,10 +112,11 @@ def gate(
 
 
 def _against(new: Study, old: Study, id: Column | None, limit: float, level: float) -> Table:
-    new, old = _with_common_keys(new, old)
-    clustered = new.roles.unit is not None
-    for study in (new, old):
-        paired_by(study, id)
+    unit = new.roles.unit
+    clustered, both = unit is not None, [paired_by(study, id) for study in (new, old)]
+    keys = tuple(_alike(key, both) for key in new.roles.keys)
+    id = None if id is None else _alike(as_role(id), both)
+    new, old = (study.with_roles(keys=keys, unit=unit and _alike(unit, both)) for study in (new, old))
 
     def side(name: str, study: Study) -> tuple[Study, Models]:
         split = paired_by(study.split_by(Role(name, pl.lit(name), ())), id)
@@ -135,15 +137,10 @@ def _against(new: Study, old: Study, id: Column | None, limit: float, level: flo
     return new.table(columns, compute)
 
 
-def _with_common_keys(*studies: Study) -> list[Study]:
-    """Two dumps may store one key in different types."""
-    keys = []
-    for key in studies[0].roles.keys:
-        types = list(dict.fromkeys(key.dtype(study.dump.schema) for study in studies))
-        keys.append(
-            key if len(types) == 1 else replace(key, expr=key.expr.cast(common_type(types) or pl.String), plain=False)
-        )
-    return [study.with_roles(keys=tuple(keys)) for study in studies]
+def _alike(role: Role, studies: Sequence[Study]) -> Role:
+    """Two dumps may store one key or id in different types."""
+    types = list(dict.fromkeys(role.dtype(study.dump.schema) for study in studies))
+    return role if len(types) == 1 else replace(role, expr=role.expr.cast(common_type(types) or pl.String), plain=False)
 
 
 def _decided(table: pl.DataFrame, low: str, high: str, limit: float, missing: pl.Expr) -> pl.DataFrame:
@@ -151,5 +148,5 @@ def _decided(table: pl.DataFrame, low: str, high: str, limit: float, missing: pl
         # With no row at all, a check that "nothing failed" would succeed.
         table = table.clear(1).with_columns(count=0, dropped=0)
     if absent := int(table.select(missing.sum()).item()):
-        warn(f"A dump has no rows for {counted(absent, 'group')}, which therefore cannot pass.")
+        warn(f"A dump has no rows that count for {counted(absent, 'group')}, which therefore cannot pass.")
     return table.with_columns(limit=pl.lit(limit), verdict=gate_verdict(pl.col(low), pl.col(high), limit, missing))

@@ -15,7 +15,7 @@ from calframe.core.quantiles import QuantileSearch, quantile_grid
 from calframe.core.rows import SCORE, WHOLE, WHOLE_KEY, Roles
 from calframe.core.sums import Sum
 from calframe.core.tally import BAD_CELL, Grid, Recipe, grid_of, set_bad_rows_aside
-from calframe.errors import BadRowsError, CalframeError, shown, warn
+from calframe.errors import BadRowsError, CalframeError, warn
 from calframe.execution.diagnosis import check_rules, check_steps
 from calframe.execution.runner import Runner
 from calframe.execution.tallying import tally_dump
@@ -137,10 +137,7 @@ class Study:
         return roles.inputs
 
     def _check_types(self) -> None:
-        self.roles.rules(self.dump.schema)
-        for key in self.roles.keys:
-            if isinstance(dtype := key.dtype(self.dump.schema), pl.List | pl.Array | pl.Object):
-                raise CalframeError(f"The key {shown(key.name)} holds {dtype}. Group by a column of single values.")
+        self.roles.check_types(self.dump.schema)
 
     def _refuse_bad_rows(self) -> None:
         check_steps(self.dump, self.runner, strict_only=self.invalid == "drop")

@@ -46,8 +46,8 @@ def gate(
     calframe gate new.parquet --against old.parquet --margin 0.01 --id example_id
     ```
     """
-    request = Request.open(sources, layout, selection)
-    old = Request.open(against, request.layout, selection).dump if against else None
+    request = Request.open(sources, layout, selection, beside_rows=bool(against))
+    old = Request.open(against, layout, selection, beside_rows=True).named_as(request) if against else None
     destination = Destination.of(output, [*request.dump.files, *(old.files if old else [])])
     with request.arguments(method) as arguments:
         table = cf.gate(request.dump, max_ece=max_ece, against=old, margin=margin, id=id, **arguments)

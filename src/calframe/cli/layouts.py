@@ -77,6 +77,11 @@ def _outcome(layout: Layout, dump: Dump) -> tuple[Dump, dict[str, str], str]:
         _check_predictions(dump, step, layout)
     else:
         # A lone probability or logit is, by every library's convention, that of class 1.
+        if layout.positive is None and not set(seen := _values(dump, layout.label)) <= {-1, 0, 1}:
+            raise CalframeError(
+                f"One number a row is the score of one class, but {shown(layout.label)} holds {listed(seen)}. "
+                "Say which with --positive."
+            )
         text = "1" if layout.positive is None else layout.positive
         value = _as_label(text, dump.schema[layout.label])
         step, kind = Agreement(f"{layout.label} = {text}", layout.label, positive=value), " (positive-class)"

@@ -42,5 +42,8 @@ def report(
     slices = list(dict.fromkeys([*(on or []), *(["class"] if layout.classwise else [])]))
     request = Request.open(sources, layout, selection, across=["class"])
     with request.arguments(method) as arguments:
+        if layout.classwise and id and not method.cluster:
+            # Every example now has a row for each class.
+            arguments["cluster"], id = id, None
         cf.write_report(request.dump, output, on=slices, id=id, **arguments)
     note(f"Wrote {output}.")

@@ -12,7 +12,7 @@ from calframe.cli.guessing import completed
 from calframe.cli.layouts import Reading, read_as
 from calframe.cli.options import LAYOUT, Layout, Selection, Summing
 from calframe.core.columns import col
-from calframe.core.steps import Where
+from calframe.core.steps import Copies, Where
 from calframe.core.stored import tally_keys
 from calframe.errors import CalframeError, note, warn
 from calframe.execution.cluster import connected
@@ -24,7 +24,6 @@ class Request:
     """The sources, read as the options say."""
 
     reading: Reading
-    layout: Layout
     selection: Selection
     by: list[str]
 
@@ -37,12 +36,16 @@ class Request:
         *,
         across: Collection[str] = (),
         keeps_stored_keys: bool = False,
+        beside_rows: bool = False,
     ) -> Self:
-        """`across` are columns that the command keeps apart itself."""
+        """`across` are columns that the command keeps apart itself.
+
+        `beside_rows` lets tallies ignore the layout, which is then meant for another dump.
+        """
         dump = as_dump(sources)
         where = Where.of(selection.where) if selection.where else None
         stored = holds_tallies(dump)
-        if stored and layout != LAYOUT:
+        if stored and layout != LAYOUT and not beside_rows:
             raise CalframeError("A tally holds sums and no scores or labels. Leave the column options out.")
         layout = layout if stored else completed(layout, dump.schema)
         # Filter first where the condition allows, so that rows left out need not be sound.
@@ -55,11 +58,17 @@ class Request:
         if reading.added_key and reading.added_key not in (*by, *across):
             by.insert(0 if reading.added_key == "model" else len(by), reading.added_key)
         _mention_pooling(reading.dump, [*by, *across])
-        return cls(reading, layout, selection, by)
+        return cls(reading, selection, by)
 
     @property
     def dump(self) -> Dump:
         return self.reading.dump
+
+    def named_as(self, other: Self) -> Dump:
+        """This dump, with its score and outcome also under the names that they have in another."""
+        ours, theirs = ({"score": "score", "correct": "correct"} | each.reading.columns for each in (self, other))
+        originals = {theirs[role]: ours[role] for role in ours if role in theirs and ours[role] != theirs[role]}
+        return self.dump.then(Copies(originals)) if originals and not holds_tallies(self.dump) else self.dump
 
     @contextmanager
     def arguments(self, method: Summing | None = None) -> Iterator[dict[str, Any]]:

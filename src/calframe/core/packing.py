@@ -44,5 +44,8 @@ def grouped(
         packed += code.fill_null(null) * step
         lane = word // step % (1 << key_bits)
         unpacked[key] = pl.when(lane != null).then(lane).cast(pl.UInt32).cat.to(coded).cast(pl.String).cast(schema[key])
-    others = [*(key for key in keys if key not in texts), *([cell.alias("cell")] if cells is None else [])]
+    others: list[str | pl.Expr] = [
+        *(key for key in keys if key not in texts),
+        *([cell.alias("cell")] if cells is None else []),
+    ]
     return rows.group_by(*others, packed.alias("word")).agg(**aggregates).with_columns(**unpacked).drop("word")

@@ -55,6 +55,12 @@ class Roles:
     def rules(self, schema: pl.Schema) -> list[Rule]:
         return [*(rule for _, rule in self._parts(schema).values()), *self.more_rules]
 
+    def check_types(self, schema: pl.Schema) -> None:
+        self._parts(schema)
+        for key in self.keys:
+            if (dtype := key.dtype(schema)).is_nested() or dtype == pl.Object:
+                raise CalframeError(f"The key {shown(key.name)} holds {dtype}. Group by columns of single values.")
+
     def rows(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         """The keys, `score`, `valid` and, where given, `outcome`, `weight`, `unit` and the extras."""
         schema = frame.collect_schema()

@@ -5,7 +5,7 @@ from typing import Self
 
 import polars as pl
 
-from calframe.core.columns import first_line
+from calframe.core.columns import col, first_line
 from calframe.core.rules import Rule
 from calframe.errors import CalframeError, shown
 
@@ -70,6 +70,24 @@ class Where(Step):
         except pl.exceptions.PolarsError as error:
             raise _refusal(self.text, error) from error
         return frame.filter(self.condition)
+
+
+@dataclass(frozen=True, eq=False)
+class Copies(Step):
+    """Gives columns a second name."""
+
+    originals: dict[str, str]
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(self.originals.values())
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(self.originals)
+
+    def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        return frame.with_columns(col(original).alias(copy) for copy, original in self.originals.items())
 
 
 def _refusal(text: str, error: Exception) -> CalframeError:

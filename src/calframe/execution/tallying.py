@@ -52,7 +52,7 @@ def _in_one_pass(dump: Dump, recipe: Recipe, runner: Runner) -> pl.DataFrame:
     if sum(shard.piece.rows or 0 for shard in shards) <= 2 * CELL_BUDGET:
         return _merged(shards, recipe, runner)
     probe = _merged([shards[0].head(_PROBE_ROWS)], replace(recipe, sums=()), runner)
-    rows, divisible = probe["count"].sum(), bool(recipe.roles.keys)
+    rows, divisible = int(probe["count"].sum()), bool(recipe.roles.keys)
     if divisible and probe.height > 0.9 * rows:
         raise _CrowdedError(probe)
     if probe.height < 0.15 * rows:

@@ -67,14 +67,14 @@ def differences(models: Models, pairs: pl.DataFrame, keys: list[str], level: flo
         table = table.join(paired, on=[*keys, *SIDES], how="left", nulls_equal=True)
     difference, half = pl.col("difference"), pl.col("half")
     tail = (1 - level) / 2 / difference.count().over(keys).clip(lower_bound=1)
-    bias = pl.col("bias_candidate") - pl.col("bias_baseline")
+    bias = pl.col("full_bias_candidate") - pl.col("full_bias_baseline")
     return (
         table.with_columns(difference=pl.col("ece_candidate") - pl.col("ece_baseline"))
         .with_columns(half=critical_value(tail, pl.col("freedom")) * pl.col("variance").sqrt())
         .with_columns(
             difference_low=difference - bias.clip(lower_bound=0) - half,
             difference_high=difference - bias.clip(upper_bound=0) + half,
-            difference_ceiling=difference + pl.col("bias_baseline") + half,
+            difference_ceiling=difference + pl.col("full_bias_baseline") + half,
             dropped=pl.sum_horizontal("dropped_baseline", "dropped_candidate"),
         )
         .collect()

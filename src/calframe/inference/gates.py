@@ -10,7 +10,7 @@ def gate_verdict(low: pl.Expr, high: pl.Expr, limit: float, missing: pl.Expr) ->
     return (
         pl.when(missing | (low > limit + ROUNDING))
         .then(pl.lit("fail"))
-        .when(high <= limit)
+        .when(high <= limit + ROUNDING)
         .then(pl.lit("pass"))
         .otherwise(pl.lit("undecided"))
     )

@@ -80,7 +80,7 @@ class DelimitedPart(Part):
 
     def _kind(self, column: str) -> Kind:
         kind = self.kinds[column]
-        return TEXT if column in self.keys and kind != WHOLE_NUMBERS else kind
+        return TEXT if column in self.keys and kind not in (WHOLE_NUMBERS, Kind(pl.Boolean())) else kind
 
     def _raw(self, dtypes: Mapping[str, pl.DataType], text: bytes | None = None) -> pl.LazyFrame:
         frame = pl.scan_csv(

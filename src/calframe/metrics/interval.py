@@ -43,7 +43,11 @@ def _metric(name: str, figure: pl.Expr, dtype: pl.DataType | None = None) -> Met
 
 
 _total = TOTAL.col.sum()
-_bias = mean(pl.col("bias"))
+# In a calibrated bin the estimate averages six sevenths of the true bias. Up to 50 bins the interval's
+# width absorbs that, but the shortfall grows faster with the bins than the width does.
+_SHORTFALL = 1 / 6
+_many_bins = (1 - (50 / (_VARIANCE > 0).sum()).sqrt()).clip(0)
+_bias = mean(pl.col("bias")) * (1 + _SHORTFALL * _many_bins)
 _squared_error = ratio(_VARIANCE.sum(), _total.pow(2)).clip(lower_bound=pl.col("jackknife").first())
 _critical = pl.col("critical").first()
 # Two rows' worth of error, for a group so lucky that it shows no variance at all.
@@ -67,6 +71,7 @@ DIRECTION = _metric(
 
 INGREDIENTS = (
     _metric("bias", _bias),
+    _metric("full_bias", mean(pl.col("bias")) * (1 + _SHORTFALL)),
     _metric("error", _squared_error.sqrt()),
     _metric("freedom", pl.col("freedom").first()),
 )

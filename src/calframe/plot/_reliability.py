@@ -70,7 +70,8 @@ def reliability(
     keys = curve_keys(rows.columns)
     overlaid = [] if side_by_side or (keys and rows[keys[0]].n_unique() > len(PALETTE)) else keys[:1]
     names = {"name": joined(overlaid), "place": joined(keys[len(overlaid) :])}
-    errors = curve_errors(rows.lazy(), as_roles(keys)).select("count", "ece", **names).drop_nulls("ece")
+    named = rows.select(*CURVE_COLUMNS, **names).with_columns(order=pl.struct(*names).rle_id())
+    errors = curve_errors(named.lazy(), as_roles(["order", *names])).drop_nulls("ece")
     places = errors["place"].unique(maintain_order=True).to_list()
     total = len(places)
     if total > max_panels:
@@ -85,8 +86,7 @@ def reliability(
     }
     bins = (
         # The line breaks at an empty bin, rather than suggest a value there.
-        rows.select(*CURVE_COLUMNS, **names)
-        .with_columns(run=((pl.col("weight") == 0) & (pl.col("bin_upper") > pl.col("bin_lower"))).cum_sum())
+        named.with_columns(run=((pl.col("weight") == 0) & (pl.col("bin_upper") > pl.col("bin_lower"))).cum_sum())
         .filter(pl.col("weight") > 0)
         .filter(pl.col("place").is_in(places))
         .with_columns(**marks)

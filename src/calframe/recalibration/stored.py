@@ -118,6 +118,7 @@ def _layout_document(score: str | None, step: Step | None) -> dict[str, Any]:
             "logits": vectors.logits,
             "classes": vectors.classes,
             "width": vectors.width,
+            "pattern": vectors.pattern,
         }
     if step is None:
         return {"kind": "score", "columns": [] if score is None else [score]}
@@ -131,11 +132,14 @@ def _read_layout(layout: dict[str, Any]) -> tuple[str | None, Step | None]:
     _expect(columns, "the layout's columns")
     if kind in ("sigmoid", "models"):
         return "score", Sigmoid(columns[0]) if kind == "sigmoid" else StackModels(tuple(columns))
-    classes, width, logits = layout["classes"], layout["width"], layout["logits"]
+    classes, width, logits, pattern = (layout[name] for name in ("classes", "width", "logits", "pattern"))
+    _expect(pattern is None or isinstance(pattern, str), "the layout's pattern")
     _expect(
         isinstance(width, int) and isinstance(logits, bool) and (classes is None or len(classes) == width), "the layout"
     )
-    return "score", _VECTOR_STEPS[kind](Vectors(tuple(columns), logits, None, classes and tuple(classes), width))
+    return "score", _VECTOR_STEPS[kind](
+        Vectors(tuple(columns), logits, None, classes and tuple(classes), width, pattern=pattern)
+    )
 
 
 def _texts(values: Any) -> list[str]:
