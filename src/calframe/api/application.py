@@ -8,7 +8,7 @@ import polars as pl
 from calframe.adapters.classes import TopLabel, VectorStep
 from calframe.adapters.patterns import matching_columns
 from calframe.api.study import Invalid
-from calframe.core.columns import Role, as_role
+from calframe.core.columns import Role, as_role, listed_groups
 from calframe.core.rows import VALID, Roles
 from calframe.core.steps import Copies
 from calframe.errors import CalframeError, counted, listed, option
@@ -69,15 +69,14 @@ class Application:
         if invalid == "raise":
             check_steps(self.dump, Runner())
             check_rules(self.dump, self.roles.rules(self.dump.schema), Runner())
+        if self.unseen == "pooled":
+            return
         keys = self.roles.key_columns
-        if (
-            self.unseen == "raise"
-            and (new := self._with_maps().filter(MAP.is_null()).group_by(keys).len().sort(keys).collect()).height
-        ):
-            names = [values[0] if len(values) == 1 else values for values in new.select(keys).head(1000).rows()]
+        new = self._with_maps().filter(MAP.is_null()).group_by(keys).len().sort(keys).collect()
+        if new.height:
             raise CalframeError(
                 f"The fit did not see {counted(new.height, 'group')} of {listed(self.fitted.by)} "
-                f"({counted(int(new['len'].sum()), 'row')}): {listed(names, 6)}. "
+                f"({counted(int(new['len'].sum()), 'row')}): {listed_groups(new.select(keys))}. "
                 f"Fit again with them, or pass {option('unseen', 'pooled')} to give them the pooled map."
             )
 

@@ -15,17 +15,18 @@ from calframe.api.options import open_study
 from calframe.api.recalibrator import Origin, Recalibrator
 from calframe.api.study import Client, Invalid, Study
 from calframe.core.binning import Bins, EdgeRule
-from calframe.core.columns import Column, Columns, Role, check_key_names
+from calframe.core.columns import Column, Columns, Role, check_key_names, listed_groups
 from calframe.core.rows import SCORE
+from calframe.core.steps import Step
 from calframe.core.sums import OUTCOMES_SQUARED, Sum
 from calframe.core.tally import CELL, Grid, pool
-from calframe.errors import CalframeError, check_choice, counted, listed, warn
+from calframe.errors import CalframeError, check_choice, counted, warn
 from calframe.io.dump import Dump
 from calframe.metrics import binned, means
 from calframe.metrics.metric import Cells, reduce_cells
 from calframe.recalibration import score_fit, vector_fit
 from calframe.recalibration.catalogue import METHODS
-from calframe.recalibration.folds import FALLS_BACK, FOLD, MIN_ROWS, NONE_LEFT_OUT, serving_map, with_folds
+from calframe.recalibration.folds import FALLS_BACK, FOLD, MIN_ROWS, NONE_LEFT_OUT, final_maps, serving_map, with_folds
 from calframe.recalibration.method import Method, inside, parameter
 from calframe.recalibration.score_fit import JUDGED_SUMS
 from calframe.recalibration.stored import FIGURES, LAYOUT_STEPS, Fitted, scales_vectors, without_label
@@ -111,40 +112,42 @@ def fit(
 
 def _fit(study: Study, method: Method, first_own_step: int) -> Recalibrator:
     step = next((step for step in study.dump.steps[first_own_step:] if isinstance(step, LAYOUT_STEPS)), None)
-    sums = (*JUDGED_SUMS, *([OUTCOMES_SQUARED] if study.roles.soft else []))
-    cells = score_fit.unpacked(
-        pl.concat(study.tallies(score_fit.fitting_grid(study.binning, study.row_count()), sums)), study.binning
-    )
-    if not cells["weight"].sum():
-        raise CalframeError("There are no rows to fit on. Check the source, the weights and any filter.")
-    groups = (
-        cells.group_by(study.keys).agg(fallback=FALLS_BACK).sort(study.keys).with_columns(group=pl.int_range(pl.len()))
-    )
-    numbers = groups.drop("fallback")
-    cells = cells.join(numbers, on=study.keys, nulls_equal=True).drop(study.keys)
+    groups, cells = _numbered_cells(study)
     if isinstance(step, TopLabel) and scales_vectors(method, step):
-        maps, after = _fit_vectors(study, step.vectors, groups)
+        maps, held_out = _fit_vectors(study, step.vectors, groups)
     else:
         maps = score_fit.fit_maps(cells, groups, method)
-        after = score_fit.held_out(cells, maps, method, study.binning)
-    table = groups.join(_judged(cells, "before"), on="group").join(
-        _judged(after, "after").drop("count", "dropped"), on="group", how="left"
-    )
-    final = maps.filter(pl.col("set") % (NONE_LEFT_OUT + 1) == NONE_LEFT_OUT).sort("set")
-    table = table.sort("group").with_columns(map=serving_map(final, NONE_LEFT_OUT))
+        held_out = score_fit.held_out(cells, maps, method, study.binning)
+    before, after = _judged(cells, "before"), _judged(held_out, "after").drop("count", "dropped")
+    table = groups.join(before, on="group").join(after, on="group", how="left").sort("group")
     _warn_of_doubts(table, study, method)
-    table = table.with_columns(pl.col("fallback") & (table.height > 1))
-    keys = study.keys if study.roles.keys else []
-    key = pl.concat_list(pl.col(keys).cast(pl.String)) if keys else pl.lit([], pl.List(pl.String))
+    return _recalibrator(study, method, step, table, final_maps(maps))
+
+
+def _numbered_cells(study: Study) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The groups with their `group` number and `fallback`, and the fine tally under those numbers."""
+    grid = score_fit.fitting_grid(study.binning, study.row_count())
+    sums = (*JUDGED_SUMS, *([OUTCOMES_SQUARED] if study.roles.soft else []))
+    cells = score_fit.unpacked(pl.concat(study.tallies(grid, sums)), study.binning)
+    if not cells["weight"].sum():
+        raise CalframeError("There are no rows to fit on. Check the source, the weights and any filter.")
+    groups = cells.group_by(study.keys).agg(fallback=FALLS_BACK).sort(study.keys)
+    groups = groups.with_columns(group=pl.int_range(pl.len()))
+    return groups, cells.join(groups.drop("fallback"), on=study.keys, nulls_equal=True).drop(study.keys)
+
+
+def _recalibrator(
+    study: Study, method: Method, step: Step | None, table: pl.DataFrame, maps: pl.DataFrame
+) -> Recalibrator:
     roles = study.roles
-    fitted = Fitted(
-        method,
-        roles.score.name if roles.score.plain else None,
-        without_label(step),
-        [each.name for each in roles.keys],
-        table.with_columns(key=key).select("key", "count", "fallback", *FIGURES, "map"),
-        final.drop("set"),
-    )
+    groups = table.with_columns(
+        key=pl.concat_list(pl.col(study.keys).cast(pl.String)) if roles.keys else pl.lit([], pl.List(pl.String)),
+        # A lone group is the pool, and has nothing to fall back on.
+        fallback=pl.col("fallback") & (table.height > 1),
+        map=serving_map(maps, NONE_LEFT_OUT),
+    ).select("key", "count", "fallback", *FIGURES, "map")
+    score, by = roles.score.name if roles.score.plain else None, [key.name for key in roles.keys]
+    fitted = Fitted(method, score, without_label(step), by, groups, maps.drop("set"))
     typed = roles.name_keys(table.select(*study.keys, *(["dropped"] if study.reports_dropped else [])))
     return Recalibrator(fitted, Origin(roles, typed, study.dump.files))
 
@@ -180,11 +183,7 @@ def _warn_of_doubts(table: pl.DataFrame, study: Study, method: Method) -> None:
     def which(rows: pl.DataFrame) -> str:
         if not study.roles.keys:
             return ""
-        names = [values[0] if len(values) == 1 else values for values in rows.select(study.keys).head(7).rows()]
-        return (
-            f" in {rows.height:,} of {counted(table.height, 'group')} "
-            f"({listed(names[:6])}{', ...' * (rows.height > 6)})"
-        )
+        return f" in {rows.height:,} of {counted(table.height, 'group')} ({listed_groups(rows.select(study.keys))})"
 
     reason = f"under {MIN_ROWS} rows or one outcome only"
     if (weak := table.filter("fallback")).height:

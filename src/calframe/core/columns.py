@@ -86,6 +86,10 @@ def check_key_names(keys: Sequence[str], outputs: Collection[str]) -> None:
             raise CalframeError(f"The key {shown(key)} is given twice. Give it once, or alias one of them.")
 
 
+def listed_groups(keys: pl.DataFrame) -> str:
+    return listed(keys.to_series() if keys.width == 1 else keys.rows(), 6)
+
+
 def is_text(dtype: pl.DataType) -> bool:
     return dtype in (pl.String, pl.Categorical, pl.Enum)
 

@@ -84,8 +84,9 @@ def _parse_fast(text: str, array: bool) -> pl.DataFrame | None:
     body = text.strip().rstrip(",")
     if not body.startswith("{"):
         return None
+    body = body if array else body.replace("\n", ",")
     try:
-        return pl.read_json(f"[{body if array else body.replace(chr(10), ',')}]".encode(), infer_schema_length=None)
+        return pl.read_json(f"[{body}]".encode(), infer_schema_length=None)
     except DECODE_ERRORS:
         return None
 

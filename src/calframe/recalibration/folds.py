@@ -48,6 +48,11 @@ def training_sets(
         yield sets.sort("set", *index).collect()
 
 
+def final_maps(maps: pl.DataFrame) -> pl.DataFrame:
+    """Those that saw every fold, with the pooled one first."""
+    return maps.filter(pl.col("set") % (FOLDS + 1) == NONE_LEFT_OUT).sort("set")
+
+
 def serving_map(maps: pl.DataFrame, left_out: pl.Expr | int) -> pl.Expr:
     """The row of `maps` that serves a `group`: its own if it has one, else the pooled one, else null."""
     rows = pl.int_range(maps.height, eager=True)
