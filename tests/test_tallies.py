@@ -128,3 +128,22 @@ def test_many_groups_are_tallied_a_share_at_a_time(request, monkeypatch, options
     with pytest.raises(cf.CalframeError, match="Is an id among"):
         cf.calibration_curve("d.parquet", by="id")
     assert len(shares) == 1
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("bins", [1, 15, 16])
+def test_packed_keys_group_as_plain_ones_do(lazy, bins):
+    """Nulls, bad rows and a key with a value for every row take each lane to its ends."""
+    number = pl.col("id")
+    rows = lopsided(1000).with_columns(
+        first=pl.when(number % 7 > 0).then("model").cast(pl.Enum(list("cab"))),
+        second=pl.when(number % 5 > 0).then(number).cast(pl.String),
+        third=(number % 2).cast(pl.String).cast(pl.Categorical),
+        score=pl.when(number % 11 > 0).then("score"),
+    )
+    keys, good = ["first", "second", "third", "category"], pl.col("score").is_not_null()
+    found = cf.summary(rows.lazy() if lazy else rows, by=keys, bins=bins, metrics="confidence", invalid="drop")
+    expected = rows.group_by(keys).agg(
+        count=good.sum().cast(int), confidence=pl.mean("score"), dropped=(~good).sum().cast(int)
+    )
+    assert_same(found.lazy().collect(), expected.sort(keys))

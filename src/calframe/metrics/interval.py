@@ -43,10 +43,10 @@ def _metric(name: str, figure: pl.Expr, dtype: pl.DataType | None = None) -> Met
 
 
 _total = TOTAL.col.sum()
-# In a calibrated bin the estimate averages six sevenths of the true bias. Up to 50 bins the interval's
+# In a calibrated bin the estimate averages six sevenths of the true bias. Up to 20 bins the interval's
 # width absorbs that, but the shortfall grows faster with the bins than the width does.
 _SHORTFALL = 1 / 6
-_many_bins = (1 - (50 / (_VARIANCE > 0).sum()).sqrt()).clip(0)
+_many_bins = (1 - (20 / (_VARIANCE > 0).sum()).sqrt()).clip(0)
 _bias = mean(pl.col("bias")) * (1 + _SHORTFALL * _many_bins)
 _squared_error = ratio(_VARIANCE.sum(), _total.pow(2)).clip(lower_bound=pl.col("jackknife").first())
 _critical = pl.col("critical").first()
