@@ -1,5 +1,6 @@
 """Run the benchmarks named on the command line, or all of them."""
 
+import compileall
 import os
 import pickle
 import subprocess
@@ -32,6 +33,8 @@ def main():
 
 
 def startup():
+    # As pip does on installing; an editable install may have no bytecode.
+    compileall.compile_dir(Path(find_spec("calframe").origin).parent, quiet=1)
     sample = Path(__file__).parents[2] / "data" / "digits"
     commands = {
         "import polars": ["-c", "import polars"],
@@ -43,9 +46,7 @@ def startup():
             start = time.perf_counter()
             subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
             times[name].append(time.perf_counter() - start)
-    show(
-        "Start-up", {name: Result(min(seconds), float("nan"), None) for name, seconds in times.items()}, "import polars"
-    )
+    show("Start-up", {name: Result(min(seconds), None, None) for name, seconds in times.items()}, "import polars")
 
 
 def scale():
@@ -180,7 +181,7 @@ def dask():
                 start = time.perf_counter()
                 value = main_job(folder, **options)
                 runs.append(time.perf_counter() - start)
-            results[name] = Result(min(runs), float("nan"), value)
+            results[name] = Result(min(runs), None, value)
     show("Dask", results, "in process")
     shard = cf.tally(next(folder.iterdir()), by=KEYS, bins=BINS)
     sent = pickle.dumps(shard.select(*KEYS, "bin", "count", "weight", "sum_score", "sum_outcome"))

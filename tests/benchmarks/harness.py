@@ -14,7 +14,7 @@ from pathlib import Path
 @dataclass
 class Result:
     seconds: float
-    megabytes: float
+    megabytes: float | None
     value: object
 
 
@@ -48,9 +48,9 @@ def show(title, results, unit, tolerance=1e-9):
     """Print a table. Jobs that return a figure must agree on it, or their times mean nothing."""
     print(f"\n### {title}\n\n| Job | Seconds | Times {unit} | Peak MB |\n|---|--:|--:|--:|")
     for name, result in results.items():
+        peak = "" if result.megabytes is None else f"{result.megabytes:,.0f}"
         print(
-            f"| {name} | {result.seconds:.2f} | {result.seconds / results[unit].seconds:.2f} | {result.megabytes:,.0f} "
-            "|",
+            f"| {name} | {result.seconds:.2f} | {result.seconds / results[unit].seconds:.2f} | {peak} |",
             flush=True,
         )
     values = {name: result.value for name, result in results.items() if result.value is not None}

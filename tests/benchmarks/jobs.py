@@ -1,5 +1,6 @@
 """What is timed. A job imports only what it needs, and returns a figure that its rivals must match."""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -19,9 +20,17 @@ def call(name, source, *arguments, **options):
     getattr(cf, name)(source, *arguments, **options)
 
 
+def forget():
+    """calframe keeps parsed JSON and the report's script within a process, which would flatter later rounds."""
+    for module, name in (("calframe.io.json_records", "_parquet_copy"), ("calframe.page.html", "_vega")):
+        if module in sys.modules:
+            getattr(sys.modules[module], name).cache_clear()
+
+
 def command(*arguments):
     from calframe.cli import main
 
+    forget()
     with tempfile.TemporaryDirectory() as folder:
         assert main([str(argument).replace("{out}", folder) for argument in arguments]) == 0
 
@@ -116,6 +125,7 @@ def scipy_softmax(folder, dtype):
 def category_errors(folder, results):
     import calframe as cf
 
+    forget()
     matches = cf.match_detections(folder / "truth.json", folder / results)
     return cf.summary(matches, by="category", metrics=["ece"])["ece"].sum()
 

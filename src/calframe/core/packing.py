@@ -35,12 +35,13 @@ def grouped(
         return rows.group_by(*keys, cell.alias("cell")).agg(**aggregates)
     # A cell of -1 borrows from the keys' lanes. Adding 1 after grouping, not before, repays it for less.
     word, null = pl.col("word") + int(cells is not None), (1 << key_bits) - 1
-    packed = pl.lit(0, pl.Int64) if cells is None else cell.cast(pl.Int64)
+    dtype = pl.Int32 if cell_bits + len(texts) * key_bits < 32 else pl.Int64
+    packed = pl.lit(0, dtype) if cells is None else cell.cast(dtype)
     unpacked = {} if cells is None else {"cell": (word % (1 << cell_bits) - 1).cast(pl.Int32)}
     for position, key in enumerate(texts):
         # A dictionary of its own keeps the codes small, and is freed with the query.
         coded, step = pl.Categorical(pl.Categories.random()), 1 << (cell_bits + position * key_bits)
-        code = pl.col(key).cast(pl.String).cast(coded).to_physical().cast(pl.Int64)
+        code = pl.col(key).cast(pl.String).cast(coded).to_physical().cast(dtype, wrap_numerical=True)
         packed += code.fill_null(null) * step
         lane = word // step % (1 << key_bits)
         unpacked[key] = pl.when(lane != null).then(lane).cast(pl.UInt32).cat.to(coded).cast(pl.String).cast(schema[key])

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, Any
@@ -14,7 +15,7 @@ from calframe.io.part import DECODE_ERRORS, Part, decoding
 from calframe.io.storage import File, scratch_path
 from calframe.io.text import open_text
 
-_PIECE = 1 << 23
+_PIECE = 1 << 22
 _BETWEEN = re.compile(r"\}\s*,?\s*(?=\{)")
 _GAP = re.compile(r"[\s,\ufeff\x1a]*")
 
@@ -62,7 +63,7 @@ def _pieces(file: File, text: IO[str]) -> Iterator[pl.DataFrame]:
     while more := text.read(_PIECE):
         cuts = [found.end() for found in _BETWEEN.finditer(pending, max(0, len(pending) - (1 << 16)))]
         # A cut inside a string or a nested object cannot parse, so one that parses is between records.
-        piece = _parse_fast(pending[: cuts[-1]], array) if cuts else None
+        piece = _parse_in_halves(pending[: cuts[-1]], array) if cuts else None
         if piece is None:
             records, used = _parse_leniently(file, pending, lines, finished=False)
             piece = records_frame(file, records)
@@ -78,6 +79,16 @@ def _pieces(file: File, text: IO[str]) -> Iterator[pl.DataFrame]:
         pending = pending[:-1]
     piece = _parse_fast(pending, array)
     yield (records_frame(file, _parse_leniently(file, pending, lines, finished=True)[0]) if piece is None else piece)
+
+
+def _parse_in_halves(text: str, array: bool) -> pl.DataFrame | None:
+    """polars parses an array on one thread."""
+    if middle := _BETWEEN.search(text, len(text) // 2):
+        with ThreadPoolExecutor(2) as pool:
+            first, second = pool.map(_parse_fast, (text[: middle.end()], text[middle.end() :]), (array, array))
+        if first is not None and second is not None and first.schema == second.schema:
+            return first.vstack(second)
+    return _parse_fast(text, array)
 
 
 def _parse_fast(text: str, array: bool) -> pl.DataFrame | None:
