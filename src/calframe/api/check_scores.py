@@ -25,7 +25,7 @@ def check_scores(data: Data, *, score: Column = "score") -> None:
     >>> import calframe as cf
     >>> import polars as pl
     >>> try:
-    ...     cf.check_scores(pl.DataFrame({"score": [95, 80, 0.5]}))
+    ...     cf.check_scores(pl.DataFrame({"score": [95.0, 80.0, 0.5]}))
     ... except cf.CalframeError as error:
     ...     print(error)
     Column 'score' must hold scores in [0, 1], but 2 of 3 rows do not. The first bad value is 95.0. If these

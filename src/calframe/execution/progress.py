@@ -1,5 +1,6 @@
 """A progress bar for long runs. Nothing is drawn unless a caller asks for it."""
 
+import signal
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -28,6 +29,9 @@ class _Bar:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
+        if sys.platform != "win32":
+            # If the drawing thread caught Ctrl-C, a main thread that waits on a pipe would not wake.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
         progress = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
         progress.add_task("Reading", total=None)
