@@ -3,67 +3,73 @@
 import importlib
 import typing
 
-from calframe import arrays
-from calframe.api.check_scores import check_scores
-from calframe.api.compare import compare
-from calframe.api.curve import calibration_curve, calibration_error
-from calframe.api.detection_errors import d_ece, laece
-from calframe.api.fit import fit
-from calframe.api.gate import gate
-from calframe.api.layouts import one_vs_rest, stack_models, top_label
-from calframe.api.match_detections import match_detections
-from calframe.api.match_tracks import match_tracks
-from calframe.api.recalibrator import Recalibrator, load_recalibrator
-from calframe.api.report import write_report
-from calframe.api.scan import scan
-from calframe.api.slices import slices
-from calframe.api.summary import summary
-from calframe.api.tally import merge_tallies, tally
-from calframe.api.threshold import threshold
-from calframe.core.expressions import bin_index, ece, mce
 from calframe.errors import CalframeError, CalframeWarning
 
+_HOMES = {
+    "analysis.summary": ["summary"],
+    "analysis.curve": ["calibration_curve", "calibration_error"],
+    "analysis.compare": ["compare"],
+    "analysis.rank": ["rank"],
+    "analysis.gate": ["gate"],
+    "analysis.slices": ["slices"],
+    "analysis.find_slices": ["find_slices"],
+    "analysis.trend": ["trend"],
+    "analysis.threshold": ["threshold"],
+    "analysis.tally": ["tally", "merge_tallies"],
+    "analysis.rows": ["top_label", "one_vs_rest", "stack_models", "check_scores"],
+    "core.expressions": ["bin_index", "ece", "mce"],
+    "detection.errors": ["laece", "d_ece"],
+    "detection.match": ["match_detections"],
+    "engine.inputs": ["scan"],
+    "recalibration.fit": ["fit"],
+    "recalibration.recalibrator": ["Recalibrator", "load_recalibrator"],
+    "report.write": ["write_report"],
+    "tracking.match": ["match_tracks"],
+}
+"""Where each public name lives. A module is imported when first used, so that a command starts sooner."""
+
 __all__ = [
-    "CalframeError",
-    "CalframeWarning",
-    "Recalibrator",
-    "arrays",
-    "bin_index",
-    "calibration_curve",
-    "calibration_error",
-    "check_scores",
-    "compare",
-    "d_ece",
-    "ece",
-    "fit",
-    "gate",
-    "laece",
-    "load_recalibrator",
-    "match_detections",
-    "match_tracks",
-    "mce",
-    "merge_tallies",
-    "one_vs_rest",
-    "scan",
-    "slices",
-    "stack_models",
-    "summary",
-    "tally",
-    "threshold",
-    "top_label",
-    "write_report",
-]
+    "CalframeError", "CalframeWarning", "Recalibrator", "arrays", "bin_index", "calibration_curve", "calibration_error",
+    "check_scores", "compare", "d_ece", "ece", "find_slices", "fit", "gate", "laece", "load_recalibrator",
+    "match_detections", "match_tracks", "mce", "merge_tallies", "one_vs_rest", "rank", "scan", "slices", "stack_models",
+    "summary", "tally", "threshold", "top_label", "trend", "write_report",
+]  # fmt: skip
 
 if typing.TYPE_CHECKING:
+    from calframe import arrays
     from calframe import plot as plot
+    from calframe.analysis.compare import compare
+    from calframe.analysis.curve import calibration_curve, calibration_error
+    from calframe.analysis.find_slices import find_slices
+    from calframe.analysis.gate import gate
+    from calframe.analysis.rank import rank
+    from calframe.analysis.rows import check_scores, one_vs_rest, stack_models, top_label
+    from calframe.analysis.slices import slices
+    from calframe.analysis.summary import summary
+    from calframe.analysis.tally import merge_tallies, tally
+    from calframe.analysis.threshold import threshold
+    from calframe.analysis.trend import trend
+    from calframe.core.expressions import bin_index, ece, mce
+    from calframe.detection.errors import d_ece, laece
+    from calframe.detection.match import match_detections
+    from calframe.engine.inputs import scan
+    from calframe.recalibration.fit import fit
+    from calframe.recalibration.recalibrator import Recalibrator, load_recalibrator
+    from calframe.report.write import write_report
+    from calframe.tracking.match import match_tracks
 
     __version__: str
 else:
 
     def __getattr__(name: str) -> object:
-        # Both are slow to import, and Altair is optional.
-        if name == "plot":
-            return importlib.import_module("calframe.plot")
+        if name in ("arrays", "plot"):
+            return importlib.import_module(f"calframe.{name}")
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version("calframe")
+        for home, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(importlib.import_module(f"calframe.{home}"), name))
         raise AttributeError(f"module 'calframe' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

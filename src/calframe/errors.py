@@ -1,15 +1,20 @@
 """Errors, warnings and notes, and the helpers that word them."""
 
+import json
 import logging
 import re
+import shlex
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
 
 LOG = logging.getLogger("calframe")
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\xa0\u200b\ufeff\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\xa0\u200b\ufeff\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_COMMANDS: list[Sequence[str]] = []
+"""The command line being run, if any. Not a context variable, since polars words some messages on its own threads."""
 
 
 class CalframeError(ValueError):
@@ -47,12 +52,41 @@ def note(message: str) -> None:
     LOG.info("%s", message)
 
 
-def option(name: str, value: str | None = None) -> str:
-    """Spell an option for both kinds of user, since a message cannot tell which one reads it."""
+@contextmanager
+def on_command_line(arguments: Sequence[str]) -> Iterator[None]:
+    """Make messages spell options as flags."""
+    _COMMANDS.append(arguments)
+    try:
+        yield
+    finally:
+        _COMMANDS.pop()
+
+
+def option(name: str, value: object = None) -> str:
+    """Spell an option as the caller would write it: `--invalid drop`, or `invalid="drop"`."""
+    if not _COMMANDS:
+        literal = json.dumps(value, ensure_ascii=False) if isinstance(value, str | list | dict) else value
+        return f"{name}={'' if value is None else literal}"
     flag = "--" + name.replace("_", "-")
-    if value is None:
-        return f"{flag} ({name}= in Python)"
-    return f'{flag} {value} ({name}="{value}" in Python)'
+    if value is None or value is True:
+        return flag
+    if isinstance(value, dict):
+        value = [f"{column} = {formula}" for column, formula in value.items()]
+    values = value if isinstance(value, list) else [value]
+    if name == "classes":
+        values = [",".join(map(str, values))]
+    return " ".join(f"{flag}{'=' if str(each).startswith('-') else ' '}{shlex.quote(str(each))}" for each in values)
+
+
+def options(given: Mapping[str, object]) -> str:
+    """Spell several options."""
+    return (" " if _COMMANDS else ", ").join(option(name, value) for name, value in given.items())
+
+
+def suggestion(added: Mapping[str, object]) -> str:
+    """A last line to paste: the whole command with these options added, or in Python the arguments."""
+    command = f"calframe {shlex.join(_COMMANDS[-1])} " if _COMMANDS else ""
+    return f"For example:\n  {command}{options(added)}"
 
 
 def printable(text: str) -> str:
@@ -95,3 +129,8 @@ def missing_extra(feature: str, extra: str) -> CalframeError:
     return MissingExtraError(
         f'{feature} needs the "{extra}" extra. In a clone of calframe, run: pip install ".[{extra}]"'
     )
+
+
+def first_line(error: BaseException) -> str:
+    """The part of a library's error that speaks of the data; the rest advises on its own API."""
+    return str(error).strip().split("\n")[0][:300]

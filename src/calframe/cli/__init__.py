@@ -4,36 +4,115 @@ import logging
 import os
 import signal
 import sys
+import threading
+import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 
-import polars as pl
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 import calframe
 from calframe.cli.terminal import tell
-from calframe.core.columns import first_line
-from calframe.errors import LOG, CalframeError, CalframeWarning
-from calframe.execution.progress import showing_progress
+from calframe.engine.progress import showing_progress
+from calframe.errors import LOG, CalframeError, CalframeWarning, first_line, on_command_line, shown
+from calframe.io.storage import remove_litter
+
+BAD_INPUT, OUR_FAULT, INTERRUPTED = 2, 70, 130
 
 _HELP = """Tell whether a model's confidence can be believed.
 
 **Examples**
 
 ```
-calframe summary dumps/ --by model
-calframe compare dumps/ --across model --id example_id
-calframe report dumps/ --by model --on category -o review.html
+calframe summary predictions.csv
+calframe rank dumps/ --across model --id example_id
+calframe report dumps/ --by model -o review.html
 ```
 
-Exit codes: 0 done, 1 a gate failed, 2 bad input or usage.
+Exit codes: 0 done, 1 a gate failed, 2 bad input or usage, 70 a fault in calframe.
 """
 
-_COMMANDS = (
-    *("summary", "curve", "compare", "slices", "gate", "plot", "report"),
-    *("match", "laece", "d-ece", "tally", "fit", "apply", "threshold"),
-)
+_SECTIONS = {
+    "Measure": ("summary", "curve", "plot", "report"),
+    "Choose and release": ("rank", "compare", "gate"),
+    "Find where and when": ("find-slices", "slices", "trend"),
+    "Improve": ("fit", "apply", "threshold"),
+    "Detectors and trackers": ("match", "laece", "d-ece"),
+    "Store": ("tally",),
+}
+COMMANDS = [name for names in _SECTIONS.values() for name in names]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and give its exit code."""
+    if arguments is not None:
+        return _exit_code(arguments)
+    return _stoppable(partial(_exit_code, sys.argv[1:]))
+
+
+def _stoppable(work: Callable[[], int]) -> int:
+    """Work on another thread, since Python handles a signal only when its main thread is not inside polars."""
+
+    def stop(number: int, _: object) -> None:
+        remove_litter()
+        tell("\r\x1b[?25herror" if sys.stderr and sys.stderr.isatty() else "error", "Interrupted.")
+        os._exit(128 + number)
+
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), stop)
+    codes: list[int] = []
+    worker = threading.Thread(target=lambda: codes.append(work()), daemon=True)
+    worker.start()
+    while worker.is_alive():
+        worker.join(0.1)
+    return codes[0] if codes else OUR_FAULT
+
+
+def _exit_code(arguments: Sequence[str]) -> int:
+    notes, level = _Notes(), LOG.level
+    LOG.addHandler(notes)
+    LOG.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings(), showing_progress(), on_command_line(arguments):
+            warnings.simplefilter("always", CalframeWarning)
+            warnings.showwarning = lambda message, *_, **__: notes.say("warning", str(message))
+            return _app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
+    except CycloptsError as error:
+        cause = error.__cause__ if isinstance(error.__cause__, CalframeError) else error
+        tell("error", f"{cause} See --help.")
+    except CalframeError as error:
+        tell("error", f"{error}{_missed_repeat(arguments, str(error))}")
+    except OSError as error:
+        tell("error", first_line(error))
+    except KeyboardInterrupt:
+        tell("error", "Interrupted.")
+        return INTERRUPTED
+    except BaseException as error:
+        # polars' panics are no Exception. None of these may look like a gate that failed.
+        detail = "".join(traceback.format_exception(error)) if os.environ.get("CALFRAME_DEBUG") else ""
+        tell(
+            "error",
+            f"{detail}A fault in calframe: {type(error).__name__}: {first_line(error)}. CALFRAME_DEBUG=1 shows where.",
+        )
+        return OUR_FAULT
+    finally:
+        LOG.removeHandler(notes)
+        LOG.setLevel(level)
+    return BAD_INPUT
+
+
+def _missed_repeat(arguments: Sequence[str], message: str) -> str:
+    """In `--by a b`, b is taken for a source."""
+    for flag, value, word in zip(arguments, arguments[1:], arguments[2:], strict=False):
+        if (
+            flag in ("--by", "--id", "--score", "--probs", "--logits", "--label")
+            and f"matches {shown(word)}" in message
+        ):
+            return f" If it is a column, repeat the option: {flag} {value} {flag} {word}"
+    return ""
 
 
 def _app(arguments: Sequence[str]) -> App:
@@ -46,10 +125,13 @@ def _app(arguments: Sequence[str]) -> App:
         suppress_keyboard_interrupt=False,
     )
     # A run loads only its own command, which starts it sooner.
-    for position, name in enumerate([name for name in _COMMANDS if name in arguments[:1]] or _COMMANDS):
-        module = name.replace("-", "_")
-        app.command(getattr(import_module(f"calframe.cli.{module}"), module), name=name)
-        app[name].sort_key = position
+    wanted = [name for name in COMMANDS if name in arguments[:1]] or COMMANDS
+    for position, (title, names) in enumerate(_SECTIONS.items()):
+        section = Group(title, sort_key=position)
+        for name in (name for name in names if name in wanted):
+            module = name.replace("-", "_")
+            app.command(getattr(import_module(f"calframe.cli.{module}"), module), name=name)
+            app[name].sort_key, app[name].group = COMMANDS.index(name), (section,)
     return app
 
 
@@ -67,37 +149,3 @@ class _Notes(logging.Handler):
         if message not in self._said:
             self._said.add(message)
             tell(kind, message)
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command and give its exit code."""
-    arguments = sys.argv[1:] if arguments is None else arguments
-    if sys.platform != "win32":
-        # polars' handler restarts system calls, so Ctrl-C would not end a wait on a pipe.
-        signal.siginterrupt(signal.SIGINT, True)
-    notes, level = _Notes(), LOG.level
-    LOG.addHandler(notes)
-    LOG.setLevel(logging.INFO)
-    try:
-        with warnings.catch_warnings(), showing_progress():
-            warnings.simplefilter("always", CalframeWarning)
-            warnings.showwarning = lambda message, *_, **__: notes.say("warning", str(message))
-            return _app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
-    except CycloptsError as error:
-        cause = error.__cause__ if isinstance(error.__cause__, CalframeError) else error
-        tell("error", f"{cause} See --help.")
-    except CalframeError as error:
-        tell("error", str(error))
-    except BrokenPipeError:
-        # The reader, such as `head`, has what it wanted. Python would complain again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except (pl.exceptions.PolarsError, OSError) as error:
-        tell("error", first_line(error))
-    except KeyboardInterrupt:
-        tell("error", "Interrupted.")
-        return 130
-    finally:
-        LOG.removeHandler(notes)
-        LOG.setLevel(level)
-    return 2

@@ -1,28 +1,31 @@
 """`calframe apply`."""
 
-from typing import Annotated
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 import calframe as cf
-from calframe.api.application import Unseen
-from calframe.api.inputs import as_dump
-from calframe.api.recalibrator import applied
-from calframe.api.study import Invalid
-from calframe.cli.options import Sources, TableFile, option
-from calframe.cli.results import save
+from calframe.cli.options import Sources, TableFile, option, takes
+from calframe.engine.spec import Invalid, ReadOptions
+from calframe.errors import note
 from calframe.io.listing import list_files
 from calframe.io.output import check_output
 from calframe.io.tables import WRITERS
+from calframe.recalibration.apply import Unseen
 
 
+@takes(ReadOptions)
 def apply(
-    recalibrator: Annotated[str, option("A file from calframe fit.")],
+    recalibrator: Annotated[str, Parameter(help="A file from calframe fit.")],
     sources: Sources,
     /,
     *,
     output: TableFile,
+    replace: Annotated[bool, option("Write the input as it was, with only its scores replaced.")] = False,
     score: Annotated[str | None, option("The confidence, if it now has another name.")] = None,
     unseen: Annotated[Unseen, option("Refuse groups that the fit did not see, or give them the pooled map.")] = "raise",
     invalid: Annotated[Invalid, option("Refuse bad scores, or give them a null.")] = "raise",
+    **options: Any,
 ) -> None:
     """Write the rows again, in order, with a calibrated_score.
 
@@ -30,9 +33,10 @@ def apply(
 
     ```
     calframe apply maps.json test/ -o calibrated.parquet
-    calframe summary calibrated.parquet --score calibrated_score --by model
+    calframe apply maps.json results.json --replace -o calibrated.json
     ```
     """
-    loaded, dump = cf.load_recalibrator(recalibrator), as_dump(sources)
-    path = check_output(output, WRITERS, [*dump.files, *([] if recalibrator == "-" else list_files([recalibrator]))])
-    save(applied(loaded, dump, score, unseen, invalid), path)
+    loaded = cf.load_recalibrator(recalibrator)
+    check_output(output, WRITERS, [] if recalibrator == "-" else list_files([recalibrator]))
+    loaded.write(sources, output, replace=replace, score=score, unseen=unseen, invalid=invalid, **options)
+    note(f"Wrote {output}.")

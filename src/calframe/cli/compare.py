@@ -1,42 +1,32 @@
 """`calframe compare`."""
 
-from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import polars as pl
 
 import calframe as cf
-from calframe.cli.options import (
-    LAYOUT,
-    METHOD,
-    OUTPUT,
-    SELECTION,
-    Id,
-    Layout,
-    Method,
-    Output,
-    Selection,
-    Sources,
-    option,
-)
-from calframe.cli.request import Request
-from calframe.cli.results import Destination, with_interval
+from calframe.analysis.compare import MODEL_KEYS
+from calframe.cli.options import OUTPUT, Across, Id, Metric, Output, PerGroup, Sources, option, takes
+from calframe.cli.results import Destination, heading_of, pairing_of, with_intervals
 from calframe.core.columns import col
+from calframe.engine.evaluate import evaluate
+from calframe.engine.spec import Options
 
 
+@takes(Options)
 def compare(
     sources: Sources,
     /,
     *,
-    across: Annotated[str, option("The column that names the models.")] = "model",
+    across: Across = None,
+    metric: Metric = "ece",
     baseline: Annotated[str | None, option("Compare each model with this one, not every pair.")] = None,
     id: Id = None,
-    layout: Layout = LAYOUT,
-    selection: Selection = SELECTION,
-    method: Method = METHOD,
+    per_group: PerGroup = False,
     output: Output = OUTPUT,
+    **options: Any,
 ) -> None:
-    """Whether models' calibration differs by more than noise.
+    """Whether models differ by more than noise.
 
     The verdict is the candidate's: better, worse or undecided.
 
@@ -44,20 +34,17 @@ def compare(
 
     ```
     calframe compare dumps/ --across model --id example_id
-    calframe compare old.parquet new.parquet --across file --baseline old.parquet
+    calframe compare old.parquet new.parquet --across file --metric auc
     ```
     """
-    request = Request.open(sources, layout, selection, across=[across])
-    destination = Destination.of(output, request.dump.files)
-    with request.arguments(method) as arguments:
-        table = cf.compare(request.dump, across=across, baseline=baseline, id=id, **arguments)
-    heading = request.heading(method) + (f" Paired by {method.cluster or id}." if method.cluster or id else "")
-    destination.send(
-        table, len(request.by) + 2, heading, for_people=partial(_verdict_first, len(request.by) + 2, method.level)
-    )
+    evaluation = evaluate(sources, options, apart=across or MODEL_KEYS)
+    destination = Destination.of(output, evaluation)
+    table = cf.compare(evaluation, across=across, metric=metric, baseline=baseline, id=id, per_group=per_group)
+    keys, heading = len(evaluation.key_names) + 2, heading_of(evaluation) + pairing_of(evaluation, id)
+    heading += "" if metric == "ece" else f" Metric: {metric}."
 
+    def verdict_first(table: pl.DataFrame) -> pl.DataFrame:
+        first = [*table.columns[:keys], "difference", "difference_low", "difference_high", "verdict"]
+        return with_intervals(evaluation, table.select(map(col, dict.fromkeys([*first, *table.columns]))))
 
-def _verdict_first(keys: int, level: float, table: pl.DataFrame) -> pl.DataFrame:
-    first = [*table.columns[:keys], "difference", "difference_low", "difference_high", "verdict"]
-    table = table.select(map(col, dict.fromkeys([*first, *table.columns])))
-    return with_interval("difference_low", "difference_high", level, table)
+    destination.send(table, keys, heading, for_people=verdict_first)

@@ -1,25 +1,22 @@
 """`calframe curve`."""
 
+from typing import Any
+
 import polars as pl
 
 import calframe as cf
-from calframe.cli.options import LAYOUT, METHOD, OUTPUT, SELECTION, Layout, Method, Output, Selection, Sources
-from calframe.cli.request import Request
-from calframe.cli.results import Destination, interval, show_sections, span
+from calframe.cli.options import OUTPUT, Output, Sources, takes
+from calframe.cli.results import Destination, heading_of, interval, show_sections, span
 from calframe.core.columns import col
+from calframe.engine.evaluate import evaluate
+from calframe.engine.evaluation import Evaluation
+from calframe.engine.spec import Options
 
 _BAR_CELLS = 5
 
 
-def curve(
-    sources: Sources,
-    /,
-    *,
-    layout: Layout = LAYOUT,
-    selection: Selection = SELECTION,
-    method: Method = METHOD,
-    output: Output = OUTPUT,
-) -> None:
+@takes(Options)
+def curve(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> None:
     """Confidence against accuracy in every bin.
 
     **Examples**
@@ -29,24 +26,21 @@ def curve(
     calframe curve dumps/ --by model --bins 15 --strategy quantile -o curve.csv
     ```
     """
-    request = Request.open(sources, layout, selection)
-    destination = Destination.of(output, request.dump.files)
-    with request.arguments(method) as arguments:
-        table = cf.calibration_curve(request.dump, **arguments)
-    heading = request.heading(method)
-    if not destination.is_terminal_table:
-        destination.send(table, len(request.by), heading)
+    evaluation = evaluate(sources, options)
+    destination = Destination.of(output, evaluation)
+    table, keys = cf.calibration_curve(evaluation), evaluation.key_names
+    heading = heading_of(evaluation)
+    if destination.format != "table":
+        destination.send(table, len(keys), heading)
         return
     # A table a group, with its name above, leaves the whole width to the figures.
     gap = pl.col("avg_accuracy") - pl.col("avg_confidence")
     scale = table.select(gap.abs().max()).item() or 1.0
-    groups = table.group_by(map(col, request.by), maintain_order=True) if request.by else [((), table)]
+    groups = table.group_by(map(col, keys), maintain_order=True) if keys else [((), table)]
     sections = [
         (
-            ", ".join(
-                f"{key} = {'null' if value is None else value}" for key, value in zip(request.by, values, strict=True)
-            ),
-            _for_people(rows, gap, scale, method),
+            ", ".join(f"{key} = {'null' if value is None else value}" for key, value in zip(keys, values, strict=True)),
+            _for_people(rows, gap, scale, evaluation),
             0,
         )
         for values, rows in groups
@@ -55,14 +49,14 @@ def curve(
     show_sections(heading, sections, [legend])
 
 
-def _for_people(rows: pl.DataFrame, gap: pl.Expr, scale: float, method: Method) -> pl.DataFrame:
+def _for_people(rows: pl.DataFrame, gap: pl.Expr, scale: float, evaluation: Evaluation) -> pl.DataFrame:
     return rows.select(
         span("bin_lower", "bin_upper", 3, "–").alias("scores"),
         "count",
-        *(["weight"] if method.weight else []),
+        *(["weight"] if evaluation.rows.weight else []),
         pl.col("avg_confidence").alias("confidence"),
         pl.col("avg_accuracy").alias("accuracy"),
-        interval("accuracy_low", "accuracy_high", method.level, 3, "–"),
+        interval("accuracy_low", "accuracy_high", evaluation.spec.level, 3, "–"),
         gap.alias("gap"),
         (gap / scale).map_elements(_bar, pl.String).fill_null("").alias(" "),
         *(["dropped"] if "dropped" in rows.columns else []),

@@ -1,15 +1,17 @@
 """`calframe d-ece`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import calframe as cf
-from calframe.cli.options import OUTPUT, SELECTION, Layout, Output, Selection, Sources, option
-from calframe.cli.request import Request
-from calframe.cli.results import Destination
+from calframe.cli.options import OUTPUT, Output, Sources, option, takes
+from calframe.cli.results import Destination, heading_of
 from calframe.core.binning import EdgeRule
+from calframe.engine.evaluate import evaluate
+from calframe.engine.spec import GroupOptions, TallyOptions
 from calframe.errors import CalframeError, shown
 
 
+@takes(GroupOptions)
 def d_ece(
     sources: Sources,
     /,
@@ -19,8 +21,8 @@ def d_ece(
     edge_rule: Annotated[EdgeRule, option("Where a value on an edge goes.")] = "floor",
     score: Annotated[str, option("The confidence.")] = "score",
     correct: Annotated[str, option("The outcome.")] = "correct",
-    selection: Selection = SELECTION,
     output: Output = OUTPUT,
+    **options: Any,
 ) -> None:
     """ECE over joint cells of score and box position or size.
 
@@ -34,10 +36,9 @@ def d_ece(
         counts = {name.strip(): int(count) for name, count in (pair.split("=") for pair in features.split(","))}
     except ValueError:
         raise CalframeError(f"--features takes pairs such as cx=3,cy=3; got {shown(features)}.") from None
-    request = Request.open(sources, Layout(score=[score], correct=correct), selection)
-    destination = Destination.of(output, request.dump.files)
-    with request.arguments() as arguments:
-        table = cf.d_ece(request.dump, bins=bins, features=counts, edge_rule=edge_rule, **arguments)
-    destination.send(
-        table, len(request.by), f"{request.heading()} Bins: score={bins},{features}; edge rule {edge_rule}."
-    )
+    own = {"score": score, "correct": correct, "bins": bins, "edge_rule": edge_rule}
+    evaluation = evaluate(sources, options | own, TallyOptions)
+    destination = Destination.of(output, evaluation)
+    table = cf.d_ece(evaluation, features=counts, edge_rule=edge_rule)
+    heading = f"{heading_of(evaluation, bins=False)} Bins: score={bins},{features}; edge rule {edge_rule}."
+    destination.send(table, len(evaluation.key_names), heading)

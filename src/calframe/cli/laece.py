@@ -1,21 +1,23 @@
 """`calframe laece`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import calframe as cf
-from calframe.cli.options import OUTPUT, SELECTION, Layout, Output, Selection, Sources, option
-from calframe.cli.request import Request
-from calframe.cli.results import Destination
+from calframe.cli.options import OUTPUT, Output, Sources, option, takes
+from calframe.cli.results import Destination, heading_of
+from calframe.engine.evaluate import evaluate
+from calframe.engine.spec import GroupOptions, TallyOptions
 
 
+@takes(GroupOptions)
 def laece(
     sources: Sources,
     /,
     *,
     bins: Annotated[int, option("How many right-closed bins.")] = 25,
     score: Annotated[str, option("The confidence.")] = "score",
-    selection: Selection = SELECTION,
     output: Output = OUTPUT,
+    **options: Any,
 ) -> None:
     """Localisation-aware ECE of matched detections.
 
@@ -25,9 +27,9 @@ def laece(
     calframe laece matches.parquet --by model
     ```
     """
-    request = Request.open(sources, Layout(score=[score], target="iou"), selection)
-    destination = Destination.of(output, request.dump.files)
-    with request.arguments() as arguments:
-        del arguments["target"]
-        table = cf.laece(request.dump, bins=bins, **arguments)
-    destination.send(table, len(request.by), f"{request.heading()} {bins} right-closed bins in each category.")
+    evaluation = evaluate(
+        sources, {**options, "score": score, "target": "iou", "bins": bins, "edge_rule": "right"}, TallyOptions
+    )
+    destination = Destination.of(output, evaluation)
+    heading = f"{heading_of(evaluation, bins=False)} {bins} right-closed bins in each category."
+    destination.send(cf.laece(evaluation), len(evaluation.key_names), heading)

@@ -5,14 +5,14 @@ from typing import Annotated
 from cyclopts import App
 
 import calframe as cf
-from calframe.adapters.boxes import BoxFormat
-from calframe.api.match_detections import detection_matches, detection_settings
-from calframe.api.match_tracks import track_files
 from calframe.cli.options import TableFile, option
 from calframe.cli.results import save
+from calframe.detection.boxes import BoxFormat
+from calframe.detection.match import detection_matches, detection_settings
 from calframe.io.listing import list_files
 from calframe.io.output import check_output
 from calframe.io.tables import WRITERS
+from calframe.tracking.match import track_files
 
 match = App(name="match", help="Turn boxes into a table of scores and outcomes.")
 

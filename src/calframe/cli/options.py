@@ -1,13 +1,26 @@
-"""The options that commands share, declared once."""
+"""The shared options as flags, made from their one declaration in `engine/spec.py`."""
 
+import inspect
+import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from cyclopts import Group, Parameter
 
-from calframe.core.binning import Bins, EdgeRule, Strategy
+from calframe.core.binning import Bins
 from calframe.errors import CalframeError, shown
+
+T = TypeVar("T")
+
+_GROUPS = {
+    name: Group(name, sort_key=position)
+    for position, name in enumerate(
+        ("Options", "Rows", "Columns", "Output", "Vectors", "Bins", "Uncertainty", "Reading")
+    )
+}
 
 
 def _refuse_flags(_: object, sources: list[str]) -> None:
@@ -27,110 +40,103 @@ Sources = Annotated[
     ),
 ]
 
-_COLUMNS, _ROWS, _BINS, _NOISE, _OUTPUT = (
-    Group.create_ordered(name) for name in ("Columns", "Rows", "Bins", "Uncertainty", "Output")
-)
+
+def option(help: str, group: str = "Options", **more: Any) -> Parameter:
+    return Parameter(help=help, group=_GROUPS[group], **more)
 
 
-def option(help: str, group: Group | None = None, **more: Any) -> Parameter:
-    return Parameter(help=help, group=group, **more)
+def takes(declared: type, without: Collection[str] = ()) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """Give a command a flag for each declared option. Those that were set reach it as `**options`."""
+
+    def decorate(command: Callable[..., T]) -> Callable[..., T]:
+        flags = {
+            name: hint.__metadata__[0]
+            for name, hint in declared.__annotations__.items()
+            if hasattr(hint, "__metadata__") and name not in without
+        }
+
+        @wraps(command)
+        def run(*arguments: Any, **given: Any) -> T:
+            return command(
+                *arguments,
+                **{
+                    name: _PARSERS.get(name, _as_given)(value) if name in flags else value
+                    for name, value in given.items()
+                },
+            )
+
+        own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
+        shared = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=False if flag.type is bool else None,
+                annotation=Annotated[
+                    flag.type if flag.type is bool else flag.type | None, option(flag.help, flag.group)
+                ],
+            )
+            for name, flag in flags.items()
+        ]
+        del run.__wrapped__
+        run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
+        return run
+
+    return decorate
 
 
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class Layout:
-    """Where the scores and outcomes are."""
-
-    score: Annotated[
-        list[str] | None,
-        option("The confidence. Repeat it, or give a pattern such as 'score_*', for a column a model.", _COLUMNS),
-    ] = None
-    correct: Annotated[str | None, option("The outcome: Boolean or 0/1.", _COLUMNS)] = None
-    target: Annotated[str | None, option("An outcome in [0, 1], such as IoU.", _COLUMNS)] = None
-    label: Annotated[
-        str | None, option("The true class; with --predicted, --positive, --probs or --logits.", _COLUMNS)
-    ] = None
-    predicted: Annotated[str | None, option("The predicted class.", _COLUMNS)] = None
-    positive: Annotated[str | None, option("The label whose probability the score is.", _COLUMNS)] = None
-    probs: Annotated[
-        str | None, option("Class probabilities: a list column, or a pattern such as 'p_*'.", _COLUMNS)
-    ] = None
-    logits: Annotated[str | None, option("The same for logits. One number a row takes a sigmoid.", _COLUMNS)] = None
-    classes: Annotated[str | None, option("Names for the vector's positions: a,b,c.", _COLUMNS)] = None
-    classwise: Annotated[bool, option("Score every class against the rest, not just the top label.", _COLUMNS)] = False
+def _as_given(value: T) -> T:
+    return value
 
 
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class Selection:
-    """Which rows, in which groups."""
-
-    by: Annotated[list[str] | None, option("Group by this column; repeatable. `file` is the file's name.", _ROWS)] = (
-        None
-    )
-    where: Annotated[str | None, option("Keep rows that meet a SQL condition.", _ROWS)] = None
-    invalid: Annotated[
-        Literal["raise", "drop"], option("Refuse bad rows, or leave them out and count them.", _ROWS)
-    ] = "raise"
-    scheduler: Annotated[str | None, option("Read the files on the Dask cluster at this address.", _ROWS)] = None
-
-
-Weight = Annotated[str | None, option("How much each row counts.", _COLUMNS)]
-Cluster = Annotated[str | None, option("What makes rows dependent, such as an image or a track.", _NOISE)]
-Level = Annotated[float, option("The confidence level.", _NOISE)]
-Id = Annotated[str | None, option("The example's id, which pairs the models' rows.", _NOISE)]
-BinsText = Annotated[str | None, option("A count up to 10,000 (default 10), or edges: 0,0.5,0.9,1.", _BINS)]
-EdgeRuleName = Annotated[EdgeRule | None, option("Where a score on an edge goes (default floor).", _BINS)]
-StrategyName = Annotated[Strategy, option("Equal widths, or equal mass in each group.", _BINS)]
-
-
-def parse_bins(text: str | None) -> Bins | None:
+def _parse_bins(text: str) -> Bins:
+    if text == "logit":
+        return "logit"
     try:
-        return None if text is None else [float(edge) for edge in text.split(",")] if "," in text else int(text)
+        return [float(edge) for edge in text.split(",")] if "," in text else int(text)
     except ValueError:
-        raise CalframeError(f"--bins takes a count, or edges such as 0,0.5,0.9,1; got {shown(text)}.") from None
+        raise CalframeError(f"--bins takes a count, logit, or edges such as 0,0.5,0.9,1; got {shown(text)}.") from None
 
 
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class Summing:
-    """How rows are summed into bins."""
-
-    weight: Weight = None
-    bins: BinsText = None
-    edge_rule: EdgeRuleName = None
-    strategy: StrategyName = "uniform"
-
-    def arguments(self) -> dict[str, Any]:
-        return vars(self) | {"bins": parse_bins(self.bins)}
+def _parse_derive(texts: list[str]) -> dict[str, str]:
+    formulas: dict[str, str] = {}
+    for text in texts:
+        found = re.fullmatch(r'\s*(?:"([^"]+)"|([^=<>!]+?))\s*=(?!=)\s*(.+)', text, re.S)
+        if not found or (name := found[1] or found[2]) in formulas:
+            raise CalframeError(
+                f"--derive takes 'NAME = SQL', such as 'p = percent / 100', once a name; got {shown(text)}."
+            )
+        formulas[name] = found[3]
+    return formulas
 
 
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class Method(Summing):
-    """The same, with intervals."""
+_PARSERS: dict[str, Callable[[Any], Any]] = {"bins": _parse_bins, "derive": _parse_derive}
 
-    cluster: Cluster = None
-    level: Level = 0.95
-
-
-Format = Annotated[Literal["table", "csv", "json"], option("How to print the result.", _OUTPUT)]
+Across = Annotated[str | None, option("The column that names the models (default model).")]
+Metric = Annotated[str, option("ece, brier, log_loss, accuracy, auc, multiclass_log_loss or multiclass_brier.")]
+Id = Annotated[list[str] | None, option("The example's id, which pairs the models' rows; repeatable.")]
+PerGroup = Annotated[
+    bool, option("Judge each --by group alone, with no allowance for how many there are.", "Uncertainty")
+]
+Every = Annotated[str | None, option("The period: such as 1d, 1w, 1mo, or a number.")]
+DateFormat = Annotated[str | None, option("How text dates are spelled, such as '%d/%m/%Y'.")]
+Format = Annotated[Literal["table", "csv", "json", "markdown"], option("How to print the result.", "Output")]
 
 
 def output_option(help: str) -> Parameter:
-    return option(help, _OUTPUT, name=["--output", "-o"])
+    return option(help, "Output", name=["--output", "-o"])
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Output:
     format: Format = "table"
-    output: Annotated[str | None, output_option("Write to a .csv, .tsv, .json, .jsonl, .parquet or .arrow file.")] = (
-        None
-    )
+    output: Annotated[
+        str | None, output_option("Write to a .csv, .tsv, .json, .jsonl, .md, .parquet or .arrow file.")
+    ] = None
 
 
 TableFile = Annotated[str, output_option("The file to write: .parquet, or .csv, .tsv, .json, .jsonl or .arrow.")]
 
-# cyclopts wants a default for each flattened group.
-LAYOUT, SELECTION, SUMMING, METHOD, OUTPUT = Layout(), Selection(), Summing(), Method(), Output()
+# cyclopts wants a default for a flattened group.
+OUTPUT = Output()

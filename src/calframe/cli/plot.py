@@ -1,27 +1,35 @@
 """`calframe plot`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import calframe as cf
-from calframe.cli.options import LAYOUT, METHOD, SELECTION, Layout, Method, Selection, Sources, option, output_option
-from calframe.cli.request import Request
+from calframe.analysis.diagram import diagram_of
+from calframe.cli.options import DateFormat, Every, Sources, option, output_option, takes
+from calframe.cli.results import heading_of
+from calframe.engine.evaluate import evaluate
+from calframe.engine.spec import Options
 from calframe.errors import counted, note
 from calframe.io.output import check_output, replacing
 
 
+@takes(Options)
 def plot(
     sources: Sources,
     /,
     *,
     output: Annotated[str, output_option("The .png, .svg, .pdf or .html file to write.")],
     kind: Annotated[Literal["reliability", "comparison", "heatmap"], option("Which chart to draw.")] = "reliability",
+    scale: Annotated[
+        Literal["linear", "logit"] | None, option("A diagram's axes; by default logit for rare events.")
+    ] = None,
+    over: Annotated[str | None, option("Draw ECE over this column instead, as trend gives it.")] = None,
+    every: Every = None,
+    date_format: DateFormat = None,
     side_by_side: Annotated[bool, option("Give each model a panel, rather than overlay them.")] = False,
     max_panels: Annotated[int, option("With more panels than this, draw only the worst.")] = 12,
-    layout: Layout = LAYOUT,
-    selection: Selection = SELECTION,
-    method: Method = METHOD,
+    **options: Any,
 ) -> None:
-    """Draw a reliability diagram, a comparison of models, or a heatmap.
+    """Draw a reliability diagram, a comparison of models, a heatmap or a trend.
 
     The first --by is overlaid in colour; further ones make panels, or the heatmap's rows.
 
@@ -30,31 +38,36 @@ def plot(
     ```
     calframe plot dumps/ --by model -o reliability.png
     calframe plot dumps/ --by model --by category --kind heatmap -o heatmap.pdf
+    calframe plot predictions.parquet --over day -o trend.svg
     ```
     """
-    from calframe.page.html import chart_page
     from calframe.plot._images import IMAGE_SUFFIXES, write_image
+    from calframe.report.html import chart_page
 
-    request = Request.open(sources, layout, selection)
-    path = check_output(output, [*IMAGE_SUFFIXES, ".html"], request.dump.files)
-    with request.arguments(method) as arguments:
-        if kind == "reliability":
-            curve = cf.calibration_curve(request.dump, **arguments)
-            groups = curve.filter(bin=0)
-            ranks = cf.summary(request.dump, **arguments) if groups.height > max_panels else None
-            chart = cf.plot.reliability(
-                curve, summary=ranks, side_by_side=side_by_side, max_panels=max_panels
-            ).to_dict()
-        else:
-            draw = cf.plot.comparison if kind == "comparison" else cf.plot.heatmap
-            groups = cf.summary(request.dump, **arguments)
-            chart = draw(groups).to_dict()
+    evaluation = evaluate(sources, options, apart=over)
+    path = check_output(output, [*IMAGE_SUFFIXES, ".html"], evaluation.files)
+    heading = None
+    if over:
+        groups = cf.trend(evaluation, over=over, every=every, date_format=date_format)
+        chart = cf.plot.trend(groups).to_dict()
+    elif kind == "reliability":
+        diagram = diagram_of(evaluation, scale)
+        groups = diagram.curve.filter(bin=0)
+        ranks = cf.summary(evaluation) if groups.height > max_panels else None
+        style: dict[str, Any] = {"scale": diagram.scale, "positive_class": diagram.positive_class}
+        chart = cf.plot.reliability(
+            diagram.curve, summary=ranks, side_by_side=side_by_side, max_panels=max_panels, **style
+        ).to_dict()
+        heading = f"{heading_of(evaluation, bins=False)} Bins even in the logit." if diagram.rebinned else None
+    else:
+        groups = cf.summary(evaluation)
+        chart = (cf.plot.comparison if kind == "comparison" else cf.plot.heatmap)(groups).to_dict()
     with replacing(path) as draft:
         if draft.suffix == ".html":
             draft.write_text(chart_page(chart), encoding="utf-8")
         else:
             write_image(chart, draft)
-    note(request.heading(method))
+    note(heading or heading_of(evaluation))
     if "dropped" in groups.columns:
         note(f"Left out {counted(int(groups['dropped'].sum()), 'bad row')}.")
     note(f"Wrote {path}.")

@@ -1,34 +1,25 @@
 """`calframe report`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import calframe as cf
-from calframe.cli.options import (
-    LAYOUT,
-    METHOD,
-    SELECTION,
-    Id,
-    Layout,
-    Method,
-    Selection,
-    Sources,
-    option,
-    output_option,
-)
-from calframe.cli.request import Request
+from calframe.cli.options import DateFormat, Every, Id, Sources, option, output_option, takes
+from calframe.engine.spec import Options
 from calframe.errors import note
 
 
+@takes(Options)
 def report(
     sources: Sources,
     /,
     *,
     output: Annotated[str, output_option("The .html file to write.")],
-    on: Annotated[list[str] | None, option("Columns to look for the worst slices in.", consume_multiple=True)] = None,
+    on: Annotated[list[str] | None, option("Columns to search for weak slices.", consume_multiple=True)] = None,
+    over: Annotated[str | None, option("Add the trend over this column.")] = None,
+    every: Every = None,
+    date_format: DateFormat = None,
     id: Id = None,
-    layout: Layout = LAYOUT,
-    selection: Selection = SELECTION,
-    method: Method = METHOD,
+    **options: Any,
 ) -> None:
     """Write one HTML file, with the findings in words, to hand to a colleague.
 
@@ -38,12 +29,5 @@ def report(
     calframe report dumps/ --by model --on category --id example_id -o review.html
     ```
     """
-    # Classes are slices here, as there may be a thousand of them.
-    slices = list(dict.fromkeys([*(on or []), *(["class"] if layout.classwise else [])]))
-    request = Request.open(sources, layout, selection, across=["class"])
-    with request.arguments(method) as arguments:
-        if layout.classwise and id and not method.cluster:
-            # Every example now has a row for each class.
-            arguments["cluster"], id = id, None
-        cf.write_report(request.dump, output, on=slices, id=id, **arguments)
+    cf.write_report(sources, output, on=on, over=over, every=every, date_format=date_format, id=id, **options)
     note(f"Wrote {output}.")

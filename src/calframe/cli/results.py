@@ -1,7 +1,7 @@
 """Where a command's table goes: a file, a pipe, or a person's terminal."""
 
-import sys
-from collections.abc import Callable, Iterable, Sequence
+import io
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,13 +9,13 @@ from typing import Self
 import polars as pl
 
 from calframe.cli.options import Output
-from calframe.cli.terminal import paragraph, show, table_lines
+from calframe.cli.terminal import paragraph, print_exactly, show, table_lines
 from calframe.core.columns import col
+from calframe.engine.evaluation import Evaluation
+from calframe.engine.progress import hide_progress
 from calframe.errors import counted, note
-from calframe.execution.progress import hide_progress
-from calframe.io.output import check_output
-from calframe.io.storage import File
-from calframe.io.tables import WRITERS, save_table, write_csv, write_json
+from calframe.io.output import check_output, replacing
+from calframe.io.tables import WRITERS, markdown_text, save_table, write_csv, write_json, write_markdown
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,17 @@ class Destination:
     path: Path | None = None
 
     @classmethod
-    def of(cls, output: Output, inputs: Iterable[File]) -> Self:
+    def of(cls, output: Output, *evaluations: Evaluation, more_suffixes: Collection[str] = ()) -> Self:
         """Check the path before the work is done."""
-        return cls(output.format, None if output.output is None else check_output(output.output, WRITERS, inputs))
+        if output.output is None:
+            return cls(output.format)
+        inputs = [file for evaluation in evaluations for file in evaluation.files]
+        path = check_output(output.output, [*WRITERS, ".md", *more_suffixes], inputs)
+        return cls("markdown" if path.suffix.lower() == ".md" else "file", path)
 
     @property
-    def is_terminal_table(self) -> bool:
-        return self.path is None and self.format == "table"
+    def is_for_people(self) -> bool:
+        return self.format in ("table", "markdown")
 
     def send(
         self,
@@ -41,17 +45,28 @@ class Destination:
         for_people: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
         footer: Sequence[str] = (),
     ) -> None:
-        """Outside the terminal table, the heading and footer go to stderr."""
-        if self.is_terminal_table:
-            show_sections(heading, [("", for_people(table) if for_people else table, keys)], footer)
+        """In formats for programs, the heading and footer go to stderr."""
+        table = for_people(table) if for_people and self.is_for_people else table
+        if self.format == "table":
+            show_sections(heading, [("", table, keys)], footer)
             return
-        for text in (heading, *footer):
-            note(text)
-        if self.path:
+        text = io.StringIO()
+        if self.format == "markdown":
+            text.write(f"{markdown_text(heading)}\n\n")
+            write_markdown(table.lazy(), text, keys)
+            text.writelines(f"\n{markdown_text(line)}\n" for line in footer)
+        else:
+            for line in (heading, *footer):
+                note(line)
+        if self.path and self.format == "markdown":
+            save_text(text.getvalue(), self.path)
+        elif self.path:
             save(table.lazy(), self.path, table.height)
         else:
+            if self.format != "markdown":
+                (write_csv if self.format == "csv" else write_json)(table.lazy(), text)
             hide_progress()
-            (write_csv if self.format == "csv" else write_json)(table.lazy(), sys.stdout)
+            print_exactly(text.getvalue())
 
 
 def save(table: pl.LazyFrame, path: Path, rows: int | None = None) -> None:
@@ -59,13 +74,32 @@ def save(table: pl.LazyFrame, path: Path, rows: int | None = None) -> None:
     note(f"Wrote {'' if rows is None else counted(rows, 'row') + ' to '}{path}.")
 
 
+def save_text(text: str, path: Path) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+    note(f"Wrote {path}.")
+
+
+def heading_of(evaluation: Evaluation, *, bins: bool = True) -> str:
+    """Which columns, bins and edge rule were used."""
+    rows, binning = evaluation.rows, str(evaluation.binning)
+    parts = [evaluation.layout.description, *([f"{binning[0].upper()}{binning[1:]}."] if bins else [])]
+    parts += [f"{name}: {role.name}." for name, role in (("Weight", rows.weight), ("Cluster", rows.unit)) if role]
+    return " ".join([*parts, *([f"Where: {evaluation.spec['where']}."] if evaluation.spec["where"] else [])])
+
+
+def pairing_of(evaluation: Evaluation, id: list[str] | None) -> str:
+    by = evaluation.rows.unit.name if evaluation.rows.unit else " and ".join(id or ())
+    return f" Paired by {by}." if by else ""
+
+
 def show_sections(heading: str, sections: Iterable[tuple[str, pl.DataFrame, int]], footer: Sequence[str]) -> None:
     """Print tables, each with a title and its number of key columns."""
     hide_progress()
     show(paragraph(heading))
     for title, table, keys in sections:
-        show(["", *paragraph(title)])
-        show(table_lines(table, keys))
+        if table.height or not footer:
+            show(["", *paragraph(title), *table_lines(table, keys)])
     if footer:
         show(["", *(line for text in footer for line in paragraph(text))])
 
@@ -80,10 +114,15 @@ def interval(low: str, high: str, level: float, decimals: int = 4, separator: st
     return span(low, high, decimals, separator).alias(f"{level * 100:g}% interval")
 
 
-def with_interval(low: str, high: str, level: float, table: pl.DataFrame) -> pl.DataFrame:
-    """Put an interval's two columns into one, where the first stood."""
-    if not {low, high} <= set(table.columns):
-        return table
+def with_intervals(evaluation: Evaluation, table: pl.DataFrame) -> pl.DataFrame:
+    """Put each interval's two columns into one, where the first stood. Several are told apart by name."""
+    figures = [name for name in table.columns if name not in evaluation.key_names]
+    highs = {name: name[:-3] + "high" for name in figures if name.endswith("low") and name[:-3] + "high" in figures}
+
+    def joined(low: str) -> pl.Expr:
+        both = interval(low, highs[low], evaluation.spec.level)
+        return both.name.prefix(f"{low[:-4]} ") if len(highs) > 1 else both
+
     return table.select(
-        interval(low, high, level) if name == low else col(name) for name in table.columns if name != high
+        joined(name) if name in highs else col(name) for name in table.columns if name not in highs.values()
     )

@@ -1,31 +1,40 @@
 """`calframe summary`."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import polars as pl
 
 import calframe as cf
-from calframe.cli.options import LAYOUT, METHOD, OUTPUT, SELECTION, Layout, Method, Output, Selection, Sources, option
-from calframe.cli.request import Request
-from calframe.cli.results import Destination, with_interval
+from calframe.analysis.summary import classwise_means
+from calframe.cli.options import (
+    OUTPUT,
+    Output,
+    Sources,
+    option,
+    takes,
+)
+from calframe.cli.results import (
+    Destination,
+    heading_of,
+    with_intervals,
+)
+from calframe.engine.evaluate import evaluate
+from calframe.engine.spec import Options
 from calframe.metrics.catalogue import CATALOGUE
-from calframe.metrics.means import mean_over
 
 _FOR_PEOPLE = "ece,ece_low,ece_high,noise_floor,direction,accuracy,confidence,mce,mce_count,brier"
+_NAMES = ", ".join(f"`{name}`" for name in CATALOGUE)
 
 
+@takes(Options)
 def summary(
     sources: Sources,
     /,
     *,
-    metrics: Annotated[
-        str | None, option(f"Comma-separated, of: {', '.join(f'`{name}`' for name in CATALOGUE)}.")
-    ] = None,
-    layout: Layout = LAYOUT,
-    selection: Selection = SELECTION,
-    method: Method = METHOD,
+    metrics: Annotated[str | None, option(f"Comma-separated: `risk`, or any of {_NAMES}.")] = None,
     output: Output = OUTPUT,
+    **options: Any,
 ) -> None:
     """Calibration figures for each group.
 
@@ -34,29 +43,23 @@ def summary(
     ```
     calframe summary dumps/ --by model
     calframe summary preds.csv --score conf --label truth --predicted guess
-    calframe summary val.parquet --logits logits --label label --classwise
-    calframe summary dumps/ --by model --metrics ece,log_loss -o figures.csv
+    calframe summary logits.npy --join labels.csv --classwise
+    calframe summary fraud.parquet --metrics risk --by region -o figures.csv
     ```
     """
-    request = Request.open(sources, layout, selection)
-    destination = Destination.of(output, request.dump.files)
-    chosen = metrics or (_FOR_PEOPLE if destination.is_terminal_table else None)
-    with request.arguments(method) as arguments:
-        table = cf.summary(request.dump, metrics=chosen, **arguments)
-    footer = _classwise_means(table, request.by) if layout.classwise and "ece" in table.columns else []
+    evaluation = evaluate(sources, options)
+    destination = Destination.of(output, evaluation)
+    table = cf.summary(evaluation, metrics=metrics or (_FOR_PEOPLE if destination.is_for_people else None))
+    keys = evaluation.key_names
+    footer = _classwise_means(table, keys) if evaluation.layout.class_key and "ece" in table.columns else []
     destination.send(
-        table,
-        len(request.by),
-        request.heading(method),
-        for_people=partial(with_interval, "ece_low", "ece_high", method.level),
-        footer=footer,
+        table, len(keys), heading_of(evaluation), for_people=partial(with_intervals, evaluation), footer=footer
     )
 
 
 def _classwise_means(table: pl.DataFrame, by: list[str]) -> list[str]:
-    keys = [key for key in by if key != "class"]
     return [
         f"Classwise ECE (the mean over classes){' for ' * bool(group)}{', '.join(map(str, group))}: {mean:.6f}"
-        for *group, mean in mean_over(table, "ece", keys).rows()
+        for *group, mean in classwise_means(table, [key for key in by if key != "class"]).rows()
         if mean is not None
     ]

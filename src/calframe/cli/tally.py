@@ -1,23 +1,19 @@
 """`calframe tally`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import calframe as cf
-from calframe.cli.options import LAYOUT, SELECTION, SUMMING, Layout, Selection, Sources, Summing, output_option
-from calframe.cli.request import Request
+from calframe.cli.options import Sources, output_option, takes
 from calframe.cli.results import save
+from calframe.engine.evaluate import evaluate
+from calframe.engine.spec import TallyOptions
 from calframe.errors import counted, note
 from calframe.io.output import check_output
 
 
+@takes(TallyOptions)
 def tally(
-    sources: Sources,
-    /,
-    *,
-    output: Annotated[str, output_option("The .parquet file to write.")],
-    layout: Layout = LAYOUT,
-    selection: Selection = SELECTION,
-    summing: Summing = SUMMING,
+    sources: Sources, /, *, output: Annotated[str, output_option("The .parquet file to write.")], **options: Any
 ) -> None:
     """Store sums per group and bin, which answer later questions without the rows.
 
@@ -30,10 +26,9 @@ def tally(
     calframe summary tallies/ --by model
     ```
     """
-    request = Request.open(sources, layout, selection, keeps_stored_keys=True)
-    path = check_output(output, [".parquet"], request.dump.files)
-    with request.arguments(summing) as arguments:
-        table = cf.tally(request.dump, **arguments)
+    evaluation = evaluate(sources, options, TallyOptions)
+    path = check_output(output, [".parquet"], evaluation.files)
+    table = cf.tally(evaluation)
     if dropped := int(table["dropped"].sum()):
         note(f"Left out {counted(dropped, 'bad row')}.")
     save(table.lazy(), path, table.height)

@@ -1,30 +1,65 @@
 """Text for a terminal: tables that fit, and users' text that cannot act on it."""
 
+import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 from rich.cells import cell_len, chop_cells
 
-from calframe.errors import printable
+from calframe.errors import CalframeError, printable
+from calframe.io.tables import for_people
 
 _GUTTER = "  "
 
 
 def tell(kind: str, message: str) -> None:
-    print(f"{kind}: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    """A stderr that is closed or full must not change the exit code."""
+    try:
+        sys.stderr.write(f"{kind}: " + "\n".join(map(printable, message.split("\n"))) + "\n")
+        sys.stderr.flush()
+    except (OSError, AttributeError, ValueError):
+        _silence(sys.stderr)
 
 
-def show(lines: Iterator[str] | Sequence[str]) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    plainer = {
-        ord(sign): plain for sign, plain in zip("─│█▐▌–", "-|###-", strict=True) if not sign.encode(encoding, "ignore")
-    }
-    for line in lines:
-        print(line.translate(plainer).encode(encoding, "backslashreplace").decode(encoding))
+def show(lines: Iterable[str]) -> None:
+    """Print for a person, in whatever characters the terminal has."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    signs = zip("─│█▐▌–…", "-|###-~", strict=True)
+    plainer = {ord(sign): plain for sign, plain in signs if not sign.encode(encoding, "ignore")}
+    _write("".join(f"{line}\n" for line in lines).translate(plainer).encode(encoding, "backslashreplace"))
+
+
+def print_exactly(text: str) -> None:
+    """Print for a program: always UTF-8."""
+    _write(text.encode(errors="backslashreplace"))
+
+
+def _write(data: bytes) -> None:
+    if sys.stdout is None:
+        return
+    try:
+        if hasattr(sys.stdout, "buffer"):
+            sys.stdout.buffer.write(data)
+        else:
+            sys.stdout.write(data.decode(sys.stdout.encoding or "utf-8"))
+        sys.stdout.flush()
+    except OSError as error:
+        _silence(sys.stdout)
+        # A reader such as `head` has what it wanted, and the command goes on to its own exit code.
+        if not isinstance(error, BrokenPipeError):
+            raise CalframeError(f"Cannot write to standard output: {error.strerror}.") from error
+
+
+def _silence(stream: Any) -> None:
+    """Python would try the stream again at exit, and change the exit code when that failed."""
+    with suppress(OSError, AttributeError, ValueError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def paragraph(text: str) -> list[str]:
@@ -44,22 +79,12 @@ class _Column:
 
     @classmethod
     def of(cls, values: pl.Series, key: bool) -> "_Column":
-        cells = [printable(values.name), *(_cell(value, key) for value in values.to_list())]
+        cells = [printable(values.name), *(for_people(value, key) for value in values.to_list())]
         return cls(cells, values.dtype.is_numeric(), max(map(cell_len, cells)))
 
     def padded(self, text: str) -> str:
         space = " " * (self.width - cell_len(text))
         return space + text if self.right else text + space
-
-
-def _cell(value: object, key: bool) -> str:
-    if value is None:
-        return "null" if key else "-"
-    if isinstance(value, bool):
-        return str(value).lower() if key else "yes" if value else "no"
-    if isinstance(value, int | float) and not key:
-        return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
-    return printable(str(value))
 
 
 def table_lines(table: pl.DataFrame, keys: int) -> Iterator[str]:

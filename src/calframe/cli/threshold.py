@@ -1,27 +1,27 @@
 """`calframe threshold`."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import polars as pl
 
 import calframe as cf
-from calframe.cli.options import LAYOUT, OUTPUT, SELECTION, Layout, Level, Output, Selection, Sources, option
-from calframe.cli.request import Request
-from calframe.cli.results import Destination
-from calframe.errors import CalframeError
+from calframe.analysis.threshold import ThresholdOptions
+from calframe.cli.options import OUTPUT, Output, Sources, option, takes
+from calframe.cli.results import Destination, heading_of
+from calframe.engine.evaluate import evaluate
 
 
+@takes(ThresholdOptions)
 def threshold(
     sources: Sources,
     /,
     *,
-    accuracy: Annotated[float, option("The accuracy that accepted predictions must reach, such as 0.99.")],
-    level: Level = 0.95,
-    weight: Annotated[str | None, option("", show=False)] = None,
-    cluster: Annotated[str | None, option("", show=False)] = None,
-    layout: Layout = LAYOUT,
-    selection: Selection = SELECTION,
+    accuracy: Annotated[
+        float | None, option("The accuracy that accepted predictions must reach, such as 0.99.")
+    ] = None,
+    maximise: Annotated[Literal["f1"] | None, option("On matched detections: the best threshold by F1.")] = None,
     output: Output = OUTPUT,
+    **options: Any,
 ) -> None:
     """The lowest score from which predictions can be accepted unchecked.
 
@@ -29,19 +29,18 @@ def threshold(
 
     ```
     calframe threshold dumps/ --by model --accuracy 0.99
+    calframe threshold matches.parquet --by model --by category --maximise f1
     ```
     """
-    if weight or cluster or layout.target:
-        raise CalframeError(
-            "A threshold's guarantee counts independent right and wrong answers, so it does not hold with "
-            "--weight, --cluster or --target. Leave them out; for clustered rows, keep one row a cluster."
-        )
-    request = Request.open(sources, layout, selection)
-    destination = Destination.of(output, request.dump.files)
-    with request.arguments() as arguments:
-        table = cf.threshold(request.dump, accuracy=accuracy, level=level, **arguments)
-    heading = f"{request.heading()} Accept score >= threshold for an accuracy of {accuracy}, at level {level}."
-    # Rounded, a threshold of 0.99997 would read as 1.
-    destination.send(
-        table, len(request.by), heading, for_people=lambda rows: rows.with_columns(pl.col("threshold").cast(pl.String))
+    evaluation = evaluate(sources, options, ThresholdOptions)
+    destination = Destination.of(output, evaluation)
+    table = cf.threshold(evaluation, accuracy=accuracy, maximise=maximise)
+    aim = (
+        "the best F1 on these rows, with no guarantee"
+        if maximise
+        else f"an accuracy of {accuracy}, at level {evaluation.spec.level}"
     )
+    heading = f"{heading_of(evaluation, bins=False)} Accept score >= threshold for {aim}."
+    # Rounded, a threshold of 0.99997 would read as 1.
+    exact = pl.col("threshold").cast(pl.String)
+    destination.send(table, len(evaluation.key_names), heading, for_people=lambda rows: rows.with_columns(exact))

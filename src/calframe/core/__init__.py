@@ -1,1 +1,1 @@
-"""Bin index, row checks, tally and curve, as lazy polars expressions."""
+"""Bins, row rules, `tally` and `reduce`: pure functions from LazyFrame to LazyFrame."""

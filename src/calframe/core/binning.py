@@ -11,12 +11,15 @@ import polars as pl
 
 from calframe.errors import CalframeError, check_choice, listed, shown
 
-Bins: TypeAlias = int | Sequence[float]
+Bins: TypeAlias = int | Sequence[float] | Literal["logit"]
 EdgeRule: TypeAlias = Literal["floor", "left", "right"]
 Strategy: TypeAlias = Literal["uniform", "quantile"]
 
 DEFAULT_BINS = 10
 MAX_BINS = 10_000
+_TAIL = (0.00001, 0.0001, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
+LOGIT_EDGES = (0.0, *_TAIL, 0.5, *(round(1 - edge, 5) for edge in reversed(_TAIL)), 1.0)
+"""Round numbers that are roughly even in the logit, for rare events."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Binning:
         edge_rule = "floor" if edge_rule is None else edge_rule
         check_choice("edge_rule", edge_rule, ("floor", "left", "right"))
         check_choice("strategy", strategy, ("uniform", "quantile"))
+        bins = LOGIT_EDGES if isinstance(bins, str) and bins == "logit" else bins
         if isinstance(bins, Iterable) and not isinstance(bins, str):
             if strategy == "quantile":
                 raise CalframeError("Quantile bins find their own edges. Give bins as a count.")
@@ -60,6 +64,10 @@ class Binning:
         step = 1 / self.count
         return [i * step for i in range(self.count)] + [1.0]
 
+    @property
+    def is_logit(self) -> bool:
+        return self.listed_edges == LOGIT_EDGES
+
     def index(self, score: pl.Expr) -> pl.Expr:
         """The bin of a Float64 score in [0, 1], as Int32. Other scores give any value, and no error."""
         if self.edge_rule == "floor":
@@ -68,6 +76,8 @@ class Binning:
         return position.cast(pl.Int32)
 
     def __str__(self) -> str:
+        if self.is_logit:
+            return f"{self.count} logit bins, edge rule {self.edge_rule}"
         if self.listed_edges:
             return f"bin edges {listed(self.listed_edges)}, edge rule {self.edge_rule}"
         return f"{self.count:,} {self.strategy} bins, edge rule {self.edge_rule}"
@@ -75,7 +85,7 @@ class Binning:
 
 def checked_count(bins: object) -> int:
     if isinstance(bins, bool) or not isinstance(bins, SupportsIndex):
-        raise CalframeError(f"bins must be a whole number or a list of edges, not {shown(bins)}.")
+        raise CalframeError(f"bins must be a whole number, a list of edges or 'logit', not {shown(bins)}.")
     count = operator.index(bins)
     if not 1 <= count <= MAX_BINS:
         raise CalframeError(f"bins must be from 1 to {MAX_BINS:,}, not {count:,}. Most studies use 10 to 20.")

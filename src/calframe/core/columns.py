@@ -1,6 +1,8 @@
 """Users' columns: taken literally, and checked by name."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import TypeAlias
@@ -8,7 +10,7 @@ from typing import TypeAlias
 import polars as pl
 import polars.selectors as cs
 
-from calframe.errors import CalframeError, listed, shown
+from calframe.errors import CalframeError, first_line, listed, option, shown
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +56,24 @@ def as_role(column: Column) -> Role:
     return Role(name, column, tuple(column.meta.root_names()), plain=column.meta.is_column())
 
 
-def as_roles(columns: Columns) -> tuple[Role, ...]:
+def as_roles(columns: Columns, schema: pl.Schema | None = None) -> tuple[Role, ...]:
+    """Given a schema, a selector stands for the columns that it matches."""
     if columns is None:
         return ()
+    if isinstance(columns, cs.Selector) and schema is not None:
+        return as_roles(cs.expand_selector(schema, columns))
     if isinstance(columns, str) or not isinstance(columns, Iterable):
         return (as_role(columns),)
-    return tuple(as_role(column) for column in columns)
+    return tuple(role for column in columns for role in as_roles(column, schema))
+
+
+def inputs_of(roles: Iterable[Role | None]) -> list[str]:
+    return list(dict.fromkeys(name for role in roles if role for name in role.inputs))
+
+
+def spans_rows(expr: pl.Expr, schema: pl.Schema) -> bool:
+    """Whether a row's value depends on other rows, as a window's or an aggregate's does."""
+    return not expr.meta.is_row_separable(schema=schema)
 
 
 def require_columns(wanted: Iterable[str], present: Collection[str], place: str = "the data") -> None:
@@ -79,8 +93,8 @@ def check_key_names(keys: Sequence[str], outputs: Collection[str]) -> None:
     for position, key in enumerate(keys):
         if key in outputs:
             raise CalframeError(
-                f"The key {shown(key)} has the name of an output column. Rename the key; "
-                f'in Python, by=pl.col({key!r}).alias("another_name") does.'
+                f"The key {shown(key)} has the name of an output column. Group by a copy under another name: "
+                f"{option('derive', {f'{key}_key': sql_name(key)})}."
             )
         if key in keys[:position]:
             raise CalframeError(f"The key {shown(key)} is given twice. Give it once, or alias one of them.")
@@ -92,6 +106,34 @@ def listed_groups(keys: pl.DataFrame) -> str:
 
 def is_text(dtype: pl.DataType) -> bool:
     return dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Any single value as text, including those that polars will not cast."""
+    if dtype == pl.Duration:
+        return value.dt.to_string("polars")
+    if dtype == pl.Binary:
+        return value.map_elements(lambda raw: raw.decode(errors="backslashreplace"), pl.String)
+    return value.cast(pl.String)
+
+
+def as_label(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Text under which 0 and 0.0 agree, to compare labels or keys that are stored in different types."""
+    return as_text(value, dtype).str.replace(r"^(-?\d+)\.0+$", "${1}")
+
+
+def as_name(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Text to show a key by. A null reads null, so the word itself gains quotes."""
+    return as_text(value, dtype).replace("null", '"null"').fill_null("null")
+
+
+def sql_name(name: str) -> str:
+    """A column's name as SQL, in quotes only if it needs them."""
+    if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        with suppress(pl.exceptions.PolarsError):
+            if pl.sql_expr(f"{name} = 1").meta.root_names() == [name]:
+                return name
+    return '"' + name.replace('"', '""') + '"'
 
 
 def common_type(types: list[pl.DataType]) -> pl.DataType | None:
@@ -107,8 +149,3 @@ def common_type(types: list[pl.DataType]) -> pl.DataType | None:
         return pl.concat(frames, how="vertical_relaxed").collect_schema()["value"]
     except pl.exceptions.PolarsError:
         return None
-
-
-def first_line(error: BaseException) -> str:
-    """The part of a library's error that speaks of the data; the rest advises on its own API."""
-    return str(error).strip().split("\n")[0][:300]

@@ -6,11 +6,12 @@ from statistics import NormalDist
 import polars as pl
 
 from calframe.core.columns import Role, as_role
-from calframe.core.rows import Roles
+from calframe.core.reduce import on_tally
+from calframe.core.rows import PlainRows
 from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SCORES, TOTAL, TOTAL_SQUARED, mean, ratio
+from calframe.core.tally import CELL
 from calframe.errors import CalframeError
 
-MAX_CURVE_ROWS = 20_000_000
 CURVE_SUMS = (*BASIC, TOTAL_SQUARED)
 CURVE_COLUMNS: dict[str, pl.DataType] = {
     "bin": pl.Int32(),
@@ -34,41 +35,35 @@ EFFECTIVE_ROWS = ratio(TOTAL.col.pow(2), TOTAL_SQUARED.col)
 """How many unweighted rows would tell as much as a cell's weighted ones (Kish)."""
 
 
-def lay_out(
-    cells: pl.LazyFrame, keys: list[str], bins: int, edges: Sequence[float] | pl.DataFrame, level: float
-) -> pl.LazyFrame:
-    """Lay cells out as a curve. `edges` are shared, or a frame of the keys and their lists of `edges`.
+def lay_out(cells: pl.LazyFrame, keys: list[str], bins: pl.Expr, level: float) -> pl.LazyFrame:
+    """A row for every bin of every group, empty ones too, with all the curve's columns but the edges.
 
     The cells need `effective`, the number of independent rows that each is worth.
     """
-    groups = cells.group_by(keys).agg(pl.col("dropped").sum())
-    if isinstance(edges, pl.DataFrame):
-        groups = groups.join(edges.lazy(), on=keys, how="left", nulls_equal=True)
-        bounds = [pl.col("edges").list.get(pl.col("cell") + side) for side in (0, 1)]
-    else:
-        bounds = [pl.lit(pl.Series(edges)).gather(pl.col("cell") + side) for side in (0, 1)]
-    accuracy = ratio(OUTCOMES.col, TOTAL.col)
+    # Each cell also stands in for the empty bins after it, and a group's first for those before it too.
+    start = pl.when(CELL == CELL.min().over(keys)).then(0).otherwise(CELL)
+    stop = CELL.shift(-1).over(keys, order_by="cell").fill_null(bins)
+    own, accuracy = pl.col("bin") == CELL, ratio(OUTCOMES.col, TOTAL.col)
     low, high = wilson(accuracy, pl.col("effective"), NormalDist().inv_cdf((1 + level) / 2))
+    means = {"avg_confidence": ratio(SCORES.col, TOTAL.col), "avg_accuracy": accuracy}
     return (
-        groups.join(pl.select(cell=pl.int_range(bins, dtype=pl.Int32), eager=False), how="cross")
-        .join(cells.drop("dropped"), on=[*keys, "cell"], how="left", nulls_equal=True)
+        cells.with_columns(start=start, stop=stop, dropped=pl.col("dropped").sum().over(keys))
+        .filter(pl.col("start") < pl.col("stop"))
+        .with_columns(bin=pl.int_ranges("start", "stop", dtype=pl.Int32))
+        .explode("bin")
         .select(
             *keys,
-            bin="cell",
-            bin_lower=bounds[0],
-            bin_upper=bounds[1],
-            count=COUNT.fill_null(0),
-            weight=TOTAL.col.fill_null(0),
-            avg_confidence=ratio(SCORES.col, TOTAL.col),
-            avg_accuracy=accuracy,
-            accuracy_low=low,
-            accuracy_high=high,
-            dropped="dropped",
+            "bin",
+            "dropped",
+            pl.when(own).then(pl.col("count", "weight")).otherwise(0),
+            **{name: pl.when(own).then(value) for name, value in means.items()},
+            accuracy_low=pl.when(own).then(low),
+            accuracy_high=pl.when(own).then(high),
         )
     )
 
 
-def wilson(share: pl.Expr, rows: pl.Expr, z: float) -> tuple[pl.Expr, pl.Expr]:
+def wilson(share: pl.Expr, rows: pl.Expr, z: float | pl.Expr) -> tuple[pl.Expr, pl.Expr]:
     """Wilson's score interval for a proportion."""
     pull = z**2 / rows
     centre = (share + pull / 2) / (1 + pull)
@@ -81,13 +76,13 @@ def curve_keys(columns: Sequence[str]) -> list[str]:
     return [name for name in columns if name not in CURVE_COLUMNS and name != "dropped"]
 
 
-def curve_errors(table: pl.LazyFrame, by: tuple[Role, ...]) -> pl.DataFrame:
+def curve_errors(table: pl.LazyFrame, by: tuple[Role, ...]) -> pl.LazyFrame:
     """The keys, `count`, `ece` and `mce` of a curve. Bins that the keys do not tell apart are pooled."""
     weight, lower, upper = TOTAL.col, pl.col("bin_lower"), pl.col("bin_upper")
-    roles = Roles(as_role("avg_confidence"), keys=by)
-    keys = roles.key_columns
+    plain = PlainRows(as_role("avg_confidence"), keys=by)
+    keys = plain.key_columns
     cells = (
-        table.select(*CURVE_INPUTS, **roles.key_expressions)
+        table.select(*CURVE_INPUTS, **plain.key_expressions)
         .group_by(*keys, "bin")
         .agg(
             COUNT.cast(pl.Int64).sum(),
@@ -96,12 +91,15 @@ def curve_errors(table: pl.LazyFrame, by: tuple[Role, ...]) -> pl.DataFrame:
             (weight * pl.col("avg_accuracy")).sum().alias(OUTCOMES.name),
             differs=(lower.min() != lower.max()) | (upper.min() != upper.max()),
         )
-        .collect()
     )
+    cells, figures = on_tally(cells, _refuse_other_edges), {"count": COUNT.sum(), "ece": ECE, "mce": MCE}
+    return plain.name_keys(cells.group_by(keys).agg(**figures).sort(keys)) if by else cells.select(**figures)
+
+
+def _refuse_other_edges(cells: pl.DataFrame) -> pl.DataFrame:
     if cells["differs"].any():
         raise CalframeError(
             "These groups' bins have different edges, as quantile bins do, so they cannot be pooled. "
             "Keep every key, or compute the curve again with only the keys that you want."
         )
-    figures = {"count": COUNT.sum(), "ece": ECE, "mce": MCE}
-    return roles.name_keys(cells.group_by(keys).agg(**figures).sort(keys)) if by else cells.select(**figures)
+    return cells

@@ -139,5 +139,5 @@ def _guard(rules: list[Rule], groups: pl.Series) -> pl.Series:
     checks = [groups.struct.field(str(position)) for position in range(len(rules))]
     if any(check.struct.field("bad").sum() for check in checks):
         faults = [reduce(add, (Fault(**fields) for fields in check)) for check in checks]
-        refuse_faults(rules, faults, droppable=False)
+        refuse_faults(rules, faults, may_drop=False)
     return groups.struct.field("value")

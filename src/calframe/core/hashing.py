@@ -1,10 +1,11 @@
-"""Hashes of ids that do not depend on how the id is stored."""
+"""Hashes of ids that do not depend on how the id is stored, and the blocks that they fall in."""
 
 import polars as pl
 
 from calframe.core.columns import is_text
 
 BLOCKS = 256
+"""Standard errors leave out a block of clusters at a time, so that memory does not grow with the clusters."""
 
 
 def stable_hash(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -1,42 +1,61 @@
 """From a user's frame to the plain rows that are tallied.
 
 Plain rows have fixed column names and number their keys, so no name of the user's can collide
-with one of ours. `Roles.name_keys` gives the keys their names back at the very end.
+with one of ours. `PlainRows.name_keys` gives the keys their names back at the very end.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from operator import and_
 
 import polars as pl
 
-from calframe.core.columns import Role, is_text
+from calframe.core.columns import Role, is_text, sql_name
 from calframe.core.hashing import stable_hash
-from calframe.core.rules import Rule
-from calframe.errors import CalframeError, option, shown
+from calframe.core.rules import Fault, Rule
+from calframe.errors import CalframeError, option, options, shown
 
-SCORE, OUTCOME, WEIGHT, VALID, UNIT = (pl.col(name) for name in ("score", "outcome", "weight", "valid", "unit"))
+SCORE, LOGIT, OUTCOME, LOSS, WEIGHT, VALID, UNIT = map(
+    pl.col, ("score", "logit", "outcome", "loss", "weight", "valid", "unit")
+)
 
 WHOLE = "whole"
 """The constant key of ungrouped rows, which spares every join and window a case without keys."""
 WHOLE_KEY = pl.lit(0, pl.Int8).alias(WHOLE)
 
 
+def sigmoid(logit: pl.Expr) -> pl.Expr:
+    return 1 / (1 + (-logit).exp())
+
+
+def logit_of(score: pl.Expr) -> pl.Expr:
+    return (score / (1 - score)).log()
+
+
+def logit_loss(logit: pl.Expr, outcome: pl.Expr) -> pl.Expr:
+    """Log loss, finite for any finite logit, even one whose sigmoid rounds to 1."""
+    wrong = pl.when(logit > 0).then(1 - outcome).otherwise(outcome)
+    return pl.when(wrong > 0).then(wrong * logit.abs()).otherwise(0.0) + (-logit.abs()).exp().log1p()
+
+
 @dataclass(frozen=True, eq=False)
-class Roles:
-    """Which of the user's columns play which part."""
+class PlainRows:
+    """Which of the user's columns makes each column of the plain rows."""
 
     score: Role
     outcome: Role | None = None
     soft: bool = False
     """Whether the outcome may lie between 0 and 1."""
+    logit: Role | None = None
+    """The score's logit, where the data holds it more precisely than the score does."""
     weight: Role | None = None
     unit: Role | None = None
     """The cluster or example that a row belongs to."""
     keys: tuple[Role, ...] = ()
     extras: Mapping[str, Role] = field(default_factory=dict)
-    """More columns for the plain rows to carry."""
+    """More columns to carry. polars computes only those that a sum uses."""
     more_rules: tuple[Rule, ...] = ()
 
     @property
@@ -48,35 +67,42 @@ class Roles:
         return list(self.key_expressions)
 
     @property
-    def inputs(self) -> list[str]:
-        roles = (self.score, self.outcome, self.weight, self.unit, *self.keys, *self.extras.values())
-        return list(dict.fromkeys(name for role in roles if role for name in role.inputs))
+    def roles(self) -> list[Role]:
+        every = (self.score, self.outcome, self.logit, self.weight, self.unit, *self.keys, *self.extras.values())
+        return [role for role in every if role]
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
-        return [*(rule for _, rule in self._parts(schema).values()), *self.more_rules]
+        return [*(rule for _, rule in self._checked(schema).values()), *self.more_rules]
 
     def check_types(self, schema: pl.Schema) -> None:
-        self._parts(schema)
+        self._checked(schema)
         for key in self.keys:
             if (dtype := key.dtype(schema)).is_nested() or dtype == pl.Object:
                 raise CalframeError(f"The key {shown(key.name)} holds {dtype}. Group by columns of single values.")
 
-    def rows(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        """The keys, `score`, `valid` and, where given, `outcome`, `weight`, `unit` and the extras."""
+    def of(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        """The keys, `score`, `logit`, `valid` and, where given, `outcome`, `loss`, `weight`, `unit` and the extras."""
         schema = frame.collect_schema()
+        values = {name: value for name, (value, _) in self._checked(schema).items()}
+        score = values["score"]
+        values["logit"] = self.logit.expr if self.logit else logit_of(score)
+        if self.outcome:
+            y = values["outcome"].cast(pl.Float64)
+            from_score = -(y.x_log_y(score) + (1 - y).x_log_y(1 - score))
+            values["loss"] = logit_loss(self.logit.expr, y) if self.logit else from_score
         return frame.select(
             **self.key_expressions,
-            **{name: value for name, (value, _) in self._parts(schema).items()},
+            **values,
             **{name: role.expr for name, role in self.extras.items()},
             valid=reduce(and_, (rule.holds for rule in self.rules(schema))),
         )
 
-    def name_keys(self, table: pl.DataFrame) -> pl.DataFrame:
+    def name_keys(self, table: pl.LazyFrame) -> pl.LazyFrame:
         if not self.keys:
             return table.drop(WHOLE)
         return table.rename({column: key.name for column, key in zip(self.key_columns, self.keys, strict=True)})
 
-    def _parts(self, schema: pl.Schema) -> dict[str, tuple[pl.Expr, Rule]]:
+    def _checked(self, schema: pl.Schema) -> dict[str, tuple[pl.Expr, Rule]]:
         score = _number(self.score, schema, "scores")
         parts = {"score": (score, score_rule(self.score, score))}
         if self.outcome:
@@ -103,11 +129,12 @@ class Roles:
 
 
 def score_rule(role: Role, score: pl.Expr) -> Rule:
-    return Rule(role.name, "hold scores in [0, 1]", role.expr, score.is_between(0, 1), _advise_on_scores)
+    return Rule(role.name, "hold scores in [0, 1]", role.expr, score.is_between(0, 1), partial(_mend_scores, role))
 
 
 def outcome_rule(role: Role, outcome: pl.Expr) -> Rule:
-    return Rule(role.name, "be Boolean or 0/1", role.expr, (outcome == 0) | (outcome == 1), _advise_on_outcomes)
+    binary = (outcome == 0) | (outcome == 1)
+    return Rule(role.name, "be Boolean or 0/1", role.expr, binary, partial(_mend_outcomes, role))
 
 
 def weight_rule(role: Role, weight: pl.Expr) -> Rule:
@@ -119,26 +146,49 @@ def _number(role: Role, schema: pl.Schema, what: str, *, booleans: bool = False)
     """Widen to Float64, since polars sums narrow floats narrowly. Text that is no number becomes null."""
     dtype = role.dtype(schema)
     if is_text(dtype):
-        return role.expr.cast(pl.String).cast(pl.Float64, strict=False)
+        # An exponent gives exactly 0.87 for 87%, where dividing by 100 can miss by a bit.
+        return role.expr.cast(pl.String).str.replace(r"\s*%$", "e-2").cast(pl.Float64, strict=False)
     if dtype.is_numeric() or dtype == pl.Null or (booleans and dtype == pl.Boolean):
         return role.expr.cast(pl.Float64)
-    vectors = " For class vectors, pass --probs or --logits (cf.top_label in Python)." if dtype.is_nested() else ""
+    vectors = f" For class vectors, pass {option('probs')} or {option('logits')}." if dtype.is_nested() else ""
     raise CalframeError(f"Column {shown(role.name)} holds {dtype}, but {what} must be numbers.{vectors}")
 
 
-def _advise_on_scores(lowest: float, highest: float) -> str:
-    if lowest >= 0 and highest <= 1:
+def _mend_scores(role: Role, fault: Fault) -> str:
+    """Tell from the column's range what it holds in place of probabilities."""
+    lowest, highest, name = fault.lowest, fault.highest, sql_name(role.name)
+    if lowest is None or highest is None or fault.highest_bad is None:
         return ""
+
+    def by(formula: str) -> str:
+        return f": pass {option('derive', {role.name: formula})}." if role.plain else " first."
+
     if lowest > -1e-4 and highest < 1 + 1e-4:
-        return "That looks like rounding: clip the scores to [0, 1] first."
-    if lowest >= 0 and highest <= 100:
-        return "If these are percentages, divide them by 100; if logits, apply a sigmoid or softmax (--logits)."
-    marker = " If a negative value stands for 'missing', drop those rows." if 0 < highest <= 1 else ""
-    return f"If these are logits, apply a sigmoid or softmax (--logits does).{marker}"
+        clipped = f"CASE WHEN {name} > 1 THEN 1 WHEN {name} < 0 THEN 0 ELSE {name} END"
+        return f"That looks like rounding, so clip the scores{by(clipped)}"
+    if fault.highest_bad == lowest < 0 < highest <= 1:
+        return f"If {lowest:g} stands for 'missing', pass {option('invalid', 'drop')} to leave those rows out."
+    if fault.is_stray:
+        return ""
+    if lowest >= 0 and 10 < highest <= 100:
+        return f"If these are percentages, divide them by 100{by(f'{name} / 100')}"
+    if lowest >= 0:
+        return f"If these are on a scale up to {highest:g}, divide them by that{by(f'{name} / {highest:g}')}"
+    if highest <= 0 and not re.search("logit|margin|odds", role.name, re.I):
+        return f"If these are log-probabilities, take their exp{by(f'exp({name})')}"
+    instead = f"pass {option('logits', role.name)} in place of the score" if role.plain else "apply a sigmoid first"
+    return f"If these are logits, {instead}."
 
 
-def _advise_on_outcomes(lowest: float, highest: float) -> str:
-    labels = "For class labels, pass --label with --predicted or --positive (an expression in Python)."
-    if lowest < 0 or highest > 1:
-        return labels
-    return f"For outcomes between 0 and 1, such as IoU, pass {option('target')}. {labels}"
+def _mend_outcomes(role: Role, fault: Fault) -> str:
+    if fault.lowest is not None and fault.highest is not None and fault.highest_bad is not None:
+        if fault.lowest >= 0 and fault.highest <= 1:
+            return f"For outcomes between 0 and 1, such as IoU, pass {option('target', role.name)} instead."
+        if fault.lowest == fault.highest_bad == -1 and fault.highest <= 1 and not fault.is_stray:
+            return f"If -1 means wrong, pass {options({'label': role.name, 'positive': 1})} instead."
+    if fault.is_stray and fault.lowest is not None:
+        return ""
+    return (
+        f"For labels, pass {option('label', role.name)} instead, with {option('positive')} for the value that "
+        f"counts as right, or {option('predicted')} for a column of predictions."
+    )

@@ -1,7 +1,7 @@
 """Rules that rows must keep, and the message for rows that do not."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,27 +9,41 @@ import polars as pl
 
 from calframe.errors import BadRowsError, option, shown
 
+STRAY_SHARE = 0.1
+"""Up to this share of bad values may be accidents. More suggest that the column is being misread."""
+
 
 @dataclass(frozen=True)
 class Fault:
-    """What a set of rows did to one rule. Faults of shards add up."""
+    """What a set of rows did to one rule. Faults of partitions add up."""
 
     bad: int
+    missing: int
+    """The bad values that are null or NaN."""
     rows: int
     first: Any
     lowest: float | None
     highest: float | None
+    highest_bad: float | None
     place: str = ""
 
     def __add__(self, later: Self) -> Self:
-        ends = [end for end in (self.lowest, self.highest, later.lowest, later.highest) if end is not None]
+        def either(pick: Callable[..., float | None], name: str) -> float | None:
+            return pick((end for fault in (self, later) if (end := getattr(fault, name)) is not None), default=None)
+
         return replace(
             self if self.bad else later,
             bad=self.bad + later.bad,
+            missing=self.missing + later.missing,
             rows=self.rows + later.rows,
-            lowest=min(ends, default=None),
-            highest=max(ends, default=None),
+            lowest=either(min, "lowest"),
+            highest=either(max, "highest"),
+            highest_bad=either(max, "highest_bad"),
         )
+
+    @property
+    def is_stray(self) -> bool:
+        return self.bad - self.missing <= STRAY_SHARE * self.rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +54,8 @@ class Rule:
     demand: str
     value: pl.Expr
     holds: pl.Expr
-    advice: str | Callable[[float, float], str] = ""
-    """The fix; or a function that picks one from the lowest and highest value in the column."""
+    advice: str | Callable[[Fault], str] = ""
+    """The fix; or a function that reads one off the fault, and gives nothing if it sees no pattern."""
 
     def measure(self) -> pl.Expr:
         """Aggregate rows into a struct with the fields of `Fault`."""
@@ -49,26 +63,32 @@ class Rule:
         number = self.value.cast(pl.Float64, strict=False) if callable(self.advice) else broken * 0.0
         return pl.struct(
             bad=broken.cast(pl.Int64).sum(),
+            missing=(broken & (self.value.is_null() | number.is_nan())).cast(pl.Int64).sum(),
             rows=broken.is_not_null().cast(pl.Int64).sum(),
             first=self.value.filter(broken).first(),
             lowest=number.fill_nan(None).min(),
             highest=number.fill_nan(None).max(),
+            highest_bad=number.fill_nan(None).filter(broken).max(),
         )
 
-    def explain(self, fault: Fault) -> str:
-        advice = self.advice
-        if callable(advice):
-            advice = "" if fault.lowest is None or fault.highest is None else advice(fault.lowest, fault.highest)
+    def fix(self, fault: Fault) -> str:
         if isinstance(fault.first, str) and re.fullmatch(r"-?\d+[.,\s'][\d.,\s']+", fault.first):
-            advice = f"Write numbers with a decimal point and no thousands separator. {advice}"
+            if not re.fullmatch(r"-?\d+\.\d+", fault.first):
+                return "Write numbers with a decimal point and no thousands separator."
+        if isinstance(self.advice, str):
+            return self.advice
+        return "" if fault.missing == fault.bad else self.advice(fault)
+
+    def explain(self, fault: Fault) -> str:
         place = f", in {fault.place}" if fault.place else ""
         return (
             f"Column {shown(self.column)} must {self.demand}, but {fault.bad:,} of {fault.rows:,} rows "
-            f"{'does' if fault.bad == 1 else 'do'} not. The first bad value is {shown(fault.first)}{place}. {advice}"
+            f"{'does' if fault.bad == 1 else 'do'} not. The first bad value is {shown(fault.first)}{place}. "
+            f"{self.fix(fault)}"
         ).strip()
 
 
-def find_faults(frame: pl.LazyFrame, rules: Sequence[Rule]) -> pl.LazyFrame:
+def find_faults(frame: pl.LazyFrame, rules: Iterable[Rule]) -> pl.LazyFrame:
     """One row with a struct per rule; `read_faults` unpacks it."""
     return frame.select(rule.measure().alias(str(position)) for position, rule in enumerate(rules))
 
@@ -77,18 +97,18 @@ def read_faults(found: pl.DataFrame) -> list[Fault]:
     return [Fault(**fields) for fields in found.row(0)]
 
 
-def refuse_faults(rules: Iterable[Rule], faults: Iterable[Fault], *, droppable: bool = True) -> None:
-    """Raise one error for all the rules that were broken, if any was."""
-    lines = [rule.explain(fault) for rule, fault in zip(rules, faults, strict=True) if fault.bad]
-    if lines and droppable:
+def refuse_faults(rules: Iterable[Rule], faults: Iterable[Fault], *, may_drop: bool = True) -> None:
+    """Raise one error for all the rules that were broken, if any was.
+
+    Dropping is offered only for gaps and strays. Where a column is misread, it would give a wrong figure.
+    """
+    broken = [(rule, fault) for rule, fault in zip(rules, faults, strict=True) if fault.bad]
+    lines = [rule.explain(fault) for rule, fault in broken]
+    if may_drop and broken and all(_may_be_dropped(rule, fault) for rule, fault in broken):
         lines.append(f"To leave such rows out and count them, pass {option('invalid', 'drop')}.")
     if lines:
         raise BadRowsError("\n".join(lines))
 
 
-def check_frame(frame: pl.LazyFrame, rules: Sequence[Rule], place: str) -> None:
-    """Raise if any row of a frame breaks a rule for which dropping the row is no remedy."""
-    if frame.select(pl.all_horizontal(rule.holds.fill_null(False) for rule in rules).all()).collect().item():
-        return
-    faults = read_faults(find_faults(frame, rules).collect())
-    refuse_faults(rules, (replace(fault, place=place) for fault in faults), droppable=False)
+def _may_be_dropped(rule: Rule, fault: Fault) -> bool:
+    return fault.bad < fault.rows and fault.is_stray and not (callable(rule.advice) and rule.fix(fault))

@@ -1,17 +1,23 @@
-"""Row-by-row changes that can run on each shard of a dump alone."""
+"""Changes that a table goes through before its rows are tallied: a join, a derived column, a filter, a layout."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Self
 
 import polars as pl
 
-from calframe.core.columns import col, first_line
+from calframe.core.columns import spans_rows
 from calframe.core.rules import Rule
-from calframe.errors import CalframeError, shown
+from calframe.core.sql import parse_sql
+
+WORK = "__calframe_"
+"""Starts the names of the columns that steps make for calframe's own use."""
+PARTNERED = f"{WORK}partnered"
+"""Whether a row found its partner in a joined table."""
 
 
 class Step:
-    """One change. A row that breaks one of its rules comes out with a null score, and so counts as bad."""
+    """One change. A row that breaks one of its rules counts as bad."""
 
     strict: bool = False
     """Whether such rows raise even where other bad rows are dropped."""
@@ -26,72 +32,65 @@ class Step:
     def outputs(self) -> tuple[str, ...]:
         return ()
 
-    @property
-    def description(self) -> str:
-        """For a report's list of settings."""
-        return ""
-
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         raise NotImplementedError
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
         return []
 
-    def primed(self, frame: pl.LazyFrame) -> Self:
-        """Learn from the dump's first rows what every shard must agree on."""
+    def spans_rows(self, schema: pl.Schema) -> bool:
+        """Whether it must see the whole table at once, and not a partition at a time."""
+        return False
+
+    def following(self, rows: Callable[[], pl.LazyFrame]) -> Self:
+        """Be told which table it will be applied to, if every partition must agree on something about it."""
         return self
 
-
-@dataclass(frozen=True, eq=False)
-class Where(Step):
-    """Keeps the rows that meet a condition."""
-
-    condition: pl.Expr
-    text: str
-
-    @classmethod
-    def of(cls, where: str | pl.Expr) -> Self:
-        try:
-            return cls(pl.sql_expr(where) if isinstance(where, str) else where, str(where))
-        except pl.exceptions.PolarsError as error:
-            raise _refusal(str(where), error) from error
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return tuple(self.condition.meta.root_names())
-
-    @property
-    def description(self) -> str:
-        return f"where {self.text}"
-
-    def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        try:
-            pl.LazyFrame(schema=frame.collect_schema()).filter(self.condition).collect()
-        except pl.exceptions.PolarsError as error:
-            raise _refusal(self.text, error) from error
-        return frame.filter(self.condition)
+    def prepare(self) -> None:
+        """Learn that now, and not while a query runs."""
 
 
 @dataclass(frozen=True, eq=False)
-class Copies(Step):
-    """Gives columns a second name."""
+class Formula(Step):
+    """A step that evaluates a user's SQL or expression."""
 
-    originals: dict[str, str]
+    formula: str | pl.Expr
+    spelled: Mapping[str, bool] = field(default_factory=dict, kw_only=True)
+    """As in `parse_sql`."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(self.originals.values())
+        return tuple(dict.fromkeys(self.expr({}).meta.root_names()))
+
+    def expr(self, schema: Mapping[str, pl.DataType]) -> pl.Expr:
+        return parse_sql(self.formula, schema, self.spelled) if isinstance(self.formula, str) else self.formula
+
+    def spans_rows(self, schema: pl.Schema) -> bool:
+        return spans_rows(self.expr(schema), schema)
+
+
+@dataclass(frozen=True, eq=False)
+class Derive(Formula):
+    """Adds or replaces a column."""
+
+    name: str
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return tuple(self.originals)
+        return (self.name,)
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        return frame.with_columns(col(original).alias(copy) for copy, original in self.originals.items())
+        return frame.with_columns(self.expr(frame.collect_schema()).alias(self.name))
 
 
-def _refusal(text: str, error: Exception) -> CalframeError:
-    return CalframeError(
-        f"Cannot use the condition {shown(text)}: {first_line(error)}. "
-        "Write SQL, with text in single quotes, such as: split = 'test' AND epoch > 3"
-    )
+@dataclass(frozen=True, eq=False)
+class Where(Formula):
+    """Keeps the rows that meet a condition."""
+
+    def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        schema = frame.collect_schema()
+        condition = self.expr(schema)
+        if PARTNERED in schema:
+            # A row with no partner has nulls, and must stay to be counted as bad.
+            condition = condition.fill_null(pl.col(PARTNERED).is_null())
+        return frame.filter(condition)

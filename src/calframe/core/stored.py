@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from calframe.core import sums
-from calframe.core.binning import Binning
+from calframe.core.binning import MAX_BINS, Binning
 from calframe.core.rules import Rule
 from calframe.core.tally import BAD_CELL, CELL
 from calframe.errors import CalframeError, listed, shown
@@ -41,10 +41,8 @@ def tally_keys(columns: Iterable[str]) -> list[str]:
     return [name for name in columns if name not in TALLY_COLUMNS]
 
 
-def to_stored(cells: pl.DataFrame, binning: Binning) -> pl.DataFrame:
-    return cells.with_columns(
-        bin=pl.when(CELL != BAD_CELL).then(CELL), tally_version=pl.lit(VERSION), binning=pl.lit(binning.to_json())
-    )
+def to_stored(cells: pl.LazyFrame, binning: pl.Expr) -> pl.LazyFrame:
+    return cells.with_columns(bin=pl.when(CELL != BAD_CELL).then(CELL), tally_version=pl.lit(VERSION), binning=binning)
 
 
 def check_versions(versions: Iterable[object]) -> None:
@@ -71,15 +69,17 @@ def common_binning(texts: Iterable[str]) -> Binning | None:
     return next(iter(found), None)
 
 
-def stored_rules(binning: Binning) -> list[Rule]:
+def stored_rules(bins: int = MAX_BINS) -> list[Rule]:
     """What tells a damaged tally from a whole one."""
-    advice = "The tally is damaged: tally the rows again."
-    bin_, amounts = pl.col("bin"), ("count", "dropped", *(stored.name for stored in STORED_SUMS))
-    in_range = bin_.is_between(0, binning.count - 1).fill_null(sums.COUNT == 0)
-    return [
-        Rule("bin", f"be from 0 to {binning.count - 1}", bin_, in_range, advice),
-        *(
-            Rule(name, "be 0 or more", pl.col(name), pl.col(name).is_between(0, float("inf")), advice)
-            for name in amounts
-        ),
+    bin_, weight = pl.col("bin"), sums.TOTAL.col * (1 + 1e-9)
+    in_range = bin_.is_between(0, bins - 1).fill_null(sums.COUNT == 0)
+    amounts = ("count", "dropped", *(each.name for each in STORED_SUMS))
+    # Each row adds at most its weight to these.
+    bounded = (sums.SCORES, sums.OUTCOMES, sums.OUTCOMES_SQUARED, sums.SQUARED_ERRORS)
+    demands = [
+        ("bin", f"be from 0 to {bins - 1}", in_range),
+        *((name, "be 0 or more", pl.col(name).is_between(0, float("inf"))) for name in amounts),
+        *((each.name, "be at most the bin's weight", (each.col <= weight).fill_null(True)) for each in bounded),
     ]
+    advice = "The tally is damaged: tally the rows again."
+    return [Rule(name, demand, pl.col(name), holds, advice) for name, demand, holds in demands]

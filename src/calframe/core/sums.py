@@ -5,7 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from calframe.core.rows import OUTCOME, SCORE
+from calframe.core.rows import LOSS, OUTCOME, SCORE
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,17 +28,18 @@ class Sum:
 
 _y = OUTCOME.cast(pl.Float64)
 RESIDUAL = _y - SCORE
-_squared_error = RESIDUAL.pow(2)
+SQUARED_ERROR = RESIDUAL.pow(2)
 
 TOTAL = Sum("weight", None)
 TOTAL_SQUARED = Sum("sum_weight_squared", None, power=2)
 SCORES = Sum("sum_score", SCORE)
 OUTCOMES = Sum("sum_outcome", OUTCOME)
 OUTCOMES_SQUARED = Sum("sum_outcome_squared", _y.pow(2))
-SQUARED_ERRORS = Sum("sum_squared_error", _squared_error)
-LOG_LOSSES = Sum("sum_log_loss", -(_y.x_log_y(SCORE) + (1 - _y).x_log_y(1 - SCORE)))
-OBSERVED_VARIANCE = Sum("observed_variance", _squared_error, power=2)
+SQUARED_ERRORS = Sum("sum_squared_error", SQUARED_ERROR)
+LOG_LOSSES = Sum("sum_log_loss", LOSS)
+OBSERVED_VARIANCE = Sum("observed_variance", SQUARED_ERROR, power=2)
 EXPECTED_VARIANCE = Sum("expected_variance", SCORE * (1 - SCORE), power=2)
+OUTCOMES_TWICE_WEIGHTED = Sum("sum_outcome_twice_weighted", OUTCOME, power=2)
 LOWEST = Sum("lowest", SCORE, power=0, fold="min")
 
 BASIC = (TOTAL, SCORES, OUTCOMES)

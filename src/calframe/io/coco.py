@@ -8,7 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from calframe.io.json_records import load_json, records_frame
+from calframe.io.json_records import typed_column
+from calframe.io.json_text import load_json
 from calframe.io.storage import File
 from calframe.io.text import first_characters
 
@@ -76,4 +77,4 @@ def _column(file: File, name: str, values: list[Any]) -> pl.Series:
             return pl.Series(name, values)
         if kinds == {list} and set(map(len, values)) == {4}:
             return pl.Series(name, list(chain.from_iterable(values)), pl.Float64).reshape((-1, 4))
-    return records_frame(file, [{name: value} for value in values]).to_series()
+    return typed_column(name, values)

@@ -5,7 +5,8 @@ that judgement wrong the read fails, and `verified` then judges by every row.
 """
 
 import io
-from collections.abc import Collection, Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -13,19 +14,24 @@ from typing import Self
 import polars as pl
 
 from calframe.core.columns import col
-from calframe.errors import note, shown
-from calframe.io.dialect import Dialect, is_tidy, sniff, tidy_copy
-from calframe.io.part import DECODE_ERRORS, Part, decoding
+from calframe.errors import note, shown, warn
+from calframe.io.dialect import Dialect, is_cut_off, is_tidy, sniff, tidy_copy
 from calframe.io.path_keys import INTEGER
+from calframe.io.reader import DECODE_ERRORS, PATH, VERBATIM, Format, Reader, decoding
 from calframe.io.storage import File
-from calframe.io.text import GZIP_MAGIC, SAMPLE_BYTES, open_text, sample_bytes
-from calframe.io.text_types import TEXT, WHOLE_NUMBERS, Kind, kinds_of
+from calframe.io.text import lines_of, utf8_copy
+from calframe.io.text_types import DECIMALS, TEXT, WHOLE_NUMBERS, Kind, kinds_of, spelled_two_ways
+
+_SAMPLE = 1 << 18
+_FEW_FILES = 32
 
 
 @dataclass(frozen=True, eq=False)
-class DelimitedPart(Part):
-    is_text = True
+class DelimitedReader(Reader):
+    syntax = "csv"
     dialect: Dialect
+    plain: bool
+    """Whether it is local, unzipped UTF-8."""
     tidy: bool
     names: Mapping[str, str]
     """Columns go by position inside; this gives each its name."""
@@ -35,18 +41,37 @@ class DelimitedPart(Part):
     all_seen: bool
     """Whether every line is known to be in order."""
     keys: frozenset[str] = frozenset()
+    with_verbatim: bool = False
 
     def scan(self) -> pl.LazyFrame:
+        return self.scan_with([], self.schema)
+
+    def scan_with(self, others: Sequence[Self], types: pl.Schema) -> pl.LazyFrame:
         kinds = {column: self._kind(column) for column in self.names}
-        frame = self._raw({column: kind.dtype for column, kind in kinds.items() if kind.native})
-        return frame.select(
-            (col(column) if kind.native else kind.convert(col(column))).alias(self.names[column])
-            for column, kind in kinds.items()
+        native = {column: kind.dtype for column, kind in kinds.items() if kind.native}
+        frame = self._raw(native, [reader._path for reader in (self, *others)] if others else None).select(
+            *(
+                (col(column) if kind.native else kind.convert(col(column))).alias(self.names[column])
+                for column, kind in kinds.items()
+            ),
+            *([PATH] if others else []),
+        )
+        if not self.with_verbatim:
+            return frame
+        untrimmed = self._raw({}, None if self.tidy else tidy_copy(self.file, self.dialect, trim=False))
+        twins = untrimmed.rename({column: VERBATIM + name for column, name in self.names.items()})
+        return pl.concat([frame, twins], how="horizontal")
+
+    def joins(self, other: Reader) -> bool:
+        return (
+            isinstance(other, DelimitedReader)
+            and all(each.plain and each.tidy and not each.with_verbatim for each in (self, other))
+            and (other.dialect, other.kinds, other.names) == (self.dialect, self.kinds, self.names)
         )
 
     def reading(self, columns: Collection[str], keys: Collection[str]) -> Self:
         names = dict(self.names)
-        for wanted in set(columns) - set(names.values()):
+        for wanted in set(columns) - set(names.values()) - set(self.given):
             alike = [column for column, name in names.items() if name.casefold() == wanted.casefold()]
             if len(alike) == 1:
                 note(f"Reading the column {shown(names[alike[0]])} as {shown(wanted)}.")
@@ -58,10 +83,12 @@ class DelimitedPart(Part):
                     f"{shown(example)} in column {shown(name)} could hold a decimal mark or a thousands separator. "
                     "Save the numbers with a decimal point and no thousands separator."
                 )
+        if names == self.names and all(self.kinds[column] == TEXT for column in keyed - self.keys):
+            return self
         return replace(self, names=names, keys=keyed)._with_integers_checked(keyed)
 
-    def pinned(self) -> Self:
-        return self._with_integers_checked(self.names)
+    def spelled(self) -> list[str]:
+        return [name for column, name in self.names.items() if self.kinds[column].dtype.is_numeric()]
 
     def verified(self) -> Self:
         if self.all_seen:
@@ -75,6 +102,21 @@ class DelimitedPart(Part):
             pass
         return self._from_a_tidy_copy()
 
+    def whole(self) -> Self:
+        reader = replace(self.verified(), all_seen=True)._with_integers_checked(self.names)
+        decimals = {column: name for column, name in reader.names.items() if reader.kinds[column] == DECIMALS}
+        keys = reader.keys | set(spelled_two_ways(reader._raw({}), decimals))
+        return replace(reader, keys=keys)._with(reader.kinds, reader.sampled)
+
+    def verbatim(self) -> Self:
+        return replace(self, with_verbatim=True)._with(self.kinds, self.sampled)
+
+    @property
+    def _path(self) -> str:
+        if not self.tidy:
+            return tidy_copy(self.file, self.dialect)
+        return self.file.path if self.plain else utf8_copy(self.file)
+
     def _from_a_tidy_copy(self) -> Self:
         return replace(self, tidy=False, all_seen=True)._judged(list(self.names))
 
@@ -82,9 +124,9 @@ class DelimitedPart(Part):
         kind = self.kinds[column]
         return TEXT if column in self.keys and kind not in (WHOLE_NUMBERS, Kind(pl.Boolean())) else kind
 
-    def _raw(self, dtypes: Mapping[str, pl.DataType], text: bytes | None = None) -> pl.LazyFrame:
+    def _raw(self, dtypes: Mapping[str, pl.DataType], source: bytes | str | list[str] | None = None) -> pl.LazyFrame:
         frame = pl.scan_csv(
-            text or (self.file.path if self.tidy else tidy_copy(self.file, self.dialect)),
+            source or self._path,
             separator=self.dialect.separator,
             has_header=False,
             skip_rows=1,
@@ -92,6 +134,7 @@ class DelimitedPart(Part):
             missing_columns="insert",
             raise_if_empty=False,
             glob=False,
+            include_file_paths=PATH if isinstance(source, list) else None,
         )
         # polars misses a row with too many fields unless every column is read. This cast fails on one.
         return frame.filter(("!" + pl.col("overflow")).cast(pl.Int8).is_null()).drop("overflow")
@@ -112,36 +155,67 @@ class DelimitedPart(Part):
             return self._with({**self.kinds, **kinds_of(self._raw({}), columns)}, self.sampled - set(columns))
 
     def _with(self, kinds: Mapping[str, Kind], sampled: frozenset[str]) -> Self:
-        part = replace(self, kinds=kinds, sampled=sampled)
-        return replace(part, schema=pl.Schema({name: part._kind(column).dtype for column, name in self.names.items()}))
+        reader = replace(self, kinds=kinds, sampled=sampled)
+        types = {name: reader._kind(column).dtype for column, name in self.names.items()}
+        twins = {VERBATIM + name: pl.String() for name in types if self.with_verbatim}
+        return replace(reader, schema=pl.Schema(types | twins))
 
 
-def open_delimited(file: File) -> Part:
-    raw = sample_bytes(file)
-    with open_text(file) as text:
-        sample = text.read(SAMPLE_BYTES) + text.readline() + text.readline()
+def _open(files: Sequence[File]) -> list[Reader]:
+    """Among many small files, one that looks like the last is taken to have its types too, until `verified`."""
+    readers: list[Reader] = []
+    model, header = None, b""
+    for file in files:
+        start = file.head(_SAMPLE + 1)
+        if model and start.startswith(header) and _is_spotless(start, model.dialect.separator):
+            readers.append(replace(model, file=file))
+            continue
+        readers.append(reader := _open_one(file, start))
+        if len(files) > _FEW_FILES and reader.plain and reader.tidy:
+            model = replace(reader, sampled=frozenset(reader.names), all_seen=False)
+            header = start[: start.find(b"\n") + 1] or b"\0"
+    return readers
+
+
+def _is_spotless(content: bytes, separator: str) -> bool:
+    """Whether a whole small file has no quote, space, comment, empty line or second header."""
+    header = content[: content.find(b"\n") + 1]
+    plain = content.isascii() and content.endswith(b"\n") and len(header) < len(content) <= _SAMPLE
+    blemishes = (b'"', b" ", b"#", b"\0", b"\n\n", b"\n\r", b"\n" + header, b"\n" + separator.encode())
+    return plain and not any(blemish in content for blemish in blemishes)
+
+
+def _open_one(file: File, start: bytes) -> DelimitedReader:
+    plain = not file.remote and not file.encoding and _is_plain_utf8(start)
+    path = Path(file.path if plain else utf8_copy(file))
+    with path.open(encoding="utf-8-sig", errors="replace") as text:
+        lines = lines_of(file, text)
+        sample = text.read(_SAMPLE) + next(lines, "") + next(lines, "")
         whole = not text.read(1)
-    dialect = sniff(file, sample)
+    dialect, ending = sniff(file, sample), _ending(path)
+    if "\n" in ending and is_cut_off(ending.rpartition("\n")[2], dialect):
+        warn(f"The last row of {shown(file.name)} stops short, so the file may have been cut off. Check how it ends.")
     names = {f"c{position}": name or f"column_{position}" for position, name in enumerate(dialect.header)}
-    tidy = not file.remote and _is_plain_utf8(raw) and is_tidy(sample, dialect) and not _ends_blank(file)
-    part = DelimitedPart(file, pl.Schema(), dialect, tidy, names, {}, frozenset(names), all_seen=whole or not tidy)
-    if part.all_seen:
-        return part._judged(list(names))
+    tidy = is_tidy(sample, dialect) and not ending.endswith("\n\n")
+    reader = DelimitedReader(file, pl.Schema(), dialect, plain, tidy, names, {}, frozenset(names), whole or not tidy)
+    if reader.all_seen:
+        return reader._judged(list(names))
     with decoding(file):
-        return part._with(kinds_of(part._raw({}, sample.encode()), list(names)), part.sampled)
+        return reader._with(kinds_of(reader._raw({}, sample.encode()), list(names)), reader.sampled)
 
 
-def _is_plain_utf8(raw: bytes) -> bool:
+def _is_plain_utf8(start: bytes) -> bool:
     try:
-        text = raw[: raw.rfind(b"\n") + 1 or None].decode()
+        text = start[: start.rfind(b"\n") + 1 or None].decode() if len(start) > _SAMPLE else start.decode()
     except UnicodeDecodeError:
         return False
-    return "\0" not in text and "\r" not in text.replace("\r\n", "")
+    return not re.search("\0|\r(?!\n)", text)
 
 
-def _ends_blank(file: File) -> bool:
-    if file.head(2) == GZIP_MAGIC:
-        return False
-    with Path(file.path).open("rb") as stream:
-        stream.seek(-min(file.size, 4), io.SEEK_END)
-        return stream.read().replace(b"\r", b"").endswith(b"\n\n")
+def _ending(path: Path) -> str:
+    with path.open("rb") as stream:
+        stream.seek(-min(path.stat().st_size, 1 << 16), io.SEEK_END)
+        return stream.read().replace(b"\r", b"").decode(errors="replace")
+
+
+CSV = Format("CSV", tuple(f".{kind}{zipped}" for kind in ("csv", "tsv") for zipped in ("", ".gz", ".gzip")), _open)

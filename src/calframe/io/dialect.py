@@ -5,13 +5,13 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 
 from calframe.errors import counted, listed, note, shown
 from calframe.io.storage import File, scratch_path
-from calframe.io.text import open_text
+from calframe.io.text import MAX_LINE, lines_of, open_text
 
 _Row = tuple[int, list[str]]
 """The line on which a row ends, and its cells."""
@@ -27,6 +27,8 @@ class Dialect:
     header: tuple[str, ...]
     header_line: int
     """The line on which the header ends, from 1."""
+    spaced: bool = True
+    """Whether spaces may stand between a separator and an opening quote."""
 
     def is_filler(self, cells: list[str]) -> bool:
         """Whether a row is empty, a comment, or the header again, as `cat *.csv` leaves it."""
@@ -42,9 +44,13 @@ def sniff(file: File, sample: str) -> Dialect:
     best = max(guesses, key=lambda guess: guess[0], default=None) or _guess(sample, " ") or _guess(sample, ",", 1)
     if best is None:
         raise file.unreadable("it has no header row. Its first line must name the columns.")
-    dialect = best[1]
+    separator = best[1].separator
+    dialect = replace(best[1], spaced=separator == " " or f'{separator} "' in sample or '  "' in sample)
     if all(_NUMBER.fullmatch(name) for name in dialect.header if name):
-        raise file.unreadable(f"it starts with {listed(dialect.header, 4)}. Add a header row that names the columns.")
+        # Whole numbers, each once, may be names: epochs, or pandas' default columns.
+        if not all(name.isdigit() for name in dialect.header if name) or set(dialect.header) <= {"0", "1"}:
+            raise file.unreadable(f"it starts with {listed(dialect.header, 4)}. Add a header row of names.")
+        note(f"Taking the numbers on the first line of {shown(file.name)} as the columns' names.")
     repeated = [name for name, times in Counter(dialect.header).items() if name and times > 1]
     if repeated:
         raise file.unreadable(f"its header has {shown(repeated[0])} twice. Give each column its own name.")
@@ -84,12 +90,23 @@ def _header(rows: list[_Row], width: int) -> _Row:
     return max(names or rows, key=fullness)
 
 
-def _rows(lines: Iterable[str], separator: str) -> Iterator[_Row]:
+def _rows(lines: Iterable[str], separator: str, *, spaced: bool = True, trim: bool = True) -> Iterator[_Row]:
     if separator == " ":
         lines = (line.strip() for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    # The limit belongs to the whole process, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced)
     for cells in reader:
-        yield reader.line_num, [cell.strip(_PADDING) for cell in cells]
+        yield reader.line_num, [cell.strip(_PADDING) for cell in cells] if trim else cells
+
+
+def is_cut_off(last_line: str, dialect: Dialect) -> bool:
+    """Whether a file's last line, which has no line ending, stops short of its last field."""
+    if '"' in last_line or not last_line.strip(_PADDING):
+        return False
+    (_, cells), *_ = _rows([last_line], dialect.separator)
+    named = max(at for at, name in enumerate(dialect.header, 1) if name)
+    return not dialect.is_filler(cells) and not any(cells[named - 1 :])
 
 
 def is_tidy(sample: str, dialect: Dialect) -> bool:
@@ -109,14 +126,15 @@ def is_tidy(sample: str, dialect: Dialect) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def tidy_copy(file: File, dialect: Dialect) -> str:
+def tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> str:
     """Write the file again as plain UTF-8. Python's parser is slow, but forgives what polars' does not."""
-    path, width, line, above = scratch_path(), len(dialect.header), 0, 0
-    with open_text(file) as text, path.open("w", encoding="utf-8", newline="") as copy:
+    width, line, above = len(dialect.header), 0, 0
+    with open_text(file) as text, (path := scratch_path()).open("w", encoding="utf-8", newline="") as copy:
         writer = csv.writer(copy, delimiter=dialect.separator, lineterminator="\n")
         writer.writerow(["header"] * width)
         try:
-            for ended, cells in _rows(text, dialect.separator):
+            for ended, typed in _rows(lines_of(file, text), dialect.separator, spaced=dialect.spaced, trim=False):
+                cells = [cell.strip(_PADDING) for cell in typed]
                 start, line = line + 1, ended
                 if line <= dialect.header_line or dialect.is_filler(cells):
                     above += line < dialect.header_line and any(cells)
@@ -128,7 +146,7 @@ def tidy_copy(file: File, dialect: Dialect) -> str:
                     )
                 if line > start and _swallowed_rows(cells, dialect):
                     raise file.unreadable(f"a quote opens on line {start:,} and is not closed there. Close it.")
-                writer.writerow(cells[:width] + [""] * (width - len(cells)))
+                writer.writerow((cells if trim else typed)[:width] + [""] * (width - len(cells)))
         except csv.Error as error:
             raise file.unreadable(f"line {line + 1:,} is malformed ({error}). Look for an unclosed quote.") from error
     if above:

@@ -1,43 +1,51 @@
-"""Which reader a file needs."""
+"""The table of file formats."""
 
-import re
 from collections.abc import Sequence
 
-from calframe.io.ipc import FILE_MAGIC, STREAM_MAGIC, open_ipc
-from calframe.io.parquet import open_parquet
-from calframe.io.part import Part
+from calframe.io import arrays, columnar, delimited, delta, excel, hugging_face, json_records, lm_eval
+from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
-from calframe.io.text import first_characters
 
-_PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.I)
-_IPC = re.compile(r"\.(arrows?|ipc|feather)$", re.I)
-_JSON = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.I)
-_FOREIGN = {
-    b"PK\x03\x04": "a workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "a workbook",
-    b"\x93NUM": "a NumPy array",
-}
+FORMATS = (
+    delta.DELTA,
+    columnar.PARQUET,
+    hugging_face.HUGGING_FACE,
+    columnar.ARROW,
+    arrays.NUMPY,
+    excel.EXCEL,
+    lm_eval.LM_EVAL,
+    json_records.JSON,
+    delimited.CSV,
+)
+SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes)
+
+_PICKLES = (".pt", ".pth", ".pkl", ".pickle", ".joblib")
 
 
-def open_parts(files: Sequence[File]) -> list[Part]:
-    """Read each file's columns and types."""
+def open_readers(files: Sequence[File]) -> list[Reader]:
+    """Read each file's columns and types. A format opens all its files at once, which can be much faster."""
+    by_format: dict[Format, list[File]] = {}
     for file in files:
-        if not file.size:
-            raise file.unreadable("it is empty (0 bytes), as a failed job leaves it. Write it again or remove it.")
-    parquet = [file for file in files if _PARQUET.search(file.name) or file.head(4) == b"PAR1"]
-    parts = dict(zip(parquet, open_parquet(parquet), strict=True))
-    return [parts.get(file) or _open_other(file) for file in files]
+        by_format.setdefault(_format_of(file), []).append(file)
+    readers = [reader for each, own in by_format.items() for reader in each.open(own)]
+    order = {file.path: position for position, file in enumerate(files)}
+    return sorted(readers, key=lambda reader: order[reader.file.path])
 
 
-def _open_other(file: File) -> Part:
-    # Imported here to keep the start of a Parquet run short.
-    from calframe.io.delimited import open_delimited
-    from calframe.io.json_records import open_json
-
-    magic = file.head(6)
-    if magic.startswith((FILE_MAGIC, STREAM_MAGIC)) or _IPC.search(file.name):
-        return open_ipc(file)
-    if kind := _FOREIGN.get(magic[:4]):
-        raise file.unreadable(f"it is {kind}. Save the table as CSV or Parquet.")
-    start = first_characters(file, 1024)
-    return open_json(file) if _JSON.search(file.name) or re.match(r'\{\s*"|\[\s*[{\]]', start) else open_delimited(file)
+def _format_of(file: File) -> Format:
+    name = file.name.lower()
+    if not file.size:
+        raise file.unreadable("it is empty (0 bytes), as a failed job leaves it. Write it again or remove it.")
+    if file.path.encode(errors="replace").decode() != file.path:
+        raise file.unreadable("its path is not UTF-8, which polars needs. Rename it.")
+    if name.endswith(_PICKLES):
+        raise file.unreadable(
+            "it is a pickle, which could run code when loaded. Save its arrays with numpy.savez, or as Parquet."
+        )
+    start = None
+    for each in FORMATS:
+        if each.claims(file) if each.claims else name.endswith(each.suffixes):
+            return each
+        if each.magic and (start := start or file.head(8)).startswith(each.magic):
+            return each
+    return delimited.CSV

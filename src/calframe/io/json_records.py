@@ -1,138 +1,242 @@
-"""JSON Lines and JSON arrays of records, parsed a piece at a time."""
+"""JSON Lines and JSON arrays of records. A field is typed only once an option names it."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import IO, Any
+from itertools import islice
+from typing import Any, Self
 
 import polars as pl
 
-from calframe.core.columns import first_line
-from calframe.io.part import DECODE_ERRORS, Part, decoding
+from calframe.core.columns import col, common_type
+from calframe.io.json_text import record_batches
+from calframe.io.reader import DECODE_ERRORS, VERBATIM, Format, Reader, decoding
 from calframe.io.storage import File, scratch_path
-from calframe.io.text import open_text
+from calframe.io.text import first_characters
 
-_PIECE = 1 << 22
-_BETWEEN = re.compile(r"\}\s*,?\s*(?=\{)")
-_GAP = re.compile(r"[\s,\ufeff\x1a]*")
+_SAMPLE_CHARACTERS, _SAMPLE_RECORDS = 1 << 17, 100
+_MAX_RARE_FIELDS = 1000
+_TYPED_DEPTH, _TYPED_FIELDS = 8, 200
+"""A nested value beyond either of these stays JSON text: polars would make a column of every key."""
+_SUFFIXES = tuple(f".{kind}{zipped}" for kind in ("json", "jsonl", "ndjson") for zipped in ("", ".gz", ".gzip"))
+_NESTED_LISTS = re.compile(rb"\[\s*\[\s*\[")
+
+_Path = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class JsonPart(Part):
+class JsonReader(Reader):
+    """Until a field is parsed, its type is the one that the first records suggest, and its values are null."""
+
+    syntax = "json"
+    parsed: tuple[tuple[_Path, ...], ...] = ()
+    """The fields that each reading of the file took."""
+    with_verbatim: bool = False
+
     def scan(self) -> pl.LazyFrame:
-        pieces = [pl.scan_parquet(path, glob=False) for path in _parquet_copy(self.file)]
-        return pl.concat(pieces, how="diagonal_relaxed") if pieces else pl.LazyFrame()
+        copies = [_copy(self.file, paths) for paths in self.parsed or (((next(iter(self.schema), ""),),),)]
+        frames = [pl.concat(map(pl.scan_ipc, pieces), how="diagonal_relaxed") for pieces in copies if pieces]
+        if self.with_verbatim and frames:
+            frames.append(pl.concat(map(pl.scan_ipc, _verbatim_copy(self.file)), how="diagonal"))
+        frame = pl.concat(frames, how="horizontal") if frames else pl.LazyFrame()
+        present = frame.collect_schema()
+        blanks = (pl.lit(None, dtype).alias(name) for name, dtype in self.schema.items() if name not in present)
+        return frame.with_columns(blanks).select(map(col, self.schema)).head(None if frames else 0)  # type: ignore[arg-type]
+
+    def reading(self, columns: Collection[str], keys: Collection[str]) -> Self:
+        known = {".".join(path) for paths in self.parsed for path in paths}
+        new = [name for name in dict.fromkeys(columns) if name not in known and not name.startswith(VERBATIM)]
+        new = [name for name in new if name in self.schema or name not in self.given]
+        if not new:
+            return self
+        nested = [name for name in new if name not in self.schema and name.partition(".")[0] in self.schema]
+        paths = tuple(tuple(name.split(".")) if name in nested else (name,) for name in sorted(new))
+        with decoding(self.file):
+            pieces = _copy(self.file, paths)
+            found = pl.concat(map(pl.scan_ipc, pieces), how="diagonal_relaxed").collect_schema() if pieces else {}
+        types = {name: dtype for name, dtype in found.items() if dtype != pl.Null or name in (*self.schema, *nested)}
+        return replace(self, schema=pl.Schema({**self.schema, **types}), parsed=(*self.parsed, paths))
+
+    def whole(self) -> Self:
+        names = _all_fields(self.file)
+        return replace(self, schema=pl.Schema({**dict.fromkeys(names, pl.Null()), **self.schema})).reading(names, ())
+
+    def verbatim(self) -> Self:
+        fields = {name: self.schema.get(name, pl.Null()) for name in _all_fields(self.file)}
+        twins = {VERBATIM + name: pl.String() for name in fields}
+        return replace(self, schema=pl.Schema({**fields, **self.schema, **twins}), with_verbatim=True)
 
 
-def open_json(file: File) -> Part:
-    with decoding(file):
-        return JsonPart(file, JsonPart(file, pl.Schema()).scan().collect_schema())
+class _UntypedError(Exception):
+    """Carries the name of a field that has no polars type."""
 
 
-def load_json(file: File) -> Any:
-    """One whole JSON document."""
-    with open_text(file) as text:
-        try:
-            return json.load(text)
-        except json.JSONDecodeError as error:
-            raise _malformed(file, error, 0) from error
-        except RecursionError as error:
-            raise file.unreadable("its JSON is nested too deeply to be data.") from error
+def _open(files: Sequence[File]) -> list[Reader]:
+    readers: list[Reader] = []
+    for file in files:
+        records = next(record_batches(file, dict[str, Any], _SAMPLE_CHARACTERS), [])[:_SAMPLE_RECORDS]
+        names = islice(dict.fromkeys(name for record in records for name in record), len(records and records[0]) + 100)
+        types = {name: _likely_type(record.get(name) for record in records) for name in names}
+        readers.append(JsonReader(file, pl.Schema(types)))
+    return readers
+
+
+def _likely_type(values: Iterable[Any], depth: int = 0) -> pl.DataType:
+    present = [value for value in values if value is not None]
+    kinds = set(map(type, present))
+    if kinds == {list} and depth < 2:
+        return pl.List(_likely_type((item for value in present[:10] for item in value[:10]), depth + 1))
+    if kinds == {dict} and depth < 1:
+        return pl.Struct({name: _likely_type([value], 1) for name, value in islice(present[0].items(), 20)})
+    scalars = (
+        (set(), pl.Null()),
+        ({bool}, pl.Boolean()),
+        ({bool, int}, pl.Int64()),
+        ({bool, int, float}, pl.Float64()),
+    )
+    return next((dtype for allowed, dtype in scalars if kinds <= allowed), pl.String())
 
 
 @lru_cache(maxsize=4096)
-def _parquet_copy(file: File) -> tuple[str, ...]:
-    """Parse once, so that types come from every record and later passes are cheap."""
+def _all_fields(file: File) -> tuple[str, ...]:
+    from msgspec import Raw
+
+    names: dict[str, Any] = {}
+    most = None
+    for records in record_batches(file, dict[str, Raw]):
+        most = most or len(records[0]) + _MAX_RARE_FIELDS
+        for record in records:
+            names |= record
+        if len(names) > most:
+            raise file.unreadable(
+                f"its records have over {most:,} different fields. Move the rare ones into an object."
+            )
+    return tuple(names)
+
+
+@lru_cache(maxsize=4096)
+def _copy(file: File, paths: tuple[_Path, ...]) -> tuple[str, ...]:
+    """Parse these fields once, so that their types come from every record and later passes are cheap."""
+    as_text: set[str] = set()
+    while True:
+        try:
+            return _saved(_typed_batches(file, paths, as_text))
+        except _UntypedError as error:
+            as_text.add(error.args[0])
+
+
+@lru_cache(maxsize=4096)
+def _verbatim_copy(file: File) -> tuple[str, ...]:
+    from msgspec import Raw
+
+    def spelling(value: Any) -> str:
+        # Line breaks in JSON are only ever spacing.
+        return re.sub(r"\n\s*", "", bytes(value).decode()) if isinstance(value, Raw) else json.dumps(value)
+
+    return _saved(
+        pl.DataFrame(
+            pl.Series(VERBATIM + name, [spelling(each[name]) if name in each else None for each in records], pl.String)
+            for name in _all_fields(file)
+        )
+        for records in record_batches(file, dict[str, Raw])
+    )
+
+
+def _saved(batches: Iterable[pl.DataFrame]) -> tuple[str, ...]:
     paths = []
-    with open_text(file) as text:
-        for piece in _pieces(file, text):
-            if piece.width:
-                paths.append(str(scratch_path()))
-                piece.write_parquet(paths[-1], compression="lz4", statistics=False)
+    for batch in batches:
+        paths.append(str(scratch_path()))
+        batch.write_ipc(paths[-1], compression="lz4")
     return tuple(paths)
 
 
-def _pieces(file: File, text: IO[str]) -> Iterator[pl.DataFrame]:
-    pending, lines = text.read(_PIECE), 0
-    array = pending.lstrip().startswith("[")
-    if array:
-        pending = pending.replace("[", " ", 1)
-    while more := text.read(_PIECE):
-        cuts = [found.end() for found in _BETWEEN.finditer(pending, max(0, len(pending) - (1 << 16)))]
-        # A cut inside a string or a nested object cannot parse, so one that parses is between records.
-        piece = _parse_in_halves(pending[: cuts[-1]], array) if cuts else None
-        if piece is None:
-            records, used = _parse_leniently(file, pending, lines, finished=False)
-            piece = records_frame(file, records)
-        else:
-            used = cuts[-1]
-        yield piece
-        lines += pending.count("\n", 0, used)
-        pending = pending[used:] + more
-    if array:
-        pending = pending.rstrip()
-        if not pending.endswith("]"):
-            raise file.unreadable("its JSON array is not closed, so the file may be cut short. Write it again.")
-        pending = pending[:-1]
-    piece = _parse_fast(pending, array)
-    yield (records_frame(file, _parse_leniently(file, pending, lines, finished=True)[0]) if piece is None else piece)
+def _typed_batches(file: File, paths: tuple[_Path, ...], as_text: Collection[str]) -> Iterator[pl.DataFrame]:
+    import msgspec
 
-
-def _parse_in_halves(text: str, array: bool) -> pl.DataFrame | None:
-    """polars parses an array on one thread."""
-    if middle := _BETWEEN.search(text, len(text) // 2):
-        with ThreadPoolExecutor(2) as pool:
-            first, second = pool.map(_parse_fast, (text[: middle.end()], text[middle.end() :]), (array, array))
-        if first is not None and second is not None and first.schema == second.schema:
-            return first.vstack(second)
-    return _parse_fast(text, array)
-
-
-def _parse_fast(text: str, array: bool) -> pl.DataFrame | None:
-    body = text.strip().rstrip(",")
-    if not body.startswith("{"):
-        return None
-    body = body if array else body.replace("\n", ",")
+    tops = list(dict.fromkeys(path[0] for path in paths))
+    fields = [(f"f{at}", msgspec.Raw, msgspec.Raw(b"null")) for at in range(len(tops))]
     try:
-        return pl.read_json(f"[{body}]".encode(), infer_schema_length=None)
-    except DECODE_ERRORS:
-        return None
+        kind = msgspec.defstruct("Record", fields, rename={f"f{at}": name for at, name in enumerate(tops)}, gc=False)
+    except ValueError:
+        kind = dict[str, Any]  # type: ignore[assignment]
+    flat = not as_text and all(len(path) == 1 for path in paths)
+    shapes: dict[str, set[_Path]] = {".".join(path): set() for path in paths}
+    types: dict[str, list[pl.DataType]] = {name: [] for name in shapes}
+
+    def typed(records: list[Any]) -> pl.DataFrame:
+        if not isinstance(records[0], dict):
+            text = msgspec.json.encode(records)
+            if flat and text.count(b"{") == len(records) and not _NESTED_LISTS.search(text):
+                with suppress(*DECODE_ERRORS):
+                    return pl.read_json(text, infer_schema_length=None)
+            records = json.loads(text)
+        values = {".".join(path): [_at(record, path) for record in records] for path in paths}
+        return pl.DataFrame(
+            _texts(name, own) if name in as_text else typed_column(name, own, shapes[name])
+            for name, own in values.items()
+        )
+
+    # polars types an array on one thread, while the next batch is being read.
+    with ThreadPoolExecutor(2) as pool:
+        batches = record_batches(file, kind)
+        running = [pool.submit(typed, records) for records in islice(batches, 2)]
+        while running:
+            batch = running.pop(0).result()
+            running += [pool.submit(typed, records) for records in islice(batches, 1)]
+            for name, dtype in batch.schema.items():
+                if dtype not in types[name] and (types[name].append(dtype) or common_type(types[name]) is None):  # type: ignore[func-returns-value]
+                    raise _UntypedError(name)
+            yield batch
 
 
-def _parse_leniently(file: File, text: str, lines: int, *, finished: bool) -> tuple[list[dict[str, Any]], int]:
-    """Python's parser takes NaN, blank lines and records of many lines, and can say where an error is."""
-    records: list[dict[str, Any]] = []
-    decoder, position = json.JSONDecoder(), 0
-    while (gap := _GAP.match(text, position)) and (position := gap.end()) < len(text):
-        try:
-            record, position = decoder.raw_decode(text, position)
-        except json.JSONDecodeError as error:
-            if not finished and (records or error.msg.startswith("Unterminated") or error.pos > len(text) - 16):
-                break
-            raise _malformed(file, error, lines) from error
-        except RecursionError as error:
-            raise file.unreadable("its JSON is nested too deeply to be data.") from error
-        if not isinstance(record, dict):
-            line = lines + text.count("\n", 0, position) + 1
-            raise file.unreadable(f'line {line:,} holds no record. Each must be an object, such as {{"score": 0.9}}.')
-        records.append(record)
-    return records, position
+def _at(value: Any, path: _Path) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
-def records_frame(file: File, records: list[dict[str, Any]]) -> pl.DataFrame:
-    # Writing them out again is several times faster than polars' conversion of Python objects.
-    if (parsed := _parse_fast(json.dumps(records)[1:-1], array=True)) is not None:
-        return parsed
-    try:
-        return pl.from_dicts(records, infer_schema_length=None, strict=False) if records else pl.DataFrame()
-    except (*DECODE_ERRORS, TypeError, ValueError, OverflowError) as error:
-        raise file.unreadable(
-            f"a field changes its type between records ({first_line(error)}). Give each one type."
-        ) from error
+def _texts(name: str, values: list[Any]) -> pl.Series:
+    texts = [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
+    return pl.Series(name, texts, pl.String)
 
 
-def _malformed(file: File, error: json.JSONDecodeError, lines: int) -> Exception:
-    return file.unreadable(f"its JSON is malformed at line {lines + error.lineno:,} ({error.msg}). Mend it there.")
+def typed_column(name: str, values: list[Any], seen: set[_Path] | None = None) -> pl.Series:
+    """Python's values as a column. `seen` gathers the keys of nested objects; without it, what has no type is text."""
+    keys = set() if seen is None else seen
+    if all(_is_tame(value, (), keys) for value in values if isinstance(value, dict | list)):
+        # Writing them out again is several times faster than polars' conversion of Python objects.
+        with suppress(*DECODE_ERRORS):
+            text = json.dumps([{"": value} for value in values]).encode()
+            return pl.read_json(text, infer_schema_length=None).to_series().alias(name)
+        if len({type(value) if isinstance(value, dict | list) else None for value in values if value is not None}) < 2:
+            with suppress(*DECODE_ERRORS, TypeError, ValueError, OverflowError):
+                return pl.from_dicts([{name: value} for value in values], infer_schema_length=None, strict=False)[name]
+    if seen is None:
+        return _texts(name, values)
+    raise _UntypedError(name)
+
+
+def _is_tame(value: dict[str, Any] | list[Any], path: _Path, seen: set[_Path]) -> bool:
+    inner = [((*path, name), item) for name, item in value.items()] if isinstance(value, dict) else []
+    seen.update(place for place, _ in inner)
+    inner = inner or [((*path, "[]"), item) for item in value if isinstance(item, dict | list)]
+    # Parquet has no way to store an object with no fields.
+    within = (
+        len(path) < _TYPED_DEPTH and len(seen) <= _TYPED_FIELDS and (value != {} or any(path == p[:-1] for p in seen))
+    )
+    return within and all(_is_tame(item, place, seen) for place, item in inner if isinstance(item, dict | list))
+
+
+def _is_json(file: File) -> bool:
+    if file.name.lower().endswith(_SUFFIXES):
+        return True
+    # Most CSV files are ruled out by their first byte, with no need to decode them.
+    could_be = file.head(1) in b"{[ \t\r\n\0\xef\xfe\xff\x1f"
+    return could_be and bool(re.match(r'\{\s*"|\[\s*[{\]]', first_characters(file, 1024)))
+
+
+JSON = Format("JSON", _SUFFIXES, _open, claims=_is_json)

@@ -1,23 +1,26 @@
 """From files, folders and patterns to the list of data files."""
 
-import glob
 import os
 import re
-import stat
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
-from calframe.core.columns import first_line
-from calframe.errors import CalframeError, counted, listed, note, shown
-from calframe.io.storage import S3, STDIN, File, local_file, s3, spooled
+from calframe.errors import CalframeError, counted, first_line, listed, note, shown
+from calframe.io import s3
+from calframe.io.delta import warn_of_removed_rows
+from calframe.io.formats import FORMATS, SUFFIXES
+from calframe.io.storage import STDIN, File, local_file, spooled
 
-_DATA = re.compile(r"\.(parquet|parq|pq|arrow|arrows|ipc|feather|csv|tsv|jsonl|ndjson|json)(\.gz|\.gzip)?$", re.I)
-_SIDECAR = re.compile(r"^(_SUCCESS|_metadata|_common_metadata|_(started|committed)_.*|README.*|.*\.crc)$", re.I)
+_SIDECAR = re.compile(r"^(_SUCCESS|_metadata|_common_metadata|_(started|committed)_.*|README.*|.*\.crc|~\$.*)$", re.I)
+_BOOKKEEPING = re.compile(r"^(\.|_(temporary|delta_log|spark_metadata|change_data|_MACOSX)$)")
 _WILDCARD = re.compile(r"[*?\[]")
+_SECOND_CHOICE = (".npy", ".npz", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+"""Beside other tables in a folder these are usually embeddings or notes, so they count only where there are none."""
 
 
-def list_files(sources: Sequence[str]) -> list[File]:
+def list_files(sources: Sequence[str], encoding: str | None = None) -> list[File]:
     """Every data file that the sources reach, once each, in a fixed order."""
     if not sources:
         raise CalframeError("No source was given. Name a file, a folder or a pattern.")
@@ -26,120 +29,143 @@ def list_files(sources: Sequence[str]) -> list[File]:
     found: dict[str, File] = {}
     for source in dict.fromkeys(named):
         for file in _expand(source):
-            found.setdefault(file.path, file)
+            found.setdefault(file.path, replace(file, encoding=encoding) if encoding else file)
     return list(found.values())
 
 
+def would_list(source: str, path: Path) -> bool:
+    """Whether a local folder or pattern would take a file at this path for data."""
+    top, pattern = _split(source)
+    real, root = Path(os.path.realpath(path)), os.path.realpath(top)
+    parts = real.relative_to(root).parts if real.is_relative_to(root) else ()
+    return bool(parts) and _matches(parts, pattern) and not any(map(_is_hidden, parts)) and _is_data(real.name)
+
+
+def _is_data(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES) and not name.startswith("~$")
+
+
+def _is_hidden(name: str) -> bool:
+    return name[0] in "._" and "=" not in name
+
+
 def _is_sidecar(source: str) -> bool:
-    return bool(_SIDECAR.match(PurePath(source).name)) and not _DATA.search(source) and Path(source).is_file()
+    return bool(_SIDECAR.match(PurePath(source).name)) and not _is_data(source) and Path(source).is_file()
 
 
 def _expand(source: str) -> list[File]:
     if source == "-":
         return [spooled(STDIN)]
-    if "://" in source and not source.startswith(S3):
+    remote = source.startswith(s3.PREFIX)
+    if "://" in source and not remote:
         raise CalframeError(f"Cannot read {shown(source)}: only local paths and s3:// are supported.")
     source = os.path.expanduser(source)  # noqa: PTH111
     try:
-        found = _in_s3(source) if source.startswith(S3) else _on_disk(source)
+        found = _in_s3(source) if remote else _on_disk(source)
     except OSError as error:
-        hint = " Check the bucket's name and the AWS_ variables." if source.startswith(S3) else ""
+        hint = " Check the bucket's name and the AWS_ variables." if remote else ""
         raise CalframeError(f"Cannot list {shown(source)}: {first_line(error)}.{hint}") from error
     if isinstance(found, File):
         return [found]
-    if found is None:
+    if not found and (remote or not Path(source).is_dir()):
         raise CalframeError(f"No file or folder matches {shown(source)}. Check the path.")
-    return _data_among(source, found)
+    files = _data_among(source, sorted(found, key=lambda file: file.name))
+    warn_of_removed_rows(source, files, found)
+    return files
 
 
 def _data_among(source: str, candidates: list[File]) -> list[File]:
     """Keep the data files among those that a folder or a pattern reached."""
-    fixed = _WILDCARD.split(source)[0]
-    depth = len(PurePath(fixed + ("x" if fixed != source else "/x")).parts) - 1
-    asked = PurePath(source).suffix if fixed != source else ""
+    top, pattern = _split(source)
+    asked = PurePath(source).suffix if pattern else ""
+    for each in FORMATS:
+        candidates = each.sift(candidates) if each.sift else candidates
     files: list[File] = []
     others: list[File] = []
-    for file in sorted(candidates, key=lambda file: file.name):
-        path = PurePath(file.name)
-        if any(part[0] in "._" and "=" not in part for part in path.parts[depth:]):
+    hidden: set[str] = set()
+    for file in candidates:
+        *folders, name = file.name.removeprefix(top).strip("/").split("/")
+        if folder := next(filter(_is_hidden, folders), None):
+            hidden |= {folder} if _is_data(name) and not _BOOKKEEPING.match(folder) else set()
+        elif _is_hidden(name):
             continue
-        if _DATA.search(path.name) or (asked and path.suffix == asked):
+        elif _is_data(name) or (asked and name.endswith(asked)) or "/_delta_log/" in file.path:
             files.append(file)
-        elif not _SIDECAR.match(path.name):
+        elif not _SIDECAR.match(name):
             # Hive writes Parquet files with no extension.
-            (files if not path.suffix and file.head(4) == b"PAR1" else others).append(file)
+            (files if "." not in name and file.head(4) == b"PAR1" else others).append(file)
+    if tables := [file for file in files if not file.name.lower().endswith(_SECOND_CHOICE)]:
+        files, others = tables, others + [file for file in files if file.name.lower().endswith(_SECOND_CHOICE)]
     if not files:
-        raise CalframeError(f"{shown(source)} holds no Parquet, Arrow, CSV, TSV or JSON files. Check the path.")
+        raise CalframeError(f"{shown(source)} holds no {', '.join(f.name for f in FORMATS if f.suffixes)} files.")
     if others:
         note(f"Passed over {counted(len(others), 'file')} of other kinds: {listed((f.name for f in others), 3)}.")
+    if hidden:
+        note(
+            f"Passed over the data in {listed(sorted(hidden))}, for starting with '_'. Name it as a source to read it."
+        )
     return files
 
 
-def _on_disk(source: str) -> File | list[File] | None:
+def _split(source: str) -> tuple[str, list[str]]:
+    """The deepest folder that a source names outright, and the pattern below it."""
+    if source.startswith(s3.PREFIX):
+        top = _WILDCARD.split(source)[0].rpartition("/")[0] if _WILDCARD.search(source) else source.rstrip("/")
+        return top, [part for part in source.removeprefix(top).split("/") if part]
+    # The literal name comes first: `set[1]` is a folder before it is a pattern.
     path = Path(source)
-    # The literal name comes first: `run[1].parquet` is a file before it is a pattern.
-    if path.is_dir():
-        return list(_walk(source))
-    if path.exists():
+    folder = next((each for each in (path, *path.parents) if each.is_dir()), Path())
+    pattern = list(path.relative_to(folder).parts)
+    return ("" if folder == Path() else str(folder)) if pattern else source, pattern
+
+
+def _on_disk(source: str) -> File | list[File]:
+    path = Path(source)
+    if path.exists() and not path.is_dir():
         return local_file(source) if path.is_file() else spooled(source)
-    folder = next((parent for parent in path.parents if parent.is_dir()), Path())
-    pattern = str(Path(glob.escape(str(folder))) / path.relative_to(folder))
-    matches = glob.glob(pattern, recursive=True)  # noqa: PTH207
-    return [file for match in matches for file in _walk(match)] if matches else None
+    top, pattern = _split(source)
+    return list(_walk(top, (), pattern, source, set()))
 
 
-def _walk(top: str) -> Iterator[File]:
-    if not Path(top).is_dir():
-        yield local_file(top)
+def _walk(folder: str, below: tuple[str, ...], pattern: list[str], source: str, seen: set[str]) -> Iterator[File]:
+    """Unlike `glob`, this fails on a folder that it cannot read. Unlike pyarrow's walk, it costs no import."""
+    real = os.path.realpath(folder)
+    if real in seen:
         return
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    seen = set()
-    for folder, children, names in os.walk(top, onerror=refuse, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in seen:
-            children.clear()
+    for entry in sorted(os.scandir(real), key=lambda entry: entry.name):
+        name, parts = os.path.join(folder, entry.name), (*below, entry.name)  # noqa: PTH118
+        if entry.name[0] == "." or not _matches(parts, pattern, partly=True):
             continue
-        seen.add(real)
-        children.sort()
-        for name in names:
-            if name[0] == ".":
-                continue
-            path = f"{folder.rstrip('/')}/{name}"
-            status = os.lstat(path)
+        if entry.is_dir():
+            yield from _walk(name, parts, pattern, source, seen | {real})
+        elif _matches(parts, pattern):
             # Resolving each path afresh would cost more than reading a small file's footer.
-            linked = stat.S_ISLNK(status.st_mode)
-            yield (local_file(path) if linked else File(f"{real}/{name}", path, status.st_size, status.st_mtime_ns))
+            status, path = entry.stat(), os.path.realpath(entry.path) if entry.is_symlink() else entry.path
+            yield File(path, name, status.st_size, status.st_mtime_ns, source=source)
 
 
-def _in_s3(source: str) -> File | list[File] | None:
+def _in_s3(source: str) -> File | list[File]:
     from pyarrow import fs
 
     def as_file(info: fs.FileInfo) -> File:
-        return File(S3 + info.path, S3 + info.path, info.size, info.mtime_ns or 0)
+        return File(s3.PREFIX + info.path, s3.PREFIX + info.path, info.size, info.mtime_ns or 0)
 
-    key = source[len(S3) :].rstrip("/")
-    literal = s3().get_file_info(key)
+    key = source.removeprefix(s3.PREFIX).rstrip("/")
+    literal = s3.file_system().get_file_info(key)
     if literal.is_file:
         return as_file(literal)
-    is_pattern = literal.type == fs.FileType.NotFound
-    folder = _WILDCARD.split(key)[0].rpartition("/")[0] if is_pattern else key
-    if is_pattern and not (folder and _WILDCARD.search(key)):
-        return None
-    infos = s3().get_file_info(fs.FileSelector(folder, recursive=True, allow_not_found=True))
-    return [
-        as_file(info)
-        for info in infos
-        if info.is_file and (not is_pattern or _matches(info.path.split("/"), key.split("/")))
-    ] or None
+    top, pattern = _split(source) if literal.type == fs.FileType.NotFound else (source, [])
+    if not (folder := top.removeprefix(s3.PREFIX).strip("/")):
+        return []
+    infos = s3.file_system().get_file_info(fs.FileSelector(folder, recursive=True, allow_not_found=True))
+    depth = folder.count("/") + 1
+    return [as_file(info) for info in infos if info.is_file and _matches(info.path.split("/")[depth:], pattern)]
 
 
-def _matches(parts: list[str], pattern: list[str]) -> bool:
-    """Whether a pattern matches a path or a folder above it, with `*` stopping at slashes as on disk."""
-    if not pattern:
-        return True
+def _matches(parts: Sequence[str], pattern: list[str], *, partly: bool = False) -> bool:
+    """Whether a pattern matches a path or a folder above it; or, `partly`, could match a path below it."""
+    if not pattern or not parts:
+        return not pattern or partly
     if pattern[0] == "**":
-        return any(_matches(parts[skip:], pattern[1:]) for skip in range(len(parts)))
-    return bool(parts) and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+        return partly or any(_matches(parts[skip:], pattern[1:]) for skip in range(len(parts)))
+    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:], partly=partly)

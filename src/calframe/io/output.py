@@ -2,12 +2,16 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from calframe.errors import CalframeError, listed, shown
-from calframe.io.storage import File
+import polars as pl
+
+from calframe.errors import CalframeError, first_line, listed, shown, warn
+from calframe.io.listing import would_list
+from calframe.io.storage import LITTER, File, is_full_disk
 
 
 def check_output(path: str | os.PathLike[str], suffixes: Collection[str], inputs: Iterable[File] = ()) -> Path:
@@ -22,8 +26,17 @@ def check_output(path: str | os.PathLike[str], suffixes: Collection[str], inputs
         raise CalframeError(f"Cannot write {shown(name)}: there is no folder {shown(str(target.parent))}. Create it.")
     if target.is_dir():
         raise CalframeError(f"Cannot write {shown(name)}: it is a folder. Name a file.")
-    if target.exists() and any(not file.remote and target.samefile(file.path) for file in inputs):
+    if Path(os.path.realpath(target)).is_symlink():
+        raise CalframeError(f"Cannot write {shown(name)}: it is a link that leads back to itself. Remove it.")
+    local = [file for file in inputs if not file.remote]
+    if target.exists() and any(target.samefile(file.path) for file in local):
         raise CalframeError(f"{shown(name)} is one of the inputs, so it will not be overwritten. Write elsewhere.")
+    for source in dict.fromkeys(file.source for file in local if file.source):
+        if would_list(source, target):
+            warn(
+                f"{shown(name)} lies within the source {shown(source)}, which will now read it too, so its rows "
+                "could count twice. Move it elsewhere."
+            )
     return target
 
 
@@ -32,10 +45,18 @@ def replacing(target: Path) -> Iterator[Path]:
     """Give a hidden path to write to, which takes the target's place only if all goes well."""
     real = target.resolve()
     draft = real.with_name(f".{secrets.token_hex(6)}.calframe{target.suffix.lower()}")
+    LITTER.add(draft)
     try:
+        draft.touch()
+        if real.exists():
+            shutil.copymode(real, draft)
         yield draft
         draft.replace(real)
-    except OSError as error:
-        raise CalframeError(f"Cannot write {shown(str(target))}: {error.strerror or error}.") from error
+    except (OSError, UnicodeError, pl.exceptions.PolarsError) as error:
+        fix = " Free some space there, or write elsewhere." if is_full_disk(error) else ""
+        cause = getattr(error, "strerror", None) or first_line(error)
+        raise CalframeError(f"Cannot write {shown(str(target))}: {cause}.{fix}") from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+        LITTER.discard(draft)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import PurePath
 from urllib.parse import unquote
 
@@ -12,7 +12,7 @@ INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 
 def hive_keys(names: Sequence[str]) -> list[dict[str, str | int | None]]:
     """The values of each path's `key=value` folders. A key is an integer only if all its values are."""
-    found = [_pairs(name) for name in names]
+    found = [folder_pairs(name) for name in names]
     text = {
         key for pairs in found for key, value in pairs.items() if value is not None and not re.match(INTEGER, value)
     }
@@ -21,7 +21,7 @@ def hive_keys(names: Sequence[str]) -> list[dict[str, str | int | None]]:
     ]
 
 
-def _pairs(name: str) -> dict[str, str | None]:
+def folder_pairs(name: str) -> dict[str, str | None]:
     if "=" not in name:
         return {}
     pairs = (folder.partition("=") for folder in PurePath(name).parts[:-1])
@@ -40,6 +40,18 @@ def distinct_names(names: Sequence[str]) -> list[str]:
         if len(set(endings)) == len(endings):
             return endings
     return list(names)
+
+
+def polars_can_read_keys(path: str, name: str, columns: Collection[str]) -> bool:
+    """Whether polars would find in a real path the keys that `name` spells, with no column to override."""
+    folders = [part for part in PurePath(path).parts if "=" in part] if "=" in path else []
+    pairs = folder_pairs(path)
+    return (
+        len(folders) == len(pairs) > 0
+        and all(re.fullmatch(r"[\w.-]+=[\w.:+ -]+", folder) for folder in folders)
+        and folder_pairs(name).items() <= pairs.items()
+        and not any(key in columns for key in pairs)
+    )
 
 
 def model_names(paths: Sequence[str]) -> list[str]:

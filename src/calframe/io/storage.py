@@ -2,21 +2,23 @@
 
 import atexit
 import os
+import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, cast
 
-from calframe.core.columns import first_line
-from calframe.errors import CalframeError, UnreadableError, shown
+from calframe.errors import CalframeError, UnreadableError, first_line, shown
+from calframe.io import s3
 
-S3 = "s3://"
 STDIN = "standard input"
+LITTER: set[Path] = set()
+"""The scratch folder and any half-written output, which must not outlive the process."""
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,19 @@ class File:
     size: int
     modified: float = 0
     """Part of the identity, so that a cached copy of a rewritten file is not used."""
+    encoding: str | None = None
+    """None unless the user gave one."""
+    source: str = field(default="", compare=False)
+    """The folder or pattern that reached it, if one did."""
 
     @property
     def remote(self) -> bool:
-        return self.path.startswith(S3)
+        return self.path.startswith(s3.PREFIX)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         try:
-            with s3().open_input_file(self.path[len(S3) :]) if self.remote else Path(self.path).open("rb") as stream:
+            with s3.open_file(self.path) if self.remote else Path(self.path).open("rb") as stream:
                 yield cast(IO[bytes], stream)
         except (OSError, EOFError) as error:
             raise self.unreadable(error) from error
@@ -45,10 +51,35 @@ class File:
         with self.open() as stream:
             return stream.read(size)
 
-    def unreadable(self, cause: BaseException | str) -> UnreadableError:
+    def has_changed(self) -> bool:
+        """Whether a file on disk is no longer the one that was opened."""
+        if self.remote:
+            return False
+        try:
+            status = os.stat(self.path)  # noqa: PTH116
+        except OSError:
+            return True
+        return (status.st_size, status.st_mtime_ns) != (self.size, self.modified)
+
+    def unreadable(self, cause: BaseException | str) -> CalframeError:
+        if is_full_disk(cause):
+            # Reading never fills a disk, so it was the copy that we were making.
+            return _no_scratch_space()
         if not isinstance(cause, str):
             cause = f"{first_line(cause).rstrip('.')}. If it is damaged or still being written, replace or remove it."
         return UnreadableError(f"Cannot read {shown(self.name)}: {cause}")
+
+
+def is_full_disk(error: BaseException | str) -> bool:
+    """Libraries pass on the system's words, but not its error number."""
+    return bool(re.search("No space left|quota exceeded|File too large", str(error)))
+
+
+def _no_scratch_space() -> CalframeError:
+    return CalframeError(
+        f"The temporary folder {shown(tempfile.gettempdir())} is full, and this input must be copied there. "
+        "Free some space, or set TMPDIR to a roomier folder."
+    )
 
 
 def local_file(path: str, name: str | None = None) -> File:
@@ -58,13 +89,12 @@ def local_file(path: str, name: str | None = None) -> File:
 
 def spooled(name: str) -> File:
     """Copy a pipe to disk, since reading takes more than one look at it."""
-    path = scratch_path()
-    with path.open("wb") as copy:
-        if name == STDIN:
-            shutil.copyfileobj(sys.stdin.buffer, copy)
-        else:
-            with Path(name).open("rb") as pipe:
-                shutil.copyfileobj(pipe, copy)
+    try:
+        path = scratch_path()
+        with path.open("wb") as copy, nullcontext(sys.stdin.buffer) if name == STDIN else Path(name).open("rb") as pipe:
+            shutil.copyfileobj(pipe, copy)
+    except OSError as error:
+        raise File(name, name, 0).unreadable(error) from error
     return local_file(str(path), name)
 
 
@@ -78,38 +108,14 @@ def scratch_path() -> Path:
 @cache
 def _scratch_folder() -> str:
     folder = tempfile.mkdtemp(prefix="calframe-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    LITTER.add(Path(folder))
     return folder
 
 
-def s3() -> Any:
-    """pyarrow's S3 file system, as the environment now configures it."""
-    return _s3(tuple(sorted(item for item in os.environ.items() if item[0].startswith("AWS_"))))
-
-
-@cache
-def _s3(settings: tuple[tuple[str, str], ...]) -> Any:
-    from pyarrow import fs
-
-    aws = dict(settings)
-    try:
-        return fs.S3FileSystem(
-            endpoint_override=_endpoint(),
-            region=aws.get("AWS_REGION") or aws.get("AWS_DEFAULT_REGION"),
-            connect_timeout=5,
-            retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=2),
-        )
-    except (OSError, ValueError) as error:
-        raise CalframeError(f"Cannot set up S3: {first_line(error)}. Check the AWS_ variables.") from error
-
-
-def _endpoint() -> str | None:
-    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-
-
-def storage_options(file: File) -> dict[str, str] | None:
-    """Point polars at the same endpoint as pyarrow."""
-    endpoint = _endpoint()
-    if not file.remote or endpoint is None:
-        return None
-    return {"aws_endpoint_url": endpoint, "aws_allow_http": str(endpoint.startswith("http://")).lower()}
+@atexit.register
+def remove_litter() -> None:
+    for path in list(LITTER):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)

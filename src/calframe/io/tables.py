@@ -1,15 +1,19 @@
-"""Tables as CSV, JSON, Parquet and Arrow."""
+"""Writing tables as CSV, JSON, Markdown, Parquet and Arrow."""
 
 import json
 import math
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
 
-from calframe.core.columns import is_text
+from calframe.core.columns import as_text, col, is_text
+from calframe.errors import printable
 from calframe.io.output import replacing
+from calframe.io.reader import VERBATIM
 
 _CONTROLS = {chr(code): f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"}
 
@@ -17,19 +21,23 @@ _CONTROLS = {chr(code): f"\\x{code:02x}" for code in (*range(32), *range(127, 16
 def write_csv(table: pl.LazyFrame, stream: IO[str], separator: str = ",") -> None:
     """Write text so that neither a spreadsheet nor a terminal would run it."""
     schema = table.collect_schema()
-    header = pl.DataFrame({"name": schema.names()}, {"name": pl.String}).select(_inert(pl.col("name"))).transpose()
-    stream.write(header.write_csv(include_header=False, separator=separator))
+    names = pl.DataFrame({"name": [name.removeprefix(VERBATIM) for name in schema]}, {"name": pl.String})
+    stream.write(names.select(_inert(pl.col("name"))).transpose().write_csv(include_header=False, separator=separator))
     cells = table.select(_cell(pl.nth(at), dtype).alias(str(at)) for at, dtype in enumerate(schema.dtypes()))
-    for batch in cells.collect_batches():
-        stream.write(batch.write_csv(include_header=False, separator=separator))
+    _each_batch(cells, lambda batch: stream.write(batch.write_csv(include_header=False, separator=separator)))
+
+
+def _each_batch(table: pl.LazyFrame, write: Callable[[pl.DataFrame], object]) -> None:
+    """A sink, not an iterator: one that is abandoned on a full disk would abort the process at exit."""
+    table.sink_batches(lambda batch: bool(write(batch)) and False, chunk_size=50_000)
 
 
 def _cell(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+    if dtype.is_nested():
         return value.map_elements(
             lambda item: to_json(item.to_list() if isinstance(item, pl.Series) else item), pl.String
         )
-    return _inert(value.cast(pl.String)) if is_text(dtype) else value
+    return _inert(as_text(value, dtype)) if is_text(dtype) or dtype in (pl.Binary, pl.Duration) else value
 
 
 def _inert(text: pl.Expr) -> pl.Expr:
@@ -53,18 +61,71 @@ def _finite(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _json_rows(table: pl.LazyFrame) -> Iterator[str]:
-    # polars' own writer turns infinity into null, which would read as undefined.
-    return (to_json(row) for batch in table.collect_batches() for row in batch.iter_rows(named=True))
+def _records(batch: pl.DataFrame) -> list[str]:
+    if not any(name.startswith(VERBATIM) for name in batch.columns):
+        # polars' own writer turns infinity into null, which would read as undefined.
+        return [to_json(row) for row in batch.iter_rows(named=True)]
+
+    def pair(values: pl.Series) -> pl.Expr:
+        text = (
+            col(values.name) if values.name.startswith(VERBATIM) else pl.lit(pl.Series(map(to_json, values.to_list())))
+        )
+        return f"{json.dumps(values.name.removeprefix(VERBATIM))}: " + text
+
+    return (
+        batch.select("{" + pl.concat_str(map(pair, batch), separator=", ", ignore_nulls=True) + "}")
+        .to_series()
+        .to_list()
+    )
 
 
 def write_json(table: pl.LazyFrame, stream: IO[str]) -> None:
+    started: list[bool] = []
+
+    def write(batch: pl.DataFrame) -> None:
+        if batch.height:
+            stream.write(("," if started else "") + "\n" + ",\n".join(_records(batch)))
+            started[:] = [True]
+
     stream.write("[")
-    stream.writelines(f"{',' if position else ''}\n{row}" for position, row in enumerate(_json_rows(table)))
+    _each_batch(table, write)
     stream.write("\n]\n")
 
 
-def _as_text(write: Callable[[pl.LazyFrame, IO[str]], None]) -> Callable[[pl.LazyFrame, Path], None]:
+def _write_json_lines(table: pl.LazyFrame, stream: IO[str]) -> None:
+    _each_batch(table, lambda batch: stream.writelines(f"{record}\n" for record in _records(batch)))
+
+
+def for_people(value: object, key: bool = False) -> str:
+    """A value as a table for reading shows it: figures rounded, and keys as they are."""
+    if value is None:
+        return "null" if key else "-"
+    if isinstance(value, bool):
+        return str(value).lower() if key else "yes" if value else "no"
+    if isinstance(value, int | float) and not key:
+        return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
+    return printable(str(value))
+
+
+def markdown_text(text: str) -> str:
+    """Text that stays text: no tag, link, mention, emphasis or new cell."""
+    escaped = re.sub(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+    escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # Sites link these even when escaped, but not across a comment.
+    return re.sub(r"@|:(?=//)|\bwww(?=\.)|\\#(?=\d)", r"\g<0><!---->", escaped)
+
+
+def write_markdown(table: pl.LazyFrame, stream: IO[str], keys: int = 0) -> None:
+    rows = table.collect()
+    lines = [
+        list(map(markdown_text, rows.columns)),
+        ["--:" if dtype.is_numeric() else "---" for dtype in rows.dtypes],
+        *([markdown_text(for_people(value, at < keys)) for at, value in enumerate(row)] for row in rows.rows()),
+    ]
+    stream.writelines(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def _to_file(write: Callable[[pl.LazyFrame, IO[str]], None]) -> Callable[[pl.LazyFrame, Path], None]:
     def save(table: pl.LazyFrame, path: Path) -> None:
         with path.open("w", encoding="utf-8", newline="") as stream:
             write(table, stream)
@@ -75,11 +136,13 @@ def _as_text(write: Callable[[pl.LazyFrame, IO[str]], None]) -> Callable[[pl.Laz
 WRITERS: dict[str, Callable[[pl.LazyFrame, Path], None]] = {
     ".parquet": lambda table, path: table.sink_parquet(path),
     ".arrow": lambda table, path: table.sink_ipc(path),
-    ".csv": _as_text(write_csv),
-    ".tsv": _as_text(lambda table, stream: write_csv(table, stream, "\t")),
-    ".json": _as_text(write_json),
-    ".jsonl": _as_text(lambda table, stream: stream.writelines(f"{row}\n" for row in _json_rows(table))),
+    ".csv": _to_file(write_csv),
+    ".tsv": _to_file(partial(write_csv, separator="\t")),
+    ".json": _to_file(write_json),
+    ".jsonl": _to_file(_write_json_lines),
 }
+"""The formats that keep every value, and so can be read back."""
+SYNTAX = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json"}
 
 
 def save_table(table: pl.LazyFrame, target: Path) -> None:

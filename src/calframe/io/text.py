@@ -1,35 +1,23 @@
-"""Bytes to text: compression and encodings."""
+"""Bytes to text: compression, encodings, and a limit on lines."""
 
-import codecs
 import gzip
 import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import IO, cast
 
-from calframe.io.storage import File
+from calframe.errors import note, option, shown
+from calframe.io.storage import File, scratch_path
 
 GZIP_MAGIC = b"\x1f\x8b"
-SAMPLE_BYTES = 1 << 18
+MAX_LINE = 64_000_000
+"""Characters in a line of CSV, or in a JSON record."""
 
-# UTF-32's little-endian mark begins with UTF-16's, so it goes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-UTF8 = "utf-8-sig"
-
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    stray = error.object[error.start : error.end]
-    return "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in stray), error.end
-
-
-codecs.register_error("calframe-windows-1252", _as_windows_1252)
+_DETECTED_BYTES = 1 << 26
+# Allowing every encoding would garble Western text, whose few accents fit many.
+_USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252")
 
 
 @contextmanager
@@ -42,33 +30,49 @@ def open_bytes(file: File) -> Iterator[IO[bytes]]:
             raise file.unreadable(error) from error
 
 
-def sample_bytes(file: File) -> bytes:
+@lru_cache(maxsize=4096)
+def _detected_encoding(file: File) -> str:
+    import chardet
+
     with open_bytes(file) as stream:
-        return stream.read(SAMPLE_BYTES)
-
-
-def encoding_of(sample: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if sample.startswith(mark):
-            return encoding
-    start = sample[:200]
-    if start.count(0) > len(start) // 3:
-        return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    return UTF8
+        found = chardet.detect(stream.read(_DETECTED_BYTES), include_encodings=_USUAL, max_bytes=_DETECTED_BYTES)
+    return found["encoding"] or "utf-8"
 
 
 @contextmanager
 def open_text(file: File) -> Iterator[IO[str]]:
-    """Decode a file, with every kind of line ending as a newline. Bytes that are not UTF-8 are Windows-1252."""
-    encoding = encoding_of(sample_bytes(file))
-    errors = "calframe-windows-1252" if encoding == UTF8 else "strict"
+    """Decode a file, with every kind of line ending as a newline."""
+    encoding = file.encoding or _detected_encoding(file)
+    fix = f"name its encoding, such as {option('encoding', 'cp1251')} or {option('encoding', 'shift_jis')}"
+    if not file.encoding and not encoding.lower().startswith("utf"):
+        note(f"{shown(file.name)} is not Unicode, so it is read as {encoding}. If its text looks garbled, {fix}.")
     with open_bytes(file) as stream:
         try:
-            yield io.TextIOWrapper(stream, encoding, errors)
+            yield io.TextIOWrapper(stream, encoding)
         except UnicodeError as error:
-            raise file.unreadable(f"it starts as {encoding} text but does not go on so. Save it as UTF-8.") from error
+            raise file.unreadable(f"it is not {encoding} text throughout. Save it as UTF-8, or {fix}.") from error
 
 
 def first_characters(file: File, count: int) -> str:
     with open_text(file) as text:
-        return text.read(count).lstrip()
+        return text.read(count).lstrip("\ufeff \t\n")
+
+
+def too_long(file: File) -> Exception:
+    return file.unreadable(f"it has a line or record of more than {MAX_LINE:,} characters, the limit. Split it.")
+
+
+def lines_of(file: File, text: IO[str]) -> Iterator[str]:
+    while line := text.readline(MAX_LINE + 1):
+        if len(line) > MAX_LINE:
+            raise too_long(file)
+        yield line
+
+
+@lru_cache(maxsize=4096)
+def utf8_copy(file: File) -> str:
+    """A file that is zipped, remote or in another encoding, as plain UTF-8 on disk."""
+    with open_text(file) as text, (path := scratch_path()).open("w", encoding="utf-8") as copy:
+        while piece := text.read(1 << 20):
+            copy.write(piece + next(lines_of(file, text), ""))
+    return str(path)

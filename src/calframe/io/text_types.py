@@ -1,6 +1,7 @@
 """The types of a text file's columns, from how their values are spelled."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ TRUTH_WORDS = dict.fromkeys(_TRUE, "1") | dict.fromkeys(_FALSE, "0")
 
 _CODE = r"^-?(0[0-9]+|[0-9]{19,})$"
 """Digits that a number would not keep: 007, or an id too long for Int64."""
+_PADDED = r"(\.[0-9]*[1-9])0+$"
+_MEASUREMENT = re.compile(r"score|prob|conf|logit|weight|loss|iou|target|^(p|w|h|x|y)(_|\d|$)", re.I)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Kind:
 
 
 TEXT = Kind(pl.String())
+DECIMALS = Kind(pl.Float64())
 WHOLE_NUMBERS = Kind(pl.Int64())
 
 
@@ -88,6 +92,18 @@ def kinds_of(frame: pl.LazyFrame, columns: Sequence[str]) -> dict[str, Kind]:
     commas = any(c["numbers"] > c["present"] / 2 and c["commas"] > c["comma_thousands"] for c in counts.values())
     empty = Kind(pl.Float64(), False, commas)
     return {column: _kind(counts[column], commas) if column in counts else empty for column in columns}
+
+
+def spelled_two_ways(frame: pl.LazyFrame, names: Mapping[str, str]) -> list[str]:
+    """The columns of decimals in which, as with versions 1.1 and 1.10, reading numbers would merge different values."""
+    columns = [column for column, name in names.items() if not _MEASUREMENT.search(name)]
+    if not columns:
+        return []
+    padded = frame.select(pl.col(columns).str.contains(_PADDED).any()).collect()
+    doubted = [column.name for column in padded if column.item()]
+    texts = pl.col(doubted).unique()
+    merged = frame.select(texts.len() > texts.str.replace(_PADDED, "${1}").n_unique()).collect() if doubted else []
+    return [column.name for column in merged if column.item()]
 
 
 def _kind(count: dict[str, Any], decimal_comma: bool) -> Kind:

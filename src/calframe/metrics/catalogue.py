@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 
-from calframe.errors import CalframeError, check_choice, listed
-from calframe.metrics import binned, corp, interval, kuiper, means, smooth
-from calframe.metrics.metric import Metric
+from calframe.core.reduce import Metric
+from calframe.errors import CalframeError, check_choice, listed, shown
+from calframe.metrics import auc, binned, corp, ici, interval, kuiper, means, regression, smooth
 
 CATALOGUE = {
     metric.name: metric
     for metric in (
-        means.ACCURACY,
+        *means.ACCURACY,
         means.CONFIDENCE,
         binned.ECE,
         interval.ECE_LOW,
         interval.ECE_HIGH,
+        *interval.ECE_BOUNDS,
         interval.NOISE_FLOOR,
         interval.DIRECTION,
         binned.MCE,
@@ -23,27 +24,51 @@ CATALOGUE = {
         smooth.SMOOTH_ECE,
         kuiper.KUIPER,
         kuiper.KUIPER_P,
-        means.BRIER,
-        means.LOG_LOSS,
+        *means.BRIER,
+        *means.LOG_LOSS,
+        *means.MULTICLASS,
         corp.MCB,
         corp.DSC,
         corp.UNC,
+        *means.OE_RATIO,
+        *regression.INTERCEPT,
+        *regression.SLOPE,
+        regression.SATURATED,
+        *auc.AUC,
+        ici.ICI,
+        *means.SPIEGELHALTER,
     )
 }
 
 DEFAULT_METRICS = ("accuracy", "confidence", "ece", "ece_low", "ece_high", "noise_floor", "mce", "brier")
+WITH_INTERVALS = [name for name in CATALOGUE if f"{name}_low" in CATALOGUE]
+COMPARABLE = [name for name, metric in CATALOGUE.items() if metric.comparison]
+
+
+def with_interval(name: str) -> list[str]:
+    return [name, f"{name}_low", f"{name}_high"]
+
+
+SETS = {
+    "risk": [
+        *(each for name in ("oe_ratio", "intercept", "slope", "auc") for each in with_interval(name)),
+        "ici",
+        "brier",
+    ]
+}
 
 
 def metrics_named(names: str | Sequence[str] | None) -> list[Metric]:
-    chosen = (
-        DEFAULT_METRICS
-        if names is None
-        else [name.strip() for name in names.split(",")]
-        if isinstance(names, str)
-        else names
-    )
+    asked = DEFAULT_METRICS if names is None else map(str.strip, names.split(",")) if isinstance(names, str) else names
+    chosen = [name for each in asked for name in SETS.get(each, [each])]
     if not chosen:
-        raise CalframeError(f"Name at least one metric of {listed(CATALOGUE, 30)}.")
+        raise CalframeError(f"Name at least one metric of {listed(CATALOGUE, 60)}.")
     for name in chosen:
-        check_choice("A metric", name, list(CATALOGUE))
+        if name not in CATALOGUE:
+            raise CalframeError(f"A metric must be one of {listed([*CATALOGUE, *SETS], 60)}, not {shown(name)}.")
     return [CATALOGUE[name] for name in dict.fromkeys(chosen)]
+
+
+def comparable(name: str) -> Metric:
+    check_choice("The metric to compare on", name, COMPARABLE)
+    return CATALOGUE[name]

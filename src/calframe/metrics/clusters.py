@@ -1,42 +1,47 @@
 """Standard errors for rows that come in clusters, from sums per block of clusters."""
 
+import math
+from collections.abc import Callable
+
 import polars as pl
 
 from calframe.core.curve import EFFECTIVE_ROWS
-from calframe.core.rows import UNIT
-from calframe.core.sums import GAP, OUTCOMES, TOTAL, Sum, ratio
-
-FEW_CLUSTERS = 30
-
-_FIRST_UNIT = Sum("first_unit", UNIT, power=0, fold="min")
-_LAST_UNIT = Sum("last_unit", UNIT, power=0, fold="max")
-CLUSTER_SUMS = (_FIRST_UNIT, _LAST_UNIT)
+from calframe.core.reduce import Cells
+from calframe.core.sums import GAP, OUTCOMES, TOTAL, ratio
 
 _BLOCKS = pl.col("blocks")
 
-
-def groups_with_few_clusters(tally: pl.DataFrame, keys: list[str]) -> int:
-    """Two clusters can share a block, which its least and greatest hash then show."""
-    shared = _FIRST_UNIT.col.min() != _LAST_UNIT.col.max()
-    blocks = _occupied(tally.lazy()).group_by(*keys, "block").agg(clusters=1 + shared.cast(pl.Int64))
-    return (
-        blocks.group_by(keys).agg(pl.col("clusters").sum()).filter(pl.col("clusters") < FEW_CLUSTERS).collect().height
-    )
+FREEDOM = pl.when(pl.len() > 1).then(
+    pl.min_horizontal(pl.len(), TOTAL.col.sum().pow(2) / TOTAL.col.pow(2).sum()).clip(2) - 1.0
+)
+"""Aggregates a group's blocks. Unequal blocks tell less than as many equal ones, and one tells nothing."""
 
 
-def block_shifts(blocks: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
-    """The keys, `block` and `shift`: how far the group's ECE moves when that block is left out."""
+def occupied_blocks(cells: Cells) -> pl.LazyFrame:
+    assert cells.blocks is not None
+    return _occupied(cells.blocks)
+
+
+def ece_shifts(cells: Cells) -> pl.LazyFrame:
+    """The keys, `block`, its `weight` and `shift`: how far the group's ECE moves when that block is left out."""
+    keys, own, change = cells.keys, TOTAL.col, pl.col("change")
     bin_gap = GAP.sum().over(*keys, "cell")
-    own, change = TOTAL.col, pl.col("change")
     total, absolute = own.sum().over(keys), pl.col("absolute").sum().over(keys)
     return (
-        _occupied(blocks)
-        # The parts `absolute` add up to Σ|R_b| over a group, as each is its block's share of its bin's term.
+        occupied_blocks(cells)
+        # `absolute` is a block's part of its bin's absolute gap, so a group's add up to its ECE times its weight.
         .with_columns(change=(bin_gap - GAP).abs() - bin_gap.abs(), absolute=GAP * bin_gap.sign())
         .group_by(*keys, "block")
         .agg(own.sum(), change.sum(), pl.col("absolute").sum())
-        .select(*keys, "block", shift=ratio(absolute + change, total - own) - absolute / total)
+        .select(*keys, "block", own, shift=ratio(absolute + change, total - own) - absolute / total)
     )
+
+
+def influence_shifts(blocks: pl.LazyFrame, keys: list[str], influence: pl.Expr) -> pl.LazyFrame:
+    """The same for a figure that is nearly linear in the rows. `influence` is a cell's part in its error."""
+    own = TOTAL.col
+    summed = blocks.with_columns(influence=influence).group_by(*keys, "block").agg(own.sum(), pl.col("influence").sum())
+    return summed.select(*keys, "block", own, shift=-ratio(pl.col("influence"), 1 - own / own.sum().over(keys)))
 
 
 def jackknife_variance(total: pl.Expr, squares: pl.Expr, blocks: pl.Expr) -> pl.Expr:
@@ -44,11 +49,21 @@ def jackknife_variance(total: pl.Expr, squares: pl.Expr, blocks: pl.Expr) -> pl.
     return pl.when(blocks > 1).then((blocks - 1) / blocks * (squares - total.pow(2) / blocks).clip(0))
 
 
-def ece_jackknife(blocks: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
-    """The keys, `blocks` and `jackknife`: the variance of the group's ECE."""
-    shift = pl.col("shift")
-    variance = jackknife_variance(shift.sum(), shift.pow(2).sum(), pl.len())
-    return block_shifts(blocks, keys).group_by(keys).agg(blocks=pl.len(), jackknife=variance)
+def with_jackknife(
+    frame: pl.LazyFrame, cells: Cells, name: str, shifts: Callable[[Cells], pl.LazyFrame]
+) -> pl.LazyFrame:
+    """Add `tail`, and the group's `NAME_jackknife` and `NAME_freedom`: 0 and infinity for independent rows."""
+    variance, freedom, shift = f"{name}_jackknife", f"{name}_freedom", pl.col("shift")
+    frame = frame.with_columns(tail=cells.tail)
+    if cells.blocks is None:
+        return frame.with_columns(**{variance: 0.0, freedom: math.inf})
+    figures = {variance: jackknife_variance(shift.sum(), shift.pow(2).sum(), pl.len()), freedom: FREEDOM}
+    return frame.join(shifts(cells).group_by(cells.keys).agg(**figures), on=cells.keys, how="left", nulls_equal=True)
+
+
+def jackknife_of(name: str) -> tuple[pl.Expr, pl.Expr]:
+    """Aggregates that fetch what `with_jackknife` added."""
+    return pl.col(f"{name}_jackknife").first(), pl.col(f"{name}_freedom").first()
 
 
 def bin_variances(blocks: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:

@@ -1,6 +1,7 @@
 """The normal and Student distributions, as expressions."""
 
 import math
+from statistics import NormalDist
 
 import polars as pl
 
@@ -17,10 +18,18 @@ def critical_value(tail: pl.Expr, freedom: pl.Expr) -> pl.Expr:
     """The point with `tail` above it under Student's t. Infinite freedom gives the normal; none gives null."""
 
     def quantiles(rows: pl.Series) -> pl.Series:
+        tails, freedoms = rows.struct.unnest()
+        if tails.n_unique() == 1 and tails[0] and freedoms.is_infinite().fill_null(False).all():
+            # Importing SciPy would take longer than a small job.
+            return pl.repeat(-NormalDist().inv_cdf(tails[0]), len(rows), eager=True)
         from scipy.special import stdtrit
 
-        tails, freedoms = (column.to_numpy() for column in rows.struct.unnest())
-        return pl.Series(-stdtrit(freedoms, tails), nan_to_null=True)
+        return pl.Series(-stdtrit(freedoms.to_numpy(), tails.to_numpy()), nan_to_null=True)
 
     pair = pl.struct(tail=tail.cast(pl.Float64), freedom=freedom.cast(pl.Float64))
     return pair.map_batches(quantiles, pl.Float64, is_elementwise=True)
+
+
+def critical_at(freedom: pl.Expr) -> pl.Expr:
+    """Aggregates a group's cells: the critical value for the `tail` that they carry."""
+    return critical_value(pl.col("tail").first(), freedom)

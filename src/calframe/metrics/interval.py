@@ -1,62 +1,66 @@
-"""An interval for ECE that allows for its upward bias. docs/uncertainty.md gives the method."""
+"""Intervals for ECE that allow for its upward bias. docs/uncertainty.md gives the methods."""
 
 import math
-from statistics import NormalDist
 
 import polars as pl
 
 from calframe.core.curve import ECE
-from calframe.core.sums import BASIC, EXPECTED_VARIANCE, GAP, OBSERVED_VARIANCE, TOTAL, TOTAL_SQUARED, mean, ratio
-from calframe.metrics.clusters import bin_variances, ece_jackknife
-from calframe.metrics.distributions import critical_value, normal_density, normal_tail
-from calframe.metrics.metric import Cells, Metric
+from calframe.core.reduce import Cells, Comparison, Metric
+from calframe.core.sums import (
+    BASIC,
+    EXPECTED_VARIANCE,
+    GAP,
+    OBSERVED_VARIANCE,
+    SQUARED_ERRORS,
+    TOTAL,
+    TOTAL_SQUARED,
+    mean,
+    ratio,
+)
+from calframe.metrics.clusters import bin_variances, ece_shifts, jackknife_of, with_jackknife
+from calframe.metrics.distributions import critical_at, normal_density, normal_tail
+
+ONE_ROW = ratio(TOTAL_SQUARED.col.sum(), TOTAL.col.sum().pow(2))
+"""Aggregates a group's cells: 1/n, or its like for weighted rows. Variance floors are a few rows' worth of error."""
 
 _SUMS = (*BASIC, TOTAL_SQUARED, OBSERVED_VARIANCE, EXPECTED_VARIANCE)
-_VARIANCE = pl.col("variance")
+_VARIANCE = pl.col("bin_variance")
 
 
 def _with_noise(cells: Cells) -> pl.LazyFrame:
-    """Add each bin's `variance` and `bias`, and its group's `jackknife`, `freedom` and `critical` value."""
-    tail = (1 - cells.level) / 2
-    if cells.clusters is None:
-        frame = cells.frame.with_columns(
-            observed=OBSERVED_VARIANCE.col, jackknife=0.0, freedom=math.inf, critical=-NormalDist().inv_cdf(tail)
-        )
+    """Add each bin's variance and bias, and its group's jackknife."""
+    frame = with_jackknife(cells.frame, cells, "ece", ece_shifts)
+    if cells.blocks is None:
+        frame = frame.with_columns(observed=OBSERVED_VARIANCE.col)
     else:
-        freedom = pl.col("blocks") - 1.0
-        groups = ece_jackknife(cells.clusters, cells.keys).with_columns(
-            freedom=freedom, critical=critical_value(pl.lit(tail), freedom)
+        frame = frame.join(
+            bin_variances(cells.blocks, cells.keys), on=[*cells.keys, "cell"], how="left", nulls_equal=True
         )
-        frame = cells.frame.join(
-            bin_variances(cells.clusters, cells.keys), on=[*cells.keys, "cell"], how="left", nulls_equal=True
-        ).join(groups, on=cells.keys, how="left", nulls_equal=True)
     deviation, t = _VARIANCE.sqrt(), pl.col("t")
     return (
-        frame.with_columns(variance=pl.max_horizontal("observed", EXPECTED_VARIANCE.col))
+        frame.with_columns(bin_variance=pl.max_horizontal("observed", EXPECTED_VARIANCE.col))
         .with_columns(t=(ratio(GAP.abs(), deviation) - 1).clip(0))
-        .with_columns(bias=2 * deviation * (normal_density(t) - t * normal_tail(t)))
+        .with_columns(bin_bias=2 * deviation * (normal_density(t) - t * normal_tail(t)))
     )
 
 
 def _metric(name: str, figure: pl.Expr, dtype: pl.DataType | None = None) -> Metric:
-    return Metric(name, figure, _SUMS, _with_noise, dtype=dtype or pl.Float64(), uses_clusters=True)
+    return Metric(name, figure, _SUMS, _with_noise, dtype=dtype or pl.Float64(), clusters="used")
 
 
-_total = TOTAL.col.sum()
 # In a calibrated bin the estimate averages six sevenths of the true bias. Up to 20 bins the interval's
 # width absorbs that, but the shortfall grows faster with the bins than the width does.
 _SHORTFALL = 1 / 6
 _many_bins = (1 - (20 / (_VARIANCE > 0).sum()).sqrt()).clip(0)
-_bias = mean(pl.col("bias")) * (1 + _SHORTFALL * _many_bins)
-_squared_error = ratio(_VARIANCE.sum(), _total.pow(2)).clip(lower_bound=pl.col("jackknife").first())
-_critical = pl.col("critical").first()
-# Two rows' worth of error, for a group so lucky that it shows no variance at all.
-_unseen = (2 * ratio(TOTAL_SQUARED.col.sum(), _total.pow(2))).pow(2)
-_low = (ECE - _bias - _critical * _squared_error.sqrt()).clip(0)
+_bias = mean(pl.col("bin_bias")) * (1 + _SHORTFALL * _many_bins)
+_jackknife, _freedom = jackknife_of("ece")
+_variance = ratio(_VARIANCE.sum(), TOTAL.col.sum().pow(2)).clip(lower_bound=_jackknife)
+_low = (ECE - _bias - critical_at(_freedom) * _variance.sqrt()).clip(0)
+# The floor is for a group so lucky that it shows no variance at all.
+_high = (ECE + critical_at(_freedom) * (_variance + (2 * ONE_ROW).pow(2)).sqrt()).clip(upper_bound=1)
 _lean = -mean(GAP)
 
-ECE_LOW = _metric("ece_low", _low)
-ECE_HIGH = _metric("ece_high", (ECE + _critical * (_squared_error + _unseen).sqrt()).clip(upper_bound=1))
+ECE_LOW, ECE_HIGH = _metric("ece_low", _low), _metric("ece_high", _high)
 NOISE_FLOOR = Metric("noise_floor", mean((2 / math.pi * EXPECTED_VARIANCE.col).sqrt()), (TOTAL, EXPECTED_VARIANCE))
 DIRECTION = _metric(
     "direction",
@@ -69,10 +73,30 @@ DIRECTION = _metric(
     pl.String(),
 )
 
-INGREDIENTS = (
-    _metric("bias", _bias),
-    _metric("full_bias", mean(pl.col("bias")) * (1 + _SHORTFALL)),
-    _metric("error", _squared_error.sqrt()),
-    _metric("freedom", pl.col("freedom").first()),
+ECE_NOISE = (_metric("variance", _variance), _metric("freedom", _freedom))
+DEBIASED_ECE = _metric("debiased", ECE - _bias)
+ECE_COMPARISON = Comparison(
+    "lower",
+    (
+        *ECE_NOISE,
+        _metric("bias", mean(pl.col("bin_bias")) * (1 + _SHORTFALL)),
+        _metric("floor", (4 * ONE_ROW).pow(2)),
+        _metric("most_freedom", pl.lit(math.inf)),
+    ),
+    ece_shifts,
 )
-"""The parts of the interval, for bounds at other levels and for differences."""
+
+
+def _with_confidence(cells: Cells) -> pl.LazyFrame:
+    return cells.frame.with_columns(log_odds_against=math.log(4 / (1 - cells.level)), bins=cells.bins)
+
+
+def _bound(name: str, side: int, patterns: pl.Expr | float) -> Metric:
+    """ECE is the largest of 2^bins signed means, each within Maurer and Pontil's empirical Bernstein bound."""
+    log, spare = pl.col("log_odds_against").first() + patterns, TOTAL.col.sum() - 1
+    width = (2 * mean(SQUARED_ERRORS.col) * log / spare).sqrt() + 14 * log / (3 * spare)
+    figure = (ECE + side * pl.when(spare > 0).then(width).otherwise(1.0)).clip(0, 1)
+    return Metric(name, figure, (*BASIC, SQUARED_ERRORS), _with_confidence, plain_only=True)
+
+
+ECE_BOUNDS = (_bound("ece_bound_low", -1, pl.col("bins").first() * math.log(2)), _bound("ece_bound_high", 1, 0.0))

@@ -4,9 +4,9 @@ import math
 
 import polars as pl
 
+from calframe.core.grids import DISTINCT_SCORES
+from calframe.core.reduce import Cells, Metric
 from calframe.core.sums import BASIC, EXPECTED_VARIANCE, GAP, TOTAL, ratio
-from calframe.metrics.distinct import DISTINCT_SCORES, in_score_order
-from calframe.metrics.metric import Cells, Metric
 
 _TERMS = 40
 _CERTAIN = 12
@@ -14,7 +14,7 @@ _CERTAIN = 12
 
 
 def _with_running_sum(cells: Cells) -> pl.LazyFrame:
-    return in_score_order(cells).with_columns(running=GAP.cum_sum().over(cells.keys))
+    return cells.frame.sort(*cells.keys, "cell").with_columns(running=GAP.cum_sum().over(cells.keys))
 
 
 def _p_value(ranges: pl.Series) -> pl.Series:
@@ -36,5 +36,5 @@ KUIPER_P = Metric(
     (*BASIC, EXPECTED_VARIANCE),
     _with_running_sum,
     DISTINCT_SCORES,
-    needs_independence=True,
+    clusters="undefined",
 )

@@ -6,7 +6,8 @@ try:
     from calframe.plot._comparison import comparison
     from calframe.plot._heatmap import heatmap
     from calframe.plot._reliability import reliability
+    from calframe.plot._trend import trend
 except ModuleNotFoundError as error:
     raise missing_extra("Drawing", "plot") from error
 
-__all__ = ["comparison", "heatmap", "reliability"]
+__all__ = ["comparison", "heatmap", "reliability", "trend"]

@@ -53,7 +53,7 @@ def comparison(summary: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt
             f"{table.height:,} groups are too many for one chart. Keep up to {_MAX_ROWS}, or draw a heatmap."
         )
     keys = summary_keys(table)
-    rows = table.select(*figures, name=joined(keys) if keys else pl.lit("all rows")).sort("ece", nulls_last=True)
+    rows = table.select(*figures, name=joined(table, keys) if keys else pl.lit("all rows")).sort("ece", nulls_last=True)
     wrapped = labels(rows["name"].to_list(), width // 12)
     lines = max(label.count("\n") for label in wrapped.values()) + 1
     base = chart_of(rows.with_columns(label=pl.col("name").replace_strict(wrapped))).encode(

@@ -31,7 +31,8 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
     Parameters
     ----------
     summary
-        A result of `summary` with two or more keys. The first gives the columns.
+        A result of `summary` with two or more keys. The first gives the columns. If it has a column
+        ``flagged``, that says which cells are beyond noise.
     max_rows
         How many categories to draw, by their highest ``ece_low``.
 
@@ -51,15 +52,21 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
             f"A heatmap needs two keys, such as model and category, with up to {_MAX_COLUMNS} values in the "
             f"first, and at least one row. This table's keys are: {listed(keys)}."
         )
-    cells = table.select(*RANKED_BY, name=joined(keys[:1]), place=joined(keys[1:])).drop_nulls("ece")
+    beyond_noise = (
+        (pl.col("flagged") if "flagged" in table.columns[len(keys) :] else pl.col("ece_low") > 0)
+        .fill_null(False)
+        .alias("clear")
+    )
+    cells = table.select(
+        *RANKED_BY, beyond_noise, name=joined(table, keys[:1]), place=joined(table, keys[1:])
+    ).drop_nulls("ece")
     ranked = worst_first(cells)
     rows = labels(ranked[:max_rows], 24, lines=2)
     columns = labels(cells["name"].unique(maintain_order=True).to_list(), 24, lines=2)
     cells = cells.filter(pl.col("place").is_in(list(rows))).with_columns(
         row=pl.col("place").replace_strict(rows), column=pl.col("name").replace_strict(columns)
     )
-    beyond_noise = (pl.col("ece_low") > 0).fill_null(False)
-    clear, noisy = cells.filter(beyond_noise), cells.filter(~beyond_noise)
+    clear, noisy = cells.filter("clear"), cells.filter(~pl.col("clear"))
     top = max(clear["ece"], default=1.0)
     bare: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 5, "titlePadding": 8}
     layout = {

@@ -1,14 +1,16 @@
 """The reliability diagram."""
 
 import math
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import altair as alt
 import polars as pl
 
+from calframe.core.binning import LOGIT_EDGES
 from calframe.core.columns import as_roles
 from calframe.core.curve import CURVE_COLUMNS, curve_errors, curve_keys
-from calframe.errors import CalframeError, printable
+from calframe.errors import CalframeError, check_choice, printable
+from calframe.plot._axes import Axes
 from calframe.plot._style import (
     GREY,
     LINES,
@@ -25,7 +27,7 @@ from calframe.plot._style import (
     worst_first,
 )
 
-_ECE_SPACING = 40
+_ECE_SPACING = 44
 
 
 @unvalidated
@@ -36,6 +38,9 @@ def reliability(
     side_by_side: bool = False,
     max_panels: int = 12,
     width: int | None = None,
+    scale: Literal["linear", "logit"] | None = None,
+    positive_class: bool = False,
+    outcome: str | None = None,
 ) -> alt.ConcatChart:
     """Accuracy against mean confidence, with an interval for each bin, the counts beneath, and the ECE.
 
@@ -54,6 +59,12 @@ def reliability(
         With more panels than this, only the worst are drawn, worst first.
     width
         Each panel's side, in pixels.
+    scale
+        ``"logit"`` spreads out scores near 0 and 1. It is the default for a curve made with ``bins="logit"``.
+    positive_class
+        Label the axes as predicted risk and observed rate.
+    outcome
+        Another title for the vertical axis, such as ``"Precision"``.
 
     Returns
     -------
@@ -64,14 +75,15 @@ def reliability(
     >>> import calframe as cf
     >>> cf.plot.reliability(cf.calibration_curve("data/digits", by="model")).save("digits.svg")
     """
+    check_choice("scale", scale or "linear", ("linear", "logit"))
     if max_panels < 1:
         raise CalframeError(f"max_panels must be at least 1, not {max_panels}.")
     rows = result_table(curve, CURVE_COLUMNS, "calibration_curve")
     keys = curve_keys(rows.columns)
     overlaid = [] if side_by_side or (keys and rows[keys[0]].n_unique() > len(PALETTE)) else keys[:1]
-    names = {"name": joined(overlaid), "place": joined(keys[len(overlaid) :])}
+    names = {"name": joined(rows, overlaid), "place": joined(rows, keys[len(overlaid) :])}
     named = rows.select(*CURVE_COLUMNS, **names).with_columns(order=pl.struct(*names).rle_id())
-    errors = curve_errors(named.lazy(), as_roles(["order", *names])).drop_nulls("ece")
+    errors = curve_errors(named.lazy(), as_roles(["order", *names])).collect().drop_nulls("ece")
     places = errors["place"].unique(maintain_order=True).to_list()
     total = len(places)
     if total > max_panels:
@@ -95,10 +107,17 @@ def reliability(
     titles, errors = labels(places, side // 7), errors.with_columns(**marks)
     colour = _colour(list(series.values()), overlaid[0] if overlaid else None)
     tallest = 10 ** max(1, math.ceil(math.log10(max(bins["count"]))))
+    logit = scale == "logit" or (scale is None and set(rows["bin_upper"]) == set(LOGIT_EDGES[1:]))
+    axes = Axes.of(
+        bins,
+        logit,
+        "Predicted risk" if positive_class else "Mean confidence",
+        outcome or ("Observed rate" if positive_class else "Accuracy"),
+    )
     panels = [
         alt.vconcat(
-            _diagram(bins.filter(place=place), errors.filter(place=place), colour, side, titles[place]),
-            _counts(bins.filter(place=place), colour, len(series), side, tallest),
+            _diagram(bins.filter(place=place), errors.filter(place=place), colour, side, titles[place], axes),
+            _counts(bins.filter(place=place), colour, len(series), side, tallest, axes),
             spacing=6,
         )
         for place in places
@@ -121,19 +140,23 @@ def _colour(series: list[str], key: str | None) -> dict[str, Any]:
     }
 
 
-def _diagram(bins: pl.DataFrame, errors: pl.DataFrame, colour: dict[str, Any], side: int, title: str) -> Any:
-    unit, ticks = alt.Scale(domain=[0, 1]), [0, 0.2, 0.4, 0.6, 0.8, 1]
-    x = alt.X("avg_confidence:Q", scale=unit, axis=alt.Axis(title=None, labels=False, values=ticks))
-    y = alt.Y("avg_accuracy:Q", scale=unit, axis=alt.Axis(title="Accuracy", values=ticks, minExtent=34))
-    base = chart_of(bins).encode(x=x, color=colour["color"])
-    corners = pl.DataFrame({"avg_confidence": [0, 1], "avg_accuracy": [0, 1]})
+def _diagram(
+    bins: pl.DataFrame, errors: pl.DataFrame, colour: dict[str, Any], side: int, title: str, axes: Axes
+) -> Any:
+    x = alt.X("x:Q", scale=axes.scale, axis=axes.axis(title=None, labels=False))
+    y = alt.Y("y:Q", scale=axes.scale, axis=axes.axis(title=axes.outcome, minExtent=axes.margin))
+    places = {"x": "avg_confidence", "y": "avg_accuracy", "low": "accuracy_low", "high": "accuracy_high"}
+    base = chart_of(bins.with_columns(**{name: axes.place(column) for name, column in places.items()})).encode(
+        x=x, color=colour["color"]
+    )
+    corners = pl.DataFrame({"x": axes.ends, "y": axes.ends})
     hover = tooltips(
         **({"name": "Group"} if any(bins["name"]) else {}),
         bin_lower="Bin from",
         bin_upper="Bin to",
         count="Rows",
-        avg_confidence="Mean confidence",
-        avg_accuracy="Accuracy",
+        avg_confidence=axes.score,
+        avg_accuracy=axes.outcome,
         accuracy_low="Interval from",
         accuracy_high="Interval to",
     )
@@ -145,7 +168,7 @@ def _diagram(bins: pl.DataFrame, errors: pl.DataFrame, colour: dict[str, Any], s
     caption: dict[str, Any] = {"align": "left", "fontSize": 11}
     chart = alt.layer(
         chart_of(corners).mark_line(color=GREY, strokeDash=[4, 4], strokeWidth=1).encode(x=x, y=y),
-        base.mark_rule(opacity=0.45).encode(y="accuracy_low:Q", y2="accuracy_high:Q"),
+        base.mark_rule(opacity=0.45).encode(y="low:Q", y2="high:Q"),
         base.mark_line(strokeWidth=1.5).encode(y=y, detail="run:N"),
         base.mark_point(filled=True, opacity=1, size=45).encode(y=y, shape=colour["shape"], tooltip=hover),
         chart_of(figures.head(1)).mark_text(**caption, text="ECE", x=0).encode(y=alt.Y("top:Q", scale=None)),
@@ -154,16 +177,17 @@ def _diagram(bins: pl.DataFrame, errors: pl.DataFrame, colour: dict[str, Any], s
         .encode(
             x=alt.X("left:Q", scale=None),
             y=alt.Y("top:Q", scale=None),
-            text=alt.Text("ece:Q", format=".3f"),
+            text=alt.Text("ece:Q", format=".4f" if axes.logit else ".3f"),
             color=colour["color"],
         ),
     ).properties(width=side, height=side)
     return chart.properties(title=alt.Title(title.split("\n"), frame="group")) if title else chart
 
 
-def _counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, tallest: int) -> Any:
+def _counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, tallest: int, axes: Axes) -> Any:
     """On a log scale, since confident models put nearly every row in the last bin."""
-    lower, span = pl.col("bin_lower"), pl.col("bin_upper") - pl.col("bin_lower")
+    lower = axes.place("bin_lower")
+    span = axes.place("bin_upper") - lower
     # Overlaid models share each bin's width, less a gap at either end.
     ends = {
         name: lower + span * (0.05 + 0.9 * (pl.col("slot") + at) / series) for at, name in enumerate(("start", "end"))
@@ -174,16 +198,14 @@ def _counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, 
         chart_of(bins.select("label", "count", **ends))
         .mark_rect(opacity=0.8, minBandSize=1)
         .encode(
-            x=alt.X(
-                "start:Q",
-                scale=alt.Scale(domain=[0, 1]),
-                axis=alt.Axis(title="Mean confidence", values=[0, 0.2, 0.4, 0.6, 0.8, 1], grid=False),
-            ),
+            x=alt.X("start:Q", scale=axes.scale, axis=axes.axis(title=axes.score, grid=False)),
             x2="end:Q",
             y=alt.Y(
                 "count:Q",
                 scale=alt.Scale(type="symlog", domain=[0, tallest]),
-                axis=alt.Axis(title="Rows", values=[0, *ticks], labelExpr="format(datum.value, '~s')", minExtent=34),
+                axis=alt.Axis(
+                    title="Rows", values=[0, *ticks], labelExpr="format(datum.value, '~s')", minExtent=axes.margin
+                ),
             ),
             y2=alt.datum(0),
             color=colour["color"],

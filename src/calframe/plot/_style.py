@@ -8,7 +8,7 @@ import altair as alt
 import polars as pl
 from altair.utils.schemapi import debug_mode
 
-from calframe.core.columns import col, require_columns
+from calframe.core.columns import as_name, col, require_columns
 from calframe.errors import CalframeError, printable
 
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B8860B", "#333333"]
@@ -47,13 +47,9 @@ def summary_keys(summary: pl.DataFrame) -> list[str]:
     return summary.columns[: summary.columns.index("count")]
 
 
-def joined(keys: Sequence[str]) -> pl.Expr:
+def joined(table: pl.DataFrame, keys: Sequence[str]) -> pl.Expr:
     """The keys' values as one text. Vega reads dots and brackets in a column's name as a path, so ours are fixed."""
-    return (
-        pl.concat_str((col(key).cast(pl.String).fill_null("null") for key in keys), separator=", ")
-        if keys
-        else pl.lit("")
-    )
+    return pl.concat_str((as_name(col(key), table.schema[key]) for key in keys), separator=", ") if keys else pl.lit("")
 
 
 def labels(names: Sequence[str], width: int, lines: int = 3) -> dict[str, str]:

@@ -1,63 +1,92 @@
 """Cross-validation: which rows train which map, and which map then serves which rows.
 
-A *set* is the rows that train one map: a group's, or all groups' pooled, less one fold or less none.
+A map's *owner* is a group, or a pool of groups. A *set* is the rows that train it: the owner's, less one fold or none.
 """
 
 from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from calframe.core.hashing import bucket, stable_hash
-from calframe.core.rows import UNIT
 from calframe.core.sums import COUNT, OUTCOMES, TOTAL
 
 FOLDS = 5
 MIN_ROWS = 50
 POOLED = -1
-"""The group number of all groups together."""
+"""The owner that is all groups together. Smaller pools count down from it."""
 NONE_LEFT_OUT = FOLDS
 
-GROUP, FOLD = pl.col("group"), pl.col("fold")
-_both_outcomes = (OUTCOMES.col.sum() / TOTAL.col.sum()).is_between(1e-12, 1 - 1e-12)
-FALLS_BACK = ~((COUNT.sum() >= MIN_ROWS) & _both_outcomes)
-"""Aggregates a group's cells: whether they are too few, or too alike, for a map of its own."""
+FOLD, OWNER = pl.col("fold"), pl.col("owner")
 
 
-def with_folds(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """A cluster stays in one fold. Other rows go by a hash of their place, since a dump may repeat with any period."""
-    if "unit" in rows.collect_schema():
-        return rows.with_columns(fold=bucket(UNIT, FOLDS))
-    return rows.with_row_index("fold").with_columns(fold=bucket(stable_hash(FOLD, pl.UInt32()), FOLDS))
+def with_owners(cells: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The groups with their `group` number, `fallback` and `owner`; and which groups train which `owner`.
+
+    A group with too few rows, or one outcome only, gives up its last key, then the one before, until its pool has enough.
+    """
+    groups = cells.group_by(keys).agg(COUNT.sum(), TOTAL.col.sum(), OUTCOMES.col.sum()).sort(keys)
+    enough = (COUNT.sum() >= MIN_ROWS) & (OUTCOMES.col.sum() / TOTAL.col.sum()).is_between(1e-12, 1 - 1e-12)
+    groups = groups.with_columns(group=pl.int_range(pl.len()), fallback=~enough.over(keys))
+    group = pl.col("group")
+    pools = [POOLED - depth - len(keys) * group.min().over(keys[:depth]) for depth in range(len(keys) - 1, 0, -1)]
+    fit = [
+        pl.when(enough.over(keys[:depth])).then(pool)
+        for depth, pool in zip(range(len(keys) - 1, 0, -1), pools, strict=True)
+    ]
+    own = pl.when(~pl.col("fallback"), pl.len() > 1).then(group)
+    groups = groups.with_columns(owner=pl.coalesce(own, *fit, POOLED))
+    members = pl.concat(groups.select(group, owner=each) for each in (group, *pools, group * 0 + POOLED))
+    members = members.filter(OWNER.is_in(groups["owner"].implode()) | (OWNER == POOLED))
+    return groups.select(*keys, "group", "fallback", "owner"), members
 
 
-def set_number(group: pl.Expr, left_out: pl.Expr | int) -> pl.Expr:
-    return group.cast(pl.Int64) * (FOLDS + 1) + left_out
+def dealt(cells: pl.DataFrame, sums: Sequence[str]) -> pl.DataFrame:
+    """Deal each cell's rows out to the folds by lot.
+
+    Dealing the sorted tally, and not the rows, makes the folds the same however the rows are ordered or stored.
+    """
+    import numpy as np
+
+    cells = cells.sort("group", "side")
+    shares = np.random.default_rng(0).multinomial(cells["count"].to_numpy(), [1 / FOLDS] * FOLDS)
+    cell, fold = shares.nonzero()
+    rows = pl.lit(pl.Series(shares[cell, fold]))
+    return cells[cell].with_columns(pl.col(sums) * (rows / COUNT), count=rows, fold=pl.Series(fold))
+
+
+def set_number(owner: pl.Expr, left_out: pl.Expr | int) -> pl.Expr:
+    return owner.cast(pl.Int64) * (FOLDS + 1) + left_out
 
 
 def training_sets(
-    cells: pl.DataFrame, groups: pl.DataFrame, index: Sequence[str], sums: Sequence[str]
+    cells: pl.DataFrame, members: pl.DataFrame, index: Sequence[str], sums: Sequence[str]
 ) -> Iterator[pl.DataFrame]:
-    """Pool cells by `index` into sets, a left-out fold at a time. `groups` has `group` and `fallback`."""
-    own = groups.filter(~pl.col("fallback"))["group"] if groups.height > 1 else groups["group"].clear()
+    """Pool cells by `index` into sets, a left-out fold at a time."""
+    owned = (
+        cells.lazy()
+        .filter(TOTAL.col > 0)
+        .join(members.lazy(), on="group")
+        .group_by("owner", *index, "fold")
+        .agg(pl.col(sums).sum())
+        .sort("owner", *index)
+        .with_columns(point_number=pl.struct("owner", *index).rle_id().set_sorted())
+        .collect()
+    )
     for left_out in range(FOLDS + 1):
-        training = cells.lazy().filter(FOLD != left_out, TOTAL.col > 0)
-        parts = (training.with_columns(group=pl.lit(POOLED, pl.Int64)), training.filter(GROUP.is_in(own.implode())))
-        sets = pl.concat(
-            part.group_by(set_number(GROUP, left_out).alias("set"), *index).agg(pl.col(sums).sum()) for part in parts
-        )
-        yield sets.sort("set", *index).collect()
+        points = owned.filter(FOLD != left_out).group_by("point_number", maintain_order=True)
+        yield points.agg(OWNER.first(), pl.col(sums).sum()).select(pl.col(sums), set=set_number(OWNER, left_out))
 
 
 def final_maps(maps: pl.DataFrame) -> pl.DataFrame:
     """Those that saw every fold, with the pooled one first."""
-    return maps.filter(pl.col("set") % (FOLDS + 1) == NONE_LEFT_OUT).sort("set")
+    number = pl.col("set")
+    return maps.filter(number % (FOLDS + 1) == NONE_LEFT_OUT).sort(number // (FOLDS + 1) != POOLED, number)
 
 
 def serving_map(maps: pl.DataFrame, left_out: pl.Expr | int) -> pl.Expr:
-    """The row of `maps` that serves a `group`: its own if it has one, else the pooled one, else null."""
+    """The row of `maps` that serves an `owner`: its own if it has one, else the pooled one, else null."""
     rows = pl.int_range(maps.height, eager=True)
     own, pooled = (
-        set_number(group, left_out).replace_strict(maps["set"], rows, default=None)
-        for group in (GROUP, GROUP * 0 + POOLED)
+        set_number(owner, left_out).replace_strict(maps["set"], rows, default=None)
+        for owner in (OWNER, OWNER * 0 + POOLED)
     )
     return pl.coalesce(own, pooled)

@@ -1,43 +1,56 @@
 """A recalibrator's contents, and their JSON form. docs/recalibration.md gives the format."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import polars as pl
 
-from calframe.adapters.binary import Sigmoid
-from calframe.adapters.classes import OneVsRest, TopLabel, VectorStep
-from calframe.adapters.stacking import StackModels
-from calframe.adapters.vectors import Vectors
 from calframe.core.steps import Step
 from calframe.errors import CalframeError, shown
-from calframe.recalibration.catalogue import METHODS
-from calframe.recalibration.method import Method
+from calframe.layouts.multilabel import EachLabel
+from calframe.layouts.single import Sigmoid
+from calframe.layouts.stacking import StackModels
+from calframe.layouts.vector_steps import OneVsRest, TopLabel, VectorStep
+from calframe.layouts.vectors import Vectors
+from calframe.recalibration.methods import METHODS, Method
 
 FORMAT = "calframe recalibrator"
 VERSION = 1
 LAYOUT_STEPS = (VectorStep, StackModels, Sigmoid)
 
 FIGURES = [f"{name}_{when}" for name in ("ece", "brier", "log_loss") for when in ("before", "after")]
-_VECTOR_STEPS = {"top_label": TopLabel, "classwise": OneVsRest}
+_VECTOR_STEPS = {"top_label": TopLabel, "classwise": OneVsRest, "multilabel": EachLabel}
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """How the scores are found in a table."""
+
+    score: str | None
+    """None if it was an expression, which cannot be stored."""
+    steps: tuple[Step, ...] = ()
+    derive: Mapping[str, str | pl.Expr | None] | None = None
+    """The derived columns that the scores and keys rest on. A file has None for an expression."""
+    exact_logits: bool = False
+    """False in files from before logits kept their size beyond ±27.6, whose maps expect them capped."""
+    whole_vector: bool = False
+    """Whether a temperature scales the class vector, and not just the top label's logit."""
+
+    @property
+    def last(self) -> Step | None:
+        return self.steps[-1] if self.steps else None
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     method: Method
-    score: str | None
-    """None if it was an expression, which cannot be stored."""
-    step: Step | None
-    """What turns the input's layout into a score."""
+    reading: Reading
     by: list[str]
     groups: pl.DataFrame
     """`key` (a list of the keys' values as text), `count`, `fallback`, the `FIGURES`, and `map`: a row of `maps`."""
     maps: pl.DataFrame
     """The method's parameters. The first row is the pooled map."""
-
-    @property
-    def scales_vectors(self) -> bool:
-        return scales_vectors(self.method, self.step)
 
     def to_document(self) -> dict[str, Any]:
         maps = self.maps.to_dicts()
@@ -46,7 +59,7 @@ class Fitted:
             "format": FORMAT,
             "format_version": VERSION,
             "method": self.method.name,
-            "layout": _layout_document(self.score, self.step),
+            "layout": _layout_document(self.reading),
             "by": self.by,
             "pooled": maps[0],
             "groups": [group | {"map": maps[group["map"]] if group["map"] else None} for group in groups],
@@ -96,50 +109,52 @@ class Fitted:
             table.height and (keys.list.len().fill_null(-1) == len(by)).all() and keys.n_unique() == len(keys),
             "the groups' keys",
         )
-        return cls(method, *_read_layout(document["layout"]), by, table, maps)
+        return cls(method, _read_layout(document["layout"], method), by, table, maps)
 
 
-def scales_vectors(method: Method, step: Step | None) -> bool:
-    return method.name == "temperature" and isinstance(step, TopLabel)
+def for_new_rows(step: Step) -> Step:
+    """New rows need no labels, and must have vectors of the length that the fit saw."""
+    if not isinstance(step, VectorStep):
+        return step
+    return type(step)(replace(step.vectors, labels=()), width=None if step.vectors.ragged else step.usual())
 
 
-def without_label(step: Step | None) -> Step | None:
-    """New rows need no labels."""
-    return replace(step, vectors=replace(step.vectors, label=None)) if isinstance(step, VectorStep) else step
-
-
-def _layout_document(score: str | None, step: Step | None) -> dict[str, Any]:
+def _layout_document(reading: Reading) -> dict[str, Any]:
+    step, formulas = reading.last, reading.derive or {}
+    document: dict[str, Any] = {"kind": "score", "columns": [] if reading.score is None else [reading.score]}
     if isinstance(step, VectorStep):
-        vectors = step.vectors
-        kind = next(name for name, cls in _VECTOR_STEPS.items() if isinstance(step, cls))
-        return {
-            "kind": kind,
-            "columns": vectors.columns,
-            "logits": vectors.logits,
-            "classes": vectors.classes,
-            "width": vectors.width,
-            "pattern": vectors.pattern,
-        }
-    if step is None:
-        return {"kind": "score", "columns": [] if score is None else [score]}
-    return {"kind": "sigmoid" if isinstance(step, Sigmoid) else "models", "columns": step.inputs}
+        vectors, kind = step.vectors, next(name for name, cls in _VECTOR_STEPS.items() if type(step) is cls)
+        document = {"kind": kind, "columns": vectors.columns, "logits": vectors.logits, "classes": vectors.classes}
+        document |= {"width": step.width, "pattern": vectors.pattern, "whole_vector": reading.whole_vector}
+        document |= {"ragged": True} if vectors.ragged else {}
+        document |= {"models": reading.steps[0].inputs} if reading.steps[1:] else {}
+    elif step:
+        document = {"kind": "sigmoid" if isinstance(step, Sigmoid) else "models", "columns": step.inputs}
+    stack = next((each for each in reading.steps if isinstance(each, StackModels)), None)
+    document |= {"model_key": stack.key} if stack and stack.key != "model" else {}
+    document |= (
+        {"derive": {name: sql if isinstance(sql, str) else None for name, sql in formulas.items()}} if formulas else {}
+    )
+    return document | ({"exact_logits": True} if reading.exact_logits else {})
 
 
-def _read_layout(layout: dict[str, Any]) -> tuple[str | None, Step | None]:
-    kind, columns = layout["kind"], _texts(layout["columns"])
+def _read_layout(layout: dict[str, Any], method: Method) -> Reading:
+    kind, columns, key = layout["kind"], _texts(layout["columns"]), layout.get("model_key", "model")
+    reading = Reading("score", derive=dict(layout.get("derive", {})), exact_logits=layout.get("exact_logits") is True)
     if kind == "score":
-        return next(iter(columns), None), None
+        return replace(reading, score=next(iter(columns), None))
     _expect(columns, "the layout's columns")
     if kind in ("sigmoid", "models"):
-        return "score", Sigmoid(columns[0]) if kind == "sigmoid" else StackModels(tuple(columns))
+        return replace(reading, steps=(Sigmoid(columns[0]) if kind == "sigmoid" else StackModels(tuple(columns), key),))
     classes, width, logits, pattern = (layout[name] for name in ("classes", "width", "logits", "pattern"))
+    ragged = layout.get("ragged") is True
     _expect(pattern is None or isinstance(pattern, str), "the layout's pattern")
-    _expect(
-        isinstance(width, int) and isinstance(logits, bool) and (classes is None or len(classes) == width), "the layout"
-    )
-    return "score", _VECTOR_STEPS[kind](
-        Vectors(tuple(columns), logits, None, classes and tuple(classes), width, pattern=pattern)
-    )
+    _expect((ragged or isinstance(width, int)) and isinstance(logits, bool), "the layout")
+    _expect(classes is None or ragged or len(classes) == width, "the layout's classes")
+    vectors = Vectors(tuple(columns), logits, (), classes and tuple(classes), pattern=pattern, ragged=ragged)
+    stack = (StackModels(tuple(_texts(layout["models"])), key, columns[0]),) if "models" in layout else ()
+    whole = method.name == "temperature" and kind == "top_label" and layout.get("whole_vector") is not False
+    return replace(reading, steps=(*stack, _VECTOR_STEPS[kind](vectors, width=width)), whole_vector=whole)
 
 
 def _texts(values: Any) -> list[str]:

@@ -11,45 +11,57 @@ from typing import TypeAlias
 
 import polars as pl
 
-from calframe.adapters.vectors import Vectors
-from calframe.core.rows import VALID
+from calframe.core.columns import Role
+from calframe.core.grids import Grid
+from calframe.core.hashing import bucket, stable_hash
+from calframe.core.rows import SCORE, UNIT, VALID
 from calframe.core.sums import TOTAL, Sum
-from calframe.core.tally import Grid
-from calframe.recalibration.folds import FOLD, training_sets, with_folds
-from calframe.recalibration.temperature import REACH, temperature_at_root
+from calframe.layouts.vector_steps import VALUES
+from calframe.layouts.vectors import Vectors
+from calframe.recalibration.folds import FOLD, FOLDS, training_sets
+from calframe.recalibration.methods import HOTTEST
 
 Tally: TypeAlias = Callable[[Grid, tuple[Sum, ...]], pl.DataFrame]
 """Gives cells with `group` and `fold`, from rows that carry `logits` and `truth`."""
 
 _STEPS = 128
+_REACH = math.log(HOTTEST)
 _LOGITS = pl.col("logits")
 _NEVER = -1e6
 """Stands in for the logit of an impossible class, where −inf times 0 would be NaN."""
 
 
-def shifted_logits(vectors: Vectors, schema: pl.Schema) -> pl.Expr:
+def with_folds(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """A cluster stays in one fold. Other rows go by a hash of their content, which no order or storage changes."""
+    if "unit" in rows.collect_schema():
+        return rows.with_columns(fold=bucket(UNIT, FOLDS))
+    content = SCORE.reinterpret(dtype=pl.Int64) + pl.col("truth").fill_null(0)
+    return rows.with_columns(fold=bucket(stable_hash(content, pl.Int64()), FOLDS))
+
+
+def shifted_logits(vectors: Vectors) -> Role:
     """Float64 logits whose largest is 0."""
-    values = vectors.values(schema).cast(pl.List(pl.Float64))
+    values = VALUES.expr.cast(pl.List(pl.Float64))
     logits = values if vectors.logits else values.list.eval(pl.element().log())
-    return (logits - logits.list.max()).list.eval(pl.element().clip(lower_bound=_NEVER))
+    return Role("logits", (logits - logits.list.max()).list.eval(pl.element().clip(lower_bound=_NEVER)), VALUES.inputs)
 
 
 def top_probability(logits: pl.Expr, temperature: pl.Expr) -> pl.Expr:
     return 1 / (logits / temperature).list.eval(pl.element().exp()).list.sum()
 
 
-def fit_temperatures(tally: Tally, groups: pl.DataFrame) -> pl.DataFrame:
+def fit_temperatures(tally: Tally, members: pl.DataFrame) -> pl.DataFrame:
     """`set` and `temperature`."""
     import numpy as np
     from scipy.interpolate import CubicSpline
 
-    lattice = np.linspace(-REACH, REACH, _STEPS + 1)
+    lattice = np.linspace(-_REACH, _REACH, _STEPS + 1)
     slopes: dict[int, pl.Series] = {}
     trials = [0, _STEPS // 2, _STEPS]
     while trials:
         sums = tuple(Sum(f"slope_{trial}", pl.col(f"slope_{trial}")) for trial in trials)
-        cells = tally(partial(_with_slopes, sums, lattice[trials].tolist()), (TOTAL, *sums))
-        sets = pl.concat(training_sets(cells, groups, [], [each.name for each in sums]))
+        cells = tally(Grid(partial(_with_slopes, sums, lattice[trials].tolist())), (TOTAL, *sums))
+        sets = pl.concat(training_sets(cells, members, [], [each.name for each in sums]))
         slopes |= {trial: sets[each.name] for trial, each in zip(trials, sums, strict=True)}
         known = np.array(sorted(slopes))
         curves = np.column_stack([slopes[trial] for trial in known])
@@ -60,8 +72,18 @@ def fit_temperatures(tally: Tally, groups: pl.DataFrame) -> pl.DataFrame:
         wanted = np.concatenate([(low + high) // 2, low[last] - 1, high[last] + 1]).clip(0, _STEPS)
         trials = np.setdiff1d(wanted, known).tolist()
     splines = (CubicSpline(lattice[known], curve) for curve in curves)
-    temperatures = list(map(temperature_at_root, splines, lattice[low], lattice[high]))
+    temperatures = list(map(_temperature_at_root, splines, lattice[low], lattice[high]))
     return sets.select("set", temperature=pl.Series(temperatures, dtype=pl.Float64))
+
+
+def _temperature_at_root(slope: Callable[[float], float], low: float, high: float) -> float:
+    """Minimise log loss, given its rising slope as a function of −log(temperature)."""
+    from scipy.optimize import brentq
+
+    at_low, at_high = slope(low), slope(high)
+    if at_low == at_high == 0:
+        return 1.0
+    return math.exp(-(low if at_low >= 0 else high if at_high <= 0 else brentq(slope, low, high, xtol=1e-10)))
 
 
 def _with_slopes(sums: Sequence[Sum], trials: Sequence[float], rows: pl.LazyFrame) -> pl.LazyFrame:

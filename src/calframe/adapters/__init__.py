@@ -1,1 +1,0 @@
-"""From a domain's records to scores and outcomes."""

@@ -1,0 +1,1 @@
+"""A question a file: its public call, and the statistics that answer it."""

@@ -1,0 +1,126 @@
+"""`cf.compare`."""
+
+from itertools import combinations
+from typing import Unpack
+
+import polars as pl
+
+from calframe.analysis.differences import SIDES, VERDICT, difference_columns, differences
+from calframe.analysis.pairing import Ids, Models, check_pairing, measured, paired_by
+from calframe.core.columns import Column, Role, as_role, as_text
+from calframe.core.reduce import Metric
+from calframe.engine.evaluate import evaluate
+from calframe.engine.evaluation import Evaluation
+from calframe.engine.inputs import Data, Table, table_call
+from calframe.engine.spec import Options
+from calframe.errors import CalframeError, listed, option, shown
+from calframe.metrics.catalogue import comparable
+
+MAX_PAIRS = 5_000
+MODEL_KEYS = ("model", "score_column")
+"""What may name the models when the caller does not say."""
+
+
+@table_call
+def compare(
+    data: Data,
+    *,
+    across: Column | None = None,
+    metric: str = "ece",
+    baseline: object = None,
+    id: Ids = None,
+    per_group: bool = False,
+    **options: Unpack[Options],
+) -> Table:
+    """Whether models differ by more than noise.
+
+    The interval allows for the number of pairs and groups, and for each ECE's bias. A model that always
+    says its base rate is well calibrated and useless, so accuracy and Brier score stand beside it.
+
+    Parameters
+    ----------
+    across
+        The column that names the models; by default ``model``.
+    metric
+        ``ece``, ``brier``, ``log_loss``, ``accuracy``, ``auc``, ``multiclass_log_loss`` or ``multiclass_brier``.
+    baseline
+        The model to compare each of the others with. By default every pair is compared.
+    id
+        The example that a row is about, in one column or several. It pairs the models' rows, which
+        narrows the interval, and warns if their examples differ or repeat. ``cluster`` pairs them
+        too. With neither, the models are taken as independent samples.
+    per_group
+        Judge each ``by`` group alone, with no allowance for how many there are.
+    data, **options
+        As in `summary`.
+
+    Returns
+    -------
+    polars.DataFrame or polars.LazyFrame
+        The keys, ``baseline``, ``candidate``, the metric of each, ``difference`` (candidate minus
+        baseline) with ``difference_low`` and ``difference_high``, the candidate's ``verdict``
+        (``better``, ``worse`` or ``undecided``), and both accuracies and Brier scores.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> pairs = cf.compare("data/digits", across="model", baseline="logistic", id="example_id")
+    >>> pairs.filter(candidate="naive_bayes")["verdict"].item()
+    'worse'
+    """
+    chosen = comparable(metric)
+    evaluation, role, dtype = across_models(data, options, across, id, chosen)
+
+    def compute(working: Evaluation) -> pl.DataFrame:
+        models = models_of(working, role, id, chosen)
+        names = models.figures["part"].unique().sort()
+        if len(names) < 2:
+            raise CalframeError(
+                f"A comparison needs two or more models, but {shown(role.name)} holds: {listed(names)}."
+            )
+        pairs = pairs_of(names, baseline, role.name)
+        return differences(models, pairs, working, per_group).with_columns(verdict=VERDICT)
+
+    figures, context = difference_columns(chosen)
+    columns = {**dict.fromkeys(SIDES, dtype), **figures, "verdict": pl.String(), **context}
+    return evaluation.table(columns, compute, order=SIDES, expects_rows=False)
+
+
+def across_models(
+    data: Data, options: Options, across: Column | None, id: Ids, metric: Metric
+) -> tuple[Evaluation, Role, pl.DataType]:
+    """Open the data, and find the column that names the models and its type."""
+    evaluation = evaluate(data, options, apart=across if across is not None else MODEL_KEYS)
+    role = as_role((evaluation.layout.model_key or "model") if across is None else across)
+    if role.name in evaluation.key_names:
+        raise CalframeError(f"{shown(role.name)} names the models, so it cannot also be a key to group by.")
+    return evaluation, role, role.dtype(paired_by(evaluation.split_by(role), id, metric).dataset.schema)
+
+
+def models_of(evaluation: Evaluation, across: Role, id: Ids, metric: Metric) -> Models:
+    split = paired_by(evaluation.split_by(across), id, metric)
+    models = measured(split, metric, clustered=evaluation.rows.unit is not None)
+    check_pairing(models, evaluation, dict.fromkeys(models.figures["part"].unique().sort(), split))
+    return models
+
+
+def pairs_of(names: pl.Series, baseline: object, column: str) -> pl.DataFrame:
+    count = len(names)
+    if (count - 1 if baseline is not None else count * (count - 1) // 2) > MAX_PAIRS:
+        raise CalframeError(
+            f"{shown(column)} has {count:,} values, which makes more than {MAX_PAIRS:,} pairs. "
+            f"Compare them with one {option('baseline')}, or check that this column names the models."
+        )
+    if baseline is None:
+        positions = list(combinations(range(count), 2))
+    else:
+        # The command line has only text to name it by.
+        texts = pl.select(as_text(pl.lit(names), names.dtype)).to_series()
+        found = [at for at in range(count) if baseline in (names[at], texts[at], str(names[at]))]
+        if not found:
+            raise CalframeError(
+                f"The baseline {shown(baseline)} is not in {shown(column)}, which holds {listed(names)}."
+            )
+        positions = [(found[0], other) for other in range(count) if other != found[0]]
+    sides = {side: pl.Series([pair[at] for pair in positions], dtype=pl.UInt32) for at, side in enumerate(SIDES)}
+    return pl.DataFrame({side: names.gather(own) for side, own in sides.items()})

@@ -1,0 +1,104 @@
+"""The conditions that the slice search tries on each column, as SQL, and which columns it may use."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import polars as pl
+
+from calframe.analysis.ranges import NAMES_CLASSES, Scale, distinct_values, ranges_of
+from calframe.analysis.slices import revealing_columns
+from calframe.core.columns import Role, as_role, col, inputs_of, is_text, sql_name
+from calframe.core.sql import parse_sql
+from calframe.engine.evaluation import Evaluation
+from calframe.layouts.guessing import like
+
+MAX_VALUES = 1_000
+_RANGES = 8
+_ID = re.compile(r"(^|[\W_])(id|idx|index|key|uuid|row|hash)$|^column_\d+$|^unnamed|^run$", re.I)
+_CLASS_ID = re.compile(r"class|categor", re.I)
+
+
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    """One column, with a code for each of its values or ranges. Each condition holds for a run of codes."""
+
+    name: str
+    code: Role
+    codes: int
+    table: pl.DataFrame
+    """`sql`, and the `low` and the `high` code."""
+
+
+def usual_columns(evaluation: Evaluation) -> list[str]:
+    """Those that are known when a prediction is made, and are neither an id nor a score."""
+    schema, steps = evaluation.dataset.columns, evaluation.layout.steps
+    scores = [name for name in schema if schema[name].is_float() and (like("score", [name]) or like("logits", [name]))]
+    taken = {*inputs_of(evaluation.rows.roles), *revealing_columns(evaluation), *scores}
+    taken |= {name for step in steps for name in step.inputs if name != evaluation.named.get("predicted")}
+    return [
+        name
+        for name in schema
+        if name not in taken and not schema[name].is_nested() and (not _ID.search(name) or _CLASS_ID.search(name))
+    ]
+
+
+def conditions_on(evaluation: Evaluation, name: str) -> Conditions | None:
+    """None for a column with one value, too many, or a type that SQL cannot spell."""
+    role = as_role(name)
+    schema = evaluation.with_rows(extras={"value": role}).dataset.schema
+    dtype, scale = schema[name], Scale.of(evaluation, role)
+    if scale and dtype != pl.Duration and not (dtype.is_integer() and NAMES_CLASSES.search(name)):
+        values = distinct_values(evaluation, Role(name, scale.number, role.inputs), _RANGES + 1)
+        ranges = None if values is not None else ranges_of(evaluation, role, _RANGES)
+        cuts = (
+            ranges.edges[1:-1] if ranges else [] if values is None else values.filter(values.is_finite()).to_list()[:-1]
+        )
+        return _ordered(name, _literals(scale, cuts, exact=values is not None), schema) if cuts else None
+    if not (is_text(dtype) or dtype.is_integer() or dtype == pl.Boolean):
+        return None
+    values = distinct_values(evaluation, role, MAX_VALUES)
+    return None if values is None or len(values) < 2 else _categories(name, values.drop_nulls())
+
+
+def _categories(name: str, values: pl.Series) -> Conditions:
+    value, texts = (col(name).cast(pl.String), values.cast(pl.String)) if is_text(values.dtype) else (col(name), values)
+    code = value.replace_strict(texts, range(len(values)), default=len(values), return_dtype=pl.Int16)
+    literals = ("'" + each.replace("'", "''") + "'" if isinstance(each, str) else str(each).lower() for each in texts)
+    return _conditions(
+        name, code, [(f"{sql_name(name)} = {each}", at, at) for at, each in enumerate(literals)], len(values)
+    )
+
+
+def _ordered(name: str, cuts: Sequence[str], schema: pl.Schema) -> Conditions:
+    """The codes come from the very SQL that is printed, so that pasting it gives the same rows."""
+    column, last = sql_name(name), len(cuts)
+    above = [parse_sql(f"{column} > {cut}", schema, {}).cast(pl.Int16) for cut in cuts]
+    rows = [(f"{column} <= {cut}", 0, at) for at, cut in enumerate(cuts)]
+    rows += [(f"{column} > {cut}", at + 1, last) for at, cut in enumerate(cuts)]
+    for at, (low, high) in enumerate(pairwise(cuts), 1):
+        single = schema[name].is_integer() and int(high) - int(low) == 1
+        rows.append((f"{column} = {high}" if single else f"{column} > {low} AND {column} <= {high}", at, at))
+    return _conditions(name, sum(above[1:], above[0]).fill_null(last + 1), rows, last + 1)
+
+
+def _conditions(name: str, code: pl.Expr, rows: list[tuple[str, int, int]], null: int) -> Conditions:
+    schema = {"sql": pl.String, "low": pl.Int16, "high": pl.Int16}
+    table = pl.DataFrame([*rows, (f"{sql_name(name)} IS NULL", null, null)], schema, orient="row")
+    return Conditions(name, Role(f"{name} code", code, (name,)), null + 1, table)
+
+
+def _literals(scale: Scale, cuts: Sequence[float], exact: bool) -> list[str]:
+    """As round as they can be while they stay apart."""
+    if scale.dtype in (pl.Date, pl.Datetime, pl.String):
+        texts = [scale.spelled(cut) for cut in cuts]
+        days = [text[:10] for text in texts]
+        return [f"'{text}'" for text in dict.fromkeys(days if len(set(days)) == len(texts) and not exact else texts)]
+    spellings = ([scale.spelled(cut, digits) for cut in cuts] for digits in range(3, 18))
+    texts = next(
+        each
+        for each in spellings
+        if scale.is_whole or (list(map(float, each)) == list(cuts) if exact else len(set(each)) == len(cuts))
+    )
+    return [text if scale.is_whole else repr(float(text)) for text in texts]

@@ -1,0 +1,121 @@
+"""Whether two models' figures differ by more than noise. docs/uncertainty.md gives the method."""
+
+import polars as pl
+
+from calframe.analysis.pairing import CONTEXT, Models
+from calframe.core.reduce import Metric
+from calframe.engine.evaluation import Evaluation
+from calframe.metrics.clusters import FREEDOM, jackknife_variance
+from calframe.metrics.distributions import critical_value
+
+SIDES = ("baseline", "candidate")
+
+ROUNDING = 1e-12
+"""Two sums of the same rows can differ by this much, which must not decide anything."""
+
+VERDICT = (
+    pl.when(pl.col("harm_high") < -ROUNDING)
+    .then(pl.lit("better"))
+    .when(pl.col("harm_low") > ROUNDING)
+    .then(pl.lit("worse"))
+    .otherwise(pl.lit("undecided"))
+)
+
+
+def difference_columns(metric: Metric) -> tuple[dict[str, pl.DataType], dict[str, pl.DataType]]:
+    """The columns of the metric and its difference, and those of the figures that stand beside it."""
+    own = [*(f"{metric.name}_{side}" for side in SIDES), "difference", "difference_low", "difference_high"]
+    context = [f"{other.name}_{side}" for other in CONTEXT if other is not metric for side in SIDES]
+    return dict.fromkeys(own, pl.Float64()), dict.fromkeys(context, pl.Float64())
+
+
+def differences(
+    models: Models, pairs: pl.DataFrame, evaluation: Evaluation, per_group: bool, *, for_gate: bool = False
+) -> pl.DataFrame:
+    """A row for each group and each pair of `baseline` and `candidate`, with null figures for an absent model.
+
+    `harm_low` to `harm_high` is the interval of the difference, signed so that more is worse. It widens by how
+    much the two figures' biases differ. A gate's upper end claims that the candidate is no worse: that takes all
+    of the baseline's bias, but no allowance for the number of groups, since every one of them must pass.
+    """
+    keys, metric = evaluation.keys, models.metric
+    assert metric.comparison is not None
+    table = models.figures.lazy().select(keys).unique().join(pairs.lazy(), how="cross")
+    for side in SIDES:
+        named = pl.exclude(*keys, "part").name.suffix(f"_{side}")
+        figures = models.figures.lazy().select(*keys, pl.col("part").alias(side), named)
+        table = table.join(figures, on=[*keys, side], how="left", nulls_equal=True)
+
+    def both(name: str) -> tuple[pl.Expr, pl.Expr]:
+        return pl.col(f"{name}_baseline"), pl.col(f"{name}_candidate")
+
+    def change(name: str) -> pl.Expr:
+        return both(name)[1] - both(name)[0]
+
+    if models.shifts is None:
+        table = table.with_columns(variance=both("variance")[0] + both("variance")[1], freedom=float("inf"))
+    else:
+        paired = _paired_variance(models.shifts.lazy(), pairs.lazy(), keys)
+        # A few lucky rows show no variance. Only predictions that are the very same truly have none.
+        same = pl.all_horizontal(change(name).abs() <= ROUNDING for name in (metric.name, "confidence", "brier"))
+        floor = pl.when(same & (pl.col("variance") == 0)).then(0.0).otherwise(pl.max_horizontal(both("floor")))
+        table = table.join(paired, on=[*keys, *SIDES], how="left", nulls_equal=True)
+        table = table.with_columns(variance=pl.col("variance") + floor)
+    limits = ("freedom", *both("most_freedom"))
+    freedom = pl.when(pl.all_horizontal(pl.col("^(most_)?freedom(_baseline|_candidate)?$").is_not_null())).then(
+        pl.min_horizontal(limits)
+    )
+    sign, harm = 1 if metric.comparison.better == "lower" else -1, pl.col("harm")
+    tests = harm.count().over(keys) if per_group else harm.count()
+
+    def half(count: pl.Expr) -> pl.Expr:
+        width = critical_value((1 - evaluation.spec.level) / 2 / count.clip(1), freedom) * pl.col("variance").sqrt()
+        return pl.when(harm.is_infinite()).then(0.0).otherwise(width.fill_nan(None))
+
+    high = both("bias")[0] + half(pl.lit(1)) if for_gate else half(tests) - change("bias").clip(upper_bound=0)
+    low, high = harm - change("bias").clip(0) - half(tests), harm + high
+    return (
+        table.with_columns(harm=(sign * change(metric.name)).fill_nan(None))
+        .with_columns(harm_low=low, harm_high=high, dropped=pl.sum_horizontal(both("dropped")))
+        .with_columns(
+            difference=sign * harm + 0.0,
+            difference_low=pl.col("harm_low") if sign > 0 else -pl.col("harm_high"),
+            difference_high=pl.col("harm_high") if sign > 0 else -pl.col("harm_low"),
+        )
+        .collect()
+    )
+
+
+def _paired_variance(shifts: pl.LazyFrame, pairs: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
+    """The jackknife over the blocks of either model. A block that a model lacks shifts it by nothing."""
+    shift = pl.col("shift")
+    own = shifts.group_by(*keys, "part").agg(
+        blocks=pl.len().cast(pl.Int64),
+        total=pl.when(pl.len() > 1).then(shift.sum()),
+        squares=shift.pow(2).sum(),
+        freedom=FREEDOM,
+    )
+    shared = (
+        shifts.rename({"part": "baseline"})
+        .join(pairs, on="baseline", nulls_equal=True)
+        .join(shifts.rename({"part": "candidate"}), on=[*keys, "candidate", "block"], nulls_equal=True)
+        .group_by(*keys, *SIDES)
+        .agg(shared=pl.len(), products=(shift * pl.col("shift_right")).sum())
+    )
+    blocks = pl.col("blocks") + pl.col("blocks_right") - pl.col("shared").fill_null(0)
+    both = pl.col("squares") + pl.col("squares_right")
+    squares = both - 2 * pl.col("products").fill_null(0)
+    # For identical models this is rounding error, which the square root would magnify.
+    squares = pl.when(squares > ROUNDING * both + ROUNDING**2).then(squares).otherwise(0.0)
+    return (
+        own.rename({"part": "baseline"})
+        .join(pairs, on="baseline", nulls_equal=True)
+        .join(own.rename({"part": "candidate"}), on=[*keys, "candidate"], nulls_equal=True)
+        .join(shared, on=[*keys, *SIDES], how="left", nulls_equal=True)
+        .select(
+            *keys,
+            *SIDES,
+            variance=jackknife_variance(pl.col("total_right") - pl.col("total"), squares, blocks),
+            freedom=pl.min_horizontal("freedom", "freedom_right"),
+        )
+    )

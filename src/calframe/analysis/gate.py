@@ -1,0 +1,224 @@
+"""`cf.gate`."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Unpack
+
+import polars as pl
+
+from calframe.analysis.differences import ROUNDING, SIDES, difference_columns, differences
+from calframe.analysis.pairing import Ids, Models, check_pairing, measured, paired_by
+from calframe.core.columns import Role, as_roles, common_type
+from calframe.core.reduce import Metric
+from calframe.engine.evaluate import evaluate
+from calframe.engine.evaluation import Evaluation
+from calframe.engine.figures import check_metrics, figures_at_levels
+from calframe.engine.inputs import Data, Table, table_call
+from calframe.engine.spec import Options, as_list
+from calframe.errors import CalframeError, counted, listed, option, shown, warn
+from calframe.metrics.catalogue import WITH_INTERVALS, comparable, metrics_named, with_interval
+
+_DECISION = {"limit": pl.Float64(), "verdict": pl.String()}
+_BY_RULE = {"rule": pl.String(), "count": pl.Int64(), **dict.fromkeys(("value", "low", "high"), pl.Float64())}
+
+
+@dataclass(frozen=True)
+class Requirement:
+    metric: str
+    operator: str
+    limit: float
+
+    def __str__(self) -> str:
+        return f"{self.metric} {self.operator} {self.limit:.12g}"
+
+
+@table_call
+def gate(
+    data: Data,
+    *,
+    require: str | Sequence[str] | None = None,
+    max_ece: float | None = None,
+    against: Data | None = None,
+    margin: float | None = None,
+    metric: str = "ece",
+    id: Ids = None,
+    per_group: bool = False,
+    **options: Unpack[Options],
+) -> Table:
+    """Whether each group is good enough to release.
+
+    A group passes when its whole interval is within the limit, fails when the whole interval is
+    beyond it, and is otherwise undecided. The end of the interval that could fail it allows for the
+    number of rules and groups. An empty dump fails, as does a group that has vanished.
+
+    Parameters
+    ----------
+    require
+        Rules such as ``"auc >= 0.8"`` or ``"0.8 <= slope <= 1.2"``, on any metric with an interval.
+    max_ece
+        The limit on ECE. Give this or ``require``; or else ``against`` with ``margin``.
+    against
+        An older dump of the same kind.
+    margin
+        How much worse than the older dump's the metric may be.
+    metric, id, per_group
+        As in `compare`. The first two go with ``against``.
+    data, **options
+        As in `summary`.
+
+    Returns
+    -------
+    polars.DataFrame or polars.LazyFrame
+        The keys, ``count``, ``ece``, ``ece_low``, ``ece_high``, ``limit`` and ``verdict`` (``pass``,
+        ``fail`` or ``undecided``). With ``against``, `compare`'s figures stand in place of the three
+        ECE columns. With ``require``, there is a row a rule: the keys, ``rule``, ``count``,
+        ``value``, ``low``, ``high`` and ``verdict``.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> cf.gate("data/digits", by="model", max_ece=0.05).filter(model="naive_bayes")["verdict"].item()
+    'fail'
+    >>> cf.gate("data/digits/model=logistic", require=["auc >= 0.8", "brier <= 0.05"])["verdict"].to_list()
+    ['pass', 'pass']
+    """
+    rules = [rule for text in as_list(require) for rule in _parsed(text)]
+    if (max_ece is None and not rules) == (against is None) or (against is None) != (margin is None):
+        raise CalframeError(
+            f"A gate needs either {option('max_ece')} or {option('require')}; "
+            f"or else both {option('against')} and {option('margin')}."
+        )
+    if not 0 <= (limit := max_ece or margin or 0.0) <= 1:
+        raise CalframeError(f"The limit must be from 0 to 1, such as 0.02 for 2%; got {limit}.")
+    if against is not None:
+        new, old = (evaluate(each, options, beside_rows=True) for each in (data, against))
+        return _against(new, old, comparable(metric), id, limit, per_group)
+    if id is not None or metric != "ece":
+        raise CalframeError(
+            f"{option('id')} and {option('metric')} compare two dumps, so they go with {option('against')}. "
+            f"For a limit on another metric, pass {option('require')}; for dependent rows, {option('cluster')}."
+        )
+    every = [*([] if max_ece is None else [Requirement("ece", "<=", max_ece)]), *rules]
+    metrics = metrics_named([*(name for rule in every for name in with_interval(rule.metric)), "confidence"])
+    evaluation = evaluate(data, options)
+    check_metrics(evaluation, metrics)
+    compute = partial(_judged, every, metrics, per_group)
+    if rules:
+        return evaluation.table({**_BY_RULE, "verdict": pl.String()}, compute, expects_rows=False)
+    names = dict(zip(("value", "low", "high"), with_interval("ece"), strict=True))
+    columns = {"count": pl.Int64(), **dict.fromkeys(names.values(), pl.Float64()), **_DECISION}
+    return evaluation.table(columns, lambda working: compute(working).rename(names), expects_rows=False)
+
+
+def _parsed(text: str) -> list[Requirement]:
+    """Either side may have the number, and a metric may stand between two."""
+    parts = re.split(r"\s*([<>]=?)\s*", str(text).strip().lower().replace("≤", "<=").replace("≥", ">="))
+    rules = []
+    for left, operator, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+        if right in WITH_INTERVALS:
+            left, operator, right = right, operator.translate(str.maketrans("<>", "><")), left
+        number = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%?)", right)
+        if left in WITH_INTERVALS and number and math.isfinite(limit := float(number[1]) / (100 if number[2] else 1)):
+            rules.append(Requirement(left, operator, limit))
+    if not rules or len(rules) < len(parts) // 2:
+        raise CalframeError(
+            f"Cannot use the rule {shown(text)}. Write a metric, <= or >=, and a number, such as 'auc >= 0.8'. "
+            f"The metrics with an interval are {listed(WITH_INTERVALS, 30)}."
+        )
+    return rules
+
+
+def _judged(rules: list[Requirement], metrics: list[Metric], per_group: bool, evaluation: Evaluation) -> pl.DataFrame:
+    at_level, level = figures_at_levels(evaluation, metrics), evaluation.spec.level
+    alone = _never_empty(at_level(level))
+    tests = len(rules) * (1 if per_group else alone.height)
+    wider = alone if tests == 1 else _never_empty(at_level(1 - (1 - level) / tests))
+    table = alone.join(wider, on=evaluation.keys, suffix="_wider", nulls_equal=True)
+    missing = _warned(table, pl.col("confidence").is_null())
+
+    def rows(rule: Requirement) -> pl.DataFrame:
+        at_most = rule.operator[0] == "<"
+        low, high = (
+            pl.col(f"{rule.metric}_{end}" + "_wider" * wide) for end, wide in (("low", at_most), ("high", not at_most))
+        )
+        verdict = _verdict(low, high, rule.limit, missing) if at_most else _verdict(-high, -low, -rule.limit, missing)
+        figures = {"value": pl.col(rule.metric), "low": low, "high": high, "limit": pl.lit(rule.limit, pl.Float64)}
+        return table.select(*evaluation.keys, "count", "dropped", rule=pl.lit(str(rule)), **figures, verdict=verdict)
+
+    return pl.concat(map(rows, rules))
+
+
+def _against(new: Evaluation, old: Evaluation, metric: Metric, id: Ids, limit: float, per_group: bool) -> Table:
+    for each in (new, old):
+        paired_by(each, id, metric)
+
+    def compute(candidate: Evaluation) -> pl.DataFrame:
+        return old.run(partial(compared, candidate))
+
+    def compared(candidate: Evaluation, baseline: Evaluation) -> pl.DataFrame:
+        if candidate.rows.unit is None or baseline.rows.unit is None:
+            candidate, baseline = candidate.with_rows(unit=None), baseline.with_rows(unit=None)
+        both, unit = dict(zip(SIDES, (baseline, candidate), strict=True)), candidate.rows.unit
+        keys = tuple(_alike(key, both) for key in candidate.rows.keys)
+        ids, unit = [_alike(role, both) for role in as_roles(id)], unit and _alike(unit, both)
+        splits: dict[object, Evaluation] = {
+            side: paired_by(each.with_rows(keys=(*keys, Role(side, pl.lit(side), ())), unit=unit), ids, metric)
+            for side, each in both.items()
+        }
+        models = Models.together([measured(split, metric, clustered=unit is not None) for split in splits.values()])
+        if baseline.binning != candidate.binning:
+            raise CalframeError(
+                f"The older dump has {baseline.binning} and the newer has {candidate.binning}. Bin both alike."
+            )
+        check_pairing(models, candidate, splits)
+        pair = pl.DataFrame({side: [side] for side in SIDES})
+        table = differences(models, pair, candidate, per_group, for_gate=True)
+        table = _never_empty(table.with_columns(count=pl.col("count_candidate").fill_null(0)))
+        missing = _warned(
+            table, pl.col("confidence_candidate").is_null() | pl.col("confidence_baseline").is_null().all()
+        )
+        return table.with_columns(
+            limit=pl.lit(limit), verdict=_verdict(pl.col("harm_low"), pl.col("harm_high"), limit, missing)
+        )
+
+    figures, context = difference_columns(metric)
+    return new.table({"count": pl.Int64(), **figures, **context, **_DECISION}, compute, expects_rows=False)
+
+
+def _alike(role: Role, both: dict[str, Evaluation]) -> Role:
+    """Two dumps may store one key or id in different types."""
+    schemas = (
+        each.dataset.reading(role.inputs, role.inputs if role in each.rows.keys else ()).schema
+        for each in both.values()
+    )
+    types = list(dict.fromkeys(map(role.dtype, schemas)))
+    if len(types) == 1:
+        return role
+    # A Float32's 0.1 is a Float64's only by way of text.
+    value = role.expr.cast(pl.String) if pl.Float32 in types else role.expr
+    return replace(role, expr=value.cast(common_type(types) or pl.String), plain=False)
+
+
+def _never_empty(table: pl.DataFrame) -> pl.DataFrame:
+    """With no row at all, a check that "nothing failed" would succeed."""
+    return table.clear(1).with_columns(count=0, dropped=0) if table.is_empty() else table
+
+
+def _warned(table: pl.DataFrame, missing: pl.Expr) -> pl.Expr:
+    if absent := int(table.select(missing.sum()).item()):
+        warn(f"A dump has no rows that count for {counted(absent, 'group')}, which therefore cannot pass.")
+    return missing
+
+
+def _verdict(low: pl.Expr, high: pl.Expr, limit: float, missing: pl.Expr) -> pl.Expr:
+    """Missing rows fail rather than stay undecided, which would let a pipeline carry on without them."""
+    return (
+        pl.when(missing | (low > limit + ROUNDING))
+        .then(pl.lit("fail"))
+        .when(high <= limit + ROUNDING)
+        .then(pl.lit("pass"))
+        .otherwise(pl.lit("undecided"))
+    )

@@ -1,0 +1,89 @@
+"""`cf.rank`."""
+
+from typing import Unpack
+
+import polars as pl
+
+from calframe.analysis.compare import across_models, models_of, pairs_of
+from calframe.analysis.differences import VERDICT, differences
+from calframe.analysis.pairing import Ids, Models
+from calframe.core.columns import Column, check_key_names
+from calframe.engine.evaluation import Evaluation
+from calframe.engine.inputs import Data, Table, table_call
+from calframe.engine.spec import Options
+from calframe.metrics.catalogue import comparable
+
+RANK_COLUMNS = {**dict.fromkeys(("rank", "rank_low", "rank_high"), pl.Int64()), "tied_with_best": pl.Boolean()}
+
+
+@table_call
+def rank(
+    data: Data,
+    *,
+    across: Column | None = None,
+    metric: str = "ece",
+    id: Ids = None,
+    per_group: bool = False,
+    **options: Unpack[Options],
+) -> Table:
+    """A leaderboard: the models best first, each with the ranks that it could truly have.
+
+    The ranges hold for all the models at once, and rest on the verdicts that `compare` gives.
+
+    Parameters
+    ----------
+    across, metric, id, per_group
+        As in `compare`. There may be 100 models.
+    data, **options
+        As in `summary`. With ``by``, each group has a leaderboard.
+
+    Returns
+    -------
+    polars.DataFrame or polars.LazyFrame
+        The keys, the ``across`` column, ``count``, the metric, ``rank``, ``rank_low``, ``rank_high``,
+        and ``tied_with_best``: whether no other model is better beyond noise.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> cf.rank("data/digits", id="example_id").select("model", "rank", "tied_with_best").row(0)
+    ('logistic', 1, True)
+    """
+    chosen = comparable(metric)
+    evaluation, role, dtype = across_models(data, options, across, id, chosen)
+    columns = {"count": pl.Int64(), metric: pl.Float64(), **RANK_COLUMNS}
+    check_key_names([role.name], columns)
+
+    def compute(working: Evaluation) -> pl.DataFrame:
+        models = models_of(working, role, id, chosen)
+        pairs = differences(
+            models, pairs_of(models.figures["part"].unique().sort(), None, role.name), working, per_group
+        )
+        table = leaderboard(models, pairs, working.keys).select(*working.keys, "part", *columns, "dropped")
+        return table.rename({"part": role.name})
+
+    return evaluation.table({role.name: dtype, **columns}, compute)
+
+
+def leaderboard(models: Models, pairs: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The models' figures with `RANK_COLUMNS`, best first."""
+    assert models.metric.comparison is not None
+    value, verdict = pl.col(models.metric.name), pl.col("verdict")
+    pairs = pairs.with_columns(verdict=VERDICT)
+    results = pl.concat(
+        pairs.select(*keys, part=side, beaten=verdict == loses, beats=verdict == wins)
+        for side, wins, loses in (("candidate", "better", "worse"), ("baseline", "worse", "better"))
+    )
+    # Rounded, so that equal models share a rank whatever the last digit of their sums.
+    place = value.round(12).rank("min", descending=models.metric.comparison.better == "higher").over(keys)
+    beaten, beats = (pl.col(name).fill_null(0).cast(pl.Int64) for name in ("beaten", "beats"))
+    return (
+        models.figures.join(results.group_by(*keys, "part").sum(), on=[*keys, "part"], how="left", nulls_equal=True)
+        .with_columns(
+            rank=place,
+            rank_low=pl.when(value.is_not_null()).then(1 + beaten),
+            rank_high=pl.when(value.is_not_null()).then(value.count().over(keys) - beats),
+        )
+        .with_columns(tied_with_best=pl.col("rank_low") == 1)
+        .sort("rank", "part", nulls_last=True)
+    )

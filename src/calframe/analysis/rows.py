@@ -1,0 +1,192 @@
+"""Calls that give rows rather than figures: the layouts as adapters, and a check of scores."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from calframe.core.columns import Column, as_role, col
+from calframe.core.rows import PlainRows
+from calframe.engine.bad_rows import check_rules, check_steps
+from calframe.engine.inputs import Data, Table, as_dataset, remembered, table_call
+from calframe.engine.runner import Runner, peek
+from calframe.engine.spec import Invalid, LayoutOptions, Spec
+from calframe.engine.stored import holds_tallies
+from calframe.errors import CalframeError, check_choice, shown
+from calframe.io.dataset import Dataset
+from calframe.layouts.patterns import matching_columns
+from calframe.layouts.stacking import StackModels
+from calframe.layouts.vector_steps import SOUND, OneVsRest, TopLabel, VectorStep
+from calframe.layouts.vectors import Vectors
+
+
+@table_call
+def top_label(
+    data: Data,
+    *,
+    probs: str | Sequence[str] | None = None,
+    logits: str | Sequence[str] | None = None,
+    label: str = "label",
+    classes: Sequence[str] | Sequence[int] | None = None,
+    invalid: Invalid = "raise",
+) -> Table:
+    """Score each row by its most likely class.
+
+    Parameters
+    ----------
+    data
+        As in `summary`.
+    probs, logits
+        One of the two: a List or Array column; or a column a class, as a list of names or a pattern
+        such as ``"p_*"``, where each name's ending is its class. A single number a row is the
+        second of two classes. Log-probabilities work as logits. The softmax runs in Float64.
+    label
+        The true class: its position, or its name.
+    classes
+        The names of the vector's positions.
+    invalid
+        ``"drop"`` gives a bad vector or label a null score, for a later ``invalid="drop"`` to count.
+
+    Returns
+    -------
+    polars.DataFrame or polars.LazyFrame
+        The data with ``score``, ``correct`` and ``predicted``, which replace columns of those names.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> import polars as pl
+    >>> rows = pl.DataFrame({"p": [[0.25, 0.65, 0.1], [0.05, 0.2, 0.75]], "label": [1, 0]})
+    >>> cf.top_label(rows, probs="p", label="label").select("score", "correct", "predicted").rows()
+    [(0.65, True, 1), (0.75, False, 2)]
+    """
+    return _through_vectors(TopLabel, data, invalid, probs=probs, logits=logits, label=label, classes=classes)
+
+
+@table_call
+def one_vs_rest(
+    data: Data,
+    *,
+    probs: str | Sequence[str] | None = None,
+    logits: str | Sequence[str] | None = None,
+    label: str = "label",
+    classes: Sequence[str] | Sequence[int] | None = None,
+    invalid: Invalid = "raise",
+) -> Table:
+    """Make a row for each class, scored by that class's probability.
+
+    Group the result by ``class``; the mean of those ECEs is the classwise ECE.
+
+    Parameters
+    ----------
+    data, probs, logits, label, classes, invalid
+        As in `top_label`.
+
+    Returns
+    -------
+    polars.DataFrame or polars.LazyFrame
+        The data with ``class``, ``score`` and ``correct`` in place of the vectors.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> import polars as pl
+    >>> rows = pl.DataFrame({"p_cat": [0.25], "p_dog": [0.75], "label": ["dog"]})
+    >>> cf.one_vs_rest(rows, probs="p_*").select("class", "score", "correct").rows()
+    [('cat', 0.25, False), ('dog', 0.75, True)]
+    """
+    return _through_vectors(OneVsRest, data, invalid, probs=probs, logits=logits, label=label, classes=classes)
+
+
+@table_call
+def stack_models(data: Data, *, scores: str | Sequence[str]) -> Table:
+    """Turn one score column a model into one row a model.
+
+    Parameters
+    ----------
+    data
+        As in `summary`.
+    scores
+        Column names, or a pattern such as ``"score_*"``.
+
+    Returns
+    -------
+    polars.DataFrame or polars.LazyFrame
+        The data with ``model`` (the column's name) and ``score`` in place of those columns.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> import polars as pl
+    >>> cf.stack_models(pl.DataFrame({"old": [0.5], "new": [0.9], "correct": [1]}), scores=["old", "new"]).rows()
+    [(1, 'old', 0.5), (1, 'new', 0.9)]
+    """
+    dataset = as_dataset(data).whole()
+    step = StackModels(tuple(matching_columns(scores, dataset.columns)))
+    if step.into in dataset.schema and step.into not in step.columns:
+        raise CalframeError(
+            f"The data has a column {shown(step.into)} already, which stacking would replace. Rename it."
+        )
+    return _rows(data, dataset.then(step))
+
+
+def check_scores(data: Data, *, score: Column = "score") -> None:
+    """Refuse scores that are null, NaN or outside [0, 1]. It reads the rows at once, even lazy ones.
+
+    Parameters
+    ----------
+    data, score
+        As in `summary`.
+
+    Raises
+    ------
+    CalframeError
+        With the first bad value, how many there are, and the likely fix.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> import polars as pl
+    >>> try:
+    ...     cf.check_scores(pl.DataFrame({"score": [95.0, 80.0, 0.5]}))
+    ... except cf.CalframeError as error:
+    ...     print(error)
+    Column 'score' must hold scores in [0, 1], but 2 of 3 rows do not. The first bad value is 95.0. If these
+    are percentages, ...
+    """
+    dataset, rows = as_dataset(data), PlainRows(as_role(score))
+    if holds_tallies(dataset):
+        raise CalframeError("Checking scores needs the rows, and a tally holds only sums per bin.")
+    dataset = replace(dataset.verified().reading(rows.score.inputs), indivisible=not rows.score.plain)
+    check_steps(dataset, Runner(), strict_only=True)
+    check_rules(dataset, rows.rules(dataset.schema), Runner(), may_drop=False)
+
+
+def _through_vectors(kind: type[VectorStep], data: Data, invalid: Invalid, **options: Any) -> Table:
+    check_choice("invalid", invalid, ("raise", "drop"))
+    dataset, named = as_dataset(data).whole(), Spec.of(options, LayoutOptions).named
+    if ("probs" in named) == ("logits" in named):
+        raise CalframeError("Give the class vectors as either probs or logits.")
+    vectors = Vectors.of(named, dataset.columns)
+    # A label that names a class is read as it was typed, so that `yes` is not taken for true.
+    return _rows(data, dataset.then(kind(vectors, strict=invalid == "raise"), vectors.labels if vectors.named else ()))
+
+
+def _rows(data: Data, dataset: Dataset) -> Table:
+    def refuse_unsound(sound: pl.Series) -> pl.Series:
+        if not sound.all():
+            check_steps(dataset, Runner(), strict_only=True)
+        return sound
+
+    def shown_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
+        if any(step.strict for step in dataset.steps):
+            # A filter that keeps every row, so that it runs whichever columns are asked for.
+            rows = rows.filter(SOUND.expr.map_batches(refuse_unsound, pl.Boolean, is_elementwise=True).is_not_null())
+        return rows.select(map(col, dataset.columns))
+
+    if isinstance(data, pl.LazyFrame):
+        return remembered(shown_rows(dataset.scan()), dataset)
+    for step in dataset.steps:
+        step.prepare()
+    return peek(dataset, shown_rows)

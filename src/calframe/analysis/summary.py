@@ -1,0 +1,91 @@
+"""`cf.summary`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from logging import INFO
+from typing import Unpack
+
+import polars as pl
+
+from calframe.core.columns import col
+from calframe.core.sums import COUNT
+from calframe.engine.evaluate import evaluate
+from calframe.engine.evaluation import Evaluation
+from calframe.engine.figures import by_grid, check_metrics, figures, watched
+from calframe.engine.inputs import Data, Table, table_call
+from calframe.engine.spec import Options
+from calframe.errors import LOG, note, option
+from calframe.metrics import binned, means
+from calframe.metrics.catalogue import metrics_named
+
+RARE = 0.03
+"""Below this rate of events, nearly every score falls in the first uniform bin."""
+_RATE = replace(means.ACCURACY[0], name="event_rate")
+
+
+@table_call
+def summary(data: Data, *, metrics: str | Sequence[str] | None = None, **options: Unpack[Options]) -> Table:
+    """Calibration figures for each group.
+
+    ECE is the mean, over bins of score, of the gap between accuracy and confidence. It is biased
+    upward in small groups, so read it with ``ece_low``, ``ece_high`` and ``noise_floor``.
+
+    Parameters
+    ----------
+    data
+        A polars LazyFrame or DataFrame, an Arrow table, a pandas frame, or paths as for `scan`.
+        It holds predictions, or tallies of them.
+    metrics
+        Names from docs/metrics.md, or ``"risk"``. By default ``accuracy``, ``confidence``, ``ece``,
+        ``ece_low``, ``ece_high``, ``noise_floor``, ``mce`` and ``brier``.
+    **options
+        The shared options of docs/options.md, such as ``by``, ``where``, ``score``, ``label``,
+        ``bins`` and ``cluster``. Columns that are not named are found by their usual names.
+
+    Returns
+    -------
+    polars.DataFrame or polars.LazyFrame
+        The keys, sorted; ``count``; then the metrics, null where undefined. It is lazy, with no
+        row yet read, if ``data`` was.
+
+    Raises
+    ------
+    CalframeError
+        For a bad option, column or row. A lazy result refuses bad rows when it is collected.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> import polars as pl
+    >>> rows = pl.DataFrame({"model": ["a", "a", "b"], "score": [0.75, 0.75, 0.5], "correct": [1, 0, 1]})
+    >>> cf.summary(rows, by="model", metrics=["accuracy", "ece"]).rows()
+    [('a', 2, 0.5, 0.25), ('b', 1, 1.0, 0.5)]
+    """
+    chosen, evaluation = metrics_named(metrics), evaluate(data, options)
+    check_metrics(evaluation, chosen)
+    if means.LOG_LOSS[0] in chosen and "vector_loss" in evaluation.rows.extras:
+        note("log_loss is the top label's: whether it was right. multiclass_log_loss is over the whole vector.")
+
+    def compute(working: Evaluation) -> pl.LazyFrame:
+        if not (binned.ECE in chosen and working.spec.binning.strategy == "uniform" and LOG.isEnabledFor(INFO)):
+            return figures(working, chosen)
+        return watched(working, figures(working, [*chosen, _RATE]), partial(_mention_rare_events, working))
+
+    columns = {"count": pl.Int64(), **{metric.name: metric.dtype for metric in chosen}}
+    return evaluation.table(columns, compute, one_pass=len(by_grid(chosen)) == 1)
+
+
+def classwise_means(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The plain mean of the classes' ECEs, for each group of the other keys."""
+    average = pl.col("ece").mean()
+    return table.group_by(map(col, keys), maintain_order=True).agg(average) if keys else table.select(average)
+
+
+def _mention_rare_events(evaluation: Evaluation, table: pl.DataFrame) -> None:
+    rate = table.select((COUNT * pl.col(_RATE.name)).sum() / COUNT.sum()).item()
+    if 0 < rate < RARE and not evaluation.spec.binning.listed_edges:
+        note(
+            f"Only {rate:.2%} of the outcomes are positive, so uniform bins tell little and any ECE is small. "
+            f"{option('metrics', 'risk')} gives figures that suit rare events."
+        )

@@ -1,0 +1,108 @@
+"""`cf.tally` and `cf.merge_tallies`."""
+
+from collections.abc import Iterable
+from typing import Unpack
+
+import polars as pl
+import polars.selectors as cs
+
+from calframe.core.binning import Binning
+from calframe.core.columns import Columns, as_roles, inputs_of, require_columns
+from calframe.core.stored import STORED_SUMS, TALLY_COLUMNS, tally_keys, to_stored
+from calframe.engine.evaluate import evaluate
+from calframe.engine.evaluation import Evaluation
+from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, table_call
+from calframe.engine.spec import TallyOptions
+from calframe.engine.stored import holds_tallies
+from calframe.errors import CalframeError
+from calframe.io.dataset import Dataset
+
+
+@table_call
+def tally(data: Data, **options: Unpack[TallyOptions]) -> Table:
+    """Sums per group and bin, which `summary` and `calibration_curve` accept in place of the rows.
+
+    Parameters
+    ----------
+    data
+        As in `summary`. Tallies are merged.
+    **options
+        As in `summary`, but for ``cluster``, ``level`` and quantile bins, whose sums would not add up.
+        Give as ``by`` the finest keys that later questions may need; tallies keep all theirs by default.
+
+    Returns
+    -------
+    polars.DataFrame or polars.LazyFrame
+        A row for each occupied bin of each group, in the format of docs/tallies.md.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> import polars as pl
+    >>> sums = cf.tally(pl.DataFrame({"score": [0.75, 0.75], "correct": [1, 0]}))
+    >>> sums.select("bin", "count", "sum_score", "sum_outcome").rows()
+    [(7, 2, 1.5, 1.0)]
+    >>> cf.summary(sums)["ece"].item()
+    0.25
+    """
+    evaluation = evaluate(data, options, TallyOptions)
+    if evaluation.spec.binning.strategy == "quantile":
+        raise CalframeError("Quantile bins differ between dumps, so their tallies would not add up. Use uniform bins.")
+    if not evaluation.has_rows and evaluation.spec["by"] is None:
+        evaluation = evaluation.with_rows(keys=as_roles(tally_keys(evaluation.dataset.columns)))
+    return evaluation.table(TALLY_COLUMNS, _stored, order=["bin"], one_pass=True)
+
+
+def _stored(evaluation: Evaluation) -> pl.LazyFrame:
+    return to_stored(
+        pl.concat(evaluation.tallies(None, STORED_SUMS)), evaluation.of_binning(Binning.to_json, pl.String())
+    )
+
+
+def merge_tallies(tallies: Iterable[Data] | Data, *, by: Columns = None) -> Table:
+    """Add tallies up.
+
+    Parameters
+    ----------
+    tallies
+        Results of `tally`, or paths of tally files. They must share their binning.
+    by
+        The keys to keep. By default all, which every tally must then have; ``[]`` pools everything.
+
+    Returns
+    -------
+    polars.DataFrame or polars.LazyFrame
+        One tally; lazy if any of the inputs was.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> import polars as pl
+    >>> monday = cf.tally(pl.DataFrame({"score": [0.75, 0.75], "correct": [1, 1]}))
+    >>> tuesday = cf.tally(pl.DataFrame({"score": [0.75, 0.75], "correct": [1, 0]}))
+    >>> cf.summary(cf.merge_tallies([monday, tuesday]))["ece"].item()
+    0.0
+    """
+    single = not isinstance(tallies, Iterable) or isinstance(tallies, str) or hasattr(tallies, "columns")
+    items: list[Data] = [tallies] if single else list(tallies)  # type: ignore[list-item, arg-type]
+    if not items:
+        raise CalframeError("There are no tallies to merge. Pass at least one.")
+    paths = as_paths(items)
+    datasets = [as_dataset(paths)] if paths else [as_dataset(item) for item in items]
+    if not all(map(holds_tallies, datasets)):
+        raise CalframeError("Only tallies can be merged, and one of these holds rows. Pass it through cf.tally first.")
+    if len(datasets) == 1 and not is_lazy(*items):
+        return tally(datasets[0], by=by)
+    merged = tally(_stacked(datasets, by), by=by)
+    return merged if is_lazy(*items) else merged.collect()
+
+
+def _stacked(datasets: list[Dataset], by: Columns) -> pl.LazyFrame:
+    columns = pl.Schema({name: dtype for dataset in datasets for name, dtype in dataset.columns.items()})
+    keys = tally_keys(columns) if by is None else inputs_of(as_roles(by, columns))
+    for dataset in datasets:
+        require_columns(keys, dataset.schema, "one of the tallies")
+    frames = [dataset.whole().scan() for dataset in datasets]
+    if any(dataset.schema != datasets[0].schema for dataset in datasets):
+        frames = [frame.with_columns((cs.categorical() | cs.enum()).cast(pl.String)) for frame in frames]
+    return pl.concat(frames, how="diagonal_relaxed")

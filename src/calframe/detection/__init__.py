@@ -1,0 +1,1 @@
+"""Which detections were right, by the rules of COCO and LVIS."""

@@ -1,0 +1,52 @@
+"""The second look that a bad row earns: which rule, which value, how many, in which file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from calframe.core.rules import Fault, Rule, find_faults, read_faults, refuse_faults
+from calframe.engine.runner import Runner
+from calframe.errors import shown
+from calframe.io.dataset import Dataset
+from calframe.io.partition import Partition
+
+
+def check_rules(dataset: Dataset, rules: Sequence[Rule], runner: Runner, *, may_drop: bool = True) -> None:
+    """Raise if any row breaks any of the rules."""
+    if not rules:
+        return
+
+    def query(partition: Partition) -> pl.LazyFrame:
+        return find_faults(partition.scan(), rules)
+
+    partitions = runner.partitions(dataset)
+    found = [read_faults(frame) for frame in runner.collect(query, partitions)]
+    totals = []
+    for position in range(len(rules)):
+        faults = [row[position] for row in found]
+        total: Fault = sum(faults[1:], faults[0])
+        singles = next((each.by_file() for each, fault in zip(partitions, faults, strict=True) if fault.bad), [])
+        # Where an expression spans the files, one file alone would not show the same fault.
+        if dataset.files and singles and (len(singles) == 1 or not dataset.indivisible):
+            again = zip(singles, runner.collect(query, singles), strict=True)
+            guilty = (single for single, frame in again if read_faults(frame)[position].bad)
+            total = replace(total, place=shown((next(guilty) if singles[1:] else singles[0]).readers[0].file.name))
+        totals.append(total)
+    refuse_faults(rules, totals, may_drop=may_drop)
+
+
+def check_steps(dataset: Dataset, runner: Runner, *, strict_only: bool = False) -> None:
+    """Raise if any row breaks a rule of one of the dataset's steps."""
+    for position, step in enumerate(dataset.steps):
+        if step.strict or not strict_only:
+            inputs = dataset.before(position)
+            check_rules(inputs, step.rules(inputs.schema), runner)
+
+
+def check_frame(frame: pl.LazyFrame, rules: Sequence[Rule], place: str) -> None:
+    """Raise if any row of a frame breaks a rule for which dropping the row is no remedy."""
+    if frame.select(pl.all_horizontal(rule.holds.fill_null(False) for rule in rules).all()).collect().item():
+        return
+    faults = read_faults(find_faults(frame, rules).collect())
+    refuse_faults(rules, (replace(fault, place=place) for fault in faults), may_drop=False)

@@ -1,0 +1,117 @@
+"""Any input as a Dataset, and `cf.scan`."""
+
+import os
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
+
+import polars as pl
+
+from calframe.errors import CalframeError
+from calframe.io.dataset import Dataset
+from calframe.io.frames import open_frame
+from calframe.io.listing import list_files
+
+
+class ArrowStream(Protocol):
+    """An Arrow table, a pandas frame, or anything else that exports Arrow data."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+class Opened:
+    """Data that has been opened with its options already, which one call may hand to another."""
+
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = FilePath | Sequence[FilePath]
+Eager: TypeAlias = pl.DataFrame | ArrowStream | Paths | Dataset | Opened
+Data: TypeAlias = pl.LazyFrame | Eager
+Table: TypeAlias = pl.DataFrame | pl.LazyFrame
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_ORIGINS: dict[int, Dataset] = {}
+"""The datasets behind the LazyFrames that we made, so that those can still be partitioned and name their files."""
+
+
+class TableCall(Protocol[P]):
+    @overload
+    def __call__(self, data: pl.LazyFrame, *args: P.args, **kwargs: P.kwargs) -> pl.LazyFrame: ...
+    @overload
+    def __call__(self, data: Eager, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame: ...
+
+
+def table_call(function: Callable[Concatenate[Data, P], Table]) -> TableCall[P]:
+    """Tell type checkers that a LazyFrame gives a LazyFrame, and anything else a DataFrame."""
+    return cast(TableCall[P], function)
+
+
+def scan(source: Paths, *, encoding: str | None = None) -> pl.LazyFrame:
+    """Many files as one LazyFrame.
+
+    It reads every format of docs/files.md, on disk or under ``s3://``. Folders named ``key=value``
+    become columns. Types that differ between files are widened, and a column that some files lack
+    is null there. Text files are read once now, to settle their types.
+
+    The frame remembers its files, also through `top_label`, `one_vs_rest` and `stack_models`. So
+    `summary` and the others can still read it a partition at a time, and name the file of a bad row.
+
+    Parameters
+    ----------
+    source
+        A file, a folder, a glob pattern, ``"-"`` for standard input, or a list of these.
+    encoding
+        For text that is neither Unicode nor Windows-1252.
+
+    Returns
+    -------
+    polars.LazyFrame
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> import polars as pl
+    >>> cf.scan("data/digits").select(pl.col("model").n_unique()).collect().item()
+    4
+    """
+    if as_paths(source) is None:
+        raise CalframeError(f"scan takes paths, not a {type(source).__name__}. Other calls take frames as they are.")
+    dataset = as_dataset(source, encoding).whole()
+    return remembered(dataset.scan(), dataset)
+
+
+def as_paths(data: object) -> list[str] | None:
+    items: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
+    return [os.fspath(item) for item in items] if all(isinstance(item, str | os.PathLike) for item in items) else None
+
+
+def as_dataset(data: Data, encoding: str | None = None) -> Dataset:
+    if isinstance(data, Dataset):
+        return data
+    if (paths := as_paths(data)) is not None:
+        return Dataset.of(list_files(paths, encoding))
+    origin = _ORIGINS.get(id(data))
+    return origin if origin and not any(file.has_changed() for file in origin.files) else Dataset((open_frame(data),))
+
+
+def remembered(frame: pl.LazyFrame, dataset: Dataset) -> pl.LazyFrame:
+    """Let `as_dataset` recognise this very frame. Any further polars call makes a new one, which it will not."""
+    _ORIGINS[id(frame)] = dataset
+    weakref.finalize(frame, _ORIGINS.pop, id(frame))
+    return frame
+
+
+def is_lazy(*inputs: object) -> bool:
+    """Whether any input is a LazyFrame, or a mapping that holds one."""
+    return any(
+        is_lazy(*each.values()) if isinstance(each, Mapping) else isinstance(each, pl.LazyFrame) for each in inputs
+    )
+
+
+def without_rows(data: T) -> T:
+    """Stand an empty frame in for each LazyFrame, to learn a result's columns without running it."""
+    if isinstance(data, Mapping):
+        return cast(T, {name: without_rows(each) for name, each in data.items()})
+    return cast(T, pl.DataFrame(schema=data.collect_schema())) if isinstance(data, pl.LazyFrame) else data

@@ -1,0 +1,63 @@
+"""Running one query on every partition of a dataset."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias, TypeVar
+
+import polars as pl
+
+from calframe.engine.progress import tracked
+from calframe.errors import UnreadableError, first_line
+from calframe.io.dataset import Dataset
+from calframe.io.frames import IN_MEMORY
+from calframe.io.partition import Partition
+from calframe.io.reader import DECODE_ERRORS, decoding
+
+T = TypeVar("T")
+R = TypeVar("R")
+Query: TypeAlias = Callable[[Partition], pl.LazyFrame]
+
+PARTITION_ROWS = 8_000_000
+"""A streaming group-by with many cells grows with its rows; at this many it stays near half a gigabyte."""
+
+
+class Runner:
+    """Runs tasks in this process, one after another. polars spreads each over the cores."""
+
+    def partitions(self, dataset: Dataset, rows: int = PARTITION_ROWS) -> list[Partition]:
+        return dataset.partitions(rows)
+
+    def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        """The results, in the order of the items."""
+        return map(task, items)
+
+    def collect(self, query: Query, partitions: Sequence[Partition]) -> Iterator[pl.DataFrame]:
+        yield from tracked(self.map(partial(collect_partition, query), partitions), len(partitions))
+        refuse_changed_files(partitions)
+
+
+def collect_partition(query: Query, partition: Partition) -> pl.DataFrame:
+    """Run a query. If it fails, find out whether a file is to blame, and which."""
+    try:
+        return query(partition).collect()
+    except DECODE_ERRORS as error:
+        if partition.readers[0].file is IN_MEMORY:
+            raise
+        refuse_changed_files([partition])
+        for single in partition.by_file():
+            with decoding(single.readers[0].file):
+                replace(single, steps=()).scan().sink_batches(lambda batch: None)
+        raise UnreadableError(f"Cannot compute the columns asked for: {first_line(error)}") from error
+
+
+def peek(dataset: Dataset, query: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
+    """Run a query that is cheap, or stops early, on the whole dataset in this process."""
+    return collect_partition(lambda partition: query(partition.scan()), *dataset.partitions(None))
+
+
+def refuse_changed_files(partitions: Sequence[Partition]) -> None:
+    """Passes that saw different versions of a file would give figures that belong to neither."""
+    for file in {reader.file for partition in partitions for reader in partition.readers} - {IN_MEMORY}:
+        if file.has_changed():
+            raise file.unreadable("it changed while it was being read. Run again once it is complete.")

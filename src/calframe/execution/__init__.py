@@ -1,1 +1,0 @@
-"""Cut a dump into shards, tally each here or on Dask, and merge."""

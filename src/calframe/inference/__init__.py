@@ -1,1 +1,0 @@
-"""Decisions drawn from figures: comparisons, gates, slices and thresholds."""

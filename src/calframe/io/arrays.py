@@ -1,0 +1,149 @@
+"""NumPy arrays as the columns of a table: those of one `.npz`, or the `.npy` files of one folder."""
+
+import shutil
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import PurePath
+from typing import Any, Self
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from calframe.errors import UnreadableError, shown
+from calframe.io.reader import Format, Reader, RowRange
+from calframe.io.storage import File, scratch_path
+
+_PIECE_VALUES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Array:
+    file: File
+    member: str | None
+    """Its name within an archive."""
+
+    def mapped(self) -> Any:
+        """A fresh mapping. The pages that it has touched count as this process's memory until it is dropped."""
+        import numpy as np
+
+        try:
+            return np.load(_on_disk(self), mmap_mode="r", allow_pickle=False)
+        except (ValueError, EOFError) as error:
+            if "object" not in str(error) and "pickle" not in str(error):
+                raise self.file.unreadable(error) from error
+            raise self.file.unreadable(
+                f"{shown(self.member or self.file.name)} holds pickled Python objects, which could run code when "
+                "loaded. Save numbers or text, as in array.astype(float) or array.astype(str)."
+            ) from error
+
+    def piece(self, name: str, start: int, stop: int) -> pl.Series:
+        import numpy as np
+
+        values = self.mapped()[start:stop]
+        # A copy in this machine's byte order. A single output is often saved as a matrix of one column.
+        values = np.array(values, values.dtype.newbyteorder("="), order="C")
+        values = values.astype(str) if values.dtype.kind == "S" else values
+        return pl.Series(name, values[:, 0] if values.shape[1:] == (1,) else values)
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayReader(Reader):
+    arrays: dict[str, Array]
+    shapes: dict[str, tuple[int, ...]]
+    """Of the arrays that can be opened."""
+    rows: int
+
+    def reading(self, columns: Collection[str], keys: Collection[str]) -> Self:
+        named = [name for name in columns if name in self.arrays]
+        for name in named:
+            if len(shape := self.shapes.get(name) or self.arrays[name].mapped().shape) not in (1, 2):
+                raise self.file.unreadable(
+                    f"{shown(name)} has the shape {shape}, and a column needs one dimension or two. For tokens or "
+                    "pixels, save array.reshape(-1, classes) with the classes last; for an ensemble, its mean."
+                )
+        if len({self.shapes[name][0] for name in named}) > 1:
+            lengths = ", ".join(f"{shown(name)} {self.shapes[name][0]:,}" for name in named)
+            raise self.file.unreadable(f"its arrays differ in length ({lengths}). Name arrays with a row an example.")
+        return replace(self, rows=self.shapes[named[0]][0]) if named else self
+
+    def whole(self) -> Self:
+        return self.reading(self.arrays, ())
+
+    def row_count(self) -> int:
+        return self.rows
+
+    def ranges(self, rows: int, keys: Collection[str]) -> list[RowRange]:
+        return [RowRange(min(rows, self.rows - offset), offset) for offset in range(0, max(self.rows, 1), rows)]
+
+    def scan(self) -> pl.LazyFrame:
+        return self.scan_range(0, self.rows, self.schema)
+
+    def scan_range(self, offset: int, rows: int, types: pl.Schema) -> pl.LazyFrame:
+        def pieces(
+            columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None
+        ) -> Iterator[pl.DataFrame]:
+            names = self.schema.names() if columns is None else columns
+            step = max(1, _PIECE_VALUES // max(1, sum((*self.shapes[name], 1)[1] for name in names)))
+            end = offset + min(rows, rows if limit is None else limit)
+            for start in range(offset, end, step):
+                stop = min(start + step, end)
+                piece = pl.DataFrame([self._column(name, start, stop) for name in names], height=stop - start)
+                yield piece if predicate is None else piece.filter(predicate)
+
+        return register_io_source(pieces, schema=self.schema)
+
+    def _column(self, name: str, start: int, stop: int) -> pl.Series:
+        if self.shapes[name][0] == self.rows:
+            return self.arrays[name].piece(name, start, stop)
+        # No option names it, or `reading` would have refused it.
+        return pl.Series(name, [], self.schema[name]).clear(stop - start)
+
+
+def _open(files: Sequence[File]) -> list[Reader]:
+    tables: dict[str, dict[str, Array]] = {}
+    for file in files:
+        if file.head(2) != b"PK":
+            tables.setdefault(str(PurePath(file.path).parent), {})[PurePath(file.name).stem] = Array(file, None)
+            continue
+        try:
+            with file.open() as stream, zipfile.ZipFile(stream) as archive:
+                tables[file.path] = {name.removesuffix(".npy"): Array(file, name) for name in archive.namelist()}
+        except zipfile.BadZipFile as error:
+            raise file.unreadable(error) from error
+    return [_table(arrays) for arrays in tables.values() if arrays]
+
+
+def _table(arrays: dict[str, Array]) -> Reader:
+    """Arrays that can be no column are refused only if they are named, or if no matrix is left without them."""
+    shapes = {}
+    for name, array in arrays.items():
+        try:
+            shapes[name] = array.mapped().shape
+        except UnreadableError:
+            continue
+    usable = [name for name, shape in shapes.items() if len(shape) in (1, 2)]
+    lengths = Counter(shapes[name][0] for name in usable)
+    rows = max(lengths, key=lambda length: (lengths[length], length), default=0)
+    schema = pl.Schema({name: arrays[name].piece(name, 0, 1).dtype for name in usable})
+    reader = ArrayReader(next(iter(arrays.values())).file, schema, arrays, shapes, rows)
+    has_scores = any(dtype.is_nested() or dtype.is_float() for dtype in schema.values())
+    return reader if has_scores else reader.reading([name for name in arrays if name not in usable], ())
+
+
+@lru_cache(maxsize=4096)
+def _on_disk(array: Array) -> str:
+    """Only a plain local file can be mapped."""
+    if array.member is None and not array.file.remote:
+        return array.file.path
+    try:
+        with array.file.open() as stream, (path := scratch_path()).open("wb") as copy:
+            shutil.copyfileobj(zipfile.ZipFile(stream).open(array.member) if array.member else stream, copy)
+    except zipfile.BadZipFile as error:
+        raise array.file.unreadable(error) from error
+    return str(path)
+
+
+NUMPY = Format("NumPy", (".npy", ".npz"), _open, magic=(b"\x93NUMPY",))

@@ -1,0 +1,191 @@
+"""Parquet and Arrow files, and what Parquet's footers tell without reading rows."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, Self
+
+import polars as pl
+
+from calframe.io import s3
+from calframe.io.path_keys import folder_pairs, polars_can_read_keys
+from calframe.io.reader import PATH, VALUES_PER_ROW, Format, Reader, RowRange, decoding
+from calframe.io.storage import File, scratch_path
+
+_STREAM_MAGIC = b"\xff\xff\xff\xff"
+_SMALL_BYTES = 4_000_000
+_FEW_FILES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnarReader(Reader):
+    polars_scan: Callable[..., pl.LazyFrame]
+    rows: int | None = None
+    """Known only from a Parquet footer."""
+
+    def scan(self) -> pl.LazyFrame:
+        return _scan(self.polars_scan, [self.file])
+
+    def scan_with(self, others: Sequence[Self], types: pl.Schema) -> pl.LazyFrame:
+        # Keys that polars reads from the folders itself let it skip files that a filter rules out.
+        folders = {key: pl.Int64() if types.get(key) == pl.Int64 else pl.String() for key in self._folder_keys}
+        files = [self.file, *(other.file for other in others)]
+        return _scan(self.polars_scan, files, folders, PATH if others else None)
+
+    def joins(self, other: Reader) -> bool:
+        return (
+            isinstance(other, ColumnarReader)
+            and (other.schema is self.schema or other.schema == self.schema)
+            and (other.polars_scan, other.file.remote, other._folder_keys)
+            == (self.polars_scan, self.file.remote, self._folder_keys)
+        )
+
+    @cached_property
+    def _folder_keys(self) -> list[str]:
+        usable = self.given and polars_can_read_keys(self.file.path, self.file.name, self.schema)
+        return list(folder_pairs(self.file.path)) if usable else []
+
+    def row_count(self) -> int:
+        return super().row_count() if self.rows is None else self.rows
+
+    def counted(self) -> Self:
+        return replace(self, rows=self.row_count()) if self.polars_scan is pl.scan_parquet else self
+
+    def ranges(self, rows: int, keys: Collection[str]) -> list[RowRange]:
+        # A small file's statistics cost more to look up than they could save.
+        if self.rows is None or (self.rows <= min(rows, 200_000) and self.file.size < _SMALL_BYTES):
+            return [RowRange(self.rows)]
+        footer = _footer(self.file)
+        names = [footer.schema.column(position).path for position in range(footer.num_columns)]
+        watched = {key: names.index(key) for key in keys if key in names and _has_exact_bounds(self.schema.get(key))}
+        ranges, offset = [], 0
+        for run in _runs([footer.row_group(position) for position in range(footer.num_row_groups)], rows):
+            bounds = {key: {_constant(group.column(at)) for group in run} for key, at in watched.items()}
+            constants = {key: values.pop() for key, values in bounds.items() if len(values) == 1 and None not in values}
+            ranges.append(RowRange(length := sum(group.num_rows for group in run), offset, constants))
+            offset += length
+        return ranges or [RowRange(0)]
+
+
+@dataclass(frozen=True, eq=False)
+class ArrowStreamReader(Reader):
+    def scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(_stream_copy(self.file), glob=False)
+
+
+def _open_parquet(files: Sequence[File]) -> list[Reader]:
+    if len(files) <= _FEW_FILES and all(file.size < _SMALL_BYTES and not file.remote for file in files):
+        # Importing pyarrow would take longer than the whole job.
+        return [ColumnarReader(file, _schema(pl.scan_parquet, file), pl.scan_parquet) for file in files]
+    if any(file.remote for file in files):
+        with ThreadPoolExecutor(16) as pool:
+            footers = list(pool.map(_footer, files))
+    else:
+        footers = [_footer(file) for file in files]
+    readers: list[Reader] = []
+    for position, (file, footer) in enumerate(zip(files, footers, strict=True)):
+        alike = position > 0 and _same_columns(footer, footers[position - 1])
+        schema = readers[-1].schema if alike else _schema(pl.scan_parquet, file)
+        readers.append(ColumnarReader(file, schema, pl.scan_parquet, footer.num_rows))
+    return readers
+
+
+def open_arrow(files: Sequence[File]) -> list[Reader]:
+    return [
+        ArrowStreamReader(file, ArrowStreamReader(file, pl.Schema()).scan().collect_schema())
+        if file.head(4) == _STREAM_MAGIC
+        else ColumnarReader(file, _schema(pl.scan_ipc, file), pl.scan_ipc)
+        for file in files
+    ]
+
+
+def _scan(
+    scan: Callable[..., pl.LazyFrame],
+    files: Sequence[File],
+    folders: dict[str, Any] | None = None,
+    path_column: str | None = None,
+) -> pl.LazyFrame:
+    return scan(
+        [file.path for file in files],
+        glob=False,
+        hive_partitioning=bool(folders),
+        hive_schema=folders or None,
+        include_file_paths=path_column,
+        storage_options=s3.polars_options() if files[0].remote else None,
+    )
+
+
+def _schema(scan: Callable[..., pl.LazyFrame], file: File) -> pl.Schema:
+    with decoding(file):
+        return _scan(scan, [file]).collect_schema()
+
+
+@lru_cache(maxsize=4096)
+def _stream_copy(file: File) -> str:
+    """polars cannot scan Arrow's stream format, so copy it batch by batch."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with file.open() as stream, pa.ipc.open_stream(stream) as reader:
+            with pq.ParquetWriter(path := str(scratch_path()), reader.schema) as copy:
+                for batch in reader:
+                    copy.write_batch(batch)
+            return path
+    except pa.ArrowException as error:
+        raise file.unreadable(error) from error
+
+
+def _footer(file: File) -> Any:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        if not file.remote:
+            return pq.read_metadata(file.path)
+        with file.open() as stream:
+            return pq.read_metadata(stream)
+    except (pa.ArrowException, OSError) as error:
+        raise file.unreadable(error) from error
+
+
+def _same_columns(footer: Any, other: Any) -> bool:
+    # Arrow's own schema, stored beside Parquet's, is what tells a Categorical from a String.
+    return bool(footer.schema.equals(other.schema) and footer.metadata == other.metadata)
+
+
+def _runs(groups: list[Any], rows: int) -> Iterator[list[Any]]:
+    run: list[Any] = []
+    load = 0
+    for group in groups:
+        values = max(group.column(position).num_values for position in range(group.num_columns))
+        weight = max(group.num_rows, values // VALUES_PER_ROW)
+        if run and load + weight > rows:
+            yield run
+            run, load = [], 0
+        if group.num_rows:
+            run.append(group)
+            load += weight
+    if run:
+        yield run
+
+
+def _has_exact_bounds(dtype: pl.DataType | None) -> bool:
+    """Floats have not, since their statistics leave NaN out."""
+    return dtype is not None and (
+        dtype.is_signed_integer() or dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
+    )
+
+
+def _constant(column: Any) -> str | int | None:
+    stats = column.statistics
+    if stats is None or not (stats.has_min_max and stats.has_null_count) or stats.null_count:
+        return None
+    # Compared raw, as a bound that was cut short may be invalid text. A cut maximum is rounded up.
+    value = stats.min if stats.min_raw == stats.max_raw else None
+    return value if isinstance(value, str | int) else None
+
+
+PARQUET = Format("Parquet", (".parquet", ".parq", ".pq"), _open_parquet, magic=(b"PAR1",))
+ARROW = Format("Arrow", (".arrow", ".arrows", ".ipc", ".feather"), open_arrow, magic=(b"ARROW1", _STREAM_MAGIC))

@@ -1,0 +1,79 @@
+"""Tables whose log says which of their files are live: Delta, which is read, and Iceberg and Hudi, which are not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import polars as pl
+
+from calframe.errors import missing_extra, shown, warn
+from calframe.io import s3
+from calframe.io.reader import Format, Reader
+from calframe.io.storage import File
+
+_LOG = "/_delta_log/"
+_LIVE_ROWS = {
+    "Delta": "Name the table's own folder to get only its live rows.",
+    "Iceberg": "For the live rows, pass polars.scan_iceberg(table) to calframe in Python, or export them.",
+    "Hudi": "For the live rows, export a snapshot query as Parquet.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class DeltaReader(Reader):
+    """Its file is the newest entry of the log, so every pass sees the same version."""
+
+    def scan(self) -> pl.LazyFrame:
+        table, _, entry = self.file.path.rpartition(_LOG)
+        options = s3.polars_options() if self.file.remote else None
+        return pl.scan_delta(table, version=int(entry.removesuffix(".json")), storage_options=options)
+
+
+def _is_log_entry(file: File) -> bool:
+    return _LOG in file.path and file.path.rpartition(_LOG)[2].removesuffix(".json").isdigit()
+
+
+def _open(files: Sequence[File]) -> list[Reader]:
+    if not find_spec("deltalake"):
+        raise missing_extra("A Delta table", "delta")
+    from deltalake.exceptions import DeltaError
+
+    readers: list[Reader] = []
+    for file in files:
+        try:
+            readers.append(DeltaReader(file, DeltaReader(file, pl.Schema()).scan().collect_schema()))
+        except (DeltaError, OSError, pl.exceptions.PolarsError) as error:
+            raise file.unreadable(error) from error
+    return readers
+
+
+def _sift(files: list[File]) -> list[File]:
+    """Let each table's newest log entry stand for all its files."""
+    newest = {file.path.rpartition(_LOG)[0]: file for file in files if _is_log_entry(file)}
+    if not newest or not find_spec("deltalake"):
+        return [file for file in files if _LOG not in file.path]
+    inside = tuple(f"{table}/" for table in newest)
+    tables = [replace(file, name=file.name.rpartition(_LOG)[0] + "/table") for file in newest.values()]
+    return [*(file for file in files if not file.path.startswith(inside)), *tables]
+
+
+def warn_of_removed_rows(source: str, files: Sequence[File], beside: Sequence[File]) -> None:
+    """Warn if data files belong to a table that may have removed some of them. `beside` are the source's others."""
+    data = [file for file in files if not _is_log_entry(file)]
+    folders = {Path(folder) for folder in {file.path.rpartition("/")[0] for file in data if not file.remote}}
+    above = {parent for folder in folders for parent in (folder, *folder.parents)}
+    paths = "\n".join(file.path for file in beside if file.remote) if data else ""
+    found = {
+        "Delta": _LOG in paths or any((folder / "_delta_log").is_dir() for folder in above),
+        "Iceberg": ".metadata.json" in paths
+        or any(next(folder.parent.glob("metadata/*.metadata.json"), None) for folder in above if folder.name == "data"),
+        "Hudi": "/.hoodie/" in paths or any((folder / ".hoodie").is_dir() for folder in above),
+    }
+    for kind in (kind for kind, present in found.items() if present):
+        lacks_extra = kind == "Delta" and not find_spec("deltalake")
+        fix = missing_extra("Telling the live rows", "delta") if lacks_extra else _LIVE_ROWS[kind]
+        warn(f"{shown(source)} reaches files of a table in {kind} format, and rows that it removed may count. {fix}")
+
+
+DELTA = Format("Delta", (), _open, claims=_is_log_entry, sift=_sift)

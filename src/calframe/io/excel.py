@@ -1,0 +1,55 @@
+"""Excel workbooks. A sheet is read as CSV is, so titles, empty rows and typed percentages work alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from calframe.errors import listed, missing_extra, note, shown
+from calframe.io.delimited import CSV
+from calframe.io.dialect import sniff
+from calframe.io.reader import Format, Reader
+from calframe.io.storage import File, local_file, scratch_path
+
+
+@dataclass(frozen=True, eq=False)
+class SheetReader(Reader):
+    """Its rows are in memory, which a sheet's million at most allows."""
+
+    rows: pl.DataFrame
+
+    def scan(self) -> pl.LazyFrame:
+        return self.rows.lazy()
+
+
+def _open(files: Sequence[File]) -> list[Reader]:
+    sheets = {file: CSV.open([_as_csv(file)])[0].whole().scan().collect() for file in files}
+    return [SheetReader(file, rows.schema, rows) for file, rows in sheets.items()]
+
+
+def _as_csv(file: File) -> File:
+    try:
+        import fastexcel
+    except ImportError as error:
+        raise missing_extra(f"The workbook {shown(file.name)}", "excel") from error
+    with file.open() as stream:
+        content = stream.read()
+    try:
+        first, *others = fastexcel.read_excel(content).sheet_names
+        # As text, to find the header. Then typed, since numbers lose digits as text.
+        read = partial(pl.read_excel, content, has_header=False, drop_empty_rows=False, drop_empty_cols=False)
+        cells = read(infer_schema_length=0, read_options={"skip_rows": 0}).select(pl.all().str.replace_all("\n", " "))
+        dialect = sniff(file, cells.head(200).write_csv(include_header=False))
+        rows = read(infer_schema_length=None, read_options={"skip_rows": dialect.header_line})
+        with (path := scratch_path()).open("wb") as copy:
+            cells.slice(dialect.header_line - 1, 1).write_csv(copy, include_header=False)
+            rows.write_csv(copy, include_header=False)
+    except (fastexcel.FastExcelError, pl.exceptions.PolarsError, OSError) as error:
+        raise file.unreadable("it is no Excel workbook with a table on its first sheet. Save it as CSV.") from error
+    if others:
+        note(f"Reading the sheet {shown(first)} of {shown(file.name)}, and not {listed(others)}.")
+    return local_file(str(path), file.name)
+
+
+EXCEL = Format("Excel", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _open, magic=(b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))

@@ -1,0 +1,46 @@
+"""Rows that the user holds already."""
+
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from calframe.errors import CalframeError, first_line
+from calframe.io.reader import Reader, RowRange
+from calframe.io.storage import File
+
+IN_MEMORY = File("", "the data", 0)
+
+
+@dataclass(frozen=True, eq=False)
+class FrameReader(Reader):
+    frame: pl.DataFrame | pl.LazyFrame
+
+    def scan(self) -> pl.LazyFrame:
+        return self.frame.lazy()
+
+    def ranges(self, rows: int, keys: Collection[str]) -> list[RowRange]:
+        # A slice of someone else's query could run all of it again, and in another order.
+        if isinstance(self.frame, pl.LazyFrame):
+            return [RowRange()]
+        height = self.frame.height
+        return [RowRange(min(rows, height - offset), offset) for offset in range(0, max(height, 1), rows)]
+
+
+def open_frame(data: Any) -> Reader:
+    pandas = sys.modules.get("pandas")
+    try:
+        if pandas and isinstance(data, pandas.DataFrame):
+            data = pl.from_pandas(data, include_index=any(data.index.names))
+        elif not isinstance(data, pl.DataFrame) and hasattr(data, "__arrow_c_stream__"):
+            data = pl.DataFrame(data)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise CalframeError(f"Cannot convert the data: {first_line(error)}. Give each column one type.") from error
+    if not isinstance(data, pl.DataFrame | pl.LazyFrame):
+        raise CalframeError(
+            f"Cannot read a {type(data).__name__}. Pass a polars or pandas frame, an Arrow table, or paths; "
+            "for plain sequences, use calframe.arrays."
+        )
+    return FrameReader(IN_MEMORY, data.collect_schema(), data)

@@ -1,0 +1,95 @@
+"""A second table's columns, such as labels, added to the rows as they stream past."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from calframe.core.columns import as_label, col, is_text
+from calframe.core.rules import Rule
+from calframe.core.steps import PARTNERED, WORK, Step
+from calframe.errors import CalframeError, counted, listed, note, option, shown
+from calframe.io.dataset import Dataset
+from calframe.io.storage import File
+
+
+@dataclass(frozen=True, eq=False)
+class Join(Step):
+    other: pl.DataFrame
+    on: tuple[str, ...]
+    """Nothing means by row position."""
+    place: str
+    files: list[File]
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.on
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (*(name for name in self.other.columns if name not in self.on), PARTNERED)
+
+    def spans_rows(self, schema: pl.Schema) -> bool:
+        return not self.on
+
+    def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        added = [col(name) for name in self.outputs[:-1]]
+        if not self.on:
+            position = pl.col(f"{WORK}position")
+            columns = (pl.lit(column).gather(position, null_on_oob=True) for column in self.other)
+            return frame.with_row_index(f"{WORK}position").with_columns(*columns, **{PARTNERED: True}).drop(position)
+        schemas = (frame.collect_schema(), self.other.schema)
+        ours, theirs = (
+            {f"{WORK}on_{at}": _comparable(name, own, schemas) for at, name in enumerate(self.on)} for own in schemas
+        )
+        other = self.other.lazy().select(*added, **theirs).with_columns(**{PARTNERED: True})
+        return frame.with_columns(**ours).join(other, on=list(ours), how="left", maintain_order="left").drop(ours)
+
+    @property
+    def rule(self) -> Rule:
+        """For the rows after the step. Where all fail, the key is wrong; where some do, they may be dropped."""
+        value = (
+            pl.concat_str(self.on, separator=", ") if len(self.on) > 1 else col(self.on[0]) if self.on else pl.lit(0)
+        )
+        advice = f"Check the key, or pass {option('invalid', 'drop')} to evaluate only the rows that have a partner."
+        return Rule(", ".join(self.on), f"have a partner in {self.place}", value, pl.col(PARTNERED), advice)
+
+
+def joined(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
+    """The second table is held in memory, and checked at once."""
+    other = other.reading(on, on).whole()
+    place = shown(other.files[0].name) if len(other.files) == 1 else "the joined table"
+    keys = tuple(on or (name for name in other.columns if name in dataset.columns))
+    table = other.reading(keys, keys).scan().select(map(col, other.columns)).collect()
+    if clashing := [name for name in table.columns if name in dataset.columns and name not in keys]:
+        table = table.rename({name: f"{name}_joined" for name in clashing})
+        note(f"Both tables have {listed(clashing)}, so the names from {place} gain '_joined'.")
+    if keys:
+        _refuse_repeats(table.select(map(col, keys)), place)
+        note(f"Joining {place} on {listed(keys)}.")
+    else:
+        dataset = dataset.verified()
+        if (rows := sum(reader.row_count() for reader in dataset.readers)) != table.height:
+            raise CalframeError(
+                f"The data has {counted(rows, 'row')} and {place} has {table.height:,}, and they share no column, so "
+                f"they cannot be joined. Give both a column of the same name that identifies an example."
+            )
+        note(f"Joining {place} by row position: the tables share no column, and both have {counted(rows, 'row')}.")
+    return dataset.then(Join(table, keys, place, other.files), keys)
+
+
+def _refuse_repeats(keys: pl.DataFrame, place: str) -> None:
+    present = keys.drop_nulls()
+    if (repeated := present.filter(present.is_duplicated())).height:
+        raise CalframeError(
+            f"The key {listed(keys.columns)} repeats in {place} ({listed(repeated.row(0))}; "
+            f"{counted(repeated.height, 'row')} in all), which would double predictions. Keep one row for each, or "
+            f"name the columns that tell them apart with {option('join_on')}."
+        )
+
+
+def _comparable(name: str, own: pl.Schema, schemas: Sequence[pl.Schema]) -> pl.Expr:
+    types = [schema[name] for schema in schemas]
+    if types[0] == types[1] and not is_text(types[0]):
+        return col(name)
+    return col(name).cast(pl.Int64) if all(t.is_signed_integer() for t in types) else as_label(col(name), own[name])

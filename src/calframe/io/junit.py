@@ -1,0 +1,27 @@
+"""A gate's table as JUnit XML, which CI systems show as a test a row."""
+
+from xml.etree import ElementTree
+
+import polars as pl
+
+from calframe.io.tables import for_people
+
+
+def junit_report(table: pl.DataFrame, keys: int, strict: bool) -> str:
+    """An undecided row is a skipped test or, if `strict`, a failed one."""
+    outcomes = {"fail": "failure", "undecided": "failure" if strict else "skipped"}
+    found = [outcomes.get(verdict) for verdict in table["verdict"]]
+    counts = {"tests": len(found), "failures": found.count("failure"), "errors": 0, "skipped": found.count("skipped")}
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(
+        root, "testsuite", {"name": "calframe gate", **{k: str(n) for k, n in counts.items()}}
+    )
+    for row, outcome in zip(table.iter_rows(named=True), found, strict=True):
+        cells = [f"{for_people(name)} = {for_people(value, at < keys)}" for at, (name, value) in enumerate(row.items())]
+        case = ElementTree.SubElement(
+            suite, "testcase", classname="calframe.gate", name=", ".join(cells[:keys]) or "all rows"
+        )
+        if outcome:
+            ElementTree.SubElement(case, outcome, message=", ".join(cells[keys:]))
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

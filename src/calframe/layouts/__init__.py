@@ -1,0 +1,1 @@
+"""How a table yields a score and an outcome. `table.py` lists the layouts."""

@@ -1,0 +1,203 @@
+"""Outcomes from a label: whether it equals a prediction, or the positive class."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import partial
+
+import polars as pl
+
+from calframe.core.columns import Role, as_label, as_role, col, sql_name
+from calframe.core.rules import Rule
+from calframe.core.steps import Step
+from calframe.errors import CalframeError, listed, option, options, shown, suggestion, warn
+from calframe.layouts.layout import Doubt, Evidence, Layout, Named, RereadError
+
+_FIRST_ROWS = 100_000
+_TRUTH = dict.fromkeys(("true", "t", "yes", "y"), "1") | dict.fromkeys(("false", "f", "no", "n"), "0")
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement(Step):
+    """Adds a column that says whether the label equals a prediction column, or else one value."""
+
+    label: str
+    predicted: str | None = None
+    positive: object = 1
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (self.label,) if self.predicted is None else (self.label, self.predicted)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (f"{self.label} = {self.positive if self.predicted is None else self.predicted}",)
+
+    def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        schema = frame.collect_schema()
+        numbers = all(_is_numberlike(schema[name]) for name in self.inputs)
+        if self.predicted is not None:
+            other = _comparable(self.predicted, schema, numbers)
+        elif numbers and (number := _as_number(self.positive)) is not None:
+            other = pl.lit(number)
+        else:
+            other, numbers = as_label(pl.lit(str(self.positive)), pl.String()), False
+        return frame.with_columns((_comparable(self.label, schema, numbers) == other).alias(self.outputs[0]))
+
+    def rules(self, schema: pl.Schema) -> list[Rule]:
+        return [
+            Rule(name, "hold a label", col(name), _comparable(name, schema, False).is_not_null(), lambda fault: "")
+            for name in self.inputs
+        ]
+
+
+def from_labels(layout: Layout, named: Named, schema: pl.Schema, guessed: Collection[str]) -> Layout:
+    label, *others = named["label"]
+    if others or schema[label].is_nested():
+        raise CalframeError(
+            f"Several labels a row go with class vectors. Pass {option('probs')} or {option('logits')}, "
+            f"and {option('multilabel')} if a row can have more than one class."
+        )
+    step = Agreement(label, named.get("predicted"), named.get("positive", 1))
+    outcome, number = as_role(step.outputs[0]), col(label).cast(pl.Float64, strict=False)
+    doubts = []
+    if step.predicted:
+        low = replace(layout.rows.score, expr=layout.rows.score.expr.cast(pl.Float64, strict=False) < 0.5, plain=False)
+        doubts += [Doubt(outcome, partial(_judge_agreement, step))]
+        doubts += [Doubt(low, partial(_judge_low_scores, step, layout.rows.score, "predicted" in guessed))]
+    elif "positive" in named:
+        doubts += [Doubt(outcome, partial(_judge_positive, step))]
+    else:
+        # A lone probability or logit is, by every library's convention, that of class 1.
+        other = (
+            col(label).is_not_null()
+            & ~number.is_nan().fill_null(False)
+            & ~number.is_in([-1.0, 0.0, 1.0]).fill_null(False)
+        )
+        doubts += [Doubt(Role(label, other, (label,)), partial(_judge_default_positive, label))]
+    if schema[label].is_numeric():
+        doubts.insert(0, Doubt(Role(label, number < 0, (label,)), partial(_judge_negative_labels, step)))
+    return replace(
+        layout,
+        rows=replace(layout.rows, outcome=outcome),
+        description=f"{layout.description} Outcome: {outcome.name}{'' if step.predicted else ' (positive-class)'}.",
+        steps=(step, *layout.steps),
+        positive_class=not step.predicted,
+        doubts=(*doubts, *layout.doubts),
+    )
+
+
+def _judge_default_positive(label: str, evidence: Evidence) -> None:
+    if evidence.suspects:
+        seen = _values(evidence, label)
+        raise CalframeError(
+            f"One number a row is the score of one class, but {shown(label)} holds {listed(seen)}. "
+            f"Say which with {option('positive')}. {suggestion({'positive': seen[-1]})}"
+        )
+
+
+def _judge_positive(step: Agreement, evidence: Evidence) -> None:
+    if evidence.suspects or _ever(evidence, step) or not (seen := _values(evidence, step.label)):
+        return
+    if _as_number(step.positive) == 1 and set(seen) <= {0, -1}:
+        return
+    value = "'" + str(step.positive).replace("'", "''") + "'" if isinstance(seen[0], str) else step.positive
+    instead = options({"derive": {"correct": f"{sql_name(step.label)} = {value}"}})
+    raise CalframeError(
+        f"The positive class {shown(str(step.positive))} never occurs in {shown(step.label)}, whose values include "
+        f"{listed(seen)}. Give one of them as {option('positive')}. If these rows truly have no positive, pass "
+        f"{instead} in place of {option('label')} and {option('positive')}."
+    )
+
+
+def _judge_negative_labels(step: Agreement, evidence: Evidence) -> None:
+    """-100, or -1 beside 0, is how unlabelled rows are marked."""
+    if not evidence.suspects:
+        return
+    lowest, *rest = evidence.peek(lambda rows: rows.select(col(step.label).unique().drop_nulls().sort())).to_series()
+    is_class = lowest == _as_number(step.positive) or (step.predicted and lowest in _values(evidence, step.predicted))
+    if not is_class and (lowest < -1 or 0 in rest):
+        warn(
+            f"{shown(step.label)} holds {lowest:g}, which usually marks a row with no label, and those rows count as "
+            f"{'wrong' if step.predicted else 'negative'} here. To leave them out, pass "
+            f"{option('where', f'{sql_name(step.label)} <> {lowest:g}')}."
+        )
+
+
+def _judge_agreement(step: Agreement, evidence: Evidence) -> None:
+    label, predicted = step.inputs
+    first = evidence.peek(lambda rows: rows.select(map(col, dict.fromkeys(step.inputs))).head(1000))
+    mixed = _is_numberlike(first.schema[label]) != _is_numberlike(first.schema[predicted])
+    # In a text file, one stray word is enough to make a column of numbers text.
+    strays = first.select(pl.all().cast(pl.Float64, strict=False).null_count()).max_horizontal().item() if mixed else 0
+    if strays <= 0.1 * first.height and (evidence.suspects or _ever(evidence, step)):
+        return
+    labels, predictions = _values(evidence, label), _values(evidence, predicted)
+    seen = f"{shown(label)} holds {listed(labels, 6)}, and {shown(predicted)} holds {listed(predictions, 6)}."
+    if mixed and labels and predictions:
+        raise CalframeError(f"Numbers cannot be compared with text: {seen} Write both the same way.")
+    if labels and predictions:
+        warn(f"No prediction equals its label: {seen}")
+
+
+def _judge_low_scores(step: Agreement, score: Role, guessed: bool, evidence: Evidence) -> None:
+    """With two classes the top label's confidence is never under a half, and the chance of one class often is."""
+    label, predicted = step.inputs
+
+    def classes(rows: pl.LazyFrame) -> pl.LazyFrame:
+        schema = rows.collect_schema()
+        named = {role: _comparable(name, schema, False) for role, name in (("own", label), ("said", predicted))}
+        return (
+            rows.group_by(**named)
+            .agg(total=score.expr.cast(pl.Float64, strict=False).sum(), rows=pl.len())
+            .drop_nulls()
+        )
+
+    if not evidence.suspects:
+        return
+    for query in (lambda rows: classes(rows.head(_FIRST_ROWS)), classes):
+        pairs = evidence.peek(query)
+        if len(names := {*pairs["said"], *(name for name in pairs["own"] if name != "-100")}) > 2:
+            return
+    means = pairs.group_by("said").agg(mean=pl.col("total").sum() / pl.col("rows").sum()).sort("mean")
+    if len(names) < 2 and not names <= {"0", "1"}:
+        return
+    low, mean = means.row(0)
+    positive = next(iter(names - {low}), "1" if low == "0" else "0")
+    reason = f"With two classes a top label's confidence is never under 0.5, and {shown(score.name)} is"
+    if guessed and mean < 0.5:
+        raise RereadError(
+            f"{reason}, so it is read as the chance of {shown(positive)}.", predicted=None, positive=positive
+        )
+    warn(
+        f"{reason}. If it is the chance of one class, pass {option('positive', positive)} in place of {option('predicted')}."
+    )
+
+
+def _ever(evidence: Evidence, step: Agreement) -> bool:
+    """The pass may have seen only the groups that a filter on the result asked for."""
+    return not evidence.peek(lambda rows: rows.select(col(step.outputs[0])).filter(pl.first()).head(1)).is_empty()
+
+
+def _values(evidence: Evidence, column: str) -> list[object]:
+    found = evidence.peek(lambda rows: rows.head(_FIRST_ROWS).select(col(column)).unique())
+    return found.to_series().drop_nulls().sort().to_list()
+
+
+def _as_number(value: object) -> float | None:
+    text = _TRUTH.get(str(value).lower(), str(value))
+    try:
+        return int(text) if text.lstrip("-").isdigit() else float(text)
+    except ValueError:
+        return None
+
+
+def _is_numberlike(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)
+
+
+def _comparable(name: str, schema: pl.Schema, numbers: bool) -> pl.Expr:
+    """NaN is how pandas writes a missing label, and must not count as a class."""
+    dtype = schema[name]
+    value = col(name).fill_nan(None) if dtype.is_float() else col(name)
+    value = value.cast(pl.Int8) if dtype == pl.Boolean and numbers else value
+    return value if numbers else as_label(value, dtype)

@@ -1,0 +1,64 @@
+"""What a layout is, and how it checks its reading against the values."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from calframe.core.columns import Role
+from calframe.core.rows import PlainRows
+from calframe.core.steps import WORK, Step
+
+Named: TypeAlias = Mapping[str, Any]
+"""The layout options that are set. `score`, `label`, `probs` and `logits` are lists."""
+LISTED = ("score", "label", "probs", "logits")
+
+EXACT_LOGIT = Role("logit", pl.col(f"{WORK}logit"), (f"{WORK}logit",))
+"""A step that makes a score from logits also leaves this."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    suspects: int
+    rows: int
+    peek: Callable[[Callable[[pl.LazyFrame], pl.LazyFrame]], pl.DataFrame]
+    """Runs a further query on the table."""
+    kept_apart: Collection[str]
+    """The columns whose values are not being pooled."""
+
+
+@dataclass(frozen=True, eq=False)
+class Doubt:
+    """Something that the values could show to be wrong with a reading.
+
+    The pass that tallies counts the suspect rows. Then `judge` may warn, raise, or raise `RereadError`.
+    """
+
+    suspect: Role | None
+    judge: Callable[[Evidence], None]
+
+
+class RereadError(Exception):
+    """The values contradict a guess, and call for these options in its place."""
+
+    def __init__(self, reason: str, **changes: Any) -> None:
+        super().__init__(reason)
+        self.changes = changes
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    rows: PlainRows
+    """The score and the outcome, once the steps have run."""
+    description: str
+    steps: tuple[Step, ...] = ()
+    model_key: str | None = None
+    """The key that it adds for a column a model."""
+    class_key: str | None = None
+    """The key that it adds for a row a class."""
+    as_typed: tuple[str, ...] = ()
+    """Columns of a text file whose values name classes, so that `yes` must not be taken for true."""
+    positive_class: bool = False
+    """Whether the score is the chance of an event, and not the confidence in a prediction."""
+    doubts: tuple[Doubt, ...] = field(default=())

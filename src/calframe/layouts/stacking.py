@@ -1,0 +1,61 @@
+"""From one column a model to one row a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+
+from calframe.core.columns import col, is_text
+from calframe.core.steps import Step
+from calframe.errors import CalframeError, shown
+
+
+@dataclass(frozen=True, eq=False)
+class StackModels(Step):
+    columns: tuple[str, ...]
+    key: str = "model"
+    into: str = "score"
+    repeats = True
+
+    @classmethod
+    def of(cls, columns: Sequence[str], schema: pl.Schema, into: str = "score") -> Self:
+        """Where the data names its models already, the columns are versions of each."""
+        return cls(tuple(columns), "score_column" if "model" in schema and "model" not in columns else "model", into)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.columns
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (self.key, self.into)
+
+    def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        schema = frame.collect_schema()
+        if self.key in schema and self.key not in self.columns:
+            raise CalframeError(
+                f"The data has a column {shown(self.key)} already, which stacking would replace. Rename it."
+            )
+        # In a struct, so that a vector stays one item. `explode` keeps the rows in order, which `unpivot` does not.
+        vectors = self.into != "score"
+        items = (
+            [pl.struct(value=col(name).cast(pl.List(pl.Float64))) for name in self.columns]
+            if vectors
+            else self._scores(schema)
+        )
+        stacked = (
+            frame.with_columns(pl.concat_list(items).alias(self.into), pl.lit(list(self.columns)).alias(self.key))
+            .select(*(col(name) for name in schema if name not in (*self.columns, self.into)), self.key, self.into)
+            .explode(self.key, self.into)
+        )
+        return stacked.with_columns(pl.col(self.into).struct.field("value").alias(self.into)) if vectors else stacked
+
+    def _scores(self, schema: pl.Schema) -> list[pl.Expr]:
+        for name in self.columns:
+            if not (schema[name].is_numeric() or is_text(schema[name]) or schema[name] == pl.Null):
+                raise CalframeError(f"Column {shown(name)} holds {schema[name]}, but scores must be numbers.")
+        # Text is kept, so that the error for a value that is no number can quote it.
+        text = any(is_text(schema[name]) for name in self.columns)
+        numbers = (col(name) if is_text(schema[name]) else col(name).cast(pl.Float64) for name in self.columns)
+        return [number.cast(pl.String) if text else number for number in numbers]

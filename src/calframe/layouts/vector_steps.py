@@ -1,0 +1,168 @@
+"""From class vectors to scores: the top label's, or every class's against the rest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import polars as pl
+
+from calframe.core.columns import Role, col
+from calframe.core.rows import logit_of
+from calframe.core.rules import Rule
+from calframe.core.steps import WORK, Step
+from calframe.errors import CalframeError, option, shown, warn
+from calframe.layouts.layout import EXACT_LOGIT
+from calframe.layouts.vectors import Vectors
+
+_STAGES = [WORK + name for name in ("values", "width", "top", "masses", "total", "truth", "sound")]
+_VALUES, _WIDTH, _TOP, _MASSES, _TOTAL, _TRUTH, _SOUND = map(pl.col, _STAGES)
+_FIRST_ROWS = 64
+
+SOUND, TRUTH, VALUES = (Role(name, pl.col(WORK + name), (WORK + name,)) for name in ("sound", "truth", "values"))
+WHOLE_VECTOR = {name: Role(name, pl.col(WORK + name), (WORK + name,)) for name in ("vector_loss", "vector_brier")}
+"""Each row's losses over all its classes."""
+
+
+@dataclass(eq=False)
+class UsualLength:
+    """The length of the first rows' vectors, which every partition must share. It is read when first needed."""
+
+    vectors: Vectors
+    rows: Callable[[], pl.LazyFrame] | None = None
+    length: int | None = None
+
+    def __call__(self) -> int | None:
+        if rows := self.rows:
+            frame = rows().head(_FIRST_ROWS)
+            first = frame.select(self.vectors.values(frame.collect_schema())).collect().to_series().drop_nulls()
+            usual = first.list.len().filter(first.list.len() > 0).mode()
+            self.length, self.rows = self.length or (int(usual.sort()[-1]) if len(usual) else None), None
+            if (
+                self.vectors.logits
+                and len(first)
+                and ((first.list.sum() - 1).abs() < 0.011).all()
+                and (first.list.min() >= 0).all()
+            ):
+                warn(
+                    f"The vectors of {shown(self.vectors.name)} sum to 1 already, so they look like probabilities, and a "
+                    f"second softmax would flatten them. If so, pass them as {option('probs')} instead."
+                )
+        return self.length
+
+    def beside(self, own: pl.Expr) -> pl.Expr:
+        """For each row. Asking only when the query runs keeps a lazy plan from reading any row before."""
+        if self.rows is None:
+            return own if self.vectors.ragged or self.length is None else pl.lit(self.length, pl.UInt32)
+
+        def lengths(own: pl.Series) -> pl.Series:
+            return (
+                own if not self() or self.vectors.ragged else pl.repeat(self(), len(own), dtype=pl.UInt32, eager=True)
+            )
+
+        return own.map_batches(lengths, pl.UInt32, is_elementwise=True)
+
+
+@dataclass(frozen=True, eq=False)
+class VectorStep(Step):
+    vectors: Vectors
+    strict: bool = False
+    width: int | None = None
+    """Known beforehand where the classes were named, or seen by a fit."""
+    usual: UsualLength = field(default=None, repr=False)  # type: ignore[assignment]
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.vectors.inputs
+
+    def following(self, rows: Callable[[], pl.LazyFrame]) -> Self:
+        classes = self.vectors.classes
+        return replace(self, usual=UsualLength(self.vectors, rows, len(classes) if classes else self.width))
+
+    def prepare(self) -> None:
+        self.usual()
+
+    def rules(self, schema: pl.Schema) -> list[Rule]:
+        return self.vectors.rules(schema, None if self.vectors.ragged else self.usual())
+
+    def _staged(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        vectors, schema = self.vectors, frame.collect_schema()
+        stages = (
+            vectors.values(schema),
+            self.usual.beside(_VALUES.list.len()),
+            _VALUES.list.max().cast(pl.Float64),
+            vectors.masses(_VALUES, _TOP),
+            _MASSES.list.sum(),
+            vectors.truth(schema, _WIDTH) if vectors.labels else pl.lit(0),
+            (vectors.sound(_VALUES, _TOTAL, _WIDTH) & _TRUTH.is_not_null()).fill_null(False),
+        )
+        for name, stage in zip(_STAGES, stages, strict=True):
+            frame = frame.with_columns(stage.alias(name))
+        return frame
+
+    def _correct(self, position: pl.Expr) -> dict[str, pl.Expr]:
+        return {"correct": pl.when(_SOUND).then(position == _TRUTH)} if self.vectors.labels else {}
+
+    @property
+    def _top_logit(self) -> pl.Expr:
+        """From the other classes' masses, which 1 minus the top probability would lose to rounding."""
+        lesser = _MASSES.list.eval(pl.element() * (pl.element() < 1)).list.sum()
+        return -pl.when(_TOTAL < 2).then(lesser).otherwise(_TOTAL - 1).log()
+
+
+class TopLabel(VectorStep):
+    """Scores the most likely class. The first of equals wins, as in `numpy.argmax`."""
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        labelled = ("correct", *(role.inputs[0] for role in WHOLE_VECTOR.values())) if self.vectors.labels else ()
+        return ("score", "predicted", *labelled, *_STAGES, *EXACT_LOGIT.inputs)
+
+    def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        position, logits = _VALUES.list.arg_max(), self.vectors.logits
+        made = {
+            "score": pl.when(_SOUND).then(1 / _TOTAL if logits else _TOP),
+            **self._correct(position),
+            "predicted": pl.when(_SOUND).then(self.vectors.class_at(position)),
+            EXACT_LOGIT.inputs[0]: self._top_logit if logits else logit_of(_TOP),
+        }
+        if self.vectors.labels:
+            own, mass = (each.list.get(_TRUTH, null_on_oob=True).cast(pl.Float64) for each in (_VALUES, _MASSES))
+            total = _TOTAL if logits else pl.lit(1.0)
+            squares = _MASSES.list.eval(pl.element().pow(2)).list.sum()
+            made[f"{WORK}vector_loss"] = _TOTAL.log() - (own - _TOP) if logits else -own.log()
+            made[f"{WORK}vector_brier"] = (squares / total.pow(2) - 2 * mass / total + 1).clip(0)
+        return self._staged(frame).with_columns(**made)
+
+
+class OneVsRest(VectorStep):
+    """Makes a row for each class, in place of the vector."""
+
+    repeats = True
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return ("class", "score", "correct", *SOUND.inputs, *EXACT_LOGIT.inputs)
+
+    def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        vectors, position, score, logit = self.vectors, pl.col("class"), pl.col("score"), EXACT_LOGIT.expr
+        # A bad vector gives a null for each class, so that every class counts it as dropped.
+        blank = pl.lit(None, pl.Float64).repeat_by(pl.when(_SOUND).then(0).otherwise(_WIDTH.fill_null(1).clip(1)))
+        scores = pl.when(_SOUND).then(_MASSES / _TOTAL if vectors.logits else _MASSES).otherwise(blank)
+        top_logit = (self._top_logit if vectors.logits else logit_of(_TOP)).alias(EXACT_LOGIT.inputs[0])
+        return (
+            self._staged(frame)
+            .select(*self._kept(frame), _TRUTH, _SOUND, top_logit, score=scores)
+            .with_columns(pl.int_ranges(score.list.len(), dtype=pl.Int32).alias("class"))
+            .explode("class", "score")
+            .with_columns(
+                vectors.class_at(position).alias("class"),
+                pl.when(score > 0.5).then(logit).otherwise(logit_of(score)),
+                **self._correct(position),
+            )
+        )
+
+    def _kept(self, frame: pl.LazyFrame) -> list[pl.Expr]:
+        schema = frame.collect_schema()
+        if "class" in schema and "class" not in self.vectors.inputs:
+            raise CalframeError("The data has a column 'class' already, which per-class rows would replace. Rename it.")
+        return [col(name) for name in schema if name not in (*self.vectors.columns, *self.outputs, *_STAGES)]

@@ -1,0 +1,230 @@
+"""A classifier's probability or logit vectors, and the labels that go with them."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self, TypeAlias
+
+import polars as pl
+
+from calframe.core.columns import col, is_text, sql_name
+from calframe.core.rules import Fault, Rule
+from calframe.errors import CalframeError, listed, option, shown
+from calframe.layouts.guessing import is_vector
+from calframe.layouts.layout import Named
+from calframe.layouts.patterns import endings, is_pattern, matching_columns
+
+FLOATS = pl.List(pl.Float64)
+Classes: TypeAlias = tuple[str, ...] | tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Where the vectors are: one list column, a column a class, or one number for the second of two classes."""
+
+    columns: tuple[str, ...]
+    logits: bool
+    labels: tuple[str, ...] = ()
+    """One column of classes or of one-hot vectors; or a one-hot column a class."""
+    classes: Classes | None = None
+    """None where a class is just its position."""
+    positional: bool = True
+    """False where only column names gave the classes, so that their order says nothing about integer labels."""
+    pattern: str | None = None
+    """What found the columns, if a pattern did."""
+    ragged: bool = False
+
+    @classmethod
+    def of(cls, named: Named, schema: pl.Schema) -> Self:
+        wanted = named.get("probs") or named["logits"]
+        labels = matching_columns(named["label"], schema) if "label" in named else []
+        columns = matching_columns(wanted, schema, besides=labels)
+        pattern = wanted[0] if len(wanted) == 1 and is_pattern(wanted[0], schema) else None
+        if pattern and any(schema[name].is_numeric() for name in columns):
+            # tidymodels puts its `.pred_class` among the probabilities.
+            columns = [name for name in columns if schema[name].is_numeric() or not re.search("class$|label$", name)]
+        given = named.get("classes")
+        names = None if given is None else class_names(given.split(",") if isinstance(given, str) else given)
+        if len(columns) > 1:
+            columns, names = _wide_classes(columns, class_names(endings(columns, pattern or wanted)), names)
+        vectors = cls(
+            tuple(columns), "logits" in named, tuple(labels), names, given is not None, pattern, "ragged" in named
+        )
+        vectors.values(schema)
+        return vectors
+
+    @property
+    def name(self) -> str:
+        return self.columns[0] if len(self.columns) == 1 else f"{self.columns[0]} … {self.columns[-1]}"
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (*self.columns, *self.labels)
+
+    @property
+    def named(self) -> bool:
+        return self.classes is not None and isinstance(self.classes[0], str)
+
+    def values(self, schema: pl.Schema) -> pl.Expr:
+        """The vectors as a list column of floats."""
+        first, dtype = col(self.columns[0]), schema[self.columns[0]]
+        if len(self.columns) == 1 and dtype.is_numeric():
+            second = first.cast(pl.Float64)
+            # Beyond this the sigmoid is exactly 0 or 1 anyway, and infinity would make the softmax NaN.
+            return pl.concat_list((pl.lit(0.0), second.clip(-800, 800)) if self.logits else (1 - second, second))
+        return as_lists(self.columns, schema)
+
+    def truth(self, schema: pl.Schema, width: pl.Expr) -> pl.Expr:
+        """The position of each row's label; null where it is no class."""
+        label, dtype = col(self.labels[0]), schema[self.labels[0]]
+        if len(self.labels) > 1 or dtype.is_nested():
+            hot = as_lists(self.labels, schema)
+            one_hot = (hot.list.sum() == 1) & (hot.list.max() == 1) & (hot.list.min() == 0) & (hot.list.len() == width)
+            return pl.when(one_hot).then(hot.list.arg_max().cast(pl.Int64))
+        if is_text(dtype):
+            label = label.cast(pl.String)
+        if self.named and (is_text(dtype) or dtype == pl.Boolean):
+            names = [str(name).lower() if dtype == pl.Boolean else name for name in self.classes or ()]
+            return label.cast(pl.String).replace_strict(names, range(len(names)), default=None, return_dtype=pl.Int64)
+        number = label.cast(pl.Float64, strict=False)
+        whole = pl.when(number == number.floor()).then(number.cast(pl.Int64, strict=False))
+        if self.classes and not self.named:
+            return whole.replace_strict(self.classes, range(len(self.classes)), default=None, return_dtype=pl.Int64)
+        if self.named and not self.positional:
+            raise CalframeError(
+                f"The columns name the classes {listed(self.classes or ())}, but {shown(self.labels[0])} holds numbers. "
+                f"Say which class is 0, 1, … by listing them in that order in {option('classes')}."
+            )
+        return pl.when((whole >= 0) & (whole < width)).then(whole)
+
+    def class_at(self, position: pl.Expr) -> pl.Expr:
+        if self.classes is None:
+            return position.cast(pl.Int64)
+        return position.replace_strict(range(len(self.classes)), pl.Series(self.classes), default=None)
+
+    def masses(self, values: pl.Expr, top: pl.Expr) -> pl.Expr:
+        """Float64 lists in proportion to the probabilities, with NaN for a missing entry."""
+        if not self.logits:
+            return values.cast(FLOATS).list.eval(pl.element().fill_null(math.nan))
+        return (values.cast(FLOATS) - top).list.eval(pl.element().fill_null(math.nan).exp())
+
+    def sound(self, values: pl.Expr, total: pl.Expr, width: pl.Expr) -> pl.Expr:
+        """Whether a vector keeps every rule, given the total of its masses."""
+        shaped = (width > 1) & (values.list.len() == width) & total.is_finite()
+        return shaped if self.logits else shaped & is_distribution(values, total)
+
+    def rules(self, schema: pl.Schema, usual: int | None) -> list[Rule]:
+        """`usual` is the length that every vector must have, if there is one."""
+        values, name = self.values(schema), self.name
+        total = self.masses(values, values.list.max().cast(pl.Float64)).list.sum()
+        length = values.list.len()
+        width = length if usual is None else pl.lit(usual)
+        numbers = "hold no null, NaN or infinity" + (" (−inf is allowed beside other values)" if self.logits else "")
+        wanted = f"{usual} as {'there are classes' if self.classes else 'in the first rows'}"
+        wanted = wanted if (usual or 0) > 1 else "and 2 or more (save a single output as a plain number)"
+        shaped = ((width > 1) & (length == width)) | values.is_null()
+        rules = [
+            Rule(name, numbers, values.list.head(8), total.is_finite()),
+            Rule(name, f"have the same length in every row, {wanted}", length, shaped, _mend_lengths),
+        ]
+        if not self.logits:
+            least, reported = values.list.min(), ~total.is_finite().fill_null(False)
+            rules.append(Rule(name, "hold no negative probability", least, (least >= 0) | reported, _mend_signs))
+            summed = _sums_to_one(values, total) | reported | (least < 0)
+            rules.append(Rule(name, "sum to about 1", total, summed, partial(_mend_totals, self.columns)))
+        if self.labels:
+            label, known = self.labels[0], self.truth(schema, width).is_not_null() | values.is_null()
+            if len(self.labels) > 1 or schema[label].is_nested():
+                advice = f"If a row can have several classes or none, pass {option('multilabel')}."
+                return [*rules, Rule(label, "be one-hot", as_lists(self.labels, schema).list.head(8), known, advice)]
+            classes = listed(self.classes) if self.classes else f"0 to {usual - 1 if usual else 'the last'}"
+            mend = partial(_mend_labels, label, None if self.classes else usual)
+            rules.append(Rule(label, f"hold one of the classes {classes}", col(label), known, mend))
+        return rules
+
+
+def as_lists(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
+    """A vector column in any of its spellings, or a column a class, as lists of floats."""
+    first, dtype = col(columns[0]), schema[columns[0]]
+    if len(columns) > 1 and not any(schema[column].is_nested() for column in columns):
+        return pl.concat_list(col(column).cast(pl.Float64, strict=False) for column in columns)
+    if len(columns) == 1 and is_text(dtype):
+        # As pandas and NumPy print a vector into a CSV cell.
+        return first.cast(pl.String).str.extract_all(r"[^\s,;\[\]()]+").cast(FLOATS, strict=False)
+    if isinstance(dtype, pl.Struct) and is_vector(dtype):
+        # Spark's vector, which is sparse where its type is 0.
+        kind, size, indices, values = (first.struct.field(name) for name in ("type", "size", "indices", "values"))
+        here = (indices.cast(pl.List(pl.Int64)) - pl.element()).list.eval((pl.element() == 0).cast(pl.Float64))
+        dense = pl.int_ranges(pl.when(kind == 0).then(size).otherwise(0)).list.eval((here * values).list.sum())
+        return pl.when(kind == 0).then(dense).otherwise(values.cast(FLOATS))
+    if len(columns) == 1 and isinstance(dtype, pl.List | pl.Array):
+        if is_vector(dtype):
+            return first.cast(pl.List(dtype.inner) if dtype.inner in (pl.Float32, pl.Float64) else FLOATS)
+        if columns[0].endswith("resps") and isinstance(dtype.inner, pl.List):
+            # lm-evaluation-harness pairs each log-likelihood with whether it was the greedy choice.
+            return first.list.eval(pl.element().list.first().cast(pl.Float64, strict=False))
+    raise CalframeError(
+        f"Column {shown(columns[0])} holds {dtype}. Class vectors are one list of numbers a row, or one column a class."
+    )
+
+
+def is_distribution(values: pl.Expr, total: pl.Expr) -> pl.Expr:
+    return _sums_to_one(values, total) & (values.list.min() >= 0)
+
+
+def class_names(names: Sequence[str] | Sequence[int]) -> Classes:
+    texts = tuple(str(name).strip() for name in names)
+    numbers = tuple(int(text) for text in texts if re.fullmatch(r"-?\d{1,18}", text))
+    if len(set(texts)) != len(texts) or len(texts) < 2:
+        raise CalframeError(f"There must be two or more classes, each named once; got {listed(texts)}.")
+    return numbers if len(set(numbers)) == len(texts) else texts
+
+
+def _sums_to_one(values: pl.Expr, total: pl.Expr) -> pl.Expr:
+    # Room for probabilities rounded to two decimals, or to half precision.
+    return (total - 1).abs() <= (values.list.len() * 0.005).clip(0.01, 0.05) + 1e-9
+
+
+def _mend_lengths(fault: Fault) -> str:
+    return "" if fault.highest == 1 else f"If each row has its own number of choices, pass {option('ragged')}."
+
+
+def _mend_signs(fault: Fault) -> str:
+    return "" if fault.is_stray else f"If these are logits or log-probabilities, pass them as {option('logits')}."
+
+
+def _mend_totals(columns: Sequence[str], fault: Fault) -> str:
+    if fault.is_stray:
+        return ""
+    if abs((fault.lowest or 0) - 100) < 5 and abs((fault.highest or 0) - 100) < 5:
+        formulas = {name: f"{sql_name(name)} / 100" for name in columns}
+        return f"If these are percentages, pass {option('derive', formulas) if len(columns) < 30 else 'them divided by 100'}."
+    return (
+        f"If each class is its own yes or no, pass {option('multilabel')}. If a class is missing, name its column too."
+    )
+
+
+def _mend_labels(label: str, width: int | None, fault: Fault) -> str:
+    if fault.highest_bad is not None and fault.highest_bad < 0:
+        return f"If that marks rows with no label, pass {option('where', f'{sql_name(label)} >= 0')}."
+    if width and fault.lowest == 1 and fault.highest == width:
+        shifted = (
+            option("classes", list(range(1, width + 1)))
+            if width < 30
+            else option("derive", {label: f"{sql_name(label)} - 1"})
+        )
+        return f"If the labels count from 1, pass {shifted}."
+    return "" if fault.is_stray else f"{option('classes')} names the vector's positions, in order."
+
+
+def _wide_classes(columns: list[str], own: Classes, given: Classes | None) -> tuple[list[str], Classes]:
+    """Put a column a class in order. A column's ending is its class, wherever it stands in the file."""
+    by_class = dict(zip(own, columns, strict=True))
+    if given and set(given) == set(own):
+        return [by_class[name] for name in given], given
+    ordered = class_names(sorted(own)) if isinstance(own[0], int) else own
+    if given and len(given) != len(columns):
+        raise CalframeError(f"{len(given)} classes were named for the {len(columns)} columns {listed(columns)}.")
+    return [by_class[name] for name in ordered], given or ordered

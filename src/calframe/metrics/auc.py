@@ -1,0 +1,90 @@
+"""The area under the ROC curve, with DeLong's variance, from sums on the logit grid."""
+
+import polars as pl
+
+from calframe.core.curve import wilson
+from calframe.core.reduce import Cells, Comparison, Metric
+from calframe.core.rows import logit_of, sigmoid
+from calframe.core.sums import OUTCOMES, OUTCOMES_TWICE_WEIGHTED, TOTAL, TOTAL_SQUARED, ratio
+from calframe.metrics.clusters import jackknife_of, occupied_blocks, with_jackknife
+from calframe.metrics.distributions import critical_at
+from calframe.metrics.interval import ONE_ROW
+from calframe.metrics.logit_grid import EVENT_LOGITS, LOGIT_GRID, LOGITS, STEPS
+
+_SUMS = (TOTAL, OUTCOMES, LOGITS, EVENT_LOGITS, TOTAL_SQUARED, OUTCOMES_TWICE_WEIGHTED)
+_FEWEST_FOR_A_VERDICT = 10
+
+_EVENTS, _OTHERS = OUTCOMES.col, (TOTAL.col - OUTCOMES.col).clip(0)
+_BEATS, _BEATEN = pl.col("beats"), pl.col("beaten")
+
+
+def _with_placements(cells: Cells) -> pl.LazyFrame:
+    """Add the share of non-events that a cell's events outrank, and of events that outrank its non-events."""
+    keys = cells.keys
+    # Within a cell, the events' lead in mean logit says how many of its pairs are in order.
+    lead = ratio(EVENT_LOGITS.col, _EVENTS) - ratio(LOGITS.col - EVENT_LOGITS.col, _OTHERS)
+    in_order = (0.5 + STEPS * lead).clip(0, 1).fill_null(0.5)
+    events, others = (each.sum().over(keys) for each in (_EVENTS, _OTHERS))
+    events_up_to, others_up_to = (each.cum_sum().over(keys, order_by="cell") for each in (_EVENTS, _OTHERS))
+    both = (events > 1e-12 * others) & (others > 1e-12 * events)
+    return cells.frame.with_columns(
+        beats=pl.when(both).then((others_up_to - (1 - in_order) * _OTHERS) / others),
+        beaten=pl.when(both).then((events - events_up_to + in_order * _EVENTS) / events),
+    )
+
+
+def _shifts(cells: Cells) -> pl.LazyFrame:
+    keys, index = cells.keys, [*cells.keys, "cell"]
+    area = ((_EVENTS * _BEATS).sum() / _EVENTS.sum()).over(keys)
+    placed = _with_placements(cells).select(*index, beats=_BEATS - area, beaten=_BEATEN - area)
+    blocks = (
+        occupied_blocks(cells)
+        .join(placed, on=index, nulls_equal=True)
+        .group_by(*keys, "block")
+        .agg(TOTAL.col.sum(), _EVENTS.sum(), beats=(_EVENTS * _BEATS).sum(), beaten=(_OTHERS * _BEATEN).sum())
+    )
+    parts = (
+        ratio(own, side.sum().over(keys) - side).fill_null(0) for own, side in ((_BEATS, _EVENTS), (_BEATEN, _OTHERS))
+    )
+    return blocks.select(*keys, "block", TOTAL.col, shift=-pl.sum_horizontal(parts))
+
+
+def _prepared(cells: Cells) -> pl.LazyFrame:
+    return with_jackknife(_with_placements(cells), cells, "auc", _shifts)
+
+
+def _metric(name: str, figure: pl.Expr, comparison: Comparison | None = None) -> Metric:
+    return Metric(name, figure, _SUMS, _prepared, LOGIT_GRID, clusters="used", comparison=comparison)
+
+
+_area = pl.when(_BEATS.count() > 0).then(((_EVENTS * _BEATS).sum() / _EVENTS.sum()).clip(0, 1))
+_event_squares = OUTCOMES_TWICE_WEIGHTED.col
+_sides = ((_EVENTS, _event_squares, _BEATS), (_OTHERS, (TOTAL_SQUARED.col - _event_squares).clip(0), _BEATEN))
+_rows = [ratio(side.sum().pow(2), squares.sum()) for side, squares, _ in _sides]
+_fewer = pl.min_horizontal(_rows)
+_parts = [
+    (squares * (placement - _area).pow(2)).sum() / side.sum().pow(2) * ratio(rows, rows - 1)
+    for (side, squares, placement), rows in zip(_sides, _rows, strict=True)
+]
+_jackknife, _cluster_freedom = jackknife_of("auc")
+_variance = (_parts[0] + _parts[1]).clip(lower_bound=_jackknife)
+_freedom = pl.when(_fewer > 2 - 1e-9).then(_cluster_freedom.clip(upper_bound=_fewer - 1))
+_half = critical_at(_freedom) * _variance.sqrt() / (_area * (1 - _area))
+# Perfect separation shows no variance, and proves no more than as many right answers as the rarer class has.
+_ends = [
+    pl.when(_area.is_between(1e-12, 1 - 1e-12)).then(sigmoid(logit_of(_area) + side * _half)).otherwise(end)
+    for side, end in zip((-1, 1), wilson(_area, _fewer, critical_at(_freedom)), strict=True)
+]
+_noise = {
+    "variance": _variance + (2 * ONE_ROW).pow(2),
+    "freedom": _freedom,
+    "bias": pl.lit(0.0),
+    "floor": (2 * ONE_ROW).pow(2),
+    "most_freedom": pl.when(_fewer > _FEWEST_FOR_A_VERDICT - 1e-9).then(_fewer - 1),
+}
+
+AUC = (
+    _metric("auc", _area, Comparison("higher", tuple(_metric(*each) for each in _noise.items()), _shifts)),
+    _metric("auc_low", _ends[0]),
+    _metric("auc_high", _ends[1]),
+)

@@ -1,0 +1,80 @@
+"""The integrated calibration index (Austin and Steyerberg): the mean gap between a loess curve and the score."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from calframe.core.reduce import Cells, Metric, on_tally
+from calframe.core.sums import BASIC, OUTCOMES, SCORES, TOTAL, mean
+from calframe.metrics.logit_grid import LOGIT_GRID
+
+if TYPE_CHECKING:
+    from calframe.metrics.logistic import Floats
+
+_SPAN = 0.75
+_ANCHORS = 50
+"""The curve is fitted each time the scores or the rows advance by one part in this many, and is straight between."""
+_PAIRS_AT_ONCE = 500_000
+_SCORE = SCORES.col / TOTAL.col
+
+
+def _with_curve(keys: list[str], cells: pl.DataFrame) -> pl.DataFrame:
+    import numpy as np
+
+    share = TOTAL.col / TOTAL.col.sum().over("group")
+    steps = [(each * _ANCHORS).floor() for each in (_SCORE, share.cum_sum().over("group"))]
+    # Both sides of each step, so that a gap in the scores or a heavy cell has its own fit.
+    marks = (each.ne_missing(each.shift(side)) for each in (*steps, pl.col("group")) for side in (1, -1))
+    used = (
+        cells.filter(TOTAL.col > 0)
+        .sort(*keys, "cell")
+        .with_columns(group=pl.struct(keys).rle_id())
+        .with_columns(score=_SCORE, share=share, rate=OUTCOMES.col / TOTAL.col, anchor=pl.any_horizontal(marks))
+    )
+    if used.is_empty():
+        return cells.with_columns(loess=None)
+    score, weight, rate, anchor = (used[name].to_numpy() for name in ("score", "share", "rate", "anchor"))
+    # Groups lie on one line, too far apart for any window to reach another.
+    place = np.maximum.accumulate(score + 4.0 * used["group"].to_numpy())
+    fitted = _local_lines(place, score, weight, rate, np.flatnonzero(anchor))
+    curve = used.select(*keys, "cell", loess=pl.Series(np.interp(place, place[anchor], fitted)))
+    return cells.join(curve, on=[*keys, "cell"], how="left", nulls_equal=True)
+
+
+def _local_lines(place: "Floats", score: "Floats", weight: "Floats", rate: "Floats", anchors: "Floats") -> "Floats":
+    """At each anchor, the height of a line fitted with tricube weights to the nearest three quarters of the rows."""
+    import numpy as np
+
+    held, centre = np.r_[0, weight.cumsum()], place[anchors]
+    low, high = np.zeros(len(anchors)), np.ones(len(anchors))
+
+    def window(reach: "Floats") -> tuple["Floats", "Floats"]:
+        return place.searchsorted(centre - reach), place.searchsorted(centre + reach, "right")  # type: ignore[return-value]
+
+    for _ in range(36):
+        first, last = window(middle := (low + high) / 2)
+        enough = held[last] - held[first] >= _SPAN - 1e-9
+        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+    first, last = window(high)
+    sizes, fitted = last - first, np.empty(len(anchors))
+    for part in np.split(np.arange(len(anchors)), np.flatnonzero(np.diff(sizes.cumsum() // _PAIRS_AT_ONCE)) + 1):
+        own = sizes[part]
+        starts = own.cumsum() - own
+        near = np.arange(own.sum()) + (first[part] - starts).repeat(own)
+        d = (score[near] - score[anchors[part]].repeat(own)) / high[part].repeat(own)
+        kernel = np.maximum(1 - np.abs(d) * d * d, 1e-6)
+        w = weight[near] * kernel * kernel * kernel
+        wd, y = w * d, rate[near]
+        total, sum_d, sum_dd, sum_y, sum_dy = (np.add.reduceat(each, starts) for each in (w, wd, wd * d, w * y, wd * y))
+        spread = sum_dd - sum_d**2 / total
+        slope = np.divide(sum_dy - sum_d * sum_y / total, spread, out=np.zeros(len(part)), where=spread > 1e-10 * total)
+        fitted[part] = (sum_y - slope * sum_d) / total
+    return fitted
+
+
+def _prepared(cells: Cells) -> pl.LazyFrame:
+    return on_tally(cells.frame, partial(_with_curve, cells.keys), {"loess": pl.Float64()})
+
+
+ICI = Metric("ici", mean(TOTAL.col * (pl.col("loess") - _SCORE).abs()), BASIC, _prepared, LOGIT_GRID)

@@ -1,0 +1,203 @@
+"""A fitted recalibrator as a lazy plan over one dataset."""
+
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
+
+import polars as pl
+
+from calframe.core.columns import Role, as_label, as_role, as_text, col, inputs_of, listed_groups
+from calframe.core.rows import VALID, PlainRows, logit_of
+from calframe.core.steps import WORK, Derive
+from calframe.engine.bad_rows import check_rules, check_steps
+from calframe.engine.reading import extended
+from calframe.engine.runner import Runner
+from calframe.engine.spec import Spec
+from calframe.errors import CalframeError, counted, listed, option, warn
+from calframe.io.dataset import Dataset
+from calframe.io.join import Join
+from calframe.io.reader import VERBATIM
+from calframe.layouts.layout import EXACT_LOGIT
+from calframe.layouts.patterns import matching_columns
+from calframe.layouts.single import Sigmoid
+from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
+from calframe.recalibration.methods import MAP, finite_logit, inside, parameter
+from calframe.recalibration.stored import Fitted
+from calframe.recalibration.vector_fit import shifted_logits, top_probability
+
+Unseen: TypeAlias = Literal["raise", "pooled"]
+RESULT = "calibrated_score"
+_ROW = f"{WORK}row"
+
+
+@dataclass(frozen=True, eq=False)
+class Application:
+    fitted: Fitted
+    source: Dataset
+    dataset: Dataset
+    plain: PlainRows
+    passed: dict[str, str]
+    """Each column of the result that is only passed through, and the extra of the plain rows that carries it."""
+    unseen: Unseen
+    drops: bool
+
+    @classmethod
+    def of(
+        cls,
+        fitted: Fitted,
+        source: Dataset,
+        score: Role,
+        keys: tuple[Role, ...],
+        spec: Spec,
+        unseen: Unseen,
+        replacing: bool,
+    ) -> Self:
+        reading = fitted.reading
+        if RESULT in source.schema and not replacing:
+            raise CalframeError(f"The data has a column {RESULT!r} already. Rename it, or use the original dump.")
+        _refuse_new_classes(fitted, source.schema)
+        # A file holds no expression, so such a column must be given again or be there already.
+        formulas = {name: sql for name, sql in (reading.derive or {}).items() if sql is not None} | dict(
+            spec["derive"] or {}
+        )
+        repeats = any(step.repeats for step in reading.steps)
+        kept = {name: name for name in source.columns}
+        made = [*formulas, *(name for step in reading.steps for name in step.outputs)]
+        dataset = source.then(Derive(pl.int_range(pl.len()), _ROW)) if repeats and replacing else source
+        for name in (name for name in made if name in kept and not repeats):
+            kept[name] = f"{WORK}own_{name}"
+            dataset = dataset.then(Derive(col(name), kept[name]))
+        dataset = extended(dataset, spec.changed(derive=formulas))
+        kept |= {name: name for name in dataset.columns if name not in kept and not replacing}
+        for step in reading.steps:
+            dataset = dataset.then(step)
+        dataset = dataset.reading(inputs_of([score, *keys]), fitted.by)
+        if repeats:
+            kept = {_ROW: _ROW} if replacing else {name: name for name in dataset.columns}
+        kept = _as_typed(kept, dataset.schema, made if repeats else ())
+        passed = {name: f"column_{position}" for position, name in enumerate(kept)}
+        extras = {extra: as_role(kept[name]) for name, extra in passed.items()}
+        if isinstance(reading.last, TopLabel) and reading.whole_vector:
+            extras |= {"logits": shifted_logits(reading.last.vectors), "values": VALUES}
+        partnered = tuple(step.rule for step in dataset.steps if isinstance(step, Join) and step.on)
+        plain = PlainRows(
+            score, logit=EXACT_LOGIT if reading.exact_logits else None, keys=keys, extras=extras, more_rules=partnered
+        )
+        plain.check_types(dataset.schema)
+        return cls(fitted, source, dataset, plain, passed, unseen, spec.drops)
+
+    def added(self) -> pl.LazyFrame:
+        """The rows with `RESULT`."""
+        return self._calibrated().select(*(pl.col(extra).alias(name) for name, extra in self.passed.items()), RESULT)
+
+    def replaced(self) -> pl.LazyFrame:
+        """The rows as they were, but for their scores."""
+        reading, rows, value = self.fitted.reading, self._calibrated(), pl.col(RESULT)
+        step, columns = reading.last, reading.steps[0].inputs if reading.steps else self.plain.score.inputs
+        if (
+            reading.steps[1:]
+            or len(columns) > 1
+            and not step
+            or not set(columns) <= set(self.source.columns)
+            or not self.plain.score.plain
+        ):
+            raise CalframeError(
+                f"These scores are computed, so {option('replace')} has no column to put them in. Leave it out."
+            )
+        if isinstance(step, TopLabel):
+            if not reading.whole_vector or self.source.schema[columns[0]].base_type() in (pl.Struct, pl.String):
+                raise CalframeError(
+                    f"Only a temperature on plain vectors gives a whole new vector, which {option('replace')} needs. Leave it out."
+                )
+            temperature = parameter(self.fitted.maps, "temperature")
+            masses = (pl.col("logits") / temperature).list.eval(pl.element().exp())
+            scaled = (
+                pl.col("values").cast(pl.List(pl.Float64)) / temperature
+                if step.vectors.logits
+                else masses / masses.list.sum()
+            )
+            value = pl.when(value.is_not_null()).then(scaled)
+        elif isinstance(step, Sigmoid) or (isinstance(step, VectorStep) and step.vectors.logits):
+            value = logit_of(value)
+        names = {name: pl.col(extra) for name, extra in self.passed.items()}
+        if step and step.repeats:
+            # A row a class or model, gathered into one again.
+            gathered = rows.group_by(names[_ROW], maintain_order=True).agg(value.alias(_ROW)).select(_ROW)
+            rows, value = pl.concat([self.source.scan(), gathered], how="horizontal"), pl.col(_ROW)
+            own = {name: name for name in self.source.columns}
+            names = {name: col(stored) for name, stored in _as_typed(own, self.source.schema, ()).items()}
+        new = {name: value.list.get(at, null_on_oob=True) if columns[1:] else value for at, name in enumerate(columns)}
+        return rows.select(
+            new[plain].alias(plain) if (plain := name.removeprefix(VERBATIM)) in new else old.alias(name)
+            for name, old in names.items()
+        )
+
+    def _calibrated(self) -> pl.LazyFrame:
+        """A bad score or an unseen group gives a null, and then `_explain` says which it was."""
+        fitted, explained = self.fitted, []
+
+        def explain_nulls(results: pl.Series) -> pl.Series:
+            if results.has_nulls() and not explained:
+                explained.append(True)
+                try:
+                    self._explain()
+                except CalframeError:
+                    explained.clear()
+                    raise
+            return results.is_null()
+
+        rows = self._with_maps().with_columns(known=MAP.is_not_null() | (self.unseen == "pooled"), map=MAP.fill_null(0))
+        if fitted.reading.whole_vector:
+            rows = rows.with_columns(
+                calibrated=inside(top_probability(pl.col("logits"), parameter(fitted.maps, "temperature")))
+            )
+        else:
+            rows = fitted.method.apply(rows.with_columns(logit=finite_logit(fitted.reading.exact_logits)), fitted.maps)
+        rows = rows.with_columns(pl.when(VALID & pl.col("known")).then("calibrated").alias(RESULT))
+        # A filter that keeps every row, so that it runs whichever columns are asked for.
+        return rows.filter(pl.col(RESULT).map_batches(explain_nulls, pl.Boolean, is_elementwise=True).is_not_null())
+
+    def _explain(self) -> None:
+        keys = self.plain.key_columns
+        if not self.drops:
+            check_steps(self.dataset, Runner())
+            check_rules(self.dataset, self.plain.rules(self.dataset.schema), Runner())
+        found = (
+            self._with_maps().group_by(keys).agg(pl.len(), MAP.first(), bad=(~VALID.fill_null(False)).sum()).collect()
+        )
+        if self.unseen == "raise" and (new := found.filter(MAP.is_null()).sort(keys)).height:
+            raise CalframeError(
+                f"The fit did not see {counted(new.height, 'group')} of {listed(self.fitted.by)} "
+                f"({counted(int(new['len'].sum()), 'row')}): {listed_groups(new.select(keys))}. "
+                f"Fit again with them, or pass {option('unseen', 'pooled')} to give them the pooled map."
+            )
+        warn(f"The calibrated score is null in {counted(int(found['bad'].sum()), 'bad row')}.")
+
+    def _with_maps(self) -> pl.LazyFrame:
+        """Keys are matched as text, since another dump may store them in another type."""
+        rows, keys = self.plain.of(self.dataset.scan()), self.plain.key_columns
+        if not self.fitted.by:
+            return rows.with_columns(map=pl.lit(0, pl.Int64))
+        groups = self.fitted.groups.select("map", **{key: pl.col("key").list.get(at) for at, key in enumerate(keys)})
+        loose = groups.with_columns(as_label(pl.col(key), pl.String()) for key in keys)
+        # 1 and 1.0 are one key, unless the fit saw both.
+        groups, spell = (loose, as_label) if loose.n_unique(keys) == loose.height else (groups, as_text)
+        rows = rows.with_columns(
+            spell(pl.col(key), dtype) for key, dtype in rows.collect_schema().items() if key in keys
+        )
+        return rows.join(groups.lazy(), on=keys, how="left", nulls_equal=True, maintain_order="left")
+
+
+def _as_typed(kept: dict[str, str], schema: pl.Schema, made: list[str] | tuple[()]) -> dict[str, str]:
+    """Put each column's verbatim twin in its place, where there is one."""
+    twins = {name: VERBATIM + name for name in kept if VERBATIM + name in schema and name not in made}
+    return {twins.get(name, name): twins.get(name, stored) for name, stored in kept.items()}
+
+
+def _refuse_new_classes(fitted: Fitted, schema: pl.Schema) -> None:
+    if isinstance(step := fitted.reading.last, VectorStep) and (vectors := step.vectors).pattern:
+        found = matching_columns(vectors.pattern, schema)
+        if new := [name for name in found if name not in vectors.columns and schema[name].is_float()]:
+            raise CalframeError(
+                f"The fit saw the class columns {listed(vectors.columns)}, and this data also has {listed(new)}. "
+                "Fit again on data with the same classes."
+            )

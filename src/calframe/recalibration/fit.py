@@ -1,0 +1,197 @@
+"""`cf.fit`."""
+
+from dataclasses import replace
+from typing import Literal, Unpack
+
+import polars as pl
+
+from calframe.core.columns import Role, as_role, as_text, check_key_names, inputs_of, listed_groups
+from calframe.core.grids import Grid
+from calframe.core.reduce import Cells, reduce
+from calframe.core.rows import OUTCOME, SCORE, logit_loss, logit_of
+from calframe.core.steps import Derive
+from calframe.core.sums import OUTCOMES_SQUARED, Sum
+from calframe.core.tally import CELL, merge
+from calframe.engine.evaluate import evaluate
+from calframe.engine.evaluation import Evaluation
+from calframe.engine.figures import warn_of_certain_misses
+from calframe.engine.inputs import Data
+from calframe.engine.spec import Options
+from calframe.errors import CalframeError, check_choice, counted, warn
+from calframe.layouts.vector_steps import TRUTH, TopLabel
+from calframe.metrics import binned, means
+from calframe.recalibration import score_fit, vector_fit
+from calframe.recalibration.folds import FOLD, MIN_ROWS, NONE_LEFT_OUT, final_maps, serving_map, with_owners
+from calframe.recalibration.methods import COLDEST, HOTTEST, METHODS, Method, inside, parameter
+from calframe.recalibration.recalibrator import Origin, Recalibrator
+from calframe.recalibration.score_fit import JUDGED_SUMS
+from calframe.recalibration.stored import FIGURES, LAYOUT_STEPS, Fitted, Reading, for_new_rows
+
+
+def fit(data: Data, *, method: Literal["temperature", "platt", "isotonic"], **options: Unpack[Options]) -> Recalibrator:
+    """Fit a map from scores to better-calibrated ones, for each group. It reads the rows at once.
+
+    The gain is judged on held-out rows, in five folds that keep each ``cluster`` together. A group
+    with under 50 rows, or one outcome only, falls back to a pooled map, giving up its last key first.
+
+    Parameters
+    ----------
+    method
+        ``"temperature"`` divides the logit by one number; ``"platt"`` also shifts it;
+        ``"isotonic"`` takes any rising shape, and needs more rows. On class vectors a temperature
+        scales the whole vector, and the others map the top label's probability.
+    data, **options
+        As in `summary`. The bins are those of the reported ECEs, and do not change the maps' form.
+
+    Returns
+    -------
+    Recalibrator
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> import polars as pl
+    >>> recalibrator = cf.fit("data/digits", method="platt", where="model = 'random_forest'")
+    >>> recalibrator.report.select(pl.col("ece_before", "ece_after").round(1)).row(0)
+    (0.2, 0.0)
+    """
+    check_choice("method", method, list(METHODS))
+    if options.get("probs") is not None or options.get("logits") is not None:
+        # These were once defaults that vectors overrode.
+        options = {
+            name: value
+            for name, value in options.items()
+            if not (name in ("score", "correct") and str(value) == name and "label" in options)
+        }  # type: ignore[assignment]
+    evaluation = evaluate(data, options)
+    evaluation.require_rows("Fitting")
+    if evaluation.binning.strategy == "quantile":
+        raise CalframeError("A fit reports its ECEs in fixed bins. Leave the quantile strategy out.")
+    outputs = ["count", "fallback", "dropped", "calibrated_score", *FIGURES, *METHODS[method].parameters]
+    check_key_names(evaluation.key_names, outputs)
+    return evaluation.run(lambda working: _fit(working, METHODS[method]))
+
+
+def _fit(evaluation: Evaluation, method: Method) -> Recalibrator:
+    rows, keys, binning = evaluation.rows, evaluation.keys, evaluation.binning
+    count = sum(found.item() for found in evaluation.each_partition(lambda table: table.select(pl.len())))
+    sums = (*JUDGED_SUMS, score_fit.LOGITS, *([OUTCOMES_SQUARED] if rows.soft else []))
+    cells = score_fit.unpacked(evaluation.tally(score_fit.fitting_grid(rows, method, binning, count), sums), binning)
+    if not cells["weight"].sum():
+        raise CalframeError("There are no rows to fit on. Check the source, the weights and any filter.")
+    groups, members = with_owners(cells, keys)
+    cells = cells.join(groups.drop("fallback"), on=keys, nulls_equal=True).drop(keys)
+    reading = _reading(evaluation, method)
+    if reading.whole_vector:
+        maps, held_out = _fit_vectors(evaluation, reading, groups.drop("fallback"), members)
+    else:
+        maps, held_out = score_fit.fit_and_hold_out(cells, members, method, binning, clustered=rows.unit is not None)
+    before, after = _judged(cells, "before"), _judged(held_out, "after").drop("count", "dropped")
+    maps = final_maps(maps)
+    table = groups.join(before, on="group").join(after, on="group", how="left").sort("group")
+    table = table.with_columns(map=serving_map(maps, NONE_LEFT_OUT))
+    _warn_of_doubts(table, maps, evaluation, method)
+    texts = [as_text(pl.col(key), table.schema[key]) for key in keys]
+    stored = table.with_columns(
+        key=pl.concat_list(texts) if rows.keys else pl.lit([], pl.List(pl.String)),
+        # A lone group is the pool, and has nothing to fall back on.
+        fallback=pl.col("fallback") & (table.height > 1),
+    ).select("key", "count", "fallback", *FIGURES, "map")
+    typed = rows.name_keys(table.lazy().select(*keys, *(["dropped"] if evaluation.spec.drops else []))).collect()
+    fitted = Fitted(method, reading, evaluation.key_names, stored, maps.drop("set"))
+    return Recalibrator(fitted, Origin(_own_score(evaluation) or rows.score, rows.keys, typed, evaluation.files))
+
+
+def _own_score(evaluation: Evaluation) -> Role | None:
+    """A score that was named, as opposed to one that the layout makes."""
+    named = evaluation.named.get("score", ())
+    return (
+        as_role(named[0])
+        if len(named) == 1 and not evaluation.layout.model_key and "multilabel" not in evaluation.named
+        else None
+    )
+
+
+def _reading(evaluation: Evaluation, method: Method) -> Reading:
+    own, dataset = _own_score(evaluation), evaluation.dataset
+    # A frame from `top_label` has steps of its own, but is fitted on the columns that it shows.
+    steps = (
+        []
+        if own
+        else [step for step in dataset.steps[len(evaluation.source.steps) :] if isinstance(step, LAYOUT_STEPS)]
+    )
+    top = steps[-1] if steps else None
+    whole_vector = method.name == "temperature" and isinstance(top, TopLabel) and bool(top.vectors.labels)
+    kept, score = tuple(map(for_new_rows, steps)), own or evaluation.rows.score
+    needed = {*inputs_of(evaluation.rows.keys), *(kept[0].inputs if kept else score.inputs)}
+    derive: dict[str, str | pl.Expr] = {}
+    for name, formula in reversed((evaluation.spec["derive"] or {}).items()):
+        if name in needed:
+            derive, needed = {name: formula, **derive}, needed | set(Derive(formula, name).inputs)
+    name = "score" if kept else score.name if score.plain else None
+    return Reading(name, kept, derive, evaluation.rows.logit is not None, whole_vector)
+
+
+def _fit_vectors(
+    evaluation: Evaluation, reading: Reading, groups: pl.DataFrame, members: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The temperatures, and a tally of the rows under those that did not see them."""
+    assert isinstance(reading.last, TopLabel)
+    keys = evaluation.keys
+    evaluation = evaluation.with_rows(
+        extras={"logits": vector_fit.shifted_logits(reading.last.vectors), "truth": TRUTH}
+    )
+
+    def tally(grid: Grid, sums: tuple[Sum, ...]) -> pl.DataFrame:
+        return (
+            evaluation.tally(grid, sums).join(groups, on=keys, nulls_equal=True).drop("owner").with_columns(fold=CELL)
+        )
+
+    maps = vector_fit.fit_temperatures(tally, members)
+
+    def rescored(rows: pl.LazyFrame) -> pl.LazyFrame:
+        rows = vector_fit.with_folds(rows).join(groups.lazy(), on=keys, nulls_equal=True)
+        rows = rows.with_columns(map=serving_map(maps, FOLD)).drop_nulls("map")
+        score = inside(vector_fit.top_probability(pl.col("logits"), parameter(maps, "temperature")))
+        loss = logit_loss(logit_of(SCORE), OUTCOME.cast(pl.Float64))
+        return rows.with_columns(score=score).with_columns(cell=evaluation.binning.index(SCORE), loss=loss)
+
+    return maps, tally(Grid(rescored), JUDGED_SUMS)
+
+
+def _judged(cells: pl.DataFrame, when: str) -> pl.DataFrame:
+    metrics = [replace(each, name=f"{each.name}_{when}") for each in (binned.ECE, means.BRIER[0], means.LOG_LOSS[0])]
+    return reduce(Cells(merge(cells.lazy(), ["group", "cell"], JUDGED_SUMS), ["group"]), metrics).collect()
+
+
+def _warn_of_doubts(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evaluation, method: Method) -> None:
+    def which(rows: pl.DataFrame) -> str:
+        if not evaluation.rows.keys:
+            return ""
+        return (
+            f" in {rows.height:,} of {counted(table.height, 'group')} ({listed_groups(rows.select(evaluation.keys))})"
+        )
+
+    reason = f"under {MIN_ROWS} rows or one outcome only"
+    if (weak := table.filter("fallback")).height:
+        warn(
+            f"A pooled map stands in{which(weak)}, for having {reason}."
+            if table.height > 1
+            else f"With {reason}, this map is little more than a guess."
+        )
+    if "temperature" in maps.columns:
+        free = parameter(maps, "temperature").is_between(COLDEST * 1.0001, HOTTEST / 1.0001)
+        if (bound := table.filter(~free)).height:
+            warn(
+                f"The temperature ended on its bound of {COLDEST} or {HOTTEST:g}{which(bound)}, so it is not the best "
+                "one. The scores separate right from wrong perfectly, or hardly at all; platt or isotonic may suit them."
+            )
+    for name in ("ece", "brier"):
+        if (worse := table.filter(pl.col(f"{name}_after") > pl.col(f"{name}_before"))).height:
+            warn(
+                f"On held-out rows, {method.name} makes {name} worse{which(worse)}. "
+                "The scores may be better left alone."
+            )
+    if table["ece_after"].has_nulls():
+        warn("Some figures after recalibration are null: there were too few rows or clusters to hold any out.")
+    warn_of_certain_misses(table, ["log_loss_before"])

@@ -1,0 +1,196 @@
+"""`cf.Recalibrator` and `cf.load_recalibrator`."""
+
+import os
+from dataclasses import dataclass
+from typing import Unpack, overload
+
+import polars as pl
+
+from calframe.core.columns import Column, Role, as_role, as_roles
+from calframe.engine.inputs import Data, Eager, FilePath, Table, as_dataset, as_paths
+from calframe.engine.spec import Invalid, ReadOptions, Spec
+from calframe.errors import CalframeError, check_choice, counted, listed, option
+from calframe.io.dataset import Dataset
+from calframe.io.json_text import load_json
+from calframe.io.listing import list_files
+from calframe.io.output import check_output, replacing
+from calframe.io.storage import File
+from calframe.io.tables import SYNTAX, WRITERS, save_table, to_json
+from calframe.recalibration.apply import Application, Unseen
+from calframe.recalibration.methods import parameter
+from calframe.recalibration.stored import FIGURES, Fitted
+
+
+class ApplyOptions(ReadOptions, total=False):
+    score: Column | None
+    unseen: Unseen
+    invalid: Invalid
+    replace: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What only a fresh fit knows, and a file does not."""
+
+    score: Role
+    by: tuple[Role, ...]
+    keys: pl.DataFrame
+    """In their own types, and `dropped` if it was asked for."""
+    files: list[File]
+
+
+class Recalibrator:
+    """A map from scores to calibrated ones for each group. Get one from `fit` or `load_recalibrator`."""
+
+    def __init__(self, fitted: Fitted, origin: Origin | None = None) -> None:
+        self._fitted, self._origin = fitted, origin
+
+    def __repr__(self) -> str:
+        return f"<Recalibrator: {self._fitted.method.name}, {counted(self._fitted.groups.height, 'group')}>"
+
+    @property
+    def report(self) -> pl.DataFrame:
+        """What the fit gained on held-out rows.
+
+        The keys (as text, once saved); ``count``; ``fallback``; ``ece``, ``brier`` and ``log_loss``,
+        each ``_before`` and ``_after``; and ``temperature``, or ``slope`` and ``intercept``.
+        """
+        fitted = self._fitted
+        small = [parameter(fitted.maps, name) for name, dtype in fitted.method.parameters.items() if dtype.is_float()]
+        figures = fitted.groups.select("count", "fallback", *FIGURES, *small)
+        if self._origin:
+            keys = self._origin.keys
+        else:
+            keys = fitted.groups.select(pl.col("key").list.get(at).alias(name) for at, name in enumerate(fitted.by))
+        return pl.DataFrame([*keys[:, : len(fitted.by)], *figures, *keys[:, len(fitted.by) :]])
+
+    @overload
+    def apply(self, data: pl.LazyFrame, **options: Unpack[ApplyOptions]) -> pl.LazyFrame: ...
+    @overload
+    def apply(self, data: Eager, **options: Unpack[ApplyOptions]) -> pl.DataFrame: ...
+    def apply(self, data: Data, **options: Unpack[ApplyOptions]) -> Table:
+        """Add ``calibrated_score`` to rows laid out like those that were fitted. They need no labels.
+
+        Parameters
+        ----------
+        data
+            As in `summary`.
+        score
+            The scores, if they now go by another name, or were an expression before saving.
+        unseen
+            ``"pooled"`` gives groups that were absent from the fit the pooled map, rather than refuse them.
+        invalid
+            ``"drop"`` gives a bad score a null, rather than refuse it. The row stays.
+        replace
+            Give the rows as they were, with only the score, logit or vector replaced.
+        join, join_on, derive, encoding
+            As in `summary`. Columns that the fit derived by SQL are derived again.
+
+        Returns
+        -------
+        polars.DataFrame or polars.LazyFrame
+            The rows, in order. A fit on a column a model, or on every class, gives a row for each.
+
+        Examples
+        --------
+        >>> import calframe as cf
+        >>> import polars as pl
+        >>> recalibrator = cf.fit("data/digits", method="platt", where="model = 'random_forest'")
+        >>> recalibrator.apply(pl.DataFrame({"score": [0.7]}))["calibrated_score"].item() > 0.9
+        True
+        """
+        rows = self._applied(as_dataset(data, options.get("encoding")).whole(), options)
+        return rows if isinstance(data, pl.LazyFrame) else rows.collect()
+
+    def write(self, data: Data, path: FilePath, **options: Unpack[ApplyOptions]) -> None:
+        """Stream the result of `apply` to a file.
+
+        From CSV to CSV, or from JSON to JSON, every other value stays just as the input spelled it.
+
+        Parameters
+        ----------
+        path
+            A name that ends in ``.parquet``, ``.arrow``, ``.csv``, ``.tsv``, ``.json`` or ``.jsonl``.
+        data, **options
+            As in `apply`.
+
+        Examples
+        --------
+        >>> import calframe as cf
+        >>> cf.fit("data/digits", method="platt", by="model").write("data/digits", "calibrated.parquet")
+        """
+        dataset = as_dataset(data, options.get("encoding"))
+        joined = list_files(paths) if (paths := as_paths(options.get("join"))) else []
+        target = check_output(path, WRITERS, [*dataset.files, *joined])
+        same_syntax = {reader.syntax for reader in dataset.readers} == {SYNTAX.get(target.suffix.lower(), "")}
+        save_table(self._applied(dataset.verified().verbatim() if same_syntax else dataset.whole(), options), target)
+
+    def save(self, path: FilePath) -> None:
+        """Write readable, versioned JSON, which every later calframe will open.
+
+        Parameters
+        ----------
+        path
+            A name that ends in ``.json``.
+
+        Examples
+        --------
+        >>> import calframe as cf
+        >>> recalibrator = cf.fit("data/digits", method="platt", where="model = 'random_forest'")
+        >>> recalibrator.save("forest.json")
+        """
+        with replacing(check_output(path, [".json"], self._origin.files if self._origin else [])) as draft:
+            draft.write_text(to_json(self._fitted.to_document(), indent=1) + "\n", encoding="utf-8")
+
+    def _applied(self, dataset: Dataset, options: ApplyOptions) -> pl.LazyFrame:
+        spec, fitted, origin = Spec.of(options, ApplyOptions), self._fitted, self._origin
+        check_choice("unseen", unseen := spec["unseen"] or "raise", ("raise", "pooled"))
+        score = spec["score"]
+        if score is not None and fitted.reading.steps:
+            inputs = listed(fitted.reading.steps[0].inputs)
+            raise CalframeError(f"This recalibrator reads its scores from {inputs}, so it takes no score.")
+        if score is None:
+            score = origin.score if origin and not fitted.reading.steps else fitted.reading.score
+        lost = [
+            name
+            for name, sql in (fitted.reading.derive or {}).items()
+            if sql is None and name not in (spec["derive"] or {})
+        ]
+        if score is None or lost:
+            again = option("derive") + f" for {listed(lost)}" if lost else option("score")
+            raise CalframeError(
+                f"This recalibrator was fitted on an expression, which a file cannot hold. Pass {again}."
+            )
+        keys = origin.by if origin else as_roles(fitted.by)
+        plan = Application.of(fitted, dataset, as_role(score), keys, spec, unseen, bool(spec["replace"]))
+        return plan.replaced() if spec["replace"] else plan.added()
+
+
+def load_recalibrator(path: FilePath) -> Recalibrator:
+    """Open a file written by `Recalibrator.save` or ``calframe fit``.
+
+    Parameters
+    ----------
+    path
+        The JSON file.
+
+    Returns
+    -------
+    Recalibrator
+
+    Raises
+    ------
+    CalframeError
+        If the file is damaged, or from a newer calframe.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> cf.fit("data/digits", method="platt", where="model = 'random_forest'").save("forest.json")
+    >>> cf.load_recalibrator("forest.json")
+    <Recalibrator: platt, 1 group>
+    """
+    file, *others = list_files([os.fspath(path)])
+    if others:
+        raise CalframeError(f"{os.fspath(path)!r} names several files. Name one recalibrator.")
+    return Recalibrator(Fitted.from_document(load_json(file), file.name))

@@ -1,0 +1,197 @@
+"""The report's sentences. Each puts into words a verdict that the tables also show."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from calframe.analysis.review import Review
+from calframe.errors import counted
+
+_MANY_ON_EDGES = 0.02
+_IN_WORDS = 6
+
+
+@dataclass(frozen=True)
+class Words:
+    """What a field calls the two things that calibration compares."""
+
+    score: str
+    outcome: str
+    directions: dict[str | None, str]
+    meaning: str
+
+
+_PLAIN: dict[str | None, str] = {name: name for name in ("within noise", "overconfident", "underconfident", "mixed")}
+WORDS = {
+    "confidence": Words(
+        "Confidence", "Accuracy", _PLAIN, "its predictions made with 80% confidence are right 80% of the time"
+    ),
+    "detection": Words("Confidence", "Precision", _PLAIN, "80% of its detections with a score of 0.8 are correct"),
+    "risk": Words(
+        "Predicted risk",
+        "Observed rate",
+        _PLAIN | {"overconfident": "overestimates", "underconfident": "underestimates"},
+        "the event happens in 5% of the cases that it gives a risk of 5%",
+    ),
+}
+
+
+def findings(review: Review) -> list[str]:
+    models = review.models.drop_nulls("ece").to_dicts()
+    best = models[0]
+    interval = (
+        ""
+        if best["ece_low"] is None
+        else f" (interval {_figure(best['ece_low'], review)} to {_figure(best['ece_high'], review)})"
+    )
+    figure = (
+        f"an expected calibration error (ECE) of {_figure(best['ece'], review)}{interval}; {_direction(best, review)}."
+    )
+    if len(models) == 1:
+        return [f"{best['model']} was judged on {counted(best['count'], 'row')}, and has {figure}", *_recall(models)]
+    tied = [model["model"] for model in models[1:] if model["tied_with_best"]]
+    worst = models[-1]
+    return [
+        f"{best['model']} {'has the lowest ECE' if tied else 'is the best calibrated'} of the {len(models)}, with {figure}",
+        f"These data cannot tell it from {_names(tied)}."
+        if tied
+        else f"Its lead over {'the other' if len(models) == 2 else 'each of the others'} is beyond noise."
+        if best["rank_high"] == 1
+        else "No other model could be the best.",
+        *_recall(models),
+        *(
+            []
+            if worst["tied_with_best"]
+            else [
+                f"{worst['model']} has the highest ECE, {_figure(worst['ece'], review)}; {_direction(worst, review)}."
+            ]
+        ),
+        *_skill(models, review),
+        _stability(review),
+    ]
+
+
+def _figure(value: float, review: Review) -> str:
+    return f"{value:.4f}" if review.rare else f"{value:.3f}"
+
+
+def _direction(model: dict[str, Any], review: Review) -> str:
+    claimed, achieved = (f"{model[name]:.{2 if review.rare else 1}%}" for name in ("confidence", "accuracy"))
+    risk, direction = review.kind == "risk", model["direction"]
+    if direction in ("overconfident", "underconfident"):
+        word = WORDS[review.kind].directions[direction]
+        return (
+            f"it {word}: it predicts {claimed} and {achieved} is observed"
+            if risk
+            else f"it is {word}: it claims {claimed} and achieves {achieved}"
+        )
+    return {
+        "within noise": "its error is within noise",
+        "mixed": "its scores are too high in places and too low in others",
+        None: "there are too few clusters to tell its error from noise",
+    }[direction]
+
+
+def _recall(models: list[dict[str, Any]]) -> Iterator[str]:
+    if models[0].get("recall") is None:
+        return
+    best, keenest = models[0], max(models, key=lambda model: model["recall"] or 0)
+    found = f"{best['model']} finds {counted(int(best['found']), 'object')}, a recall of {best['recall']:.1%}"
+    other = f", and {keenest['model']} finds {int(keenest['found']):,}, a recall of {keenest['recall']:.1%}"
+    yield f"Calibration says nothing of what is missed: {found}{other * (keenest is not best)}."
+
+
+def _skill(models: list[dict[str, Any]], review: Review) -> Iterator[str]:
+    best, sharpest = models[0], min(models, key=lambda model: model["brier"])
+    if sharpest["brier"] < best["brier"] and review.kind != "detection":
+        yield (
+            f"Calibration is not skill: {sharpest['model']} shows a lower Brier score, {sharpest['brier']:.4f} against "
+            f"{best['brier']:.4f}. Ranking with --metric brier tells whether that is beyond noise."
+        )
+
+
+def _stability(review: Review) -> str:
+    rankings = review.rankings
+    winners = rankings.filter(rank=1).unique("setting", maintain_order=True)
+    if rankings.select("model", "rank").n_unique() == rankings["model"].n_unique():
+        return f"The order is the same under all {winners.height} ways of binning that were tried."
+    others = winners.filter(pl.col("model") != winners["model"][0])
+    if others.is_empty():
+        return f"{winners['model'][0]} comes first under all {winners.height} ways of binning that were tried."
+    return f"The order depends on the bins: with {others['setting'][0]}, {others['model'][0]} comes first."
+
+
+def weak_spots(review: Review) -> list[str]:
+    """Each model's strongest finding, best model first."""
+    strongest = review.models.select("model").join(
+        review.found.unique("model", keep="first", maintain_order=True), on="model", maintain_order="left"
+    )
+    if strongest.is_empty():
+        return ["None was found: no slice that was searched is worse calibrated than the rest."]
+    sentences = [
+        f"{row['model']} is worse where {row['slice']}: ECE {_figure(row['ece'], review)} on "
+        f"{counted(row['count'], 'row')}, against {_figure(row['ece_rest'], review)} on the rest."
+        for row in strongest.head(_IN_WORDS).to_dicts()
+    ]
+    more, none = strongest.height - _IN_WORDS, review.models.height - strongest.height
+    return (
+        sentences
+        + [f"{more} more are listed below."] * (more > 0)
+        + [f"None was found in {counted(none, 'other model')}."] * (none > 0)
+    )
+
+
+def next_steps(review: Review) -> Iterator[tuple[str, str]]:
+    """Advice, and the command that follows it."""
+    best, tied = review.models.row(0, named=True), int(review.models["tied_with_best"].sum())
+    if tied > 1:
+        if not review.paired and review.kind != "detection":
+            yield "If the models share examples, pair them, which may break the tie.", "calframe rank … --id COLUMN"
+        yield f"Choose among the {tied} tied models on skill.", "calframe rank … --metric brier"
+    if review.kind == "detection":
+        yield (
+            "Choose a working threshold for each class.",
+            "calframe threshold … --by model --by category --maximise f1",
+        )
+    if review.trend is not None and review.trend["change_point"].any():
+        yield "Find which rows changed, in the periods since the change.", "calframe find-slices … --where CONDITION"
+    if not review.found.is_empty():
+        yield "Look into the weak spots: one map for all rows would not mend them.", "calframe curve … --where SLICE"
+    if best["direction"] in ("overconfident", "underconfident", "mixed"):
+        method = "isotonic" if best["direction"] == "mixed" else "platt"
+        yield (
+            f"Recalibrate {best['model']} before its scores are taken as probabilities.",
+            f"calframe fit … --method {method} -o maps.json",
+        )
+    elif best["direction"]:
+        rule = "'0.8 <= oe_ratio <= 1.25'" if review.kind == "risk" else "'ece <= LIMIT'"
+        yield (
+            f"These data show no need to recalibrate {best['model']}. A gate can keep it so.",
+            f"calframe gate … --require {rule}",
+        )
+
+
+def cautions(review: Review) -> list[str]:
+    crowded = review.models.filter(pl.col("on_edges") > _MANY_ON_EDGES).sort("on_edges", descending=True)
+    said = []
+    if crowded.height:
+        said.append(
+            f"Many scores sit on bin edges: {crowded['on_edges'][0]:.0%} for {crowded['model'][0]}"
+            f"{f', and over {_MANY_ON_EDGES:.0%} for {crowded.height - 1} more' if crowded.height > 1 else ''}. "
+            "Tools put such scores in different bins, so their ECEs will disagree with these."
+        )
+    if dropped := int(review.models["dropped"].sum()):
+        whose = (
+            f"{name} {count:,}"
+            for name, count in review.models.filter(pl.col("dropped") > 0).select("model", "dropped").rows()
+        )
+        said.append(f"{counted(dropped, 'bad row')} had to be left out: {', '.join(whose)}.")
+    return said
+
+
+def _names(names: Sequence[str]) -> str:
+    if len(names) > 4:
+        return f"{', '.join(names[:3])} or {len(names) - 3} more"
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} or {names[-1]}"

@@ -1,0 +1,105 @@
+"""Filling the templates."""
+
+import re
+from functools import cache
+from typing import Any, cast
+
+import polars as pl
+
+from calframe import plot
+from calframe.analysis.review import Review
+from calframe.errors import missing_extra, printable
+from calframe.report.findings import WORDS, cautions, findings, next_steps, weak_spots
+
+try:
+    import jinja2
+    import vl_convert
+except ImportError as error:
+    raise missing_extra("A page", "plot") from error
+
+_EXPORTS = "window.vegaEmbed = vegaEmbed;"
+_WIDTHS = {"wide": 460, "narrow": 200}
+_TRENDS = 6
+_HEATMAP_ROWS = 20
+_PAIRS_SHOWN = 15
+
+
+def chart_page(specification: dict[str, Any]) -> str:
+    return _render("chart.html", chart=specification)
+
+
+def report_page(
+    reviews: list[Review], warnings: list[str], level: float, inputs: list[str], settings: dict[str, str]
+) -> str:
+    parts = [_part(review) for review in reviews]
+    return _render(
+        "report.html", parts=parts, warnings=warnings, level=f"{level * 100:g}%", inputs=inputs, settings=settings
+    )
+
+
+def _part(review: Review) -> dict[str, Any]:
+    models, words = review.models, WORDS[review.kind]
+    names = models.drop_nulls("ece")["model"].to_list()
+
+    def best_first(table: pl.DataFrame) -> pl.DataFrame:
+        return table.sort(pl.col("model").replace_strict(models["model"], range(models.height)), maintain_order=True)
+
+    def drawn(chart: Any) -> dict[str, Any]:
+        return cast(dict[str, Any], chart.to_dict(validate=False))
+
+    style: dict[str, Any] = {
+        "scale": "logit" if review.rare else None,
+        "positive_class": review.kind == "risk",
+        "outcome": words.outcome,
+    }
+    with_leader = (pl.col("baseline") == names[0]) | (pl.col("candidate") == names[0])
+    pairs = review.pairs.sort(~with_leader, "baseline", "candidate")
+    slices = [] if review.slices is None else best_first(review.slices).partition_by("column", maintain_order=True)
+    cells = (
+        rows.select("model", pl.col("value").alias(f"{rows['column'][0]} "), "count", "ece", "ece_low", "flagged")
+        for rows in slices
+    )
+    trend = None if review.trend is None else best_first(review.trend).filter(pl.col("model").is_in(names[:_TRENDS]))
+    errors = models.select("model", "count", "ece", "ece_low", "ece_high", "noise_floor")
+    return {
+        "review": review,
+        "words": words,
+        "models": models.to_dicts(),
+        "steps": list(next_steps(review)),
+        "findings": findings(review),
+        "weak_spots": weak_spots(review),
+        "cautions": cautions(review),
+        "risk": [] if review.risk is None else best_first(review.risk).to_dicts(),
+        "diagrams": [
+            (name, drawn(plot.reliability(review.curve.filter(model=name).drop("model"), width=240, **style)))
+            for name in names
+        ],
+        "trends": {}
+        if trend is None
+        else {kind: drawn(plot.trend(trend, width=width + 60)) for kind, width in _WIDTHS.items()},
+        "found": best_first(review.found).to_dicts(),
+        "heatmaps": [drawn(plot.heatmap(each, max_rows=_HEATMAP_ROWS)) for each in cells],
+        "comparisons": {kind: drawn(plot.comparison(errors, width=width)) for kind, width in _WIDTHS.items()},
+        "pairs": (pairs if pairs.height <= _PAIRS_SHOWN else pairs.filter(with_leader)).to_dicts(),
+        "settings": review.rankings["setting"].unique(maintain_order=True).to_list(),
+        "rankings": best_first(review.rankings).rows_by_key("model", named=True),
+    }
+
+
+def _render(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("calframe.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["figure"] = lambda value, form=".4f": "–" if value is None else format(value, form)
+    return environment.get_template(template).render(vega=_vega(), **values)
+
+
+@cache
+def _vega() -> str:
+    # A browser ends a script at these even inside a string.
+    return re.sub(r"<(?=/script|!--)", r"\\x3C", vl_convert.javascript_bundle(_EXPORTS), flags=re.I)

@@ -1,0 +1,106 @@
+"""`cf.write_report`."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Unpack
+
+from calframe.analysis.pairing import Ids
+from calframe.analysis.review import Review, reviews_of
+from calframe.core.columns import Column, Columns, Role, as_roles, inputs_of
+from calframe.engine.evaluate import evaluate
+from calframe.engine.evaluation import Evaluation
+from calframe.engine.inputs import Data, FilePath
+from calframe.engine.spec import Options
+from calframe.errors import CalframeWarning, counted, warn
+from calframe.io.output import check_output, replacing
+
+_FILES_NAMED = 20
+
+
+def write_report(
+    data: Data,
+    path: FilePath,
+    *,
+    on: Columns = None,
+    id: Ids = None,
+    over: Column | None = None,
+    every: str | float | None = None,
+    date_format: str | None = None,
+    **options: Unpack[Options],
+) -> None:
+    """Write one HTML file that works offline: the leaderboard and what to do next, then the evidence.
+
+    It holds aggregates only, and needs the ``plot`` extra.
+
+    Parameters
+    ----------
+    path
+        A name that ends in ``.html``.
+    on
+        The columns to search for weak slices, as in `find_slices`. Each that is named also gets a heatmap.
+    id
+        As in `compare`.
+    over, every, date_format
+        As in `trend`, which they add.
+    data, **options
+        As in `summary`. ``by`` names the models, of which there may be 60.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> cf.write_report("data/digits", "review.html", by="model", id="example_id")
+    """
+    from calframe.report.html import report_page
+
+    evaluation = evaluate(data, options)
+    evaluation.require_rows("A report")
+    file = check_output(path, [".html", ".htm"], evaluation.files)
+    named = {
+        name: as_roles(columns, evaluation.dataset.columns)
+        for name, columns in (("Slices", on), ("Paired by", id), ("Over", over))
+    }
+    evaluation.dataset.reading(inputs_of(role for roles in named.values() for role in roles))
+    periods = {"over": over, "every": every, "date_format": date_format}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", CalframeWarning)
+        reviews = evaluation.run(lambda working: reviews_of(working, on, id, periods))
+    doubts = list(dict.fromkeys(str(each.message) for each in caught if each.category is CalframeWarning))
+    page = report_page(
+        reviews, doubts, evaluation.spec.level, _inputs(evaluation), _settings(evaluation, named, reviews)
+    )
+    with replacing(file) as draft:
+        draft.write_text(page, encoding="utf-8")
+    for doubt in doubts:
+        warn(doubt)
+
+
+def _inputs(evaluation: Evaluation) -> list[str]:
+    files = evaluation.files
+    names = [f"{file.name} ({file.size / 1e6:,.2f} MB)" for file in files[:_FILES_NAMED]]
+    more = [f"and {counted(len(files) - _FILES_NAMED, 'more file')}"] if len(files) > _FILES_NAMED else []
+    return names + more or ["a frame in Python"]
+
+
+def _settings(evaluation: Evaluation, named: dict[str, tuple[Role, ...]], reviews: list[Review]) -> dict[str, str]:
+    from importlib.metadata import version
+
+    rows, spec = evaluation.rows, evaluation.spec
+    roles: dict[str, Sequence[Role | None]] = {
+        "Keys": rows.keys,
+        **named,
+        "Weight": [rows.weight],
+        "Cluster": [rows.unit],
+    }
+    settings = {
+        "Layout": evaluation.layout.description,
+        **{
+            name: ", ".join(role.name if role.plain else str(role.expr) for role in own if role)
+            for name, own in roles.items()
+        },
+        "Derived": "; ".join(f"{name} = {formula}" for name, formula in (spec["derive"] or {}).items()),
+        "Rows": "" if spec["where"] is None else f"where {spec['where']}",
+        "Bins": "; ".join(dict.fromkeys(str(review.binning) for review in reviews)),
+        "Level": f"{spec.level * 100:g}%",
+        "Made with": f"calframe {version('calframe')}",
+    }
+    return {name: value for name, value in settings.items() if value}

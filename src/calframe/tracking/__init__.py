@@ -1,0 +1,1 @@
+"""Which tracked boxes were right, by the rules of MOTChallenge."""

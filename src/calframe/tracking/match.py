@@ -1,0 +1,216 @@
+"""`cf.match_tracks`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from calframe.detection.boxes import BoxFormat
+from calframe.detection.detections import check_thresholds
+from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
+from calframe.errors import CalframeError, check_choice, listed, note, shown, warn
+from calframe.io.listing import list_files
+from calframe.io.mot import read_sequence, sequence_files
+from calframe.io.path_keys import model_names
+from calframe.io.storage import File
+from calframe.tracking.rules import TRACK_COLUMNS, described, match_one_tracker
+from calframe.tracking.tables import (
+    check_own_scores,
+    check_sequences,
+    plain_boxes,
+    refuse_repeated_ids,
+    with_detection_scores,
+)
+
+_Source = Data | dict[str, File]
+"""A table, or MOTChallenge files by sequence."""
+
+_UNNAMED = "sequence"
+
+
+def match_tracks(
+    truth: Data,
+    tracks: Data | Mapping[str, Data],
+    *,
+    iou: float = 0.5,
+    scores_from: Data | None = None,
+    box_format: BoxFormat = "xywh",
+) -> Table:
+    """Decide which tracked boxes were on an object, and which on the right one, as TrackEval does.
+
+    Parameters
+    ----------
+    truth
+        A MOTChallenge folder or file, or a table with frame, id and box columns (docs/tracking.md).
+    tracks
+        The same, with scores. Each path is a tracker, named by its folder or file; a mapping gives
+        the names; and a table's own ``model`` column wins over both.
+    iou
+        The overlap that a match needs.
+    scores_from
+        The detections that the trackers were given. Rows take their score from the detection with
+        the same frame and box, or null if there is none.
+    box_format
+        ``"xywh"`` or ``"xyxy"``, for boxes in a list column.
+
+    Returns
+    -------
+    polars.DataFrame or polars.LazyFrame
+        ``model``, ``sequence``, ``frame``, ``track_id``, ``track_key`` (for ``cluster``), ``score``,
+        ``correct`` (CLEAR's match), ``same_identity`` (IDF1's), ``iou`` and ``track_age`` (frames
+        since the track began); and ``category`` if the tracks have one. Lazy if any input was.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> import polars as pl
+    >>> truth = pl.DataFrame({"frame": [1, 2, 3], "id": 7, "bbox": [[0, 0, 10, 10]] * 3})
+    >>> tracks = truth.with_columns(id=pl.Series([1, 1, 2]), score=0.9)
+    >>> cf.match_tracks(truth, tracks).select("correct", "same_identity", "track_age").rows()
+    [(True, True, 0), (True, True, 1), (True, False, 0)]
+    """
+    check_thresholds([iou])
+    check_choice("box_format", box_format, ("xywh", "xyxy"))
+
+    def compute() -> pl.DataFrame:
+        return _matches(truth, tracks, iou, scores_from, box_format)
+
+    if not is_lazy(truth, tracks, scores_from):
+        return compute()
+    names = list(_text_files(truth, "gt"))
+    unread = (
+        _tracks(source, name, names, box_format).clear()
+        for name, source in _trackers(without_rows(tracks), names).items()
+    )
+    blank = pl.concat(unread, how="diagonal_relaxed").with_columns(correct=False, same_identity=False, iou=0.0)
+    return pl.defer(compute, schema=_selected(blank).schema)
+
+
+def track_files(truth: str, tracks: list[str], scores_from: str | None) -> list[File]:
+    """Every file that matching would read."""
+    kinds = [(truth, "gt"), *((path, "gt") for path in tracks), *([(scores_from, "det")] if scores_from else [])]
+    return [
+        file
+        for path, kind in kinds
+        if path != "-"
+        for file in sequence_files(path, kind).values() or list_files([path])
+    ]
+
+
+def _matches(
+    truth: Data, tracks: Data | Mapping[str, Data], iou: float, scores_from: Data | None, box_format: BoxFormat
+) -> pl.DataFrame:
+    files = _text_files(truth, "gt")
+    known = _truth(files or truth, box_format)
+    names = list(files) or known["sequence"].unique(maintain_order=True).to_list()
+    detections = None if scores_from is None else _detections(scores_from, names, box_format)
+    results = []
+    for name, source in _trackers(tracks, names).items():
+        place = f"the tracks {shown(name)}"
+        rows = _tracks(source, name, names, box_format)
+        own = list(source) if isinstance(source, dict) else rows["sequence"].unique().sort().to_list()
+        check_sequences(own, names, place, "the truth")
+        refuse_repeated_ids(rows, place)
+        if rows.is_empty():
+            warn(f"There are no rows in {place}.")
+        elif absent := [each for each in names if each not in own]:
+            note(f"There is nothing in {place} for the sequences {listed(absent)}.")
+        if detections is None:
+            check_own_scores(rows, place)
+        else:
+            rows = with_detection_scores(rows, detections, place)
+        results += [match_one_tracker(known, one, iou) for one in rows.partition_by("model") or [rows]]
+    return _selected(pl.concat(results, how="diagonal_relaxed"))
+
+
+def _selected(table: pl.DataFrame) -> pl.DataFrame:
+    return table.select(*TRACK_COLUMNS, *(["category"] if "category" in table.columns else []))
+
+
+def _text_files(data: Data, kind: str, sequences: Sequence[str] = ()) -> dict[str, File]:
+    """A file that was named itself need not be called after the truth's only sequence."""
+    return {
+        _paired(name, sequences) if Path(path).is_file() else name: file
+        for path in as_paths(data) or []
+        for name, file in sequence_files(path, kind).items()
+    }
+
+
+def _trackers(tracks: Data | Mapping[str, Data], sequences: list[str]) -> dict[str, _Source]:
+    if isinstance(tracks, Mapping):
+        named: dict[str, _Source] = {
+            str(name): _text_files(data, "gt", sequences) or data for name, data in tracks.items()
+        }
+    elif (paths := as_paths(tracks)) is None:
+        named = {"tracks": tracks}
+    else:
+        # Files named after sequences are one tracker's, which their folder names.
+        owners: dict[str, list[str]] = {}
+        for path in paths:
+            owner = (
+                Path(path).absolute().parent if Path(path).is_file() and Path(path).stem in sequences else Path(path)
+            )
+            owners.setdefault(str(owner.parent if owner.name == "data" and owner.is_dir() else owner), []).append(path)
+        named = {
+            name: _text_files(own, "gt", sequences) or own
+            for name, own in zip(model_names(list(owners)), owners.values(), strict=True)
+        }
+    if not named:
+        raise CalframeError("No tracks were given. Pass a folder, a file or a table.")
+    return named
+
+
+def _paired(name: str, sequences: Sequence[str]) -> str:
+    """A lone sequence needs no matching name, unless the name is plainly that of another."""
+    official = re.compile(r"MOT\d+-\d+")
+    ours, theirs = official.match(name), official.match(sequences[0]) if sequences else None
+    clash = ours and theirs and ours[0] != theirs[0]
+    return sequences[0] if len(sequences) == 1 and not clash else name
+
+
+def _table(source: _Source, box_format: BoxFormat, place: str, *, ids: bool = True) -> pl.DataFrame:
+    if not isinstance(source, dict):
+        return plain_boxes(as_dataset(source).whole().scan().collect(), box_format, place, ids=ids)
+    parts = []
+    for name, file in source.items():
+        rows = read_sequence(file)
+        parts.append(
+            plain_boxes(rows.drop("class"), "xywh", shown(file.name)).with_columns(rows["class"], sequence=pl.lit(name))
+        )
+    return pl.concat(parts)
+
+
+def _in_sequences(table: pl.DataFrame, sequences: list[str]) -> pl.DataFrame:
+    if "sequence" not in table.columns:
+        return table.with_columns(sequence=pl.lit(_paired(_UNNAMED, sequences)))
+    return table
+
+
+def _truth(source: _Source, box_format: BoxFormat) -> pl.DataFrame:
+    table = _in_sequences(_table(source, box_format, "the truth"), [])
+    if isinstance(source, dict):
+        # MOT15 keeps -1 or a world coordinate where later years keep the class.
+        kind = pl.col("class")
+        has_classes = ((kind >= 1) & (kind % 1 == 0)).all().over("sequence")
+        table = table.with_columns(flag="score", category=pl.when(has_classes).then(kind))
+    elif "flag" not in table.columns:
+        table = table.with_columns(flag=1.0)
+    refuse_repeated_ids(table.filter(pl.col("flag").ne_missing(0)), "the truth")
+    return table
+
+
+def _tracks(source: _Source, name: str, sequences: list[str], box_format: BoxFormat) -> pl.DataFrame:
+    table = _in_sequences(_table(source, box_format, f"the tracks {shown(name)}"), sequences)
+    defaults = {"model": pl.lit(name), "score": pl.lit(None, pl.Float64)}
+    return described(
+        table.with_columns(**{column: value for column, value in defaults.items() if column not in table.columns})
+    )
+
+
+def _detections(data: Data, sequences: list[str], box_format: BoxFormat) -> pl.DataFrame:
+    source = _text_files(data, "det", sequences) or data
+    table = _in_sequences(_table(source, box_format, "the detections", ids=False), sequences)
+    if "score" not in table.columns:
+        raise CalframeError("The detections to take scores from have no column 'score' or 'confidence'. Add one.")
+    return table

@@ -1,0 +1,115 @@
+"""Which tracked boxes were right, by TrackEval's MOTChallenge rules."""
+
+import sys
+
+import polars as pl
+
+from calframe.core.columns import common_type
+from calframe.detection.boxes import BOX, overlap
+from calframe.errors import counted, note, shown, warn
+
+TRACK_COLUMNS = (
+    "model",
+    "sequence",
+    "frame",
+    "track_id",
+    "track_key",
+    "score",
+    "correct",
+    "same_identity",
+    "iou",
+    "track_age",
+)
+
+_PEDESTRIAN = 1
+_DISTRACTORS, _MOT20_DISTRACTOR = [2, 7, 8, 12], 6
+_DISTRACTOR_IOU = 0.5
+_SLACK = sys.float_info.epsilon
+_IOU, _FRAME = pl.col("iou"), ("sequence", "group", "frame")
+
+
+def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: float) -> pl.DataFrame:
+    """Add `correct`, `same_identity` and `iou` to the plain tracks that count."""
+    from calframe.tracking.assignment import best_pairs, continued_pairs
+
+    truth, tracks = _by_class(truth, tracks)
+    if tracks.height and truth.height and truth.filter("counts").join(tracks, on="group", how="semi").is_empty():
+        warn(
+            f"No truth that counts is of a class that {shown(tracks['model'][0])} tracks, so no row can be correct. "
+            "Both tables must name their classes alike; if only the truth has any, MOTChallenge's class 1 counts."
+        )
+    truth = truth.select(
+        *_FRAME, *BOX, "counts", "distractor", identity=_numbered("sequence", "group", "track_id")
+    ).with_row_index("box")
+    tracks = tracks.with_row_index("row").with_columns(
+        track=_numbered("sequence", "group", "track_id"), scene=_numbered(*_FRAME)
+    )
+    pairs = (
+        tracks.lazy()
+        .join(truth.lazy(), on=_FRAME)
+        .select(*_FRAME, "row", "box", "track", "identity", "scene", "counts", "distractor", iou=overlap())
+        .filter(_IOU >= min(threshold, _DISTRACTOR_IOU) - _SLACK)
+        .collect()
+    )
+    near = pairs.filter(_IOU >= _DISTRACTOR_IOU - _SLACK).filter(pl.col("distractor").any().over("scene"))
+    distracted = best_pairs(near, "scene", "box", "row", "iou").filter("distractor")
+    kept = tracks.join(distracted, on="row", how="anti", maintain_order="left")
+    pairs = pairs.filter("counts", _IOU >= threshold - _SLACK).join(distracted, on="row", how="anti")
+    hits = continued_pairs(pairs.join(_steps(truth.filter("counts"), kept), on=_FRAME))
+    meetings = pairs.filter(_IOU >= threshold)
+    totals = meetings.group_by("sequence", "identity", "track").len()
+    own = meetings.join(
+        best_pairs(totals, "sequence", "identity", "track", "len"), on=["identity", "track"], how="semi"
+    )
+    if tracks.height:
+        switches = hits.select((pl.col("track") != pl.col("track").shift().over("identity")).sum()).item()
+        note(
+            f"{shown(tracks['model'][0])}: {counted(tracks.height, 'row')}; "
+            f"{distracted.height:,} on distractors and left out; "
+            f"{hits.height:,} correct; {own.height:,} with the same identity; {switches:,} identity switches."
+        )
+    return kept.join(hits.select("row", "iou"), on="row", how="left", maintain_order="left").with_columns(
+        _IOU.fill_null(0), correct=_IOU.is_not_null(), same_identity=pl.col("row").is_in(own["row"].implode())
+    )
+
+
+def described(tracks: pl.DataFrame) -> pl.DataFrame:
+    """Add `track_key` and `track_age`, before any row is left out."""
+    track = [name for name in ("model", "sequence", "category", "track_id") if name in tracks.columns]
+    return tracks.with_columns(
+        track_key=pl.concat_str(track, separator="/"), track_age=pl.col("frame") - pl.col("frame").min().over(track)
+    )
+
+
+def _by_class(truth: pl.DataFrame, tracks: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Add `group`, within which boxes may match, and say of the truth what `counts` and what is a `distractor`."""
+    flagged, category = pl.col("flag").ne_missing(0), pl.col("category")
+    if "category" in truth.columns and "category" in tracks.columns:
+        dtype = common_type(list({truth.schema["category"], tracks.schema["category"]})) or pl.String
+        group = category.cast(dtype)
+        return truth.with_columns(group=group, counts=flagged, distractor=False), tracks.with_columns(group=group)
+    if "category" not in truth.columns or not _are_mot_classes(truth["category"]):
+        truth = truth.with_columns(category=None)
+    number = category.cast(pl.Int64)
+    distractor = number.is_in(_DISTRACTORS) | (
+        (number == _MOT20_DISTRACTOR) & pl.col("sequence").str.starts_with("MOT20")
+    )
+    counts = flagged & (number == _PEDESTRIAN).fill_null(True)
+    return truth.with_columns(group=0, counts=counts, distractor=distractor.fill_null(False)), tracks.with_columns(
+        group=0
+    )
+
+
+def _are_mot_classes(classes: pl.Series) -> bool:
+    """They count from 1; a class 0 shows that a table numbers its own."""
+    return classes.dtype.is_numeric() and not (classes < _PEDESTRIAN).any()
+
+
+def _numbered(*columns: str) -> pl.Expr:
+    return pl.struct(columns).rank("dense")
+
+
+def _steps(truth: pl.DataFrame, tracks: pl.DataFrame) -> pl.DataFrame:
+    """Number the frames that have both truth and tracks: TrackEval remembers pairs across the others."""
+    both = truth.select(_FRAME).unique().join(tracks, on=_FRAME, how="semi")
+    return both.sort(_FRAME).with_row_index("step")

@@ -1,0 +1,110 @@
+"""Tracks, their truth and their detections as plain, checked tables."""
+
+import polars as pl
+
+from calframe.core.columns import col
+from calframe.core.rules import Rule
+from calframe.detection.boxes import (
+    BOX,
+    CATEGORY_NAMES,
+    SCORE_NAMES,
+    Boxes,
+    BoxFormat,
+    find_column,
+    number_rule,
+    present_rule,
+    require_column,
+)
+from calframe.engine.bad_rows import check_frame
+from calframe.errors import CalframeError, counted, listed, note, option, shown, warn
+
+_ID_NAMES = ("track_id", "id", "object_id", "identity")
+
+
+def plain_boxes(table: pl.DataFrame, box_format: BoxFormat, place: str, *, ids: bool = True) -> pl.DataFrame:
+    """`frame`, `track_id` and the box; and `sequence`, `score`, `category`, `flag` and `model` where present."""
+    schema = table.schema
+    boxes = Boxes.find(schema, box_format, place)
+    frame = require_column(schema, ("frame", "frame_id"), place)
+    names = {
+        "track_id": require_column(schema, _ID_NAMES, place) if ids else None,
+        "sequence": find_column(schema, ("sequence", "seq", "video")),
+        "category": find_column(schema, CATEGORY_NAMES),
+        "score": find_column(schema, SCORE_NAMES),
+        "flag": find_column(schema, ("flag",)),
+        "model": find_column(schema, ("model",)),
+    }
+    number = (col(frame).cast(pl.String) if schema[frame].is_temporal() else col(frame)).cast(pl.Float64, strict=False)
+    named = [
+        present_rule(name)
+        for role, name in names.items()
+        if name and role in ("track_id", "sequence", "category", "model")
+    ]
+    check_frame(
+        table.lazy(), [boxes.rule(), Rule(frame, "hold whole numbers", col(frame), number % 1 == 0), *named], place
+    )
+    plain = table.select(
+        **{role: col(name) for role, name in names.items() if name}, **boxes.xywh, frame=number.cast(pl.Int64)
+    )
+    types = {"sequence": pl.String, "model": pl.String, "score": pl.Float64, "flag": pl.Float64}
+    return plain.with_columns(
+        pl.col(name).cast(dtype, strict=False) for name, dtype in types.items() if name in plain.columns
+    )
+
+
+def refuse_repeated_ids(table: pl.DataFrame, place: str) -> None:
+    keys = [name for name in ("model", "sequence", "category", "frame", "track_id") if name in table.columns]
+    repeated = table.filter(pl.len().over(keys) > 1)
+    if repeated.height:
+        first = repeated.row(0, named=True)
+        raise CalframeError(
+            f"In {place}, the id {shown(first['track_id'])} occurs more than once in frame {first['frame']} of "
+            "sequence "
+            f"{shown(first['sequence'])} ({counted(repeated.height, 'row')} in all). An id can have one box a frame."
+        )
+
+
+def check_sequences(wanted: list[str], present: list[str], place: str, other: str) -> None:
+    if missing := [name for name in wanted if name not in present]:
+        raise CalframeError(
+            f"The sequences {listed(missing)} of {place} are not in {other}, which has {listed(present)}. "
+            "Give each sequence the same name on both sides."
+        )
+
+
+def check_own_scores(tracks: pl.DataFrame, place: str) -> None:
+    advice = f"Take them from the detections that it was given, with {option('scores_from')}."
+    for (model,), rows in tracks.group_by("model", maintain_order=True):
+        scores = rows["score"].unique().sort().to_list()
+        if set(scores) <= {-1, 1, None}:
+            raise CalframeError(
+                f"The tracker {shown(model)} wrote no confidences: every score is {listed(scores)}. {advice}"
+            )
+        if len(scores) == 1 and rows.height > 100:
+            warn(f"Every score of {shown(model)} is {scores[0]}, so it may have written no confidences. {advice}")
+    check_frame(tracks.lazy(), [number_rule("score")], place)
+
+
+def with_detection_scores(tracks: pl.DataFrame, detections: pl.DataFrame, place: str) -> pl.DataFrame:
+    """Join on frame and box, to a hundredth of a pixel. Of detections that share a box, the highest score counts."""
+    keys = [pl.col("sequence"), pl.col("frame"), *((pl.col(side) * 100).round().cast(pl.Int64) for side in BOX)]
+    names = [f"key_{position}" for position in range(len(keys))]
+    keyed = dict(zip(names, keys, strict=True))
+    scores = detections.with_columns(**keyed).group_by(names).agg(pl.col("score").max())
+    joined = (
+        tracks.drop("score").with_columns(**keyed).join(scores, on=names, how="left", maintain_order="left").drop(names)
+    )
+    missing = joined["score"].null_count()
+    if missing and missing == joined.height:
+        raise CalframeError(
+            f"No box of {place} is among the detections. Were these the ones that the tracker was given? "
+            "A tracker that smooths its boxes has to write its own scores."
+        )
+    if missing:
+        warn(
+            f"{missing:,} of {counted(joined.height, 'row')} of {place} found no detection, so their score is null; "
+            f"{option('invalid', 'drop')} leaves them out of later figures."
+        )
+    else:
+        note(f"Every row of {place} found its detection's score.")
+    return joined

@@ -1,0 +1,153 @@
+"""Stored sums, shards and shares."""
+
+import polars as pl
+import pytest
+
+import calframe as cf
+from calframe.analysis import curve
+from calframe.core.grids import Grid
+from calframe.core.stored import STORED_SUMS
+from calframe.engine import passes
+from calframe.engine.inputs import as_dataset
+from calframe.engine.runner import Runner
+from calframe.metrics.catalogue import CATALOGUE
+from tests.rows import ROOT, assert_same, frame, lopsided, near, write
+
+ROWS = lopsided(3000).with_columns(w=pl.col("id") % 3 + 0.5)
+FROM_SUMS = [
+    name
+    for name, metric in CATALOGUE.items()
+    if not isinstance(metric.grid, Grid) and set(metric.sums) <= set(STORED_SUMS) and not metric.plain_only
+]
+
+
+@pytest.mark.parametrize("options", [{}, {"bins": 15, "edge_rule": "right", "weight": "w"}, {"bins": [0, 0.7, 1]}])
+@pytest.mark.parametrize("by", [None, "model", ["category", "model"]])
+def test_daily_tallies_answer_as_the_rows_do(options, by):
+    for day, rows in enumerate(ROWS.iter_slices(1000)):
+        write(f"t/day={day}/sums.parquet", cf.tally(rows, by=["model", "category"], **options))
+    assert_same(cf.summary("t", by=by, metrics=FROM_SUMS), cf.summary(ROWS, by=by, metrics=FROM_SUMS, **options))
+    assert_same(cf.calibration_curve("t", by=by), cf.calibration_curve(ROWS, by=by, **options))
+    assert_same(cf.merge_tallies("t", by=by or []), cf.tally(ROWS, by=by, **options))
+
+
+def test_the_commands_take_tallies(run, ask):
+    write("rows.parquet", ROWS)
+    for name in "ab":
+        assert run(f"tally rows.parquet --by model --by category --bins 15 -o {name}.parquet").code == 0
+    assert run("tally a.parquet b.parquet -o both.parquet").code == 0
+    result = ask("summary both.parquet --by category --where \"model = 'a'\"")
+    assert result.column("ece") == near(cf.summary(ROWS.filter(model="a"), by="category", bins=15)["ece"].to_list())
+    assert "15 uniform bins" in result.err
+    assert ask("compare both.parquet").column("verdict") == ["undecided"] * 3
+    assert run("plot both.parquet --by model -o p.svg").code == 0
+
+
+def test_counts_pass_four_billion():
+    huge = cf.tally(frame([0.75], [1])).with_columns(pl.col("count", "weight", "^sum_.*$") * 3_000_000_000)
+    assert cf.summary(cf.merge_tallies([huge, huge])).select("count", "ece").row(0) == (6_000_000_000, 0.25)
+
+
+def test_dropped_rows_are_remembered():
+    sums = cf.tally(frame([0.75, None], [1, 1]), invalid="drop")
+    with pytest.warns(cf.CalframeWarning, match="1 bad row"):
+        cf.summary(sums)
+    assert cf.summary(cf.merge_tallies([sums, sums]), invalid="drop").select("count", "dropped").row(0) == (2, 2)
+
+
+def test_the_stored_file_of_version_1_opens():
+    table = cf.summary(
+        ROOT / "tests/stored/tally_v1.parquet", by="model", invalid="drop", metrics="accuracy,ece,mce,brier"
+    )
+    assert table.rows() == [
+        ("a", 3, near(2 / 3), near(0.4), near(0.475), near(0.355), 0),
+        ("b", 2, 0.5, near(0.35), near(0.35), near(0.3725), 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("other", "flags", "words"),
+    [
+        (cf.tally(ROWS, bins=20), "", "binned differently"),
+        (cf.tally(ROWS, edge_rule="left"), "", "binned differently"),
+        (cf.tally(ROWS).with_columns(tally_version=2).drop("weight"), "", "upgrade"),
+        (cf.tally(ROWS).with_columns(binning=pl.lit("?")), "", "damaged"),
+        (cf.tally(ROWS).with_columns(sum_score=None), "", "damaged"),
+        (cf.tally(ROWS).with_columns(pl.col("bin") + 5), "", "damaged"),
+        (ROWS, "", "cannot be mixed"),
+        (cf.tally(ROWS), "--metrics kuiper", "needs the rows"),
+        (cf.tally(ROWS), "--cluster id", "needs the rows"),
+        (cf.tally(ROWS), "--bins 5", "cannot be cut again"),
+        (cf.tally(ROWS, by="model"), "--by model", "a.parquet"),
+    ],
+)
+def test_what_tallies_cannot_answer(ask, other, flags, words):
+    write("t/a.parquet", cf.tally(ROWS))
+    write("t/b.parquet", other)
+    ask(f"summary t {flags}").refuses(words)
+
+
+def test_what_cannot_be_tallied_or_merged():
+    with pytest.raises(cf.CalframeError, match="uniform"):
+        cf.tally(ROWS, strategy="quantile")
+    with pytest.raises(cf.CalframeError, match="holds rows"):
+        cf.merge_tallies([cf.tally(ROWS), ROWS])
+    with pytest.raises(cf.CalframeError, match="no column 'model'"):
+        cf.merge_tallies([cf.tally(ROWS), cf.tally(ROWS, by="model")])
+
+
+@pytest.fixture
+def tiny_partitions(monkeypatch):
+    monkeypatch.setattr(Runner, "partitions", lambda self, dataset, rows=0: dataset.counted().partitions(500))
+
+
+@pytest.mark.usefixtures("tiny_partitions")
+def test_constant_keys_come_from_statistics_only_where_they_hold():
+    long = "x" * 300
+    rows = ROWS.sort("model").with_columns(model=pl.when(pl.col("id") != 77).then(long + pl.col("model")))
+    write("d.parquet", rows, row_group_size=100)
+    write("short.parquet", ROWS.sort("model"), row_group_size=100)
+    expected = rows.group_by("model").agg(cf.ece()).sort("model")
+    assert_same(cf.summary("d.parquet", by="model").select("model", "ece"), expected)
+    shards = Runner().partitions(as_dataset("short.parquet").reading(["model"], ["model"]))
+    assert {shard.constants.get("model") for shard in shards} == {"a", "b", "c", None}
+
+
+@pytest.mark.parametrize("options", [{}, {"strategy": "quantile"}, {"metrics": "kuiper,ece"}])
+def test_many_groups_are_tallied_a_share_at_a_time(request, monkeypatch, options):
+    rows = ROWS.with_columns(
+        key=pl.when(pl.col("id") > 3).then(pl.col("id") % 600).cast(pl.String).cast(pl.Categorical)
+    )
+    expected = cf.summary(rows, by=["key", "model"], **options)
+    write("d.parquet", rows, row_group_size=100)
+    request.getfixturevalue("tiny_partitions")
+    monkeypatch.setattr(passes, "CELL_BUDGET", 240)
+    share, shares = passes.Pass._one_share, []
+    monkeypatch.setattr(passes.Pass, "_one_share", lambda *arguments: shares.append(arguments[-1]) or share(*arguments))
+    assert_same(cf.summary("d.parquet", by=["key", "model"], **options), expected)
+    assert len(shares) > 3
+    monkeypatch.setattr(curve, "MAX_CURVE_ROWS", curve.MAX_CURVE_ROWS // 10_000)
+    shares.clear()
+    with pytest.raises(cf.CalframeError, match="Is an id among"):
+        cf.calibration_curve("d.parquet", by="id")
+    assert len(shares) == 1
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("bins", [1, 15, 16])
+def test_packed_keys_group_as_plain_ones_do(monkeypatch, lazy, bins):
+    """Nulls, bad rows and a key with a value for every row take each key's bits to their ends."""
+    monkeypatch.setattr(passes, "PACKED_ROWS", 0)
+    number = pl.col("id")
+    rows = lopsided(1000).with_columns(
+        first=pl.when(number % 7 > 0).then("model").cast(pl.Enum(list("cab"))),
+        second=pl.when(number % 5 > 0).then(number).cast(pl.String),
+        third=(number % 2).cast(pl.String).cast(pl.Categorical),
+        score=pl.when(number % 11 > 0).then("score"),
+    )
+    keys, good = ["first", "second", "third", "category"], pl.col("score").is_not_null()
+    found = cf.summary(rows.lazy() if lazy else rows, by=keys, bins=bins, metrics="confidence", invalid="drop")
+    expected = rows.group_by(keys).agg(
+        count=good.sum().cast(int), confidence=pl.mean("score"), dropped=(~good).sum().cast(int)
+    )
+    assert_same(found.lazy().collect(), expected.sort(keys))

@@ -1,0 +1,84 @@
+"""Charts, by what they draw."""
+
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import polars as pl
+import pytest
+import vl_convert
+
+import calframe as cf
+from tests.rows import DIGITS, frame, lopsided
+
+
+def drawn(chart):
+    return ElementTree.fromstring(vl_convert.vegalite_to_svg(chart.to_dict()))
+
+
+def texts(svg):
+    return [text for element in svg.iter() if element.tag.endswith("text") for text in element.itertext()]
+
+
+def marks(svg, kind):
+    return [element for element in svg.iter() if element.get("aria-roledescription") == kind]
+
+
+def test_a_diagram_has_a_point_an_interval_and_a_count_for_each_occupied_bin_only():
+    svg = drawn(cf.plot.reliability(cf.calibration_curve(frame([0.0, 0.05, 0.75], [1, 0, 1]))))
+    assert [len(marks(svg, kind)) for kind in ("point", "rule mark", "rect mark")] == [2, 2, 2]
+    assert {"Accuracy", "Mean confidence", "Rows", "ECE", "0.400"} <= set(texts(svg))
+
+
+def test_models_are_overlaid_or_side_by_side():
+    curve = cf.calibration_curve(DIGITS, by="model")
+    assert [len(cf.plot.reliability(curve, side_by_side=apart).concat) for apart in (False, True)] == [1, 4]
+
+
+def test_too_many_categories_give_the_worst_first():
+    rows = lopsided(20_000, power=1).with_columns(category=pl.format("kind {}", pl.col("id") % 20))
+    rows = rows.with_columns(correct=pl.col("correct") & ((pl.col("category") != "kind 13") | (pl.col("id") % 3 > 0)))
+    chart = cf.plot.reliability(cf.calibration_curve(rows, by=["model", "category"]), max_panels=2)
+    shown = texts(drawn(chart))
+    assert (next(text for text in shown if text.startswith("kind")), "The worst 2 of 20" in shown) == ("kind 13", True)
+
+
+def test_the_heatmap_mutes_what_is_within_noise():
+    rows = frame(
+        [0.5, 0.5, 0.9, 0.9] * 100, [1, 0] * 200, **{"a.b": "m", "kind[0]": ["fine", "fine", "off", "off"] * 100}
+    )
+    cells = marks(drawn(cf.plot.heatmap(cf.summary(rows, by=["a.b", "kind[0]"]))), "rect mark")
+    assert {"fine" in cell.get("aria-label"): cell.get("fill") == "#f1f1f1" for cell in cells} == {
+        True: True,
+        False: False,
+    }
+
+
+def test_long_names_are_wrapped_and_stay_distinct():
+    names = pl.format("{}{}{}", pl.lit("x" * 80), "model", pl.lit("y" * 80 + "\x1b")).alias("model")
+    svg = drawn(cf.plot.comparison(cf.summary(lopsided(), by=names)))
+    assert len({rule.get("transform") for rule in marks(svg, "rule mark")}) == 3
+    assert max(map(len, texts(svg))) <= 30
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<svg"), ("pdf", b"%PDF"), ("html", b"<!doctype")]
+)
+def test_the_command_writes_each_format(run, suffix, start):
+    assert run(f"plot {DIGITS} --by model --kind comparison -o chart.{suffix}").code == 0
+    assert Path(f"chart.{suffix}").read_bytes().startswith(start)
+
+
+def test_the_wrong_table_is_refused(run):
+    with pytest.raises(cf.CalframeError, match=r"cf\.calibration_curve"):
+        cf.plot.reliability(cf.summary(DIGITS))
+    run(f"plot {DIGITS} --by model --kind heatmap -o chart.png").refuses("two keys")
+
+
+@pytest.mark.parametrize("command", ["plot -o chart.png", "report -o review.html"])
+def test_without_the_extra_the_error_gives_the_install_command(run, monkeypatch, command):
+    for name in [name for name in sys.modules if name.startswith(("calframe.plot", "calframe.report.html"))]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delitem(vars(cf), "plot", raising=False)
+    monkeypatch.setitem(sys.modules, "altair", None)
+    run(f"{command} {DIGITS} --by model").refuses('pip install ".[plot]"')
