@@ -20,6 +20,10 @@ _COMMANDS: list[Sequence[str]] = []
 class CalframeError(ValueError):
     """Input that calframe refuses. The message gives the cause and the fix."""
 
+    def __init__(self, message: str = "") -> None:
+        # polars adds its own account of the query to an error that passes through it.
+        super().__init__(message.partition("\n\nThis error occurred")[0])
+
 
 class BadRowsError(CalframeError):
     """Rows break a rule, such as a score outside [0, 1]."""
@@ -62,7 +66,7 @@ def on_command_line(arguments: Sequence[str]) -> Iterator[None]:
         _COMMANDS.pop()
 
 
-def option(name: str, value: object = None) -> str:
+def option(name: str, value: object = None, *, quoted: bool = False) -> str:
     """Spell an option as the caller would write it: `--invalid drop`, or `invalid="drop"`."""
     if not _COMMANDS:
         literal = json.dumps(value, ensure_ascii=False) if isinstance(value, str | list | dict) else value
@@ -75,12 +79,18 @@ def option(name: str, value: object = None) -> str:
     values = value if isinstance(value, list) else [value]
     if name == "classes":
         values = [",".join(map(str, values))]
-    return " ".join(f"{flag}{'=' if str(each).startswith('-') else ' '}{shlex.quote(str(each))}" for each in values)
+    words = [shlex.quote(str(each)) for each in values]
+    if quoted and not isinstance(value, int):
+        words = [word if word[0] == "'" else f"'{word}'" for word in words]
+    # A value that starts as a flag does must be joined to its own.
+    return " ".join(
+        f"{flag}{'=' if re.match('.?-[^0-9]', word) and not word[0].isalnum() else ' '}{word}" for word in words
+    )
 
 
 def options(given: Mapping[str, object]) -> str:
     """Spell several options."""
-    return (" " if _COMMANDS else ", ").join(option(name, value) for name, value in given.items())
+    return (" " if _COMMANDS else ", ").join(option(name, value, quoted=True) for name, value in given.items())
 
 
 def suggestion(added: Mapping[str, object]) -> str:

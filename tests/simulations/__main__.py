@@ -1,8 +1,9 @@
-"""Print the tables of docs/uncertainty.md and docs/thresholds.md."""
+"""Print the tables of docs/uncertainty.md, docs/monitoring.md and docs/thresholds.md."""
 
 import sys
 from itertools import product
 
+from tests.simulations import judging, monitoring
 from tests.simulations.experiments import (
     CEILINGS,
     SHAPES,
@@ -81,7 +82,65 @@ def threshold():
     table("Thresholds", ["Accuracy", "Rows", "Missed", "Coverage", "Coverage of 20 preset levels"], rows)
 
 
-SUITES = {suite.__name__: suite for suite in (intervals, comparisons, slices, threshold)}
+def lopsided():
+    rows = ((case, *(judging.lopsided_false_alarms(case, rows, 2000) for rows in (10, 20, 50, 200, 1000, 3000))) for case in judging.LOPSIDED)
+    table("False alarms on lopsided data", ["Rows", "10", "20", "50", "200", "1,000", "3,000"], rows)
+    sizes = (10, 20, 30, 100)
+    table("Unequal clusters", ["Clusters", *map(str, sizes)], [("coverage", *(judging.few_cluster_coverage(size, 2000, 2000) for size in sizes))])
+    compared, failed = judging.alarms_among_groups(50, 400)
+    print(f"\nAmong 50 equal groups, compare gives any verdict in {compared:.1%} of trials, and a gate fails {failed:.1%}.")
+
+
+def risk():
+    def worst(kind, rows):
+        cases = enumerate(product(judging.RISKS, judging.CHANCES))
+        found = [judging.risk_coverage(*case, kind, rows, 1000, seed) for seed, case in cases]
+        return f"{kind}, {rows:,} rows", *(min(each[name] for each in found) for name in judging.WITH_INTERVALS)
+
+    table("Worst coverage", ["Design", *judging.WITH_INTERVALS], (worst(*case) for case in product(judging.DESIGNS, (500, 4000))))
+
+
+def metrics():
+    names = ("brier", "log_loss", "accuracy", "auc")
+
+    def worst(kind, rows):
+        return f"{kind}, {rows:,} rows", *(
+            max(judging.metric_false_alarms(name, risk, kind, rows, 1000, seed) for seed, risk in enumerate(judging.RISKS)) for name in names
+        )
+
+    table("Worst false alarms", ["Design", *names], (worst(*case) for case in product(judging.DESIGNS, (200, 2000))))
+    ranked = ("ece", "brier", "auc")
+    rows = ((f"{models} models", *(judging.best_among_tied(name, models, 1000, 200) for name in ranked)) for models in (3, 30))
+    table("The true best among the tied", ["Ranking", *ranked], rows)
+
+
+def trends():
+    def row(kind):
+        cases = enumerate(product(judging.RISKS, ("calibrated", "too extreme")))
+        alarms = [[monitoring.trends(*case, kind, 500, mix_moves=moves, seed=seed)[0] for moves in (False, True)] for seed, case in cases]
+        return kind, *map(max, zip(*alarms, strict=True)), monitoring.trends("common events", "calibrated", kind, 500, shift=0.5)[1]
+
+    table("Trends", ["Rows", "False alarms", "With a moving mix", "Change placed"], map(row, judging.DESIGNS))
+
+
+def searches():
+    def row(kind):
+        alarms = (
+            max(monitoring.searches(risk, chance, kind, 200, seed=seed)[0] for seed, risk in enumerate(judging.RISKS))
+            for chance in ("calibrated", "too extreme")
+        )
+        return kind, *alarms, monitoring.searches("common events", "calibrated", kind, 100, shift=1.2)[1]
+
+    table("The slice search", ["Rows", "Calibrated", "Evenly miscalibrated", "Planted slice first"], map(row, judging.DESIGNS))
+
+
+def tracks():
+    rows = ((f"{count:,}", f"{shared:g}", *judging.clustered_thresholds(count, shared, 400)) for count, shared in product((100, 400, 1500), (0.5, 0.95)))
+    table("Thresholds on tracks", ["Tracks", "Shared", "Missed", "Missed without the cluster", "Coverage"], rows)
+
+
+_ALL = (intervals, comparisons, lopsided, risk, metrics, slices, trends, searches, threshold, tracks)
+SUITES = {suite.__name__: suite for suite in _ALL}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or SUITES:

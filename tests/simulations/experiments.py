@@ -1,7 +1,7 @@
 """Each experiment runs all its trials as the groups of one public call."""
 
 import warnings
-from functools import cache
+from functools import cache, wraps
 
 import numpy as np
 import polars as pl
@@ -35,6 +35,18 @@ VARIANTS = {
     "soft targets": {"target": "target"},
 }
 _GRID = (np.arange(2**20) + 0.5) / 2**20
+
+
+def quietly(experiment):
+    """Few clusters and missing thresholds are the point here, and need no warning."""
+
+    @wraps(experiment)
+    def run(*arguments, **options):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cf.CalframeWarning)
+            return experiment(*arguments, **options)
+
+    return run
 
 
 @cache
@@ -145,14 +157,13 @@ def planted_slices(trials, seed=0):
 CEILINGS = {"calibrated": 1.0, "levels off just under": 0.945, "levels off just over": 0.96}
 
 
+@quietly
 def thresholds(shape, ceiling, rows, trials, aim=0.95, seed=0):
     """The share of thresholds that miss the aim, their mean coverage, and that of 20 preset levels at 0.05/20 each."""
     rng = np.random.default_rng(seed)
     score = scores_at(shape, rng.random(rows * trials))
     correct = rng.random(len(score)) < np.minimum(score, CEILINGS[ceiling])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", cf.CalframeWarning)
-        table = cf.threshold(trial_rows(rows, trials, score=score, correct=correct), by="trial", accuracy=aim)
+    table = cf.threshold(trial_rows(rows, trials, score=score, correct=correct), by="trial", accuracy=aim)
     everyone = population(shape)
     accuracy_above = np.cumsum(np.minimum(everyone, CEILINGS[ceiling])[::-1])[::-1] / np.arange(len(everyone), 0, -1)
     missed = accuracy_above[np.searchsorted(everyone, table["threshold"].drop_nulls())] < aim

@@ -64,7 +64,7 @@ def find_slices(data: Data, *, on: Columns = None, **options: Unpack[Options]) -
     >>> import calframe as cf
     >>> found = cf.find_slices("data/loans.parquet", label="defaulted", where="model = 'current' AND day >= '2026-05-04'")
     >>> found["slice"][0]
-    "region = 'south' AND age > 60"
+    "region = 'south' AND age > 55"
     """
     evaluation = evaluate(data, options)
     evaluation.require_rows("The slice search")

@@ -12,7 +12,6 @@ from calframe.core.hashing import stable_hash
 from calframe.core.reduce import Cells, Metric, reduce, sums_of
 from calframe.core.rows import VALID, PlainRows
 from calframe.core.sums import LOWEST, Sum
-from calframe.detection.floors import warn_of_different_floors
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.figures import by_grid, cells_of, check_metrics, warn_of_certain_misses
 from calframe.engine.runner import collect_partition
@@ -91,9 +90,7 @@ def check_pairing(models: Models, evaluation: Evaluation, splits: dict[object, E
     if len(splits) < 2:
         return
     if "lowest" in models.figures.columns:
-        warn_of_different_floors(
-            dict(models.figures.group_by("part").agg(pl.col("lowest").min()).drop_nulls("lowest").sort("part").rows())
-        )
+        _warn_of_different_floors(models.figures)
     if models.shifts is None:
         note(f"The models are taken as independent samples. If they share examples, {option('id')} pairs them.")
     if "fingerprint" not in models.figures.columns:
@@ -117,6 +114,23 @@ def check_pairing(models: Models, evaluation: Evaluation, splits: dict[object, E
         warn(
             f"Ids repeat within {listed(names)}: {counted(max(repeats.values()), 'row')} had the id of an earlier "
             f"one.{'' if evaluation.rows.unit else together}"
+        )
+
+
+def _warn_of_different_floors(figures: pl.DataFrame) -> None:
+    """A detector's ECE depends on the lowest score that it was exported with. A higher floor also leaves fewer rows."""
+    models = (
+        figures.group_by("part")
+        .agg(pl.col("lowest").min(), pl.col("count").sum())
+        .drop_nulls("lowest")
+        .sort("lowest")
+        .rows()
+    )
+    if models and models[-1][1] - models[0][1] > 0.02 and models[-1][2] < 0.95 * models[0][2]:
+        floors = ", ".join(f"{shown(name)} {lowest:.3g}" for name, lowest, _ in (models[0], models[-1]))
+        warn(
+            f"The models' lowest scores differ ({floors}), and many low scores make an ECE small. "
+            f"To compare like with like, pass {option('where', f'score >= {models[-1][1]:.3g}')}."
         )
 
 

@@ -91,8 +91,8 @@ def table_lines(table: pl.DataFrame, keys: int) -> Iterator[str]:
     """Columns that do not fit go to a further block under the same first `keys` columns. Nothing is cut off."""
     columns = [_Column.of(values, position < keys) for position, values in enumerate(table)]
     heads, figures = columns[:keys], columns[keys:]
-    # Long names wrap, to leave the figures about half the line.
-    spare = max(_width() // 2, _width() - _span(figures) - len(_GUTTER))
+    # Long names wrap, to leave room for the widest figure.
+    spare = max(_width() // 2, _width() - 28, _width() - _span(figures) - len(_GUTTER))
     while heads and _span(heads) > spare and (widest := max(heads, key=lambda column: column.width)).width > 8:
         widest.width -= 1
     blocks = [list(heads)]

@@ -29,6 +29,15 @@ _FOUR_COLUMNS: dict[tuple[str, ...], BoxFormat] = {
 }
 
 
+_OTHER_FORMATS = {"LabelName": "Open Images", "box2d": "BDD100K", "labels": "BDD100K"}
+
+
+def crowd_flag(schema: pl.Schema) -> pl.Expr:
+    crowd = find_column(schema, ("iscrowd", "is_crowd", "crowd"))
+    words = ["1", "1.0", "true", "yes"]
+    return col(crowd).cast(pl.String).str.to_lowercase().is_in(words).fill_null(False) if crowd else pl.lit(False)
+
+
 def find_column(schema: pl.Schema, names: Sequence[str]) -> str | None:
     """The first of the usual names that the table has, in any letter case."""
     by_case = {name.casefold(): name for name in schema}
@@ -68,14 +77,30 @@ class Boxes:
         for names, named_format in _FOUR_COLUMNS.items():
             if all(found := [find_column(schema, [name]) for name in names]):
                 return cls(tuple(name for name in found if name), named_format)
-        if other := find_column(schema, ("segmentation", "keypoints", "mask")):
+        for other, kind in (("segmentation", "segm"), ("keypoints", "keypoints")):
+            if other in schema:
+                raise CalframeError(
+                    f"There is {shown(other)} but no 'bbox' in {table}. Pass {option('iou_type', kind)}."
+                )
+        if other_format := next((name for column, name in _OTHER_FORMATS.items() if column in schema), None):
             raise CalframeError(
-                f"calframe matches boxes only, and {table} has {shown(other)} but no 'bbox'. Add boxes."
+                f"It seems that {table} is in the format of {other_format}, which is not read. Convert it to COCO JSON first."
             )
         raise CalframeError(
             f"There are no boxes in {table}: give a list column 'bbox', the columns x, y, w, h, or the columns "
             f"x1, y1, x2, y2. It has {listed(schema, 30)}."
         )
+
+    @classmethod
+    def beside(cls, shape: str | None, schema: pl.Schema, box_format: BoxFormat, table: str) -> Self | None:
+        """Where a mask or a pose is matched, a box is optional."""
+        if shape is None:
+            return cls.find(schema, box_format, table)
+        require_column(schema, [shape], table)
+        try:
+            return cls.find(schema, box_format, table)
+        except CalframeError:
+            return None
 
     @property
     def raw(self) -> pl.Expr:
@@ -98,7 +123,7 @@ class Boxes:
         holds = (x + y + w + h).is_finite() & (w >= 0) & (h >= 0)
         if len(self.columns) == 1:
             holds &= self.raw.list.len() == 4
-        advice = f"They were read as {self.format}; for a list column, {option('box_format')} changes that."
+        advice = f"They were read as {self.format}; for a list column, {option('box_format')} changes that. Rotated boxes are not matched: give their upright envelopes."
         return Rule(", ".join(self.columns), "hold four finite numbers with no negative size", self.raw, holds, advice)
 
     def _numbers(self) -> list[pl.Expr]:

@@ -9,37 +9,43 @@ from functools import cached_property
 import polars as pl
 
 from calframe.core.columns import col
-from calframe.core.rules import Rule
+from calframe.core.rules import Fault, Rule
 from calframe.detection.boxes import (
+    BOX,
     CATEGORY_NAMES,
     SCORE_NAMES,
     Boxes,
-    BoxFormat,
+    find_column,
     number_rule,
     present_rule,
     require_column,
 )
+from calframe.detection.diagnosis import diagnose
 from calframe.detection.greedy import beyond_cap, match_greedily
+from calframe.detection.settings import Settings
 from calframe.detection.truth import IMAGE_NAMES, Truth
 from calframe.engine.bad_rows import check_frame
-from calframe.errors import CalframeError, counted, listed, note, shown, warn
+from calframe.errors import counted, listed, note, option, shown, warn
 
 MATCH_COLUMNS = (
     *("model", "image_id", "category", "category_has_truth", "iou_threshold", "score", "correct", "iou"),
-    *("size", "cx", "cy", "width", "height"),
+    *(
+        "size",
+        "cx",
+        "cy",
+        "width",
+        "height",
+        "category_id",
+        "detection_row",
+        "truth_id",
+        "category_objects",
+        "all_objects",
+    ),
 )
 
-_CHUNK_ROWS = 1_000_000
 _SMALL, _MEDIUM = 32**2, 96**2
-
-
-@dataclass(frozen=True)
-class Settings:
-    thresholds: Sequence[float]
-    max_detections: int
-    min_score: float | None
-    box_format: BoxFormat
-    drop_unknown_images: bool
+_LVIS_CAP = 300
+_NO_MATCH = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,22 +56,24 @@ class Detections:
     model: str
     truth: Truth
     settings: Settings
+    in_shares: bool = False
+    """Whether its boxes are in shares of the image."""
 
     def matches(self) -> pl.LazyFrame:
-        """Matching keeps one number a detection; the rows themselves stream from the source again."""
+        """Matching keeps two numbers a detection; the rows themselves stream from the source again."""
         rows = self._checked_rows()
-        return self.rows_with(self._ious(rows))
+        self._mention_other_shapes()
+        return self.rows_with(self._outcomes(rows))
 
-    def rows_with(self, ious: Sequence[pl.Series]) -> pl.LazyFrame:
-        """`ious` has, for each threshold and row, the matched IoU, 0 for a miss, or null if it is not counted."""
+    def rows_with(self, outcomes: Sequence[pl.DataFrame]) -> pl.LazyFrame:
+        """For each threshold and row: the matched `box` and its `iou`. Both are null for a row that is not counted."""
         extras = [name for name in self._schema if name not in self._used]
         renamed = {f"extra_{at}": f"input_{name}" if name in MATCH_COLUMNS else name for at, name in enumerate(extras)}
         plain = self._plain(**{alias: col(name) for alias, name in zip(renamed, extras, strict=True)})
+        found = (plain.with_columns(pl.lit(each).gather(pl.col("row")) for each in outcome) for outcome in outcomes)
         return pl.concat(
-            self._described(plain.with_columns(iou=pl.lit(iou).gather(pl.col("row"))).drop_nulls("iou"), threshold)
-            .select(*MATCH_COLUMNS, *renamed)
-            .rename(renamed)
-            for threshold, iou in zip(self.settings.thresholds, ious, strict=True)
+            self._described(rows.drop_nulls("box"), threshold).select(*MATCH_COLUMNS, *renamed).rename(renamed)
+            for threshold, rows in zip(self.settings.thresholds, found, strict=True)
         )
 
     @cached_property
@@ -77,8 +85,8 @@ class Detections:
         return f"the detections {shown(self.model)}"
 
     @cached_property
-    def _boxes(self) -> Boxes:
-        return Boxes.find(self._schema, self.settings.box_format, self._place)
+    def _boxes(self) -> Boxes | None:
+        return Boxes.beside(self.settings.shape.column, self._schema, self.settings.box_format, self._place)
 
     @cached_property
     def _names(self) -> list[str]:
@@ -89,37 +97,52 @@ class Detections:
 
     @property
     def _used(self) -> set[str]:
-        return {*self._boxes.columns, *self._names, "model", "segmentation", "keypoints"}
+        return {*(self._boxes.columns if self._boxes else ()), *self._names, "model", "segmentation", "keypoints"}
+
+    @property
+    def _image(self) -> pl.Expr:
+        return self.truth.image_position(self._schema, self._names[0], find_column(self._schema, ["file_name"]))
+
+    @property
+    def _category(self) -> pl.Expr:
+        return self.truth.category_position(self._schema, self._names[1], self.settings.class_offset)
 
     def _plain(self, **extras: pl.Expr) -> pl.LazyFrame:
-        image, category, score = self._names
-        return self.frame.select(
-            **self._boxes.xywh,
+        _, category, score = self._names
+        shape = self.settings.shape
+        rows = self.frame.select(
+            **(self._boxes.xywh if self._boxes else {}),
+            **({"shape": col(shape.column)} if shape.column else {}),
             **extras,
             model=pl.col("model").cast(pl.String) if "model" in self._schema else pl.lit(self.model),
-            image=self.truth.image_position(self._schema, image),
-            category=self.truth.category_position(self._schema, category),
+            image=self._image,
+            category=self._category,
             own_category=col(category),
             score=col(score).cast(pl.Float64, strict=False),
-        ).with_row_index("row")
+        )
+        return self.truth.placed(rows.with_row_index("row"), shape, self.in_shares)
 
     def _checked_rows(self) -> int:
-        boxes, (image, category, score), truth = self._boxes, self._names, self.truth
-        rules = [boxes.rule(), number_rule(score), present_rule(category)]
+        (image, category, score), truth, shape = self._names, self.truth, self.settings.shape
+        rules = [*([self._boxes.rule()] if self._boxes else []), number_rule(score)]
+        rules += [present_rule(shape.column)] if shape.column else []
+        known = self._category.is_not_null()
         if truth.lists_categories:
-            advice = f"It lists {listed(truth.categories['id'])}. Does the model number its classes differently?"
-            known = truth.category_position(self._schema, category).is_not_null()
-            rules[-1] = Rule(category, "name a category of the truth", col(category), known, advice)
+            rules.append(Rule(category, "name a category of the truth", col(category), known, self._mend_categories))
+        else:
+            rules.append(present_rule(category))
         if not self.settings.drop_unknown_images:
             advice = (
-                "To leave these detections out, pass --drop-unknown-images (drop_unknown_images=True in Python). "
-                "A truth table lists an image with no objects by a row with a null box."
+                f"To leave these detections out, pass {option('drop_unknown_images', True)}. An image with no objects "
+                "is listed by a row with a null box in a table, and by an empty file among YOLO labels."
             )
-            listed_image = truth.image_position(self._schema, image).is_not_null()
-            rules.append(Rule(image, "name an image of the truth", col(image), listed_image, advice))
-        check_frame(self.frame, rules, self._place)
-        known = truth.category_position(self._schema, category).is_not_null()
-        rows, any_known = self.frame.select(pl.len(), known.any()).collect().row(0)
+            rules.append(Rule(image, "name an image of the truth", col(image), self._image.is_not_null(), advice))
+        sound = pl.all_horizontal(rule.holds.fill_null(False) for rule in rules).all()
+        rows, any_known, all_sound = (
+            self.frame.select(pl.len(), known.any().alias("known"), sound.alias("sound")).collect().row(0)
+        )
+        if not all_sound:
+            check_frame(self.frame, rules, self._place)
         if rows and truth.boxes.height and not any_known:
             own = self.frame.select(col(category).unique().head(6)).collect().to_series()
             warn(
@@ -128,62 +151,120 @@ class Detections:
             )
         return int(rows)
 
-    def _ious(self, rows: int) -> list[pl.Series]:
-        settings, left_out = self.settings, Counter[str]()
-        ious = [pl.repeat(None, rows, dtype=pl.Float64, eager=True) for _ in settings.thresholds]
-        chunks = max(1, math.ceil(rows / _CHUNK_ROWS))
+    def _mend_categories(self, fault: Fault) -> str:
+        ids, shift = self.truth.categories["id"], 0
+        if ids.dtype.is_integer() and fault.lowest is not None and fault.highest is not None:
+            shift = next(
+                (each for each in (-1, 1) if min(ids) <= fault.lowest + each and fault.highest + each <= max(ids)), 0
+            )
+        if shift and shift != self.settings.class_offset and max(ids) - min(ids) < len(ids):
+            return f"It lists {min(ids)} to {max(ids)}. If the model numbers them differently, pass {option('class_offset', shift)}."
+        return f"It lists {listed(ids)}. Does the model number its classes differently?"
+
+    def _mention_other_shapes(self) -> None:
+        if self.settings.iou_type:
+            return
+        for column, kind in (("segmentation", "segm"), ("keypoints", "keypoints")):
+            if column in self._schema:
+                note(
+                    f"Matching boxes, though {self._place} also have {shown(column)}. {option('iou_type', kind)} matches that."
+                )
+        if rotated := find_column(self._schema, ("rbox", "obb", "poly", "angle")):
+            note(f"Rotated boxes ({shown(rotated)}) are not matched as such: their upright envelopes are.")
+
+    def _outcomes(self, rows: int) -> list[pl.DataFrame]:
+        settings, left_out, tallies = self.settings, Counter[str](), []
+        blank = {"box": pl.Int32, "iou": pl.Float64}
+        outcomes = [
+            [pl.repeat(None, rows, dtype=dtype, eager=True).alias(name) for name, dtype in blank.items()]
+            for _ in settings.thresholds
+        ]
+        chunks = max(1, math.ceil(rows / settings.shape.chunk_rows))
         for chunk in range(chunks):
             # An image's detections stay together. Those on unknown images ride in the first chunk, to be counted.
             found = self._plain().filter(pl.col("image").fill_null(0) % chunks == chunk).collect()
-            found = self._counted(found.with_columns(pl.col("model").rank("dense").fill_null(0)), left_out)
-            hits = match_greedily(found, self.truth.boxes, settings.thresholds)
-            for iou, hit, threshold in zip(ious, hits, settings.thresholds, strict=True):
-                iou.scatter(found["row"], 0.0).scatter(hit["row"], hit["iou"])
-                left_out[f"absorbed by crowds at IoU {threshold}"] += hit["iou"].null_count()
+            names = found["model"].alias("name")
+            found = self._counted(found.with_columns(names, pl.col("model").rank("dense").fill_null(0)), left_out)
+            matched = match_greedily(found, self.truth.boxes, settings.thresholds, settings.shape, settings.sigmas)
+            unjudged = found.join(self.truth.incomplete, on=["image", "category"], how="semi")["row"]
+            for (box, iou), pairs, threshold in zip(outcomes, matched, settings.thresholds, strict=True):
+                hits, absorbed = pairs.filter(~pl.col("ignored")), pairs.filter("ignored")["row"]
+                box.scatter(found["row"], _NO_MATCH).scatter(unjudged, None).scatter(absorbed, None).scatter(
+                    hits["row"], hits["box"].cast(pl.Int32)
+                )
+                iou.scatter(found["row"], 0.0).scatter(hits["row"], hits["iou"])
+                left_out[f"absorbed by crowds at IoU {threshold}"] += len(absorbed)
+                if self.truth.is_lvis:
+                    left_out[f"unmatched at IoU {threshold} where labels are not exhaustive"] += box[
+                        found["row"]
+                    ].null_count() - len(absorbed)
+                own = found.select("name", box=box[found["row"]]).group_by("name")
+                tallies.append(
+                    own.agg(counted=pl.col("box").count(), correct=(pl.col("box") >= 0).sum(), threshold=threshold)
+                )
+            if not chunk and found.height and self.truth.boxes.height:
+                diagnose(found, self.truth, settings, max(pairs.height for pairs in matched), self._place)
         note(
-            f"{shown(self.model)}: {counted(rows, 'detection')}; "
-            + ", ".join(f"{count:,} {why}" for why, count in left_out.items())
-            + "."
+            f"{shown(self.model)}: {counted(rows, 'detection')}; {', '.join(f'{count:,} {why}' for why, count in left_out.items())}."
         )
         if not rows:
             warn(f"There are no rows in {self._place}.")
-        return ious
+        totals, objects = (
+            pl.concat(tallies).group_by("name", "threshold").sum().sort("name", "threshold"),
+            self.truth.objects.sum(),
+        )
+        for name, threshold, count, correct in totals.filter(pl.col("counted") > 0).rows():
+            recall = f", recall {correct / objects:.3f} of {counted(int(objects), 'object')}" if objects else ""
+            note(
+                f"{shown(name)} at IoU {threshold}: {count:,} counted, {correct:,} correct; precision {correct / count:.3f}{recall}."
+            )
+        return [pl.DataFrame(columns) for columns in outcomes]
 
     def _counted(self, found: pl.DataFrame, left_out: Counter[str]) -> pl.DataFrame:
-        settings, kept = self.settings, found
+        settings, lvis = self.settings, self.truth.is_lvis
+
+        def keep(kept: pl.DataFrame, why: str) -> pl.DataFrame:
+            left_out[why] += found.height - kept.height
+            return kept
+
         if settings.drop_unknown_images:
-            kept = found.drop_nulls("image")
-            left_out["on unknown images"] += found.height - kept.height
+            found = keep(found.drop_nulls("image"), "on unknown images")
         if settings.min_score is not None:
-            found, kept = kept, kept.filter(pl.col("score") >= settings.min_score)
-            left_out[f"filtered for a score under {settings.min_score}"] += found.height - kept.height
-        capped = beyond_cap(kept, settings.max_detections)
-        left_out[f"capped past {settings.max_detections} an image and category"] += len(capped)
-        return kept.filter(~pl.col("row").is_in(capped.implode())) if len(capped) else kept
+            found = keep(
+                found.filter(pl.col("score") >= settings.min_score), f"filtered for a score under {settings.min_score}"
+            )
+        cap = settings.max_detections or (_LVIS_CAP if lvis else settings.shape.most)
+        capped = beyond_cap(found, ("model", "image") if lvis else ("model", "image", "own_category"), cap)
+        kept = found.filter(~pl.col("row").is_in(capped.implode())) if len(capped) else found
+        found = keep(kept, f"capped past {cap} an image{'' if lvis else ' and category'}")
+        if self.truth.judged is not None:
+            judged = found.join(self.truth.judged, on=["image", "category"], how="semi", maintain_order="left")
+            found = keep(judged, "of categories that their image was not checked for")
+        return found
 
     def _described(self, rows: pl.LazyFrame, threshold: float) -> pl.LazyFrame:
         truth = self.truth
-        x, y, w, h, image, category = map(pl.col, ("x", "y", "w", "h", "image", "category"))
-        width, height = (pl.lit(truth.images[side]).gather(image) for side in ("width", "height"))
-        has_truth = truth.boxes.filter(~pl.col("crowd"))["category"].unique()
+        x, y, w, h, image, category, box = map(pl.col, (*BOX, "image", "category", "box"))
+        width, height = pl.col("image_width"), pl.col("image_height")
+        objects = pl.lit(truth.objects).gather(category).fill_null(0)
+        small, medium = (w * h < limit for limit in (_SMALL, _MEDIUM))
+        size = pl.when(small).then(pl.lit("small")).when(medium).then(pl.lit("medium")).otherwise(pl.lit("large"))
+        # The detection's own id, so that a map fitted by it applies to the file that it came from.
+        by_number = self._schema[self._names[1]].is_numeric() or not truth.categories.height
         return rows.with_columns(
             image_id=pl.lit(truth.images["id"]).gather(image),
             category=pl.lit(truth.categories["name"]).gather(category) if truth.lists_categories else "own_category",
-            category_has_truth=category.is_in(has_truth.implode()).fill_null(False),
+            category_has_truth=objects > 0,
             iou_threshold=pl.lit(threshold, pl.Float64),
-            correct=pl.col("iou") > 0,
-            size=pl.when(w * h < _SMALL)
-            .then(pl.lit("small"))
-            .when(w * h < _MEDIUM)
-            .then(pl.lit("medium"))
-            .otherwise(pl.lit("large")),
+            correct=box != _NO_MATCH,
+            size=pl.when(pl.lit(not truth.in_shares)).then(size),
             cx=(x + w / 2) / width,
             cy=(y + h / 2) / height,
             width=w / width,
             height=h / height,
+            category_id="own_category" if by_number else pl.lit(truth.categories["id"]).gather(category),
+            detection_row=pl.col("row").cast(pl.Int64),
+            truth_id=pl.lit(truth.boxes["id"]).gather(pl.when(box != _NO_MATCH).then(box)),
+            category_objects=objects,
+            all_objects=pl.lit(truth.objects.sum(), pl.Int64),
         )
-
-
-def check_thresholds(thresholds: Sequence[float]) -> None:
-    if not thresholds or not all(0 < threshold <= 1 for threshold in thresholds):
-        raise CalframeError(f"An IoU threshold must be above 0 and at most 1, such as 0.5; got {listed(thresholds)}.")

@@ -4,54 +4,50 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from calframe.detection.boxes import overlap
+from calframe.detection.boxes import BOX
+from calframe.detection.shapes import Shape
 
-_SCENE = ("model", "image", "own_category")
 
-
-def beyond_cap(detections: pl.DataFrame, cap: int) -> pl.Series:
-    """The `row`s past the `cap` highest scores of their image and category. Ties keep their input order."""
-    crowded = detections.select("row", "score", *_SCENE).filter(pl.len().over(_SCENE) > cap)
+def beyond_cap(detections: pl.DataFrame, scene: Sequence[str], cap: int) -> pl.Series:
+    """The `row`s past the `cap` highest scores of their scene. Ties keep their input order."""
+    crowded = detections.select("row", "score", *scene).filter(pl.len().over(scene) > cap)
     ranked = crowded.sort("score", "row", descending=[True, False])
-    return ranked.filter(pl.int_range(pl.len()).over(_SCENE) >= cap)["row"]
+    return ranked.filter(pl.int_range(pl.len()).over(scene) >= cap)["row"]
 
 
-def match_greedily(detections: pl.DataFrame, truth: pl.DataFrame, thresholds: Sequence[float]) -> list[pl.DataFrame]:
-    """For each threshold, `row` and `iou` of the detections that hit; `iou` is null where a crowd absorbed one."""
+def match_greedily(
+    detections: pl.DataFrame, truth: pl.DataFrame, thresholds: Sequence[float], shape: Shape, sigmas: Sequence[float]
+) -> list[pl.DataFrame]:
+    """For each threshold: the `row`, `box` and `iou` of each detection that matched, and whether that box is `ignored`."""
     # As pycocotools does, so that a threshold of 1 survives rounding.
     thresholds = [min(threshold, 1 - 1e-10) for threshold in thresholds]
-    iou, crowd = pl.col("iou"), pl.col("crowd")
+    iou, ignored = pl.col("iou"), pl.col("ignored")
+    found = detections.lazy().with_row_index("at").select("at", "row", "model", "image", "category", "score", *BOX)
+    known = truth.lazy().with_row_index("box").select("box", "image", "category", "crowd", "ignored", *BOX)
+    # Each model has every box to itself, and a crowd can be taken any number of times.
+    seat = pl.when(~pl.col("crowd")).then(pl.col("model").cast(pl.Int64) * truth.height + pl.col("box"))
     pairs = (
-        detections.lazy()
-        .join(truth.lazy().with_row_index("box"), on=["image", "category"])
-        .select(
-            "row",
-            "score",
-            "crowd",
-            iou=overlap(crowd),
-            box=pl.col("model").cast(pl.Int64) * truth.height + pl.col("box"),
-        )
+        shape.overlaps(found.join(known, on=["image", "category"]), detections, truth, sigmas)
         .filter(iou >= min(thresholds))
-        # Each detection's first choice comes first: the highest IoU, and the later box on a tie.
-        .sort("score", "row", "iou", "box", descending=[True, False, True, True])
+        .select("row", "score", "ignored", "iou", "box", seat=seat)
+        # Each detection's first choice comes first: a box that counts, the highest IoU, and the later box on a tie.
+        .sort("score", "row", "ignored", "iou", "box", descending=[True, False, False, True, True])
         .collect()
     )
-    results = []
-    for threshold in thresholds:
-        ordinary = pairs.filter(iou >= threshold, ~crowd)
-        hits = ordinary.select("row", "iou")[_first_come(ordinary["row"].to_list(), ordinary["box"].to_list())]
-        absorbed = pairs.filter(iou >= threshold, crowd).select("row").unique().join(hits, on="row", how="anti")
-        results.append(pl.concat([hits, absorbed], how="diagonal"))
-    return results
+    eligible = (pairs.filter(iou >= threshold) for threshold in thresholds)
+    return [
+        each.select("row", "box", iou, ignored)[_first_come(each["row"].to_list(), each["seat"].to_list())]
+        for each in eligible
+    ]
 
 
-def _first_come(rows: list[int], boxes: list[int]) -> list[int]:
+def _first_come(rows: list[int], seats: list[int | None]) -> list[int]:
     """The positions of the pairs that are taken. Each choice depends on those before, so this is a loop."""
-    taken: set[int] = set()
+    taken: set[int | None] = set()
     chosen, served = [], -1
-    for position, (row, box) in enumerate(zip(rows, boxes, strict=True)):
-        if row != served and box not in taken:
-            taken.add(box)
+    for position, (row, seat) in enumerate(zip(rows, seats, strict=True)):
+        if row != served and (seat is None or seat not in taken):
+            taken.add(seat)
             chosen.append(position)
             served = row
     return chosen

@@ -3,51 +3,53 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import PurePath
+from typing import Unpack
 
 import polars as pl
 
-from calframe.detection.boxes import BoxFormat
-from calframe.detection.detections import Detections, Settings, check_thresholds
+from calframe.core.columns import col
+from calframe.detection.detections import Detections
+from calframe.detection.settings import MatchOptions, Settings
 from calframe.detection.truth import Truth
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
-from calframe.errors import CalframeError, check_choice, shown
-from calframe.io.coco import EMPTY_BOXES, is_data_set, read_data_set
+from calframe.errors import CalframeError, note, option, shown
+from calframe.io import yolo
+from calframe.io.coco import is_data_set, no_boxes, read_data_set
 from calframe.io.dataset import Dataset
 from calframe.io.listing import list_files
 from calframe.io.path_keys import model_names
 from calframe.io.storage import File
 
 
-def match_detections(
-    truth: Data,
-    detections: Data | Mapping[str, Data],
-    *,
-    iou: float | Iterable[float] = 0.5,
-    max_detections: int = 100,
-    min_score: float | None = None,
-    box_format: BoxFormat = "xywh",
-    drop_unknown_images: bool = False,
-) -> Table:
+def match_detections(truth: Data, detections: Data | Mapping[str, Data], **options: Unpack[MatchOptions]) -> Table:
     """Decide which detections were right, by COCO's rules.
 
-    In each image and category, detections take the free box that they overlap most, highest score
-    first. One that finds none but lies within a crowd box is not counted. Boxes only: no masks or keypoints.
+    In each image and category, detections take the free object that they overlap most, highest score
+    first. One that finds none but lies within a crowd box is not counted.
 
     Parameters
     ----------
     truth
-        A COCO data set's JSON file, or a table with image, category and box columns (docs/detection.md).
+        A COCO or LVIS JSON file, a folder of YOLO labels, or a table (docs/detection.md).
     detections
-        COCO result files, or tables that also have a score. Each path is a model, named by its
-        file; a mapping gives the names; and a table's own ``model`` column wins over both.
+        COCO result files, folders of YOLO text files, or tables that also have a score. Each path is a
+        model, named by its file; a mapping gives the names; and a table's own ``model`` column wins over both.
     iou
-        One threshold or several. Each gives its own set of rows.
+        One threshold (0.5) or several. Each gives its own set of rows.
+    iou_type
+        ``"bbox"``, ``"segm"`` for masks, or ``"keypoints"`` for poses, whose overlap is OKS.
+    sigmas
+        One for each keypoint, if they are not COCO's 17.
     max_detections
-        How many of the highest scores count in each image and category.
+        How many of the highest scores count in each image and category: 100, or 20 poses; in LVIS, 300 an image.
     min_score
         Leaves out lower scores.
     box_format
         ``"xywh"`` or ``"xyxy"``, for boxes in a list column. A COCO data set is always ``xywh``.
+    class_offset
+        Is added to the detections' class numbers: -1 if they count from 1 and the truth from 0.
+    image_size
+        The width and height of images whose size the truth does not give.
     drop_unknown_images
         Leave out detections on images that the truth does not list, rather than refuse them.
 
@@ -56,7 +58,8 @@ def match_detections(
     polars.DataFrame or polars.LazyFrame
         ``model``, ``image_id``, ``category``, ``category_has_truth``, ``iou_threshold``, ``score``,
         ``correct``, ``iou`` (0 for a miss), ``size``, and ``cx``, ``cy``, ``width`` and ``height``
-        as shares of the image; then the detections' other columns. Lazy if any input was.
+        as shares of the image; ``category_id``, ``detection_row``, ``truth_id``, ``category_objects`` and
+        ``all_objects``; then the detections' other columns. Lazy if any input was.
 
     Examples
     --------
@@ -67,7 +70,7 @@ def match_detections(
     >>> cf.match_detections(truth, found).select("score", "correct", "iou").rows()
     [(0.9, True, 0.8), (0.6, False, 0.0)]
     """
-    settings = detection_settings(iou, max_detections, min_score, box_format, drop_unknown_images)
+    settings = Settings.of(options)
 
     def compute() -> pl.DataFrame:
         return detection_matches(truth, detections, settings).collect()
@@ -75,23 +78,12 @@ def match_detections(
     if not is_lazy(truth, detections):
         return compute()
     unread = _models(without_rows(truth), without_rows(detections), settings)
-    nothing = [pl.Series([], dtype=pl.Float64)] * len(settings.thresholds)
+    nothing = [pl.DataFrame(schema={"box": pl.Int32, "iou": pl.Float64})] * len(settings.thresholds)
     return pl.defer(compute, schema=_together(model.rows_with(nothing) for model in unread).collect_schema())
 
 
-def detection_settings(
-    iou: float | Iterable[float],
-    max_detections: int,
-    min_score: float | None,
-    box_format: BoxFormat,
-    drop_unknown_images: bool,
-) -> Settings:
-    thresholds = list(dict.fromkeys(map(float, iou if isinstance(iou, Iterable) else [iou])))
-    check_thresholds(thresholds)
-    check_choice("box_format", box_format, ("xywh", "xyxy"))
-    if max_detections < 1:
-        raise CalframeError(f"max_detections must be at least 1, not {max_detections}.")
-    return Settings(thresholds, max_detections, min_score, box_format, drop_unknown_images)
+def input_files(path: str) -> list[File]:
+    return [] if path == "-" else yolo.label_files(path) or list_files([path])
 
 
 def detection_matches(truth: Data, detections: Data | Mapping[str, Data], settings: Settings) -> pl.LazyFrame:
@@ -104,7 +96,7 @@ def _together(frames: Iterable[pl.LazyFrame]) -> pl.LazyFrame:
 
 
 def _models(truth: Data, detections: Data | Mapping[str, Data], settings: Settings) -> list[Detections]:
-    known = _truth(truth, settings.box_format)
+    known = _truth(truth, settings)
     named = detections if isinstance(detections, Mapping) else _by_file(detections)
     if not named:
         raise CalframeError("No detections were given. Pass a file or a table.")
@@ -118,34 +110,57 @@ def _by_file(detections: Data) -> dict[str, Data]:
         return {"detections": detections}
     sources = []
     for path in paths:
-        names = [file.name for file in list_files([path])] if path != "-" else []
+        names = [file.name for file in input_files(path)]
         sources += names if names and all(".json" in PurePath(name).suffixes for name in names) else [path]
     sources = list(dict.fromkeys(sources))
     return dict(zip(model_names(sources), sources, strict=True))
 
 
-def _opened(data: Data) -> File | Dataset:
-    """A COCO data set's file, or else a dump."""
+def _opened(data: Data) -> list[File] | File | Dataset:
+    """YOLO's text files, a COCO data set's file, or else a table."""
     if (paths := as_paths(data)) is None:
         return as_dataset(data)
+    if len(paths) == 1 and (labels := yolo.label_files(paths[0])):
+        return labels
     files = list_files(paths)
     return files[0] if len(files) == 1 and is_data_set(files[0]) else Dataset.of(files).whole()
 
 
-def _truth(data: Data, box_format: BoxFormat) -> Truth:
+def _truth(data: Data, settings: Settings) -> Truth:
     source = _opened(data)
     if isinstance(source, Dataset):
-        return Truth.of(source.scan().collect(), box_format, "the truth")
-    found = read_data_set(source, extras=False)
-    return Truth.of(found.annotations, "xywh", shown(source.name), found.images, found.categories)
+        return Truth.of(source.scan().collect(), settings, "the truth")
+    if isinstance(source, list):
+        about = yolo.description(source)
+        boxes, images = (
+            yolo.read_boxes(source, scored=False, poses="kpt_shape" in about),
+            yolo.images_of(source, settings.image_size),
+        )
+        return Truth.of(boxes, settings, "the YOLO labels", images, yolo.class_names(about), in_shares=True)
+    found = read_data_set(source, settings.shape.column, extras=False)
+    truth = Truth.of(
+        found.annotations, replace(settings, box_format="xywh"), shown(source.name), found.images, found.categories
+    )
+    if truth.is_lvis:
+        note(
+            f"{shown(source.name)} is LVIS, so its rules apply: only the categories that an image was checked for count."
+        )
+    return truth
 
 
 def _detections(data: Data, model: str, truth: Truth, settings: Settings) -> Detections:
     source = _opened(data)
+    if isinstance(source, list):
+        return Detections(yolo.read_boxes(source, scored=True).lazy(), model, truth, settings, in_shares=True)
+    if truth.in_shares:
+        raise CalframeError(
+            f"YOLO's labels are in shares of the image and the detections {shown(model)} in pixels, and there are no "
+            f"images beside the labels to take sizes from. Pass {option('image_size')}, such as 640x480."
+        )
     if isinstance(source, File):
-        found = read_data_set(source, extras=True)
+        found = read_data_set(source, settings.shape.column, extras=True)
         table = truth.renumbered(found.annotations, found.images, found.categories, shown(source.name))
         return Detections(table.lazy(), model, truth, replace(settings, box_format="xywh"))
-    frame = source.scan() if source.schema else EMPTY_BOXES.lazy()
+    frame = source.scan().select(map(col, source.columns)) if source.schema else no_boxes(settings.shape.column).lazy()
     # Someone else's query may give its rows in another order each time.
     return Detections(frame if source.files else frame.collect().lazy(), model, truth, settings)

@@ -1,6 +1,7 @@
 """Ground truth for detection: the images, the categories and their boxes."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import polars as pl
@@ -8,77 +9,173 @@ import polars as pl
 from calframe.core.columns import col, is_text
 from calframe.core.rules import Rule
 from calframe.detection.boxes import (
+    BOX,
     CATEGORY_NAMES,
     Boxes,
-    BoxFormat,
+    crowd_flag,
     find_column,
     position_among,
     present_rule,
     require_column,
 )
+from calframe.detection.settings import Settings
+from calframe.detection.shapes import Shape, unlabelled_poses
 from calframe.engine.bad_rows import check_frame
-from calframe.errors import CalframeError, counted, listed, shown
+from calframe.errors import CalframeError, counted, listed, note, option
 
 IMAGE_NAMES = ("image_id", "image", "file_name")
-
-_TRUE = ["1", "1.0", "true", "yes"]
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
     images: pl.DataFrame
-    """`id`, `width`, `height` and `file_name`; the last three may be null."""
+    """`id`, `width`, `height` and `file_name`, of which the last three may be null; and LVIS's lists of categories."""
     categories: pl.DataFrame
     """`id` and `name`."""
     boxes: pl.DataFrame
-    """`image` and `category` as positions in the above, `crowd`, and the box as `x, y, w, h`; in input order."""
+    """In input order: `id`; `image` and `category` as positions in the above; `x, y, w, h`, `area` and any `shape`;
+    whether it is `ignored`; and whether it is a `crowd`, which is ignored and can absorb many detections."""
     lists_categories: bool
+    in_shares: bool = False
+    """Whether the images' sizes are unknown, and every box is in shares of its image."""
 
     @classmethod
     def of(
         cls,
         table: pl.DataFrame,
-        box_format: BoxFormat,
+        settings: Settings,
         place: str,
         images: pl.DataFrame | None = None,
         categories: pl.DataFrame | None = None,
+        *,
+        in_shares: bool = False,
     ) -> Self:
         """Without lists of its own, a table's images and categories are those that its rows name."""
-        image, category = (require_column(table.schema, names, place) for names in (IMAGE_NAMES, CATEGORY_NAMES))
-        boxes = Boxes.find(table.schema, box_format, place)
-        lists_categories = categories is not None
+        shape, schema, lists_categories = settings.shape, table.schema, categories is not None
+        boxes = Boxes.beside(shape.column, schema, settings.box_format, place)
+        image, category = (require_column(schema, names, place) for names in (IMAGE_NAMES, CATEGORY_NAMES))
+        number = find_column(schema, ("id", "annotation_id"))
+        table = table.with_columns(truth_id=col(number) if number else pl.int_range(pl.len()))
         if images is None:
             check_frame(table.lazy(), [present_rule(image)], place)
             images = _images_named(table, image)
             # A row with no box is how a table lists an image that holds nothing.
-            table = table.filter(~boxes.absent)
-        if categories is None:
-            categories = _categories_named(table, category)
-        for kind, ids in (("image", images["id"]), ("category", categories["id"])):
-            if ids.has_nulls() or ids.is_duplicated().any():
-                culprit = ids.filter(ids.is_duplicated() | ids.is_null())[0]
-                raise CalframeError(f"Each {kind} in {place} needs an id of its own, but one has {shown(culprit)}.")
-        truth = cls(images, _with_distinct_names(categories), pl.DataFrame(), lists_categories)
-        places = {
-            "image": truth.image_position(table.schema, image),
-            "category": truth.category_position(table.schema, category),
+            table = table.filter(~boxes.absent if boxes else col(str(shape.column)).is_not_null())
+        sizes = zip(("width", "height"), settings.image_size or (), strict=False)
+        images = images.with_columns(pl.col(side).cast(pl.Float64).fill_null(pixels) for side, pixels in sizes)
+        if unsized := in_shares and images["width"].has_nulls():
+            images = images.with_columns(width=1.0, height=1.0)
+        categories = (
+            _categories_named(table, category) if categories is None else _once_each(categories, "category", place)
+        )
+        truth = cls(
+            _once_each(images, "image", place),
+            _with_distinct_names(categories),
+            pl.DataFrame(),
+            lists_categories,
+            unsized,
+        )
+        rules = [present_rule(image), present_rule(category), *([boxes.rule()] if boxes else [])]
+        check_frame(table.lazy(), [*rules, *([present_rule(shape.column)] if shape.column else [])], place)
+        area = find_column(schema, ["area"])
+        rows = table.select(
+            **(boxes.xywh if boxes else {}),
+            **({"shape": col(shape.column)} if shape.column else {}),
+            id="truth_id",
+            image=truth.image_position(schema, image),
+            category=truth.category_position(schema, category),
+            crowd=crowd_flag(schema),
+            area=(col(area) if area else pl.lit(None)).cast(pl.Float64, strict=False),
+        ).head(table.height)
+        if unlisted := rows.height - (rows := rows.drop_nulls(["image", "category"])).height:
+            if rows.is_empty():
+                raise CalframeError(
+                    f"No annotation of {place} is on an image and of a category that it lists. Mend their ids."
+                )
+            note(
+                f"Left out {counted(unlisted, 'annotation')} of images or categories that {place} does not list, as COCO does."
+            )
+        rows = truth.placed(rows.lazy(), shape, in_shares).collect()
+        ignored = pl.col("crowd") | (unlabelled_poses(rows) if settings.iou_type == "keypoints" else False)
+        # Where no area is given, COCO's masks fill about 0.53 of their box.
+        return replace(
+            truth, boxes=rows.with_columns(pl.col("area").fill_null(0.53 * pl.col("w") * pl.col("h")), ignored=ignored)
+        )
+
+    @cached_property
+    def objects(self) -> pl.Series:
+        """How many count in each category."""
+        counts = self.boxes.filter(~pl.col("ignored")).group_by("category").len()
+        return pl.zeros(self.categories.height, pl.Int64, eager=True).scatter(
+            counts["category"], counts["len"].cast(pl.Int64)
+        )
+
+    @property
+    def is_lvis(self) -> bool:
+        return "neg_category_ids" in self.images.columns
+
+    @cached_property
+    def judged(self) -> pl.DataFrame | None:
+        """In LVIS, the `image` and `category` of all that was looked for: those present, and those known absent."""
+        return (
+            pl.concat([self.boxes.select("image", "category"), self._listed("neg_category_ids")])
+            if self.is_lvis
+            else None
+        )
+
+    @cached_property
+    def incomplete(self) -> pl.DataFrame:
+        """Likewise where not every object was labelled, so that a detection with no match may still be right."""
+        return (
+            self._listed("not_exhaustive_category_ids")
+            if self.is_lvis
+            else self.boxes.select("image", "category").clear()
+        )
+
+    def _listed(self, column: str) -> pl.DataFrame:
+        ids = self.images.select(column, image=pl.int_range(pl.len(), dtype=pl.Int32)).explode(column).drop_nulls()
+        return ids.select("image", category=self.category_position(ids.schema, column))
+
+    def placed(self, rows: pl.LazyFrame, shape: Shape, in_shares: bool) -> pl.LazyFrame:
+        """Add each row's image's size, and leave it with a box in the truth's units."""
+        sizes = {
+            f"image_{side}": pl.lit(self.images[side].cast(pl.Float64)).gather(pl.col("image"))
+            for side in ("width", "height")
         }
-        known = (
-            Rule(name, f"name a listed {kind}", col(name), places[kind].is_not_null())
-            for kind, name in (("image", image), ("category", category))
-        )
-        check_frame(table.lazy(), [boxes.rule(), *known], place)
-        crowd = find_column(table.schema, ("iscrowd", "is_crowd", "crowd"))
-        is_crowd = (
-            col(crowd).cast(pl.String).str.to_lowercase().is_in(_TRUE).fill_null(False) if crowd else pl.lit(False)
-        )
-        return replace(truth, boxes=table.select(**boxes.xywh, **places, crowd=is_crowd).head(table.height))
+        rows = rows.with_columns(**sizes)
+        if "x" not in rows.collect_schema() and (envelope := shape.envelope):
+            box = pl.struct("shape", *sizes).map_batches(
+                lambda some: envelope(some.struct.unnest()).to_struct(),
+                pl.Struct(dict.fromkeys(BOX, pl.Float64)),
+                is_elementwise=True,
+            )
+            return rows.with_columns(envelope=box).unnest("envelope")
+        if not in_shares:
+            return rows
+        if self.images["width"].has_nulls():
+            raise CalframeError(
+                f"YOLO's boxes are in shares of the image, whose size the truth lacks. Pass {option('image_size')}."
+            )
+        return rows.with_columns(pl.col("x", "w") * pl.col("image_width"), pl.col("y", "h") * pl.col("image_height"))
 
-    def image_position(self, schema: pl.Schema, column: str) -> pl.Expr:
-        return _position(column, schema[column], self.images["id"], self.images["file_name"])
+    def image_position(self, schema: pl.Schema, column: str, file_name: str | None = None) -> pl.Expr:
+        """By file name where a column gives one; else by id, or by a name or stem in its place."""
+        names = self.images["file_name"]
+        stems = names.str.replace(r"^.*[/\\]", "").str.replace(r"\.[A-Za-z]{3,4}$", "")
+        found = [_by_name(file_name, schema[file_name], names)] if file_name and file_name != column else []
+        found += [position_among(col(column), schema[column], self.images["id"])]
+        if is_text(schema[column]) or is_text(self.images["id"].dtype):
+            # Ultralytics names an image by its stem, and makes a number of one that is all digits.
+            spellings = (names, stems, stems.str.replace(r"^0+(\d+)$", "${1}"))
+            found += [_by_name(column, schema[column], each) for each in spellings]
+        return pl.coalesce(found)
 
-    def category_position(self, schema: pl.Schema, column: str) -> pl.Expr:
-        return _position(column, schema[column], self.categories["id"], self.categories["name"])
+    def category_position(self, schema: pl.Schema, column: str, offset: int = 0) -> pl.Expr:
+        dtype, ids = schema[column], self.categories["id"]
+        if offset:
+            return position_among(col(column).cast(pl.Int64, strict=False) + offset, pl.Int64(), ids)
+        by_id = position_among(col(column), dtype, ids)
+        return pl.coalesce(by_id, _by_name(column, dtype, self.categories["name"])) if is_text(dtype) else by_id
 
     def renumbered(
         self, results: pl.DataFrame, images: pl.DataFrame, categories: pl.DataFrame | None, place: str
@@ -107,12 +204,17 @@ class Truth:
         return results.with_columns(image_id=pl.lit(self.images["id"]).gather(position_among(name, pl.String(), ours)))
 
 
-def _position(column: str, dtype: pl.DataType, ids: pl.Series, names: pl.Series) -> pl.Expr:
-    """Text may give a name in place of an id."""
-    by_id = position_among(col(column), dtype, ids)
-    if not is_text(dtype) or names.has_nulls() or names.is_duplicated().any():
-        return by_id
-    return pl.coalesce(by_id, position_among(col(column), dtype, names))
+def _by_name(column: str, dtype: pl.DataType, names: pl.Series) -> pl.Expr:
+    usable = not (names.has_nulls() or names.is_duplicated().any())
+    return position_among(col(column), dtype, names if usable else names.clear())
+
+
+def _once_each(entries: pl.DataFrame, kind: str, place: str) -> pl.DataFrame:
+    if entries["id"].has_nulls():
+        raise CalframeError(f"Each {kind} in {place} needs an id, but one has none.")
+    if repeats := entries.height - (entries := entries.unique("id", keep="last", maintain_order=True)).height:
+        note(f"In {place}, {counted(repeats, f'{kind} id')} is listed again. The last entry counts, as in COCO.")
+    return entries
 
 
 def _images_named(table: pl.DataFrame, image: str) -> pl.DataFrame:

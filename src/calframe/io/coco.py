@@ -1,5 +1,6 @@
 """COCO's data-set JSON as three tables."""
 
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,9 +15,11 @@ from calframe.io.storage import File
 from calframe.io.text import first_characters
 
 _SECTION = re.compile(r'"(images|annotations|categories|info|licenses)"\s*:')
-EMPTY_BOXES = pl.DataFrame(
-    schema={"image_id": pl.Int64, "category_id": pl.Int64, "bbox": pl.List(pl.Float64), "score": pl.Float64}
-)
+
+
+def no_boxes(shape: str | None) -> pl.DataFrame:
+    schema = {"image_id": pl.Int64(), "category_id": pl.Int64(), "bbox": pl.List(pl.Float64), "score": pl.Float64()}
+    return pl.DataFrame(schema=schema | ({shape: pl.String()} if shape else {}))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +37,8 @@ def is_data_set(file: File) -> bool:
     return start.startswith("{") and bool(_SECTION.search(start))
 
 
-def read_data_set(file: File, *, extras: bool) -> DataSet:
-    """With `extras`, annotations keep every field that holds a single value."""
+def read_data_set(file: File, shape: str | None, *, extras: bool) -> DataSet:
+    """The field `shape` is kept as JSON text. With `extras`, so is every field that holds a single value."""
     document = load_json(file)
     sections = {name: document.get(name) for name in ("images", "annotations", "categories")}
     for name, records in sections.items():
@@ -48,28 +51,36 @@ def read_data_set(file: File, *, extras: bool) -> DataSet:
     wanted = [
         name
         for name in present
-        if name in ("image_id", "category_id", "bbox", "iscrowd")
+        if name in ("id", "image_id", "category_id", "bbox", "iscrowd", "area")
         or (extras and not isinstance(annotations[0].get(name), list | dict))
     ]
-    # Only the names of masks and keypoints are kept, to explain why they alone will not do.
-    shapes = [pl.lit(None).alias(name) for name in ("segmentation", "keypoints") if name in present]
-    images = _table(file, sections["images"], ["id", "width", "height", "file_name"])
+    # Of other shapes only the names are kept, so that a note can mention them.
+    shapes = [pl.lit(None).alias(name) for name in ("segmentation", "keypoints") if name in present and name != shape]
+    if shape in present:
+        texts = [None if (value := each.get(shape)) is None else json.dumps(value) for each in annotations]
+        shapes.append(pl.lit(pl.Series(shape, texts, pl.String)))
+    images = _table(sections["images"], ["id", "width", "height", "file_name"])
+    if any("neg_category_ids" in image for image in sections["images"]):
+        lists = ("neg_category_ids", "not_exhaustive_category_ids")
+        images = images.with_columns(
+            pl.Series(name, [each.get(name) or [] for each in sections["images"]], pl.List(pl.Int64)) for name in lists
+        )
     size = pl.col("width", "height").cast(pl.Float64, strict=False)
-    categories = _table(file, sections["categories"], ["id", "name"]) if sections["categories"] else None
+    categories = _table(sections["categories"], ["id", "name"]) if sections["categories"] else None
     return DataSet(
-        _table(file, annotations, wanted).with_columns(shapes) if annotations else EMPTY_BOXES,
+        _table(annotations, wanted).with_columns(shapes) if annotations else no_boxes(shape),
         images.with_columns(pl.when(size > 0).then(size), pl.col("file_name").cast(pl.String)),
         None if categories is None else categories.with_columns(name=pl.coalesce(pl.col("name", "id").cast(pl.String))),
     )
 
 
-def _table(file: File, records: list[dict[str, Any]], fields: list[str]) -> pl.DataFrame:
+def _table(records: list[dict[str, Any]], fields: list[str]) -> pl.DataFrame:
     if not records:
         return pl.DataFrame(schema=dict.fromkeys(fields, pl.Int64))
-    return pl.DataFrame([_column(file, field, [record.get(field) for record in records]) for field in fields])
+    return pl.DataFrame([_column(field, [record.get(field) for record in records]) for field in fields])
 
 
-def _column(file: File, name: str, values: list[Any]) -> pl.Series:
+def _column(name: str, values: list[Any]) -> pl.Series:
     """The usual shapes directly, since polars converts nested Python objects slowly."""
     kinds = set(map(type, values))
     with suppress(TypeError, ValueError, OverflowError):

@@ -1,5 +1,6 @@
 """MOTChallenge's folders and text files."""
 
+import re
 from pathlib import Path
 
 import polars as pl
@@ -52,7 +53,7 @@ def _sequence(file: Path, kind: str) -> str:
 def read_sequence(file: File) -> pl.DataFrame:
     """`frame`, `track_id`, the box, then the seventh and eighth fields as `score` and `class`, where present."""
     with open_text(file) as stream:
-        lines = pl.DataFrame({"text": stream.read().split("\n")}).with_row_index("line", 1)
+        lines = pl.DataFrame({"text": stream.read().removeprefix("\ufeff").split("\n")}).with_row_index("line", 1)
     text = pl.col("text")
     lines = lines.with_columns(text.str.strip_chars(" \t,;\x1a")).filter(
         text != "", ~text.str.contains(r"(?i)^(#|frame)")
@@ -73,3 +74,10 @@ def read_sequence(file: File) -> pl.DataFrame:
             f"{shown(bad['text'][0])}. Each must start with the numbers frame, id, left, top, width, height."
         )
     return raw.select(numbers).cast({"frame": pl.Int64, "track_id": pl.Int64})
+
+
+def sequence_length(truth: File) -> int | None:
+    """From the `seqinfo.ini` beside a sequence's `gt` folder."""
+    about = Path(truth.path).parent.parent / "seqinfo.ini"
+    found = re.search(rb"(?im)^\s*seqLength\s*=\s*(\d+)", about.read_bytes()) if about.is_file() else None
+    return int(found[1]) if found else None

@@ -17,7 +17,7 @@ MAX_LINE = 64_000_000
 
 _DETECTED_BYTES = 1 << 26
 # Allowing every encoding would garble Western text, whose few accents fit many.
-_USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252")
+_USUAL = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252")
 
 
 @contextmanager
@@ -35,8 +35,11 @@ def _detected_encoding(file: File) -> str:
     import chardet
 
     with open_bytes(file) as stream:
-        found = chardet.detect(stream.read(_DETECTED_BYTES), include_encodings=_USUAL, max_bytes=_DETECTED_BYTES)
-    return found["encoding"] or "utf-8"
+        start = stream.read(_DETECTED_BYTES)
+    # A few stray NULs, as padding leaves them, would pass for UTF-16.
+    start = start.replace(b"\0", b"") if 0 < start.count(0, 0, 4096) < min(len(start), 4096) / 20 else start
+    found = chardet.detect(start, include_encodings=_USUAL, max_bytes=_DETECTED_BYTES)
+    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def _outcome(found: Named, named: Named, schema: pl.Schema) -> Named:
         if name not in [each for each in found.get("score", ()) if isinstance(each, str)]
     ]
     wants_label = bool({"label", "predicted", "positive"} & set(found))
-    if not wants_label and (correct := the_one("correct", names)):
+    if not wants_label and (correct := the_one("correct", scalars(schema))):
         labels, predictions = like("label", names), like("predicted", names)
         if plain_name(correct) != "correct" and labels and predictions:
             raise cannot_choose(

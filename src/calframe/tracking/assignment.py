@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 _CONTINUITY = 1000
 """TrackEval's bonus for keeping the previous frame's pair, larger than any sum of IoUs."""
@@ -19,6 +21,21 @@ def best_pairs(pairs: pl.DataFrame, scene: str, left: str, right: str, gain: str
     for span, rows, columns in _scenes(pairs, scene, left, right):
         chosen[span] = _solve(rows, columns, gains[span])
     return pairs.filter(chosen)
+
+
+def best_sparse_pairs(pairs: pl.DataFrame, left: str, right: str, gain: str) -> pl.DataFrame:
+    """The same for one large scene, in memory that follows the pairs. Of equally good answers it may give another."""
+    if pairs.is_empty():
+        return pairs
+    pairs = pairs.sort(left, right)
+    rows, columns = (pairs[side].rank("dense").to_numpy().astype(np.int32) - 1 for side in (left, right))
+    height, width = int(rows.max()) + 1, int(columns.max()) + 1
+    # Every row must be matched, so each has a column of its own that stands for no match.
+    own = np.arange(height, dtype=np.int32)
+    gains = np.r_[pairs[gain].to_numpy() + 1.0, np.ones(height)]
+    graph = csr_array((gains, (np.r_[rows, own], np.r_[columns, width + own])))
+    _, partners = min_weight_full_bipartite_matching(graph, maximize=True)
+    return pairs.filter(partners[rows] == columns)
 
 
 def continued_pairs(pairs: pl.DataFrame) -> pl.DataFrame:

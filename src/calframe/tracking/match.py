@@ -7,19 +7,19 @@ from pathlib import Path
 import polars as pl
 
 from calframe.detection.boxes import BoxFormat
-from calframe.detection.detections import check_thresholds
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
-from calframe.errors import CalframeError, check_choice, listed, note, shown, warn
+from calframe.errors import CalframeError, check_choice, counted, listed, note, shown, warn
 from calframe.io.listing import list_files
-from calframe.io.mot import read_sequence, sequence_files
+from calframe.io.mot import read_sequence, sequence_files, sequence_length
 from calframe.io.path_keys import model_names
 from calframe.io.storage import File
-from calframe.tracking.rules import TRACK_COLUMNS, described, match_one_tracker
+from calframe.tracking.rules import TRACK_COLUMNS, by_track, described, match_one_tracker
 from calframe.tracking.tables import (
     check_own_scores,
     check_sequences,
     plain_boxes,
     refuse_repeated_ids,
+    warn_of_what_trackeval_refuses,
     with_detection_scores,
 )
 
@@ -36,6 +36,7 @@ def match_tracks(
     iou: float = 0.5,
     scores_from: Data | None = None,
     box_format: BoxFormat = "xywh",
+    per_track: bool = False,
 ) -> Table:
     """Decide which tracked boxes were on an object, and which on the right one, as TrackEval does.
 
@@ -53,6 +54,9 @@ def match_tracks(
         the same frame and box, or null if there is none.
     box_format
         ``"xywh"`` or ``"xyxy"``, for boxes in a list column.
+    per_track
+        Give a row a track: ``model``, ``sequence``, ``track_id``, ``length``, its mean ``score``, ``purity`` (the
+        share of its boxes on the one object that it followed most) and ``correct`` (a purity of at least a half).
 
     Returns
     -------
@@ -70,11 +74,14 @@ def match_tracks(
     >>> cf.match_tracks(truth, tracks).select("correct", "same_identity", "track_age").rows()
     [(True, True, 0), (True, True, 1), (True, False, 0)]
     """
-    check_thresholds([iou])
+    if not 0 < iou <= 1:
+        raise CalframeError(f"An IoU threshold must be above 0 and at most 1, such as 0.5; got {iou}.")
     check_choice("box_format", box_format, ("xywh", "xyxy"))
 
+    select = by_track if per_track else _selected
+
     def compute() -> pl.DataFrame:
-        return _matches(truth, tracks, iou, scores_from, box_format)
+        return select(_matches(truth, tracks, iou, scores_from, box_format))
 
     if not is_lazy(truth, tracks, scores_from):
         return compute()
@@ -83,8 +90,10 @@ def match_tracks(
         _tracks(source, name, names, box_format).clear()
         for name, source in _trackers(without_rows(tracks), names).items()
     )
-    blank = pl.concat(unread, how="diagonal_relaxed").with_columns(correct=False, same_identity=False, iou=0.0)
-    return pl.defer(compute, schema=_selected(blank).schema)
+    blank = pl.concat(unread, how="diagonal_relaxed").with_columns(
+        correct=False, same_identity=False, iou=0.0, identity=0
+    )
+    return pl.defer(compute, schema=select(blank).schema)
 
 
 def track_files(truth: str, tracks: list[str], scores_from: str | None) -> list[File]:
@@ -112,6 +121,9 @@ def _matches(
         own = list(source) if isinstance(source, dict) else rows["sequence"].unique().sort().to_list()
         check_sequences(own, names, place, "the truth")
         refuse_repeated_ids(rows, place)
+        warn_of_what_trackeval_refuses(
+            rows, known, {name: sequence_length(file) for name, file in files.items()}, place
+        )
         if rows.is_empty():
             warn(f"There are no rows in {place}.")
         elif absent := [each for each in names if each not in own]:
@@ -121,7 +133,7 @@ def _matches(
         else:
             rows = with_detection_scores(rows, detections, place)
         results += [match_one_tracker(known, one, iou) for one in rows.partition_by("model") or [rows]]
-    return _selected(pl.concat(results, how="diagonal_relaxed"))
+    return pl.concat(results, how="diagonal_relaxed")
 
 
 def _selected(table: pl.DataFrame) -> pl.DataFrame:
@@ -192,11 +204,22 @@ def _truth(source: _Source, box_format: BoxFormat) -> pl.DataFrame:
     if isinstance(source, dict):
         # MOT15 keeps -1 or a world coordinate where later years keep the class.
         kind = pl.col("class")
-        has_classes = ((kind >= 1) & (kind % 1 == 0)).all().over("sequence")
+        is_class = (kind >= 1) & (kind % 1 == 0)
+        has_classes = (is_class.mean() >= 0.5).over("sequence")
+        if (strays := table.filter(has_classes, ~is_class.fill_null(False))).height:
+            sequence, frame, value = strays.select("sequence", "frame", "class").row(0)
+            raise CalframeError(
+                f"The truth of {shown(sequence)} has classes, but {counted(strays.height, 'row')} with none "
+                f"({shown(value)}, first in frame {frame}), which TrackEval refuses too. Give each its class."
+            )
         table = table.with_columns(flag="score", category=pl.when(has_classes).then(kind))
     elif "flag" not in table.columns:
         table = table.with_columns(flag=1.0)
-    refuse_repeated_ids(table.filter(pl.col("flag").ne_missing(0)), "the truth")
+    if crowds := int(table["crowd"].sum()):
+        note(
+            f"{counted(crowds, 'row')} of the truth are crowds, and count as distractors: tracks on them are left out."
+        )
+    refuse_repeated_ids(table.filter(pl.col("flag").ne_missing(0), ~pl.col("crowd")), "the truth")
     return table
 
 

@@ -29,10 +29,13 @@ _IOU, _FRAME = pl.col("iou"), ("sequence", "group", "frame")
 
 
 def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: float) -> pl.DataFrame:
-    """Add `correct`, `same_identity` and `iou` to the plain tracks that count."""
-    from calframe.tracking.assignment import best_pairs, continued_pairs
+    """Add `correct`, `same_identity`, `iou` and the matched `identity` to the plain tracks that count."""
+    from calframe.tracking.assignment import best_pairs, best_sparse_pairs, continued_pairs
 
     truth, tracks = _by_class(truth, tracks)
+    truth = truth.with_columns(
+        counts=pl.col("counts") & ~pl.col("crowd"), distractor=pl.col("distractor") | pl.col("crowd")
+    )
     if tracks.height and truth.height and truth.filter("counts").join(tracks, on="group", how="semi").is_empty():
         warn(
             f"No truth that counts is of a class that {shown(tracks['model'][0])} tracks, so no row can be correct. "
@@ -58,18 +61,28 @@ def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: floa
     hits = continued_pairs(pairs.join(_steps(truth.filter("counts"), kept), on=_FRAME))
     meetings = pairs.filter(_IOU >= threshold)
     totals = meetings.group_by("sequence", "identity", "track").len()
-    own = meetings.join(
-        best_pairs(totals, "sequence", "identity", "track", "len"), on=["identity", "track"], how="semi"
-    )
+    own = meetings.join(best_sparse_pairs(totals, "identity", "track", "len"), on=["identity", "track"], how="semi")
     if tracks.height:
         switches = hits.select((pl.col("track") != pl.col("track").shift().over("identity")).sum()).item()
         note(
             f"{shown(tracks['model'][0])}: {counted(tracks.height, 'row')}; "
             f"{distracted.height:,} on distractors and left out; "
-            f"{hits.height:,} correct; {own.height:,} with the same identity; {switches:,} identity switches."
+            f"{hits.height:,} correct; {own.height:,} with the same identity; {switches:,} identity switches. "
+            f"Precision {hits.height / max(1, kept.height):.3f}, recall {hits.height / max(1, int(truth['counts'].sum())):.3f}."
         )
-    return kept.join(hits.select("row", "iou"), on="row", how="left", maintain_order="left").with_columns(
+    return kept.join(hits.select("row", "iou", "identity"), on="row", how="left", maintain_order="left").with_columns(
         _IOU.fill_null(0), correct=_IOU.is_not_null(), same_identity=pl.col("row").is_in(own["row"].implode())
+    )
+
+
+def by_track(boxes: pl.DataFrame) -> pl.DataFrame:
+    track = ["model", "sequence", "track_id", *(["category"] if "category" in boxes.columns else [])]
+    longest = pl.col("identity").drop_nulls().unique_counts().max().fill_null(0)
+    tracks = boxes.group_by(track).agg(
+        length=pl.len().cast(pl.Int64), score=pl.col("score").mean(), purity=longest / pl.len()
+    )
+    return tracks.sort(track).select(
+        *track[:3], "length", "score", "purity", (pl.col("purity") >= 0.5).alias("correct"), *track[3:]
     )
 
 

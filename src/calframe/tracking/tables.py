@@ -10,6 +10,7 @@ from calframe.detection.boxes import (
     SCORE_NAMES,
     Boxes,
     BoxFormat,
+    crowd_flag,
     find_column,
     number_rule,
     present_rule,
@@ -44,8 +45,11 @@ def plain_boxes(table: pl.DataFrame, box_format: BoxFormat, place: str, *, ids: 
         table.lazy(), [boxes.rule(), Rule(frame, "hold whole numbers", col(frame), number % 1 == 0), *named], place
     )
     plain = table.select(
-        **{role: col(name) for role, name in names.items() if name}, **boxes.xywh, frame=number.cast(pl.Int64)
-    )
+        **{role: col(name) for role, name in names.items() if name},
+        **boxes.xywh,
+        frame=number.cast(pl.Int64),
+        crowd=crowd_flag(schema),
+    ).head(table.height)
     types = {"sequence": pl.String, "model": pl.String, "score": pl.Float64, "flag": pl.Float64}
     return plain.with_columns(
         pl.col(name).cast(dtype, strict=False) for name, dtype in types.items() if name in plain.columns
@@ -69,6 +73,27 @@ def check_sequences(wanted: list[str], present: list[str], place: str, other: st
         raise CalframeError(
             f"The sequences {listed(missing)} of {place} are not in {other}, which has {listed(present)}. "
             "Give each sequence the same name on both sides."
+        )
+
+
+def warn_of_what_trackeval_refuses(
+    tracks: pl.DataFrame, truth: pl.DataFrame, lengths: dict[str, int | None], place: str
+) -> None:
+    """`lengths` are those of MOTChallenge's sequences, whose frames count from 1."""
+    frame = pl.col("frame")
+    last = pl.col("sequence").replace_strict(lengths, default=None, return_dtype=pl.Int64) if lengths else pl.lit(None)
+    starts_at_one = truth.height and truth.select(frame.min() >= 1).item()
+    outside = tracks.filter(((frame < 1) & bool(starts_at_one)) | (frame > last))
+    if outside.height:
+        sequence, number = outside.select("sequence", "frame").row(0)
+        warn(
+            f"{counted(outside.height, 'row')} of {place} lie outside their sequence's frames (first frame {number} of "
+            f"{shown(sequence)}), which TrackEval refuses. They count as wrong here. If the frames count from 0, add 1."
+        )
+    if "class" in tracks.columns and (others := tracks.filter(pl.col("class") > 1, pl.col("class") % 1 == 0)).height:
+        warn(
+            f"{counted(others.height, 'row')} of {place} have another class than pedestrians ({others['class'][0]:g}), which "
+            "TrackEval refuses. They are scored as pedestrians here: remove them if they are not."
         )
 
 

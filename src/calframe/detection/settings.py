@@ -1,0 +1,66 @@
+"""The options of a match, checked."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self, TypedDict
+
+from calframe.detection.boxes import BoxFormat
+from calframe.detection.shapes import COCO_SIGMAS, SHAPES, IouType, Shape
+from calframe.errors import CalframeError, check_choice, listed, option, shown
+
+
+class MatchOptions(TypedDict, total=False):
+    iou: float | Iterable[float]
+    iou_type: IouType | None
+    sigmas: Sequence[float] | None
+    max_detections: int | None
+    min_score: float | None
+    box_format: BoxFormat
+    class_offset: int
+    image_size: str | tuple[int, int] | None
+    drop_unknown_images: bool
+
+
+@dataclass(frozen=True)
+class Settings:
+    thresholds: Sequence[float]
+    iou_type: IouType | None = None
+    sigmas: Sequence[float] = COCO_SIGMAS
+    max_detections: int | None = None
+    min_score: float | None = None
+    box_format: BoxFormat = "xywh"
+    class_offset: int = 0
+    image_size: tuple[int, int] | None = None
+    drop_unknown_images: bool = False
+
+    @classmethod
+    def of(cls, options: MatchOptions) -> Self:
+        given = {name: value for name, value in options.items() if value is not None}
+        iou, size = given.pop("iou", 0.5), given.pop("image_size", None)
+        thresholds = list(dict.fromkeys(map(float, iou if isinstance(iou, Iterable) else [iou])))  # type: ignore[list-item]
+        settings = cls(thresholds, image_size=None if size is None else _size(size), **given)  # type: ignore[arg-type]
+        if not thresholds or not all(0 <= threshold <= 1 for threshold in thresholds):
+            raise CalframeError(f"An IoU threshold must be from 0 to 1, such as 0.5; got {listed(thresholds)}.")
+        check_choice("box_format", settings.box_format, ("xywh", "xyxy"))
+        check_choice("iou_type", settings.iou_type or "bbox", list(SHAPES))
+        if settings.max_detections is not None and settings.max_detections < 1:
+            raise CalframeError(f"max_detections must be at least 1, not {settings.max_detections}.")
+        if "sigmas" in given and not (settings.iou_type == "keypoints" and min(settings.sigmas, default=0) > 0):
+            raise CalframeError(
+                f"{option('sigmas')} are numbers above 0, and go with {option('iou_type', 'keypoints')}."
+            )
+        return settings
+
+    @property
+    def shape(self) -> Shape:
+        return SHAPES[self.iou_type or "bbox"]
+
+
+def _size(size: object) -> tuple[int, int]:
+    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
+    if not (found := re.fullmatch(r"\s*([1-9]\d*)\s*(?:[x×,]\s*([1-9]\d*)\s*)?", text, re.I)):
+        raise CalframeError(
+            f"{option('image_size')} is a width and a height in pixels, such as 640x480; got {shown(size)}."
+        )
+    return int(found[1]), int(found[2] or found[1])
