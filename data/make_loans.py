@@ -26,5 +26,7 @@ loans = pl.DataFrame(
     }
 )
 models = {"current": logit, "legacy": 0.8 * logit - 1.9 + rng.normal(0, 0.9, ROWS)}
-rows = pl.concat(loans.with_columns(model=pl.lit(name), risk=expit(x).round(4).clip(1e-4)) for name, x in models.items())
+rows = pl.concat(
+    loans.with_columns(model=pl.lit(name), risk=expit(x).round(4).clip(1e-4)) for name, x in models.items()
+)
 rows.sort("loan_id", "model").write_parquet(Path(__file__).parent / "loans.parquet", compression_level=19)

@@ -1,5 +1,6 @@
 """Small inputs, and a comparison tight enough for them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,12 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from calframe.metrics.catalogue import CATALOGUE
+
+ON_ANY_ROWS = [name for name, metric in CATALOGUE.items() if not metric.plain_only and "multiclass" not in name]
 ROOT = Path(__file__).parents[1]
 DIGITS = ROOT / "data" / "digits"
+LOANS = ROOT / "data" / "loans.parquet"
 
 
 def frame(score, correct, **more):
@@ -44,3 +49,13 @@ def near(value, tolerance=1e-12):
 
 def assert_same(left, right, tolerance=1e-12):
     assert_frame_equal(left, right, rel_tol=tolerance, abs_tol=tolerance)
+
+
+def lines(text, name="d.csv"):
+    """Write a file whose lines are parted by slashes."""
+    return write(name, text.replace(" / ", "\n") + "\n")
+
+
+def pasted(message, flag):
+    """An option that a message suggests, with its value, as it would be pasted."""
+    return re.search(rf"{flag}[ =]('(?:[^']|'\"'\"')*'|[\w,.-]*\w)", message)[0]

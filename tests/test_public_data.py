@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
+from tests.detection.peer import ours, theirs
 from tests.rows import near
 
 IMAGENET = {"score": "confidence", "correct": pl.col("true_label") == pl.col("pred_label"), "by": "model"}
@@ -115,3 +116,108 @@ def test_mot17(run, public, reference):
         expected["same_identity"],
     )
     assert cf.summary(rows)["ece"].item() == near(expected["ece_10"], 1e-4)
+
+
+def test_imagenet_from_a_plan_that_can_be_read(public, reference):
+    result = cf.summary(pl.scan_parquet(public / "imagenet"), by="model")
+    assert ("Parquet SCAN" in result.explain(), "PYTHON SCAN" in result.explain()) == (True, False)
+    assert dict(result.select("model", "ece").collect().rows()) == near(
+        {name: own["ece_10"] for name, own in reference["imagenet"].items()}, 1e-9
+    )
+
+
+def test_the_leaderboard_of_imagenet(public):
+    assert cf.rank(public / "imagenet", id="example_id").select(
+        "model", "rank_low", "rank_high", "tied_with_best"
+    ).rows() == [
+        ("gluon_senet154", 1, 1, True),
+        ("resnext50_32x4d", 2, 2, False),
+        ("resnet34", 3, 4, False),
+        ("resnext101_32x8d", 3, 4, False),
+    ]
+
+
+def test_risk_figures(public, reference):
+    names = list(reference["risk"]["NOAA"])
+    flares = {"score": ["NOAA", "ASSA"], "correct": "rlz.C1", "invalid": "drop"}
+    tables = (
+        cf.summary(public / "imagenet", by="model", metrics=names),
+        cf.summary(public / "forecasts/solar_flares_c1.csv", metrics=names, **flares),
+    )
+    found = {row["model"]: row for table in tables for row in table.to_dicts()}
+    tolerances = {"slope": 1e-5, "intercept": 1e-5, "auc": 1e-3}
+    for model, expected in reference["risk"].items():
+        for name in names:
+            assert found[model][name] == near(expected[name], tolerances.get(name, 1e-9)), (model, name)
+
+
+def test_whole_vector_scores(public, reference):
+    for name, expected in reference["all_classes"].items():
+        assert cf.summary(public / f"vectors/{name}.parquet", metrics=list(expected)).drop("count").row(
+            0, named=True
+        ) == near(expected, 1e-9)
+
+
+def test_dumps_as_they_were_saved(ask, public, reference):
+    arrays, ecg = public / "arrays/lenet-5-cifar-10.npz", public / "ecg"
+    cases = [
+        (f"{arrays}", cf.summary(arrays), {"": reference["arrays"]["top_label_ece_10"]}),
+        (
+            f"{ecg}/model.npy --join {ecg}/gold_standard.csv --multilabel",
+            cf.summary(ecg / "model.npy", join=ecg / "gold_standard.csv", multilabel=True),
+            reference["ecg"]["ece_10"],
+        ),
+        (
+            f"{public}/lm_eval --by model --by task",
+            cf.summary(public / "lm_eval", by=["model", "task"]),
+            {name: own["ece_10"] for name, own in reference["lm_eval"].items()},
+        ),
+    ]
+    for line, table, expected in cases:
+        for rows in (ask(f"summary {line}").rows, table.to_dicts()):
+            assert {
+                "".join(row.get(key, "") for key in ("model", "task", "class")): row["ece"] for row in rows
+            } == near(expected, 1e-9)
+    assert len(ask(f"compare {public}/lm_eval --across model --by task --id doc_id").rows) == 2
+    assert ask(f"summary {public}/lm_eval --by doc.topic").column("doc.topic") == [None, "easy", "hard"]
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "key"),
+    [
+        ("masks/truth.json masks/mask_rcnn.json", {"iou_type": "segm"}, "masks iou_0.5"),
+        ("masks/truth.json masks/mask_rcnn.json", {"iou_type": "segm", "iou": 0.9}, "masks iou_0.9"),
+        ("keypoints/truth.json keypoints/poses.json", {"iou_type": "keypoints"}, "keypoints oks_0.5"),
+        ("keypoints/truth.json keypoints/poses.json", {"iou_type": "keypoints", "iou": 0.75}, "keypoints oks_0.75"),
+        ("lvis/truth.json lvis/simulated.json", {}, "lvis bbox"),
+        ("lvis/truth.json lvis/simulated.json", {"iou_type": "segm"}, "lvis segm"),
+        ("yolo/labels yolo/predictions.json", {"image_size": "640x640", "class_offset": -1}, "yolo"),
+    ],
+)
+def test_masks_poses_lvis_and_yolo(public, reference, files, options, key):
+    matches, expected = cf.match_detections(*(public / name for name in files.split()), **options), reference
+    for part in key.split():
+        expected = expected[part]
+    found = {
+        "count": matches.height,
+        "correct": matches["correct"].sum(),
+        "objects": matches["all_objects"][0],
+        "ece_10": cf.summary(matches)["ece"].item(),
+    }
+    assert {name: found[name] for name in expected} == near(expected, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("folder", "results", "kind"), [("masks", "mask_rcnn", "segm"), ("keypoints", "poses", "keypoints")]
+)
+def test_their_rows_and_overlaps_are_pycocotools(public, folder, results, kind):
+    paths = public / folder / "truth.json", public / folder / f"{results}.json"
+    assert ours(*paths, kind) == near(theirs(*paths, kind), 1e-9)
+
+
+def test_a_threshold_by_f1_exists_wherever_there_is_a_hit(public):
+    matches = cf.match_detections(
+        public / "coco/truth.json", [public / "coco/yolov5s_96.json", public / "coco/yolov5s_224.json"]
+    )
+    table = cf.threshold(matches, by=["model", "category"], maximise="f1")
+    assert table["threshold"].count() == matches.filter("correct").n_unique(["model", "category"]) > 100

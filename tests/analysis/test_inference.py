@@ -16,7 +16,7 @@ Z = stats.norm.ppf(0.975)
 
 
 def by_the_book(rows, clustered):
-    """The formulas on dense arrays: ECE, bias, total variance, and the ECE without each block."""
+    """The formulas on dense arrays: ECE, bias, total variance, the ECE without each block, and the freedom."""
     s, y = rows["score"].to_numpy(), rows["correct"].to_numpy()
     bins = np.minimum(s * 10, 9).astype(int)
     block = np.unique(rows.select(bucket(stable_hash(pl.col("id"), pl.Int64()), BLOCKS)), return_inverse=True)[
@@ -33,7 +33,13 @@ def by_the_book(rows, clustered):
     deviation = np.sqrt(variance[variance > 0])
     t = np.maximum(np.abs(gaps[variance > 0]) / deviation - 1, 0)
     bias = (deviation * 2 * (stats.norm.pdf(t) - t * stats.norm.cdf(-t))).sum() / n
-    return np.abs(gaps).sum() / n, bias, variance.sum(), np.abs(gaps - parts).sum(1) / (n - sizes)
+    return (
+        np.abs(gaps).sum() / n,
+        bias,
+        variance.sum(),
+        np.abs(gaps - parts).sum(1) / (n - sizes),
+        n**2 / (sizes**2).sum() - 1,
+    )
 
 
 def jackknife(values):
@@ -43,8 +49,8 @@ def jackknife(values):
 @pytest.mark.parametrize("clustered", [False, True])
 def test_the_interval_follows_the_formulas(clustered):
     rows = lopsided(power=3).with_columns(pl.col("id") // 20)
-    ece, bias, variance, without = by_the_book(rows, clustered)
-    z = stats.t.ppf(0.975, len(without) - 1) if clustered else Z
+    ece, bias, variance, without, freedom = by_the_book(rows, clustered)
+    z = stats.t.ppf(0.975, freedom) if clustered else Z
     variance = max(variance, jackknife(without * 2000)) if clustered else variance
     expected = (ece - bias - z * math.sqrt(variance) / 2000, ece + z * math.sqrt(variance + 4) / 2000)
     assert cf.summary(rows, cluster="id" if clustered else None).select("ece_low", "ece_high").row(0) == near(expected)
@@ -52,8 +58,11 @@ def test_the_interval_follows_the_formulas(clustered):
 
 def test_the_paired_interval_follows_the_formulas():
     a, b = (lopsided(seed=seed, power=power).with_columns(model=seed) for seed, power in ((0, 1.2), (1, 2)))
-    (ece_a, bias_a, _, without_a), (ece_b, bias_b, _, without_b) = (by_the_book(a, False), by_the_book(b, False))
-    half = stats.t.ppf(0.975, len(without_a) - 1) * math.sqrt(jackknife(without_b - without_a))
+    (ece_a, bias_a, _, without_a, freedom), (ece_b, bias_b, _, without_b, _) = (
+        by_the_book(a, False),
+        by_the_book(b, False),
+    )
+    half = stats.t.ppf(0.975, freedom) * math.sqrt(jackknife(without_b - without_a) + (4 / 2000) ** 2)
     difference, bias = ece_b - ece_a, 7 / 6 * (bias_b - bias_a)
     row = cf.compare(pl.concat([a, b]), id="id").row(0, named=True)
     assert (row["difference_low"], row["difference_high"]) == near(
@@ -232,7 +241,7 @@ def test_no_threshold_is_null_with_a_note(run):
     with pytest.warns(cf.CalframeWarning, match="459 rows"):
         assert cf.threshold(frame([0.9] * 458, [1] * 458), accuracy=0.99).row(0) == (None,) * 4
     assert cf.threshold(frame([0.9] * 459, [1] * 459), accuracy=0.99)["coverage"].item() == 1
-    run(f"threshold {DIGITS} --accuracy 0.9 --cluster label").refuses("independent")
+    run(f"threshold {DIGITS} --accuracy 0.9 --target score").refuses("--target")
 
 
 def test_the_same_predictions_pass_a_margin_of_0_however_they_were_saved(run):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.simulations import judging, monitoring
 from tests.simulations.experiments import CEILINGS, SHAPES, TRUTHS, coverage, planted_slices, thresholds, verdicts
 
 
@@ -52,3 +53,49 @@ def test_thresholds_rarely_miss_and_keep_more_than_preset_levels(ceiling):
     missed, kept, preset = thresholds("confident", ceiling, 3000, 500)
     assert missed <= 0.06
     assert kept >= preset
+
+
+@pytest.mark.parametrize(("case", "rows"), [(case, rows) for case in judging.LOPSIDED for rows in (10, 20, 1000)])
+def test_lopsided_data_rarely_give_a_verdict(case, rows):
+    assert judging.lopsided_false_alarms(case, rows, 300) <= 0.09
+
+
+@pytest.mark.parametrize("clusters", [10, 30])
+def test_a_few_unequal_clusters_still_cover(clusters):
+    assert judging.few_cluster_coverage(clusters, 1000, 500) >= 0.89
+
+
+def test_many_equal_groups_rarely_give_any_verdict():
+    assert max(judging.alarms_among_groups(50, 12)) <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("risk", "kind", "least"),
+    [("rare events", "plain", 0.93), ("five values", "weighted", 0.92), ("common events", "unequal clusters", 0.9)],
+)
+def test_the_risk_figures_intervals_cover(risk, kind, least):
+    assert min(judging.risk_coverage(risk, "understated", kind, 1000, 600).values()) >= least
+
+
+@pytest.mark.parametrize("metric", ["brier", "log_loss", "accuracy", "auc"])
+def test_equal_models_are_rarely_called_different_on_any_metric(metric):
+    assert judging.metric_false_alarms(metric, "common events", "plain", 500, 400) <= 0.07
+
+
+def test_the_true_best_is_among_the_tied():
+    assert judging.best_among_tied("brier", 8, 400, 100) >= 0.95
+
+
+def test_trends_raise_few_alarms_and_place_a_change():
+    assert monitoring.trends("common events", "too extreme", "plain", 150, mix_moves=True)[0] <= 0.05
+    assert monitoring.trends("common events", "calibrated", "plain", 60, shift=0.5)[1] >= 0.9
+
+
+def test_the_slice_search_raises_few_alarms_and_finds_what_was_planted():
+    assert monitoring.searches("common events", "too extreme", "plain", 60)[0] <= 0.05
+    assert monitoring.searches("common events", "calibrated", "plain", 20, shift=1.2)[1] >= 0.9
+
+
+def test_thresholds_on_tracks_need_their_cluster():
+    missed, without, kept = judging.clustered_thresholds(400, 0.95, 100)
+    assert (missed <= 0.07, without > 0.2, kept > 0) == (True, True, True)

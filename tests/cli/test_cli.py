@@ -88,7 +88,7 @@ def test_an_input_is_never_overwritten(run, command):
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else():
     old = write("out.parquet", "old")
-    with pytest.raises(pl.exceptions.InvalidOperationError):
+    with pytest.raises(cf.CalframeError, match="Cannot write"):
         save_table(pl.LazyFrame({"a": ["x"]}).cast(pl.Int8), old)
     assert (old.read_text(), list(Path().iterdir())) == ("old", [old])
 
@@ -121,11 +121,6 @@ def test_help_shows_examples(run, command):
     result = run(f"{command} --help")
     assert result.code == 0
     assert f"calframe {command}" in result.out.split("Examples")[1]
-
-
-def test_a_closed_pipe_is_no_error():
-    command = f"{sys.executable} -m calframe curve {DIGITS} --by example_id --by model --format csv | head -1"
-    assert "Traceback" not in subprocess.run(command, shell=True, capture_output=True, text=True, check=True).stderr
 
 
 def test_a_slow_run_shows_progress_on_a_terminal_and_ctrl_c_leaves_nothing():

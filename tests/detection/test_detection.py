@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -9,7 +10,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import calframe as cf
-from calframe.detection import detections
+from calframe.detection.shapes import SHAPES
 from tests.rows import assert_same, near, write
 from tests.scenes import coco_scene
 
@@ -34,13 +35,13 @@ def results_file(*results):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_row_for_row_with_pycocotools(seed, monkeypatch):
-    monkeypatch.setattr(detections, "_CHUNK_ROWS", 100 if seed % 2 else 1000)
+    monkeypatch.setitem(SHAPES, "bbox", replace(SHAPES["bbox"], chunk_rows=100 if seed % 2 else 1000))
     truth, results = coco_scene(seed)
     paths = write("truth.json", json.dumps(truth)), write("model.json", json.dumps(results))
     known = COCO(paths[0])
     evaluation = COCOeval(known, known.loadRes(str(paths[1])), "bbox")
     evaluation.params.iouThrs, evaluation.params.areaRng, evaluation.params.maxDets = (
-        [0.3, 0.5, 1.0],
+        [0, 0.3, 0.5, 1.0],
         [[0, 1e10]],
         [100],
     )
@@ -53,11 +54,11 @@ def test_row_for_row_with_pycocotools(seed, monkeypatch):
                     ious = evaluation.ious[image["image_id"], image["category_id"]]
                     order = [each["id"] for each in evaluation._gts[image["image_id"], image["category_id"]]]
                     expected[threshold, number - 1] = ious[row, order.index(box)] if box else 0
-    matches = cf.match_detections(*paths, iou=[0.3, 0.5, 1])
+    matches = cf.match_detections(*paths, iou=[0, 0.3, 0.5, 1])
     assert {(row[0], row[1]): row[2] for row in matches.select("iou_threshold", "serial", "iou").rows()} == near(
         expected
     )
-    assert matches.height == len(expected) < 3 * len(results)
+    assert matches.height == len(expected) < 4 * len(results)
 
 
 def test_a_row_describes_its_box_and_keeps_extras():
@@ -79,6 +80,11 @@ def test_a_row_describes_its_box_and_keeps_extras():
             "cy": 0.25,
             "width": 0.25,
             "height": 0.5,
+            "category_id": 0,
+            "detection_row": 0,
+            "truth_id": 0,
+            "category_objects": 1,
+            "all_objects": 1,
             "input_size": 3,
             "note": "x",
         }
@@ -107,7 +113,7 @@ def test_tied_scores_go_in_input_order(lefts, ece):
 
 def test_no_results_give_no_rows_and_a_warning():
     with pytest.warns(cf.CalframeWarning, match="no rows"):
-        assert cf.match_detections(truth_file(), results_file()).shape == (0, 13)
+        assert cf.match_detections(truth_file(), results_file()).shape == (0, 18)
 
 
 def test_no_truth_makes_every_detection_a_miss():
@@ -143,7 +149,7 @@ def test_bad_files(run):
     line = f"match coco {truth_file()} {results_file({})} -o"
     run(f"{line} model.json").refuses("one of the inputs")
     write("model.json", '[{"image_id": 0, "category_id": 0, "segmentation": {"counts": "x"}, "score": 1}]')
-    run(f"{line} m.parquet").refuses("boxes only")
+    run(f"{line} m.parquet").refuses("--iou-type segm")
     write("truth.json", '{"images": [,]}')
     run(f"{line} m.parquet").refuses("truth.json", "malformed at line 1")
 

@@ -6,8 +6,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from calframe.metrics.catalogue import CATALOGUE
-from tests.rows import frame, lopsided, near, write
+from tests.rows import ON_ANY_ROWS, frame, lopsided, near, write
 
 
 def test_the_message_is_whole():
@@ -18,11 +17,11 @@ def test_the_message_is_whole():
     assert str(error.value).split("\n") == [
         "Column 'score' must hold scores in [0, 1], but 2 of 4 rows do not. The first bad value is 95.0, "
         "in 'dump/b.parquet'. "
-        "If these are percentages, divide them by 100; if logits, apply a sigmoid or softmax (--logits).",
+        'If these are percentages, divide them by 100: pass derive={"score": "score / 100"}.',
         "Column 'correct' must be Boolean or 0/1, but 1 of 4 rows does not. The first bad value is 2, "
         "in 'dump/b.parquet'. "
-        "For class labels, pass --label with --predicted or --positive (an expression in Python).",
-        'To leave such rows out and count them, pass --invalid drop (invalid="drop" in Python).',
+        'For labels, pass label="correct" instead, with positive= for the value that counts as right, '
+        "or predicted= for a column of predictions.",
     ]
 
 
@@ -34,9 +33,9 @@ def test_the_message_is_whole():
         (frame([95, 80, 12], [1, 0, 1]), "percentages"),
         (frame([-2, 3], [1, 0]), "logits"),
         (frame([1.0000001], [1]), "rounding"),
-        (frame([0.5] * 3, [0, 1, 2]), "--label"),
+        (frame([0.5] * 3, [0, 1, 2]), "label="),
         (frame([0.5], [-1]), "value is -1"),
-        (frame([0.5], [0.3]), "--target"),
+        (frame([0.5], [0.3]), "target="),
         (frame([0.5, 0.5], [True, None]), "'correct'.*null"),
         (frame(["0.5", "high"], [1, 1]), "'high'"),
     ],
@@ -63,20 +62,23 @@ def test_bad_weights(weight):
 @pytest.mark.parametrize("strategy", ["uniform", "quantile"])
 def test_dropped_rows_are_counted_and_an_all_bad_group_stays(strategy):
     rows = frame([0.85, 0.85, None, 7], [1, 0, 1, 1], key=list("aaab"))
-    table = cf.summary(rows, by="key", invalid="drop", metrics=list(CATALOGUE), strategy=strategy)
+    table = cf.summary(rows, by="key", invalid="drop", metrics=ON_ANY_ROWS, strategy=strategy)
     assert table.select("count", "ece", "dropped").row(0) == near((2, 0.35, 1))
-    assert table.row(1) == ("b", 0, *[None] * len(CATALOGUE), 1)
+    assert table.row(1) == ("b", 0, *[None] * len(ON_ANY_ROWS), 1)
     curve = cf.calibration_curve(rows, by="key", invalid="drop", strategy=strategy)
     assert cf.calibration_error(curve)["ece"].to_list() == [near(0.35), None]
 
 
+@pytest.mark.filterwarnings("ignore:.*assumes independent rows")
 @pytest.mark.parametrize("options", [{}, {"strategy": "quantile"}, {"cluster": "id"}])
 def test_no_rows_never_read_as_perfect(options):
     nothing = lopsided().clear()
     with pytest.warns(cf.CalframeWarning, match="no rows"):
-        assert cf.summary(nothing, metrics=list(CATALOGUE)[:13], **options).row(0) == (0, *[None] * 13)
+        assert cf.summary(nothing, metrics=ON_ANY_ROWS, **options).row(0) == (0, *[None] * len(ON_ANY_ROWS))
     with pytest.warns(cf.CalframeWarning, match="no rows"):
-        assert cf.summary(nothing, by="model", metrics=list(CATALOGUE)[14:], **options).is_empty()
+        assert cf.summary(nothing, by="model", metrics=ON_ANY_ROWS, **options).is_empty()
+    with pytest.warns(cf.CalframeWarning, match="no rows"):
+        assert cf.summary(nothing.lazy(), **options).collect()["ece"].item() is None
     with pytest.warns(cf.CalframeWarning, match="no rows"):
         assert cf.calibration_error(cf.calibration_curve(nothing, **options)).row(0) == (0, None, None)
     assert nothing.select(cf.ece(), cf.mce()).row(0) == (None, None)
@@ -93,7 +95,7 @@ def test_no_rows_never_read_as_perfect(options):
         ({"edge_rule": "ceil"}, "'floor', 'left', 'right'"),
         ({"invalid": "skip"}, "'raise', 'drop'"),
         ({"level": 95}, "0.95"),
-        ({"metrics": ["auc"]}, "'brier'"),
+        ({"metrics": ["f1"]}, "'brier'"),
         ({"score": "Score"}, "'model', 'category', 'id'. Did you mean 'score'"),
         ({"score": "correct"}, "must be numbers"),
         ({"by": pl.col("model").alias("ece")}, "name of an output column"),

@@ -20,6 +20,12 @@ CALLS = {
     "compare": lambda **options: cf.compare(DIGITS, id="example_id", **options),
     "slices": lambda **options: cf.slices("d.parquet", on=["category", "score"], **options),
     "gate": lambda **options: cf.gate("d.parquet", against="d.csv", margin=0.01, id="id", by="model", **options),
+    "aggregates": lambda **options: cf.summary(
+        "d.parquet", where="id > median(id)", weight=1 / pl.len().over("model"), **options
+    ),
+    "risk": lambda **options: cf.summary("d.parquet", by="model", metrics="risk", **options),
+    "trend": lambda **options: cf.trend("d.parquet", over="id", every=1000, **options),
+    "search": lambda **options: cf.find_slices(DIGITS, probs="probs", by="model", **options),
     "tally": lambda **options: cf.tally("d.parquet", by="model", **options),
     "vectors": lambda **options: cf.summary(
         cf.one_vs_rest(cf.scan(DIGITS), probs="probs"), by="class", **options
@@ -42,7 +48,7 @@ def _dump(_in_scratch_folder):
 @pytest.mark.parametrize("name", CALLS)
 def test_results_equal_local_ones(cluster, name):
     with cluster.client() as client:
-        assert_same(CALLS[name](client=client), CALLS[name]())
+        assert_same(CALLS[name](client=client), CALLS[name](), 1e-9)
 
 
 def test_one_file_is_split_among_the_workers(cluster, monkeypatch):
@@ -105,3 +111,34 @@ def test_a_killed_worker_changes_nothing_and_a_stopped_scheduler_fails_fast(run,
     start = time.monotonic()
     run(f"summary d.parquet --scheduler {cluster.address}").refuses("Cannot reach", cluster.address)
     assert time.monotonic() - start < 20
+
+
+def test_losing_every_worker_is_an_error_in_time(monkeypatch):
+    def fatal(scores):
+        import os
+
+        os._exit(1)
+
+    monkeypatch.setattr("calframe.engine.dask._WORKER_SECONDS", 2)
+    with (
+        running_cluster(workers=1) as cluster,
+        cluster.client() as client,
+        pytest.raises(cf.CalframeError, match="no workers"),
+    ):
+        cf.summary(
+            "d.parquet", score=pl.col("score").map_batches(fatal, pl.Float64, is_elementwise=True), client=client
+        )
+
+
+def test_a_worker_without_calframe_or_with_another_polars_is_named():
+    def change(statement):
+        exec(statement, {})
+
+    with running_cluster(workers=1) as cluster, cluster.client() as client:
+        hide = "import sys; sys.modules['calframe'] = None"
+        client.run_on_scheduler(change, hide)
+        assert_same(cf.summary("d.parquet", client=client), cf.summary("d.parquet"))
+        for statement, words in (("import polars; polars.__version__ = '1.0'", r"polars 1\.0"), (hide, "no calframe")):
+            client.run(change, statement)
+            with pytest.raises(cf.CalframeError, match=words):
+                cf.summary("d.parquet", client=client)

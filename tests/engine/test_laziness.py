@@ -107,7 +107,12 @@ def hive(damaged=""):
 def test_one_pass_figures_extend_the_callers_plan(name, scan):
     result = PLANS[name](scan(hive()))
     plan = result.explain()
-    assert ("Parquet SCAN" in plan, "AGGREGATE" in plan, "PYTHON SCAN" in plan, "PROJECT */" in plan) == (True, True, False, False)
+    assert ("Parquet SCAN" in plan, "AGGREGATE" in plan, "PYTHON SCAN" in plan, "PROJECT */" in plan) == (
+        True,
+        True,
+        False,
+        False,
+    )
     assert_same(result.collect(), PLANS[name](ROWS), 1e-9)
 
 
@@ -132,11 +137,15 @@ def test_so_does_a_filter_on_the_input(monkeypatch, rows):
 
 @pytest.mark.parametrize("name", PLANS)
 def test_nothing_holds_the_rows_before_they_are_grouped(name):
-    graph = PLANS[name](cf.scan(hive())).show_graph(raw_output=True, show=False, engine="streaming", plan_stage="physical")
+    graph = PLANS[name](cf.scan(hive())).show_graph(
+        raw_output=True, show=False, engine="streaming", plan_stage="physical"
+    )
     labels, edges = dict(re.findall(r'(\d+) \[label="(.*?)"', graph, re.S)), re.findall(r"(\d+) -> (\d+)", graph)
     ungrouped = {node for node, label in labels.items() if "scan" in label.split("\\n")[0]}
     assert ungrouped
-    while more := {to for start, to in edges if start in ungrouped and not labels[to].startswith("group-by")} - ungrouped:
+    while (
+        more := {to for start, to in edges if start in ungrouped and not labels[to].startswith("group-by")} - ungrouped
+    ):
         ungrouped |= more
     assert [labels[node] for node in ungrouped if re.search("in-memory|columnar-function", labels[node])] == []
 

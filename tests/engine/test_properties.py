@@ -5,12 +5,13 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import calframe as cf
-from calframe.metrics.catalogue import CATALOGUE
-from tests.rows import assert_same, lopsided
+from calframe.engine.inputs import as_dataset
+from calframe.engine.runner import Runner
+from tests.rows import ON_ANY_ROWS, assert_same, lopsided
 
 scores = st.floats(0, 1).map(lambda u: 1 - u**3) | st.integers(0, 20).map(lambda n: n / 20)
 tables = st.lists(
@@ -49,12 +50,46 @@ def test_figures_are_ordered(rows, binning):
     assert ece - 1e-12 <= l2 <= mce + 1e-12 <= 1 + 1e-12
 
 
-@given(tables, binnings, st.integers(1, 15))
-def test_row_order_and_splitting_into_files_change_nothing(rows, binning, size):
-    with tempfile.TemporaryDirectory() as folder:
-        for number, part in enumerate(rows.sample(fraction=1, shuffle=True, seed=size).iter_slices(size)):
-            part.write_parquet(Path(folder) / f"{number}.parquet")
-        assert_same(cf.summary(folder, by="key", **binning), cf.summary(rows, by="key", **binning))
+score, w = pl.col("score"), pl.col("w")
+expressions = st.fixed_dictionaries(
+    {},
+    optional={
+        "where": st.sampled_from(
+            ["w = max(w)", "w > 1 OR key = 'a'", score >= score.median(), w == w.min().over("key")]
+        ),
+        "weight": st.sampled_from(["w", 1 / pl.len().over("key"), w / w.sum()]),
+        "score": st.sampled_from([score / score.max().clip(0.01), score.rank() / pl.len(), 1 - score]),
+        "by": st.sampled_from(["key", ["key", "w"], (w > w.mean()).alias("heavy"), pl.len().over("key").alias("size")]),
+        "derive": st.sampled_from([{"score": "score * w / max(w)"}, {"correct": score > score.mean()}]),
+    },
+)
+
+
+@pytest.mark.filterwarnings("ignore:There are no rows")
+@settings(max_examples=60)
+@given(tables, binnings, expressions, st.integers(1, 15))
+def test_one_answer_however_the_rows_are_stored(rows, binning, options, size):
+    options |= {"metrics": f"{POINT_FIGURES},ece_low,ece_high", **binning}
+    expected = cf.summary(rows, **options)
+    with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
+        # Small files are otherwise read together.
+        patch.setattr("calframe.io.dataset._LARGE_ROWS", 0)
+        folder = Path(name)
+        (folder / "parts").mkdir()
+        parts = list(rows.sample(fraction=1, shuffle=True, seed=size).iter_slices(size))
+        for number, part in enumerate(parts):
+            part.write_parquet(folder / "parts" / f"{number}.parquet")
+        assert len(Runner().partitions(as_dataset(folder / "parts"))) == len(parts)
+        rows.write_parquet(folder / "one.parquet")
+        rows.write_csv(folder / "one.csv")
+        for source in (
+            rows.lazy(),
+            folder / "one.parquet",
+            folder / "parts",
+            cf.scan(folder / "parts"),
+            folder / "one.csv",
+        ):
+            assert_same(cf.summary(source, **options).lazy().collect(), expected, 1e-9)
 
 
 @given(tables, binnings)
@@ -66,7 +101,7 @@ def test_weight_k_equals_k_repeated_rows(rows, binning):
 
 @pytest.mark.parametrize("strategy", ["uniform", "quantile"])
 def test_small_equal_weights_are_no_weights(strategy):
-    rows, options = lopsided(), {"metrics": list(CATALOGUE), "strategy": strategy}
+    rows, options = lopsided(), {"metrics": ON_ANY_ROWS, "strategy": strategy}
     assert_same(cf.summary(rows, weight=pl.lit(1 / 2000), **options), cf.summary(rows, **options), 1e-9)
 
 

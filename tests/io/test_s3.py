@@ -8,7 +8,8 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 import calframe as cf
-from tests.rows import assert_same, lopsided
+from calframe.io import s3
+from tests.rows import assert_same, lopsided, write
 
 ROWS = lopsided()
 
@@ -31,14 +32,14 @@ def _bucket():
             patch.delenv(name)
         for name, value in settings.items():
             patch.setenv(name, value)
-        s3 = boto3.client("s3")
-        s3.create_bucket(Bucket="dumps")
+        store = boto3.client("s3")
+        store.create_bucket(Bucket="dumps")
         files = {"run/_SUCCESS": b"", "rows.csv": ROWS.write_csv().encode(), "cut/part.parquet": b"PAR1...."}
         for (model,), rows in ROWS.partition_by("model", as_dict=True, include_key=False).items():
             rows.write_parquet(data := io.BytesIO())
             files[f"run/model={model}/part 0.parquet"] = data.getvalue()
         for key, body in files.items():
-            s3.put_object(Bucket="dumps", Key=key, Body=body)
+            store.put_object(Bucket="dumps", Key=key, Body=body)
         yield
     server.stop()
 
@@ -61,3 +62,22 @@ def test_folders_patterns_and_partitions(source):
 )
 def test_what_is_missing_or_broken_is_named(run, source, words):
     run(f"summary s3://{source}").refuses(words)
+
+
+def test_a_profile_alone_sets_up_both_libraries(monkeypatch):
+    endpoint = os.environ["AWS_ENDPOINT_URL"]
+    for name in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_DEFAULT_REGION"):
+        monkeypatch.delenv(name)
+    settings = (
+        f"region = eu-west-1\nendpoint_url = {endpoint}\naws_access_key_id = own\naws_secret_access_key = dummy\n"
+    )
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(write("config", f"[profile work]\n{settings}").absolute()))
+    monkeypatch.setenv("AWS_PROFILE", "work")
+    options = s3.polars_options()
+    assert (options["aws_access_key_id"], options["aws_region"], options["aws_endpoint_url"]) == (
+        "own",
+        "eu-west-1",
+        endpoint,
+    )
+    assert s3.file_system().region == "eu-west-1"
+    assert_same(cf.summary("s3://dumps/run", by="model"), cf.summary(ROWS, by="model"))

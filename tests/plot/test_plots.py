@@ -9,7 +9,7 @@ import pytest
 import vl_convert
 
 import calframe as cf
-from tests.rows import DIGITS, frame, lopsided
+from tests.rows import DIGITS, LOANS, frame, lopsided, write
 
 
 def drawn(chart):
@@ -82,3 +82,26 @@ def test_without_the_extra_the_error_gives_the_install_command(run, monkeypatch,
     monkeypatch.delitem(vars(cf), "plot", raising=False)
     monkeypatch.setitem(sys.modules, "altair", None)
     run(f"{command} {DIGITS} --by model").refuses('pip install ".[plot]"')
+
+
+def test_rare_events_get_logit_axes_and_a_risks_words(run):
+    assert "Bins even in the logit" in run(f"plot {LOANS} --label defaulted --by model -o auto.svg").err
+    assert {"Predicted risk", "Observed rate", "0.1%", "1%", "10%"} <= set(texts(ElementTree.parse("auto.svg")))
+    assert run(f"plot {LOANS} --label defaulted --by model --scale linear -o linear.svg").code == 0
+    assert "1%" not in texts(ElementTree.parse("linear.svg"))
+
+
+def test_a_trend_has_its_band_and_marks_the_change(run):
+    assert run(f"plot {LOANS} --label defaulted --where \"model = 'current'\" --over day -o t.svg").code == 0
+    svg = ElementTree.parse("t.svg")
+    assert ("Change from 2026-05-04" in texts(svg), len(marks(svg, "point")), len(marks(svg, "area mark"))) == (
+        True,
+        26,
+        1,
+    )
+
+
+@pytest.mark.parametrize("kind", ["reliability", "comparison"])
+def test_a_key_that_xml_cannot_hold_is_spelled_out(run, kind):
+    write("d.parquet", lopsided().with_columns(pl.col("model") + "\uffff"))
+    assert run(f"plot d.parquet --by model --kind {kind} -o chart.png").code == 0

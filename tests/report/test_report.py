@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import calframe as cf
 from tests.conftest import absent
-from tests.rows import DIGITS, frame, lopsided, write
+from tests.rows import DIGITS, LOANS, ROOT, frame, lopsided, write
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 
@@ -51,24 +51,25 @@ def visit(browser):
 
 
 def test_the_report_says_what_the_figures_show(run, visit):
-    assert run(f"report {DIGITS} --by model --on label --id example_id -o r.html").code == 0
+    assert run(f"report {DIGITS} --probs probs --by model --on predicted --id example_id -o r.html").code == 0
     page = visit("r.html", charts=7)
     text = page.inner_text("main")
     for sentence in (
         "logistic is the best calibrated of the 4, with an expected calibration error (ECE) of 0.015",
         "Its lead over each of the others is beyond noise.",
-        "random_forest has the highest ECE, 0.201; it is underconfident.",
-        "naive_bayes is worst where label is 2",
+        "random_forest has the highest ECE, 0.201; it is underconfident",
+        "naive_bayes is worse where predicted = 8",
         "Many scores sit on bin edges",
         "15 quantile bins",
     ):
         assert sentence in text
     assert [heading.get_attribute("id") for heading in page.locator("h2").all()] == [
+        "leaderboard",
+        "next",
         "findings",
-        "summary",
         "diagrams",
-        "comparison",
         "slices",
+        "comparison",
         "binning",
         "inputs",
     ]
@@ -93,7 +94,7 @@ def test_a_hostile_name_shows_as_text(run, visit):
 
 def test_one_model_alone_with_dropped_rows(visit):
     cf.write_report(frame([0.95] * 99 + [None], [1, 0] * 50), "r.html", invalid="drop")
-    text = visit("r.html", charts=3).inner_text("main")
+    text = visit("r.html", charts=1).inner_text("main")
     assert all(
         part in text for part in ("judged on 99 rows", "overconfident", "claims 95.0% and achieves 50.5%", "1 bad row")
     )
@@ -109,5 +110,68 @@ def test_it_stays_small_and_holds_the_script_once():
     )
     cf.write_report(many, "r.html", by="model", on="category")
     assert Path("r.html").stat().st_size < 1_500_000
-    with pytest.raises(cf.CalframeError, match="--on"):
+    with pytest.raises(cf.CalframeError, match="on="):
         cf.write_report(many, "r.html", by="category")
+
+
+def test_a_calibrated_model_has_no_weak_spot(visit):
+    cf.write_report(lopsided(20_000, power=1), "r.html", by="model", on="category")
+    page = visit("r.html", charts=6)
+    assert "None was found: no slice" in page.inner_text("main")
+    assert {cell.get_attribute("fill") for cell in page.locator(".whole [aria-roledescription='rect mark']").all()} == {
+        "#f1f1f1"
+    }
+    cf.write_report(frame([0.99], [0]), "one.html")
+    assert "None was found" in visit("one.html", charts=1).inner_text("main")
+
+
+def test_a_risk_model_gets_its_own_words_figures_and_trend(run, visit):
+    assert run(f"report {LOANS} --label defaulted --by model --id loan_id --over day -o r.html").code == 0
+    page = visit("r.html", charts=6)
+    text = page.inner_text("main")
+    for words in (
+        "Predicted risk",
+        "Observed rate",
+        "underestimates",
+        "Risk figures",
+        "logit bins",
+        "0.1%",
+        "current: a lasting change began at 2026-05-04",
+        "current is worse where region = 'south' AND age > 55",
+    ):
+        assert words in text
+    assert [word for word in ("onfiden", "ccuracy") if word in text] == []
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_detectors_are_ranked_within_a_threshold_with_recall_beside(visit):
+    folder = ROOT / "data/detection"
+    matches = cf.match_detections(
+        folder / "truth.json", [folder / "careful.json", folder / "eager.json"], iou=[0.5, 0.75]
+    )
+    cf.write_report(matches, "r.html", by=["model", "iou_threshold"])
+    page = visit("r.html", charts=8)
+    assert page.locator("h1.part").all_inner_texts() == ["iou_threshold 0.5", "iou_threshold 0.75"]
+    first = matches.filter(model="careful", iou_threshold=0.5)
+    recall = first["correct"].sum() / first["all_objects"][0]
+    text = page.inner_text("main")
+    assert (f"a recall of {recall:.1%}" in text, "Precision" in text, "Lowest score" in text, "Accuracy" in text) == (
+        True,
+        True,
+        True,
+        False,
+    )
+
+
+def test_each_label_of_a_multilabel_model_has_its_own_part(visit):
+    rows = lopsided(500).select(
+        probs=pl.concat_list("score", 1 - pl.col("score")), cat="correct", dog=~pl.col("correct")
+    )
+    cf.write_report(rows, "r.html", multilabel=True)
+    assert visit("r.html", charts=2).locator("h1.part").all_inner_texts() == ["class cat", "class dog"]
+
+
+def test_a_null_model_stays_apart_from_one_named_null(visit):
+    cf.write_report(lopsided().with_columns(pl.col("model").replace({"a": None, "b": "null"})), "r.html", by="model")
+    assert set(visit("r.html", charts=5).locator("figure h3").all_inner_texts()) == {"null", '"null"', "c"}

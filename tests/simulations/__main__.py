@@ -83,12 +83,21 @@ def threshold():
 
 
 def lopsided():
-    rows = ((case, *(judging.lopsided_false_alarms(case, rows, 2000) for rows in (10, 20, 50, 200, 1000, 3000))) for case in judging.LOPSIDED)
+    rows = (
+        (case, *(judging.lopsided_false_alarms(case, rows, 2000) for rows in (10, 20, 50, 200, 1000, 3000)))
+        for case in judging.LOPSIDED
+    )
     table("False alarms on lopsided data", ["Rows", "10", "20", "50", "200", "1,000", "3,000"], rows)
     sizes = (10, 20, 30, 100)
-    table("Unequal clusters", ["Clusters", *map(str, sizes)], [("coverage", *(judging.few_cluster_coverage(size, 2000, 2000) for size in sizes))])
+    table(
+        "Unequal clusters",
+        ["Clusters", *map(str, sizes)],
+        [("coverage", *(judging.few_cluster_coverage(size, 2000, 2000) for size in sizes))],
+    )
     compared, failed = judging.alarms_among_groups(50, 400)
-    print(f"\nAmong 50 equal groups, compare gives any verdict in {compared:.1%} of trials, and a gate fails {failed:.1%}.")
+    print(
+        f"\nAmong 50 equal groups, compare gives any verdict in {compared:.1%} of trials, and a gate fails {failed:.1%}."
+    )
 
 
 def risk():
@@ -97,7 +106,11 @@ def risk():
         found = [judging.risk_coverage(*case, kind, rows, 1000, seed) for seed, case in cases]
         return f"{kind}, {rows:,} rows", *(min(each[name] for each in found) for name in judging.WITH_INTERVALS)
 
-    table("Worst coverage", ["Design", *judging.WITH_INTERVALS], (worst(*case) for case in product(judging.DESIGNS, (500, 4000))))
+    table(
+        "Worst coverage",
+        ["Design", *judging.WITH_INTERVALS],
+        (worst(*case) for case in product(judging.DESIGNS, (500, 4000))),
+    )
 
 
 def metrics():
@@ -105,20 +118,34 @@ def metrics():
 
     def worst(kind, rows):
         return f"{kind}, {rows:,} rows", *(
-            max(judging.metric_false_alarms(name, risk, kind, rows, 1000, seed) for seed, risk in enumerate(judging.RISKS)) for name in names
+            max(
+                judging.metric_false_alarms(name, risk, kind, rows, 1000, seed)
+                for seed, risk in enumerate(judging.RISKS)
+            )
+            for name in names
         )
 
     table("Worst false alarms", ["Design", *names], (worst(*case) for case in product(judging.DESIGNS, (200, 2000))))
     ranked = ("ece", "brier", "auc")
-    rows = ((f"{models} models", *(judging.best_among_tied(name, models, 1000, 200) for name in ranked)) for models in (3, 30))
+    rows = (
+        (f"{models} models", *(judging.best_among_tied(name, models, 1000, 200) for name in ranked))
+        for models in (3, 30)
+    )
     table("The true best among the tied", ["Ranking", *ranked], rows)
 
 
 def trends():
     def row(kind):
         cases = enumerate(product(judging.RISKS, ("calibrated", "too extreme")))
-        alarms = [[monitoring.trends(*case, kind, 500, mix_moves=moves, seed=seed)[0] for moves in (False, True)] for seed, case in cases]
-        return kind, *map(max, zip(*alarms, strict=True)), monitoring.trends("common events", "calibrated", kind, 500, shift=0.5)[1]
+        alarms = [
+            [monitoring.trends(*case, kind, 500, mix_moves=moves, seed=seed)[0] for moves in (False, True)]
+            for seed, case in cases
+        ]
+        return (
+            kind,
+            *map(max, zip(*alarms, strict=True)),
+            monitoring.trends("common events", "calibrated", kind, 500, shift=0.5)[1],
+        )
 
     table("Trends", ["Rows", "False alarms", "With a moving mix", "Change placed"], map(row, judging.DESIGNS))
 
@@ -131,11 +158,18 @@ def searches():
         )
         return kind, *alarms, monitoring.searches("common events", "calibrated", kind, 100, shift=1.2)[1]
 
-    table("The slice search", ["Rows", "Calibrated", "Evenly miscalibrated", "Planted slice first"], map(row, judging.DESIGNS))
+    table(
+        "The slice search",
+        ["Rows", "Calibrated", "Evenly miscalibrated", "Planted slice first"],
+        map(row, judging.DESIGNS),
+    )
 
 
 def tracks():
-    rows = ((f"{count:,}", f"{shared:g}", *judging.clustered_thresholds(count, shared, 400)) for count, shared in product((100, 400, 1500), (0.5, 0.95)))
+    rows = (
+        (f"{count:,}", f"{shared:g}", *judging.clustered_thresholds(count, shared, 400))
+        for count, shared in product((100, 400, 1500), (0.5, 0.95))
+    )
     table("Thresholds on tracks", ["Tracks", "Shared", "Missed", "Missed without the cluster", "Coverage"], rows)
 
 

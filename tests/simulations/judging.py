@@ -50,7 +50,9 @@ def true_figures(risk, chance):
     return {
         "oe_ratio": p.mean() / score.mean(),
         "intercept": root(lambda a: (p - expit(a + x)).mean(), 0).x[0],
-        "slope": root(lambda t: [(p - expit(t[0] + t[1] * x)).mean(), (x * (p - expit(t[0] + t[1] * x))).mean()], [0, 1]).x[1],
+        "slope": root(
+            lambda t: [(p - expit(t[0] + t[1] * x)).mean(), (x * (p - expit(t[0] + t[1] * x))).mean()], [0, 1]
+        ).x[1],
         "auc": events @ (others.cumsum() - others / 2) / events.sum() / others.sum(),
         "accuracy": p.mean(),
         "brier": (p * (1 - score) ** 2 + (1 - p) * score**2).mean(),
@@ -67,7 +69,9 @@ def risk_coverage(risk, chance, kind, rows, trials, seed=0):
     names = [f"{name}_{end}" for name in WITH_INTERVALS for end in ("low", "high")]
     found = cf.summary(table, by="trial", metrics=names, **DESIGNS[kind])
     truth = true_figures(risk, chance)
-    return {name: ((found[f"{name}_low"] <= truth[name]) & (found[f"{name}_high"] >= truth[name])).mean() for name in truth}
+    return {
+        name: ((found[f"{name}_low"] <= truth[name]) & (found[f"{name}_high"] >= truth[name])).mean() for name in truth
+    }
 
 
 def twins(rng, risk, kind, rows, trials, models=2, noises=None):
@@ -81,7 +85,9 @@ def twins(rng, risk, kind, rows, trials, models=2, noises=None):
             return np.where(rng.random(len(chance)) < noise / 2, RISKS[risk](draw()), chance)
         return expit(logit(chance) + noise * ndtri(draw()))
 
-    return pl.concat(table.with_columns(model=at, score=seen(noise)) for at, noise in enumerate(noises or [0.6] * models))
+    return pl.concat(
+        table.with_columns(model=at, score=seen(noise)) for at, noise in enumerate(noises or [0.6] * models)
+    )
 
 
 @quietly
@@ -98,7 +104,9 @@ def metric_false_alarms(metric, risk, kind, rows, trials, seed=0):
 @quietly
 def best_among_tied(metric, models, rows, trials, seed=0):
     """How often a model that is truly the best, if only just, is tied with the best."""
-    table = twins(np.random.default_rng(seed), "common events", "plain", rows, trials, noises=[0.59] + [0.6] * (models - 1))
+    table = twins(
+        np.random.default_rng(seed), "common events", "plain", rows, trials, noises=[0.59] + [0.6] * (models - 1)
+    )
     return cf.rank(table, by="trial", metric=metric, id="id", per_group=True).filter(model=0)["tied_with_best"].mean()
 
 
@@ -151,7 +159,10 @@ def clustered_thresholds(tracks, shared, trials, aim=0.9, seed=0):
     track = np.arange(tracks * trials).repeat(1 + rng.lognormal(2.5, 1, tracks * trials).astype(int))
 
     def draw():
-        return ndtr(np.sqrt(shared) * rng.standard_normal(tracks * trials)[track] + np.sqrt(1 - shared) * rng.standard_normal(len(track)))
+        return ndtr(
+            np.sqrt(shared) * rng.standard_normal(tracks * trials)[track]
+            + np.sqrt(1 - shared) * rng.standard_normal(len(track))
+        )
 
     score = 0.5 + 0.5 * draw()
     table = pl.DataFrame({"trial": track // tracks, "track": track, "score": score, "correct": draw() < score})

@@ -37,12 +37,18 @@ def searches(risk, chance, kind, trials, shift=0.0, rows=10_000, seed=0):
     score = RISKS[risk](draw() ** (0.6 + region / 5))
     correct = draw() < expit(logit(CHANCES[chance](score)) - shift * planted)
     others = {"device": rng.choice(["phone", "tablet", "desk"], len(age)), "income": rng.lognormal(10, 1, len(age))}
-    table = table.with_columns(region=np.array(list("abcdef"))[region], age=age, score=score, correct=correct, planted=planted, **others)
-    found = cf.find_slices(table, by="trial", on=["region", "age", *others], **DESIGNS[kind]).unique("trial", keep="first")
+    table = table.with_columns(
+        region=np.array(list("abcdef"))[region], age=age, score=score, correct=correct, planted=planted, **others
+    )
+    found = cf.find_slices(table, by="trial", on=["region", "age", *others], **DESIGNS[kind]).unique(
+        "trial", keep="first"
+    )
     if not shift:
         return found.height / trials, 0.0
     overlap = [
-        table.filter(trial=trial).select((pl.sql_expr(sql) & pl.col("planted")).sum() / (pl.sql_expr(sql) | pl.col("planted")).sum()).item()
+        table.filter(trial=trial)
+        .select((pl.sql_expr(sql) & pl.col("planted")).sum() / (pl.sql_expr(sql) | pl.col("planted")).sum())
+        .item()
         for trial, sql in found.select("trial", "slice").rows()
     ]
     return found.height / trials, sum(share > 0.5 for share in overlap) / trials

@@ -117,3 +117,53 @@ def test_classes_that_cannot_meet_get_a_warning_and_class_0_is_no_mot_class():
     assert cf.match_tracks(truth, truth.drop("class"))["correct"].to_list() == [True]
     with pytest.warns(cf.CalframeWarning, match="no row can be correct"):
         cf.match_tracks(truth, truth.with_columns(pl.lit("person").alias("class")))
+
+
+def test_a_row_a_track():
+    truth = pl.DataFrame({"frame": [1, 2, 3, 4, 5], "id": [1, 1, 2, 3, 4], "bbox": [[0, 0, 10, 10]] * 5})
+    tracks = pl.concat(
+        [truth.with_columns(id=7, score=0.5), truth.head(2).with_columns(id=8, score=0.75, bbox=[50, 50, 5, 5])],
+        how="diagonal_relaxed",
+    )
+    table = cf.match_tracks(truth, tracks, per_track=True)
+    assert table.drop("model", "sequence").rows() == [(7, 5, 0.5, 0.4, False), (8, 2, 0.75, 0, False)]
+    assert cf.match_tracks(truth.lazy(), tracks.head(4), per_track=True).collect().select("purity", "correct").row(
+        0
+    ) == (0.5, True)
+
+
+def test_tracks_are_the_default_cluster(run, ask):
+    sample = ROOT / "data/tracking"
+    assert run(f"match mot {sample}/truth {sample}/tracker --scores-from {sample}/detections -o t.parquet").code == 0
+    for command in ("summary", "slices --on sequence --", "trend --over track_age", "threshold --accuracy 0.6"):
+        bare, named = (
+            ask(f"{command.removesuffix(' --')} {more} --by model t.parquet") for more in ("", "--cluster track_key")
+        )
+        assert "Cluster: track_key" in bare.err
+        assert_same(pl.DataFrame(bare.rows), pl.DataFrame(named.rows), 1e-9)
+    apart = ask("summary t.parquet --cluster '' --correct same_identity")
+    assert apart.column("ece_high") < ask("summary t.parquet --correct same_identity").column("ece_high")
+
+
+def test_what_trackeval_refuses_gets_a_word(run):
+    line = "match mot truth sort -o t.parquet"
+    folders(tracks=TRACKS + "0,5,0,0,10,10,0.5,-1,-1,-1\n")
+    assert "count from 0" in run(line).err
+    write("truth/A/seqinfo.ini", "[Sequence]\nseqLength=2\n")
+    folders(tracks=TRACKS + "3,5,0,0,10,10,0.5,3,-1,-1\n")
+    assert all(words in run(line).err for words in ("first frame 3", "another class than pedestrians (3)"))
+    folders(truth=TRUTH + "2,9,50,50,10,10,1,-1,1\n")
+    run(line).refuses("1 row with none")
+
+
+def test_tracks_on_a_crowd_are_left_out():
+    truth = pl.DataFrame({"frame": 1, "id": [1, 2], "bbox": [[0, 0, 5, 5], [20, 20, 5, 5]], "iscrowd": [0, 1]})
+    assert cf.match_tracks(truth, truth.drop("iscrowd").with_columns(score=0.5))["track_id"].to_list() == [1]
+
+
+def test_identities_are_assigned_without_a_dense_matrix():
+    """A dense one of these 60,000 identities by as many tracks would take 29 GB."""
+    truth = pl.DataFrame({"id": range(60_000)}).with_columns(
+        frame=pl.col("id") // 20 + 1, x=pl.col("id") % 20 * 20, y=0, w=10, h=10
+    )
+    assert cf.match_tracks(truth, truth.with_columns(score=pl.col("x") / 400))["same_identity"].all()

@@ -11,7 +11,7 @@ from calframe.core.curve import CURVE_COLUMNS, CURVE_INPUTS, CURVE_SUMS, curve_e
 from calframe.core.reduce import Cells
 from calframe.engine.evaluate import evaluate
 from calframe.engine.evaluation import Evaluation
-from calframe.engine.figures import cells_of, watched
+from calframe.engine.figures import cells_of, used_once, watched
 from calframe.engine.inputs import Data, Eager, Table, as_dataset, table_call
 from calframe.engine.passes import TooManyGroupsError
 from calframe.engine.spec import Options
@@ -60,7 +60,7 @@ def _curve(evaluation: Evaluation) -> pl.LazyFrame:
 
 def curve_from(evaluation: Evaluation, shares: Iterable[Cells]) -> pl.LazyFrame:
     keys = evaluation.keys
-    cells = pl.concat(with_effective_rows(each.frame, each.blocks, keys) for each in shares)
+    cells = pl.concat(used_once(evaluation, each, with_effective_rows, CURVE_SUMS, ["cell"]) for each in shares)
     cells = watched(evaluation, cells, partial(_refuse_too_many, evaluation))
     table = lay_out(cells, keys, evaluation.bin_count, evaluation.spec.level)
     if evaluation.spec.binning.strategy == "quantile":

@@ -28,9 +28,7 @@ class Cells:
     def of(cls, tally: pl.LazyFrame, keys: list[str], sums: Iterable[Sum], level: float, bins: pl.Expr | None) -> Self:
         if "block" not in tally.collect_schema():
             return cls(tally, keys, level, bins)
-        # Both are used several times, which must not read the rows again.
-        tally = tally.cache()
-        return cls(merge(tally, [*keys, "cell"], sums).cache(), keys, level, bins, tally)
+        return cls(merge(tally, [*keys, "cell"], sums), keys, level, bins, tally)
 
     def coarsened(self, cell: pl.Expr, sums: Sequence[Sum]) -> Self:
         """On a grid whose cells are unions of these."""

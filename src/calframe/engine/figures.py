@@ -83,6 +83,31 @@ def figures_at_levels(evaluation: Evaluation, metrics: Sequence[Metric]) -> Call
     ).collect()
 
 
+def used_once(
+    evaluation: Evaluation,
+    cells: Cells,
+    compute: Callable[[Cells], pl.LazyFrame],
+    sums: Sequence[Sum],
+    within: Sequence[str] = (),
+) -> pl.LazyFrame:
+    """`compute(cells)`, which has a row for each of the keys and `within`.
+
+    Standard errors join blocks to their own totals. In the caller's plan, that would stop a filter from reaching the scan.
+    """
+    if cells.blocks is None or not evaluation.planning:
+        return compute(cells)
+
+    def on_whole(tally: pl.DataFrame) -> pl.DataFrame:
+        return compute(Cells.of(tally.lazy(), cells.keys, sums, cells.level, cells.bins)).collect()
+
+    schema = compute(cells).collect_schema()
+    found = cells.blocks.map_batches(
+        on_whole, schema=schema, predicate_pushdown=True, projection_pushdown=False, slice_pushdown=False
+    )
+    # The grouping changes nothing, but lets only a filter on the keys through.
+    return found.group_by(*cells.keys, *within).first()
+
+
 def watched(evaluation: Evaluation, table: pl.LazyFrame, watch: Callable[[pl.DataFrame], None]) -> pl.LazyFrame:
     """Show a table to `watch`: now, or when the caller's plan runs."""
 
@@ -108,7 +133,7 @@ def _reduced(evaluation: Evaluation, passes: Sequence[tuple[Sequence[Metric], It
     table, metrics = None, [metric for sharing, _ in passes for metric in sharing]
     for sharing, parts in passes:
         # Each share is reduced before the next is tallied, so that only one is held.
-        plans = (reduce(cells, sharing) for cells in parts)
+        plans = (used_once(evaluation, cells, partial(reduce, metrics=sharing), sums_of(sharing)) for cells in parts)
         found = pl.concat(plan if evaluation.planning else plan.collect().lazy() for plan in plans)
         if table is not None:
             found = table.join(found.drop("count", "dropped"), on=evaluation.keys, nulls_equal=True)

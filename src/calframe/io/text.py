@@ -17,7 +17,18 @@ MAX_LINE = 64_000_000
 
 _DETECTED_BYTES = 1 << 26
 # Allowing every encoding would garble Western text, whose few accents fit many.
-_USUAL = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252")
+_USUAL = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "utf-32-le",
+    "utf-32-be",
+    "cp1252",
+)
 
 
 @contextmanager

@@ -86,8 +86,9 @@ def bin_variances(blocks: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
     )
 
 
-def with_effective_rows(cells: pl.LazyFrame, blocks: pl.LazyFrame | None, keys: list[str]) -> pl.LazyFrame:
+def with_effective_rows(tally: Cells) -> pl.LazyFrame:
     """Add `effective`: how many independent rows would pin down each bin's accuracy as well."""
+    cells, blocks, keys = tally.frame, tally.blocks, tally.keys
     if blocks is None:
         return cells.with_columns(effective=EFFECTIVE_ROWS)
     accuracy, count = OUTCOMES.col.sum() / TOTAL.col.sum(), pl.len()

@@ -57,7 +57,6 @@ def _with_fit(name: str, cells: Cells) -> pl.LazyFrame:
     else:
         lever = ratio(p.is_not_null().cast(pl.Float64), bend.sum().over(keys))
     frame = frame.with_columns(lever.alias(f"{name}_lever"))
-    frame = frame if cells.blocks is None else frame.cache()
     return with_jackknife(frame, replace(cells, frame=frame), name, partial(_shifts, name))
 
 

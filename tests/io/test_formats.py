@@ -1,0 +1,233 @@
+"""Arrays, workbooks, data sets, Delta tables, harness logs, and labels in a second file."""
+
+import json
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+from deltalake import DeltaTable, write_deltalake
+
+import calframe as cf
+from tests.rows import assert_same, frame, lines, lopsided, near, write
+
+PROBS, LABELS = np.array([[0.85, 0.15], [0.25, 0.75]]), np.array([0, 0])
+ROWS = lopsided(300)
+
+
+class Trap:
+    def __reduce__(self):
+        return os.mkdir, ("sprung",)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_archives_arrays_are_columns(save):
+    save(
+        "d.npz",
+        probs=np.asfortranarray(PROBS).astype(">f8"),
+        y=LABELS[:, None],
+        names=np.array(list("abc")),
+        maps=np.zeros((2, 3, 3)),
+        meta=np.array([Trap()]),
+    )
+    assert cf.summary("d.npz")["ece"].item() == near(0.45)
+    with pytest.raises(cf.CalframeError, match="differ in length"):
+        cf.summary("d.npz", by="names")
+    assert not Path("sprung").exists()
+
+
+def test_a_folder_of_arrays_is_read_in_pieces(monkeypatch):
+    monkeypatch.setattr("calframe.io.arrays._PIECE_VALUES", 64)
+    logits, targets = np.random.default_rng(0).normal(size=(200, 5)).astype(np.float32), np.arange(200) % 5
+    for model in "ab":
+        np.save(write(f"d/model={model}/scores.npy", ""), logits)
+        np.save(f"d/model={model}/targets.npy", targets)
+    expected = cf.summary(pl.DataFrame({"logits": logits, "label": targets}))
+    assert_same(cf.summary("d", by="model").drop("model"), pl.concat([expected] * 2))
+
+
+def test_pickles_are_never_loaded_and_three_dimensions_get_advice(ask):
+    np.save("objects.npy", np.array([Trap()]))
+    write("logits.pt", pickle.dumps(Trap()))
+    write("disguised.npy", pickle.dumps(Trap()))
+    np.savez("tokens.npz", logits=np.zeros((2, 3, 4)), labels=np.zeros((2, 3), int))
+    for name, words in {
+        "objects.npy": "pickled",
+        "logits.pt": "pickle",
+        "disguised.npy": "pickle",
+        "tokens.npz": "reshape(-1, classes)",
+    }.items():
+        ask(f"summary {name}").refuses(words)
+    assert not Path("sprung").exists()
+
+
+@pytest.mark.parametrize("top", [0, 3])
+def test_a_sheet_with_a_title(ask, top):
+    with xlsxwriter.Workbook("d.xlsx") as book:
+        sheet = book.add_worksheet("Results")
+        book.add_worksheet("Notes")
+        sheet.write(max(0, top - 2), 1, "Run of 3 May")
+        sheet.write_row(top, 1, ROWS.columns)
+        for at, row in enumerate(ROWS.rows()):
+            sheet.write_row(top + 1 + at + (at > 5), 1, row)
+    assert_same(cf.summary("d.xlsx", by=["model", "category"]), cf.summary(ROWS, by=["model", "category"]))
+    assert "not 'Notes'" in ask("summary d.xlsx").err
+
+
+def test_a_hugging_face_folder():
+    from datasets import Dataset, DatasetDict
+
+    rows = Dataset.from_dict(ROWS.to_dict(as_series=False))
+    rows.save_to_disk("one")
+    Dataset.load_from_disk("one").map(lambda row: row)
+    DatasetDict(test=rows, val=rows.select(range(10))).save_to_disk("two")
+    assert_same(cf.summary("one"), cf.summary(ROWS))
+    assert cf.summary("two", by="split").select("split", "count").rows() == [("test", 300), ("val", 10)]
+
+
+@pytest.fixture
+def delta_table():
+    write_deltalake("t", lopsided(500, seed=1).to_arrow(), partition_by="model")
+    write_deltalake("t", ROWS.to_arrow(), mode="overwrite", partition_by="model")
+    DeltaTable("t").delete("category = 2")
+    return "t"
+
+
+def test_a_delta_table_gives_its_live_rows(delta_table):
+    expected = cf.summary(ROWS.filter(pl.col("category") != 2), by="model")
+    assert_same(cf.summary(delta_table, by="model"), expected)
+    assert_same(cf.summary(cf.scan(delta_table), by="model").collect(), expected)
+
+
+def test_where_live_rows_cannot_be_told_there_is_a_warning(ask, delta_table, monkeypatch):
+    assert "own folder" in ask("summary t/model=a").err
+    monkeypatch.setattr("calframe.io.delta.find_spec", lambda name: None)
+    assert 'pip install ".[delta]"' in ask("summary t").err
+    write("ice/data/a.parquet", ROWS)
+    write("ice/metadata/v1.metadata.json", "{}")
+    write("hudi/a.parquet", ROWS)
+    write("hudi/.hoodie/hoodie.properties", "")
+    assert ("scan_iceberg" in ask("summary ice/data").err, "Hudi" in ask("summary hudi").err) == (True, True)
+
+
+def samples(task, run, **fields):
+    record = {"doc_id": 0, "doc": {}, "filtered_resps": [["-0.1", "False"], ["-2.0", "False"]], "acc": 1.0} | fields
+    write(f"out/tiny/samples_{task}_2026-01-0{run}T10-00-00.123.jsonl", json.dumps(record) + "\n")
+
+
+def test_harness_logs_with_two_runs_and_a_generative_task(ask):
+    samples("choose", 1)
+    samples("write", 1, filtered_resps=["some text"], acc=None)
+    result = ask("summary out --by task")
+    assert (result.column("task"), "generative tasks 'write'" in result.err, "warning" in result.err) == (
+        ["choose"],
+        True,
+        False,
+    )
+    samples("choose", 2)
+    assert "2 runs of 'choose'" in ask("summary out --by task").err
+    assert "warning" not in ask("summary out --by run").err
+
+
+@pytest.mark.parametrize("on", [None, "id"])
+def test_labels_join_by_key_whatever_its_type(on):
+    write("p.parquet", pl.concat([ROWS.drop("correct")] * 2))
+    ROWS.select(pl.col("id").cast(pl.Float64), "correct").reverse().write_csv("labels.csv")
+    assert_same(
+        cf.summary("p.parquet", join="labels.csv", join_on=on, by="model"),
+        cf.summary(pl.concat([ROWS] * 2), by="model"),
+    )
+
+
+def test_labels_join_by_position_across_files(ask, monkeypatch):
+    monkeypatch.setattr("calframe.io.dataset._LARGE_ROWS", 0)
+    for number, part in enumerate(ROWS.drop("correct").iter_slices(100)):
+        write(f"p/{number}.parquet", part)
+    result = ask(f"summary p --join {write('labels.parquet', ROWS.select('correct'))} --where 'id > 150'")
+    assert (result.column("ece"), "by row position" in result.err) == (
+        near([cf.summary(ROWS, where="id > 150")["ece"].item()]),
+        True,
+    )
+    ask(f"summary p --join {write('short.parquet', ROWS.select('correct').head(299))}").refuses("300 rows", "299")
+
+
+def test_a_join_loses_and_doubles_nothing(ask):
+    write("p.parquet", pl.DataFrame({"id": [1, 2, 3], "score": 0.75}))
+    ask(f"summary p.parquet --join {lines('id,correct / 1,1 / 1,0')}").refuses("repeats")
+    line = f"summary p.parquet --join {lines('id,correct,split / 1,1,test / 2,1,test')}"
+    for more in ("", "--where \"split = 'test'\""):
+        ask(f"{line} {more}").refuses("partner", "1 of 3", "value is 3")
+        assert [(row["count"], row["dropped"]) for row in ask(f"{line} {more} --invalid drop").rows] == [(2, 1)]
+    ask(f"{line} -o d.csv").refuses("one of the inputs")
+
+
+def test_join_then_derive_then_where_and_a_key_from_the_files_name(ask):
+    for name in ("small_1", "large_1"):
+        write(f"d/{name}.parquet", pl.DataFrame({"id": [1, 2], "percent": [75, 95]}))
+    derived = (
+        "--derive 'score = percent / 100' --derive \"size = split_part(file, '_', 1)\" --derive 'correct = grade > 2'"
+    )
+    rows = ask(f"summary d --join {lines('id,grade / 1,3 / 2,1')} {derived} --where correct --by size").rows
+    assert [(row["size"], row["ece"]) for row in rows] == [("large", 0.25), ("small", 0.25)]
+    ask("summary d --derive nonsense").refuses("NAME = SQL")
+
+
+def test_a_folder_that_cannot_be_read_is_an_error(ask, monkeypatch):
+    for name in "ab":
+        write(f"u/{name}/rows.parquet", ROWS)
+    scandir = os.scandir
+
+    def guarded(path):
+        # Permissions do not bind the superuser, who may be running the tests.
+        if str(path).endswith("/b"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    for source in ("u", "'u/*/*.parquet'"):
+        ask(f"summary {source}").refuses("Permission denied")
+    assert ask("summary 'u/a*/*.parquet'").column("count") == [300]
+
+
+def test_a_file_that_changes_between_passes_is_an_error():
+    def replacing(scores):
+        write("new.parquet", lopsided(400)).replace("d.parquet")
+        return scores
+
+    write("d.parquet", ROWS)
+    with pytest.raises(cf.CalframeError, match="changed while"):
+        cf.summary(
+            "d.parquet",
+            score=pl.col("score").map_batches(replacing, pl.Float64, is_elementwise=True),
+            strategy="quantile",
+        )
+
+
+def test_an_output_among_the_inputs_and_a_folder_passed_over_get_a_word(run):
+    write("t/a.parquet", cf.tally(ROWS))
+    write("t/_baseline/b.parquet", cf.tally(ROWS))
+    said = run("tally t -o t/week.parquet").err
+    assert ("will now read it" in said, "'_baseline'" in said) == (True, True)
+    write("in/a.parquet", ROWS)
+    cf.fit(lopsided(power=3), method="platt").save("maps.json")
+    assert "will now read it" in run("apply maps.json in -o in/out.parquet").err
+    assert "warning" not in run("summary 'in/a*' -o in/figures.csv").err
+
+
+def test_many_small_csv_files_share_a_reading_until_one_differs():
+    parts = list(lopsided(800).iter_slices(20))
+    for number, part in enumerate(parts):
+        write(f"d/run={number}/rows.csv", part.write_csv())
+    expected = pl.concat(part.with_columns(run=number) for number, part in enumerate(parts)).cast({"run": pl.Int64})
+    assert_same(cf.summary("d", by=["run", "model"]), cf.summary(expected, by=["run", "model"]))
+    write("d/run=7/rows.csv", parts[7].write_csv().replace("true", "yes").replace("false", "no"))
+    assert_same(cf.summary("d", by="model"), cf.summary(expected, by="model"))
+
+
+def test_an_integer_id_beside_floats_keeps_its_digits():
+    write("d/a.parquet", frame([0.5], [1], id=2**53 + 1))
+    write("d/b.parquet", frame([0.5], [1], id=7.0))
+    assert cf.scan("d").collect()["id"].cast(pl.Int64).to_list() == [2**53 + 1, 7]

@@ -1,0 +1,133 @@
+"""What `apply` writes, and what it leaves alone."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+
+import calframe as cf
+from tests.recalibration.test_recalibration import ROWS, vectors
+from tests.rows import ROOT, assert_same, frame, near, write
+
+pytestmark = pytest.mark.filterwarnings("ignore:On held-out rows")
+
+
+def test_calibrated_vectors_can_be_measured_at_once(run, ask):
+    write("d.parquet", vectors())
+    assert (
+        run("fit d.parquet --method temperature -o t.json").code
+        == run("apply t.json d.parquet -o out.parquet").code
+        == 0
+    )
+    bare, calibrated = ask("summary out.parquet"), ask("summary out.parquet --score calibrated_score")
+    assert "'calibrated_score' is there and unused" in bare.err
+    assert (calibrated.column("accuracy"), calibrated.column("ece")[0] < bare.column("ece")[0] / 5) == (
+        bare.column("accuracy"),
+        True,
+    )
+
+
+@pytest.mark.parametrize("title", ["", "A title\n"])
+def test_csv_is_passed_through_as_it_was_spelled(run, title):
+    cf.fit(ROWS, method="platt").save("maps.json")
+    write(
+        "d.csv",
+        f'{title}version,share,flag,note,id,score\n1.10,5%,yes," x ",9007199254740993,50%\n1.1,NA,no,=1+1,007,.25\n',
+    )
+    assert run("apply maps.json d.csv -o out.csv").code == run("apply maps.json d.csv --replace -o same.csv").code == 0
+    added, replaced = (
+        [line.split(",") for line in Path(name).read_text().splitlines()] for name in ("out.csv", "same.csv")
+    )
+    assert [row[:6] for row in added[1:]] == [
+        ["1.10", "5%", "yes", " x ", "9007199254740993", "50%"],
+        ["1.1", "NA", "no", "'=1+1", "007", ".25"],
+    ]
+    assert replaced == [added[0][:6], *([*row[:5], row[6]] for row in added[1:])]
+
+
+def test_json_is_passed_through_as_it_was_spelled(run):
+    cf.fit(ROWS, method="platt").save("maps.json")
+    write("d.jsonl", '{"a": 1.10, "score": 0.5, "b": {}}\n{"a": "x", "score": 0.5, "c": [1, 2.0]}\n')
+    assert run("apply maps.json d.jsonl -o out.jsonl").code == 0
+    kept = [line.partition(', "calibrated_score"')[0] + "}" for line in Path("out.jsonl").read_text().splitlines()]
+    assert kept == Path("d.jsonl").read_text().splitlines()
+
+
+def layouts():
+    rows = vectors()
+    z = rows["logits"].to_numpy()
+    probs = np.exp(z) / np.exp(z).sum(axis=1, keepdims=True)
+    first = (rows["label"] == 0).cast(int)
+    return {
+        "logits": (rows, {"logits": "logits"}, "temperature"),
+        "a column a class": (
+            pl.DataFrame(probs, [f"p_{at}" for at in range(5)]).with_columns(rows["label"]),
+            {"probs": "p_*"},
+            "temperature",
+        ),
+        "one logit": (pl.DataFrame({"z": z[:, 0], "y": first}), {"logits": "z", "label": "y"}, "platt"),
+        "a column a model": (
+            pl.DataFrame({"a": expit(z[:, 0]), "b": probs[:, 0], "correct": first}),
+            {"score": ["a", "b"]},
+            "isotonic",
+        ),
+        "multi-label": (
+            pl.DataFrame({"z": z[:, :2], "cat": first, "dog": rows["label"] == 1}),
+            {"logits": "z", "multilabel": True},
+            "platt",
+        ),
+    }
+
+
+@pytest.mark.parametrize("name", layouts())
+def test_replaced_rows_are_read_as_before_and_give_the_calibrated_figures(name):
+    rows, options, method = layouts()[name]
+    cf.fit(rows, method=method, **options).save("maps.json")
+    loaded = cf.load_recalibrator("maps.json")
+    replaced = loaded.apply(rows, replace=True)
+    assert replaced.columns == rows.columns
+    before, after = (cf.summary(each, **options) for each in (rows, replaced))
+    assert (after["ece"] < before["ece"]).all()
+    assert after["confidence"].mean() == near(loaded.apply(rows)["calibrated_score"].mean(), 1e-9)
+
+
+def test_a_map_of_the_top_label_gives_no_vector():
+    with pytest.raises(cf.CalframeError, match="whole new vector"):
+        cf.fit(vectors(), method="platt").apply(vectors(), replace=True)
+
+
+def test_a_derived_score_is_derived_again():
+    rows = ROWS.with_columns(pl.col("score") * 100)
+    cf.fit(rows, method="platt", derive={"unused": "id + 1", "score": "score / 100"}).save("maps.json")
+    applied = cf.load_recalibrator("maps.json").apply(rows)
+    assert_same(applied.drop("calibrated_score"), rows)
+    assert applied["calibrated_score"].to_list() == near(
+        cf.fit(ROWS, method="platt").apply(ROWS)["calibrated_score"].to_list(), 1e-6
+    )
+
+
+def test_a_small_group_falls_back_one_key_at_a_time():
+    rows = pl.concat([ROWS, ROWS.head(10).with_columns(model=pl.lit("a"), category=pl.lit(9, pl.Int64))])
+    rows = rows.with_columns(score=pl.when(model="a").then(pl.col("score") ** 4).otherwise("score"))
+    with pytest.warns(cf.CalframeWarning, match="pooled map"):
+        report = cf.fit(rows, method="platt", by=["model", "category"]).report
+    own_model = cf.fit(rows.filter(model="a"), method="platt").report
+    assert report.filter("fallback").select("slope", "intercept").row(0) == near(
+        own_model.select("slope", "intercept").row(0), 1e-6
+    )
+
+
+def test_a_temperature_on_its_bound_gets_a_warning():
+    with pytest.warns(cf.CalframeWarning, match="ended on its bound"):
+        cf.fit(frame([0.4, 0.6] * 50, [0, 1] * 50), method="temperature")
+
+
+def test_a_file_fitted_on_capped_logits_still_caps_them():
+    document = json.loads((ROOT / "tests/stored/platt_v1.json").read_text())
+    document["pooled"] = {"slope": 0.05, "intercept": 0.0}
+    document["groups"] = [group | {"map": None} for group in document["groups"]]
+    loaded = cf.load_recalibrator(write("maps.json", json.dumps(document)))
+    assert loaded.apply(pl.DataFrame({"z": [200.0]}))["calibrated_score"].item() == near(expit(0.05 * 27.631), 1e-4)
