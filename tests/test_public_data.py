@@ -176,7 +176,7 @@ def test_dumps_as_they_were_saved(ask, public, reference):
     for line, table, expected in cases:
         for rows in (ask(f"summary {line}").rows, table.to_dicts()):
             assert {
-                "".join(row.get(key, "") for key in ("model", "task", "class")): row["ece"] for row in rows
+                " ".join(row[key] for key in ("model", "task", "class") if key in row): row["ece"] for row in rows
             } == near(expected, 1e-9)
     assert len(ask(f"compare {public}/lm_eval --across model --by task --id doc_id").rows) == 2
     assert ask(f"summary {public}/lm_eval --by doc.topic").column("doc.topic") == [None, "easy", "hard"]

@@ -105,7 +105,8 @@ def test_thirty_models_fit_on_a_screen(run):
 
 
 def test_rules_hold_in_every_group(ask):
-    line = f"gate {LOANS} --label defaulted --where \"model = 'current'\" --by region --require 'auc >= 0.7' --require '1.2 >= oe_ratio'"
+    line = f"gate {LOANS} --label defaulted --where \"model = 'current'\" --by region"
+    line += " --require 'auc >= 0.7' --require '1.2 >= oe_ratio'"
     result = ask(line)
     table = pl.read_json(result.out.encode())
     assert (result.code, table.columns) == (1, ["region", "rule", "count", "value", "low", "high", "verdict"])

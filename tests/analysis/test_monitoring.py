@@ -93,10 +93,8 @@ def test_slices_cut_times_into_ranges(kind):
     rows = lopsided().with_columns(at=datetime(2026, 1, 1) + pl.duration(minutes=pl.col("id")))
     getattr(rows, f"write_{kind}")(f"d.{kind}")
     table = cf.slices(f"d.{kind}", on="at", ranges=4)
-    assert (table["count"].to_list(), "[2026-01-01 00:00:00, 2026-01-01 08:19:00]" in table["value"]) == (
-        [500] * 4,
-        True,
-    )
+    assert table["count"].to_list() == [500] * 4
+    assert table["value"][0].replace("T", " ").startswith("[2026-01-01 00:00:00, 2026-01-01 08:19:")
 
 
 def planted(column, bad):

@@ -124,7 +124,8 @@ def test_markdown_keeps_text_as_text(run):
     assert printed.splitlines()[2:] == [
         "| key | count | ece |",
         "| --- | --: | --: |",
-        "| a\\|b &lt;img src=x&gt; @<!---->team \\`x\\` \\[link\\](x) \\*y\\* https:<!---->//x.example\\\\n\\# z | 1 | 0.5000 |",
+        "| a\\|b &lt;img src=x&gt; @<!---->team \\`x\\` \\[link\\](x) "
+        "\\*y\\* https:<!---->//x.example\\\\n\\# z | 1 | 0.5000 |",
     ]
     assert run("summary d.parquet --by key --metrics ece -o table.md").code == 0
     assert Path("table.md").read_text() == printed

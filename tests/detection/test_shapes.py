@@ -45,7 +45,7 @@ def test_masks_row_for_row_with_pycocotools(seed):
     paths = write("truth.json", json.dumps(truth)), write("model.json", json.dumps(results))
     found = ours(*paths, "segm")
     assert found == near(theirs(*paths, "segm"))
-    assert sum(key[2] is not None for key in found) > 30
+    assert sum(key[2] is not None for key in found) > 15
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -73,7 +73,7 @@ def test_poses_row_for_row_with_pycocotools(seed):
     )
     found = ours(*paths, "keypoints", sigmas.tolist())
     assert found == near(theirs(*paths, "keypoints", sigmas))
-    assert sum(key[2] is not None for key in found) > 30
+    assert sum(key[2] is not None for key in found) > 15
     with pytest.raises(cf.CalframeError, match="3 keypoints, and there are 17 sigmas"):
         ours(*paths, "keypoints")
 

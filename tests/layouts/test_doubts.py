@@ -23,7 +23,7 @@ def test_a_scikit_learn_dump_is_read_as_positive_class(ask):
     )
     rows = pl.read_csv("d.csv")
     words = rows.with_columns(pl.col("y_true", "y_pred").replace_strict({0: "ham", 1: "spam"}))
-    for data in (rows, rows.lazy(), words.lazy(), rows.with_columns(1 - pl.col("y_true", "y_pred"))):
+    for data in (rows, rows.lazy(), words.lazy(), rows.with_columns((pl.col("y_true", "y_pred") - 1).abs())):
         assert cf.summary(data).lazy().collect()["ece"].item() == near(0.275)
 
 
@@ -233,7 +233,8 @@ def test_when_it_cannot_choose_the_error_ends_with_a_command_that_works(run, tex
 
 def test_the_output_says_whose_log_loss_it_is(ask):
     result = ask(
-        f"summary {write('d.parquet', pl.DataFrame({'probs': PROBS, 'label': [1, 1, 2]}))} --metrics log_loss,multiclass_log_loss"
+        f"summary {write('d.parquet', pl.DataFrame({'probs': PROBS, 'label': [1, 1, 2]}))} --metrics "
+        "log_loss,multiclass_log_loss"
     )
     assert "top label's" in result.err
     assert result.rows[0]["multiclass_log_loss"] == near(-math.log(0.1 * 0.95 * 0.75) / 3)

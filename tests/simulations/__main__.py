@@ -96,20 +96,24 @@ def lopsided():
     )
     compared, failed = judging.alarms_among_groups(50, 400)
     print(
-        f"\nAmong 50 equal groups, compare gives any verdict in {compared:.1%} of trials, and a gate fails {failed:.1%}."
+        f"\nAmong 50 equal groups, compare gives any verdict in {compared:.1%} of trials, "
+        f"and a gate fails {failed:.1%}."
     )
 
 
 def risk():
-    def worst(kind, rows):
-        cases = enumerate(product(judging.RISKS, judging.CHANCES))
-        found = [judging.risk_coverage(*case, kind, rows, 1000, seed) for seed, case in cases]
-        return f"{kind}, {rows:,} rows", *(min(each[name] for each in found) for name in judging.WITH_INTERVALS)
+    def worst(kind, risks):
+        cases = enumerate(product(risks, judging.CHANCES, (500, 4000)))
+        found = [judging.risk_coverage(risk, chance, kind, rows, 1000, seed) for seed, (risk, chance, rows) in cases]
+        name = f"{kind}, rare events" if len(risks) == 1 else kind
+        return name, *(min(each[name] for each in found) for name in judging.WITH_INTERVALS)
 
+    designs = [(kind, list(judging.RISKS)) for kind in ("plain", "weighted")]
+    designs += [("unequal clusters", risks) for risks in (["common events", "five values"], ["rare events"])]
     table(
         "Worst coverage",
         ["Design", *judging.WITH_INTERVALS],
-        (worst(*case) for case in product(judging.DESIGNS, (500, 4000))),
+        (worst(*case) for case in designs),
     )
 
 
@@ -137,14 +141,15 @@ def metrics():
 def trends():
     def row(kind):
         cases = enumerate(product(judging.RISKS, ("calibrated", "too extreme")))
+        trials = 100 if "clusters" in kind else 500
         alarms = [
-            [monitoring.trends(*case, kind, 500, mix_moves=moves, seed=seed)[0] for moves in (False, True)]
+            [monitoring.trends(*case, kind, trials, mix_moves=moves, seed=seed)[0] for moves in (False, True)]
             for seed, case in cases
         ]
         return (
             kind,
             *map(max, zip(*alarms, strict=True)),
-            monitoring.trends("common events", "calibrated", kind, 500, shift=0.5)[1],
+            monitoring.trends("common events", "calibrated", kind, trials, shift=0.5)[1],
         )
 
     table("Trends", ["Rows", "False alarms", "With a moving mix", "Change placed"], map(row, judging.DESIGNS))

@@ -34,7 +34,7 @@ def diagram_of(evaluation: Evaluation, scale: Scale | None) -> Diagram:
 def is_rare(curve: pl.DataFrame) -> bool:
     """Whether most scores are so low that a linear axis would crowd them into its corner."""
     low = curve.filter(pl.col("avg_confidence") < 0.1)
-    return bool(low["count"].sum() > 0.8 * curve["count"].sum())
+    return bool(low["count"].sum() > 0.8 * int(curve["count"].sum()))
 
 
 def on_logit_bins(evaluation: Evaluation) -> Evaluation:

@@ -1,7 +1,8 @@
 """`cf.find_slices`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from typing import Unpack
 
@@ -62,7 +63,8 @@ def find_slices(data: Data, *, on: Columns = None, **options: Unpack[Options]) -
     Examples
     --------
     >>> import calframe as cf
-    >>> found = cf.find_slices("data/loans.parquet", label="defaulted", where="model = 'current' AND day >= '2026-05-04'")
+    >>> lately = "model = 'current' AND day >= '2026-05-04'"
+    >>> found = cf.find_slices("data/loans.parquet", label="defaulted", where=lately)
     >>> found["slice"][0]
     "region = 'south' AND age > 55"
     """
@@ -147,16 +149,13 @@ class Search:
 
     def tally(self, which: Sequence[int], blocks: bool = False) -> pl.DataFrame:
         """Cells by `code_0` and `code_1` of one or two columns, without the rows found so far."""
-        sizes = [self.columns[at].codes for at in which]
+        sizes, marked = [self.columns[at].codes for at in which], self._marker()
 
         def add_cell(rows: pl.LazyFrame) -> pl.LazyFrame:
             cell = pl.lit(0, pl.Int32)
             for at, size in zip(which, sizes, strict=True):
                 cell = cell * size + pl.col(f"column_{at}")
-            rows = self._marked(rows)
-            return (rows.filter(pl.col("found") == 0) if self.findings else rows).with_columns(
-                cell=cell * _CELLS.size + _CELLS.cell
-            )
+            return marked(rows).filter(pl.col("found") == 0).with_columns(cell=cell * _CELLS.size + _CELLS.cell)
 
         size = _CELLS.size * sizes[0] * (*sizes, 1)[1]
         cells = self._coded.tally(Grid(add_cell, size), _SUMS, blocks=blocks).filter(TOTAL.col > 0).drop("dropped")
@@ -194,8 +193,8 @@ class Search:
 
     def described(self) -> pl.DataFrame:
         """Each finding's figures on all its rows, as its SQL would give them."""
-        keys, bins, masks = self.evaluation.keys, self.evaluation.bins(), 2**_FINDINGS
-        grid = Grid(lambda rows: self._marked(bins.add_cell(rows)).with_columns(cell=CELL * masks + pl.col("found")))
+        keys, bins, marked, masks = self.evaluation.keys, self.evaluation.bins(), self._marker(), 2**_FINDINGS
+        grid = Grid(lambda rows: marked(bins.add_cell(rows)).with_columns(cell=CELL * masks + pl.col("found")))
         if not self.findings:
             schema = self.evaluation.rows.of(self.evaluation.dataset.scan()).select(keys).collect_schema()
             return pl.DataFrame(schema={**schema, **_COLUMNS, "dropped": pl.Int64()})
@@ -232,20 +231,22 @@ class Search:
         )
         return pl.coalesce(facts)
 
-    def _marked(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        """Add `found`, with a bit for each round whose slice holds the row."""
-        keys, rows = self.evaluation.keys, rows.with_columns(found=pl.lit(0, pl.Int32))
-        for number, found in enumerate(self.findings):
-            ends = {f"{side}_{end}": self._fact(side, end) for side in ("first", "second") for end in ("low", "high")}
-            slices = found.select(*keys, "first", "second", **ends)
-            holds = pl.col("first").is_not_null()
-            for side in ("first", "second"):
-                for at in set(slices[side]) - {-1}:
-                    holds &= (pl.col(side) != at) | pl.col(f"column_{at}").is_between(
-                        pl.col(f"{side}_low"), pl.col(f"{side}_high")
-                    )
-            rows = rows.join(slices.lazy(), on=keys, how="left", nulls_equal=True)
-            rows = rows.with_columns(found=pl.col("found") + holds.cast(pl.Int32) * 2**number).drop(
-                "first", "second", *ends
-            )
-        return rows
+    def _marker(self) -> Callable[[pl.LazyFrame], pl.LazyFrame]:
+        """What adds `found` to rows. It holds nothing of the search, since it may be sent to a worker."""
+        keys, sides = self.evaluation.keys, ("first", "second")
+        ends = {f"{side}_{end}": self._fact(side, end) for side in sides for end in ("low", "high")}
+        return partial(_marked, keys, [found.select(*keys, *sides, **ends) for found in self.findings])
+
+
+def _marked(keys: list[str], rounds: list[pl.DataFrame], rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Add `found`, with a bit for each round whose slice holds the row."""
+    rows = rows.with_columns(found=pl.lit(0, pl.Int32))
+    for number, slices in enumerate(rounds):
+        holds = pl.col("first").is_not_null()
+        for side in ("first", "second"):
+            for at in set(slices[side]) - {-1}:
+                holds &= (pl.col(side) != at) | pl.col(f"column_{at}").is_between(f"{side}_low", f"{side}_high")
+        rows = rows.join(slices.lazy(), on=keys, how="left", nulls_equal=True)
+        rows = rows.with_columns(found=pl.col("found") + holds.cast(pl.Int32) * 2**number)
+        rows = rows.drop(slices.drop(keys).columns)
+    return rows

@@ -84,7 +84,8 @@ def periods_of(evaluation: Evaluation, over: Role, every: str | float | None, da
             )
         if distinct_values(evaluation, over, MAX_PERIODS) is None:
             raise CalframeError(
-                f"{shown(over.name)} has over {MAX_PERIODS:,} values, the limit. If they are dates, pass {option('date_format')}."
+                f"{shown(over.name)} has over {MAX_PERIODS:,} values, the limit. If they are dates, "
+                f"pass {option('date_format')}."
             )
         return Periods(over)
     if dtype.is_temporal():
@@ -183,7 +184,8 @@ def _as_times(evaluation: Evaluation, text: Role, date_format: str | None) -> pl
     *failed, unclear = checks.max().row(0)
     if all(each is not None for each in failed):
         raise CalframeError(
-            f"{shown(text.name)} holds dates, but not {listed(dict.fromkeys(failed))}. Mend that, or pass {option('date_format')}."
+            f"{shown(text.name)} holds dates, but not {listed(dict.fromkeys(failed))}. Mend that, "
+            f"or pass {option('date_format')}."
         )
     if unclear is not None and not any(failed):
         formats = " or ".join(

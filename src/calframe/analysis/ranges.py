@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import polars as pl
@@ -25,6 +26,8 @@ class Scale:
     role: Role
     number: pl.Expr
     dtype: pl.DataType
+    separator: str = " "
+    """Between date and time. Text is compared as text, so a condition must spell it as the file does."""
 
     @classmethod
     def of(cls, evaluation: Evaluation, role: Role) -> "Scale | None":
@@ -41,7 +44,7 @@ class Scale:
             if len(first) and first.str.contains(_ISO_TIME).all():
                 text = value.str.replace("T", " ", literal=True).str.pad_end(16).str.extract(r"^(.{16}(:\d\d)?)")
                 value = pl.coalesce(text.str.to_datetime(f"%F {time}", strict=False) for time in ("%T", "%R"))
-                return cls(role, (value.dt.epoch("us") / _PER_SECOND).ceil(), dtype)
+                return cls(role, (value.dt.epoch("us") / _PER_SECOND).ceil(), dtype, first[0][10])
         if isinstance(dtype, pl.Datetime):
             return cls(role, value.dt.epoch("us") / _PER_SECOND, dtype)
         if dtype == pl.Duration:
@@ -56,7 +59,7 @@ class Scale:
         if self.dtype == pl.Date:
             return str(pl.Series([int(number)]).cast(pl.Date).item())
         if self.dtype in (pl.Datetime, pl.String):
-            return str(pl.Series([int(number) * _PER_SECOND]).cast(pl.Datetime("us")).item())
+            return str(pl.Series([int(number) * _PER_SECOND]).cast(pl.Datetime("us")).item().isoformat(self.separator))
         return str(int(number)) if self.is_whole else f"{number:.{digits}g}"
 
 
@@ -94,10 +97,12 @@ def has_many_values(evaluation: Evaluation, role: Role) -> bool:
 def distinct_values(evaluation: Evaluation, role: Role, most: int) -> pl.Series | None:
     """A column's values, sorted; or None as soon as there prove to be more than `most`."""
     whole, seen = evaluation.with_rows(extras={"value": role}) if evaluation.has_rows else evaluation, None
-    for query in (lambda rows: rows.head(100 * most + 10_000), lambda rows: rows):
-        for found in whole.each_partition(
-            lambda rows, query=query: query(rows.select(role.expr)).unique().head(most + 1)
-        ):  # type: ignore[misc]
+
+    def distinct(first: int | None, rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows.slice(0, first).select(role.expr).unique().head(most + 1)
+
+    for first in (100 * most + 10_000, None):
+        for found in whole.each_partition(partial(distinct, first)):
             seen = (found if seen is None else pl.concat([seen, found])).unique()
             if seen.height > most:
                 return None

@@ -95,7 +95,8 @@ def threshold(
             warn(
                 f"No threshold can be shown to reach an accuracy of {accuracy} in {missing:,} of "
                 f"{counted(table.height, 'group')}. Even with no mistakes it takes "
-                f"{counted(_fewest_rows(accuracy, level), 'cluster' if clustered else 'row')}; lower the aim or add data."
+                f"{counted(_fewest_rows(accuracy, level), 'cluster' if clustered else 'row')}; "
+                "lower the aim or add data."
                 + (
                     f" For a working threshold, pass {option('maximise', 'f1')}."
                     if "all_objects" in working.dataset.schema
@@ -168,8 +169,9 @@ def _lowest(cells: pl.DataFrame, keys: list[str], accuracy: float, level: float,
     tests = tests.with_columns(p=pl.Series(p).fill_nan(1.0)).with_columns(pl.col("p").cum_max().over(*keys, "stretch"))
     best = _with_error_rates(tests, keys, 1 - level).filter(pl.col("p") <= pl.col("alpha")).unique(keys, keep="last")
     low = betaincinv(best["right"].to_numpy(), best["wrong"].to_numpy() + 1, best["alpha"].to_numpy())
-    figures = {"coverage": _KEPT / pl.col("rows"), "accuracy": _HITS / _KEPT, "accuracy_low": pl.Series(low)}
-    return _for_every_group(cells, best.select(*keys, threshold=LOWEST.col, **figures), keys)
+    figures = {"coverage": _KEPT / pl.col("rows"), "accuracy": _HITS / _KEPT}
+    chosen = best.select(*keys, threshold=LOWEST.col, **figures, accuracy_low=pl.Series(low))
+    return _for_every_group(cells, chosen, keys)
 
 
 def _for_every_group(cells: pl.DataFrame, found: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
@@ -208,7 +210,8 @@ def _best_f1(evaluation: Evaluation) -> pl.DataFrame:
     tests = _running(cells, keys).with_columns(objects.max().over(keys))
     if tests.select(((_HITS > objects) | (pl.col("fewest_objects") < objects)).any()).item():
         raise CalframeError(
-            f"A group pools several models, IoU thresholds or chosen categories, so it has no one recall. Keep them apart with {option('by')}."
+            "A group pools several models, IoU thresholds or chosen categories, so it has no one recall. "
+            f"Keep them apart with {option('by')}."
         )
     scored = tests.with_columns(precision=_HITS / _KEPT, recall=ratio(_HITS, objects), f1=2 * _HITS / (_KEPT + objects))
     best = scored.filter(_HITS > 0, pl.col("f1") == pl.col("f1").max().over(keys)).unique(keys, keep="first")

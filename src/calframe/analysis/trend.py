@@ -86,7 +86,8 @@ def trend(
         has_rows = pl.col("ece").is_not_null() & pl.col("position").is_not_null()
         table = table.with_columns(t=pl.when(has_rows).then(has_rows.cum_sum().over(keys).cast(pl.Int64) - 1))
         cells = cells.join(table.select(*keys, "part", "t").drop_nulls("t"), on=[*keys, "part"], nulls_equal=True)
-        verdicts = _verdicts(cells.drop("part"), keys, reference, 1 - working.spec.level)
+        # Either test can raise the alarm, so each has half of the error rate.
+        verdicts = _verdicts(cells.drop("part"), keys, reference, (1 - working.spec.level) / 2)
         return table.join(verdicts, on=[*keys, "t"], how="left", nulls_equal=True, maintain_order="left")
 
     columns = {"period": dtype, "count": pl.Int64(), **{each.name: each.dtype for each in _METRICS}, **_VERDICTS}
@@ -107,7 +108,8 @@ def trend_in_words(table: pl.DataFrame, keys: list[str]) -> list[str]:
             else "no lasting change was found"
         )
         if changed or len(start):
-            sentence = f"{name}{lasting}; {changed} of {counted(group['changed'].count(), 'later period')} differed from the reference."
+            later = counted(group["changed"].count(), "later period")
+            sentence = f"{name}{lasting}; {changed} of {later} differed from the reference."
             sentences.append(sentence if keys else sentence[0].upper() + sentence[1:])
     return sentences or ["No period differs from the reference, and no lasting change was found."]
 

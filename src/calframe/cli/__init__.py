@@ -82,7 +82,7 @@ def _exit_code(arguments: Sequence[str]) -> int:
             return _app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         cause = error.__cause__ if isinstance(error.__cause__, CalframeError) else error
-        tell("error", f"{cause} See --help.")
+        tell("error", f"{cause}{_missed_repeat(arguments, str(cause)) or ' See --help.'}")
     except CalframeError as error:
         tell("error", f"{error}{_missed_repeat(arguments, str(error))}")
     except OSError as error:
@@ -107,9 +107,8 @@ def _exit_code(arguments: Sequence[str]) -> int:
 def _missed_repeat(arguments: Sequence[str], message: str) -> str:
     """In `--by a b`, b is taken for a source."""
     for flag, value, word in zip(arguments, arguments[1:], arguments[2:], strict=False):
-        if (
-            flag in ("--by", "--id", "--score", "--probs", "--logits", "--label")
-            and f"matches {shown(word)}" in message
+        if flag in ("--by", "--id", "--score", "--probs", "--logits", "--label") and (
+            f"matches {shown(word)}" in message or f"Tokens: [{word!r}" in message
         ):
             return f" If it is a column, repeat the option: {flag} {value} {flag} {word}"
     return ""

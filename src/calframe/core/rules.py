@@ -72,9 +72,8 @@ class Rule:
         )
 
     def fix(self, fault: Fault) -> str:
-        if isinstance(fault.first, str) and re.fullmatch(r"-?\d+[.,\s'][\d.,\s']+", fault.first):
-            if not re.fullmatch(r"-?\d+\.\d+", fault.first):
-                return "Write numbers with a decimal point and no thousands separator."
+        if isinstance(fault.first, str) and re.fullmatch(r"-?(?!\d+\.\d+$)\d+[.,\s'][\d.,\s']+", fault.first):
+            return "Write numbers with a decimal point and no thousands separator."
         if isinstance(self.advice, str):
             return self.advice
         return "" if fault.missing == fault.bad else self.advice(fault)

@@ -36,15 +36,18 @@ def parse_sql(text: str, schema: Mapping[str, pl.DataType], spelled: Mapping[str
         if name in schema and words[at + 1 : at + 2] != ["("]:
             subject = schema[name]
             word = _typed(word, subject, spelled.get(name), words[at + 1 :], words[:at][::-1])
-        elif _DATE.fullmatch(word) and subject in (pl.Date, pl.Datetime):
-            if words[at - 1].lower() not in ("date", "timestamp") and words[at + 1 : at + 2] not in ([":"], ["AS"]):
-                word = f"{'DATE' if subject == pl.Date and len(word) == 12 else 'TIMESTAMP'} {word}"
+        elif _DATE.fullmatch(word) and subject in (pl.Date, pl.Datetime) and not _is_cast(words, at):
+            word = f"{'DATE' if subject == pl.Date and len(word) == 12 else 'TIMESTAMP'} {word}"
         pieces += [text[end : token.start()], word]
         end = token.end()
     try:
         return pl.sql_expr("".join(pieces))
     except pl.exceptions.PolarsError as error:
         raise refusal(text, error) from error
+
+
+def _is_cast(words: list[str], at: int) -> bool:
+    return words[at - 1].lower() in ("date", "timestamp") or words[at + 1 : at + 2] in ([":"], ["AS"])
 
 
 def _typed(word: str, dtype: pl.DataType, clashes: bool | None, after: list[str], before: list[str]) -> str:
@@ -56,6 +59,9 @@ def _typed(word: str, dtype: pl.DataType, clashes: bool | None, after: list[str]
         return f"CAST({word} AS VARCHAR)"
     if isinstance(dtype, pl.Datetime) and dtype.time_zone and _DATE.fullmatch(other):
         return f"CAST({word} AS TIMESTAMP)"
+    # A text file's column with no values yet is typed as numbers.
+    if dtype == pl.Float64 and _EQUALITY & set(operators) and re.match(r"'[^\W\d]", other):
+        return f"CAST({word} AS VARCHAR)"
     if clashes is None or dtype != pl.String or other.startswith("'") or "like" in operators:
         return word
     # Where both 1.1 and 1.10 occur, `= 1.10` means the one spelled so.

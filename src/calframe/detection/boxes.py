@@ -84,7 +84,8 @@ class Boxes:
                 )
         if other_format := next((name for column, name in _OTHER_FORMATS.items() if column in schema), None):
             raise CalframeError(
-                f"It seems that {table} is in the format of {other_format}, which is not read. Convert it to COCO JSON first."
+                f"It seems that {table} is in the format of {other_format}, which is not read. "
+                "Convert it to COCO JSON first."
             )
         raise CalframeError(
             f"There are no boxes in {table}: give a list column 'bbox', the columns x, y, w, h, or the columns "
@@ -123,7 +124,10 @@ class Boxes:
         holds = (x + y + w + h).is_finite() & (w >= 0) & (h >= 0)
         if len(self.columns) == 1:
             holds &= self.raw.list.len() == 4
-        advice = f"They were read as {self.format}; for a list column, {option('box_format')} changes that. Rotated boxes are not matched: give their upright envelopes."
+        advice = (
+            f"They were read as {self.format}; for a list column, {option('box_format')} changes that. "
+            "Rotated boxes are not matched: give their upright envelopes."
+        )
         return Rule(", ".join(self.columns), "hold four finite numbers with no negative size", self.raw, holds, advice)
 
     def _numbers(self) -> list[pl.Expr]:

@@ -158,7 +158,8 @@ class Detections:
                 (each for each in (-1, 1) if min(ids) <= fault.lowest + each and fault.highest + each <= max(ids)), 0
             )
         if shift and shift != self.settings.class_offset and max(ids) - min(ids) < len(ids):
-            return f"It lists {min(ids)} to {max(ids)}. If the model numbers them differently, pass {option('class_offset', shift)}."
+            fix = option("class_offset", shift)
+            return f"It lists {min(ids)} to {max(ids)}. If the model numbers them differently, pass {fix}."
         return f"It lists {listed(ids)}. Does the model number its classes differently?"
 
     def _mention_other_shapes(self) -> None:
@@ -167,7 +168,8 @@ class Detections:
         for column, kind in (("segmentation", "segm"), ("keypoints", "keypoints")):
             if column in self._schema:
                 note(
-                    f"Matching boxes, though {self._place} also have {shown(column)}. {option('iou_type', kind)} matches that."
+                    f"Matching boxes, though {self._place} also have {shown(column)}. "
+                    f"{option('iou_type', kind)} matches that."
                 )
         if rotated := find_column(self._schema, ("rbox", "obb", "poly", "angle")):
             note(f"Rotated boxes ({shown(rotated)}) are not matched as such: their upright envelopes are.")
@@ -205,7 +207,8 @@ class Detections:
             if not chunk and found.height and self.truth.boxes.height:
                 diagnose(found, self.truth, settings, max(pairs.height for pairs in matched), self._place)
         note(
-            f"{shown(self.model)}: {counted(rows, 'detection')}; {', '.join(f'{count:,} {why}' for why, count in left_out.items())}."
+            f"{shown(self.model)}: {counted(rows, 'detection')}; "
+            f"{', '.join(f'{count:,} {why}' for why, count in left_out.items())}."
         )
         if not rows:
             warn(f"There are no rows in {self._place}.")
@@ -216,7 +219,8 @@ class Detections:
         for name, threshold, count, correct in totals.filter(pl.col("counted") > 0).rows():
             recall = f", recall {correct / objects:.3f} of {counted(int(objects), 'object')}" if objects else ""
             note(
-                f"{shown(name)} at IoU {threshold}: {count:,} counted, {correct:,} correct; precision {correct / count:.3f}{recall}."
+                f"{shown(name)} at IoU {threshold}: {count:,} counted, {correct:,} correct; "
+                f"precision {correct / count:.3f}{recall}."
             )
         return [pl.DataFrame(columns) for columns in outcomes]
 

@@ -24,7 +24,8 @@ def diagnose(found: pl.DataFrame, truth: Truth, settings: Settings, hits: int, p
         if (best := max(touched, key=lambda shift: touched[shift])) and touched[best] >= 2 * touched[0] + 3:
             warn(
                 f"With their classes shifted by {best:+}, {place} would overlap {touched[best]:,} objects in place of "
-                f"{touched[0]:,}, so they seem to be numbered differently. Pass {option('class_offset', settings.class_offset + best)}."
+                f"{touched[0]:,}, so they seem to be numbered differently. "
+                f"Pass {option('class_offset', settings.class_offset + best)}."
             )
             return
     ours, theirs = (table.select(pl.max_horizontal(BOX).max()).item() <= 1.5 for table in (found, truth.boxes))

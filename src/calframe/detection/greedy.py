@@ -18,7 +18,7 @@ def beyond_cap(detections: pl.DataFrame, scene: Sequence[str], cap: int) -> pl.S
 def match_greedily(
     detections: pl.DataFrame, truth: pl.DataFrame, thresholds: Sequence[float], shape: Shape, sigmas: Sequence[float]
 ) -> list[pl.DataFrame]:
-    """For each threshold: the `row`, `box` and `iou` of each detection that matched, and whether that box is `ignored`."""
+    """For each threshold: the `row`, `box` and `iou` of each match, and whether that box is `ignored`."""
     # As pycocotools does, so that a threshold of 1 survives rounding.
     thresholds = [min(threshold, 1 - 1e-10) for threshold in thresholds]
     iou, ignored = pl.col("iou"), pl.col("ignored")

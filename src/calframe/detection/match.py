@@ -143,7 +143,8 @@ def _truth(data: Data, settings: Settings) -> Truth:
     )
     if truth.is_lvis:
         note(
-            f"{shown(source.name)} is LVIS, so its rules apply: only the categories that an image was checked for count."
+            f"{shown(source.name)} is LVIS, so its rules apply: "
+            "only the categories that an image was checked for count."
         )
     return truth
 

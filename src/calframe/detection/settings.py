@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self, TypedDict
+from typing import Any, Self, TypedDict
 
 from calframe.detection.boxes import BoxFormat
 from calframe.detection.shapes import COCO_SIGMAS, SHAPES, IouType, Shape
@@ -36,10 +36,10 @@ class Settings:
 
     @classmethod
     def of(cls, options: MatchOptions) -> Self:
-        given = {name: value for name, value in options.items() if value is not None}
+        given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
         iou, size = given.pop("iou", 0.5), given.pop("image_size", None)
-        thresholds = list(dict.fromkeys(map(float, iou if isinstance(iou, Iterable) else [iou])))  # type: ignore[list-item]
-        settings = cls(thresholds, image_size=None if size is None else _size(size), **given)  # type: ignore[arg-type]
+        thresholds = list(dict.fromkeys(map(float, iou if isinstance(iou, Iterable) else [iou])))
+        settings = cls(thresholds, image_size=None if size is None else _size(size), **given)
         if not thresholds or not all(0 <= threshold <= 1 for threshold in thresholds):
             raise CalframeError(f"An IoU threshold must be from 0 to 1, such as 0.5; got {listed(thresholds)}.")
         check_choice("box_format", settings.box_format, ("xywh", "xyxy"))

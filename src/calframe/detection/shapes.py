@@ -119,7 +119,8 @@ def _points(rows: pl.DataFrame, count: int | None = None) -> Any:
         )
     if count and lengths not in ([], [3 * count]):
         raise CalframeError(
-            f"The poses have {lengths[0] // 3} keypoints, and there are {count} sigmas. Give one for each as {option('sigmas')}."
+            f"The poses have {lengths[0] // 3} keypoints, and there are {count} sigmas. "
+            f"Give one for each as {option('sigmas')}."
         )
     return shapes.explode().to_numpy().reshape(len(shapes), -1, 3) if len(shapes) else np.zeros((0, count or 1, 3))
 

@@ -93,7 +93,8 @@ class Truth:
                     f"No annotation of {place} is on an image and of a category that it lists. Mend their ids."
                 )
             note(
-                f"Left out {counted(unlisted, 'annotation')} of images or categories that {place} does not list, as COCO does."
+                f"Left out {counted(unlisted, 'annotation')} of images or categories that {place} does not list, "
+                "as COCO does."
             )
         rows = truth.placed(rows.lazy(), shape, in_shares).collect()
         ignored = pl.col("crowd") | (unlabelled_poses(rows) if settings.iou_type == "keypoints" else False)

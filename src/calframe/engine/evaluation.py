@@ -122,7 +122,7 @@ class Evaluation(Opened):
     ) -> Table:
         """A public result: the keys by name and sorted, then `columns`.
 
-        For a lazy caller it extends their plan, if `compute` takes `one_pass` and collects nothing. Else it is deferred.
+        It extends a lazy caller's plan if `compute` takes `one_pass` and collects nothing, and is deferred if not.
         """
         columns = {**columns, **({"dropped": pl.Int64()} if self.spec.drops else {})}
         check_key_names(self.key_names, columns)

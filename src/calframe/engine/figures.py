@@ -92,7 +92,7 @@ def used_once(
 ) -> pl.LazyFrame:
     """`compute(cells)`, which has a row for each of the keys and `within`.
 
-    Standard errors join blocks to their own totals. In the caller's plan, that would stop a filter from reaching the scan.
+    Standard errors join blocks to their own totals. In the caller's plan, that would keep a filter from the scan.
     """
     if cells.blocks is None or not evaluation.planning:
         return compute(cells)

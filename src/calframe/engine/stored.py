@@ -81,7 +81,7 @@ class StoredEvaluation(Evaluation):
     def tallies(
         self, grid: Grid | None, sums: tuple[Sum, ...], *, blocks: bool = False, max_groups: float = math.inf
     ) -> Iterator[pl.LazyFrame]:
-        assert grid is None and set(sums) <= set(STORED_SUMS), "callers check with `require_rows`"
+        assert (grid, set(sums) - set(STORED_SUMS)) == (None, set()), "callers check with `require_rows`"
         # A damaged row is kept apart from the others, so that it cannot hide in a sum.
         index = [*self.keys, "cell", *_ABOUT, "damaged"]
 
@@ -109,7 +109,8 @@ class StoredEvaluation(Evaluation):
             check_rules(self.dataset, stored_rules(self.binning.count), self.runner, may_drop=False)
         if (dropped := int(cells["dropped"].sum())) and not quietly:
             warn(
-                f"These tallies were made without {counted(dropped, 'bad row')}; {option('invalid', 'drop')} shows where."
+                f"These tallies were made without {counted(dropped, 'bad row')}; "
+                f"{option('invalid', 'drop')} shows where."
             )
         for doubt in self.layout.doubts if self.dataset.files else ():
             doubt.judge(Evidence(0, 0, partial(peek, self.dataset), inputs_of([*self.rows.keys, *self.apart])))

@@ -129,7 +129,7 @@ def _table(arrays: dict[str, Array]) -> Reader:
     rows = max(lengths, key=lambda length: (lengths[length], length), default=0)
     schema = pl.Schema({name: arrays[name].piece(name, 0, 1).dtype for name in usable})
     reader = ArrayReader(next(iter(arrays.values())).file, schema, arrays, shapes, rows)
-    has_scores = any(dtype.is_nested() or dtype.is_float() for dtype in schema.values())
+    has_scores = any(getattr(dtype, "inner", dtype).is_float() for dtype in schema.values())
     return reader if has_scores else reader.reading([name for name in arrays if name not in usable], ())
 
 
@@ -139,8 +139,12 @@ def _on_disk(array: Array) -> str:
     if array.member is None and not array.file.remote:
         return array.file.path
     try:
-        with array.file.open() as stream, (path := scratch_path()).open("wb") as copy:
-            shutil.copyfileobj(zipfile.ZipFile(stream).open(array.member) if array.member else stream, copy)
+        with (
+            array.file.open() as stream,
+            zipfile.ZipFile(stream).open(array.member) if array.member else stream as source,
+            (path := scratch_path()).open("wb") as copy,
+        ):
+            shutil.copyfileobj(source, copy)
     except zipfile.BadZipFile as error:
         raise array.file.unreadable(error) from error
     return str(path)

@@ -194,9 +194,10 @@ class Dataset:
         return any((value or 0) >= _EXACT_INTEGERS for value in longest)
 
     def _reading_stored(self, columns: list[str], keys: list[str]) -> Self:
-        # A key that some file stores as a float is one in all of them.
-        floats = {name for each in self._unlike if not each.syntax for name, t in each.schema.items() if t.is_float()}
-        typed = [key for key in keys if key not in floats]
+        # A key that some file stores as a number is one in all of them.
+        stored = (each.schema for each in self._unlike if not each.syntax)
+        numbers = {name for schema in stored for name, dtype in schema.items() if dtype.is_numeric()}
+        typed = [key for key in keys if key not in numbers]
         dataset = self._with(reader.reading(columns, typed) for reader in self.readers)
         if "file" in columns and "file" not in dataset._stored_types and self.files:
             names = zip(dataset.readers, distinct_names([file.name for file in self.files]), strict=True)

@@ -37,7 +37,11 @@ class Join(Step):
         if not self.on:
             position = pl.col(f"{WORK}position")
             columns = (pl.lit(column).gather(position, null_on_oob=True) for column in self.other)
-            return frame.with_row_index(f"{WORK}position").with_columns(*columns, **{PARTNERED: True}).drop(position)
+            return (
+                frame.with_row_index(f"{WORK}position")
+                .with_columns(*columns, **{PARTNERED: True})
+                .drop(f"{WORK}position")
+            )
         schemas = (frame.collect_schema(), self.other.schema)
         ours, theirs = (
             {f"{WORK}on_{at}": _comparable(name, own, schemas) for at, name in enumerate(self.on)} for own in schemas

@@ -92,7 +92,7 @@ def _likely_type(values: Iterable[Any], depth: int = 0) -> pl.DataType:
         return pl.List(_likely_type((item for value in present[:10] for item in value[:10]), depth + 1))
     if kinds == {dict} and depth < 1:
         return pl.Struct({name: _likely_type([value], 1) for name, value in islice(present[0].items(), 20)})
-    scalars = (
+    scalars: Any = (
         (set(), pl.Null()),
         ({bool}, pl.Boolean()),
         ({bool, int}, pl.Int64()),

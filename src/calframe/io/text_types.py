@@ -102,7 +102,9 @@ def spelled_two_ways(frame: pl.LazyFrame, names: Mapping[str, str]) -> list[str]
     padded = frame.select(pl.col(columns).str.contains(_PADDED).any()).collect()
     doubted = [column.name for column in padded if column.item()]
     texts = pl.col(doubted).unique()
-    merged = frame.select(texts.len() > texts.str.replace(_PADDED, "${1}").n_unique()).collect() if doubted else []
+    if not doubted:
+        return []
+    merged = frame.select(texts.len() > texts.str.replace(_PADDED, "${1}").n_unique()).collect()
     return [column.name for column in merged if column.item()]
 
 

@@ -62,7 +62,7 @@ def read_boxes(files: Sequence[File], *, scored: bool, poses: bool = False) -> p
     if outlines := lines.filter(outline).height:
         note(f"{counted(outlines, 'line')} hold polygons or rotated boxes, whose upright envelopes are matched.")
     box = {}
-    for at, (corner, size) in enumerate(("xw", "yh")):
+    for at, (corner, size) in enumerate([("x", "w"), ("y", "h")]):
         along = numbers.list.slice(1, length).list.gather_every(2, at)
         centre, extent = (numbers.list.get(position + at, null_on_oob=True) for position in (1, 3))
         box[corner] = pl.when(outline).then(along.list.min()).otherwise(centre - extent / 2)

@@ -147,7 +147,7 @@ def _judge_low_scores(step: Agreement, score: Role, guessed: bool, evidence: Evi
         schema = rows.collect_schema()
         named = {role: _comparable(name, schema, False) for role, name in (("own", label), ("said", predicted))}
         return (
-            rows.group_by(**named)
+            rows.group_by(value.alias(name) for name, value in named.items())
             .agg(total=score.expr.cast(pl.Float64, strict=False).sum(), rows=pl.len())
             .drop_nulls()
         )
@@ -169,7 +169,8 @@ def _judge_low_scores(step: Agreement, score: Role, guessed: bool, evidence: Evi
             f"{reason}, so it is read as the chance of {shown(positive)}.", predicted=None, positive=positive
         )
     warn(
-        f"{reason}. If it is the chance of one class, pass {option('positive', positive)} in place of {option('predicted')}."
+        f"{reason}. If it is the chance of one class, "
+        f"pass {option('positive', positive)} in place of {option('predicted')}."
     )
 
 

@@ -41,7 +41,7 @@ def build(named: Named, schema: pl.Schema, guessed: Collection[str]) -> Layout:
     if len(labels) > 1 and "classes" not in named:
         own = class_names(endings(labels, named["label"][0] if len(named["label"]) == 1 else labels))
         if vectors.classes and set(own) == set(vectors.classes):
-            labels = [labels[own.index(name)] for name in vectors.classes]  # type: ignore[arg-type]
+            labels = [labels[own.index(name)] for name in vectors.classes]
         elif len(vectors.columns) == 1:
             vectors = replace(vectors, classes=own)
     if len(labels) > 1 and len(vectors.classes or ()) != len(labels):

@@ -36,7 +36,7 @@ def recognise(named: Named, schema: pl.Schema) -> Named:
             choices = f"{option('score')}, {option('probs')} or {option('logits')}"
             raise cannot_choose(f"There is no column 'score'. Name the scores with {choices}.", named, schema)
         found[role] = [the_one(role, scalars(schema))]
-    return found | _outcome(found, named, schema)
+    return {**found, **_outcome(found, named, schema)}
 
 
 def _outcome(found: Named, named: Named, schema: pl.Schema) -> Named:

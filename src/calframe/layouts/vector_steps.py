@@ -44,7 +44,8 @@ class UsualLength:
                 and (first.list.min() >= 0).all()
             ):
                 warn(
-                    f"The vectors of {shown(self.vectors.name)} sum to 1 already, so they look like probabilities, and a "
+                    f"The vectors of {shown(self.vectors.name)} sum to 1 already, so they look like probabilities, "
+                    "and a "
                     f"second softmax would flatten them. If so, pass them as {option('probs')} instead."
                 )
         return self.length

@@ -94,7 +94,8 @@ class Vectors:
             return whole.replace_strict(self.classes, range(len(self.classes)), default=None, return_dtype=pl.Int64)
         if self.named and not self.positional:
             raise CalframeError(
-                f"The columns name the classes {listed(self.classes or ())}, but {shown(self.labels[0])} holds numbers. "
+                f"The columns name the classes {listed(self.classes or ())}, "
+                f"but {shown(self.labels[0])} holds numbers. "
                 f"Say which class is 0, 1, … by listing them in that order in {option('classes')}."
             )
         return pl.when((whole >= 0) & (whole < width)).then(whole)
@@ -200,7 +201,8 @@ def _mend_totals(columns: Sequence[str], fault: Fault) -> str:
         return ""
     if abs((fault.lowest or 0) - 100) < 5 and abs((fault.highest or 0) - 100) < 5:
         formulas = {name: f"{sql_name(name)} / 100" for name in columns}
-        return f"If these are percentages, pass {option('derive', formulas) if len(columns) < 30 else 'them divided by 100'}."
+        fix = option("derive", formulas) if len(columns) < 30 else "them divided by 100"
+        return f"If these are percentages, pass {fix}."
     return (
         f"If each class is its own yes or no, pass {option('multilabel')}. If a class is missing, name its column too."
     )

@@ -1,7 +1,7 @@
 """The integrated calibration index (Austin and Steyerberg): the mean gap between a loess curve and the score."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -23,7 +23,7 @@ def _with_curve(keys: list[str], cells: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
     share = TOTAL.col / TOTAL.col.sum().over("group")
-    steps = [(each * _ANCHORS).floor() for each in (_SCORE, share.cum_sum().over("group"))]
+    steps = [(each * _ANCHORS + 1e-7).floor() for each in (_SCORE, share.cum_sum().over("group"))]
     # Both sides of each step, so that a gap in the scores or a heavy cell has its own fit.
     marks = (each.ne_missing(each.shift(side)) for each in (*steps, pl.col("group")) for side in (1, -1))
     used = (
@@ -42,15 +42,15 @@ def _with_curve(keys: list[str], cells: pl.DataFrame) -> pl.DataFrame:
     return cells.join(curve, on=[*keys, "cell"], how="left", nulls_equal=True)
 
 
-def _local_lines(place: "Floats", score: "Floats", weight: "Floats", rate: "Floats", anchors: "Floats") -> "Floats":
+def _local_lines(place: "Floats", score: "Floats", weight: "Floats", rate: "Floats", anchors: Any) -> "Floats":
     """At each anchor, the height of a line fitted with tricube weights to the nearest three quarters of the rows."""
     import numpy as np
 
     held, centre = np.r_[0, weight.cumsum()], place[anchors]
     low, high = np.zeros(len(anchors)), np.ones(len(anchors))
 
-    def window(reach: "Floats") -> tuple["Floats", "Floats"]:
-        return place.searchsorted(centre - reach), place.searchsorted(centre + reach, "right")  # type: ignore[return-value]
+    def window(reach: "Floats") -> tuple[Any, Any]:
+        return place.searchsorted(centre - reach), place.searchsorted(centre + reach, "right")
 
     for _ in range(36):
         first, last = window(middle := (low + high) / 2)

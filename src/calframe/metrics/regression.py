@@ -26,24 +26,30 @@ def _fitted(name: str, keys: list[str], cells: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
     used = cells.filter(_USED).sort(keys)
-    groups = used.group_by(keys, maintain_order=True).agg(pl.len(), *(each.col.sum() for each in _SUMS))
+    # Each cell stands as two points, which keep its mean and its spread.
+    spread = (LOGITS_SQUARED.col / TOTAL.col - _X.pow(2)).clip(0).sqrt()
+    hits, misses = (side > 1e-12 * TOTAL.col for side in (OUTCOMES.col, TOTAL.col - OUTCOMES.col))
+    # If a threshold separates the outcomes, the best slope is infinite.
+    overlap = pl.all_horizontal(
+        pl.when(one).then(_X - spread).min() + 1e-5 < pl.when(other).then(_X + spread).max()
+        for one, other in ((hits, misses), (misses, hits))
+    )
+    fixed = overlap.fill_null(False) if name == "slope" else hits.any() & misses.any()
+    groups = used.group_by(keys, maintain_order=True).agg(pl.len(), *(each.col.sum() for each in _SUMS), fixed=fixed)
     sizes, weight, events, event_x = (
         groups[each].to_numpy() for each in ("len", "weight", OUTCOMES.name, EVENT_LOGITS.name)
     )
-    # Each cell stands as two points, which keep its mean and its spread.
-    spread = (LOGITS_SQUARED.col / TOTAL.col - _X.pow(2)).clip(0).sqrt()
     x = used.select(low=_X - spread, high=_X + spread).to_numpy(order="c").ravel()
     problems = Problems(2 * sizes.astype(int), x, used["weight"].to_numpy().repeat(2) / 2, events, event_x)
     rate = (events / weight).clip(1e-12, 1 - 1e-12)
     start, ones = np.log(rate / (1 - rate)), np.ones(groups.height)
     a, b, settled = problems.solve(start, 0 * ones, "both") if name == "slope" else problems.solve(0 * ones, ones, "a")
     found = groups.select(keys).with_columns(pl.Series(f"{name}_a", a), pl.Series(f"{name}_b", b))
-    both_outcomes = (rate > 1e-12) & (rate < 1 - 1e-12)
-    return cells.join(found.filter(settled & both_outcomes), on=keys, how="left", nulls_equal=True)
+    return cells.join(found.filter(settled & groups["fixed"].to_numpy()), on=keys, how="left", nulls_equal=True)
 
 
 def _with_fit(name: str, cells: Cells) -> pl.LazyFrame:
-    """Add the fit and, for each cell, its fitted chance `NAME_p` and the `NAME_lever` of its residuals on the figure."""
+    """Add the fit, each cell's fitted chance `NAME_p`, and the `NAME_lever` of its residuals on the figure."""
     keys, p = cells.keys, pl.col(f"{name}_p")
     frame = on_tally(cells.frame, partial(_fitted, name, keys), {f"{name}_{each}": pl.Float64() for each in "ab"})
     frame = frame.with_columns(

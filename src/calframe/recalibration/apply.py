@@ -95,8 +95,7 @@ class Application:
         step, columns = reading.last, reading.steps[0].inputs if reading.steps else self.plain.score.inputs
         if (
             reading.steps[1:]
-            or len(columns) > 1
-            and not step
+            or (len(columns) > 1 and not step)
             or not set(columns) <= set(self.source.columns)
             or not self.plain.score.plain
         ):
@@ -106,7 +105,8 @@ class Application:
         if isinstance(step, TopLabel):
             if not reading.whole_vector or self.source.schema[columns[0]].base_type() in (pl.Struct, pl.String):
                 raise CalframeError(
-                    f"Only a temperature on plain vectors gives a whole new vector, which {option('replace')} needs. Leave it out."
+                    f"Only a temperature on plain vectors gives a whole new vector, which {option('replace')} needs. "
+                    "Leave it out."
                 )
             temperature = parameter(self.fitted.maps, "temperature")
             masses = (pl.col("logits") / temperature).list.eval(pl.element().exp())
@@ -133,7 +133,8 @@ class Application:
 
     def _calibrated(self) -> pl.LazyFrame:
         """A bad score or an unseen group gives a null, and then `_explain` says which it was."""
-        fitted, explained = self.fitted, []
+        fitted = self.fitted
+        explained: list[bool] = []
 
         def explain_nulls(results: pl.Series) -> pl.Series:
             if results.has_nulls() and not explained:

@@ -184,7 +184,8 @@ def _warn_of_doubts(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evaluat
         if (bound := table.filter(~free)).height:
             warn(
                 f"The temperature ended on its bound of {COLDEST} or {HOTTEST:g}{which(bound)}, so it is not the best "
-                "one. The scores separate right from wrong perfectly, or hardly at all; platt or isotonic may suit them."
+                "one. The scores separate right from wrong perfectly, or hardly at all; "
+                "platt or isotonic may suit them."
             )
     for name in ("ece", "brier"):
         if (worse := table.filter(pl.col(f"{name}_after") > pl.col(f"{name}_before"))).height:

@@ -21,7 +21,7 @@ FOLD, OWNER = pl.col("fold"), pl.col("owner")
 def with_owners(cells: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The groups with their `group` number, `fallback` and `owner`; and which groups train which `owner`.
 
-    A group with too few rows, or one outcome only, gives up its last key, then the one before, until its pool has enough.
+    A group with too few rows, or one outcome, gives up its last key, then the one before, until its pool has enough.
     """
     groups = cells.group_by(keys).agg(COUNT.sum(), TOTAL.col.sum(), OUTCOMES.col.sum()).sort(keys)
     enough = (COUNT.sum() >= MIN_ROWS) & (OUTCOMES.col.sum() / TOTAL.col.sum()).is_between(1e-12, 1 - 1e-12)

@@ -72,7 +72,13 @@ def _solved(points: pl.DataFrame, outcomes: pl.Expr, *, shifts: bool) -> tuple[p
 
 def _fit_temperature(points: pl.DataFrame) -> pl.DataFrame:
     sets, _, slope = _solved(points, OUTCOMES.col, shifts=False)
-    return sets.with_columns(temperature=1 / pl.Series(slope, dtype=pl.Float64).clip(1 / HOTTEST, 1 / COLDEST))
+    # With every row on its right side of a half, the loss flattens out and the slope never stops growing.
+    wrong = pl.when(LOGIT > 0).then(TOTAL.col - OUTCOMES.col).otherwise(OUTCOMES.col) * LOGIT.abs()
+    separated = points.group_by("set", maintain_order=True).agg(
+        is_so=wrong.sum() < 1e-14 * (TOTAL.col * LOGIT.abs()).sum()
+    )
+    fitted = 1 / pl.Series(slope, dtype=pl.Float64).clip(1 / HOTTEST, 1 / COLDEST)
+    return sets.with_columns(temperature=pl.when(separated["is_so"]).then(COLDEST).otherwise(fitted))
 
 
 def _apply_temperature(rows: pl.LazyFrame, maps: pl.DataFrame) -> pl.LazyFrame:

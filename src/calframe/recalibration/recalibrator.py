@@ -144,7 +144,8 @@ class Recalibrator:
 
     def _applied(self, dataset: Dataset, options: ApplyOptions) -> pl.LazyFrame:
         spec, fitted, origin = Spec.of(options, ApplyOptions), self._fitted, self._origin
-        check_choice("unseen", unseen := spec["unseen"] or "raise", ("raise", "pooled"))
+        unseen: Unseen = spec["unseen"] or "raise"
+        check_choice("unseen", unseen, ("raise", "pooled"))
         score = spec["score"]
         if score is not None and fitted.reading.steps:
             inputs = listed(fitted.reading.steps[0].inputs)

@@ -7,7 +7,7 @@ few trial temperatures, for every group and fold at once, and halves the range a
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -72,11 +72,11 @@ def fit_temperatures(tally: Tally, members: pl.DataFrame) -> pl.DataFrame:
         wanted = np.concatenate([(low + high) // 2, low[last] - 1, high[last] + 1]).clip(0, _STEPS)
         trials = np.setdiff1d(wanted, known).tolist()
     splines = (CubicSpline(lattice[known], curve) for curve in curves)
-    temperatures = list(map(_temperature_at_root, splines, lattice[low], lattice[high]))
+    temperatures = [_temperature_at_root(*each) for each in zip(splines, lattice[low], lattice[high], strict=True)]
     return sets.select("set", temperature=pl.Series(temperatures, dtype=pl.Float64))
 
 
-def _temperature_at_root(slope: Callable[[float], float], low: float, high: float) -> float:
+def _temperature_at_root(slope: Callable[[float], Any], low: float, high: float) -> float:
     """Minimise log loss, given its rising slope as a function of −log(temperature)."""
     from scipy.optimize import brentq
 

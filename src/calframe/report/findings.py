@@ -54,7 +54,8 @@ def findings(review: Review) -> list[str]:
     tied = [model["model"] for model in models[1:] if model["tied_with_best"]]
     worst = models[-1]
     return [
-        f"{best['model']} {'has the lowest ECE' if tied else 'is the best calibrated'} of the {len(models)}, with {figure}",
+        f"{best['model']} {'has the lowest ECE' if tied else 'is the best calibrated'} of the {len(models)}, "
+        f"with {figure}",
         f"These data cannot tell it from {_names(tied)}."
         if tied
         else f"Its lead over {'the other' if len(models) == 2 else 'each of the others'} is beyond noise."

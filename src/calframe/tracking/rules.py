@@ -68,7 +68,8 @@ def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: floa
             f"{shown(tracks['model'][0])}: {counted(tracks.height, 'row')}; "
             f"{distracted.height:,} on distractors and left out; "
             f"{hits.height:,} correct; {own.height:,} with the same identity; {switches:,} identity switches. "
-            f"Precision {hits.height / max(1, kept.height):.3f}, recall {hits.height / max(1, int(truth['counts'].sum())):.3f}."
+            f"Precision {hits.height / max(1, kept.height):.3f}, "
+            f"recall {hits.height / max(1, int(truth['counts'].sum())):.3f}."
         )
     return kept.join(hits.select("row", "iou", "identity"), on="row", how="left", maintain_order="left").with_columns(
         _IOU.fill_null(0), correct=_IOU.is_not_null(), same_identity=pl.col("row").is_in(own["row"].implode())

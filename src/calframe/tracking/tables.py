@@ -92,7 +92,8 @@ def warn_of_what_trackeval_refuses(
         )
     if "class" in tracks.columns and (others := tracks.filter(pl.col("class") > 1, pl.col("class") % 1 == 0)).height:
         warn(
-            f"{counted(others.height, 'row')} of {place} have another class than pedestrians ({others['class'][0]:g}), which "
+            f"{counted(others.height, 'row')} of {place} have another class than pedestrians "
+            f"({others['class'][0]:g}), which "
             "TrackEval refuses. They are scored as pedestrians here: remove them if they are not."
         )
 
