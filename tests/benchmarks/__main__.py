@@ -49,64 +49,80 @@ def startup():
     show("Start-up", {name: Result(min(seconds), None, None) for name, seconds in times.items()}, "import polars")
 
 
-def scale():
-    versus_duckdb("10 million rows in 2,000 files", workloads.small_files())
-    versus_duckdb("30,000 groups on 120 million rows", workloads.many_groups(30_000, 120), rounds=2)
+def files():
+    versus_duckdb("10 million rows in 2,000 files", workloads.small_files(), rounds=5)
+    kinds = {name: partial(main_job, workloads.small_csv(name.lower())) for name in ("Parquet", "CSV")}
+    show("3,000 small files", race(kinds, 3), "Parquet", tolerance=1e-4)
+    folder = workloads.csv()
+    readers = {"calframe": partial(main_job, folder), "scan_csv": partial(jobs.bare_csv, folder)}
+    show("10 million rows of CSV", race(readers, 3), "scan_csv")
+    folder = workloads.hive()
+    filters = {"all eight": partial(jobs.filtered, folder, None), "one": partial(jobs.filtered, folder, "model_3")}
+    show("A filter on a lazy result, over hive partitions", race(filters, 3), "all eight")
+    folder = workloads.separate_labels()
+    joins = {"calframe": partial(jobs.joined, folder), "DuckDB": partial(jobs.duckdb_joined, folder)}
+    show("10 million labels in a second file", race(joins, 2), "DuckDB")
+
+
+def groups():
+    scanned = {"calframe, from cf.scan": (jobs.scanned, 1)}
+    versus_duckdb("30,000 groups on 96 million rows", workloads.many_groups(30_000, 96), rounds=2, **scanned)
     versus_duckdb("A million groups on 40 million rows", workloads.many_groups(1_000_000, 40), rounds=2)
-    sizes = {"48 million": workloads.per_model(), "480 million": workloads.tenfold()}
-    options = {"by": KEYS, "bins": BINS, "metrics": ["ece", "mce"]}
-    show(
-        "Ten times the rows",
-        race({name: partial(call, "summary", folder, **options) for name, folder in sizes.items()}, 3),
-        "48 million",
-    )
-    spreads = {"Float32": workloads.per_model(), "Float64 crowded near 1": workloads.crowded()}
-    quantiles = {
-        name: partial(call, "summary", folder, strategy="quantile", **options) for name, folder in spreads.items()
+
+
+def questions(folder):
+    """What users ask beyond the main job."""
+    report = ("report", folder, "--by", "model", "--on", "category", "--id", "example_id", "-o", "{out}/review.html")
+    return {
+        "main job": partial(main_job, folder),
+        "default summary": partial(call, "summary", folder, by=KEYS, bins=BINS),
+        "risk figures by model": partial(call, "summary", folder, by="model", metrics="risk"),
+        "paired compare": partial(call, "compare", folder, id="example_id", bins=BINS),
+        "paired rank": partial(call, "rank", folder, id="example_id", bins=BINS),
+        "trend by model": partial(call, "trend", folder, by="model", over="example_id", every=200_000),
+        "report": partial(jobs.command, *report),
     }
-    show(
-        "Exact quantile bins", race({"main job": partial(main_job, workloads.per_model()), **quantiles}, 2), "main job"
-    )
 
 
 def inference():
     folder = workloads.per_model()
-    contestants = {
-        "main job": partial(main_job, folder),
-        "default summary": partial(call, "summary", folder, by=KEYS, bins=BINS),
-        "paired compare": partial(call, "compare", folder, id="example_id", bins=BINS),
-        "report": partial(
-            jobs.command,
-            "report",
-            folder,
-            "--by",
-            "model",
-            "--on",
-            "category",
-            "--id",
-            "example_id",
-            "-o",
-            "{out}/review.html",
-        ),
+    quantiles = {
+        f"quantile bins, {name}": partial(call, "summary", rows, by=KEYS, bins=BINS, metrics="ece", strategy="quantile")
+        for name, rows in (("Float32", folder), ("Float64 crowded near 1", workloads.crowded()))
     }
-    show("Intervals, comparisons and the report", race(contestants, 4), "main job")
+    show("Beyond the main job", race(questions(folder) | quantiles, 3), "main job")
+
+
+def searches():
+    contestants = {}
+    for millions in (1, 10):
+        folder = workloads.features(millions)
+        contestants[f"summary by region, {millions} million"] = partial(call, "summary", folder, by="region")
+        contestants[f"find-slices, {millions} million"] = partial(call, "find_slices", folder)
+    show("The slice search on six columns", race(contestants, 2), "summary by region, 10 million")
+    exact = {
+        f"{millions} million": partial(call, "summary", workloads.distinct(millions), metrics="kuiper,mcb,dsc")
+        for millions in (10, 100)
+    }
+    show("kuiper, mcb and dsc on distinct scores", race(exact, 1), "10 million")
+
+
+def tenfold():
+    small, large = questions(workloads.per_model()), questions(workloads.tenfold())
+    for name in ("main job", "risk figures by model", "paired rank", "trend by model"):
+        sizes = {"48 million": partial(jobs.quietly, small[name]), "480 million": partial(jobs.quietly, large[name])}
+        show(f"Ten times the rows: {name}", race(sizes, 1), "48 million")
 
 
 def layouts():
-    folder = workloads.csv()
-    show(
-        "10 million rows of CSV",
-        race({"calframe": partial(main_job, folder), "scan_csv": partial(jobs.bare_csv, folder)}),
-        "scan_csv",
-    )
     folder = workloads.logits()
     contestants = {
         "top label": partial(jobs.top_label, folder),
+        "top label, from .npy": partial(jobs.npy_logits, workloads.arrays()),
         "classwise": partial(jobs.classwise, folder),
-        "SciPy, Float64": partial(jobs.scipy_softmax, folder, "float64"),
         "SciPy, Float32": partial(jobs.scipy_softmax, folder, "float32"),
     }
-    show("200,000 × 1,000 logits", race(contestants, 3), "top label", tolerance=1e-4)
+    show("200,000 × 1,000 logits", race(contestants, 3), "SciPy, Float32", tolerance=1e-4)
 
 
 def boxes():
@@ -123,6 +139,9 @@ def boxes():
             for name, folder in (("500,000", small), ("5 million", large))
         }
         show(f"Ten times the detections, by the commands, from {results}", race(sizes, 2), "500,000")
+    folder = workloads.masks(100_000)
+    matchers = {"calframe": partial(jobs.matched_masks, folder), "pycocotools": partial(jobs.pycocotools_masks, folder)}
+    show("100,000 masks", race(matchers, 1), "pycocotools")
     if (public := os.environ.get("CALFRAME_PUBLIC_DATA")) and find_spec("trackeval"):
         folder = Path(public) / "mot17"
         show(
@@ -145,6 +164,12 @@ def fitting():
             "scikit-learn": partial(jobs.scikit_learn_fits, folder, method),
         }
         show(f"Fitting 8 models: {method}", race(contestants, 2), "calframe")
+    folder = workloads.many_groups(10_000, 1)
+    contestants = {
+        "threshold": partial(call, "threshold", folder, by=KEYS, accuracy=0.8),
+        "fit": partial(call, "fit", folder, by=KEYS, method="platt"),
+    }
+    show("Platt's map for 10,000 groups on a million rows", race(contestants, 2), "threshold")
 
 
 def grid_error():
@@ -188,9 +213,8 @@ def dask():
     print(f"\nA shard of {shard['count'].sum():,} rows sends back {shard.height:,} cells: {len(sent):,} bytes pickled.")
 
 
-SUITES = {
-    suite.__name__: suite for suite in (main, startup, scale, inference, layouts, boxes, fitting, grid_error, dask)
-}
+_ALL = (main, startup, files, groups, inference, searches, tenfold, layouts, boxes, fitting, grid_error, dask)
+SUITES = {suite.__name__: suite for suite in _ALL}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SUITES):

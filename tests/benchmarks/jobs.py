@@ -179,3 +179,66 @@ def scikit_learn_fits(folder, method):
             IsotonicRegression(out_of_bounds="clip").fit(score, correct)
         else:
             LogisticRegression(C=np.inf).fit(logit(score.clip(1e-12, 1 - 1e-12))[:, None], correct)
+
+
+def npy_logits(folder):
+    import calframe as cf
+
+    return cf.summary(folder, bins=BINS, metrics=["ece"])["ece"].item()
+
+
+def joined(folder):
+    import calframe as cf
+
+    return cf.summary(folder / "scores.parquet", join=folder / "labels.parquet", bins=BINS, metrics="ece")["ece"].item()
+
+
+def duckdb_joined(folder):
+    import duckdb
+
+    query = f"""
+        SELECT sum(abs(gap)) / sum(n) FROM (
+            SELECT least(floor(score * {BINS}), {BINS - 1}), count(*) AS n, sum(correct::INT - score) AS gap
+            FROM '{folder}/scores.parquet' JOIN '{folder}/labels.parquet' USING (id) GROUP BY ALL
+        )
+    """
+    return duckdb.sql(query).fetchone()[0]
+
+
+def matched_masks(folder):
+    import calframe as cf
+
+    forget()
+    return cf.match_detections(folder / "truth.json", folder / "results.json", iou_type="segm")["correct"].sum()
+
+
+def pycocotools_masks(folder):
+    """At one threshold and for all areas together, as calframe matches."""
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    truth = COCO(folder / "truth.json")
+    evaluation = COCOeval(truth, truth.loadRes(str(folder / "results.json")), "segm")
+    evaluation.params.iouThrs, evaluation.params.areaRng = [0.5], [[0, 1e10]]
+    evaluation.evaluate()
+    return sum(((each["dtMatches"] > 0) & ~each["dtIgnore"]).sum() for each in filter(None, evaluation.evalImgs))
+
+
+def filtered(folder, model):
+    import polars as pl
+
+    import calframe as cf
+
+    figures = cf.summary(cf.scan(folder), by=KEYS, bins=BINS, metrics=["ece", "mce"])
+    (figures.filter(pl.col("model") == model) if model else figures).collect()
+
+
+def scanned(folder):
+    import calframe as cf
+
+    return cf.summary(cf.scan(folder), by=KEYS, bins=BINS, metrics=["ece", "mce"]).collect()["ece"].sum()
+
+
+def quietly(job):
+    """For jobs on different data, whose figures need not agree."""
+    job()

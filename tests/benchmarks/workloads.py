@@ -151,3 +151,83 @@ def coco(folder, rng, detections):
     import polars as pl
 
     pl.from_arrow(table).write_json(folder / "results.json")
+
+
+@workload
+def small_csv(folder, rng, kind):
+    for number in range(3000):
+        table, path = predictions(rng, 300).drop_columns("example_id"), folder / f"{number:04}.{kind}"
+        if kind == "csv":
+            pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
+        else:
+            pq.write_table(table, path)
+
+
+@workload
+def distinct(folder, rng, millions):
+    """Calibrated scores, which leave the most cells to be split."""
+    scores = (rng.beta(0.6, 0.4, MILLION) for _ in range(millions))
+    write(folder / "all.parquet", (pa.table({"score": s, "correct": rng.random(MILLION) < s}) for s in scores))
+
+
+@workload
+def features(folder, rng, millions):
+    """Six columns to search, a weak slice in two of them, and an id."""
+
+    def table(first):
+        score, region, age = rng.beta(2, 2, MILLION), rng.integers(0, 6, MILLION), rng.integers(18, 80, MILLION)
+        return pa.table(
+            {
+                "id": np.arange(first, first + MILLION),
+                "region": pa.array(list("abcdef")).take(region),
+                "device": pa.array(["phone", "tablet", "desk"]).take(rng.integers(0, 3, MILLION)),
+                "age": age,
+                "income": rng.lognormal(10, 1, MILLION),
+                "day": pa.array(rng.integers(20_000, 20_360, MILLION, np.int32), pa.date32()),
+                "new": rng.random(MILLION) < 0.2,
+                "score": score,
+                "correct": rng.random(MILLION) < score ** (1 + 0.3 * ((region == 2) & (age > 60))),
+            }
+        )
+
+    write(folder / "all.parquet", (table(n * MILLION) for n in range(millions)))
+
+
+@workload
+def separate_labels(folder, rng):
+    table = pq.read_table(features(10), columns=["id", "region", "score", "correct"])
+    pq.write_table(table.drop_columns("correct"), folder / "scores.parquet")
+    pq.write_table(table.select(["id", "correct"]).take(rng.permutation(len(table))), folder / "labels.parquet")
+
+
+@workload
+def arrays(folder, rng):
+    table = pq.read_table(logits())
+    np.save(folder / "logits.npy", table["logits"].combine_chunks().flatten().to_numpy().reshape(len(table), -1))
+    np.save(folder / "label.npy", table["label"].to_numpy())
+
+
+@workload
+def masks(folder, rng, detections):
+    """The boxes of `coco` as masks: polygons in the truth, and run lengths in the results."""
+    from hotcoco import mask
+
+    def diamond(x, y, w, h):
+        return [x + w / 2, y, x + w, y + h / 2, x + w / 2, y + h, x, y + h / 2]
+
+    truth, results = (json.loads((coco(detections) / f"{name}.json").read_text()) for name in ("truth", "results"))
+    for each in truth["annotations"]:
+        each["segmentation"] = [diamond(*each["bbox"])]
+    for each in results:
+        (runs,) = mask.frPyObjects([diamond(*each.pop("bbox"))], 640, 640)
+        counts = runs["counts"]
+        each["segmentation"] = {"size": [640, 640], "counts": counts if isinstance(counts, str) else counts.decode()}
+    (folder / "truth.json").write_text(json.dumps(truth | {"info": {}}))
+    (folder / "results.json").write_text(json.dumps(results))
+
+
+@workload
+def hive(folder, rng):
+    for file in per_model().iterdir():
+        (own := folder / f"model={file.stem}").mkdir()
+        pq.write_table(pq.read_table(file).drop_columns("model"), own / "part.parquet")

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import expit, logit
+from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
@@ -135,3 +136,20 @@ def test_the_proven_interval_is_given_only_where_it_is_proven(options):
 def test_rare_events_are_pointed_to_the_risk_figures(run):
     write("d.parquet", frame([0.01] * 200, [1] * 2 + [0] * 198))
     assert ("--metrics risk" in run("summary d.parquet").err, run("summary d.parquet --metrics risk").err) == (True, "")
+
+
+@pytest.mark.parametrize("power", [1, 1.3])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_figures_on_every_score_are_exact_though_few_cells_are_split(power, weighted, monkeypatch):
+    monkeypatch.setattr("calframe.engine.refinement.CELLS_PER_PASS", 200)
+    rng = np.random.default_rng(1)
+    score = np.r_[rng.beta(0.6, 0.4, 30_000), rng.integers(0, 11, 500) / 10]
+    weight = rng.lognormal(0, 1, len(score)) if weighted else np.ones(len(score))
+    rows = frame(score, rng.random(len(score)) < score**power).with_columns(w=weight, half=np.arange(len(score)) % 2)
+    found = cf.summary(rows, by="half", weight="w", metrics="kuiper,mcb,dsc")
+    for half, _, kuiper, mcb, dsc in found.rows():
+        s, y, w = rows.filter(half=half).select("score", pl.col("correct").cast(float), "w").to_numpy().T
+        running = np.r_[0, np.bincount(np.unique(s, return_inverse=True)[1], w * (y - s)).cumsum()]
+        best = np.average((y - IsotonicRegression().fit(s, y, w).predict(s)) ** 2, weights=w)
+        brier, constant = (np.average((y - q) ** 2, weights=w) for q in (s, np.average(y, weights=w)))
+        assert (kuiper, mcb, dsc) == near((np.ptp(running) / w.sum(), brier - best, constant - best), 1e-9)

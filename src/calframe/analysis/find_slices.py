@@ -94,12 +94,9 @@ def _search(evaluation: Evaluation, named: list[str]) -> pl.DataFrame:
     }
     used = [search.columns[at].name for at in singles]
     unused = [name for name in names if name not in used]
-    note(
-        f"Searching {listed(used, MAX_COLUMNS)}." * bool(used)
-        + "There is no column to search." * (not used)
-        + f" Left out, for having one value, over {MAX_VALUES:,}, the outcome in them, or no room: {listed(unused)}."
-        * bool(unused)
-    )
+    said = f"Searching {listed(used, MAX_COLUMNS)}." if used else "There is no column to search."
+    rule = f"the search takes {MAX_COLUMNS} columns of 2 to {MAX_VALUES:,} values that do not give away the outcome"
+    note(f"{said} Left out {listed(unused)}: {rule}." if unused else said)
     pairs = [
         (a, b)
         for a, b in combinations(singles, 2)

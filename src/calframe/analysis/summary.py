@@ -73,7 +73,8 @@ def summary(data: Data, *, metrics: str | Sequence[str] | None = None, **options
         return watched(working, figures(working, [*chosen, _RATE]), partial(_mention_rare_events, working))
 
     columns = {"count": pl.Int64(), **{metric.name: metric.dtype for metric in chosen}}
-    return evaluation.table(columns, compute, one_pass=len(by_grid(chosen)) == 1)
+    one_pass = len(by_grid(chosen)) == 1 and not any(metric.unsettled for metric in chosen)
+    return evaluation.table(columns, compute, one_pass=one_pass)
 
 
 def classwise_means(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:

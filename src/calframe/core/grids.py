@@ -36,7 +36,14 @@ def score_ordinal(score: pl.Expr) -> pl.Expr:
     return pl.when(score < 0.5).then(from_end).otherwise(pl.lit(2 * _HALF, pl.Int64) - from_end)
 
 
-DISTINCT_SCORES = Grid.of(score_ordinal(SCORE))
+def ordinal_cell(score: pl.Expr, shift: int) -> pl.Expr:
+    """The ordinal with its last `shift` bits cleared."""
+    return score_ordinal(score) & -(1 << shift)
+
+
+COARSE_SHIFT = MANTISSA_BITS - 5
+SCORE_ORDER = Grid.of(ordinal_cell(SCORE, COARSE_SHIFT))
+"""Where figures that rest on the order of every score start. The engine splits its cells as they ask."""
 
 
 def float_ordinal(value: pl.Expr) -> pl.Expr:

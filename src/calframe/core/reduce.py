@@ -59,6 +59,8 @@ class Metric:
     """Whether it holds only for independent, unweighted rows in bins that were fixed in advance."""
     comparison: "Comparison | None" = None
     """Present if models can be compared on it."""
+    unsettled: Callable[[pl.DataFrame, list[str]], pl.Series] | None = None
+    """On `SCORE_ORDER`: which of these sorted cells could change the figure, if they were split."""
 
 
 @dataclass(frozen=True, eq=False)

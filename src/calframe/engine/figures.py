@@ -13,6 +13,7 @@ from calframe.core.rows import UNIT
 from calframe.core.stored import STORED_SUMS
 from calframe.core.sums import TOTAL, Sum
 from calframe.engine.evaluation import Evaluation
+from calframe.engine.refinement import refined_cells
 from calframe.errors import CalframeError, counted, option, shown, warn
 
 FEW_CLUSTERS = 30
@@ -22,8 +23,8 @@ _LAST_UNIT = Sum("last_unit", UNIT, power=0, fold="max")
 
 
 def by_grid(metrics: Sequence[Metric]) -> dict[Grid | None, list[Metric]]:
-    """None stands for the user's bins. Metrics that suit any grid ride on the first."""
-    grids = [None if metric.grid == "bins" else metric.grid for metric in metrics if metric.grid != "any"] or [None]
+    """None stands for the user's bins. Metrics that suit any grid ride on the first that takes one pass."""
+    grids = [metric.grid for metric in metrics if metric.grid != "any" and not metric.unsettled] or ["bins"]
     passes: dict[Grid | None, list[Metric]] = {}
     for metric in metrics:
         grid = grids[0] if metric.grid == "any" else metric.grid
@@ -125,6 +126,8 @@ def warn_of_certain_misses(table: pl.DataFrame, columns: Iterable[str]) -> None:
 
 
 def _cells_for(evaluation: Evaluation, grid: Grid | None, metrics: Sequence[Metric]) -> Iterator[Cells]:
+    if any(metric.unsettled for metric in metrics):
+        return refined_cells(evaluation, metrics)
     blocks = evaluation.rows.unit is not None and any(metric.clusters == "used" for metric in metrics)
     return cells_of(evaluation, grid, sums_of(metrics), blocks=blocks)
 

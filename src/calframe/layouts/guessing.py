@@ -110,7 +110,9 @@ def cannot_choose(problem: str, named: Named, schema: pl.Schema) -> CalframeErro
         added |= {"score": floats[0]} if floats else {"probs": vectors[0]} if vectors else {}
     if not {"correct", "target"} & set(named):
         texts = [name for name, dtype in free.items() if is_text(dtype) and name != "model"]
-        label = next(iter(named.get("label") or like("label", free) or possible_labels(free) or texts), None)
+        # Outcomes are Boolean or, more often than not, stand after the features.
+        likely = sorted(possible_labels(free), key=lambda name: free[name] == pl.Boolean)[::-1]
+        label = next(iter(named.get("label") or like("label", free) or likely or texts), None)
         has_vectors = "probs" in added or any(
             is_vector(schema.get(name, pl.Null())) for name in named.get("probs", named.get("logits", []))
         )

@@ -1,8 +1,10 @@
 """The CORP decomposition: Brier score = miscalibration − discrimination + uncertainty."""
 
+from functools import partial
+
 import polars as pl
 
-from calframe.core.grids import DISTINCT_SCORES
+from calframe.core.grids import SCORE_ORDER
 from calframe.core.reduce import Cells, Metric, on_tally
 from calframe.core.sums import OUTCOMES, OUTCOMES_SQUARED, SQUARED_ERRORS, TOTAL, mean
 from calframe.metrics.isotonic import with_isotonic_fit
@@ -15,13 +17,21 @@ def _with_fit(cells: Cells) -> pl.LazyFrame:
     return on_tally(cells.frame, fitted, {"fitted": pl.Float64()})
 
 
+def _may_hide_a_step(cells: pl.DataFrame, keys: list[str]) -> pl.Series:
+    """A step ends where the running residual is 0. Within a cell it falls furthest if all the misses come first."""
+    fitted = pl.col("fitted")
+    residual = (OUTCOMES.col - fitted * TOTAL.col).fill_null(0)
+    before = (residual.cum_sum() - residual).over("step")
+    return with_isotonic_fit(cells, keys).select(before < fitted * (TOTAL.col - OUTCOMES.col)).to_series()
+
+
 # Each step's fitted value is its mean outcome, so Σ(y − q)² = Σy² − Σqy.
 _recalibrated = mean(OUTCOMES_SQUARED.col) - mean(pl.col("fitted") * OUTCOMES.col)
 _constant = mean(OUTCOMES_SQUARED.col) - mean(OUTCOMES.col).pow(2)
 _SUMS = (TOTAL, OUTCOMES, OUTCOMES_SQUARED)
 
-MCB = Metric(
-    "mcb", (mean(SQUARED_ERRORS.col) - _recalibrated).clip(0), (*_SUMS, SQUARED_ERRORS), _with_fit, DISTINCT_SCORES
-)
-DSC = Metric("dsc", (_constant - _recalibrated).clip(0), _SUMS, _with_fit, DISTINCT_SCORES)
+_on_every_score = partial(Metric, prepare=_with_fit, grid=SCORE_ORDER, unsettled=_may_hide_a_step)
+
+MCB = _on_every_score("mcb", (mean(SQUARED_ERRORS.col) - _recalibrated).clip(0), (*_SUMS, SQUARED_ERRORS))
+DSC = _on_every_score("dsc", (_constant - _recalibrated).clip(0), _SUMS)
 UNC = Metric("unc", _constant.clip(0), _SUMS, grid="any")

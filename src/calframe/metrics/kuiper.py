@@ -1,20 +1,29 @@
 """Kuiper's statistic: the range of the running sum of residuals, in score order."""
 
 import math
+from functools import partial
 
 import polars as pl
 
-from calframe.core.grids import DISTINCT_SCORES
+from calframe.core.grids import SCORE_ORDER
 from calframe.core.reduce import Cells, Metric
-from calframe.core.sums import BASIC, EXPECTED_VARIANCE, GAP, TOTAL, ratio
+from calframe.core.sums import BASIC, EXPECTED_VARIANCE, GAP, RESIDUAL, TOTAL, Sum, ratio
 
 _TERMS = 40
 _CERTAIN = 12
 """Beyond this the p-value is below 1e-30, and the series would need more terms."""
+_RISES = Sum("sum_rises", RESIDUAL.clip(0))
 
 
 def _with_running_sum(cells: Cells) -> pl.LazyFrame:
     return cells.frame.sort(*cells.keys, "cell").with_columns(running=GAP.cum_sum().over(cells.keys))
+
+
+def _may_hide_an_extreme(cells: pl.DataFrame, keys: list[str]) -> pl.Series:
+    """Within a cell the running sum goes highest if all the rises come first, and lowest if they come last."""
+    after, rises = pl.col("running"), _RISES.col
+    beyond = (after - GAP + rises > after.max().over(keys)) | (after - rises < after.min().over(keys))
+    return cells.with_columns(running=GAP.cum_sum().over(keys)).select(beyond).to_series()
 
 
 def _p_value(ranges: pl.Series) -> pl.Series:
@@ -29,12 +38,12 @@ def _p_value(ranges: pl.Series) -> pl.Series:
 _range = pl.col("running").max().clip(lower_bound=0) - pl.col("running").min().clip(upper_bound=0)
 _standardised = ratio(_range, EXPECTED_VARIANCE.col.sum().sqrt())
 
-KUIPER = Metric("kuiper", ratio(_range, TOTAL.col.sum()), BASIC, _with_running_sum, DISTINCT_SCORES)
-KUIPER_P = Metric(
+_on_every_score = partial(Metric, prepare=_with_running_sum, grid=SCORE_ORDER, unsettled=_may_hide_an_extreme)
+
+KUIPER = _on_every_score("kuiper", ratio(_range, TOTAL.col.sum()), (*BASIC, _RISES))
+KUIPER_P = _on_every_score(
     "kuiper_p",
     _standardised.map_batches(_p_value, pl.Float64, is_elementwise=True),
-    (*BASIC, EXPECTED_VARIANCE),
-    _with_running_sum,
-    DISTINCT_SCORES,
+    (*BASIC, _RISES, EXPECTED_VARIANCE),
     clusters="undefined",
 )
