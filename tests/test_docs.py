@@ -16,16 +16,11 @@ import pytest
 
 import calframe as cf
 from calframe.metrics.catalogue import CATALOGUE
+from tests.reference import PUBLIC, reference
 from tests.rows import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:`(?P<file>[\w.]+)`:\n\n)?```(?P<kind>\w+)\n(?P<body>.*?)```", re.S)
-PUBLIC = {
-    f"{module.__name__}.{name}": getattr(module, name)
-    for module in (cf, cf.arrays, cf.plot)
-    for name in module.__all__
-    if inspect.isfunction(getattr(module, name))
-} | {"Recalibrator.apply": cf.Recalibrator.apply, "Recalibrator.save": cf.Recalibrator.save}
 
 
 @pytest.fixture(autouse=True)
@@ -53,8 +48,12 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, run, capsys):
                 result = run(command)
                 assert result.code == (1 if remark == "exits 1" else 0), result.err
                 printed = result.out
-    for link in re.findall(r"\]\(([^)#]+)", text):
-        assert (page.parent / link).exists()
+    for link, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / link if link else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
 @pytest.mark.parametrize("name", PUBLIC)
@@ -66,6 +65,10 @@ def test_a_public_function_has_an_example_that_runs(name):
 
 def test_the_docs_list_every_metric_call_and_page():
     metrics, calls, readme = ((ROOT / name).read_text() for name in ("docs/metrics.md", "docs/python.md", "README.md"))
-    assert [name for name in CATALOGUE if f"| `{name}` |" not in metrics] == []
+    assert [name for name in CATALOGUE if not re.search(rf"^\| [^|]*`{name}`", metrics, re.M)] == []
     assert [name for name in cf.__all__ if not re.search(rf"`(cf\.)?{name}\b", calls)] == []
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_reference_is_made_from_todays_docstrings():
+    assert (ROOT / "docs/api.md").read_text() == reference()
