@@ -202,7 +202,7 @@ def duckdb_joined(folder):
             FROM '{folder}/scores.parquet' JOIN '{folder}/labels.parquet' USING (id) GROUP BY ALL
         )
     """
-    return duckdb.sql(query).fetchone()[0]
+    return duckdb.sql(query).fetchall()[0][0]
 
 
 def matched_masks(folder):

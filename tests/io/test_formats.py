@@ -231,3 +231,21 @@ def test_an_integer_id_beside_floats_keeps_its_digits():
     write("d/a.parquet", frame([0.5], [1], id=2**53 + 1))
     write("d/b.parquet", frame([0.5], [1], id=7.0))
     assert cf.scan("d").collect()["id"].cast(pl.Int64).to_list() == [2**53 + 1, 7]
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "json"])
+def test_a_field_that_first_appears_late_is_scanned(kind):
+    records = [json.dumps({"score": 0.5, "correct": 1})] * 30_000 + [
+        json.dumps({"score": 0.5, "correct": 0, "late": 7})
+    ]
+    rows = cf.scan(write(f"d.{kind}", "\n".join(records) if kind == "jsonl" else f"[{', '.join(records)}]")).collect()
+    assert (rows.height, rows["late"].drop_nulls().to_list()) == (30_001, [7])
+
+
+@pytest.mark.parametrize(
+    "odd", ['"a",0.5,1', " a ,0.5,1", '"a" ,0.5,1', "# note\na,0.5,1", '"model","score","correct"\na,0.5,1']
+)
+def test_one_untidy_file_among_many_reads_as_it_would_alone(odd):
+    for number in range(40):
+        write(f"{number:02}.csv", f'"model","score","correct"\n"a",0.5,1\n{odd if number == 30 else "a,0.5,1"}\n')
+    assert cf.summary(".", by="model", metrics="ece").rows() == [("a", 80, 0.5)]

@@ -212,7 +212,8 @@ class Search:
             )
             table = found.lazy().select(*keys, slice=sql, p_value=P_VALUE)
             tables.append(table.join(own, on=keys, nulls_equal=True).join(rest, on=keys, nulls_equal=True).collect())
-        return pl.concat(tables)
+        # Worse at equal scores can still come with a lower ECE, and that would read as a contradiction.
+        return pl.concat(tables).filter(pl.col("ece") > pl.col("ece_rest"))
 
     @property
     def _coded(self) -> Evaluation:

@@ -55,7 +55,7 @@ class QuantileSearch:
                 return groups.join(_interpolate(pl.concat(found)), on="group").select(*self.keys, "edges")
             parents = wanted.select("group", "parent").unique().join(groups, on="group")
             few_left = located.unique(["group", "cell"])["count"].sum() <= 10 * _CELLS_PER_PASS
-            step = shift if few_left else min(shift, max(7, (_CELLS_PER_PASS // parents.height).bit_length()))
+            step = shift if few_left else min(shift, max(6, (_CELLS_PER_PASS // parents.height).bit_length()))
             shift, parent = shift - step, CELL // 2**step
             cells = histogram(Grid(partial(self._children, shift, parent, parents)), sums)
 

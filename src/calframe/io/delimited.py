@@ -178,11 +178,16 @@ def _open(files: Sequence[File]) -> list[Reader]:
 
 
 def _is_spotless(content: bytes, separator: str) -> bool:
-    """Whether a whole small file has no quote, space, comment, empty line or second header."""
-    header = content[: content.find(b"\n") + 1]
-    plain = content.isascii() and content.endswith(b"\n") and len(header) < len(content) <= _SAMPLE
-    blemishes = (b'"', b" ", b"#", b"\0", b"\n\n", b"\n\r", b"\n" + header, b"\n" + separator.encode())
-    return plain and not any(blemish in content for blemish in blemishes)
+    """Whether a whole small file has no stray quote, padding, comment, empty line or second header."""
+    header, _, body = content.partition(b"\n")
+    if not (body.isascii() and body.endswith(b"\n") and len(content) <= _SAMPLE) or header in body:
+        return False
+    lined, between = b"\n" + body, separator.encode()
+    if b'"' in body:
+        quoted = rb'(?<=[\n%b])"[^"\s]+(?: [^"\s]+)*"(?=[\r\n%b])' % ((re.escape(between),) * 2)
+        lined = re.sub(quoted, b"x", lined)
+    padding = (b"\n ", b" \n", b" \r", b" " + between, between + b" ") if b" " in lined else ()
+    return not any(each in lined for each in (b'"', b"#", b"\0", b"\n\n", b"\n\r", b"\n" + between, *padding))
 
 
 def _open_one(file: File, start: bytes) -> DelimitedReader:

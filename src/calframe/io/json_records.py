@@ -33,12 +33,13 @@ class JsonReader(Reader):
     """Until a field is parsed, its type is the one that the first records suggest, and its values are null."""
 
     syntax = "json"
-    parsed: tuple[tuple[_Path, ...], ...] = ()
-    """The fields that each reading of the file took."""
+    parsed: tuple[tuple[tuple[_Path, ...], bool], ...] = ()
+    """The fields that each reading of the file took, and whether they were all that it has."""
     with_verbatim: bool = False
 
     def scan(self) -> pl.LazyFrame:
-        copies = [_copy(self.file, paths) for paths in self.parsed or (((next(iter(self.schema), ""),),),)]
+        first_field = ((next(iter(self.schema), ""),),)
+        copies = [_copy(self.file, *each) for each in self.parsed or [(first_field, False)]]
         frames = [pl.concat(map(pl.scan_ipc, pieces), how="diagonal_relaxed") for pieces in copies if pieces]
         if self.with_verbatim and frames:
             frames.append(pl.concat(map(pl.scan_ipc, _verbatim_copy(self.file)), how="diagonal"))
@@ -47,8 +48,8 @@ class JsonReader(Reader):
         blanks = (pl.lit(None, dtype).alias(name) for name, dtype in self.schema.items() if name not in present)
         return frame.with_columns(blanks).select(map(col, self.schema)).head(None if frames else 0)  # type: ignore[arg-type]
 
-    def reading(self, columns: Collection[str], keys: Collection[str]) -> Self:
-        known = {".".join(path) for paths in self.parsed for path in paths}
+    def reading(self, columns: Collection[str], keys: Collection[str], complete: bool = False) -> Self:
+        known = {".".join(path) for paths, _ in self.parsed for path in paths}
         new = [name for name in dict.fromkeys(columns) if name not in known and not name.startswith(VERBATIM)]
         new = [name for name in new if name in self.schema or name not in self.given]
         if not new:
@@ -56,12 +57,18 @@ class JsonReader(Reader):
         nested = [name for name in new if name not in self.schema and name.partition(".")[0] in self.schema]
         paths = tuple(tuple(name.split(".")) if name in nested else (name,) for name in sorted(new))
         with decoding(self.file):
-            pieces = _copy(self.file, paths)
+            pieces = _copy(self.file, paths, complete)
             found = pl.concat(map(pl.scan_ipc, pieces), how="diagonal_relaxed").collect_schema() if pieces else {}
         types = {name: dtype for name, dtype in found.items() if dtype != pl.Null or name in (*self.schema, *nested)}
-        return replace(self, schema=pl.Schema({**self.schema, **types}), parsed=(*self.parsed, paths))
+        return replace(self, schema=pl.Schema({**self.schema, **types}), parsed=(*self.parsed, (paths, complete)))
 
     def whole(self) -> Self:
+        if any(complete for _, complete in self.parsed):
+            return self
+        if self.schema and not self.parsed:
+            # The first records usually show every field, which saves a pass to list them.
+            with suppress(_MoreFieldsError):
+                return self.reading(self.schema, (), complete=True)
         names = _all_fields(self.file)
         return replace(self, schema=pl.Schema({**dict.fromkeys(names, pl.Null()), **self.schema})).reading(names, ())
 
@@ -69,6 +76,10 @@ class JsonReader(Reader):
         fields = {name: self.schema.get(name, pl.Null()) for name in _all_fields(self.file)}
         twins = {VERBATIM + name: pl.String() for name in fields}
         return replace(self, schema=pl.Schema({**fields, **self.schema, **twins}), with_verbatim=True)
+
+
+class _MoreFieldsError(Exception):
+    pass
 
 
 class _UntypedError(Exception):
@@ -119,12 +130,12 @@ def _all_fields(file: File) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _copy(file: File, paths: tuple[_Path, ...]) -> tuple[str, ...]:
+def _copy(file: File, paths: tuple[_Path, ...], complete: bool) -> tuple[str, ...]:
     """Parse these fields once, so that their types come from every record and later passes are cheap."""
     as_text: set[str] = set()
     while True:
         try:
-            return _saved(_typed_batches(file, paths, as_text))
+            return _saved(_typed_batches(file, paths, as_text, complete))
         except _UntypedError as error:
             as_text.add(error.args[0])
 
@@ -154,13 +165,16 @@ def _saved(batches: Iterable[pl.DataFrame]) -> tuple[str, ...]:
     return tuple(paths)
 
 
-def _typed_batches(file: File, paths: tuple[_Path, ...], as_text: Collection[str]) -> Iterator[pl.DataFrame]:
+def _typed_batches(
+    file: File, paths: tuple[_Path, ...], as_text: Collection[str], complete: bool
+) -> Iterator[pl.DataFrame]:
     import msgspec
 
     tops = list(dict.fromkeys(path[0] for path in paths))
     fields = [(f"f{at}", msgspec.Raw, msgspec.Raw(b"null")) for at in range(len(tops))]
     try:
-        kind = msgspec.defstruct("Record", fields, rename={f"f{at}": name for at, name in enumerate(tops)}, gc=False)
+        names = {f"f{at}": name for at, name in enumerate(tops)}
+        kind = msgspec.defstruct("Record", fields, rename=names, forbid_unknown_fields=complete, gc=False)
     except ValueError:
         kind = dict[str, Any]  # type: ignore[assignment]
     flat = not as_text and all(len(path) == 1 for path in paths)
@@ -174,6 +188,8 @@ def _typed_batches(file: File, paths: tuple[_Path, ...], as_text: Collection[str
                 with suppress(*DECODE_ERRORS):
                     return pl.read_json(text, infer_schema_length=None)
             records = json.loads(text)
+        if complete and set().union(*records) - set(tops):
+            raise _MoreFieldsError
         values = {".".join(path): [_at(record, path) for record in records] for path in paths}
         return pl.DataFrame(
             _texts(name, own) if name in as_text else typed_column(name, own, shapes[name])

@@ -45,8 +45,7 @@ class UsualLength:
             ):
                 warn(
                     f"The vectors of {shown(self.vectors.name)} sum to 1 already, so they look like probabilities, "
-                    "and a "
-                    f"second softmax would flatten them. If so, pass them as {option('probs')} instead."
+                    f"and a second softmax would flatten them. If so, pass them as {option('probs')} instead."
                 )
         return self.length
 

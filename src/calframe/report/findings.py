@@ -163,13 +163,13 @@ def next_steps(review: Review) -> Iterator[tuple[str, str]]:
     if best["direction"] in ("overconfident", "underconfident", "mixed"):
         method = "isotonic" if best["direction"] == "mixed" else "platt"
         yield (
-            f"Recalibrate {best['model']} before its scores are taken as probabilities.",
+            f"{best['model']} needs recalibrating before its scores are taken as probabilities.",
             f"calframe fit … --method {method} -o maps.json",
         )
     elif best["direction"]:
         rule = "'0.8 <= oe_ratio <= 1.25'" if review.kind == "risk" else "'ece <= LIMIT'"
         yield (
-            f"These data show no need to recalibrate {best['model']}. A gate can keep it so.",
+            f"{best['model']} shows no need of recalibrating. A gate can keep it so.",
             f"calframe gate … --require {rule}",
         )
 

@@ -63,8 +63,8 @@ def refuse_repeated_ids(table: pl.DataFrame, place: str) -> None:
         first = repeated.row(0, named=True)
         raise CalframeError(
             f"In {place}, the id {shown(first['track_id'])} occurs more than once in frame {first['frame']} of "
-            "sequence "
-            f"{shown(first['sequence'])} ({counted(repeated.height, 'row')} in all). An id can have one box a frame."
+            f"sequence {shown(first['sequence'])} ({counted(repeated.height, 'row')} in all). "
+            "An id can have one box a frame."
         )
 
 
