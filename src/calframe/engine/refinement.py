@@ -16,7 +16,7 @@ from calframe.core.sums import COUNT, Sum
 from calframe.core.tally import CELL
 from calframe.engine.evaluation import Evaluation
 
-CELLS_PER_PASS = 400_000
+CELLS_PER_PASS = 250_000
 
 _LOW, _HIGH = Sum("low", SCORE, power=0, fold="min"), Sum("high", SCORE, power=0, fold="max")
 
