@@ -117,7 +117,8 @@ class Recalibrator:
         Examples
         --------
         >>> import calframe as cf
-        >>> cf.fit("data/digits", method="platt", by="model").write("data/digits", "calibrated.parquet")
+        >>> dump = "data/digits/model=logistic"
+        >>> cf.fit(dump, method="platt").write(dump, "calibrated.parquet")
         """
         dataset = as_dataset(data, options.get("encoding"))
         joined = list_files(paths) if (paths := as_paths(options.get("join"))) else []
