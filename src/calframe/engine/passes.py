@@ -67,7 +67,10 @@ class Pass:
             keys = zip(self.rows.key_columns, self.rows.keys, strict=False)
             packable = [column for column, key in keys if large and not set(key.inputs) & set(dataset.from_paths)]
             tallies.append(self.tally(partition, packable))
-        return self.merged(tallies)
+        # Two at a time, since one merge of them all would hold every partition's cells at once.
+        while tallies[1:]:
+            tallies = [self.merged(tallies[at : at + 2]) for at in range(0, len(tallies), 2)]
+        return tallies[0]
 
     def run(self, dataset: Dataset, runner: Runner, max_groups: float = math.inf) -> Iterator[pl.DataFrame]:
         """Tallies that share no group: usually one."""
