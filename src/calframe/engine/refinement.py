@@ -12,24 +12,24 @@ import polars as pl
 from calframe.core.grids import COARSE_SHIFT, SCORE_ORDER, Grid, ordinal_cell
 from calframe.core.reduce import Cells, Metric, sums_of
 from calframe.core.rows import SCORE, VALID
-from calframe.core.sums import COUNT, Sum
+from calframe.core.sums import COUNT, LOWEST, Sum
 from calframe.core.tally import CELL
 from calframe.engine.evaluation import Evaluation
 
 CELLS_PER_PASS = 250_000
 
-_LOW, _HIGH = Sum("low", SCORE, power=0, fold="min"), Sum("high", SCORE, power=0, fold="max")
+_HIGHEST = Sum("highest", SCORE, power=0, fold="max")
 
 
 def refined_cells(evaluation: Evaluation, metrics: Sequence[Metric]) -> Iterator[Cells]:
-    keys, sums = evaluation.keys, (*sums_of(metrics), _LOW, _HIGH)
+    keys, sums = evaluation.keys, (*sums_of(metrics), LOWEST, _HIGHEST)
     tests = dict.fromkeys(metric.unsettled for metric in metrics if metric.unsettled)
     for share in evaluation.tallies(SCORE_ORDER, sums):
         shift = COARSE_SHIFT
         cells = share.with_columns(shift=shift).sort(*keys, "cell").collect()
         while True:
             # A cell that was settled once stays so, whatever rounding now says.
-            splittable = (pl.col("shift") == shift) & (_LOW.col < _HIGH.col)
+            splittable = (pl.col("shift") == shift) & (LOWEST.col < _HIGHEST.col)
             unsettled = (splittable & pl.any_horizontal(test(cells, keys) for test in tests)).fill_null(False)
             if (parents := cells.filter(unsettled)).is_empty():
                 break
