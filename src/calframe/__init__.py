@@ -8,17 +8,17 @@ from calframe.errors import CalframeError, CalframeWarning
 _HOMES = {
     "analysis.summary": ["summary"],
     "analysis.curve": ["calibration_curve", "calibration_error"],
-    "analysis.compare": ["compare"],
-    "analysis.rank": ["rank"],
-    "analysis.gate": ["gate"],
-    "analysis.slices": ["slices"],
-    "analysis.find_slices": ["find_slices"],
-    "analysis.trend": ["trend"],
+    "analysis.comparison.compare": ["compare"],
+    "analysis.comparison.rank": ["rank"],
+    "analysis.comparison.gate": ["gate"],
+    "analysis.slicing.slices": ["slices"],
+    "analysis.slicing.find_slices": ["find_slices"],
+    "analysis.trend.trend": ["trend"],
     "analysis.threshold": ["threshold"],
     "analysis.tally": ["tally", "merge_tallies"],
-    "analysis.rows": ["top_label", "one_vs_rest", "stack_models", "check_scores"],
+    "adapters": ["top_label", "one_vs_rest", "stack_models", "check_scores"],
     "core.expressions": ["bin_index", "ece", "mce"],
-    "detection.errors": ["laece", "d_ece"],
+    "analysis.detection_ece": ["laece", "d_ece"],
     "detection.match": ["match_detections"],
     "engine.inputs": ["scan"],
     "recalibration.fit": ["fit"],
@@ -38,19 +38,19 @@ __all__ = [
 if typing.TYPE_CHECKING:
     from calframe import arrays
     from calframe import plot as plot
-    from calframe.analysis.compare import compare
+    from calframe.adapters import check_scores, one_vs_rest, stack_models, top_label
+    from calframe.analysis.comparison.compare import compare
+    from calframe.analysis.comparison.gate import gate
+    from calframe.analysis.comparison.rank import rank
     from calframe.analysis.curve import calibration_curve, calibration_error
-    from calframe.analysis.find_slices import find_slices
-    from calframe.analysis.gate import gate
-    from calframe.analysis.rank import rank
-    from calframe.analysis.rows import check_scores, one_vs_rest, stack_models, top_label
-    from calframe.analysis.slices import slices
+    from calframe.analysis.detection_ece import d_ece, laece
+    from calframe.analysis.slicing.find_slices import find_slices
+    from calframe.analysis.slicing.slices import slices
     from calframe.analysis.summary import summary
     from calframe.analysis.tally import merge_tallies, tally
     from calframe.analysis.threshold import threshold
-    from calframe.analysis.trend import trend
+    from calframe.analysis.trend.trend import trend
     from calframe.core.expressions import bin_index, ece, mce
-    from calframe.detection.errors import d_ece, laece
     from calframe.detection.match import match_detections
     from calframe.engine.inputs import scan
     from calframe.recalibration.fit import fit

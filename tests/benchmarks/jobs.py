@@ -23,9 +23,9 @@ def call(name, source, *arguments, **options):
 def forget():
     """calframe keeps parsed JSON and the report's script within a process, which would flatter later rounds."""
     for module, name in (
-        ("calframe.io.json_records", "_copy"),
-        ("calframe.io.json_records", "_all_fields"),
-        ("calframe.io.text", "_detected_encoding"),
+        ("calframe.io.text.json_records", "_copy"),
+        ("calframe.io.text.json_records", "_all_fields"),
+        ("calframe.io.text.decoding", "_detected_encoding"),
         ("calframe.report.html", "_vega"),
     ):
         if module in sys.modules:

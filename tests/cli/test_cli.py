@@ -19,7 +19,7 @@ import pytest
 
 import calframe as cf
 from calframe.cli import COMMANDS
-from calframe.io.tables import WRITERS, save_table
+from calframe.io.writing.tables import WRITERS, save_table
 from tests.rows import DIGITS, assert_same, frame, lopsided, write
 
 NASTY = ["+1", "-2.5", "<script>", "=1+1", "@x", "[red]", "\x1b[2Jgone"]

@@ -40,7 +40,7 @@ def test_an_archives_arrays_are_columns(save):
 
 
 def test_a_folder_of_arrays_is_read_in_pieces(monkeypatch):
-    monkeypatch.setattr("calframe.io.arrays._PIECE_VALUES", 64)
+    monkeypatch.setattr("calframe.io.binary.arrays._PIECE_VALUES", 64)
     logits, targets = np.random.default_rng(0).normal(size=(200, 5)).astype(np.float32), np.arange(200) % 5
     for model in "ab":
         np.save(write(f"d/model={model}/scores.npy", ""), logits)
@@ -104,7 +104,7 @@ def test_a_delta_table_gives_its_live_rows(delta_table):
 
 def test_where_live_rows_cannot_be_told_there_is_a_warning(ask, delta_table, monkeypatch):
     assert "own folder" in ask("summary t/model=a").err
-    monkeypatch.setattr("calframe.io.delta.find_spec", lambda name: None)
+    monkeypatch.setattr("calframe.io.binary.delta.find_spec", lambda name: None)
     assert 'pip install ".[delta]"' in ask("summary t").err
     write("ice/data/a.parquet", ROWS)
     write("ice/metadata/v1.metadata.json", "{}")

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import calframe as cf
-from calframe.io import text
+from calframe.io.text import decoding
 from tests.rows import near, write
 
 MEASURE = """
@@ -87,4 +87,4 @@ def test_a_long_cell_is_read():
 @pytest.mark.parametrize(("name", "start"), [("d.csv.gz", b"score,correct\n"), ("d.jsonl.gz", b'{"a": "')])
 def test_an_endless_line_is_refused_at_a_stated_length(name, start):
     result, peak = result_and_megabytes(write(name, gzip.compress(start) + gzip.compress(b"x" * 10**7) * 40))
-    assert (f"{text.MAX_LINE:,}" in result, peak < 600) == (True, True)
+    assert (f"{decoding.MAX_LINE:,}" in result, peak < 600) == (True, True)

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from calframe.io import json_text
+from calframe.io.text import json_text
 from tests.rows import assert_same, frame, lopsided, near, write
 
 CLEAN = "model,score,correct\ncafé,0.87,1\ncafé,0.25,0\nNA,0.5,1\nNA,1,1\n"

@@ -6,18 +6,18 @@ from typing import Any
 
 import polars as pl
 
-from calframe.analysis.compare import pairs_of
+from calframe.analysis.comparison.compare import pairs_of
+from calframe.analysis.comparison.differences import VERDICT, differences
+from calframe.analysis.comparison.pairing import Ids, Models, check_pairing, measured, paired_by
+from calframe.analysis.comparison.rank import leaderboard
 from calframe.analysis.curve import curve_from
 from calframe.analysis.diagram import is_rare, on_logit_bins
-from calframe.analysis.differences import VERDICT, differences
-from calframe.analysis.find_slices import find_slices
-from calframe.analysis.pairing import Ids, Models, check_pairing, measured, paired_by
-from calframe.analysis.ranges import distinct_values
-from calframe.analysis.rank import leaderboard
-from calframe.analysis.slices import slices
+from calframe.analysis.slicing.find_slices import find_slices
+from calframe.analysis.slicing.ranges import distinct_values
+from calframe.analysis.slicing.slices import slices
 from calframe.analysis.summary import summary
 from calframe.analysis.threshold import OBJECTS, with_objects
-from calframe.analysis.trend import trend, trend_in_words
+from calframe.analysis.trend.trend import trend, trend_in_words
 from calframe.core.binning import Binning
 from calframe.core.columns import Columns, Role, as_name, as_role, as_roles, col, inputs_of
 from calframe.core.curve import ECE

@@ -9,8 +9,8 @@ from calframe.cli.options import Sources, TableFile, option, takes
 from calframe.engine.spec import Invalid, ReadOptions
 from calframe.errors import note
 from calframe.io.listing import list_files
-from calframe.io.output import check_output
-from calframe.io.tables import WRITERS
+from calframe.io.writing.output import check_output
+from calframe.io.writing.tables import WRITERS
 from calframe.recalibration.apply import Unseen
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import polars as pl
 
 import calframe as cf
-from calframe.analysis.compare import MODEL_KEYS
+from calframe.analysis.comparison.compare import MODEL_KEYS
 from calframe.cli.options import OUTPUT, Across, Id, Metric, Output, PerGroup, Sources, option, takes
 from calframe.cli.results import Destination, heading_of, pairing_of, with_intervals
 from calframe.core.columns import col

@@ -8,7 +8,7 @@ from calframe.cli.results import Destination, heading_of
 from calframe.engine.evaluate import evaluate
 from calframe.engine.spec import Options
 from calframe.errors import note
-from calframe.io.output import check_output
+from calframe.io.writing.output import check_output
 
 
 @takes(Options, without=["strategy", "level"])

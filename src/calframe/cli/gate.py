@@ -23,7 +23,7 @@ from calframe.cli.results import (
 from calframe.engine.evaluate import evaluate
 from calframe.engine.spec import Options
 from calframe.errors import note
-from calframe.io.junit import junit_report
+from calframe.io.writing.junit import junit_report
 
 
 @takes(Options)

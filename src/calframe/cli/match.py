@@ -13,8 +13,8 @@ from calframe.detection.match import detection_matches, input_files
 from calframe.detection.settings import Settings
 from calframe.detection.shapes import IouType
 from calframe.errors import CalframeError, note, shown
-from calframe.io.output import check_output
-from calframe.io.tables import WRITERS
+from calframe.io.writing.output import check_output
+from calframe.io.writing.tables import WRITERS
 from calframe.tracking.match import track_files
 
 match = App(name="match", help="Turn boxes into a table of scores and outcomes.")

@@ -9,7 +9,7 @@ from calframe.cli.results import heading_of
 from calframe.engine.evaluate import evaluate
 from calframe.engine.spec import Options
 from calframe.errors import counted, note
-from calframe.io.output import check_output, replacing
+from calframe.io.writing.output import check_output, replacing
 
 
 @takes(Options)

@@ -14,8 +14,8 @@ from calframe.core.columns import col
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.progress import hide_progress
 from calframe.errors import counted, note
-from calframe.io.output import check_output, replacing
-from calframe.io.tables import WRITERS, markdown_text, save_table, write_csv, write_json, write_markdown
+from calframe.io.writing.output import check_output, replacing
+from calframe.io.writing.tables import WRITERS, markdown_text, save_table, write_csv, write_json, write_markdown
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from calframe.cli.results import save
 from calframe.engine.evaluate import evaluate
 from calframe.engine.spec import TallyOptions
 from calframe.errors import counted, note
-from calframe.io.output import check_output
+from calframe.io.writing.output import check_output
 
 
 @takes(TallyOptions)

@@ -13,7 +13,7 @@ import polars as pl
 from rich.cells import cell_len, chop_cells
 
 from calframe.errors import CalframeError, printable
-from calframe.io.tables import for_people
+from calframe.io.writing.tables import for_people
 
 _GUTTER = "  "
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import polars as pl
 
 import calframe as cf
-from calframe.analysis.trend import trend_in_words
+from calframe.analysis.trend.trend import trend_in_words
 from calframe.cli.options import (
     OUTPUT,
     DateFormat,

@@ -8,7 +8,7 @@ import polars as pl
 
 from calframe.core.columns import spans_rows
 from calframe.core.rules import Rule
-from calframe.core.sql import parse_sql
+from calframe.values.sql import parse_sql
 
 WORK = "__calframe_"
 """Starts the names of the columns that steps make for calframe's own use."""

@@ -13,8 +13,8 @@ from calframe.detection.settings import MatchOptions, Settings
 from calframe.detection.truth import Truth
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
 from calframe.errors import CalframeError, note, option, shown
-from calframe.io import yolo
-from calframe.io.coco import is_data_set, no_boxes, read_data_set
+from calframe.io.boxes import yolo
+from calframe.io.boxes.coco import is_data_set, no_boxes, read_data_set
 from calframe.io.dataset import Dataset
 from calframe.io.listing import list_files
 from calframe.io.path_keys import model_names

@@ -9,7 +9,6 @@ import polars as pl
 
 from calframe.core.columns import Role, as_role, as_roles, col, inputs_of
 from calframe.core.rows import PlainRows
-from calframe.core.sql import refusal
 from calframe.core.steps import Derive, Formula, Where
 from calframe.engine.inputs import as_dataset
 from calframe.engine.spec import Spec, as_list
@@ -17,7 +16,8 @@ from calframe.errors import LOG, CalframeError, note, option, shown, warn
 from calframe.io.dataset import Dataset
 from calframe.io.join import Join, joined
 from calframe.layouts.layout import Doubt, Evidence, Layout, Named
-from calframe.layouts.table import layout_of
+from calframe.layouts.registry import layout_of
+from calframe.values.sql import refusal
 
 
 def extended(source: Dataset, spec: Spec) -> Dataset:

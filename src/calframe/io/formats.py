@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from calframe.io import arrays, columnar, delimited, delta, excel, hugging_face, json_records, lm_eval
+from calframe.io.binary import arrays, columnar, delta, hugging_face
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
+from calframe.io.text import delimited, excel, json_records, lm_eval
 
 FORMATS = (
     delta.DELTA,

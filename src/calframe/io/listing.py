@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 
 from calframe.errors import CalframeError, counted, first_line, listed, note, shown
 from calframe.io import s3
-from calframe.io.delta import warn_of_removed_rows
+from calframe.io.binary.delta import warn_of_removed_rows
 from calframe.io.formats import FORMATS, SUFFIXES
 from calframe.io.storage import STDIN, File, local_file, spooled
 

@@ -1,1 +1,1 @@
-"""How a table yields a score and an outcome. `table.py` lists the layouts."""
+"""How a table yields a score and an outcome. `registry.py` lists the layouts."""

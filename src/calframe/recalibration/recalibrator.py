@@ -11,11 +11,11 @@ from calframe.engine.inputs import Data, Eager, FilePath, Table, as_dataset, as_
 from calframe.engine.spec import Invalid, ReadOptions, Spec
 from calframe.errors import CalframeError, check_choice, counted, listed, option
 from calframe.io.dataset import Dataset
-from calframe.io.json_text import load_json
 from calframe.io.listing import list_files
-from calframe.io.output import check_output, replacing
 from calframe.io.storage import File
-from calframe.io.tables import SYNTAX, WRITERS, save_table, to_json
+from calframe.io.text.json_text import load_json
+from calframe.io.writing.output import check_output, replacing
+from calframe.io.writing.tables import SYNTAX, WRITERS, save_table, to_json
 from calframe.recalibration.apply import Application, Unseen
 from calframe.recalibration.methods import parameter
 from calframe.recalibration.stored import FIGURES, Fitted

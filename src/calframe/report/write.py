@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Unpack
 
-from calframe.analysis.pairing import Ids
+from calframe.analysis.comparison.pairing import Ids
 from calframe.analysis.review import Review, reviews_of
 from calframe.core.columns import Column, Columns, Role, as_roles, inputs_of
 from calframe.engine.evaluate import evaluate
@@ -12,7 +12,7 @@ from calframe.engine.evaluation import Evaluation
 from calframe.engine.inputs import Data, FilePath
 from calframe.engine.spec import Options
 from calframe.errors import CalframeWarning, counted, warn
-from calframe.io.output import check_output, replacing
+from calframe.io.writing.output import check_output, replacing
 
 _FILES_NAMED = 20
 

@@ -9,8 +9,8 @@ import polars as pl
 from calframe.detection.boxes import BoxFormat
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
 from calframe.errors import CalframeError, check_choice, counted, listed, note, shown, warn
+from calframe.io.boxes.mot import read_sequence, sequence_files, sequence_length
 from calframe.io.listing import list_files
-from calframe.io.mot import read_sequence, sequence_files, sequence_length
 from calframe.io.path_keys import model_names
 from calframe.io.storage import File
 from calframe.tracking.rules import TRACK_COLUMNS, by_track, described, match_one_tracker

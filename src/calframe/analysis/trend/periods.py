@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from calframe.analysis.ranges import distinct_values
+from calframe.analysis.slicing.ranges import distinct_values
 from calframe.core.columns import Role, is_text
 from calframe.engine.evaluation import Evaluation
 from calframe.errors import CalframeError, listed, note, option, shown

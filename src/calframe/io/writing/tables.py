@@ -12,8 +12,8 @@ import polars as pl
 
 from calframe.core.columns import as_text, col, is_text
 from calframe.errors import printable
-from calframe.io.output import replacing
 from calframe.io.reader import VERBATIM
+from calframe.io.writing.output import replacing
 
 _CONTROLS = {chr(code): f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"}
 

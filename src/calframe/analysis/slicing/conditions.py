@@ -7,12 +7,12 @@ from itertools import pairwise
 
 import polars as pl
 
-from calframe.analysis.ranges import NAMES_CLASSES, Scale, distinct_values, ranges_of
-from calframe.analysis.slices import revealing_columns
+from calframe.analysis.slicing.ranges import NAMES_CLASSES, Scale, distinct_values, ranges_of
+from calframe.analysis.slicing.slices import revealing_columns
 from calframe.core.columns import Role, as_role, col, inputs_of, is_text, sql_name
-from calframe.core.sql import parse_sql
 from calframe.engine.evaluation import Evaluation
 from calframe.layouts.guessing import like
+from calframe.values.sql import parse_sql
 
 MAX_VALUES = 1_000
 _RANGES = 8

@@ -4,8 +4,7 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.departure import DEPARTURE_SUMS, P_VALUE, LogitCells, departures
-from calframe.analysis.periods import period_type, periods_of
+from calframe.analysis.trend.periods import period_type, periods_of
 from calframe.core.columns import Column, as_role
 from calframe.core.grids import Grid
 from calframe.core.reduce import reduce, sums_of
@@ -17,6 +16,7 @@ from calframe.engine.inputs import Data, Table, table_call
 from calframe.engine.spec import Options
 from calframe.errors import CalframeError, counted, listed, note, option
 from calframe.metrics.catalogue import metrics_named
+from calframe.metrics.departure import DEPARTURE_SUMS, P_VALUE, LogitCells, departures
 
 _CELLS = LogitCells(2)
 _METRICS = metrics_named("accuracy,confidence,ece,ece_low,ece_high")

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from calframe.analysis.pairing import CONTEXT, Models
+from calframe.analysis.comparison.pairing import CONTEXT, Models
 from calframe.core.reduce import Metric
 from calframe.engine.evaluation import Evaluation
 from calframe.metrics.clusters import FREEDOM, jackknife_variance

@@ -4,9 +4,9 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.compare import across_models, models_of, pairs_of
-from calframe.analysis.differences import VERDICT, differences
-from calframe.analysis.pairing import Ids, Models
+from calframe.analysis.comparison.compare import across_models, models_of, pairs_of
+from calframe.analysis.comparison.differences import VERDICT, differences
+from calframe.analysis.comparison.pairing import Ids, Models
 from calframe.core.columns import Column, check_key_names
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.inputs import Data, Table, table_call

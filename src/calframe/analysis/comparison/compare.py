@@ -5,8 +5,8 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.differences import SIDES, VERDICT, difference_columns, differences
-from calframe.analysis.pairing import Ids, Models, check_pairing, measured, paired_by
+from calframe.analysis.comparison.differences import SIDES, VERDICT, difference_columns, differences
+from calframe.analysis.comparison.pairing import Ids, Models, check_pairing, measured, paired_by
 from calframe.core.columns import Column, Role, as_role, as_text
 from calframe.core.reduce import Metric
 from calframe.engine.evaluate import evaluate

@@ -9,10 +9,10 @@ from typing import Any
 
 import polars as pl
 
-from calframe.io.json_records import typed_column
-from calframe.io.json_text import load_json
 from calframe.io.storage import File
-from calframe.io.text import first_characters
+from calframe.io.text.decoding import first_characters
+from calframe.io.text.json_records import typed_column
+from calframe.io.text.json_text import load_json
 
 _SECTION = re.compile(r'"(images|annotations|categories|info|licenses)"\s*:')
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.errors import shown
 from calframe.io.storage import File, local_file
-from calframe.io.text import open_text
+from calframe.io.text.decoding import open_text
 
 _FIELDS = ("frame", "track_id", "x", "y", "w", "h", "score", "class")
 

@@ -5,7 +5,7 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.ranges import Ranges, has_many_values, ranges_of
+from calframe.analysis.slicing.ranges import Ranges, has_many_values, ranges_of
 from calframe.core.columns import Columns, Role, as_roles, as_text
 from calframe.engine.evaluate import evaluate
 from calframe.engine.evaluation import Evaluation

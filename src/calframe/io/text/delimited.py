@@ -15,12 +15,12 @@ import polars as pl
 
 from calframe.core.columns import col
 from calframe.errors import note, shown, warn
-from calframe.io.dialect import Dialect, is_cut_off, is_tidy, sniff, tidy_copy
 from calframe.io.path_keys import INTEGER
 from calframe.io.reader import DECODE_ERRORS, PATH, VERBATIM, Format, Reader, decoding
 from calframe.io.storage import File
-from calframe.io.text import lines_of, utf8_copy
-from calframe.io.text_types import DECIMALS, TEXT, WHOLE_NUMBERS, Kind, kinds_of, spelled_two_ways
+from calframe.io.text.column_types import DECIMALS, TEXT, WHOLE_NUMBERS, Kind, kinds_of, spelled_two_ways
+from calframe.io.text.decoding import lines_of, utf8_copy
+from calframe.io.text.dialect import Dialect, is_cut_off, is_tidy, sniff, tidy_copy
 
 _SAMPLE = 1 << 18
 _FEW_FILES = 32

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import polars as pl
 
-from calframe.io.tables import for_people
+from calframe.io.writing.tables import for_people
 
 
 def junit_report(table: pl.DataFrame, keys: int, strict: bool) -> str:

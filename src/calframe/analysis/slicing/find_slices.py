@@ -8,9 +8,8 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.conditions import MAX_VALUES, Conditions, conditions_on, usual_columns
-from calframe.analysis.departure import CHI_SQUARED, DEPARTURE_SUMS, P_VALUE, LogitCells, departures
-from calframe.analysis.slices import warn_of_true_labels
+from calframe.analysis.slicing.conditions import MAX_VALUES, Conditions, conditions_on, usual_columns
+from calframe.analysis.slicing.slices import warn_of_true_labels
 from calframe.core.columns import Columns, as_roles
 from calframe.core.curve import ECE
 from calframe.core.grids import Grid
@@ -21,6 +20,7 @@ from calframe.engine.evaluation import Evaluation
 from calframe.engine.inputs import Data, Table, table_call
 from calframe.engine.spec import Options
 from calframe.errors import CalframeError, listed, note, option
+from calframe.metrics.departure import CHI_SQUARED, DEPARTURE_SUMS, P_VALUE, LogitCells, departures
 
 MAX_COLUMNS = 16
 _MAX_PAIR_VALUES = 20_000

@@ -9,8 +9,8 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.differences import ROUNDING, SIDES, difference_columns, differences
-from calframe.analysis.pairing import Ids, Models, check_pairing, measured, paired_by
+from calframe.analysis.comparison.differences import ROUNDING, SIDES, difference_columns, differences
+from calframe.analysis.comparison.pairing import Ids, Models, check_pairing, measured, paired_by
 from calframe.core.columns import Role, as_roles, common_type
 from calframe.core.reduce import Metric
 from calframe.engine.evaluate import evaluate

@@ -7,10 +7,10 @@ from functools import partial
 import polars as pl
 
 from calframe.errors import listed, missing_extra, note, shown
-from calframe.io.delimited import CSV
-from calframe.io.dialect import sniff
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File, local_file, scratch_path
+from calframe.io.text.delimited import CSV
+from calframe.io.text.dialect import sniff
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from itertools import islice
 
 from calframe.errors import counted, listed, note, shown
 from calframe.io.storage import File, scratch_path
-from calframe.io.text import MAX_LINE, lines_of, open_text
+from calframe.io.text.decoding import MAX_LINE, lines_of, open_text
 
 _Row = tuple[int, list[str]]
 """The line on which a row ends, and its cells."""

@@ -8,9 +8,9 @@ from pathlib import PurePath
 import polars as pl
 
 from calframe.errors import listed, note
-from calframe.io.json_records import JSON
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
+from calframe.io.text.json_records import JSON
 
 _RUN = r"\d{4}-\d\d-\d\dT[\d.-]+"
 _SAMPLES = re.compile(rf"/samples_(?P<task>[^/]+)_(?P<run>{_RUN})\.jsonl(\.gz)?$")

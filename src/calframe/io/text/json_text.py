@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from calframe.io.storage import File
-from calframe.io.text import MAX_LINE, open_text, too_long
+from calframe.io.text.decoding import MAX_LINE, open_text, too_long
 
 MAX_DEPTH = 500
 """Nesting that is always read. Python's own limit lies somewhat beyond."""

@@ -8,7 +8,7 @@ import polars as pl
 
 from calframe.errors import CalframeError, counted, missing_extra, note, shown
 from calframe.io.storage import File, local_file
-from calframe.io.text import open_text
+from calframe.io.text.decoding import open_text
 
 _NOT_LABELS = ("classes", "labels", "readme", "train", "val", "test")
 _PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-from calframe.io.columnar import open_arrow
+from calframe.io.binary.columnar import open_arrow
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
 

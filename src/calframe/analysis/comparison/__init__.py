@@ -1,0 +1,1 @@
+"""Which model is better, and is it good enough: `compare`, `rank` and `gate`."""

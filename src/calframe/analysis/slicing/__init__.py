@@ -1,0 +1,1 @@
+"""Where calibration fails: `slices` and `find_slices`."""

@@ -1,0 +1,1 @@
+"""Formats whose types are judged from how their values are spelled: CSV, JSON and Excel."""

@@ -1,0 +1,1 @@
+"""What users' values mean, however they were stored: keys, truth words, dates and SQL."""
