@@ -19,7 +19,7 @@ from calframe.analysis.summary import summary
 from calframe.analysis.threshold import OBJECTS, with_objects
 from calframe.analysis.trend.trend import trend, trend_in_words
 from calframe.core.binning import Binning
-from calframe.core.columns import Columns, Role, as_name, as_role, as_roles, col, inputs_of
+from calframe.core.columns import Columns, Role, as_role, as_roles, col, inputs_of
 from calframe.core.curve import ECE
 from calframe.core.grids import Grid
 from calframe.core.reduce import Metric
@@ -31,6 +31,7 @@ from calframe.engine.evaluation import Evaluation
 from calframe.errors import CalframeError, listed, option
 from calframe.metrics import binned
 from calframe.metrics.catalogue import metrics_named
+from calframe.values.keys import as_name
 
 MAX_MODELS = 60
 _MAX_REVIEWS = 20

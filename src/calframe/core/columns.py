@@ -104,29 +104,6 @@ def listed_groups(keys: pl.DataFrame) -> str:
     return listed(keys.to_series() if keys.width == 1 else keys.rows(), 6)
 
 
-def is_text(dtype: pl.DataType) -> bool:
-    return dtype in (pl.String, pl.Categorical, pl.Enum)
-
-
-def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Any single value as text, including those that polars will not cast."""
-    if dtype == pl.Duration:
-        return value.dt.to_string("polars")
-    if dtype == pl.Binary:
-        return value.map_elements(lambda raw: raw.decode(errors="backslashreplace"), pl.String)
-    return value.cast(pl.String)
-
-
-def as_label(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Text under which 0 and 0.0 agree, to compare labels or keys that are stored in different types."""
-    return as_text(value, dtype).str.replace(r"^(-?\d+)\.0+$", "${1}")
-
-
-def as_name(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Text to show a key by. A null reads null, so the word itself gains quotes."""
-    return as_text(value, dtype).replace("null", '"null"').fill_null("null")
-
-
 def sql_name(name: str) -> str:
     """A column's name as SQL, in quotes only if it needs them."""
     if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
@@ -134,18 +111,3 @@ def sql_name(name: str) -> str:
             if pl.sql_expr(f"{name} = 1").meta.root_names() == [name]:
                 return name
     return '"' + name.replace('"', '""') + '"'
-
-
-def common_type(types: list[pl.DataType]) -> pl.DataType | None:
-    """A type that holds the values of all these distinct ones, if there is such a type."""
-    types = [dtype for dtype in types if dtype != pl.Null] or types
-    if len(types) == 1:
-        return types[0]
-    loose = [pl.String() if is_text(t) else pl.List(t.inner) if isinstance(t, pl.Array) else t for t in types]
-    if len({dtype.is_nested() for dtype in loose}) > 1:
-        return None
-    try:
-        frames = [pl.LazyFrame(schema={"value": dtype}) for dtype in loose]
-        return pl.concat(frames, how="vertical_relaxed").collect_schema()["value"]
-    except pl.exceptions.PolarsError:
-        return None

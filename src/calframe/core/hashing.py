@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from calframe.core.columns import is_text
+from calframe.values.keys import is_text
 
 BLOCKS = 256
 """Standard errors leave out a block of clusters at a time, so that memory does not grow with the clusters."""

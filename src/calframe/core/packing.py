@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 
 import polars as pl
 
-from calframe.core.columns import is_text
+from calframe.values.keys import is_text
 
 _BITS = 63
 

@@ -12,10 +12,12 @@ from operator import and_
 
 import polars as pl
 
-from calframe.core.columns import Role, is_text, sql_name
+from calframe.core.columns import Role, sql_name
 from calframe.core.hashing import stable_hash
 from calframe.core.rules import Fault, Rule
 from calframe.errors import CalframeError, option, options, shown
+from calframe.values.keys import is_text
+from calframe.values.truth import as_boolean
 
 SCORE, LOGIT, OUTCOME, LOSS, WEIGHT, VALID, UNIT = map(
     pl.col, ("score", "logit", "outcome", "loss", "weight", "valid", "unit")
@@ -121,8 +123,7 @@ class PlainRows:
             return role.expr, Rule(role.name, "be true or false", role.expr, role.expr.is_not_null())
         outcome = _number(role, schema, "outcomes")
         if is_text(dtype):
-            words = role.expr.cast(pl.String).str.to_lowercase()
-            outcome = words.replace_strict({"true": 1.0, "false": 0.0}, default=outcome)
+            outcome = outcome.fill_null(as_boolean(role.expr).cast(pl.Float64))
         if self.soft:
             return outcome, Rule(role.name, "hold targets in [0, 1]", role.expr, outcome.is_between(0, 1))
         return outcome, outcome_rule(role, outcome)

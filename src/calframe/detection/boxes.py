@@ -9,6 +9,7 @@ import polars as pl
 from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.errors import CalframeError, listed, option, shown
+from calframe.values.truth import as_boolean
 
 BoxFormat: TypeAlias = Literal["xywh", "xyxy"]
 BOX = ("x", "y", "w", "h")
@@ -34,8 +35,7 @@ _OTHER_FORMATS = {"LabelName": "Open Images", "box2d": "BDD100K", "labels": "BDD
 
 def crowd_flag(schema: pl.Schema) -> pl.Expr:
     crowd = find_column(schema, ("iscrowd", "is_crowd", "crowd"))
-    words = ["1", "1.0", "true", "yes"]
-    return col(crowd).cast(pl.String).str.to_lowercase().is_in(words).fill_null(False) if crowd else pl.lit(False)
+    return as_boolean(col(crowd)).fill_null(False) if crowd else pl.lit(False)
 
 
 def find_column(schema: pl.Schema, names: Sequence[str]) -> str | None:

@@ -6,7 +6,7 @@ from typing import Self
 
 import polars as pl
 
-from calframe.core.columns import col, is_text
+from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.detection.boxes import (
     BOX,
@@ -22,6 +22,7 @@ from calframe.detection.settings import Settings
 from calframe.detection.shapes import Shape, unlabelled_poses
 from calframe.engine.bad_rows import check_frame
 from calframe.errors import CalframeError, counted, listed, note, option
+from calframe.values.keys import is_text
 
 IMAGE_NAMES = ("image_id", "image", "file_name")
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import polars as pl
 
-from calframe.core.columns import col, common_type, is_text, require_columns
+from calframe.core.columns import col, require_columns
 from calframe.core.steps import WORK, Derive, Step
 from calframe.errors import CalframeError, shown
 from calframe.io.formats import open_readers
@@ -16,9 +16,9 @@ from calframe.io.partition import Partition
 from calframe.io.path_keys import distinct_names, hive_keys
 from calframe.io.reader import Reader, RowRange
 from calframe.io.storage import File
+from calframe.values.keys import EXACT_INTEGERS, common_type, is_text
 
 _LARGE_ROWS = 500_000
-_EXACT_INTEGERS = 2**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,7 +191,7 @@ class Dataset:
         """Ids too long for a Float64, which would change them."""
         whole = [each for each in self.readers if each.schema.get(name) in (pl.Int64, pl.UInt64) and not each.syntax]
         longest = (each.scan().select(col(name).cast(pl.Float64).abs().max()).collect().item() for each in whole)
-        return any((value or 0) >= _EXACT_INTEGERS for value in longest)
+        return any((value or 0) >= EXACT_INTEGERS for value in longest)
 
     def _reading_stored(self, columns: list[str], keys: list[str]) -> Self:
         # A key that some file stores as a number is one in all of them.

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from calframe.core.columns import as_label, col, is_text
+from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.core.steps import PARTNERED, WORK, Step
 from calframe.errors import CalframeError, counted, listed, note, option, shown
 from calframe.io.dataset import Dataset
 from calframe.io.storage import File
+from calframe.values.keys import align_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +43,10 @@ class Join(Step):
                 .with_columns(*columns, **{PARTNERED: True})
                 .drop(f"{WORK}position")
             )
-        schemas = (frame.collect_schema(), self.other.schema)
-        ours, theirs = (
-            {f"{WORK}on_{at}": _comparable(name, own, schemas) for at, name in enumerate(self.on)} for own in schemas
-        )
+        schema, ours, theirs = frame.collect_schema(), {}, {}
+        for at, name in enumerate(self.on):
+            key = f"{WORK}on_{at}"
+            ours[key], theirs[key] = align_keys((col(name), schema[name]), (col(name), self.other.schema[name]))
         other = self.other.lazy().select(*added, **theirs).with_columns(**{PARTNERED: True})
         return frame.with_columns(**ours).join(other, on=list(ours), how="left", maintain_order="left").drop(ours)
 
@@ -90,10 +91,3 @@ def _refuse_repeats(keys: pl.DataFrame, place: str) -> None:
             f"{counted(repeated.height, 'row')} in all), which would double predictions. Keep one row for each, or "
             f"name the columns that tell them apart with {option('join_on')}."
         )
-
-
-def _comparable(name: str, own: pl.Schema, schemas: Sequence[pl.Schema]) -> pl.Expr:
-    types = [schema[name] for schema in schemas]
-    if types[0] == types[1] and not is_text(types[0]):
-        return col(name)
-    return col(name).cast(pl.Int64) if all(t.is_signed_integer() for t in types) else as_label(col(name), own[name])

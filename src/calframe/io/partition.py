@@ -6,9 +6,10 @@ from typing import Self
 
 import polars as pl
 
-from calframe.core.columns import col, is_text
+from calframe.core.columns import col
 from calframe.core.steps import Step
 from calframe.io.reader import PATH, Reader, RowRange
+from calframe.values.keys import cast_key, is_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +78,9 @@ class Partition:
 def _settled(value: pl.Expr, stored: pl.DataType, settled: pl.DataType, key: bool) -> pl.Expr:
     if is_text(stored) and isinstance(settled, pl.Datetime):
         return value.cast(pl.String).str.to_datetime(time_unit=settled.time_unit, time_zone=settled.time_zone)
-    if key and stored == pl.Float32 and settled == pl.Float64:
-        # Widened bit by bit, its 0.1 would not be the other files' 0.1.
-        return value.cast(pl.String).cast(settled)
     if stored.is_float() and settled == pl.String:
         return value.cast(pl.String).str.strip_suffix(".0")
-    return value.cast(settled)
+    return cast_key(value, stored, settled) if key and stored != settled else value.cast(settled)
 
 
 def _given(reader: Reader) -> dict[str, object]:

@@ -7,7 +7,7 @@ from functools import partial
 
 import polars as pl
 
-from calframe.core.columns import Role, as_role, is_text
+from calframe.core.columns import Role, as_role
 from calframe.core.rows import PlainRows
 from calframe.core.rules import Rule
 from calframe.core.steps import WORK, Derive, Step
@@ -19,6 +19,7 @@ from calframe.layouts.single import with_outcome_column
 from calframe.layouts.stacking import StackModels
 from calframe.layouts.vector_steps import SOUND, VALUES, WHOLE_VECTOR, OneVsRest, TopLabel
 from calframe.layouts.vectors import Vectors
+from calframe.values.keys import is_text
 
 _PREFIXES = {"probs": r"(\.pred|prob|proba|probs|probability|p)_", "logits": r"logits?_"}
 _OUTCOMES = {"correct", "target"}

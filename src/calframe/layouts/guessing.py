@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from calframe.core.columns import is_text
 from calframe.errors import CalframeError, listed, option, suggestion
 from calframe.layouts.layout import Named
+from calframe.values.keys import is_text
 
 # Names are compared in lower case, without spaces, dots, dashes or underscores.
 CHANCES = ["prob", "probability", "proba", "yprob", "yproba", "yscore", "predprob", "risk", "predictedrisk"]

@@ -6,14 +6,15 @@ from functools import partial
 
 import polars as pl
 
-from calframe.core.columns import Role, as_label, as_role, col, sql_name
+from calframe.core.columns import Role, as_role, col, sql_name
 from calframe.core.rules import Rule
 from calframe.core.steps import Step
 from calframe.errors import CalframeError, listed, option, options, shown, suggestion, warn
 from calframe.layouts.layout import Doubt, Evidence, Layout, Named, RereadError
+from calframe.values.keys import align_keys, as_label, is_numberlike
+from calframe.values.truth import TRUTH_WORDS
 
 _FIRST_ROWS = 100_000
-_TRUTH = dict.fromkeys(("true", "t", "yes", "y"), "1") | dict.fromkeys(("false", "f", "no", "n"), "0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,18 +35,18 @@ class Agreement(Step):
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         schema = frame.collect_schema()
-        numbers = all(_is_numberlike(schema[name]) for name in self.inputs)
+        label, dtype = _label(self.label, schema), schema[self.label]
         if self.predicted is not None:
-            other = _comparable(self.predicted, schema, numbers)
-        elif numbers and (number := _as_number(self.positive)) is not None:
-            other = pl.lit(number)
+            label, other = align_keys((label, dtype), (_label(self.predicted, schema), schema[self.predicted]))
+        elif is_numberlike(dtype) and (number := _as_number(self.positive)) is not None:
+            label, other = label.cast(pl.Int8) if dtype == pl.Boolean else label, pl.lit(number)
         else:
-            other, numbers = as_label(pl.lit(str(self.positive)), pl.String()), False
-        return frame.with_columns((_comparable(self.label, schema, numbers) == other).alias(self.outputs[0]))
+            label, other = align_keys((label, dtype), (pl.lit(str(self.positive)), pl.String()))
+        return frame.with_columns((label == other).alias(self.outputs[0]))
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
         return [
-            Rule(name, "hold a label", col(name), _comparable(name, schema, False).is_not_null(), lambda fault: "")
+            Rule(name, "hold a label", col(name), _label(name, schema).is_not_null(), lambda fault: "")
             for name in self.inputs
         ]
 
@@ -126,7 +127,7 @@ def _judge_negative_labels(step: Agreement, evidence: Evidence) -> None:
 def _judge_agreement(step: Agreement, evidence: Evidence) -> None:
     label, predicted = step.inputs
     first = evidence.peek(lambda rows: rows.select(map(col, dict.fromkeys(step.inputs))).head(1000))
-    mixed = _is_numberlike(first.schema[label]) != _is_numberlike(first.schema[predicted])
+    mixed = is_numberlike(first.schema[label]) != is_numberlike(first.schema[predicted])
     # In a text file, one stray word is enough to make a column of numbers text.
     strays = first.select(pl.all().cast(pl.Float64, strict=False).null_count()).max_horizontal().item() if mixed else 0
     if strays <= 0.1 * first.height and (evidence.suspects or _ever(evidence, step)):
@@ -145,9 +146,9 @@ def _judge_low_scores(step: Agreement, score: Role, guessed: bool, evidence: Evi
 
     def classes(rows: pl.LazyFrame) -> pl.LazyFrame:
         schema = rows.collect_schema()
-        named = {role: _comparable(name, schema, False) for role, name in (("own", label), ("said", predicted))}
+        named = {"own": label, "said": predicted}
         return (
-            rows.group_by(value.alias(name) for name, value in named.items())
+            rows.group_by(as_label(_label(name, schema), schema[name]).alias(role) for role, name in named.items())
             .agg(total=score.expr.cast(pl.Float64, strict=False).sum(), rows=pl.len())
             .drop_nulls()
         )
@@ -185,20 +186,13 @@ def _values(evidence: Evidence, column: str) -> list[object]:
 
 
 def _as_number(value: object) -> float | None:
-    text = _TRUTH.get(str(value).lower(), str(value))
+    text = TRUTH_WORDS.get(str(value).lower(), str(value))
     try:
         return int(text) if text.lstrip("-").isdigit() else float(text)
     except ValueError:
         return None
 
 
-def _is_numberlike(dtype: pl.DataType) -> bool:
-    return dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)
-
-
-def _comparable(name: str, schema: pl.Schema, numbers: bool) -> pl.Expr:
+def _label(name: str, schema: pl.Schema) -> pl.Expr:
     """NaN is how pandas writes a missing label, and must not count as a class."""
-    dtype = schema[name]
-    value = col(name).fill_nan(None) if dtype.is_float() else col(name)
-    value = value.cast(pl.Int8) if dtype == pl.Boolean and numbers else value
-    return value if numbers else as_label(value, dtype)
+    return col(name).fill_nan(None) if schema[name].is_float() else col(name)

@@ -6,9 +6,10 @@ from typing import Self
 
 import polars as pl
 
-from calframe.core.columns import col, is_text
+from calframe.core.columns import col
 from calframe.core.steps import Step
 from calframe.errors import CalframeError, shown
+from calframe.values.keys import is_text
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,13 @@ from typing import Self, TypeAlias
 
 import polars as pl
 
-from calframe.core.columns import col, is_text, sql_name
+from calframe.core.columns import col, sql_name
 from calframe.core.rules import Fault, Rule
 from calframe.errors import CalframeError, listed, option, shown
 from calframe.layouts.guessing import is_vector
 from calframe.layouts.layout import Named
 from calframe.layouts.patterns import endings, is_pattern, matching_columns
+from calframe.values.keys import is_text
 
 FLOATS = pl.List(pl.Float64)
 Classes: TypeAlias = tuple[str, ...] | tuple[int, ...]

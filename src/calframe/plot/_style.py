@@ -8,8 +8,9 @@ import altair as alt
 import polars as pl
 from altair.utils.schemapi import debug_mode
 
-from calframe.core.columns import as_name, col, require_columns
+from calframe.core.columns import col, require_columns
 from calframe.errors import CalframeError, printable
+from calframe.values.keys import as_name
 
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B8860B", "#333333"]
 """After Okabe and Ito, for readers with any colour vision; the yellow is darkened to show on white."""

@@ -5,7 +5,7 @@ from typing import Literal, Self, TypeAlias
 
 import polars as pl
 
-from calframe.core.columns import Role, as_label, as_role, as_text, col, inputs_of, listed_groups
+from calframe.core.columns import Role, as_role, col, inputs_of, listed_groups
 from calframe.core.rows import VALID, PlainRows, logit_of
 from calframe.core.steps import WORK, Derive
 from calframe.engine.bad_rows import check_rules, check_steps
@@ -23,6 +23,7 @@ from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
 from calframe.recalibration.methods import MAP, finite_logit, inside, parameter
 from calframe.recalibration.stored import Fitted
 from calframe.recalibration.vector_fit import shifted_logits, top_probability
+from calframe.values.keys import as_label, as_text
 
 Unseen: TypeAlias = Literal["raise", "pooled"]
 RESULT = "calibrated_score"

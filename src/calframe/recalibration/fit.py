@@ -5,7 +5,7 @@ from typing import Literal, Unpack
 
 import polars as pl
 
-from calframe.core.columns import Role, as_role, as_text, check_key_names, inputs_of, listed_groups
+from calframe.core.columns import Role, as_role, check_key_names, inputs_of, listed_groups
 from calframe.core.grids import Grid
 from calframe.core.reduce import Cells, reduce
 from calframe.core.rows import OUTCOME, SCORE, logit_loss, logit_of
@@ -26,6 +26,7 @@ from calframe.recalibration.methods import COLDEST, HOTTEST, METHODS, Method, in
 from calframe.recalibration.recalibrator import Origin, Recalibrator
 from calframe.recalibration.score_fit import JUDGED_SUMS
 from calframe.recalibration.stored import FIGURES, LAYOUT_STEPS, Fitted, Reading, for_new_rows
+from calframe.values.keys import as_text
 
 
 def fit(data: Data, *, method: Literal["temperature", "platt", "isotonic"], **options: Unpack[Options]) -> Recalibrator:

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
+import msgspec
 import polars as pl
 
 from calframe.core.steps import Step
@@ -20,7 +21,50 @@ VERSION = 1
 LAYOUT_STEPS = (VectorStep, StackModels, Sigmoid)
 
 FIGURES = [f"{name}_{when}" for name in ("ece", "brier", "log_loss") for when in ("before", "after")]
+_GROUP_COLUMNS = {
+    "key": pl.List(pl.String),
+    "count": pl.Int64(),
+    "fallback": pl.Boolean(),
+    **dict.fromkeys(FIGURES, pl.Float64()),
+}
 _VECTOR_STEPS = {"top_label": TopLabel, "classwise": OneVsRest, "multilabel": EachLabel}
+
+
+class _StoredLayout(msgspec.Struct):
+    kind: Literal["score", "sigmoid", "models", "top_label", "classwise", "multilabel"]
+    columns: tuple[str, ...]
+    logits: bool | None = None
+    classes: tuple[Any, ...] | None = None
+    width: int | None = None
+    pattern: str | None = None
+    ragged: bool = False
+    whole_vector: bool = True
+    exact_logits: bool = False
+    models: tuple[str, ...] = ()
+    model_key: str = "model"
+    derive: dict[str, str | None] = msgspec.field(default_factory=dict)
+
+
+class _StoredGroup(msgspec.Struct):
+    key: list[str | None]
+    count: int
+    fallback: bool
+    ece_before: float | None
+    ece_after: float | None
+    brier_before: float | None
+    brier_after: float | None
+    log_loss_before: float | None
+    log_loss_after: float | None
+    map: dict[str, float | list[float]] | None
+
+
+class _Version1(msgspec.Struct):
+    format_version: Literal[1]
+    method: str
+    layout: _StoredLayout
+    by: list[str]
+    pooled: dict[str, float | list[float]]
+    groups: list[_StoredGroup]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +98,7 @@ class Fitted:
 
     def to_document(self) -> dict[str, Any]:
         maps = self.maps.to_dicts()
-        groups = self.groups.select("key", "count", "fallback", *FIGURES, "map").to_dicts()
+        groups = self.groups.select(*_GROUP_COLUMNS, "map").to_dicts()
         return {
             "format": FORMAT,
             "format_version": VERSION,
@@ -76,40 +120,27 @@ class Fitted:
                 "A newer calframe wrote it: upgrade."
             )
         try:
-            _expect(version == VERSION, "its format_version")
-            return cls._from_version_1(document)
-        except (KeyError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
+            # Not strictly, since JSON can hold an infinite loss only as text.
+            return cls._from_version_1(msgspec.convert(document, _Version1, strict=False))
+        except (KeyError, TypeError, ValueError, msgspec.ValidationError, pl.exceptions.PolarsError) as error:
             what = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error).split("\n")[0]
             raise CalframeError(f"The recalibrator {shown(name)} is damaged ({what}). Fit it again.") from error
 
     @classmethod
-    def _from_version_1(cls, document: dict[str, Any]) -> Self:
-        method, by, groups = METHODS[document["method"]], _texts(document["by"]), document["groups"]
-        found = [document["pooled"], *(group["map"] for group in groups if group["map"] is not None)]
+    def _from_version_1(cls, stored: _Version1) -> Self:
+        method = METHODS[stored.method]
+        found = [stored.pooled, *(group.map for group in stored.groups if group.map is not None)]
         maps = pl.DataFrame(
             [pl.Series(name, [each[name] for each in found], dtype) for name, dtype in method.parameters.items()]
         )
         _expect(maps.select(method.sound.fill_null(False).all()).item(), "a map's parameters")
-        table = pl.DataFrame(
-            [
-                pl.Series("key", [group["key"] for group in groups], pl.List(pl.String)),
-                pl.Series("count", [group["count"] for group in groups], pl.Int64),
-                pl.Series("fallback", [group["fallback"] for group in groups], pl.Boolean),
-                *(
-                    pl.Series(
-                        name, [None if group[name] is None else float(group[name]) for group in groups], pl.Float64
-                    )
-                    for name in FIGURES
-                ),
-                pl.Series("map", [group["map"] is not None for group in groups], pl.Boolean),
-            ]
-        ).with_columns(map=pl.when("map").then(pl.col("map").cum_sum()).otherwise(0).cast(pl.Int64))
-        keys = table["key"]
-        _expect(
-            table.height and (keys.list.len().fill_null(-1) == len(by)).all() and keys.n_unique() == len(keys),
-            "the groups' keys",
+        keys = {tuple(group.key) for group in stored.groups}
+        _expect(len(keys) == len(stored.groups) and set(map(len, keys)) == {len(stored.by)}, "the groups' keys")
+        own_map = pl.lit(pl.Series([group.map is not None for group in stored.groups]))
+        groups = pl.DataFrame(msgspec.to_builtins(stored.groups), _GROUP_COLUMNS).with_columns(
+            map=pl.when(own_map).then(own_map.cum_sum()).otherwise(0).cast(pl.Int64)
         )
-        return cls(method, _read_layout(document["layout"], method), by, table, maps)
+        return cls(method, _read_layout(stored.layout, method), stored.by, groups, maps)
 
 
 def for_new_rows(step: Step) -> Step:
@@ -138,28 +169,21 @@ def _layout_document(reading: Reading) -> dict[str, Any]:
     return document | ({"exact_logits": True} if reading.exact_logits else {})
 
 
-def _read_layout(layout: dict[str, Any], method: Method) -> Reading:
-    kind, columns, key = layout["kind"], _texts(layout["columns"]), layout.get("model_key", "model")
-    reading = Reading("score", derive=dict(layout.get("derive", {})), exact_logits=layout.get("exact_logits") is True)
+def _read_layout(layout: _StoredLayout, method: Method) -> Reading:
+    kind, columns, classes = layout.kind, layout.columns, layout.classes
+    reading = Reading("score", derive=layout.derive, exact_logits=layout.exact_logits)
     if kind == "score":
         return replace(reading, score=next(iter(columns), None))
     _expect(columns, "the layout's columns")
     if kind in ("sigmoid", "models"):
-        return replace(reading, steps=(Sigmoid(columns[0]) if kind == "sigmoid" else StackModels(tuple(columns), key),))
-    classes, width, logits, pattern = (layout[name] for name in ("classes", "width", "logits", "pattern"))
-    ragged = layout.get("ragged") is True
-    _expect(pattern is None or isinstance(pattern, str), "the layout's pattern")
-    _expect((ragged or isinstance(width, int)) and isinstance(logits, bool), "the layout")
-    _expect(classes is None or ragged or len(classes) == width, "the layout's classes")
-    vectors = Vectors(tuple(columns), logits, (), classes and tuple(classes), pattern=pattern, ragged=ragged)
-    stack = (StackModels(tuple(_texts(layout["models"])), key, columns[0]),) if "models" in layout else ()
-    whole = method.name == "temperature" and kind == "top_label" and layout.get("whole_vector") is not False
-    return replace(reading, steps=(*stack, _VECTOR_STEPS[kind](vectors, width=width)), whole_vector=whole)
-
-
-def _texts(values: Any) -> list[str]:
-    _expect(isinstance(values, list) and all(isinstance(value, str) for value in values), "a list of column names")
-    return list(values)
+        step = Sigmoid(columns[0]) if kind == "sigmoid" else StackModels(columns, layout.model_key)
+        return replace(reading, steps=(step,))
+    _expect(layout.logits is not None and (layout.ragged or layout.width is not None), "the layout")
+    _expect(classes is None or layout.ragged or len(classes) == layout.width, "the layout's classes")
+    vectors = Vectors(columns, bool(layout.logits), (), classes, pattern=layout.pattern, ragged=layout.ragged)
+    stack = (StackModels(layout.models, layout.model_key, columns[0]),) if layout.models else ()
+    whole = method.name == "temperature" and kind == "top_label" and layout.whole_vector
+    return replace(reading, steps=(*stack, _VECTOR_STEPS[kind](vectors, width=layout.width)), whole_vector=whole)
 
 
 def _expect(condition: object, what: str) -> None:

@@ -4,9 +4,9 @@ import sys
 
 import polars as pl
 
-from calframe.core.columns import common_type
 from calframe.detection.boxes import BOX, overlap
 from calframe.errors import counted, note, shown, warn
+from calframe.values.keys import align_keys
 
 TRACK_COLUMNS = (
     "model",
@@ -99,9 +99,8 @@ def _by_class(truth: pl.DataFrame, tracks: pl.DataFrame) -> tuple[pl.DataFrame, 
     """Add `group`, within which boxes may match, and say of the truth what `counts` and what is a `distractor`."""
     flagged, category = pl.col("flag").ne_missing(0), pl.col("category")
     if "category" in truth.columns and "category" in tracks.columns:
-        dtype = common_type(list({truth.schema["category"], tracks.schema["category"]})) or pl.String
-        group = category.cast(dtype)
-        return truth.with_columns(group=group, counts=flagged, distractor=False), tracks.with_columns(group=group)
+        ours, theirs = align_keys((category, truth.schema["category"]), (category, tracks.schema["category"]))
+        return truth.with_columns(group=ours, counts=flagged, distractor=False), tracks.with_columns(group=theirs)
     if "category" not in truth.columns or not _are_mot_classes(truth["category"]):
         truth = truth.with_columns(category=None)
     number = category.cast(pl.Int64)

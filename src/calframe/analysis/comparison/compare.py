@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.analysis.comparison.differences import SIDES, VERDICT, difference_columns, differences
 from calframe.analysis.comparison.pairing import Ids, Models, check_pairing, measured, paired_by
-from calframe.core.columns import Column, Role, as_role, as_text
+from calframe.core.columns import Column, Role, as_role
 from calframe.core.reduce import Metric
 from calframe.engine.evaluate import evaluate
 from calframe.engine.evaluation import Evaluation
@@ -15,6 +15,7 @@ from calframe.engine.inputs import Data, Table, table_call
 from calframe.engine.spec import Options
 from calframe.errors import CalframeError, listed, option, shown
 from calframe.metrics.catalogue import comparable
+from calframe.values.keys import as_text
 
 MAX_PAIRS = 5_000
 MODEL_KEYS = ("model", "score_column")

@@ -11,7 +11,7 @@ import polars as pl
 
 from calframe.analysis.comparison.differences import ROUNDING, SIDES, difference_columns, differences
 from calframe.analysis.comparison.pairing import Ids, Models, check_pairing, measured, paired_by
-from calframe.core.columns import Role, as_roles, common_type
+from calframe.core.columns import Role, as_roles
 from calframe.core.reduce import Metric
 from calframe.engine.evaluate import evaluate
 from calframe.engine.evaluation import Evaluation
@@ -20,6 +20,7 @@ from calframe.engine.inputs import Data, Table, table_call
 from calframe.engine.spec import Options, as_list
 from calframe.errors import CalframeError, counted, listed, option, shown, warn
 from calframe.metrics.catalogue import WITH_INTERVALS, comparable, metrics_named, with_interval
+from calframe.values.keys import common_type
 
 _DECISION = {"limit": pl.Float64(), "verdict": pl.String()}
 _BY_RULE = {"rule": pl.String(), "count": pl.Int64(), **dict.fromkeys(("value", "low", "high"), pl.Float64())}

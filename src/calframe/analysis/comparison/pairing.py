@@ -7,7 +7,7 @@ from typing import Self, TypeAlias
 
 import polars as pl
 
-from calframe.core.columns import Column, Role, as_label, as_roles, inputs_of
+from calframe.core.columns import Column, Role, as_roles, inputs_of
 from calframe.core.hashing import stable_hash
 from calframe.core.reduce import Cells, Metric, reduce, sums_of
 from calframe.core.rows import VALID, PlainRows
@@ -18,6 +18,7 @@ from calframe.engine.runner import collect_partition
 from calframe.errors import counted, listed, note, option, shown, warn
 from calframe.io.partition import Partition
 from calframe.metrics import means
+from calframe.values.keys import as_label
 
 Ids: TypeAlias = Column | Sequence[Column] | None
 

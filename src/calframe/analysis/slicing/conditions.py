@@ -9,9 +9,10 @@ import polars as pl
 
 from calframe.analysis.slicing.ranges import NAMES_CLASSES, Scale, distinct_values, ranges_of
 from calframe.analysis.slicing.slices import revealing_columns
-from calframe.core.columns import Role, as_role, col, inputs_of, is_text, sql_name
+from calframe.core.columns import Role, as_role, col, inputs_of, sql_name
 from calframe.engine.evaluation import Evaluation
 from calframe.layouts.guessing import like
+from calframe.values.keys import is_text
 from calframe.values.sql import parse_sql
 
 MAX_VALUES = 1_000

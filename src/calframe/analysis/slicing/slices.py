@@ -6,7 +6,7 @@ from typing import Unpack
 import polars as pl
 
 from calframe.analysis.slicing.ranges import Ranges, has_many_values, ranges_of
-from calframe.core.columns import Columns, Role, as_roles, as_text
+from calframe.core.columns import Columns, Role, as_roles
 from calframe.engine.evaluate import evaluate
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.figures import figures
@@ -17,6 +17,7 @@ from calframe.layouts.guessing import like
 from calframe.layouts.patterns import matching_columns
 from calframe.metrics import binned, interval
 from calframe.metrics.distributions import critical_value
+from calframe.values.keys import as_text
 
 _FROM_TRUTH = re.compile("iou|same_identity|purity|truth_id|category_has_truth|(category|all)_objects|acc(_norm)?")
 _METRICS = (binned.ECE, interval.ECE_LOW, interval.NOISE_FLOOR, interval.DEBIASED_ECE, *interval.ECE_NOISE)

@@ -9,9 +9,10 @@ from typing import Any
 import polars as pl
 
 from calframe.analysis.slicing.ranges import distinct_values
-from calframe.core.columns import Role, is_text
+from calframe.core.columns import Role
 from calframe.engine.evaluation import Evaluation
 from calframe.errors import CalframeError, listed, note, option, shown
+from calframe.values.keys import is_text
 
 MAX_PERIODS = 5_000
 _USUAL_PERIODS = 60

@@ -8,11 +8,9 @@ from typing import Any
 import polars as pl
 
 from calframe.io.path_keys import INTEGER
+from calframe.values.truth import TRUTH_WORDS
 
 _MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "\\n", "-", "?"]
-_TRUE = ["true", "t", "yes", "y", "wahr", "vrai", "verdadero"]
-_FALSE = ["false", "f", "no", "n", "falsch", "faux", "falso"]
-TRUTH_WORDS = dict.fromkeys(_TRUE, "1") | dict.fromkeys(_FALSE, "0")
 
 _CODE = r"^-?(0[0-9]+|[0-9]{19,})$"
 """Digits that a number would not keep: 007, or an id too long for Int64."""

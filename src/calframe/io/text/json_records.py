@@ -12,11 +12,12 @@ from typing import Any, Self
 
 import polars as pl
 
-from calframe.core.columns import col, common_type
+from calframe.core.columns import col
 from calframe.io.reader import DECODE_ERRORS, VERBATIM, Format, Reader, decoding
 from calframe.io.storage import File, scratch_path
 from calframe.io.text.decoding import first_characters
 from calframe.io.text.json_text import record_batches
+from calframe.values.keys import common_type
 
 _SAMPLE_CHARACTERS, _SAMPLE_RECORDS = 1 << 17, 100
 _MAX_RARE_FIELDS = 1000

@@ -10,10 +10,11 @@ from typing import IO, Any
 
 import polars as pl
 
-from calframe.core.columns import as_text, col, is_text
+from calframe.core.columns import col
 from calframe.errors import printable
 from calframe.io.reader import VERBATIM
 from calframe.io.writing.output import replacing
+from calframe.values.keys import as_text, is_text
 
 _CONTROLS = {chr(code): f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"}
 
