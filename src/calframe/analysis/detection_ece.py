@@ -14,13 +14,13 @@ from calframe.engine.evaluate import evaluate
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.figures import figures
 from calframe.engine.inputs import Data, Table, table_call
-from calframe.engine.spec import GroupOptions, Spec, TallyOptions
+from calframe.engine.spec import GroupOptions, TallyOptions, check_option_names
 from calframe.errors import CalframeError
 from calframe.metrics.binned import ECE
 
 
 def open_matches(matches: Data, options: GroupOptions, **own: Any) -> Evaluation:
-    Spec.of(options, GroupOptions)
+    check_option_names(options, GroupOptions)
     return evaluate(matches, {**options, **own}, TallyOptions)
 
 

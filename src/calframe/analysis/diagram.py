@@ -40,6 +40,6 @@ def is_rare(curve: pl.DataFrame) -> bool:
 def on_logit_bins(evaluation: Evaluation) -> Evaluation:
     """Unless the bins were chosen by the user, or by a tally."""
     spec = evaluation.spec
-    if spec["bins"] is not None or spec.binning.strategy == "quantile" or not evaluation.has_rows:
+    if spec.bins is not None or spec.binning.strategy == "quantile" or not evaluation.has_rows:
         return evaluation
-    return replace(evaluation, spec=replace(spec, binning=Binning.of("logit", spec["edge_rule"])))
+    return replace(evaluation, spec=replace(spec, bins="logit"))

@@ -71,7 +71,7 @@ class Review:
 def reviews_of(evaluation: Evaluation, on: Columns, id: Ids, over: Mapping[str, Any]) -> list[Review]:
     """One for each IoU threshold or class, since models are ranked only within those."""
     keys, class_key = evaluation.rows.keys, evaluation.layout.class_key
-    within = [key for key in keys if key.name in ("iou_threshold", class_key)]
+    within = [key for key in keys if key.name in (evaluation.layout.threshold_key, class_key)]
     roles = as_roles(on, evaluation.dataset.columns)
     models = [key for key in keys if key not in within]
     if class_key and distinct_values(evaluation, as_role(class_key), _MAX_REVIEWS) is None:
@@ -115,7 +115,7 @@ def _model(evaluation: Evaluation, keys: list[Role]) -> Role:
 def _review(
     title: str, evaluation: Evaluation, on: tuple[Role, ...], id: Ids, over: Mapping[str, Any], reviews: int
 ) -> Review:
-    detections = "all_objects" in evaluation.dataset.schema
+    detections = evaluation.layout.counts_objects
     models, curve = _measured(evaluation, id, detections)
     if (rare := is_rare(curve) and not detections) and (suited := on_logit_bins(evaluation)) is not evaluation:
         evaluation = suited
@@ -128,7 +128,7 @@ def _review(
     table = _named(leaderboard(models, pairs, whole.keys), "part")
     # A claim about any one of many models must allow for how many were searched.
     level = 1 - (1 - evaluation.spec.level) / (table.height * reviews)
-    strict = replace(evaluation, spec=evaluation.spec.changed(level=level))
+    strict = replace(evaluation, spec=replace(evaluation.spec, level=level))
     kind = "detection" if detections else "risk" if rare or evaluation.layout.positive_class else "confidence"
     periods = _named(trend(strict, **over)) if over["over"] is not None else None
     return Review(
@@ -186,7 +186,7 @@ def _rankings(evaluation: Evaluation, models: pl.DataFrame) -> pl.DataFrame:
         merged = merge(cells.with_columns(cell=CELL // 64**at % 64), [*keys, "cell"], BASIC)
         tables.setdefault(binning, _named(merged.group_by(keys).agg(ece=ECE).collect()))
     if own != _QUANTILE_BINS:
-        by_mass = replace(evaluation, spec=replace(evaluation.spec, binning=_QUANTILE_BINS))
+        by_mass = replace(evaluation, spec=replace(evaluation.spec, bins=15, strategy="quantile"))
         tables[_QUANTILE_BINS] = _named(summary(by_mass, metrics="ece")).select("model", "ece")
     rank = pl.col("ece").round(12).rank("min")
     return pl.concat(

@@ -64,7 +64,7 @@ def summary(data: Data, *, metrics: str | Sequence[str] | None = None, **options
     """
     chosen, evaluation = metrics_named(metrics), evaluate(data, options)
     check_metrics(evaluation, chosen)
-    if means.LOG_LOSS[0] in chosen and "vector_loss" in evaluation.rows.extras:
+    if means.LOG_LOSS[0] in chosen and evaluation.layout.has_vectors:
         note("log_loss is the top label's: whether it was right. multiclass_log_loss is over the whole vector.")
 
     def compute(working: Evaluation) -> pl.LazyFrame:

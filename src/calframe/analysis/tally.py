@@ -48,7 +48,7 @@ def tally(data: Data, **options: Unpack[TallyOptions]) -> Table:
     evaluation = evaluate(data, options, TallyOptions)
     if evaluation.spec.binning.strategy == "quantile":
         raise CalframeError("Quantile bins differ between dumps, so their tallies would not add up. Use uniform bins.")
-    if not evaluation.has_rows and evaluation.spec["by"] is None:
+    if not evaluation.has_rows and evaluation.spec.by is None:
         evaluation = evaluation.with_rows(keys=as_roles(tally_keys(evaluation.dataset.columns)))
     return evaluation.table(TALLY_COLUMNS, _stored, order=["bin"], one_pass=True)
 

@@ -99,7 +99,7 @@ def threshold(
                 "lower the aim or add data."
                 + (
                     f" For a working threshold, pass {option('maximise', 'f1')}."
-                    if "all_objects" in working.dataset.schema
+                    if working.layout.counts_objects
                     else ""
                 )
             )
@@ -195,11 +195,11 @@ OBJECTS = (Sum("objects", pl.col("objects"), 0, "max"), Sum("fewest_objects", pl
 
 def with_objects(evaluation: Evaluation) -> Evaluation:
     """Carry `objects`: the truth that a group's recall is a share of."""
-    if "all_objects" not in evaluation.dataset.schema:
+    if not evaluation.layout.counts_objects:
         raise CalframeError(
             "Recall needs the number of objects, which only a table of matched detections has. Match first."
         )
-    where = () if evaluation.spec["where"] is None else Where(evaluation.spec["where"]).inputs
+    where = () if evaluation.spec.where is None else Where(evaluation.spec.where).inputs
     by_category = {"category", "category_id"} & {*inputs_of(evaluation.rows.keys), *where}
     return evaluation.with_rows(extras={"objects": as_role("category_objects" if by_category else "all_objects")})
 

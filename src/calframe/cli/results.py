@@ -85,7 +85,7 @@ def heading_of(evaluation: Evaluation, *, bins: bool = True) -> str:
     rows, binning = evaluation.rows, str(evaluation.binning)
     parts = [evaluation.layout.description, *([f"{binning[0].upper()}{binning[1:]}."] if bins else [])]
     parts += [f"{name}: {role.name}." for name, role in (("Weight", rows.weight), ("Cluster", rows.unit)) if role]
-    return " ".join([*parts, *([f"Where: {evaluation.spec['where']}."] if evaluation.spec["where"] else [])])
+    return " ".join([*parts, *([f"Where: {evaluation.spec.where}."] if evaluation.spec.where else [])])
 
 
 def pairing_of(evaluation: Evaluation, id: list[str] | None) -> str:

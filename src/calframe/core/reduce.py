@@ -7,7 +7,7 @@ from typing import Literal, Self
 import polars as pl
 
 from calframe.core.grids import Grid
-from calframe.core.sums import COUNT, Sum
+from calframe.core.sums import COUNT, KnownByName, Sum
 from calframe.core.tally import merge
 
 
@@ -43,7 +43,7 @@ class Cells:
 
 
 @dataclass(frozen=True, eq=False)
-class Metric:
+class Metric(KnownByName):
     name: str
     figure: pl.Expr
     """Aggregates one group's cells."""
@@ -57,6 +57,10 @@ class Metric:
     """What becomes of it when rows are not independent."""
     plain_only: bool = False
     """Whether it holds only for independent, unweighted rows in bins that were fixed in advance."""
+    needs_vectors: bool = False
+    """Whether it is about a row's whole class vector, and not one score."""
+    unbounded: bool = False
+    """Whether one wrong score of exactly 0 or 1 makes it infinite."""
     comparison: "Comparison | None" = None
     """Present if models can be compared on it."""
     unsettled: Callable[[pl.DataFrame, list[str]], pl.Series] | None = None

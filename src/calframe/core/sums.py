@@ -8,8 +8,20 @@ import polars as pl
 from calframe.core.rows import LOSS, OUTCOME, SCORE
 
 
+class KnownByName:
+    """Equal to any other of its class and name, so that a copy that has been pickled is still the same one."""
+
+    name: str
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
 @dataclass(frozen=True, eq=False)
-class Sum:
+class Sum(KnownByName):
     """`Σ weight**power · term` over the rows of a cell, or the term's least or greatest value."""
 
     name: str

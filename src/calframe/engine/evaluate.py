@@ -1,6 +1,7 @@
 """The way in: any data and the shared options, as an Evaluation."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -10,7 +11,7 @@ from calframe.engine.dask import DaskRunner, check_distributable
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.inputs import Data, as_dataset
 from calframe.engine.runner import Runner
-from calframe.engine.spec import LayoutOptions, Options, Spec
+from calframe.engine.spec import Options, Spec
 from calframe.engine.stored import StoredEvaluation, holds_tallies
 
 
@@ -30,11 +31,11 @@ def evaluate(
     if isinstance(data, Evaluation):
         return data
     spec = Spec.of(options, accepted)
-    source, runner = as_dataset(data, spec["encoding"]), Runner()
-    if spec["client"] is not None or spec["scheduler"]:
+    source, runner = as_dataset(data, spec.encoding), Runner()
+    if spec.client is not None or spec.scheduler:
         check_distributable(source)
-        runner = DaskRunner.at(spec["scheduler"]) if spec["client"] is None else DaskRunner(spec["client"])
+        runner = DaskRunner.at(str(spec.scheduler)) if spec.client is None else DaskRunner(spec.client)
     kind = StoredEvaluation if holds_tallies(source) else Evaluation
     if beside_rows and kind is StoredEvaluation:
-        spec = spec.changed(**dict.fromkeys(LayoutOptions.__annotations__))
+        spec = replace(spec, named={})
     return kind.open(source, spec, runner, isinstance(data, pl.LazyFrame), as_roles(apart, source.columns))

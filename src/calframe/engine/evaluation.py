@@ -154,7 +154,8 @@ class Evaluation(Opened):
                 return compute(replace(self, running=True, settled=set()))
             except RereadError as reread:
                 note(str(reread))
-                self._reopen(self.source, self.spec.changed(**{**self.named, **reread.changes}))
+                named = {name: value for name, value in {**self.named, **reread.changes}.items() if value is not None}
+                self._reopen(self.source, replace(self.spec, named=named))
             except (BadRowsError, UnreadableError, pl.exceptions.PolarsError):
                 if (verified := self.source.verified()) is self.source:
                     raise

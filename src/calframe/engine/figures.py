@@ -41,10 +41,7 @@ def check_metrics(evaluation: Evaluation, metrics: Iterable[Metric], name: str |
             evaluation.require_rows(called)
         if metric.plain_only and (rows.unit or rows.weight or evaluation.spec.binning.strategy == "quantile"):
             raise CalframeError(f"{called} is not proven for clusters, weights or quantile bins. Leave those out.")
-        terms = (wanted.term for wanted in metric.sums if wanted.term is not None)
-        if any(
-            column.startswith("vector_") and column not in rows.extras for t in terms for column in t.meta.root_names()
-        ):
+        if metric.needs_vectors and not evaluation.layout.has_vectors:
             raise CalframeError(
                 f"{called} needs whole class vectors and their labels, a row an example. "
                 f"Pass {option('probs')} or {option('logits')} with {option('label')}."
@@ -143,7 +140,7 @@ def _reduced(evaluation: Evaluation, passes: Sequence[tuple[Sequence[Metric], It
         table = found
     assert table is not None
     undefined = [metric for metric in metrics if metric.clusters == "undefined" and evaluation.rows.unit]
-    losses = [metric.name for metric in metrics if metric.name.endswith("loss")]
+    losses = [metric.name for metric in metrics if metric.unbounded]
 
     def remark(whole: pl.DataFrame) -> None:
         for metric in undefined:

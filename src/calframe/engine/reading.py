@@ -8,7 +8,6 @@ from logging import INFO
 import polars as pl
 
 from calframe.core.columns import Role, as_role, as_roles, col, inputs_of
-from calframe.core.rows import PlainRows
 from calframe.core.steps import Derive, Formula, Where
 from calframe.engine.inputs import as_dataset
 from calframe.engine.spec import Spec, as_list
@@ -22,9 +21,9 @@ from calframe.values.sql import refusal
 
 def extended(source: Dataset, spec: Spec) -> Dataset:
     """With the joined and the derived columns."""
-    if spec["join"] is not None:
-        source = joined(source, as_dataset(spec["join"], spec["encoding"]), as_list(spec["join_on"]))
-    for name, formula in (spec["derive"] or {}).items():
+    if spec.join is not None:
+        source = joined(source, as_dataset(spec.join, spec.encoding), as_list(spec.join_on))
+    for name, formula in spec.derive.items():
         source = then_formula(source, Derive(formula, name))
     return source
 
@@ -55,7 +54,7 @@ def read_as_asked(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[D
         [name for name in names if isinstance(name, str) and "*" not in name and name not in dataset.schema]
     )
     layout, named = layout_of(named, dataset.columns)
-    keys = as_roles(spec["by"], dataset.columns)
+    keys = as_roles(spec.by, dataset.columns)
     kept_apart = {role.name for role in (*keys, *apart)}
     first, last = (
         () if key is None or key in kept_apart else (as_role(key),) for key in (layout.model_key, layout.class_key)
@@ -63,14 +62,14 @@ def read_as_asked(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[D
     rows = replace(
         layout.rows,
         keys=(*first, *keys, *last),
-        weight=None if spec["weight"] is None else as_role(spec["weight"]),
-        unit=_cluster(spec, dataset.schema),
+        weight=None if spec.weight is None else as_role(spec.weight),
+        unit=_cluster(spec, layout),
         more_rules=(
             *(step.rule for step in dataset.steps if isinstance(step, Join) and step.on),
             *layout.rows.more_rules,
         ),
     )
-    where = [] if spec["where"] is None else [Where(spec["where"])]
+    where = [] if spec.where is None else [Where(spec.where)]
     made = {name for step in layout.steps for name in step.outputs}
     # All at once, since each reading may parse a text file.
     wanted = [*inputs_of([*rows.roles, *apart]), *(name for step in (*where, *layout.steps) for name in step.inputs)]
@@ -85,36 +84,21 @@ def read_as_asked(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[D
         replace(
             layout,
             rows=rows,
-            doubts=(*layout.doubts, *pooling_doubts(dataset.schema), *_low_score_doubts(rows, dataset.schema)),
+            doubts=(*layout.doubts, *pooling_doubts(dataset.schema)),
         ),
         named,
     )
 
 
-def _cluster(spec: Spec, schema: pl.Schema) -> Role | None:
-    """A track's frames are far from independent, so matched tracks are clustered unless "" says not to."""
-    cluster = spec["cluster"]
-    if cluster is None and spec.takes_clusters and "track_key" in schema:
-        cluster = "track_key"
+def _cluster(spec: Spec, layout: Layout) -> Role | None:
+    """The layout's own cluster applies unless the user names another, or "" for none."""
+    cluster = layout.cluster if spec.cluster is None and spec.takes_clusters else spec.cluster
     return None if cluster is None or (isinstance(cluster, str) and not cluster) else as_role(cluster)
 
 
 def pooling_doubts(schema: pl.Schema) -> list[Doubt]:
     present = [name for name in ("model", "iou_threshold") if name in schema and not schema[name].is_nested()]
     return [Doubt(None, partial(_judge_pooling, name)) for name in present]
-
-
-def _low_score_doubts(rows: PlainRows, schema: pl.Schema) -> list[Doubt]:
-    low = replace(rows.score, expr=rows.score.expr.cast(pl.Float64, strict=False) < 0.1, plain=False)
-    return [Doubt(low, _judge_low_scores)] if "iou_threshold" in schema else []
-
-
-def _judge_low_scores(evidence: Evidence) -> None:
-    if evidence.suspects > evidence.rows / 2:
-        note(
-            f"{evidence.suspects / evidence.rows:.0%} of the detections score under 0.1, so they decide the ECE. "
-            f"For those that would be used, pass a condition such as {option('where', 'score >= 0.25')}."
-        )
 
 
 def _judge_pooling(column: str, evidence: Evidence) -> None:

@@ -42,7 +42,7 @@ def collect_partition(query: Query, partition: Partition) -> pl.DataFrame:
     try:
         return query(partition).collect()
     except DECODE_ERRORS as error:
-        if partition.readers[0].file is IN_MEMORY:
+        if partition.readers[0].file == IN_MEMORY:
             raise
         refuse_changed_files([partition])
         for single in partition.by_file():

@@ -1,8 +1,8 @@
 """The options that calls and commands share. They are declared here once, and the command line reads this file."""
 
 import codecs
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias, TypedDict
 
 import polars as pl
@@ -82,59 +82,68 @@ class Options(TallyOptions, NoiseOptions, total=False):
     pass
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Spec:
-    """The shared options, checked as far as they can be without the data."""
+    """The shared options with their defaults, checked as far as they can be without the data."""
 
-    given: Mapping[str, Any]
-    """Those that are set."""
-    binning: Binning
-    takes_clusters: bool
+    join: Data | None = None
+    join_on: Names = None
+    derive: Mapping[str, str | pl.Expr] = field(default_factory=dict)
+    encoding: str | None = None
+    by: Columns = None
+    where: str | pl.Expr | None = None
+    invalid: Invalid = "raise"
+    scheduler: str | None = None
+    client: Any = None
+    weight: Column | None = None
+    bins: Bins | None = None
+    edge_rule: EdgeRule | None = None
+    strategy: Strategy = "uniform"
+    cluster: Column | None = None
+    level: float = 0.95
+    named: Named = field(default_factory=dict)
+    """The layout options that are set, which say where the score and the outcome are."""
+    takes_clusters: bool = False
+    binning: Binning = field(init=False)
 
     @classmethod
     def of(cls, options: Mapping[str, Any], accepted: type) -> Self:
-        for name in options:
-            if name not in accepted.__annotations__:
-                raise TypeError(f"This call got an unexpected keyword argument {name!r}.")
-        given = {name: value for name, value in options.items() if value is not None}
-        given = {name: value for name, value in given.items() if value is not False or name == "positive"}
+        check_option_names(options, accepted)
+        given = {name: value for name, value in options.items() if _is_set(name, value)}
         if "target" in given and isinstance(given.get("correct"), str) and given["correct"] == "correct":
             del given["correct"]
-        check_choice("invalid", given.setdefault("invalid", "raise"), ("raise", "drop"))
-        check_share("level", given.setdefault("level", 0.95), 0.95)
-        if "join_on" in given and "join" not in given:
+        named = {name: given.pop(name) for name in LayoutOptions.__annotations__ if name in given}
+        named |= {name: as_list(named[name]) for name in LISTED if name in named}
+        return cls(**given, named=named, takes_clusters="cluster" in accepted.__annotations__)
+
+    def __post_init__(self) -> None:
+        check_choice("invalid", self.invalid, ("raise", "drop"))
+        check_share("level", self.level, 0.95)
+        if self.join_on is not None and self.join is None:
             raise CalframeError(f"{option('join_on')} goes with {option('join')}.")
         try:
-            "".encode(codecs.lookup(given.get("encoding", "utf-8")).name)
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
-            raise CalframeError(
-                f"There is no encoding {shown(given['encoding'])}. Try a name such as cp1251."
-            ) from None
-        binning = Binning.of(given.get("bins"), given.get("edge_rule"), given.get("strategy", "uniform"))
-        return cls(given, binning, "cluster" in accepted.__annotations__)
-
-    def __getitem__(self, name: str) -> Any:
-        """An option's value, or None."""
-        return self.given.get(name)
-
-    @property
-    def level(self) -> float:
-        return float(self.given["level"])
+            raise CalframeError(f"There is no encoding {shown(self.encoding)}. Try a name such as cp1251.") from None
+        object.__setattr__(self, "level", float(self.level))
+        object.__setattr__(self, "binning", Binning.of(self.bins, self.edge_rule, self.strategy))
 
     @property
     def drops(self) -> bool:
-        return bool(self.given["invalid"] == "drop")
+        return self.invalid == "drop"
 
-    @property
-    def named(self) -> Named:
-        """The options that say where the score and the outcome are."""
-        named = {name: self.given[name] for name in LayoutOptions.__annotations__ if name in self.given}
-        return named | {name: as_list(named[name]) for name in LISTED if name in named}
 
-    def changed(self, **changes: Any) -> Self:
-        return replace(
-            self, given={name: value for name, value in {**self.given, **changes}.items() if value is not None}
-        )
+def check_option_names(options: Iterable[str], accepted: type) -> None:
+    for name in options:
+        if name not in accepted.__annotations__:
+            raise TypeError(f"This call got an unexpected keyword argument {name!r}.")
+
+
+def _is_set(name: str, value: object) -> bool:
+    """None leaves any option unset, and so does False, unless it is the positive class."""
+    if name in ("classwise", "multilabel", "ragged", "derive"):
+        return bool(value)
+    return value is not None and (value is not False or name == "positive")
 
 
 def as_list(value: Any) -> list[Any]:

@@ -42,17 +42,17 @@ class StoredEvaluation(Evaluation):
             if not (isinstance(value, str) and value == name) and str(value) != str([name]):
                 raise CalframeError(f"A tally holds sums and no scores or labels. Leave {option(name)} out.")
         dataset = extended(source, spec)
-        if spec["where"] is not None:
-            _refuse_sums(option("where"), Where(spec["where"]).inputs)
-            dataset = then_formula(dataset, Where(spec["where"]))
+        if spec.where is not None:
+            _refuse_sums(option("where"), Where(spec.where).inputs)
+            dataset = then_formula(dataset, Where(spec.where))
         try:
             dataset = dataset.reading(TALLY_COLUMNS)
         except CalframeError:
             # A newer format may well have other columns.
             check_versions(peek(dataset, lambda rows: rows.select("tally_version").unique()).to_series())
             raise
-        others = {"weight": spec["weight"], "unit": spec["cluster"]}
-        rows = PlainRows(as_role("score"), keys=as_roles(spec["by"], dataset.columns))
+        others = {"weight": spec.weight, "unit": spec.cluster}
+        rows = PlainRows(as_role("score"), keys=as_roles(spec.by, dataset.columns))
         rows = replace(rows, **{name: as_role(value) for name, value in others.items() if value is not None})  # type: ignore[arg-type]
         layout = Layout(rows, "From stored tallies.", doubts=tuple(pooling_doubts(dataset.schema)))
         return cls(source, spec, runner, lazy, apart, dataset, layout, {}, rows).with_rows()
@@ -121,7 +121,7 @@ class StoredEvaluation(Evaluation):
         stored, spec = common_binning(about["binning"]) or self.spec.binning, self.spec
         own = stored.listed_edges or stored.count
         asked = Binning.of(
-            own if spec["bins"] is None else spec["bins"], spec["edge_rule"] or stored.edge_rule, spec.binning.strategy
+            own if spec.bins is None else spec.bins, spec.edge_rule or stored.edge_rule, spec.binning.strategy
         )
         if asked != stored:
             raise CalframeError(

@@ -61,7 +61,7 @@ class Dataset:
 
     @property
     def files(self) -> list[File]:
-        return [reader.file for reader in self.readers if reader.file is not IN_MEMORY]
+        return [reader.file for reader in self.readers if reader.file != IN_MEMORY]
 
     @property
     def is_text(self) -> bool:

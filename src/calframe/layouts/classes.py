@@ -122,6 +122,7 @@ def build(named: Named, schema: pl.Schema, guessed: Collection[str]) -> Layout:
         class_key="class" if classwise else None,
         as_typed=vectors.labels if vectors.named else (),
         positive_class=classwise,
+        has_vectors=bool(rows.extras),
         doubts=(Doubt(negative, partial(judge_unnamed_vectors, vectors.name)),) if unsure else (),
     )
     if not vectors.labels:

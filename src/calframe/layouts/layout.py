@@ -1,7 +1,7 @@
 """What a layout is, and how it checks its reading against the values."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -61,4 +61,12 @@ class Layout:
     """Columns of a text file whose values name classes, so that `yes` must not be taken for true."""
     positive_class: bool = False
     """Whether the score is the chance of an event, and not the confidence in a prediction."""
-    doubts: tuple[Doubt, ...] = field(default=())
+    has_vectors: bool = False
+    """Whether each row also carries its losses over the whole class vector."""
+    doubts: tuple[Doubt, ...] = ()
+    cluster: str | None = None
+    """The column that makes rows dependent, unless the user names another."""
+    threshold_key: str | None = None
+    """For matched detections, the column of the IoU threshold. A detection has a row for each."""
+    counts_objects: bool = False
+    """Whether the rows tell how many objects there were to find, so that recall is known."""

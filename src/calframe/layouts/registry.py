@@ -9,6 +9,7 @@ import polars as pl
 from calframe.errors import CalframeError, note, option, options
 from calframe.layouts import classes, lm_eval, multilabel, single
 from calframe.layouts.layout import LISTED, Layout, Named
+from calframe.layouts.matches import with_match_columns
 
 LAYOUTS = (lm_eval, multilabel, classes, single)
 
@@ -28,4 +29,4 @@ def layout_of(named: Named, schema: pl.Schema) -> tuple[Layout, Named]:
     if "calibrated_score" in schema and "score" not in named and complete.get("score") != ["calibrated_score"]:
         note(f"The column 'calibrated_score' is there and unused. {option('score', 'calibrated_score')} measures it.")
     layout: Layout = kind.build(complete, schema, set(guessed))
-    return layout, complete
+    return with_match_columns(layout, schema), complete

@@ -1,6 +1,7 @@
 """Plain means and their ratios, which need no bins."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -62,7 +63,7 @@ def _averaged(
     }
     comparison = Comparison(better, tuple(metric(*each) for each in noise.items()), shifts)
     return (
-        Metric(name, value, (TOTAL, total), grid="any", comparison=comparison),
+        Metric(name, value, (TOTAL, total), grid="any", unbounded=most == math.inf, comparison=comparison),
         metric(f"{name}_low", (value - half).clip(0)),
         metric(f"{name}_high", (value + half).clip(upper_bound=most)),
     )
@@ -106,9 +107,9 @@ CONFIDENCE = Metric("confidence", mean(SCORES.col), (TOTAL, SCORES), grid="any")
 ACCURACY = _averaged("accuracy", OUTCOMES, "higher", 1)
 BRIER = _averaged("brier", sums.SQUARED_ERRORS, "lower", 1)
 LOG_LOSS = _averaged("log_loss", sums.LOG_LOSSES, "lower", math.inf, surprise=LOGIT)
-MULTICLASS = (
-    _averaged("multiclass_log_loss", Sum("sum_vector_loss", pl.col("vector_loss")), "lower", math.inf)[0],
-    _averaged("multiclass_brier", Sum("sum_vector_brier", pl.col("vector_brier")), "lower", 2)[0],
+MULTICLASS = tuple(
+    replace(_averaged(f"multiclass_{name}", Sum(f"sum_{loss}", pl.col(loss)), "lower", most)[0], needs_vectors=True)
+    for name, loss, most in (("log_loss", "vector_loss", math.inf), ("brier", "vector_brier", 2))
 )
 OE_RATIO = _oe_ratio()
 SPIEGELHALTER = _spiegelhalter()

@@ -1,6 +1,6 @@
 """A fitted recalibrator as a lazy plan over one dataset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
 import polars as pl
@@ -57,9 +57,7 @@ class Application:
             raise CalframeError(f"The data has a column {RESULT!r} already. Rename it, or use the original dump.")
         _refuse_new_classes(fitted, source.schema)
         # A file holds no expression, so such a column must be given again or be there already.
-        formulas = {name: sql for name, sql in (reading.derive or {}).items() if sql is not None} | dict(
-            spec["derive"] or {}
-        )
+        formulas = {name: sql for name, sql in (reading.derive or {}).items() if sql is not None} | dict(spec.derive)
         repeats = any(step.repeats for step in reading.steps)
         kept = {name: name for name in source.columns}
         made = [*formulas, *(name for step in reading.steps for name in step.outputs)]
@@ -67,7 +65,7 @@ class Application:
         for name in (name for name in made if name in kept and not repeats):
             kept[name] = f"{WORK}own_{name}"
             dataset = dataset.then(Derive(col(name), kept[name]))
-        dataset = extended(dataset, spec.changed(derive=formulas))
+        dataset = extended(dataset, replace(spec, derive=formulas))
         kept |= {name: name for name in dataset.columns if name not in kept and not replacing}
         for step in reading.steps:
             dataset = dataset.then(step)

@@ -126,11 +126,11 @@ def _reading(evaluation: Evaluation, method: Method) -> Reading:
     kept, score = tuple(map(for_new_rows, steps)), own or evaluation.rows.score
     needed = {*inputs_of(evaluation.rows.keys), *(kept[0].inputs if kept else score.inputs)}
     derive: dict[str, str | pl.Expr] = {}
-    for name, formula in reversed((evaluation.spec["derive"] or {}).items()):
+    for name, formula in reversed(list(evaluation.spec.derive.items())):
         if name in needed:
             derive, needed = {name: formula, **derive}, needed | set(Derive(formula, name).inputs)
-    name = "score" if kept else score.name if score.plain else None
-    return Reading(name, kept, derive, evaluation.rows.logit is not None, whole_vector)
+    column = "score" if kept else score.name if score.plain else None
+    return Reading(column, kept, derive, evaluation.rows.logit is not None, whole_vector)
 
 
 def _fit_vectors(

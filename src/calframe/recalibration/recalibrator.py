@@ -144,28 +144,24 @@ class Recalibrator:
             draft.write_text(to_json(self._fitted.to_document(), indent=1) + "\n", encoding="utf-8")
 
     def _applied(self, dataset: Dataset, options: ApplyOptions) -> pl.LazyFrame:
-        spec, fitted, origin = Spec.of(options, ApplyOptions), self._fitted, self._origin
-        unseen: Unseen = spec["unseen"] or "raise"
+        shared = {name: value for name, value in options.items() if name not in ("score", "unseen", "replace")}
+        spec, fitted, origin = Spec.of(shared, ApplyOptions), self._fitted, self._origin
+        score, unseen, replaces = options.get("score"), options.get("unseen") or "raise", bool(options.get("replace"))
         check_choice("unseen", unseen, ("raise", "pooled"))
-        score = spec["score"]
         if score is not None and fitted.reading.steps:
             inputs = listed(fitted.reading.steps[0].inputs)
             raise CalframeError(f"This recalibrator reads its scores from {inputs}, so it takes no score.")
         if score is None:
             score = origin.score if origin and not fitted.reading.steps else fitted.reading.score
-        lost = [
-            name
-            for name, sql in (fitted.reading.derive or {}).items()
-            if sql is None and name not in (spec["derive"] or {})
-        ]
+        lost = [name for name, sql in (fitted.reading.derive or {}).items() if sql is None and name not in spec.derive]
         if score is None or lost:
             again = option("derive") + f" for {listed(lost)}" if lost else option("score")
             raise CalframeError(
                 f"This recalibrator was fitted on an expression, which a file cannot hold. Pass {again}."
             )
         keys = origin.by if origin else as_roles(fitted.by)
-        plan = Application.of(fitted, dataset, as_role(score), keys, spec, unseen, bool(spec["replace"]))
-        return plan.replaced() if spec["replace"] else plan.added()
+        plan = Application.of(fitted, dataset, as_role(score), keys, spec, unseen, replaces)
+        return plan.replaced() if replaces else plan.added()
 
 
 def load_recalibrator(path: FilePath) -> Recalibrator:

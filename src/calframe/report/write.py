@@ -97,8 +97,8 @@ def _settings(evaluation: Evaluation, named: dict[str, tuple[Role, ...]], review
             name: ", ".join(role.name if role.plain else str(role.expr) for role in own if role)
             for name, own in roles.items()
         },
-        "Derived": "; ".join(f"{name} = {formula}" for name, formula in (spec["derive"] or {}).items()),
-        "Rows": "" if spec["where"] is None else f"where {spec['where']}",
+        "Derived": "; ".join(f"{name} = {formula}" for name, formula in spec.derive.items()),
+        "Rows": "" if spec.where is None else f"where {spec.where}",
         "Bins": "; ".join(dict.fromkeys(str(review.binning) for review in reviews)),
         "Level": f"{spec.level * 100:g}%",
         "Made with": f"calframe {version('calframe')}",

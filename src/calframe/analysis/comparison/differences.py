@@ -25,7 +25,7 @@ VERDICT = (
 def difference_columns(metric: Metric) -> tuple[dict[str, pl.DataType], dict[str, pl.DataType]]:
     """The columns of the metric and its difference, and those of the figures that stand beside it."""
     own = [*(f"{metric.name}_{side}" for side in SIDES), "difference", "difference_low", "difference_high"]
-    context = [f"{other.name}_{side}" for other in CONTEXT if other is not metric for side in SIDES]
+    context = [f"{other.name}_{side}" for other in CONTEXT if other != metric for side in SIDES]
     return dict.fromkeys(own, pl.Float64()), dict.fromkeys(context, pl.Float64())
 
 

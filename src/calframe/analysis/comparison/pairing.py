@@ -72,7 +72,7 @@ def measured(split: Evaluation, metric: Metric, *, clustered: bool, more: Sequen
     """From an evaluation that has been split by model."""
     assert metric.comparison is not None
     fingerprint = [_FINGERPRINT] if "example" in split.rows.extras else []
-    lowest = [_LOWEST] if "iou_threshold" in split.dataset.schema else []
+    lowest = [_LOWEST] if split.layout.threshold_key else []
     metrics = list(
         dict.fromkeys([metric, *metric.comparison.noise, *CONTEXT, means.CONFIDENCE, *fingerprint, *lowest, *more])
     )
