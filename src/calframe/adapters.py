@@ -9,10 +9,10 @@ import polars as pl
 from calframe.core.columns import Column, as_role, col
 from calframe.core.rows import PlainRows
 from calframe.engine.bad_rows import check_rules, check_steps
-from calframe.engine.inputs import Data, Table, as_dataset, remembered, table_call
+from calframe.engine.inputs import Data, Table, as_dataset, keeps_laziness, remembered
+from calframe.engine.reading import holds_tallies
 from calframe.engine.runner import Runner, peek
 from calframe.engine.spec import Invalid, LayoutOptions, Spec
-from calframe.engine.stored import holds_tallies
 from calframe.errors import CalframeError, check_choice, shown
 from calframe.io.dataset import Dataset
 from calframe.layouts.patterns import matching_columns
@@ -21,7 +21,7 @@ from calframe.layouts.vector_steps import SOUND, OneVsRest, TopLabel, VectorStep
 from calframe.layouts.vectors import Vectors
 
 
-@table_call
+@keeps_laziness
 def top_label(
     data: Data,
     *,
@@ -64,7 +64,7 @@ def top_label(
     return _through_vectors(TopLabel, data, invalid, probs=probs, logits=logits, label=label, classes=classes)
 
 
-@table_call
+@keeps_laziness
 def one_vs_rest(
     data: Data,
     *,
@@ -99,7 +99,7 @@ def one_vs_rest(
     return _through_vectors(OneVsRest, data, invalid, probs=probs, logits=logits, label=label, classes=classes)
 
 
-@table_call
+@keeps_laziness
 def stack_models(data: Data, *, scores: str | Sequence[str]) -> Table:
     """Turn one score column a model into one row a model.
 

@@ -74,6 +74,15 @@ def test_a_lazy_result_refuses_bad_rows_whatever_follows(then):
         result.collect()
 
 
+@pytest.mark.parametrize(
+    "then",
+    [lambda r: r.head(2), lambda r: r.tail(2), lambda r: r.slice(1, 1), lambda r: r.filter(pl.col("count") > 20)],
+)
+@pytest.mark.parametrize("call", [cf.summary, cf.calibration_curve, cf.tally])
+def test_what_follows_a_lazy_result_acts_on_the_figures_and_not_on_the_rows(call, then):
+    assert_same(then(call(ROWS.lazy(), by="model")).collect(), then(call(ROWS, by="model")))
+
+
 def holds_rows(plan):
     graph = plan.show_graph(raw_output=True, show=False, engine="streaming", plan_stage="physical")
     return "in-memory-map" in graph or "columnar-function" in graph

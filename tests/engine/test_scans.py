@@ -1,5 +1,7 @@
 """How many times each public call reads the rows."""
 
+import logging
+
 import numpy as np
 import polars as pl
 import pytest
@@ -34,24 +36,24 @@ DETECTIONS = {"iou": "score", "category": "region", "category_has_truth": "true"
 CALLS = {
     "summary": (1, lambda data: cf.summary(data)),
     "summary by model": (1, lambda data: cf.summary(data, by="model", cluster="id")),
-    "mixed metrics": (3, lambda data: cf.summary(data, by="model", metrics="ece,auc,smooth_ece,brier")),
-    "quantile bins": (3, lambda data: cf.summary(data, by="model", strategy="quantile")),
+    "mixed metrics": (1, lambda data: cf.summary(data, by="model", metrics="ece,auc,smooth_ece,brier")),
+    "quantile bins": (2, lambda data: cf.summary(data, by="model", strategy="quantile")),
     "quantile bins with clusters": (3, lambda data: cf.summary(data, by="model", strategy="quantile", cluster="id")),
-    "every kind of metric": (6, lambda data: cf.summary(data, by="model", strategy="quantile", metrics="ece,auc,mcb")),
+    "every kind of metric": (2, lambda data: cf.summary(data, by="model", strategy="quantile", metrics="ece,auc,mcb")),
     "calibration_curve": (1, lambda data: cf.calibration_curve(data, by="model")),
     "tally": (1, lambda data: cf.tally(data, by="model")),
     "compare": (1, lambda data: cf.compare(data)),
     "rank by id": (2, lambda data: cf.rank(data, id="id")),
-    "gate": (2, lambda data: cf.gate(data, by="model", require=["ece <= 0.1", "auc >= 0.6"])),
+    "gate": (1, lambda data: cf.gate(data, by="model", require=["ece <= 0.1", "auc >= 0.6"])),
     "threshold": (1, lambda data: cf.threshold(data, by="model", accuracy=0.7)),
     "trend": (2, lambda data: cf.trend(data, by="model", over="day")),
     "trend with a given period": (1, lambda data: cf.trend(data, by="model", over="day", every="1mo")),
-    "slices": (11, lambda data: cf.slices(data, by="model", on=COLUMNS)),
-    "find_slices": (41, lambda data: cf.find_slices(data, by="model")),
+    "slices": (4, lambda data: cf.slices(data, by="model", on=COLUMNS)),
+    "find_slices": (7, lambda data: cf.find_slices(data, by="model")),
     "laece": (1, lambda data: cf.laece(data, by="model", derive=DETECTIONS)),
     "d_ece": (1, lambda data: cf.d_ece(data, by="model", derive=DETECTIONS)),
     "fit": (2, lambda data: cf.fit(data, by="model", method="platt")),
-    "write_report": (46, lambda data: cf.write_report(data, "report.html", by="model")),
+    "write_report": (9, lambda data: cf.write_report(data, "report.html", by="model")),
 }
 
 
@@ -75,3 +77,9 @@ def count_scans(call):
 def test_a_call_scans_the_rows_a_fixed_number_of_times(name):
     scans, call = CALLS[name]
     assert count_scans(call) == scans
+
+
+def test_listening_to_the_notes_costs_no_scan(caplog):
+    with caplog.at_level(logging.INFO, "calframe"):
+        assert count_scans(cf.summary) == 1
+    assert "several models are pooled" in caplog.text

@@ -5,9 +5,8 @@ import pytest
 
 import calframe as cf
 from calframe.analysis import curve
-from calframe.core.grids import Grid
 from calframe.core.stored import STORED_SUMS
-from calframe.engine import passes
+from calframe.engine import budget, scan
 from calframe.engine.inputs import as_dataset
 from calframe.engine.runner import Runner
 from calframe.metrics.catalogue import CATALOGUE
@@ -17,7 +16,7 @@ ROWS = lopsided(3000).with_columns(w=pl.col("id") % 3 + 0.5)
 FROM_SUMS = [
     name
     for name, metric in CATALOGUE.items()
-    if not isinstance(metric.grid, Grid) and set(metric.sums) <= set(STORED_SUMS) and not metric.plain_only
+    if metric.grid in ("bin", "any") and set(metric.sums) <= set(STORED_SUMS) and not metric.plain_only
 ]
 
 
@@ -121,9 +120,9 @@ def test_many_groups_are_tallied_a_share_at_a_time(request, monkeypatch, options
     expected = cf.summary(rows, by=["key", "model"], **options)
     write("d.parquet", rows, row_group_size=100)
     request.getfixturevalue("tiny_partitions")
-    monkeypatch.setattr(passes, "CELL_BUDGET", 240)
-    share, shares = passes.Pass._one_share, []
-    monkeypatch.setattr(passes.Pass, "_one_share", lambda *arguments: shares.append(arguments[-1]) or share(*arguments))
+    monkeypatch.setattr(budget, "CELL_BUDGET", 240)
+    share, shares = budget._one_share, []
+    monkeypatch.setattr(budget, "_one_share", lambda *arguments: shares.append(arguments[1]) or share(*arguments))
     assert_same(cf.summary("d.parquet", by=["key", "model"], **options), expected)
     assert len(shares) > 3
     monkeypatch.setattr(curve, "MAX_CURVE_ROWS", curve.MAX_CURVE_ROWS // 10_000)
@@ -137,7 +136,7 @@ def test_many_groups_are_tallied_a_share_at_a_time(request, monkeypatch, options
 @pytest.mark.parametrize("bins", [1, 15, 16])
 def test_packed_keys_group_as_plain_ones_do(monkeypatch, lazy, bins):
     """Nulls, bad rows and a key with a value for every row take each key's bits to their ends."""
-    monkeypatch.setattr(passes, "PACKED_ROWS", 0)
+    monkeypatch.setattr(scan, "PACKED_ROWS", 0)
     number = pl.col("id")
     rows = lopsided(1000).with_columns(
         first=pl.when(number % 7 > 0).then("model").cast(pl.Enum(list("cab"))),

@@ -12,7 +12,7 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import brier_score_loss, log_loss
 
 import calframe as cf
-from calframe.engine import quantiles
+from calframe.engine import refiner
 from tests.rows import ROOT, frame, near
 
 SHAPES = {
@@ -54,7 +54,7 @@ def test_scikit_learn_curves(sample, strategy, bins):
 
 
 def test_quantile_edges_are_numpys_to_the_last_bit_even_in_many_passes(sample, monkeypatch):
-    monkeypatch.setattr(quantiles, "_CELLS_PER_PASS", 1)
+    monkeypatch.setattr(refiner, "CELLS_PER_SCAN", 1)
     curve = cf.calibration_curve(frame(*sample), bins=13, strategy="quantile")
     assert [0, *curve["bin_upper"]][1:] == np.percentile(sample[0], np.linspace(0, 1, 14) * 100)[1:].tolist()
 

@@ -141,7 +141,7 @@ def test_rare_events_are_pointed_to_the_risk_figures(run):
 @pytest.mark.parametrize("power", [1, 1.3])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_figures_on_every_score_are_exact_though_few_cells_are_split(power, weighted, monkeypatch):
-    monkeypatch.setattr("calframe.engine.refinement.CELLS_PER_PASS", 200)
+    monkeypatch.setattr("calframe.engine.refiner.CELLS_PER_SCAN", 200)
     rng = np.random.default_rng(1)
     score = np.r_[rng.beta(0.6, 0.4, 30_000), rng.integers(0, 11, 500) / 10]
     weight = rng.lognormal(0, 1, len(score)) if weighted else np.ones(len(score))

@@ -1,29 +1,30 @@
 """`cf.calibration_curve` and `cf.calibration_error`."""
 
 from collections.abc import Iterable
-from functools import partial
+from dataclasses import replace
 from typing import Unpack, overload
 
 import polars as pl
 
+from calframe.core.binning import Binning
 from calframe.core.columns import Columns, as_roles, check_key_names, inputs_of
 from calframe.core.curve import CURVE_COLUMNS, CURVE_INPUTS, CURVE_SUMS, curve_errors, curve_keys, lay_out
 from calframe.core.reduce import Cells
-from calframe.engine.evaluate import evaluate
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.figures import cells_of, used_once, watched
-from calframe.engine.inputs import Data, Eager, Table, as_dataset, table_call
-from calframe.engine.passes import TooManyGroupsError
+from calframe.engine.budget import TooManyGroupsError
+from calframe.engine.evaluation import Evaluation, evaluate
+from calframe.engine.inputs import Data, Eager, Table, as_dataset
+from calframe.engine.question import FromTallies, Question, table_call
+from calframe.engine.request import Request, Tally
 from calframe.engine.spec import Options
+from calframe.engine.stored import binning_of
 from calframe.errors import CalframeError, listed
 from calframe.metrics.clusters import with_effective_rows
 
 MAX_CURVE_ROWS = 20_000_000
-_SIDES = {"bin_lower": 0, "bin_upper": 1}
 
 
 @table_call
-def calibration_curve(data: Data, **options: Unpack[Options]) -> Table:
+def calibration_curve(data: Data, **options: Unpack[Options]) -> Question:
     """The reliability curve: confidence against accuracy in every bin of every group.
 
     Parameters
@@ -47,47 +48,49 @@ def calibration_curve(data: Data, **options: Unpack[Options]) -> Table:
     >>> cf.calibration_curve(rows, bins=2).select("bin", "count", "avg_confidence", "avg_accuracy").rows()
     [(0, 0, None, None), (1, 2, 0.75, 0.5)]
     """
-    return evaluate(data, options).table(CURVE_COLUMNS, _curve, order=["bin"], one_pass=True)
+    return curve_question(evaluate(data, options))
 
 
-def _curve(evaluation: Evaluation) -> pl.LazyFrame:
-    most, clustered = MAX_CURVE_ROWS // evaluation.spec.binning.count, evaluation.rows.unit is not None
+def curve_question(evaluation: Evaluation) -> Question:
+    binning = evaluation.spec.binning
+    request = Request(CURVE_SUMS, binning=binning, most_groups=MAX_CURVE_ROWS // binning.count)
+    analysis = FromTallies([request.by_cluster() if evaluation.rows.unit else request], curve_from)
+    return Question(evaluation, CURVE_COLUMNS, analysis, order=["bin"])
+
+
+def curve_from(evaluation: Evaluation, shares: Iterable[Tally]) -> pl.DataFrame:
+    curves, groups = [], 0
     try:
-        return curve_from(evaluation, cells_of(evaluation, None, CURVE_SUMS, blocks=clustered, max_groups=most))
+        for share in shares:
+            assert share.binning is not None
+            groups += share.cells.n_unique(share.keys)
+            if groups * share.binning.count > MAX_CURVE_ROWS:
+                raise _too_many(evaluation, groups)
+            cells = share.along("bin", evaluation.spec.level)
+            # Blocks of ids only pair models, and leave the rows independent.
+            curves.append(_curve(share, share.binning, cells if evaluation.rows.unit else replace(cells, blocks=None)))
     except TooManyGroupsError as error:
         raise _too_many(evaluation, error.args[0]) from None
+    return pl.concat(curves)
 
 
-def curve_from(evaluation: Evaluation, shares: Iterable[Cells]) -> pl.LazyFrame:
-    keys = evaluation.keys
-    cells = pl.concat(used_once(evaluation, each, with_effective_rows, CURVE_SUMS, ["cell"]) for each in shares)
-    cells = watched(evaluation, cells, partial(_refuse_too_many, evaluation))
-    table = lay_out(cells, keys, evaluation.bin_count, evaluation.spec.level)
-    if evaluation.spec.binning.strategy == "quantile":
-        table = table.join(evaluation.quantile_edges().lazy(), on=keys, how="left", nulls_equal=True)
+def _curve(tally: Tally, binning: Binning, cells: Cells) -> pl.DataFrame:
+    table = lay_out(with_effective_rows(cells), tally.keys, binning.count, cells.level)
+    sides = {"bin_lower": pl.col("bin"), "bin_upper": pl.col("bin") + 1}
+    if tally.edges is None:
         return table.with_columns(
-            **{name: pl.col("edges").list.get(pl.col("bin") + side) for name, side in _SIDES.items()}
-        )
-
-    def edges(positions: pl.Series) -> pl.Series:
-        # Looked up as the plan runs, since only then does a lazy tally tell its binning.
-        return pl.Series(evaluation.binning.edges).gather(positions)
-
-    ends = {
-        name: (pl.col("bin") + side).map_batches(edges, pl.Float64, is_elementwise=True)
-        for name, side in _SIDES.items()
-    }
-    return table.with_columns(**ends)
-
-
-def _refuse_too_many(evaluation: Evaluation, cells: pl.DataFrame) -> None:
-    if (groups := cells.n_unique(evaluation.keys)) * evaluation.binning.count > MAX_CURVE_ROWS:
-        raise _too_many(evaluation, groups)
+            **{name: pl.lit(pl.Series(binning.edges)).gather(at) for name, at in sides.items()}
+        ).collect()
+    table = table.join(tally.edges.lazy(), on=tally.keys, how="left", nulls_equal=True)
+    return (
+        table.with_columns(**{name: pl.col("edges").list.get(at) for name, at in sides.items()}).drop("edges").collect()
+    )
 
 
 def _too_many(evaluation: Evaluation, groups: int) -> CalframeError:
+    bins = binning_of(evaluation).count
     return CalframeError(
-        f"About {groups:,} groups of {evaluation.binning.count:,} bins make a curve of more than {MAX_CURVE_ROWS:,} "
+        f"About {groups:,} groups of {bins:,} bins make a curve of more than {MAX_CURVE_ROWS:,} "
         f"rows, the limit. Is an id among the keys {listed(evaluation.key_names)}? "
         "Group by fewer values, use fewer bins, or ask for a summary."
     )

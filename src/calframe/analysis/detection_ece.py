@@ -1,6 +1,5 @@
 """`cf.laece` and `cf.d_ece`: short recipes over the core."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, Unpack
 
@@ -8,24 +7,27 @@ import polars as pl
 
 from calframe.core.binning import Binning, Bins, EdgeRule
 from calframe.core.columns import Column, Role, col
+from calframe.core.curve import ECE
+from calframe.core.grids import Dimension, Grid
 from calframe.core.rules import Rule
-from calframe.core.sums import COUNT, ratio
-from calframe.engine.evaluate import evaluate
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.figures import figures
-from calframe.engine.inputs import Data, Table, table_call
+from calframe.core.sums import BASIC
+from calframe.engine.evaluation import Evaluation, evaluate
+from calframe.engine.executor import Executor
+from calframe.engine.figures import Figures
+from calframe.engine.inputs import Data
+from calframe.engine.question import Question, table_call
+from calframe.engine.request import PART, Request
 from calframe.engine.spec import GroupOptions, TallyOptions, check_option_names
-from calframe.errors import CalframeError
-from calframe.metrics.binned import ECE
+from calframe.metrics import binned
 
 
-def open_matches(matches: Data, options: GroupOptions, **own: Any) -> Evaluation:
+def _open_matches(matches: Data, options: GroupOptions, **own: Any) -> Evaluation:
     check_option_names(options, GroupOptions)
     return evaluate(matches, {**options, **own}, TallyOptions)
 
 
 @table_call
-def laece(matches: Data, *, bins: Bins = 25, score: Column = "score", **options: Unpack[GroupOptions]) -> Table:
+def laece(matches: Data, *, bins: Bins = 25, score: Column = "score", **options: Unpack[GroupOptions]) -> Question:
     """Localisation-aware ECE (Oksuz et al.): does a score tell the IoU to expect?
 
     It is the mean, over the categories with both truth and detections, of ECE against ``iou``, in
@@ -51,12 +53,22 @@ def laece(matches: Data, *, bins: Bins = 25, score: Column = "score", **options:
     >>> cf.laece(matches).item()
     0.5
     """
-    evaluation = open_matches(matches, options, score=score, target="iou", bins=bins, edge_rule="right")
+    evaluation = _open_matches(matches, options, score=score, target="iou", bins=bins, edge_rule="right")
+    evaluation.require_rows("The metric laece")
     # Categories with no truth become one null part, so that a group which has only those keeps its row.
-    part = Role(
-        "category with truth", pl.when("category_has_truth").then("category"), ("category", "category_has_truth")
-    )
-    return _over_parts(evaluation, "laece", part, pl.col("ece").filter(pl.col("part").is_not_null()).mean())
+    category = pl.when("category_has_truth").then("category")
+    part = Role("category with truth", category, ("category", "category_has_truth"))
+    evaluation.reading(keys=[part])
+    figures = Figures.of(evaluation, [binned.ECE], part)
+
+    def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
+        parts = figures.reduce(evaluation, executor.tally(evaluation, figures.requests))
+        if parts.is_empty() and not evaluation.rows.keys:
+            parts = parts.clear(1)
+        average = pl.col("ece").filter(PART.is_not_null()).mean()
+        return parts.group_by(evaluation.keys).agg(pl.col("dropped").sum(), laece=average)
+
+    return Question(evaluation, {"laece": pl.Float64()}, compute)
 
 
 @table_call
@@ -69,7 +81,7 @@ def d_ece(
     score: Column = "score",
     correct: Column = "correct",
     **options: Unpack[GroupOptions],
-) -> Table:
+) -> Question:
     """Detection ECE (Küppers et al.): ECE over joint cells of the score and a box's place or size.
 
     Parameters
@@ -99,31 +111,22 @@ def d_ece(
         name: Binning.of(count, edge_rule)
         for name, count in ({"cx": 3, "cy": 3} if features is None else features).items()
     }
-    if math.prod(binning.count for binning in binnings.values()) > 2**62:
-        raise CalframeError("These features make too many cells. Use fewer features or fewer bins.")
-    evaluation = open_matches(matches, options, score=score, correct=correct, bins=bins, edge_rule=edge_rule)
-    position, rules = pl.lit(0, pl.Int64), []
-    for name, binning in binnings.items():
-        value = col(name).cast(pl.Float64, strict=False)
-        position = position * binning.count + binning.index(value.clip(0, 1))
-        advice = "Features are shares of the image, so the truth must give each image's width and height."
+    evaluation = _open_matches(matches, options, score=score, correct=correct, bins=bins, edge_rule=edge_rule)
+    evaluation.require_rows("The metric d_ece")
+    advice = "Features are shares of the image, so the truth must give each image's width and height."
+    grid, extras, rules = Grid(), {}, []
+    for at, (name, binning) in enumerate(binnings.items()):
+        value, column = col(name).cast(pl.Float64, strict=False), f"feature_{at}"
+        extras[column] = Role(name, binning.index(value.clip(0, 1)), (name,))
+        grid[column] = Dimension(pl.col(column), binning.count)
         rules.append(
             Rule(name, "lie in [0, 1], give or take an overhanging box", col(name), value.is_between(-1, 2), advice)
         )
-    cell = Role("feature cell", position, tuple(binnings))
-    return _over_parts(evaluation, "d_ece", cell, ratio((COUNT * pl.col("ece")).sum(), COUNT.sum()), *rules)
+    evaluation.with_rows(extras=extras)
 
+    def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
+        evaluation = evaluation.with_rows(extras=extras, more_rules=(*evaluation.rows.more_rules, *rules))
+        shares = executor.tally(evaluation, [Request(BASIC, grid, evaluation.spec.binning)])
+        return pl.concat(share.cells.group_by(share.keys).agg(pl.col("dropped").sum(), d_ece=ECE) for share in shares)
 
-def _over_parts(evaluation: Evaluation, name: str, part: Role, figure: pl.Expr, *rules: Rule) -> Table:
-    """A figure that aggregates the ECEs of each group's parts."""
-    evaluation.require_rows(f"The metric {name}")
-    evaluation.split_by(part)
-
-    def compute(working: Evaluation) -> pl.DataFrame:
-        split = working.split_by(part).with_rows(more_rules=(*working.rows.more_rules, *rules))
-        parts = split.as_part(figures(split, [ECE]).collect())
-        if parts.is_empty() and not working.rows.keys:
-            parts = parts.clear(1)
-        return parts.group_by(working.keys).agg(pl.col("dropped").sum(), figure.alias(name))
-
-    return evaluation.table({name: pl.Float64()}, compute)
+    return Question(evaluation, {"d_ece": pl.Float64()}, compute)

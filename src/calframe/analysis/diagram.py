@@ -1,13 +1,17 @@
 """The curve that a reliability diagram draws, on the scale that suits the scores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import polars as pl
 
-from calframe.analysis.curve import calibration_curve
+from calframe.analysis.curve import curve_question
+from calframe.analysis.summary import summary_question
 from calframe.core.binning import Binning
 from calframe.engine.evaluation import Evaluation
+from calframe.engine.executor import Executor
+from calframe.engine.stored import binning_of
+from calframe.metrics.catalogue import metrics_named
 
 Scale: TypeAlias = Literal["linear", "logit"]
 
@@ -18,17 +22,20 @@ class Diagram:
     scale: Scale
     positive_class: bool
     rebinned: bool
+    summary: pl.DataFrame | None
+    """The groups' figures, if there are too many groups to draw them all."""
 
 
-def diagram_of(evaluation: Evaluation, scale: Scale | None) -> Diagram:
-    curve = calibration_curve(evaluation)
+def diagram_of(scale: Scale | None, most_groups: int, evaluation: Evaluation, executor: Executor) -> Diagram:
+    curve = curve_question(evaluation).table(evaluation, executor)
     rare = is_rare(curve)
-    scale = scale or ("logit" if rare or evaluation.binning == Binning.of("logit") else "linear")
+    scale = scale or ("logit" if rare or binning_of(evaluation) == Binning.of("logit") else "linear")
     suited = on_logit_bins(evaluation) if scale == "logit" else evaluation
-    rebinned = suited is not evaluation
-    return Diagram(
-        calibration_curve(suited) if rebinned else curve, scale, evaluation.layout.positive_class or rare, rebinned
-    )
+    if rebinned := suited is not evaluation:
+        curve = curve_question(suited).table(suited, executor)
+    crowded = curve.filter(bin=0).height > most_groups
+    summary = summary_question(evaluation, metrics_named(None)).table(evaluation, executor) if crowded else None
+    return Diagram(curve, scale, evaluation.layout.positive_class or rare, rebinned, summary)
 
 
 def is_rare(curve: pl.DataFrame) -> bool:
@@ -42,4 +49,4 @@ def on_logit_bins(evaluation: Evaluation) -> Evaluation:
     spec = evaluation.spec
     if spec.bins is not None or spec.binning.strategy == "quantile" or not evaluation.has_rows:
         return evaluation
-    return replace(evaluation, spec=replace(spec, bins="logit"))
+    return evaluation.with_options(bins="logit")

@@ -1,33 +1,33 @@
 """Every figure and verdict that a report shows, each as its own command would give it. It holds aggregates only."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import polars as pl
 
 from calframe.analysis.comparison.compare import pairs_of
 from calframe.analysis.comparison.differences import VERDICT, differences
-from calframe.analysis.comparison.pairing import Ids, Models, check_pairing, measured, paired_by
+from calframe.analysis.comparison.pairing import Ids, Measurement, check_pairing
 from calframe.analysis.comparison.rank import leaderboard
 from calframe.analysis.curve import curve_from
 from calframe.analysis.diagram import is_rare, on_logit_bins
-from calframe.analysis.slicing.find_slices import find_slices
-from calframe.analysis.slicing.ranges import distinct_values
-from calframe.analysis.slicing.slices import slices
-from calframe.analysis.summary import summary
+from calframe.analysis.slicing.find_slices import find_slices_question
+from calframe.analysis.slicing.slices import slices_question
 from calframe.analysis.threshold import OBJECTS, with_objects
-from calframe.analysis.trend.trend import trend, trend_in_words
+from calframe.analysis.trend.trend import trend_in_words, trend_question
 from calframe.core.binning import Binning
 from calframe.core.columns import Columns, Role, as_role, as_roles, col, inputs_of
 from calframe.core.curve import ECE
-from calframe.core.grids import Grid
+from calframe.core.grids import Grid, bins_of
 from calframe.core.reduce import Metric
-from calframe.core.rows import SCORE
 from calframe.core.steps import Where
 from calframe.core.sums import BASIC, OUTCOMES, ratio
-from calframe.core.tally import CELL, merge
 from calframe.engine.evaluation import Evaluation
+from calframe.engine.executor import Executor
+from calframe.engine.figures import Figures
+from calframe.engine.profile import profile
+from calframe.engine.question import Question
+from calframe.engine.request import Request, Tally
 from calframe.errors import CalframeError, listed, option
 from calframe.metrics import binned
 from calframe.metrics.catalogue import metrics_named
@@ -35,12 +35,20 @@ from calframe.values.keys import as_name
 
 MAX_MODELS = 60
 _MAX_REVIEWS = 20
-_OTHER_BINS = (5, 10, 20, 50)
+_OTHER_BINS = [Binning(count) for count in (5, 10, 20, 50)]
 _QUANTILE_BINS = Binning.of(15, strategy="quantile")
 _FOUND = (
     Metric("found", OUTCOMES.col.sum(), (OUTCOMES,), grid="any"),
     Metric("recall", ratio(OUTCOMES.col.sum(), OBJECTS[0].col.max()), (OUTCOMES, *OBJECTS), grid="any"),
 )
+
+
+class Over(NamedTuple):
+    """What to take a trend over."""
+
+    column: Role
+    every: str | float | None
+    date_format: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,22 +76,22 @@ class Review:
     paired: bool
 
 
-def reviews_of(evaluation: Evaluation, on: Columns, id: Ids, over: Mapping[str, Any]) -> list[Review]:
+def reviews_of(on: Columns, id: Ids, over: Over | None, evaluation: Evaluation, executor: Executor) -> list[Review]:
     """One for each IoU threshold or class, since models are ranked only within those."""
     keys, class_key = evaluation.rows.keys, evaluation.layout.class_key
     within = [key for key in keys if key.name in (evaluation.layout.threshold_key, class_key)]
     roles = as_roles(on, evaluation.dataset.columns)
     models = [key for key in keys if key not in within]
-    if class_key and distinct_values(evaluation, as_role(class_key), _MAX_REVIEWS) is None:
+    if class_key and _has_many_values(evaluation, executor, as_role(class_key)):
         # With this many classes they are pooled, and searched as slices. Each example then has a row for each.
         within, roles = [key for key in within if key.name != class_key], (*roles, as_role(class_key))
         if len(ids := as_roles(id)) == 1 and not evaluation.rows.unit:
             evaluation, id = evaluation.with_rows(unit=ids[0]), None
     evaluation = replace(evaluation.with_rows(keys=(_model(evaluation, models),)), apart=(*keys, *roles))
     if not within:
-        return [_review("", evaluation, roles, id, over, 1)]
-    values = pl.concat(
-        evaluation.each_partition(lambda rows: rows.select(key.expr for key in within).unique(maintain_order=True))
+        return [_review("", evaluation, executor, roles, id, over, 1)]
+    values = executor.query(
+        evaluation, lambda rows: rows.select(key.expr for key in within).unique(maintain_order=True)
     )
     values = values.unique(maintain_order=True)
     if not 0 < values.height <= _MAX_REVIEWS:
@@ -97,9 +105,21 @@ def reviews_of(evaluation: Evaluation, on: Columns, id: Ids, over: Mapping[str, 
         )
         title = ", ".join(f"{name} {value}" for name, value in row.items())
         reviews.append(
-            _review(title, replace(evaluation, dataset=evaluation.dataset.then(only)), roles, id, over, values.height)
+            _review(
+                title,
+                replace(evaluation, dataset=evaluation.dataset.then(only)),
+                executor,
+                roles,
+                id,
+                over,
+                values.height,
+            )
         )
     return reviews
+
+
+def _has_many_values(evaluation: Evaluation, executor: Executor, role: Role) -> bool:
+    return profile(evaluation, executor, [role], most_values=_MAX_REVIEWS, most_texts=_MAX_REVIEWS)[0].values is None
 
 
 def _model(evaluation: Evaluation, keys: list[Role]) -> Role:
@@ -113,81 +133,93 @@ def _model(evaluation: Evaluation, keys: list[Role]) -> Role:
 
 
 def _review(
-    title: str, evaluation: Evaluation, on: tuple[Role, ...], id: Ids, over: Mapping[str, Any], reviews: int
+    title: str,
+    evaluation: Evaluation,
+    executor: Executor,
+    on: tuple[Role, ...],
+    id: Ids,
+    over: Over | None,
+    reviews: int,
 ) -> Review:
-    detections = evaluation.layout.counts_objects
-    models, curve = _measured(evaluation, id, detections)
-    if (rare := is_rare(curve) and not detections) and (suited := on_logit_bins(evaluation)) is not evaluation:
-        evaluation = suited
-        models, curve = _measured(evaluation, id, detections)
-    whole, names = evaluation.with_rows(keys=()), models.figures["part"].sort()
-    check_pairing(models, whole, dict.fromkeys(names, paired_by(evaluation, id, binned.ECE)))
+    detections, (model,) = evaluation.layout.counts_objects, evaluation.rows.keys
+    measurement = _measurement(evaluation, id)
+    uniform = Request(BASIC, Grid({str(each): bins_of(each) for each in _OTHER_BINS}), part=model)
+    by_mass = Request(BASIC, binning=_QUANTILE_BINS, part=model)
+    main, *others = executor.tally_whole(measurement.evaluation, [measurement.request, uniform, by_mass])
+    _refuse_no_rows_or_many_models(main)
+    rare = is_rare(curve_from(evaluation, [main])) and not detections
+    kind = "detection" if detections else "risk" if rare or evaluation.layout.positive_class else "confidence"
+    # Only the curve shows whether events are rare, so what that calls for takes a second scan.
+    if rare and (suited := on_logit_bins(evaluation)) is not evaluation:
+        evaluation, measurement = suited, _measurement(suited, id)
+    risk, whole = Figures.of(evaluation, metrics_named("risk"), model), measurement.evaluation
+    rebinned = [] if measurement.request is main.request else [measurement.request]
+    tallies = executor.tally_whole(whole, [*rebinned, *(risk.requests if kind == "risk" else [])])
+    main = tallies.pop(0) if rebinned else main
+    models, curve = measurement.models([main]), curve_from(evaluation, [main])
+    names = models.figures["part"].sort()
+    check_pairing(models, dict.fromkeys(names, measurement), executor.runner)
     pairs = differences(models, pairs_of(names, None, "the models"), whole, per_group=True).with_columns(
         verdict=VERDICT
     )
-    table = _named(leaderboard(models, pairs, whole.keys), "part")
+    table = _named(leaderboard(models, pairs, whole.keys))
     # A claim about any one of many models must allow for how many were searched.
-    level = 1 - (1 - evaluation.spec.level) / (table.height * reviews)
-    strict = replace(evaluation, spec=replace(evaluation.spec, level=level))
-    kind = "detection" if detections else "risk" if rare or evaluation.layout.positive_class else "confidence"
-    periods = _named(trend(strict, **over)) if over["over"] is not None else None
+    strict = evaluation.with_options(level=1 - (1 - evaluation.spec.level) / (table.height * reviews))
+
+    def answer(question: Question) -> pl.DataFrame:
+        found = question.table(strict, executor)
+        return _named(found, found.columns[0])
+
+    periods = answer(trend_question(strict, over.column, over.every, None, over.date_format)) if over else None
     return Review(
         title=title,
         models=table,
-        curve=_named(curve),
+        curve=_named(curve.sort("part", "bin").drop("dropped", *whole.keys)),
         pairs=pairs.with_columns(as_name(pl.col(side), names.dtype) for side in ("baseline", "candidate")),
-        found=_named(find_slices(strict, on=[role.name for role in on if role.plain] or None)),
-        slices=_named(slices(strict, on=on)) if on else None,
-        risk=_named(summary(evaluation, metrics="risk")) if kind == "risk" else None,
+        found=answer(find_slices_question(strict, tuple(role for role in on if role.plain))),
+        slices=answer(slices_question(strict, on)) if on else None,
+        risk=_named(risk.reduce(whole, tallies)) if kind == "risk" else None,
         trend=periods,
         alarms=[] if periods is None else trend_in_words(periods, ["model"] if table.height > 1 else []),
-        rankings=_rankings(evaluation, table),
-        binning=evaluation.binning,
+        rankings=_rankings(evaluation.spec.binning, table, *others),
+        binning=evaluation.spec.binning,
         kind=kind,
         rare=rare,
         paired=models.shifts is not None,
     )
 
 
-def _measured(evaluation: Evaluation, id: Ids, detections: bool) -> tuple[Models, pl.DataFrame]:
+def _measurement(evaluation: Evaluation, id: Ids) -> Measurement:
     """The summary, what comparisons need, and the curve, all from one tally."""
-    metrics = [
+    more = [
         *metrics_named("ece_low,ece_high,noise_floor,direction,mce,mce_count"),
-        binned.on_edges(evaluation.binning),
+        binned.on_edges(evaluation.spec.binning),
     ]
-    split = paired_by(with_objects(evaluation) if detections else evaluation, id, binned.ECE)
-    models = measured(
-        split, binned.ECE, clustered=evaluation.rows.unit is not None, more=[*metrics, *(_FOUND if detections else ())]
-    )
-    if not models.figures["ece"].count():
+    if evaluation.layout.counts_objects:
+        evaluation, more = with_objects(evaluation), [*more, *_FOUND]
+    return Measurement.of(evaluation.with_rows(keys=()), evaluation.rows.keys[0], id, binned.ECE, more)
+
+
+def _refuse_no_rows_or_many_models(tally: Tally) -> None:
+    if not tally.cells["weight"].sum():
         raise CalframeError("There are no rows to report on. Check the source and any filter.")
-    if models.figures.height > MAX_MODELS:
+    if (models := tally.cells["part"].n_unique()) > MAX_MODELS:
         raise CalframeError(
-            f"That makes {models.figures.height:,} models, and a report holds {MAX_MODELS}. "
+            f"That makes {models:,} models, and a report holds {MAX_MODELS}. "
             f"Pass categories as {option('on')}, or keep fewer models with {option('where')}."
         )
-    return models, curve_from(evaluation, models.cells).sort(*evaluation.keys, "bin").collect().drop("dropped")
 
 
-def _named(table: pl.DataFrame, key: str | None = None) -> pl.DataFrame:
-    """With its first column, or `key`, as the text `model`."""
-    key = key or table.columns[0]
+def _named(table: pl.DataFrame, key: str = "part") -> pl.DataFrame:
+    """With that column as the text `model`, and first."""
     return table.select(as_name(col(key), table.schema[key]).alias("model"), *table.drop(key))
 
 
-def _rankings(evaluation: Evaluation, models: pl.DataFrame) -> pl.DataFrame:
-    """The uniform bins all come from one pass, over cells that none of them divides."""
-    own, keys = evaluation.binning, evaluation.keys
-    others = [Binning(count) for count in _OTHER_BINS]
-    joint = pl.sum_horizontal(each.index(SCORE) * 64**at for at, each in enumerate(others))
-    cells = evaluation.tally(Grid.of(joint), BASIC).lazy()
+def _rankings(own: Binning, models: pl.DataFrame, uniform: Tally, by_mass: Tally) -> pl.DataFrame:
+    others = {**{binning: uniform.along(str(binning)) for binning in _OTHER_BINS}, _QUANTILE_BINS: by_mass.along("bin")}
     tables = {own: models.select("model", "ece")}
-    for at, binning in enumerate(others):
-        merged = merge(cells.with_columns(cell=CELL // 64**at % 64), [*keys, "cell"], BASIC)
-        tables.setdefault(binning, _named(merged.group_by(keys).agg(ece=ECE).collect()))
-    if own != _QUANTILE_BINS:
-        by_mass = replace(evaluation, spec=replace(evaluation.spec, bins=15, strategy="quantile"))
-        tables[_QUANTILE_BINS] = _named(summary(by_mass, metrics="ece")).select("model", "ece")
+    for binning, cells in others.items():
+        tables.setdefault(binning, _named(cells.frame.group_by("part").agg(ece=ECE).sort("part").collect()))
     rank = pl.col("ece").round(12).rank("min")
     return pl.concat(
         table.with_columns(setting=pl.lit(_name(binning, own)), rank=rank) for binning, table in tables.items()

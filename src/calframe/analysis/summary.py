@@ -1,21 +1,22 @@
 """`cf.summary`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
-from logging import INFO
 from typing import Unpack
 
 import polars as pl
 
+from calframe.core.binning import Binning
 from calframe.core.columns import col
+from calframe.core.reduce import Metric
 from calframe.core.sums import COUNT
-from calframe.engine.evaluate import evaluate
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.figures import by_grid, check_metrics, figures, watched
-from calframe.engine.inputs import Data, Table, table_call
+from calframe.engine.evaluation import Evaluation, evaluate
+from calframe.engine.figures import Figures, check_metrics
+from calframe.engine.inputs import Data
+from calframe.engine.question import FromTallies, Question, table_call
+from calframe.engine.request import Tally
 from calframe.engine.spec import Options
-from calframe.errors import LOG, note, option
+from calframe.errors import note, option
 from calframe.metrics import binned, means
 from calframe.metrics.catalogue import metrics_named
 
@@ -25,7 +26,7 @@ _RATE = replace(means.ACCURACY[0], name="event_rate")
 
 
 @table_call
-def summary(data: Data, *, metrics: str | Sequence[str] | None = None, **options: Unpack[Options]) -> Table:
+def summary(data: Data, *, metrics: str | Sequence[str] | None = None, **options: Unpack[Options]) -> Question:
     """Calibration figures for each group.
 
     ECE is the mean, over bins of score, of the gap between accuracy and confidence. It is biased
@@ -62,19 +63,26 @@ def summary(data: Data, *, metrics: str | Sequence[str] | None = None, **options
     >>> cf.summary(rows, by="model", metrics=["accuracy", "ece"]).rows()
     [('a', 2, 0.5, 0.25), ('b', 1, 1.0, 0.5)]
     """
-    chosen, evaluation = metrics_named(metrics), evaluate(data, options)
+    chosen = metrics_named(metrics)
+    return summary_question(evaluate(data, options), chosen)
+
+
+def summary_question(evaluation: Evaluation, chosen: list[Metric]) -> Question:
     check_metrics(evaluation, chosen)
     if means.LOG_LOSS[0] in chosen and evaluation.layout.has_vectors:
         note("log_loss is the top label's: whether it was right. multiclass_log_loss is over the whole vector.")
 
-    def compute(working: Evaluation) -> pl.LazyFrame:
-        if not (binned.ECE in chosen and working.spec.binning.strategy == "uniform" and LOG.isEnabledFor(INFO)):
-            return figures(working, chosen)
-        return watched(working, figures(working, [*chosen, _RATE]), partial(_mention_rare_events, working))
+    # The rate of events takes no sum that ECE does not.
+    figures = Figures.of(evaluation, [*chosen, _RATE] if binned.ECE in chosen else chosen)
+
+    def reduce(evaluation: Evaluation, tallies: Iterable[Tally]) -> pl.DataFrame:
+        table = figures.reduce(evaluation, tallies)
+        if binned.ECE in chosen:
+            _mention_rare_events(evaluation.spec.binning, table)
+        return table
 
     columns = {"count": pl.Int64(), **{metric.name: metric.dtype for metric in chosen}}
-    one_pass = len(by_grid(chosen)) == 1 and not any(metric.unsettled for metric in chosen)
-    return evaluation.table(columns, compute, one_pass=one_pass)
+    return Question(evaluation, columns, FromTallies(figures.requests, reduce))
 
 
 def classwise_means(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
@@ -83,9 +91,9 @@ def classwise_means(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     return table.group_by(map(col, keys), maintain_order=True).agg(average) if keys else table.select(average)
 
 
-def _mention_rare_events(evaluation: Evaluation, table: pl.DataFrame) -> None:
+def _mention_rare_events(binning: Binning, table: pl.DataFrame) -> None:
     rate = table.select((COUNT * pl.col(_RATE.name)).sum() / COUNT.sum()).item()
-    if 0 < rate < RARE and not evaluation.spec.binning.listed_edges:
+    if 0 < rate < RARE and binning.strategy == "uniform" and not binning.listed_edges:
         note(
             f"Only {rate:.2%} of the outcomes are positive, so uniform bins tell little and any ECE is small. "
             f"{option('metrics', 'risk')} gives figures that suit rare events."

@@ -6,20 +6,20 @@ from typing import Unpack
 import polars as pl
 import polars.selectors as cs
 
-from calframe.core.binning import Binning
 from calframe.core.columns import Columns, as_roles, inputs_of, require_columns
 from calframe.core.stored import STORED_SUMS, TALLY_COLUMNS, tally_keys, to_stored
-from calframe.engine.evaluate import evaluate
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, table_call
+from calframe.engine.evaluation import Evaluation, evaluate
+from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy
+from calframe.engine.question import FromTallies, Question, table_call
+from calframe.engine.reading import holds_tallies
+from calframe.engine.request import Request, Tally
 from calframe.engine.spec import TallyOptions
-from calframe.engine.stored import holds_tallies
 from calframe.errors import CalframeError
 from calframe.io.dataset import Dataset
 
 
 @table_call
-def tally(data: Data, **options: Unpack[TallyOptions]) -> Table:
+def tally(data: Data, **options: Unpack[TallyOptions]) -> Question:
     """Sums per group and bin, which `summary` and `calibration_curve` accept in place of the rows.
 
     Parameters
@@ -50,13 +50,12 @@ def tally(data: Data, **options: Unpack[TallyOptions]) -> Table:
         raise CalframeError("Quantile bins differ between dumps, so their tallies would not add up. Use uniform bins.")
     if not evaluation.has_rows and evaluation.spec.by is None:
         evaluation = evaluation.with_rows(keys=as_roles(tally_keys(evaluation.dataset.columns)))
-    return evaluation.table(TALLY_COLUMNS, _stored, order=["bin"], one_pass=True)
+    request = Request(STORED_SUMS, binning=evaluation.spec.binning)
+    return Question(evaluation, TALLY_COLUMNS, FromTallies([request], _stored), order=["bin"])
 
 
-def _stored(evaluation: Evaluation) -> pl.LazyFrame:
-    return to_stored(
-        pl.concat(evaluation.tallies(None, STORED_SUMS)), evaluation.of_binning(Binning.to_json, pl.String())
-    )
+def _stored(evaluation: Evaluation, shares: Iterable[Tally]) -> pl.DataFrame:
+    return pl.concat(to_stored(share.cells, share.binning or evaluation.spec.binning) for share in shares)
 
 
 def merge_tallies(tallies: Iterable[Data] | Data, *, by: Columns = None) -> Table:

@@ -12,23 +12,24 @@ from typing import Literal, Unpack
 import polars as pl
 
 from calframe.core.columns import as_role, inputs_of
-from calframe.core.grids import Grid, fine_cell
+from calframe.core.grids import Dimension, Grid, fine_steps
 from calframe.core.hashing import bucket
 from calframe.core.rows import SCORE, UNIT
 from calframe.core.steps import Where
 from calframe.core.sums import COUNT, LOWEST, OUTCOMES, Sum, ratio
-from calframe.core.tally import CELL
-from calframe.engine.evaluate import evaluate
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.inputs import Data, Table, table_call
+from calframe.engine.evaluation import Evaluation, evaluate
+from calframe.engine.executor import Executor
+from calframe.engine.inputs import Data
+from calframe.engine.question import Question, table_call
+from calframe.engine.request import Request
 from calframe.engine.spec import NoiseOptions, RowOptions
 from calframe.errors import CalframeError, check_choice, check_share, counted, option, warn
 
 _STRETCHES = 5
 _CLUSTERS = 1 << 14
 """Clusters are hashed into this many. Two that share a hash count as one, which errs on the side of caution."""
-_GRID = Grid.of(fine_cell(SCORE, bits=10))
-_CLUSTER_GRID = Grid.of(fine_cell(SCORE, bits=5) * _CLUSTERS + bucket(UNIT, _CLUSTERS))
+_GRID = Grid(cell=fine_steps(SCORE, bits=10))
+_CLUSTER_GRID = Grid(cell=fine_steps(SCORE, bits=5), cluster=Dimension(bucket(UNIT, _CLUSTERS), _CLUSTERS))
 _SUMS = (OUTCOMES, LOWEST)
 _KEPT, _HITS, _STRETCH = pl.col("kept"), pl.col("hits"), pl.col("stretch")
 
@@ -44,7 +45,7 @@ def threshold(
     accuracy: float | None = None,
     maximise: Literal["f1"] | None = None,
     **options: Unpack[ThresholdOptions],
-) -> Table:
+) -> Question:
     """The lowest score from which predictions can be accepted unchecked.
 
     Predictions with ``score >= threshold`` reach the accuracy, with confidence ``level``, on new
@@ -84,13 +85,13 @@ def threshold(
     if accuracy is None:
         check_choice("maximise", maximise, ("f1",))
         with_objects(evaluation)
-        return evaluation.table(dict.fromkeys(("threshold", "precision", "recall", "f1"), pl.Float64()), _best_f1)
+        return Question(evaluation, dict.fromkeys(("threshold", "precision", "recall", "f1"), pl.Float64()), _best_f1)
     check_share("accuracy", accuracy, 0.99)
     level, clustered = evaluation.spec.level, evaluation.rows.unit is not None
 
-    def compute(working: Evaluation) -> pl.DataFrame:
-        tallies = working.tallies(_CLUSTER_GRID if clustered else _GRID, _SUMS)
-        table = pl.concat(_lowest(cells.collect(), working.keys, accuracy, level, clustered) for cells in tallies)
+    def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
+        shares = executor.tally(evaluation, [Request(_SUMS, _CLUSTER_GRID if clustered else _GRID)])
+        table = pl.concat(_lowest(share.cells, share.keys, accuracy, level, clustered) for share in shares)
         if missing := table["threshold"].null_count():
             warn(
                 f"No threshold can be shown to reach an accuracy of {accuracy} in {missing:,} of "
@@ -99,14 +100,14 @@ def threshold(
                 "lower the aim or add data."
                 + (
                     f" For a working threshold, pass {option('maximise', 'f1')}."
-                    if working.layout.counts_objects
+                    if evaluation.layout.counts_objects
                     else ""
                 )
             )
         return table
 
     columns = dict.fromkeys(("threshold", "coverage", "accuracy", "accuracy_low"), pl.Float64())
-    return evaluation.table(columns, compute)
+    return Question(evaluation, columns, compute)
 
 
 def _fewest_rows(accuracy: float, level: float) -> int:
@@ -127,7 +128,7 @@ def _running_by_cluster(cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     A few clusters that happen to be all right show no variance. So the variance is taken as if one more, of the size
     that a row's cluster has on average, had been all wrong.
     """
-    own = _running(cells.with_columns(cluster=CELL % _CLUSTERS, cell=CELL // _CLUSTERS), [*keys, "cluster"])
+    own = _running(cells, [*keys, "cluster"])
     size, misses, misses_here = _KEPT, _KEPT - _HITS, COUNT - OUTCOMES.col
     before = (size - COUNT, misses - misses_here)
     growth = {
@@ -204,10 +205,10 @@ def with_objects(evaluation: Evaluation) -> Evaluation:
     return evaluation.with_rows(extras={"objects": as_role("category_objects" if by_category else "all_objects")})
 
 
-def _best_f1(evaluation: Evaluation) -> pl.DataFrame:
+def _best_f1(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
     keys, objects = evaluation.keys, pl.col("objects")
-    cells = with_objects(evaluation).tally(_GRID, (*_SUMS, *OBJECTS))
-    tests = _running(cells, keys).with_columns(objects.max().over(keys))
+    (tally,) = executor.tally_whole(with_objects(evaluation), [Request((*_SUMS, *OBJECTS), _GRID)])
+    tests = _running(tally.cells, keys).with_columns(objects.max().over(keys))
     if tests.select(((_HITS > objects) | (pl.col("fewest_objects") < objects)).any()).item():
         raise CalframeError(
             "A group pools several models, IoU thresholds or chosen categories, so it has no one recall. "
@@ -215,4 +216,4 @@ def _best_f1(evaluation: Evaluation) -> pl.DataFrame:
         )
     scored = tests.with_columns(precision=_HITS / _KEPT, recall=ratio(_HITS, objects), f1=2 * _HITS / (_KEPT + objects))
     best = scored.filter(_HITS > 0, pl.col("f1") == pl.col("f1").max().over(keys)).unique(keys, keep="first")
-    return _for_every_group(cells, best.select(*keys, "precision", "recall", "f1", threshold=LOWEST.col), keys)
+    return _for_every_group(tally.cells, best.select(*keys, "precision", "recall", "f1", threshold=LOWEST.col), keys)

@@ -6,9 +6,8 @@ import polars as pl
 
 import calframe as cf
 from calframe.cli.options import OUTPUT, Output, Sources, takes
-from calframe.cli.results import Destination, heading_of, interval, show_sections, span
+from calframe.cli.results import ask, heading_of, interval, show_sections, span
 from calframe.core.columns import col
-from calframe.engine.evaluate import evaluate
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.spec import Options
 
@@ -26,12 +25,10 @@ def curve(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> No
     calframe curve dumps/ --by model --bins 15 --strategy quantile -o curve.csv
     ```
     """
-    evaluation = evaluate(sources, options)
-    destination = Destination.of(output, evaluation)
-    table, keys = cf.calibration_curve(evaluation), evaluation.key_names
-    heading = heading_of(evaluation)
-    if destination.format != "table":
-        destination.send(table, len(keys), heading)
+    result = ask(cf.calibration_curve, sources, output, **options)
+    table, evaluation, keys = result.table, result.evaluation, result.evaluation.key_names
+    if result.destination.format != "table":
+        result.send()
         return
     # A table a group, with its name above, leaves the whole width to the figures.
     gap = pl.col("avg_accuracy") - pl.col("avg_confidence")
@@ -46,7 +43,7 @@ def curve(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> No
         for values, rows in groups
     ]
     legend = f"Bars to the left are overconfident, to the right underconfident; a full bar is a gap of {scale:.3f}."
-    show_sections(heading, sections, [legend])
+    show_sections(heading_of(evaluation), sections, [legend])
 
 
 def _for_people(rows: pl.DataFrame, gap: pl.Expr, scale: float, evaluation: Evaluation) -> pl.DataFrame:

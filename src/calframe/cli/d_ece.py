@@ -4,10 +4,9 @@ from typing import Annotated, Any
 
 import calframe as cf
 from calframe.cli.options import OUTPUT, Output, Sources, option, takes
-from calframe.cli.results import Destination, heading_of
+from calframe.cli.results import ask, heading_of
 from calframe.core.binning import EdgeRule
-from calframe.engine.evaluate import evaluate
-from calframe.engine.spec import GroupOptions, TallyOptions
+from calframe.engine.spec import GroupOptions
 from calframe.errors import CalframeError, shown
 
 
@@ -36,9 +35,6 @@ def d_ece(
         counts = {name.strip(): int(count) for name, count in (pair.split("=") for pair in features.split(","))}
     except ValueError:
         raise CalframeError(f"--features takes pairs such as cx=3,cy=3; got {shown(features)}.") from None
-    own = {"score": score, "correct": correct, "bins": bins, "edge_rule": edge_rule}
-    evaluation = evaluate(sources, options | own, TallyOptions)
-    destination = Destination.of(output, evaluation)
-    table = cf.d_ece(evaluation, features=counts, edge_rule=edge_rule)
-    heading = f"{heading_of(evaluation, bins=False)} Bins: score={bins},{features}; edge rule {edge_rule}."
-    destination.send(table, len(evaluation.key_names), heading)
+    own: dict[str, Any] = {"score": score, "correct": correct, "bins": bins, "edge_rule": edge_rule}
+    result = ask(cf.d_ece, sources, output, features=counts, **own, **options)
+    result.send(f"{heading_of(result.evaluation, bins=False)} Bins: score={bins},{features}; edge rule {edge_rule}.")

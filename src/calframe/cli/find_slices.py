@@ -4,8 +4,7 @@ from typing import Annotated, Any
 
 import calframe as cf
 from calframe.cli.options import OUTPUT, Output, Sources, option, takes
-from calframe.cli.results import Destination, heading_of
-from calframe.engine.evaluate import evaluate
+from calframe.cli.results import ask
 from calframe.engine.spec import Options
 
 
@@ -31,12 +30,10 @@ def find_slices(
     calframe find-slices dumps/ --by model --on region age device
     ```
     """
-    evaluation = evaluate(sources, options)
-    destination = Destination.of(output, evaluation)
-    table = cf.find_slices(evaluation, on=on)
+    result = ask(cf.find_slices, sources, output, on=on, **options)
     footer = (
         "The search makes a found slice's ECE look worse than it is."
-        if table.height
+        if result.table.height
         else "No slice was found that is worse calibrated than the rest."
     )
-    destination.send(table, len(evaluation.key_names) + 1, heading_of(evaluation), footer=[footer])
+    result.send(labels=1, footer=[footer])

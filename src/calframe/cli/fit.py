@@ -2,13 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-import calframe as cf
 from calframe.cli.options import Format, Sources, option, output_option, takes
-from calframe.cli.results import Destination, heading_of
-from calframe.engine.evaluate import evaluate
+from calframe.cli.results import Destination, Result, heading_of
+from calframe.engine.question import run
 from calframe.engine.spec import Options
 from calframe.errors import note
 from calframe.io.writing.output import check_output
+from calframe.recalibration.fit import fitting
 
 
 @takes(Options, without=["strategy", "level"])
@@ -32,10 +32,10 @@ def fit(
     calframe fit val.parquet --logits logits --label label --method temperature -o t.json
     ```
     """
-    evaluation = evaluate(sources, options)
+    evaluation, analysis = fitting(sources, method, options)
     path = check_output(output, [".json"], evaluation.files)
-    recalibrator = cf.fit(evaluation, method=method)
-    recalibrator.save(path)
+    answer = run(evaluation, analysis)
+    answer.result.save(path)
     note(f"Wrote {path}.")
-    heading = f"{heading_of(evaluation)} Method: {method}. The figures after it are on held-out rows."
-    Destination(format).send(recalibrator.report, len(evaluation.key_names), heading)
+    heading = f"{heading_of(answer.evaluation)} Method: {method}. The figures after it are on held-out rows."
+    Result(answer.result.report, answer.evaluation, Destination(format)).send(heading)

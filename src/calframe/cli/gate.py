@@ -1,26 +1,10 @@
 """`calframe gate`."""
 
-from functools import partial
 from typing import Annotated, Any
 
 import calframe as cf
-from calframe.cli.options import (
-    OUTPUT,
-    Id,
-    Metric,
-    Output,
-    PerGroup,
-    Sources,
-    option,
-    takes,
-)
-from calframe.cli.results import (
-    Destination,
-    heading_of,
-    save_text,
-    with_intervals,
-)
-from calframe.engine.evaluate import evaluate
+from calframe.cli.options import OUTPUT, Id, Metric, Output, PerGroup, Sources, option, takes
+from calframe.cli.results import ask, save_text
 from calframe.engine.spec import Options
 from calframe.errors import note
 from calframe.io.writing.junit import junit_report
@@ -54,23 +38,13 @@ def gate(
     calframe gate new.parquet --against old.parquet --metric brier --margin 0.01 --id example_id
     ```
     """
-    evaluation = evaluate(sources, options, beside_rows=bool(against))
-    old = [evaluate(against, options, beside_rows=True)] if against else []
-    destination = Destination.of(output, evaluation, *old, more_suffixes=[".xml"])
-    limits: dict[str, Any] = {
-        "require": require,
-        "max_ece": max_ece,
-        "against": old[0] if old else None,
-        "margin": margin,
-    }
-    table = cf.gate(evaluation, **limits, metric=metric, id=id, per_group=per_group)
-    verdicts, keys = table["verdict"].to_list(), len(evaluation.key_names) + bool(require)
+    limits: dict[str, Any] = {"require": require, "max_ece": max_ece, "against": against or None, "margin": margin}
+    result = ask(cf.gate, sources, output, [".xml"], **limits, metric=metric, id=id, per_group=per_group, **options)
+    verdicts, labels, path = result.table["verdict"].to_list(), int(bool(require)), result.destination.path
     footer = ", ".join(f"{verdicts.count(verdict):,} {verdict}" for verdict in ("pass", "fail", "undecided")) + "."
-    if destination.path and destination.path.suffix.lower() == ".xml":
+    if path and path.suffix.lower() == ".xml":
         note(footer)
-        save_text(junit_report(table, keys, strict), destination.path)
+        save_text(junit_report(result.table, len(result.evaluation.key_names) + labels, strict), path)
     else:
-        destination.send(
-            table, keys, heading_of(evaluation), for_people=partial(with_intervals, evaluation), footer=[footer]
-        )
+        result.send(labels=labels, for_people=result.with_intervals, footer=[footer])
     return int("fail" in verdicts or (strict and "undecided" in verdicts))

@@ -4,9 +4,8 @@ from typing import Annotated, Any
 
 import calframe as cf
 from calframe.cli.options import OUTPUT, Output, Sources, option, takes
-from calframe.cli.results import Destination, heading_of
-from calframe.engine.evaluate import evaluate
-from calframe.engine.spec import GroupOptions, TallyOptions
+from calframe.cli.results import ask, heading_of
+from calframe.engine.spec import GroupOptions
 
 
 @takes(GroupOptions)
@@ -27,9 +26,5 @@ def laece(
     calframe laece matches.parquet --by model
     ```
     """
-    evaluation = evaluate(
-        sources, {**options, "score": score, "target": "iou", "bins": bins, "edge_rule": "right"}, TallyOptions
-    )
-    destination = Destination.of(output, evaluation)
-    heading = f"{heading_of(evaluation, bins=False)} {bins} right-closed bins in each category."
-    destination.send(cf.laece(evaluation), len(evaluation.key_names), heading)
+    result = ask(cf.laece, sources, output, bins=bins, score=score, **options)
+    result.send(f"{heading_of(result.evaluation, bins=False)} {bins} right-closed bins in each category.")

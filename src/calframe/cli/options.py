@@ -135,6 +135,12 @@ class Output:
         str | None, output_option("Write to a .csv, .tsv, .json, .jsonl, .md, .parquet or .arrow file.")
     ] = None
 
+    @property
+    def is_for_people(self) -> bool:
+        return (
+            self.format in ("table", "markdown") if self.output is None else Path(self.output).suffix.lower() == ".md"
+        )
+
 
 TableFile = Annotated[str, output_option("The file to write: .parquet, or .csv, .tsv, .json, .jsonl or .arrow.")]
 

@@ -1,12 +1,13 @@
 """`calframe plot`."""
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import calframe as cf
 from calframe.analysis.diagram import diagram_of
 from calframe.cli.options import DateFormat, Every, Sources, option, output_option, takes
 from calframe.cli.results import heading_of
-from calframe.engine.evaluate import evaluate
+from calframe.engine.question import pose, run
 from calframe.engine.spec import Options
 from calframe.errors import counted, note
 from calframe.io.writing.output import check_output, replacing
@@ -44,30 +45,32 @@ def plot(
     from calframe.plot._images import IMAGE_SUFFIXES, write_image
     from calframe.report.html import chart_page
 
-    evaluation = evaluate(sources, options, apart=over)
-    path = check_output(output, [*IMAGE_SUFFIXES, ".html"], evaluation.files)
-    heading = None
     if over:
-        groups = cf.trend(evaluation, over=over, every=every, date_format=date_format)
-        chart = cf.plot.trend(groups).to_dict()
-    elif kind == "reliability":
-        diagram = diagram_of(evaluation, scale)
-        groups = diagram.curve.filter(bin=0)
-        ranks = cf.summary(evaluation) if groups.height > max_panels else None
+        question = pose(cf.trend, sources, over=over, every=every, date_format=date_format, **options)
+    else:
+        question = pose(cf.calibration_curve if kind == "reliability" else cf.summary, sources, **options)
+    path = check_output(output, [*IMAGE_SUFFIXES, ".html"], question.evaluation.files)
+    if kind == "reliability" and not over:
+        drawn = run(question.evaluation, partial(diagram_of, scale, max_panels), expects_rows=True)
+        diagram, groups = drawn.result, drawn.result.curve.filter(bin=0)
         style: dict[str, Any] = {"scale": diagram.scale, "positive_class": diagram.positive_class}
         chart = cf.plot.reliability(
-            diagram.curve, summary=ranks, side_by_side=side_by_side, max_panels=max_panels, **style
+            diagram.curve, summary=diagram.summary, side_by_side=side_by_side, max_panels=max_panels, **style
         ).to_dict()
-        heading = f"{heading_of(evaluation, bins=False)} Bins even in the logit." if diagram.rebinned else None
+        heading = (
+            heading_of(drawn.evaluation, bins=not diagram.rebinned) + " Bins even in the logit." * diagram.rebinned
+        )
     else:
-        groups = cf.summary(evaluation)
-        chart = (cf.plot.comparison if kind == "comparison" else cf.plot.heatmap)(groups).to_dict()
+        answer = question.answer()
+        groups, heading = answer.result, heading_of(answer.evaluation)
+        draw = cf.plot.trend if over else cf.plot.comparison if kind == "comparison" else cf.plot.heatmap
+        chart = draw(groups).to_dict()
     with replacing(path) as draft:
         if draft.suffix == ".html":
             draft.write_text(chart_page(chart), encoding="utf-8")
         else:
             write_image(chart, draft)
-    note(heading or heading_of(evaluation))
+    note(heading)
     if "dropped" in groups.columns:
         note(f"Left out {counted(int(groups['dropped'].sum()), 'bad row')}.")
     note(f"Wrote {path}.")

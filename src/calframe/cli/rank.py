@@ -5,10 +5,8 @@ from typing import Any
 import polars as pl
 
 import calframe as cf
-from calframe.analysis.comparison.compare import MODEL_KEYS
 from calframe.cli.options import OUTPUT, Across, Id, Metric, Output, PerGroup, Sources, takes
-from calframe.cli.results import Destination, heading_of, pairing_of
-from calframe.engine.evaluate import evaluate
+from calframe.cli.results import ask, heading_of, pairing_of
 from calframe.engine.spec import Options
 
 
@@ -33,11 +31,8 @@ def rank(
     calframe rank dumps/ --metric brier --by region --format markdown
     ```
     """
-    evaluation = evaluate(sources, options, apart=across or MODEL_KEYS)
-    destination = Destination.of(output, evaluation)
-    table = cf.rank(evaluation, across=across, metric=metric, id=id, per_group=per_group)
-    heading = heading_of(evaluation) + pairing_of(evaluation, id)
-    destination.send(table, len(evaluation.key_names) + 1, heading, for_people=_with_range)
+    result = ask(cf.rank, sources, output, across=across, metric=metric, id=id, per_group=per_group, **options)
+    result.send(heading_of(result.evaluation) + pairing_of(result.evaluation, id), labels=1, for_people=_with_range)
 
 
 def _with_range(table: pl.DataFrame) -> pl.DataFrame:

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
 
@@ -13,7 +13,10 @@ from calframe.cli.terminal import paragraph, print_exactly, show, table_lines
 from calframe.core.columns import col
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.progress import hide_progress
+from calframe.engine.question import pose
+from calframe.engine.stored import binning_of
 from calframe.errors import counted, note
+from calframe.io.storage import File
 from calframe.io.writing.output import check_output, replacing
 from calframe.io.writing.tables import WRITERS, markdown_text, save_table, write_csv, write_json, write_markdown
 
@@ -24,17 +27,11 @@ class Destination:
     path: Path | None = None
 
     @classmethod
-    def of(cls, output: Output, *evaluations: Evaluation, more_suffixes: Collection[str] = ()) -> Self:
-        """Check the path before the work is done."""
+    def of(cls, output: Output, inputs: Sequence[File], more_suffixes: Collection[str] = ()) -> Self:
         if output.output is None:
             return cls(output.format)
-        inputs = [file for evaluation in evaluations for file in evaluation.files]
         path = check_output(output.output, [*WRITERS, ".md", *more_suffixes], inputs)
-        return cls("markdown" if path.suffix.lower() == ".md" else "file", path)
-
-    @property
-    def is_for_people(self) -> bool:
-        return self.format in ("table", "markdown")
+        return cls("markdown" if output.is_for_people else "file", path)
 
     def send(
         self,
@@ -46,7 +43,7 @@ class Destination:
         footer: Sequence[str] = (),
     ) -> None:
         """In formats for programs, the heading and footer go to stderr."""
-        table = for_people(table) if for_people and self.is_for_people else table
+        table = for_people(table) if for_people and self.format in ("table", "markdown") else table
         if self.format == "table":
             show_sections(heading, [("", table, keys)], footer)
             return
@@ -69,6 +66,50 @@ class Destination:
             print_exactly(text.getvalue())
 
 
+@dataclass(frozen=True)
+class Result:
+    """A public call's table, with how its data was read and where it is to go."""
+
+    table: pl.DataFrame
+    evaluation: Evaluation
+    destination: Destination
+
+    def send(
+        self,
+        heading: str | None = None,
+        *,
+        labels: int = 0,
+        for_people: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
+        footer: Sequence[str] = (),
+    ) -> None:
+        """`labels` is how many columns after the keys also name a row."""
+        keys, heading = len(self.evaluation.key_names) + labels, heading or heading_of(self.evaluation)
+        self.destination.send(self.table, keys, heading, for_people=for_people, footer=footer)
+
+    def with_intervals(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Put each interval's two columns into one, where the first stood. Several are told apart by name."""
+        figures = [name for name in table.columns if name not in self.evaluation.key_names]
+        highs = {name: name[:-3] + "high" for name in figures if name.endswith("low") and name[:-3] + "high" in figures}
+
+        def joined(low: str) -> pl.Expr:
+            both = interval(low, highs[low], self.evaluation.spec.level)
+            return both.name.prefix(f"{low[:-4]} ") if len(highs) > 1 else both
+
+        return table.select(
+            joined(name) if name in highs else col(name) for name in table.columns if name not in highs.values()
+        )
+
+
+def ask(
+    call: Callable[..., Any], sources: list[str], output: Output, more_suffixes: Collection[str] = (), **options: Any
+) -> Result:
+    """Make a public call. The output's path is checked before the work is done."""
+    question = pose(call, sources, **options)
+    destination = Destination.of(output, [*question.evaluation.files, *question.other_files], more_suffixes)
+    answer = question.answer()
+    return Result(answer.result, answer.evaluation, destination)
+
+
 def save(table: pl.LazyFrame, path: Path, rows: int | None = None) -> None:
     save_table(table, path)
     note(f"Wrote {'' if rows is None else counted(rows, 'row') + ' to '}{path}.")
@@ -82,7 +123,7 @@ def save_text(text: str, path: Path) -> None:
 
 def heading_of(evaluation: Evaluation, *, bins: bool = True) -> str:
     """Which columns, bins and edge rule were used."""
-    rows, binning = evaluation.rows, str(evaluation.binning)
+    rows, binning = evaluation.rows, str(binning_of(evaluation))
     parts = [evaluation.layout.description, *([f"{binning[0].upper()}{binning[1:]}."] if bins else [])]
     parts += [f"{name}: {role.name}." for name, role in (("Weight", rows.weight), ("Cluster", rows.unit)) if role]
     return " ".join([*parts, *([f"Where: {evaluation.spec.where}."] if evaluation.spec.where else [])])
@@ -112,17 +153,3 @@ def span(low: str, high: str, decimals: int, separator: str) -> pl.Expr:
 
 def interval(low: str, high: str, level: float, decimals: int = 4, separator: str = " to ") -> pl.Expr:
     return span(low, high, decimals, separator).alias(f"{level * 100:g}% interval")
-
-
-def with_intervals(evaluation: Evaluation, table: pl.DataFrame) -> pl.DataFrame:
-    """Put each interval's two columns into one, where the first stood. Several are told apart by name."""
-    figures = [name for name in table.columns if name not in evaluation.key_names]
-    highs = {name: name[:-3] + "high" for name in figures if name.endswith("low") and name[:-3] + "high" in figures}
-
-    def joined(low: str) -> pl.Expr:
-        both = interval(low, highs[low], evaluation.spec.level)
-        return both.name.prefix(f"{low[:-4]} ") if len(highs) > 1 else both
-
-    return table.select(
-        joined(name) if name in highs else col(name) for name in table.columns if name not in highs.values()
-    )

@@ -4,8 +4,7 @@ from typing import Annotated, Any
 
 import calframe as cf
 from calframe.cli.options import OUTPUT, Output, Sources, option, takes
-from calframe.cli.results import Destination, heading_of
-from calframe.engine.evaluate import evaluate
+from calframe.cli.results import ask
 from calframe.engine.spec import Options
 
 _TOP = 10
@@ -31,10 +30,8 @@ def slices(
     calframe slices tracks.parquet --on track_age
     ```
     """
-    evaluation = evaluate(sources, options, apart=on)
-    destination = Destination.of(output, evaluation)
-    shortened = top is None and destination.is_for_people
-    table = cf.slices(evaluation, on=on, ranges=ranges, top=_TOP if shortened else top)
-    cut = shortened and table.height >= _TOP
+    shortened = top is None and output.is_for_people
+    result = ask(cf.slices, sources, output, on=on, ranges=ranges, top=_TOP if shortened else top, **options)
+    cut = shortened and result.table.height >= _TOP
     footer = [f"At most {_TOP} slices a group are shown, worst first; --top changes that."] if cut else []
-    destination.send(table, len(evaluation.key_names) + 2, heading_of(evaluation), footer=footer)
+    result.send(labels=2, footer=footer)

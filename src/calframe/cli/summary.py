@@ -1,25 +1,13 @@
 """`calframe summary`."""
 
-from functools import partial
 from typing import Annotated, Any
 
 import polars as pl
 
 import calframe as cf
 from calframe.analysis.summary import classwise_means
-from calframe.cli.options import (
-    OUTPUT,
-    Output,
-    Sources,
-    option,
-    takes,
-)
-from calframe.cli.results import (
-    Destination,
-    heading_of,
-    with_intervals,
-)
-from calframe.engine.evaluate import evaluate
+from calframe.cli.options import OUTPUT, Output, Sources, option, takes
+from calframe.cli.results import ask
 from calframe.engine.spec import Options
 from calframe.metrics.catalogue import CATALOGUE
 
@@ -47,14 +35,12 @@ def summary(
     calframe summary fraud.parquet --metrics risk --by region -o figures.csv
     ```
     """
-    evaluation = evaluate(sources, options)
-    destination = Destination.of(output, evaluation)
-    table = cf.summary(evaluation, metrics=metrics or (_FOR_PEOPLE if destination.is_for_people else None))
-    keys = evaluation.key_names
-    footer = _classwise_means(table, keys) if evaluation.layout.class_key and "ece" in table.columns else []
-    destination.send(
-        table, len(keys), heading_of(evaluation), for_people=partial(with_intervals, evaluation), footer=footer
+    result = ask(
+        cf.summary, sources, output, metrics=metrics or (_FOR_PEOPLE if output.is_for_people else None), **options
     )
+    classwise = result.evaluation.layout.class_key and "ece" in result.table.columns
+    footer = _classwise_means(result.table, result.evaluation.key_names) if classwise else []
+    result.send(for_people=result.with_intervals, footer=footer)
 
 
 def _classwise_means(table: pl.DataFrame, by: list[str]) -> list[str]:

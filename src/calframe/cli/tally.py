@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import calframe as cf
 from calframe.cli.options import Sources, output_option, takes
 from calframe.cli.results import save
-from calframe.engine.evaluate import evaluate
+from calframe.engine.question import pose
 from calframe.engine.spec import TallyOptions
 from calframe.errors import counted, note
 from calframe.io.writing.output import check_output
@@ -26,9 +26,9 @@ def tally(
     calframe summary tallies/ --by model
     ```
     """
-    evaluation = evaluate(sources, options, TallyOptions)
-    path = check_output(output, [".parquet"], evaluation.files)
-    table = cf.tally(evaluation)
+    question = pose(cf.tally, sources, **options)
+    path = check_output(output, [".parquet"], question.evaluation.files)
+    table = question.answer().result
     if dropped := int(table["dropped"].sum()):
         note(f"Left out {counted(dropped, 'bad row')}.")
     save(table.lazy(), path, table.height)

@@ -7,8 +7,7 @@ import polars as pl
 import calframe as cf
 from calframe.analysis.threshold import ThresholdOptions
 from calframe.cli.options import OUTPUT, Output, Sources, option, takes
-from calframe.cli.results import Destination, heading_of
-from calframe.engine.evaluate import evaluate
+from calframe.cli.results import ask, heading_of
 
 
 @takes(ThresholdOptions)
@@ -32,15 +31,10 @@ def threshold(
     calframe threshold matches.parquet --by model --by category --maximise f1
     ```
     """
-    evaluation = evaluate(sources, options, ThresholdOptions)
-    destination = Destination.of(output, evaluation)
-    table = cf.threshold(evaluation, accuracy=accuracy, maximise=maximise)
-    aim = (
-        "the best F1 on these rows, with no guarantee"
-        if maximise
-        else f"an accuracy of {accuracy}, at level {evaluation.spec.level}"
-    )
-    heading = f"{heading_of(evaluation, bins=False)} Accept score >= threshold for {aim}."
+    result = ask(cf.threshold, sources, output, accuracy=accuracy, maximise=maximise, **options)
+    level = result.evaluation.spec.level
+    aim = "the best F1 on these rows, with no guarantee" if maximise else f"an accuracy of {accuracy}, at level {level}"
+    heading = f"{heading_of(result.evaluation, bins=False)} Accept score >= threshold for {aim}."
     # Rounded, a threshold of 0.99997 would read as 1.
     exact = pl.col("threshold").cast(pl.String)
-    destination.send(table, len(evaluation.key_names), heading, for_people=lambda rows: rows.with_columns(exact))
+    result.send(heading, for_people=lambda rows: rows.with_columns(exact))

@@ -1,28 +1,14 @@
 """`calframe trend`."""
 
-from functools import partial
 from typing import Annotated, Any
 
 import polars as pl
 
 import calframe as cf
 from calframe.analysis.trend.trend import trend_in_words
-from calframe.cli.options import (
-    OUTPUT,
-    DateFormat,
-    Every,
-    Output,
-    Sources,
-    option,
-    takes,
-)
-from calframe.cli.results import (
-    Destination,
-    heading_of,
-    with_intervals,
-)
+from calframe.cli.options import OUTPUT, DateFormat, Every, Output, Sources, option, takes
+from calframe.cli.results import ask
 from calframe.core.columns import col
-from calframe.engine.evaluate import evaluate
 from calframe.engine.spec import Options
 
 
@@ -47,16 +33,14 @@ def trend(
     calframe trend checkpoints/ --over step --by task
     ```
     """
-    evaluation = evaluate(sources, options, apart=over)
-    destination = Destination.of(output, evaluation)
-    table = cf.trend(evaluation, over=over, every=every, reference=reference, date_format=date_format)
-    keys, compact = evaluation.key_names, partial(with_intervals, evaluation)
-    destination.send(
-        table,
-        len(keys) + 1,
-        heading_of(evaluation),
-        for_people=lambda rows: _verdicts_first(compact(rows), len(keys)),
-        footer=trend_in_words(table, keys),
+    result = ask(
+        cf.trend, sources, output, over=over, every=every, reference=reference, date_format=date_format, **options
+    )
+    keys = result.evaluation.key_names
+    result.send(
+        labels=1,
+        for_people=lambda rows: _verdicts_first(result.with_intervals(rows), len(keys)),
+        footer=trend_in_words(result.table, keys),
     )
 
 

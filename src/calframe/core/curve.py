@@ -6,10 +6,9 @@ from statistics import NormalDist
 import polars as pl
 
 from calframe.core.columns import Role, as_role
-from calframe.core.reduce import on_tally
+from calframe.core.reduce import CELL
 from calframe.core.rows import PlainRows
 from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SCORES, TOTAL, TOTAL_SQUARED, mean, ratio
-from calframe.core.tally import CELL
 from calframe.errors import CalframeError
 
 CURVE_SUMS = (*BASIC, TOTAL_SQUARED)
@@ -35,7 +34,7 @@ EFFECTIVE_ROWS = ratio(TOTAL.col.pow(2), TOTAL_SQUARED.col)
 """How many unweighted rows would tell as much as a cell's weighted ones (Kish)."""
 
 
-def lay_out(cells: pl.LazyFrame, keys: list[str], bins: pl.Expr, level: float) -> pl.LazyFrame:
+def lay_out(cells: pl.LazyFrame, keys: list[str], bins: int, level: float) -> pl.LazyFrame:
     """A row for every bin of every group, empty ones too, with all the curve's columns but the edges.
 
     The cells need `effective`, the number of independent rows that each is worth.
@@ -92,7 +91,11 @@ def curve_errors(table: pl.LazyFrame, by: tuple[Role, ...]) -> pl.LazyFrame:
             differs=(lower.min() != lower.max()) | (upper.min() != upper.max()),
         )
     )
-    cells, figures = on_tally(cells, _refuse_other_edges), {"count": COUNT.sum(), "ece": ECE, "mce": MCE}
+    # The check needs every column and row, but a filter on a key may pass through it to the scan.
+    cells = cells.map_batches(
+        _refuse_other_edges, projection_pushdown=False, slice_pushdown=False, predicate_pushdown=True
+    )
+    figures = {"count": COUNT.sum(), "ece": ECE, "mce": MCE}
     return plain.name_keys(cells.group_by(keys).agg(**figures).sort(keys)) if by else cells.select(**figures)
 
 

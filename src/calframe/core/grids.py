@@ -1,60 +1,62 @@
-"""Ways to cut scores into cells: the user's bins, or finer steps for figures that need them."""
+"""Ways to cut rows into cells: the user's bins, finer steps of the score, blocks of clusters, or several at once."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
-from typing import Self
 
 import polars as pl
 
 from calframe.core.binning import Binning
-from calframe.core.rows import SCORE
+from calframe.core.hashing import BLOCKS, bucket
+from calframe.core.rows import SCORE, UNIT
 
 MANTISSA_BITS = 52
-_HALF = 0x3FE0000000000000
+LAST_SCORE_ORDINAL = 2 * 0x3FE0000000000000
+"""That of a score of 1: twice the bits of 0.5."""
 _MAGNITUDE = 0x7FFFFFFFFFFFFFFF
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
-    add_cell: Callable[[pl.LazyFrame], pl.LazyFrame]
-    """Adds the integer column `cell`, of 0 or more, to plain rows."""
+class Dimension:
+    """One way to cut rows."""
+
+    index: pl.Expr
+    """An integer for each of the plain rows. It is never -1, which marks a bad row."""
     size: int | None = None
-    """How many cells there are, if that is known and few."""
+    """If the index lies from 0 to `size - 1`. Such dimensions are grouped by faster."""
 
-    @classmethod
-    def of(cls, cell: pl.Expr, size: int | None = None) -> Self:
-        return cls(lambda rows: rows.with_columns(cell=cell), size)
 
-    @classmethod
-    def of_bins(cls, binning: Binning) -> Self:
-        return cls.of(binning.index(SCORE), binning.count)
+class Grid(dict[str, Dimension]):
+    """Named dimensions, as in `Grid(bin=…, logit=…)`. Each comes back as a column of the tally."""
+
+    @property
+    def size(self) -> int:
+        """How many cells the dimensions of known size make."""
+        return math.prod(dimension.size or 1 for dimension in self.values())
+
+
+BLOCK = Dimension(bucket(UNIT, BLOCKS), BLOCKS)
+
+
+def bins_of(binning: Binning) -> Dimension:
+    return Dimension(binning.index(SCORE), binning.count)
+
+
+def fine_steps(score: pl.Expr, bits: int) -> Dimension:
+    """`2**bits` steps for each halving of the distance to 0 or 1: nearly even in the logit."""
+    width = 2 ** (MANTISSA_BITS - bits)
+    return Dimension(score_ordinal(score) // width, LAST_SCORE_ORDINAL // width + 1)
 
 
 def score_ordinal(score: pl.Expr) -> pl.Expr:
     """An Int64 that sorts as the score does. Its leading bits are as fine near 1 as near 0, where scores crowd."""
     from_end = pl.min_horizontal(score, 1 - score).reinterpret(dtype=pl.Int64) & _MAGNITUDE
-    return pl.when(score < 0.5).then(from_end).otherwise(pl.lit(2 * _HALF, pl.Int64) - from_end)
-
-
-def ordinal_cell(score: pl.Expr, shift: int) -> pl.Expr:
-    """The ordinal with its last `shift` bits cleared."""
-    return score_ordinal(score) & -(1 << shift)
-
-
-COARSE_SHIFT = MANTISSA_BITS - 5
-SCORE_ORDER = Grid.of(ordinal_cell(SCORE, COARSE_SHIFT))
-"""Where figures that rest on the order of every score start. The engine splits its cells as they ask."""
+    return pl.when(score < 0.5).then(from_end).otherwise(pl.lit(LAST_SCORE_ORDINAL, pl.Int64) - from_end)
 
 
 def float_ordinal(value: pl.Expr) -> pl.Expr:
-    """An Int64 that sorts as any finite Float64 does."""
+    """An Int64 that sorts as any finite Float64 does. A gap below 0 keeps its leading bits from being -1."""
     magnitude = value.reinterpret(dtype=pl.Int64) & _MAGNITUDE
-    return pl.when(value < 0).then(-magnitude).otherwise(magnitude)
-
-
-def fine_cell(score: pl.Expr, bits: int) -> pl.Expr:
-    """A grid with `2**bits` cells for each halving of the distance to 0 or 1: nearly even in the logit."""
-    return score_ordinal(score) // (1 << (MANTISSA_BITS - bits))
+    return pl.when(value < 0).then(-magnitude - 2**MANTISSA_BITS).otherwise(magnitude)
 
 
 def count_below(

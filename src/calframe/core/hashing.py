@@ -1,5 +1,9 @@
 """Hashes of ids that do not depend on how the id is stored, and the blocks that they fall in."""
 
+from collections.abc import Iterable
+from functools import reduce
+from operator import xor
+
 import polars as pl
 
 from calframe.values.keys import is_text
@@ -18,6 +22,13 @@ def stable_hash(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         as_integer = stable_hash(whole, pl.Int64())
         return pl.when(whole == value).then(as_integer).otherwise(value.cast(pl.Float64).hash())
     return (value.cast(pl.String) if is_text(dtype) else value).hash()
+
+
+def hash_keys(keys: Iterable[str], schema: pl.Schema) -> pl.Expr:
+    """A UInt64 for each group, which a worker computes alike."""
+    # A Categorical hashes by its code, which differs between processes.
+    values = (pl.col(key).cast(pl.String) if schema[key] == pl.Categorical else pl.col(key) for key in keys)
+    return reduce(xor, (value.hash(seed).fill_null(0) for seed, value in enumerate(values)))
 
 
 def bucket(hashed: pl.Expr, buckets: int) -> pl.Expr:

@@ -1,52 +1,91 @@
-"""Grouping by one integer in place of a cell and several text keys.
+"""Grouping by one integer in place of several dimensions and text keys.
 
 polars groups by one integer a sixth faster than by two strings, and three times faster once there
-are a few hundred thousand cells. The cell takes the integer's lowest bits, and each key's code the next few.
+are a few hundred thousand cells. The dimensions take the integer's lowest bits, and each key's code the next few.
 """
 
 from collections.abc import Collection, Mapping
 
 import polars as pl
 
+from calframe.core.grids import Grid
+from calframe.core.rows import VALID
 from calframe.values.keys import is_text
+
+BAD_CELL = -1
+"""What a bad row has in every dimension."""
 
 _BITS = 63
 
 
-def grouped(
+def group_by_cell(
     rows: pl.LazyFrame,
     keys: list[str],
-    cell: pl.Expr,
+    grid: Grid,
     aggregates: Mapping[str, pl.Expr],
     *,
     packable: Collection[str],
-    cells: int | None,
     most_rows: int | None,
 ) -> pl.LazyFrame:
-    """`rows.group_by(*keys, cell).agg(aggregates)`, for a cell from -1 to `cells - 1`, or any if that is None.
+    """`rows.group_by(*keys, **grid).agg(aggregates)`.
 
     A key has no more values than there are rows, so `most_rows` bounds the bits that its codes need.
     """
-    schema = rows.collect_schema()
-    cell_bits = 0 if cells is None else cells.bit_length()
+    schema, packed = rows.collect_schema(), _dimensions_that_fit(grid)
+    cell_bits = packed.size.bit_length()
     # Room is left for null, and for codes that threads reserve and do not use.
     key_bits = 33 if most_rows is None else (most_rows + most_rows // 64 + 64).bit_length()
     texts = [key for key in keys if key in packable and is_text(schema[key])][: (_BITS - cell_bits) // key_bits]
-    if len(texts) + (cells is not None) < 2:
-        return rows.group_by(*keys, cell.alias("cell")).agg(**aggregates)
+    dtype = _integer_type(2 ** (cell_bits + len(texts) * key_bits) - 1)
     # Unpacking needs cells from 0, so 1 is added: after grouping, where it is done once a cell and not once a row.
-    word, null = pl.col("word") + int(cells is not None), (1 << key_bits) - 1
-    dtype = pl.Int32 if cell_bits + len(texts) * key_bits < 32 else pl.Int64
-    packed = pl.lit(0, dtype) if cells is None else cell.cast(dtype)
-    unpacked = {} if cells is None else {"cell": (word % (1 << cell_bits) - 1).cast(pl.Int32)}
+    found, null = pl.col("word") + 1, (1 << key_bits) - 1
+    word, unpacked = _pack(packed).cast(dtype), _unpack(found % (1 << cell_bits) - 1, packed)
     for position, key in enumerate(texts):
         # A dictionary of its own keeps the codes small, and is freed with the query.
         coded, step = pl.Categorical(pl.Categories.random()), 1 << (cell_bits + position * key_bits)
         code = pl.col(key).cast(pl.String).cast(coded).to_physical().cast(dtype, wrap_numerical=True)
-        packed += code.fill_null(null) * step
-        found = word // step % (1 << key_bits)
-        text = pl.when(found != null).then(found).cast(pl.UInt32).cat.to(coded).cast(pl.String)
+        word += code.fill_null(null) * step
+        own_code = found // step % (1 << key_bits)
+        text = pl.when(own_code != null).then(own_code).cast(pl.UInt32).cat.to(coded).cast(pl.String)
         unpacked[key] = text.cast(schema[key])
-    others: list[str | pl.Expr] = [key for key in keys if key not in texts]
-    others += [cell.alias("cell")] if cells is None else []
-    return rows.group_by(*others, packed.alias("word")).agg(**aggregates).with_columns(**unpacked).drop("word")
+    columns = {name: _or_bad(dimension.index) for name, dimension in grid.items() if name not in packed}
+    columns |= {"word": word} if packed or texts else {}
+    cells = rows.group_by(
+        *(key for key in keys if key not in texts), *(each.alias(name) for name, each in columns.items())
+    ).agg(**aggregates)
+    return cells.with_columns(**unpacked).drop("word", strict=False)
+
+
+def _dimensions_that_fit(grid: Grid) -> Grid:
+    fitting = Grid()
+    for name, dimension in grid.items():
+        if dimension.size and fitting.size * dimension.size < 2 ** (_BITS - 1):
+            fitting[name] = dimension
+    return fitting
+
+
+def _pack(grid: Grid) -> pl.Expr:
+    """The dimensions as the digits of one number, the first of them highest."""
+    cell = None
+    for dimension in grid.values():
+        index = dimension.index.cast(_integer_type(grid.size), wrap_numerical=True)
+        cell = index if cell is None else cell * dimension.size + index
+    return pl.lit(0) if cell is None else _or_bad(cell)
+
+
+def _unpack(cell: pl.Expr, grid: Grid) -> dict[str, pl.Expr]:
+    indices, stride = {}, grid.size
+    for name, dimension in grid.items():
+        size = dimension.size or 1
+        stride //= size
+        index = pl.when(cell == BAD_CELL).then(BAD_CELL).otherwise(cell // stride % size)
+        indices[name] = index.cast(_integer_type(size))
+    return indices
+
+
+def _or_bad(index: pl.Expr) -> pl.Expr:
+    return pl.when(VALID).then(index).otherwise(BAD_CELL)
+
+
+def _integer_type(greatest: int) -> pl.DataType:
+    return pl.Int32() if greatest < 2**31 else pl.Int64()

@@ -5,10 +5,11 @@ with one of ours. `PlainRows.name_keys` gives the keys their names back at the v
 """
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import and_
+from typing import Self
 
 import polars as pl
 
@@ -73,14 +74,15 @@ class PlainRows:
         every = (self.score, self.outcome, self.logit, self.weight, self.unit, *self.keys, *self.extras.values())
         return [role for role in every if role]
 
+    def with_extras(self, more: Mapping[str, Role]) -> Self:
+        return replace(self, extras={**self.extras, **more})
+
     def rules(self, schema: pl.Schema) -> list[Rule]:
         return [*(rule for _, rule in self._checked(schema).values()), *self.more_rules]
 
     def check_types(self, schema: pl.Schema) -> None:
         self._checked(schema)
-        for key in self.keys:
-            if (dtype := key.dtype(schema)).is_nested() or dtype == pl.Object:
-                raise CalframeError(f"The key {shown(key.name)} holds {dtype}. Group by columns of single values.")
+        check_key_types(self.keys, schema)
 
     def of(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         """The keys, `score`, `logit`, `valid` and, where given, `outcome`, `loss`, `weight`, `unit` and the extras."""
@@ -127,6 +129,12 @@ class PlainRows:
         if self.soft:
             return outcome, Rule(role.name, "hold targets in [0, 1]", role.expr, outcome.is_between(0, 1))
         return outcome, outcome_rule(role, outcome)
+
+
+def check_key_types(keys: Iterable[Role], schema: pl.Schema) -> None:
+    for key in keys:
+        if (dtype := key.dtype(schema)).is_nested() or dtype == pl.Object:
+            raise CalframeError(f"The key {shown(key.name)} holds {dtype}. Group by columns of single values.")
 
 
 def score_rule(role: Role, score: pl.Expr) -> Rule:

@@ -6,8 +6,8 @@ import polars as pl
 
 from calframe.core import sums
 from calframe.core.binning import MAX_BINS, Binning
+from calframe.core.packing import BAD_CELL
 from calframe.core.rules import Rule
-from calframe.core.tally import BAD_CELL, CELL
 from calframe.errors import CalframeError, listed, shown
 
 VERSION = 1
@@ -23,6 +23,8 @@ STORED_SUMS = (
     sums.OBSERVED_VARIANCE,
     sums.EXPECTED_VARIANCE,
 )
+DESCRIPTION = ("tally_version", "binning")
+"""The columns that say what kind of tally it is."""
 TALLY_COLUMNS: dict[str, pl.DataType] = {
     "bin": pl.Int32(),
     "count": pl.Int64(),
@@ -41,8 +43,17 @@ def tally_keys(columns: Iterable[str]) -> list[str]:
     return [name for name in columns if name not in TALLY_COLUMNS]
 
 
-def to_stored(cells: pl.LazyFrame, binning: pl.Expr) -> pl.LazyFrame:
-    return cells.with_columns(bin=pl.when(CELL != BAD_CELL).then(CELL), tally_version=pl.lit(VERSION), binning=binning)
+def refuse_sums(what: str, columns: Iterable[str]) -> None:
+    if summed := [name for name in columns if name in TALLY_COLUMNS and name not in ("bin", *DESCRIPTION)]:
+        raise CalframeError(
+            f"In a tally, {listed(summed)} is a sum over one bin, so {what} cannot use it. Use the tally's keys, "
+            "and filter the result for the rest."
+        )
+
+
+def to_stored(cells: pl.DataFrame, binning: Binning) -> pl.DataFrame:
+    good_bin = pl.when(pl.col("bin") != BAD_CELL).then("bin")
+    return cells.with_columns(bin=good_bin, tally_version=pl.lit(VERSION), binning=pl.lit(binning.to_json()))
 
 
 def check_versions(versions: Iterable[object]) -> None:

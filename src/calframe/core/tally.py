@@ -9,13 +9,9 @@ from collections.abc import Collection, Iterable, Sequence
 import polars as pl
 
 from calframe.core.grids import Grid
-from calframe.core.hashing import BLOCKS, bucket
-from calframe.core.packing import grouped
-from calframe.core.rows import UNIT, VALID, WEIGHT
+from calframe.core.packing import group_by_cell
+from calframe.core.rows import VALID, WEIGHT
 from calframe.core.sums import COUNT, Sum
-
-CELL = pl.col("cell")
-BAD_CELL = -1
 
 
 def tally(
@@ -24,38 +20,23 @@ def tally(
     grid: Grid,
     sums: Sequence[Sum],
     *,
-    blocks: bool = False,
-    constants: pl.DataFrame | None = None,
-    packable: Collection[str] = (),
-    most_rows: int | None = None,
+    constants: pl.DataFrame,
+    packable: Collection[str],
+    most_rows: int | None,
 ) -> pl.LazyFrame:
-    """From plain rows to the keys, `cell`, `count` and the sums; with `blocks`, also per `block` of units.
+    """From plain rows to the keys, the grid's dimensions, `count` and the sums.
 
     The last three options only add speed. `constants` is one row of the keys that are known to hold
-    one value, which need be neither decoded nor hashed. The others are as in `grouped`.
+    one value, which need be neither decoded nor hashed. The others are as in `group_by_cell`.
     """
-    fixed = [] if constants is None else constants.columns
-    if constants is not None:
-        rows = rows.with_columns(pl.lit(key.item(), key.dtype).alias(key.name) for key in constants)
-    per_cell = BLOCKS if blocks else 1
-    cell = CELL * BLOCKS + bucket(UNIT, BLOCKS) if blocks else CELL
     aggregates, copies = _aggregates(sums, "weight" in rows.collect_schema(), most_rows)
-    cells = grouped(
-        grid.add_cell(rows),
-        [key for key in keys if key not in fixed],
-        pl.when(VALID).then(cell).otherwise(BAD_CELL),
-        aggregates,
-        packable=packable,
-        cells=grid.size and grid.size * per_cell,
-        most_rows=most_rows,
-    ).with_columns(**copies)
-    if blocks:
-        cells = cells.with_columns(cell=CELL // BLOCKS, block=(CELL % BLOCKS).cast(pl.UInt8))
-    if constants is not None and fixed:
+    varying = [key for key in keys if key not in constants]
+    cells = group_by_cell(rows, varying, grid, aggregates, packable=packable, most_rows=most_rows)
+    cells = cells.with_columns(**copies)
+    if constants.width:
         # Joined, not added as literals: if a later filter on a key empties the left side, no row is read.
         cells = constants.lazy().join(cells, how="cross", maintain_order="right")
-    index = [*keys, "cell", *(["block"] if blocks else [])]
-    return cells.select(*index, COUNT.cast(pl.Int64), *(each.col.cast(pl.Float64) for each in sums))
+    return cells.select(*keys, *grid, COUNT.cast(pl.Int64), *(each.col.cast(pl.Float64) for each in sums))
 
 
 def merge(cells: pl.LazyFrame, index: Iterable[str], sums: Iterable[Sum]) -> pl.LazyFrame:
@@ -64,12 +45,11 @@ def merge(cells: pl.LazyFrame, index: Iterable[str], sums: Iterable[Sum]) -> pl.
     return cells.group_by(*index).agg(pl.col(counters).sum(), *(each.folded(each.col) for each in sums))
 
 
-def set_bad_rows_aside(cells: pl.LazyFrame, sums: Iterable[Sum]) -> pl.LazyFrame:
-    """Move the bad cells' counts to `dropped`.
+def set_bad_rows_aside(cells: pl.DataFrame, good: pl.Expr, sums: Iterable[Sum]) -> pl.DataFrame:
+    """Move the counts of the cells that are not `good` to `dropped`.
 
     The cells stay, empty, so that a group with only bad rows still has a row in the result.
     """
-    good = CELL != BAD_CELL
     return cells.with_columns(
         *(pl.when(good).then(each.col).otherwise(0.0 if each.fold == "sum" else None) for each in sums),
         count=pl.when(good).then(COUNT).otherwise(0),
@@ -77,13 +57,18 @@ def set_bad_rows_aside(cells: pl.LazyFrame, sums: Iterable[Sum]) -> pl.LazyFrame
     )
 
 
+def _count_rows_64() -> pl.Expr:
+    """`pl.len()` is UInt32, and wraps."""
+    return VALID.is_null().is_not_null().cast(pl.Int64).sum()
+
+
 def _aggregates(
     sums: Iterable[Sum], weighted: bool, most_rows: int | None
 ) -> tuple[dict[str, pl.Expr], dict[str, pl.Expr]]:
     """The aggregations to run, and the sums that merely equal one of them when no row has a weight."""
-    # polars counts rows, and sums Booleans, in 32 bits.
+    # polars sums Booleans in 32 bits, as it counts rows.
     narrow = most_rows is not None and most_rows < 2**32
-    aggregates = {"count": pl.len() if narrow else VALID.is_null().is_not_null().cast(pl.Int64).sum()}
+    aggregates = {"count": pl.len() if narrow else _count_rows_64()}
     copies: dict[str, pl.Expr] = {}
     computed = {(id(None), "sum"): "count"}
     for wanted in sums:

@@ -1,1 +1,1 @@
-"""A Spec and a Dataset in, an Evaluation out: partitions, passes, progress, Dask, and explaining bad rows."""
+"""Options and data in, checked tallies out. docs/development.md follows one call through it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -9,19 +10,14 @@ from calframe.core.rules import Fault, Rule, find_faults, read_faults, refuse_fa
 from calframe.engine.runner import Runner
 from calframe.errors import shown
 from calframe.io.dataset import Dataset
-from calframe.io.partition import Partition
 
 
 def check_rules(dataset: Dataset, rules: Sequence[Rule], runner: Runner, *, may_drop: bool = True) -> None:
     """Raise if any row breaks any of the rules."""
     if not rules:
         return
-
-    def query(partition: Partition) -> pl.LazyFrame:
-        return find_faults(partition.scan(), rules)
-
-    partitions = runner.partitions(dataset)
-    found = [read_faults(frame) for frame in runner.collect(query, partitions)]
+    query, partitions = partial(find_faults, rules=rules), runner.partitions(dataset)
+    found = [read_faults(frame) for frame in runner.query(query, partitions)]
     totals = []
     for position in range(len(rules)):
         faults = [row[position] for row in found]
@@ -29,7 +25,7 @@ def check_rules(dataset: Dataset, rules: Sequence[Rule], runner: Runner, *, may_
         singles = next((each.by_file() for each, fault in zip(partitions, faults, strict=True) if fault.bad), [])
         # Where an expression spans the files, one file alone would not show the same fault.
         if dataset.files and singles and (len(singles) == 1 or not dataset.indivisible):
-            again = zip(singles, runner.collect(query, singles), strict=True)
+            again = zip(singles, runner.query(query, singles), strict=True)
             guilty = (single for single, frame in again if read_faults(frame)[position].bad)
             total = replace(total, place=shown((next(guilty) if singles[1:] else singles[0]).readers[0].file.name))
         totals.append(total)

@@ -1,35 +1,82 @@
-"""Metrics of an evaluation, with a pass for each grid that they need."""
+"""From metrics to the requests that they need, and from the tallies back to figures."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import polars as pl
 
+from calframe.core.columns import Role
 from calframe.core.grids import Grid
-from calframe.core.reduce import Cells, Metric, on_tally, reduce, sums_of
-from calframe.core.rows import UNIT
+from calframe.core.reduce import Metric, reduce, sums_of
 from calframe.core.stored import STORED_SUMS
-from calframe.core.sums import TOTAL, Sum
 from calframe.engine.evaluation import Evaluation
-from calframe.engine.refinement import refined_cells
-from calframe.errors import CalframeError, counted, option, shown, warn
-
-FEW_CLUSTERS = 30
-
-_FIRST_UNIT = Sum("first_unit", UNIT, power=0, fold="min")
-_LAST_UNIT = Sum("last_unit", UNIT, power=0, fold="max")
+from calframe.engine.request import Refinement, Request, Tally
+from calframe.errors import CalframeError, counted, option, warn
 
 
-def by_grid(metrics: Sequence[Metric]) -> dict[Grid | None, list[Metric]]:
-    """None stands for the user's bins. Metrics that suit any grid ride on the first that takes one pass."""
-    grids = [metric.grid for metric in metrics if metric.grid != "any" and not metric.unsettled] or ["bins"]
-    passes: dict[Grid | None, list[Metric]] = {}
-    for metric in metrics:
-        grid = grids[0] if metric.grid == "any" else metric.grid
-        passes.setdefault(grid if isinstance(grid, Grid) else None, []).append(metric)
-    return passes
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """Some metrics, by the request that serves them. All on fixed grids share one, which a lazy plan can hold."""
+
+    metrics_of: Mapping[Request, Sequence[Metric]]
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, metrics: Sequence[Metric], part: Role | None = None) -> Self:
+        refined = ("order", "bin") if evaluation.spec.strategy == "quantile" else ("order",)
+        sharing: dict[str, list[Metric]] = {}
+        for dimension, own in by_dimension(metrics).items():
+            sharing.setdefault(dimension if dimension in refined else "fixed", []).extend(own)
+
+        def request(own: list[Metric]) -> Request:
+            plain = request_for(evaluation, own, part)
+            return (
+                plain.by_cluster() if evaluation.rows.unit and any(each.clusters == "used" for each in own) else plain
+            )
+
+        return cls({request(own): own for own in sharing.values()})
+
+    @property
+    def requests(self) -> list[Request]:
+        return list(self.metrics_of)
+
+    def reduce(self, evaluation: Evaluation, tallies: Iterable[Tally]) -> pl.DataFrame:
+        """The keys, `count`, `dropped` and the metrics."""
+        shares: dict[Request, list[pl.DataFrame]] = {request: [] for request in self.metrics_of}
+        for tally in tallies:
+            # Each share is reduced before the next is tallied, so that only one is held.
+            shares[tally.request].append(reduce_tally(tally, self.metrics_of[tally.request], evaluation.spec.level))
+        table = _side_by_side([pl.concat(own) for own in shares.values()], self.requests[0].keys(evaluation.keys))
+        metrics = [metric for own in self.metrics_of.values() for metric in own]
+        for metric in metrics:
+            if metric.clusters == "undefined" and evaluation.rows.unit:
+                warn(f"{metric.name} is null: it assumes independent rows, and these are clustered.")
+                table = table.with_columns(pl.lit(None, metric.dtype).alias(metric.name))
+        warn_of_certain_misses(table, [metric.name for metric in metrics if metric.unbounded])
+        return table
+
+
+def by_dimension(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
+    """Group metrics by the dimension that they need. Plain means work on any, so they join the first unordered one."""
+    needs = [metric.grid if isinstance(metric.grid, str) else next(iter(metric.grid)) for metric in metrics]
+    first = next((need for need in needs if need not in ("any", "order")), "bin")
+    grouped: dict[str, list[Metric]] = {}
+    for metric, need in zip(metrics, needs, strict=True):
+        grouped.setdefault(first if need == "any" else need, []).append(metric)
+    return grouped
+
+
+def request_for(evaluation: Evaluation, metrics: Sequence[Metric], part: Role | None = None) -> Request:
+    """One request for metrics that can share a tally."""
+    grid = Grid(item for metric in metrics if isinstance(metric.grid, Grid) for item in metric.grid.items())
+    tests = tuple(dict.fromkeys(metric.unsettled for metric in metrics if metric.unsettled))
+    binning = evaluation.spec.binning if "bin" in by_dimension(metrics) else None
+    return Request(sums_of(metrics), grid, binning, Refinement(tests) if tests else None, part)
+
+
+def reduce_tally(tally: Tally, metrics: Sequence[Metric], level: float) -> pl.DataFrame:
+    plans = (reduce(tally.along(dimension, level), own) for dimension, own in by_dimension(metrics).items())
+    return _side_by_side([plan.collect() for plan in plans], tally.keys)
 
 
 def check_metrics(evaluation: Evaluation, metrics: Iterable[Metric], name: str | None = None) -> None:
@@ -37,7 +84,7 @@ def check_metrics(evaluation: Evaluation, metrics: Iterable[Metric], name: str |
     rows = evaluation.rows
     for metric in metrics:
         called = f"The metric {name or metric.name}"
-        if isinstance(metric.grid, Grid) or not set(metric.sums) <= set(STORED_SUMS):
+        if metric.grid not in ("bin", "any") or not set(metric.sums) <= set(STORED_SUMS):
             evaluation.require_rows(called)
         if metric.plain_only and (rows.unit or rows.weight or evaluation.spec.binning.strategy == "quantile"):
             raise CalframeError(f"{called} is not proven for clusters, weights or quantile bins. Leave those out.")
@@ -48,121 +95,14 @@ def check_metrics(evaluation: Evaluation, metrics: Iterable[Metric], name: str |
             )
 
 
-def cells_of(
-    evaluation: Evaluation,
-    grid: Grid | None,
-    sums: tuple[Sum, ...],
-    *,
-    blocks: bool,
-    clustered: bool = True,
-    max_groups: float = math.inf,
-) -> Iterator[Cells]:
-    """The cells, a share of the groups at a time; with `blocks` of clusters or, if not `clustered`, of ids."""
-    clustered = blocks and clustered
-    kept = tuple(dict.fromkeys((*sums, TOTAL, _FIRST_UNIT, _LAST_UNIT))) if clustered else sums
-    for tally in evaluation.tallies(grid, kept, blocks=blocks, max_groups=max_groups):
-        if clustered:
-            tally = watched(evaluation, tally, partial(_warn_of_few_clusters, evaluation))
-        yield Cells.of(tally, evaluation.keys, sums, evaluation.spec.level, evaluation.bin_count)
-
-
-def figures(evaluation: Evaluation, metrics: Sequence[Metric]) -> pl.LazyFrame:
-    """The keys, `count`, `dropped` and the metrics."""
-    return _reduced(
-        evaluation, [(sharing, _cells_for(evaluation, grid, sharing)) for grid, sharing in by_grid(metrics).items()]
-    )
-
-
-def figures_at_levels(evaluation: Evaluation, metrics: Sequence[Metric]) -> Callable[[float], pl.DataFrame]:
-    """The same as a function of the confidence level, which reads the rows only once."""
-    passes = [(sharing, list(_cells_for(evaluation, grid, sharing))) for grid, sharing in by_grid(metrics).items()]
-    return lambda level: _reduced(
-        evaluation, [(sharing, [replace(cells, level=level) for cells in parts]) for sharing, parts in passes]
-    ).collect()
-
-
-def used_once(
-    evaluation: Evaluation,
-    cells: Cells,
-    compute: Callable[[Cells], pl.LazyFrame],
-    sums: Sequence[Sum],
-    within: Sequence[str] = (),
-) -> pl.LazyFrame:
-    """`compute(cells)`, which has a row for each of the keys and `within`.
-
-    Standard errors join blocks to their own totals. In the caller's plan, that would keep a filter from the scan.
-    """
-    if cells.blocks is None or not evaluation.planning:
-        return compute(cells)
-
-    def on_whole(tally: pl.DataFrame) -> pl.DataFrame:
-        return compute(Cells.of(tally.lazy(), cells.keys, sums, cells.level, cells.bins)).collect()
-
-    schema = compute(cells).collect_schema()
-    found = cells.blocks.map_batches(
-        on_whole, schema=schema, predicate_pushdown=True, projection_pushdown=False, slice_pushdown=False
-    )
-    # The grouping changes nothing, but lets only a filter on the keys through.
-    return found.group_by(*cells.keys, *within).first()
-
-
-def watched(evaluation: Evaluation, table: pl.LazyFrame, watch: Callable[[pl.DataFrame], None]) -> pl.LazyFrame:
-    """Show a table to `watch`: now, or when the caller's plan runs."""
-
-    def seen(whole: pl.DataFrame) -> pl.DataFrame:
-        watch(whole)
-        return whole
-
-    return on_tally(table, seen) if evaluation.planning else seen(table.collect()).lazy()
-
-
 def warn_of_certain_misses(table: pl.DataFrame, columns: Iterable[str]) -> None:
     for column in columns:
         if infinite := int(table[column].is_infinite().sum()):
             warn(f"{column} is infinite in {counted(infinite, 'group')}: a score of exactly 0 or 1 was wrong.")
 
 
-def _cells_for(evaluation: Evaluation, grid: Grid | None, metrics: Sequence[Metric]) -> Iterator[Cells]:
-    if any(metric.unsettled for metric in metrics):
-        return refined_cells(evaluation, metrics)
-    blocks = evaluation.rows.unit is not None and any(metric.clusters == "used" for metric in metrics)
-    return cells_of(evaluation, grid, sums_of(metrics), blocks=blocks)
-
-
-def _reduced(evaluation: Evaluation, passes: Sequence[tuple[Sequence[Metric], Iterable[Cells]]]) -> pl.LazyFrame:
-    table, metrics = None, [metric for sharing, _ in passes for metric in sharing]
-    for sharing, parts in passes:
-        # Each share is reduced before the next is tallied, so that only one is held.
-        plans = (used_once(evaluation, cells, partial(reduce, metrics=sharing), sums_of(sharing)) for cells in parts)
-        found = pl.concat(plan if evaluation.planning else plan.collect().lazy() for plan in plans)
-        if table is not None:
-            found = table.join(found.drop("count", "dropped"), on=evaluation.keys, nulls_equal=True)
-        table = found
-    assert table is not None
-    undefined = [metric for metric in metrics if metric.clusters == "undefined" and evaluation.rows.unit]
-    losses = [metric.name for metric in metrics if metric.unbounded]
-
-    def remark(whole: pl.DataFrame) -> None:
-        for metric in undefined:
-            warn(f"{metric.name} is null: it assumes independent rows, and these are clustered.")
-        warn_of_certain_misses(whole, losses)
-
-    table = table.with_columns(pl.lit(None, metric.dtype).alias(metric.name) for metric in undefined)
-    return watched(evaluation, table, remark) if undefined or losses else table
-
-
-def _warn_of_few_clusters(evaluation: Evaluation, tally: pl.DataFrame) -> None:
-    """Unequal clusters count for fewer. A block whose least and greatest hash differ holds at least two."""
-    weight, clusters = TOTAL.col, pl.col("clusters")
-    shared = _FIRST_UNIT.col.min() != _LAST_UNIT.col.max()
-    blocks = (
-        tally.filter(weight > 0).group_by(*evaluation.keys, "block").agg(weight.sum(), clusters=1 + shared.cast(int))
-    )
-    worth = blocks.group_by(evaluation.keys).agg(worth=weight.sum().pow(2) / (weight.pow(2) / clusters).sum())
-    if few := worth.filter(pl.col("worth").round() < FEW_CLUSTERS).height:
-        keys = " and ".join(map(shown, evaluation.key_names))
-        where = f" in {counted(few, 'group')} by {keys}" if keys else ""
-        warn(
-            f"There are fewer than {FEW_CLUSTERS} clusters{where}, counting unequal ones for less. "
-            "So few give a rough interval, and one gives none."
-        )
+def _side_by_side(tables: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
+    table, *others = tables
+    for other in others:
+        table = table.join(other.drop("count", "dropped"), on=keys, nulls_equal=True)
+    return table

@@ -19,13 +19,9 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-class Opened:
-    """Data that has been opened with its options already, which one call may hand to another."""
-
-
 FilePath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = FilePath | Sequence[FilePath]
-Eager: TypeAlias = pl.DataFrame | ArrowStream | Paths | Dataset | Opened
+Eager: TypeAlias = pl.DataFrame | ArrowStream | Paths | Dataset
 Data: TypeAlias = pl.LazyFrame | Eager
 Table: TypeAlias = pl.DataFrame | pl.LazyFrame
 
@@ -43,7 +39,7 @@ class TableCall(Protocol[P]):
     def __call__(self, data: Eager, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame: ...
 
 
-def table_call(function: Callable[Concatenate[Data, P], Table]) -> TableCall[P]:
+def keeps_laziness(function: Callable[Concatenate[Data, P], Table]) -> TableCall[P]:
     """Tell type checkers that a LazyFrame gives a LazyFrame, and anything else a DataFrame."""
     return cast(TableCall[P], function)
 

@@ -1,140 +1,111 @@
-"""Exact quantiles per group, in a few passes and without holding the rows.
+"""Exact quantiles of each group, from cells that the refiner splits until those that hold an edge have one value."""
 
-Each pass is a tally on the leading bits of the values. It shows which cell holds each wanted
-rank, and the next pass splits only those cells.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
 
 import polars as pl
 
-from calframe.core.grids import Grid, count_below
-from calframe.core.rows import VALID, WEIGHT
-from calframe.core.sums import TOTAL, Sum
-from calframe.core.tally import CELL
+from calframe.core.grids import Dimension, Grid, count_below
+from calframe.core.packing import BAD_CELL
+from calframe.core.rows import SCORE, WEIGHT
+from calframe.core.sums import COUNT, TOTAL, Sum
+from calframe.core.tally import merge
+from calframe.engine.refiner import LOWEST
+from calframe.engine.request import Refinement, Request, Tally
 
-Histogram: TypeAlias = Callable[[Grid, tuple[Sum, ...]], pl.DataFrame]
-
-_FIRST_SHIFT = 49
-_CELLS_PER_PASS = 100_000
-_RANK, _MASS = pl.col("rank"), pl.col("mass")
-
-
-@dataclass(frozen=True, eq=False)
-class QuantileSearch:
-    """Finds the quantiles of one column of the plain rows."""
-
-    keys: list[str]
-    value: pl.Expr
-    ordinal: Callable[[pl.Expr], pl.Expr]
-    weighted: bool
-
-    def edges(self, histogram: Histogram, probabilities: Sequence[float]) -> pl.DataFrame:
-        """The keys and `edges`: a list of quantiles, equal to `numpy.percentile`'s.
-
-        A weight counts as that many rows. Where a group has weights below 1, its lightest row
-        counts as one, so that weights which sum to 1 work too.
-        """
-        sums = (TOTAL, Sum("low", self.value, 0, "min"), Sum("high", self.value, 0, "max"))
-        lightest = Sum("lightest", WEIGHT, 0, "min")
-        shift = _FIRST_SHIFT
-        cells = histogram(Grid(partial(self._cells, shift)), (*sums, lightest) if self.weighted else sums)
-        unit = lightest.col.min().clip(upper_bound=1) if self.weighted else pl.lit(1.0)
-        groups = cells.group_by(self.keys).agg(TOTAL.col.sum(), unit=unit).with_row_index("group")
-        wanted = _wanted_ranks(groups, probabilities)
-        groups, parent, found = groups.drop("weight"), pl.lit(0, pl.Int64), []
-        while True:
-            located = _locate(wanted, cells.join(groups, on=self.keys, nulls_equal=True), parent)
-            found.append(located.drop_nulls("value").select("group", "edge", "upper", "fraction", "value"))
-            located = located.filter(pl.col("value").is_null())
-            wanted = located.select(*wanted.drop("parent").columns, parent=CELL)
-            if wanted.is_empty():
-                return groups.join(_interpolate(pl.concat(found)), on="group").select(*self.keys, "edges")
-            parents = wanted.select("group", "parent").unique().join(groups, on="group")
-            few_left = located.unique(["group", "cell"])["count"].sum() <= 10 * _CELLS_PER_PASS
-            step = shift if few_left else min(shift, max(6, (_CELLS_PER_PASS // parents.height).bit_length()))
-            shift, parent = shift - step, CELL // 2**step
-            cells = histogram(Grid(partial(self._children, shift, parent, parents)), sums)
-
-    def _cells(self, shift: int, rows: pl.LazyFrame) -> pl.LazyFrame:
-        counted = VALID & self.value.is_finite() & ((WEIGHT > 0) if self.weighted else True)
-        return rows.filter(counted).with_columns(cell=self.ordinal(self.value) // 2**shift)
-
-    def _children(self, shift: int, parent: pl.Expr, parents: pl.DataFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
-        rows = self._cells(shift, rows).with_columns(parent=parent)
-        # Most rows are in no group's wanted cell, which is much cheaper to tell than to join on the keys.
-        rows = rows.filter(pl.col("parent").is_in(parents["parent"].unique().implode()))
-        return rows.join(parents.lazy(), on=[*self.keys, "parent"], how="semi", nulls_equal=True)
+_LIGHTEST = Sum("lightest", pl.when(WEIGHT > 0).then(WEIGHT), power=0, fold="min")
 
 
-def quantile_grid(edges: pl.DataFrame, keys: list[str], value: pl.Expr, bins: int) -> Grid:
-    """Put rows in their own group's right-closed bins, so that equal values are never split."""
-    inner = edges["edges"].list.slice(1, bins - 1).explode()
-    starts = edges.select(*keys, start=pl.int_range(pl.len(), dtype=pl.Int32) * (bins - 1))
-
-    def grid(rows: pl.LazyFrame) -> pl.LazyFrame:
-        if inner.is_empty():
-            return rows.with_columns(cell=pl.lit(0, pl.Int32))
-        rows = rows.join(starts.lazy(), on=keys, how="left", nulls_equal=True)
-        rows = count_below(rows, value, inner, start=pl.col("start"), length=pl.lit(bins - 1), longest=bins - 1)
-        return rows.rename({"below": "cell"})
-
-    return Grid(grid, bins)
+def quantile_sums(weighted: bool) -> tuple[Sum, ...]:
+    return (TOTAL, _LIGHTEST) if weighted else (TOTAL,)
 
 
-def _in_units(weight: pl.Expr) -> pl.Expr:
-    # Rounded, so that ten weights of 0.1 make ten rows and not 9.999999999999998.
-    return (weight / pl.col("unit")).round(6)
+def at_quantiles(levels: Sequence[float]) -> Refinement:
+    return Refinement((partial(_holds_an_edge, levels),))
 
 
-def _wanted_ranks(groups: pl.DataFrame, probabilities: Sequence[float]) -> pl.DataFrame:
-    """The two ranks that each quantile lies between."""
-    # scikit-learn goes through percentages, and the rounding on the way can move an edge past a score.
-    levels = pl.DataFrame({"level": [p * 100 / 100 for p in probabilities]}).with_row_index("edge")
-    last = _in_units(TOTAL.col) - 1
-    position = last * pl.col("level")
-    return (
-        groups.select("group", "weight", "unit")
-        .join(levels, how="cross")
-        .join(pl.DataFrame({"upper": [False, True]}), how="cross")
-        .select(
-            "group",
-            "edge",
-            "upper",
-            fraction=position - position.floor(),
-            rank=pl.min_horizontal(position.floor() + pl.col("upper"), last),
-            parent=pl.lit(0, pl.Int64),
-        )
-    )
-
-
-def _locate(wanted: pl.DataFrame, cells: pl.DataFrame, parent: pl.Expr) -> pl.DataFrame:
-    """Find each rank's cell and its rank within it, and its `value` where the cell gives that away."""
-    cells = (
-        cells.select("group", "cell", "count", "low", "high", parent=parent, mass=_in_units(TOTAL.col))
-        .sort("cell")
-        .with_columns(before=(_MASS.cum_sum() - _MASS).over("group", "parent").round(6))
-    )
-    low, high = pl.col("low"), pl.col("high")
-    return (
-        wanted.sort("rank")
-        .join_asof(cells, left_on="rank", right_on="before", by=["group", "parent"], check_sortedness=False)
-        .with_columns(rank=(_RANK - pl.col("before")).round(6))
-        .with_columns(value=pl.when((low == high) | (_RANK < 1)).then(low).when(_RANK >= _MASS - 1).then(high))
-    )
-
-
-def _interpolate(found: pl.DataFrame) -> pl.DataFrame:
-    """Blend each pair of neighbours from the nearer one, as NumPy does, to agree to the last bit."""
-    low, high, fraction = pl.col("low"), pl.col("high"), pl.col("fraction")
+def quantile_edges(levels: Sequence[float], cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """From settled cells to the keys and `edges`, which equal `numpy.percentile`'s. A group of no weight has none."""
+    low, high = (pl.lit(cells["lowest"]).gather(pl.col(side)) for side in ("below", "above"))
+    fraction = pl.col("fraction")
+    # From the nearer neighbour, as NumPy does, to agree to the last bit.
     blend = pl.when(fraction < 0.5).then(low + (high - low) * fraction).otherwise(high - (high - low) * (1 - fraction))
-    return (
-        found.group_by("group", "edge")
-        .agg(fraction.first(), low=pl.col("value").min(), high=pl.col("value").max())
-        .sort("group", "edge")
-        .group_by("group", maintain_order=True)
-        .agg(edges=blend)
+    found = _neighbours(levels, cells, keys).with_columns(edges=blend)
+    edges = found.group_by("group", maintain_order=True).agg(pl.col("below").first(), "edges")
+    return cells[edges["below"]].select(*keys, edges["edges"])
+
+
+def merge_into_bins(request: Request, settled: Tally) -> Tally:
+    """No edge passes through a settled cell, so each goes whole into the bin of its lowest score."""
+    assert request.binning is not None
+    cells, keys = settled.cells, settled.keys
+    edges = quantile_edges(request.binning.edges, cells, keys)
+    binned = _with_bin(edges, LOWEST, "bin", cells.lazy())
+    binned = binned.with_columns(bin=pl.when(COUNT > 0).then("bin").otherwise(BAD_CELL))
+    return Tally(request, keys, merge(binned, [*keys, "bin"], request.sums).collect(), request.binning, edges)
+
+
+def between_edges(request: Request, edges: pl.DataFrame) -> Request:
+    """A request for quantile bins as a plain one, once their edges are known."""
+    assert request.binning is not None
+    edges, column = (
+        edges.rename({"part": request.part_column}, strict=False),
+        f"{request.binning} {request.part_column}",
     )
+    grid = Grid(bin=Dimension(pl.col(column), request.binning.count), **request.grid)
+    return replace(
+        request, grid=grid, binning=None, prepare=(*request.prepare, partial(_with_bin, edges, SCORE, column))
+    )
+
+
+def _with_bin(edges: pl.DataFrame, value: pl.Expr, name: str, rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Put each value in its own group's right-closed bin, so that equal values are never split."""
+    keys, own = edges.drop("edges").columns, pl.col("edges")
+    inner = edges.select(own.list.slice(1, own.list.len() - 2).explode()).to_series()
+    if not inner.count():
+        return rows.with_columns(pl.lit(0, pl.Int32).alias(name))
+    per_group = len(inner) // edges.height
+    starts = edges.select(*keys, start=pl.int_range(pl.len(), dtype=pl.Int32) * per_group)
+    rows = rows.join(starts.lazy(), on=keys, how="left", nulls_equal=True)
+    rows = count_below(rows, value, inner, start=pl.col("start"), length=pl.lit(per_group), longest=per_group)
+    return rows.rename({"below": name}).drop("start")
+
+
+def _holds_an_edge(levels: Sequence[float], cells: pl.DataFrame, keys: list[str]) -> pl.Series:
+    """The cells of each edge's two neighbours, and any between them, whose rows then have no weight."""
+    spans = _neighbours(levels, cells, keys).select(pl.int_ranges("below", pl.col("above") + 1))
+    return pl.repeat(False, cells.height, eager=True).scatter(spans.to_series().explode(), True)
+
+
+def _neighbours(levels: Sequence[float], cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """For each `group` and level: the positions of the cells `below` and `above` it, and its `fraction` between.
+
+    A weight counts as that many rows. Where a group has weights below 1, its lightest row counts as one,
+    so that weights which sum to 1 work too.
+    """
+    unit = _LIGHTEST.col.min().over("group").clip(upper_bound=1) if _LIGHTEST.name in cells else pl.lit(1.0)
+    # Rounded, so that ten weights of 0.1 make ten rows and not 9.999999999999998.
+    ranked = (
+        cells.with_row_index("position")
+        .filter(TOTAL.col > 0)
+        .with_columns(group=pl.struct(keys).rle_id().set_sorted())
+        .select("group", "position", rows_so_far=(TOTAL.col.cum_sum().over("group") / unit).round(6))
+        .with_columns(first_rank=pl.col("rows_so_far").shift(fill_value=0).over("group"))
+    )
+    # scikit-learn goes through percentages, and the rounding on the way can move an edge past a score.
+    wanted = pl.DataFrame({"level": [level * 100 / 100 for level in levels]})
+    last = pl.col("rows_so_far") - 1
+    place = last * pl.col("level")
+    found = (
+        ranked.group_by("group", maintain_order=True)
+        .agg(pl.col("rows_so_far").last())
+        .join(wanted, how="cross", maintain_order="left_right")
+        .select("group", below=place.floor(), above=pl.min_horizontal(place.floor() + 1, last), fraction=place % 1)
+    )
+
+    def cell_of(rank: str) -> pl.Series:
+        located = found.join_asof(ranked, left_on=rank, right_on="first_rank", by="group", check_sortedness=False)
+        return located["position"]
+
+    return found.with_columns(below=cell_of("below"), above=cell_of("above"))

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from logging import INFO
 
 import polars as pl
 
-from calframe.core.columns import Role, as_role, as_roles, col, inputs_of
+from calframe.core.columns import Role, as_role, as_roles, inputs_of
+from calframe.core.rows import PlainRows
 from calframe.core.steps import Derive, Formula, Where
+from calframe.core.stored import TALLY_COLUMNS, check_versions, is_tally, refuse_sums
 from calframe.engine.inputs import as_dataset
+from calframe.engine.runner import peek
 from calframe.engine.spec import Spec, as_list
-from calframe.errors import LOG, CalframeError, note, option, shown, warn
+from calframe.errors import CalframeError, option, shown
 from calframe.io.dataset import Dataset
 from calframe.io.join import Join, joined
-from calframe.layouts.layout import Doubt, Evidence, Layout, Named
+from calframe.layouts.layout import Layout
 from calframe.layouts.registry import layout_of
 from calframe.values.sql import refusal
 
@@ -41,8 +42,8 @@ def then_formula(dataset: Dataset, step: Formula) -> Dataset:
     return dataset.then(step)
 
 
-def read_as_asked(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Dataset, Layout, Named]:
-    """The table, its layout with every role filled in, and the layout options as they were completed."""
+def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Dataset, Layout]:
+    """The table, and its layout with every role filled in."""
     dataset, named = extended(source, spec), spec.named
     # A name that is not yet a column may be a field, or a header in another letter case.
     names = [
@@ -53,7 +54,7 @@ def read_as_asked(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[D
     dataset = dataset.reading(
         [name for name in names if isinstance(name, str) and "*" not in name and name not in dataset.schema]
     )
-    layout, named = layout_of(named, dataset.columns)
+    layout = layout_of(named, dataset.columns)
     keys = as_roles(spec.by, dataset.columns)
     kept_apart = {role.name for role in (*keys, *apart)}
     first, last = (
@@ -79,40 +80,41 @@ def read_as_asked(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[D
     early = not any(made & set(step.inputs) for step in where)
     for step in (*where, *layout.steps) if early else (*layout.steps, *where):
         dataset = then_formula(dataset, step) if isinstance(step, Where) else dataset.then(step)
-    return (
-        dataset,
-        replace(
-            layout,
-            rows=rows,
-            doubts=(*layout.doubts, *pooling_doubts(dataset.schema)),
-        ),
-        named,
-    )
+    return dataset, replace(layout, rows=rows)
+
+
+def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
+    """The same for stored tallies, which have keys and sums in place of scores and outcomes."""
+    for name, value in spec.named.items():
+        if not (isinstance(value, str) and value == name) and str(value) != str([name]):
+            raise CalframeError(f"A tally holds sums and no scores or labels. Leave {option(name)} out.")
+    dataset = extended(source, spec)
+    if spec.where is not None:
+        refuse_sums(option("where"), Where(spec.where).inputs)
+        dataset = then_formula(dataset, Where(spec.where))
+    try:
+        dataset = dataset.reading(TALLY_COLUMNS)
+    except CalframeError:
+        # A newer format may well have other columns.
+        check_versions(peek(dataset, lambda rows: rows.select("tally_version").unique()).to_series())
+        raise
+    weight, unit = (None if column is None else as_role(column) for column in (spec.weight, spec.cluster))
+    rows = PlainRows(as_role("score"), keys=as_roles(spec.by, dataset.columns), weight=weight, unit=unit)
+    return dataset, Layout(rows, "From stored tallies.")
+
+
+def holds_tallies(dataset: Dataset) -> bool:
+    """Whether a dataset is tallies. A mix of tallies and rows is refused."""
+    kinds = {is_tally(reader.schema): reader.file.name for reader in dataset.readers}
+    if len(kinds) > 1:
+        raise CalframeError(
+            f"{shown(kinds[True])} is a tally, but {shown(kinds[False])} holds rows, and the two cannot be mixed. "
+            "Tally the rows first, or keep tallies in a folder of their own."
+        )
+    return is_tally(dataset.schema)
 
 
 def _cluster(spec: Spec, layout: Layout) -> Role | None:
     """The layout's own cluster applies unless the user names another, or "" for none."""
     cluster = layout.cluster if spec.cluster is None and spec.takes_clusters else spec.cluster
     return None if cluster is None or (isinstance(cluster, str) and not cluster) else as_role(cluster)
-
-
-def pooling_doubts(schema: pl.Schema) -> list[Doubt]:
-    present = [name for name in ("model", "iou_threshold") if name in schema and not schema[name].is_nested()]
-    return [Doubt(None, partial(_judge_pooling, name)) for name in present]
-
-
-def _judge_pooling(column: str, evidence: Evidence) -> None:
-    # Reading a column only for a note is not worth it where nobody would see the note.
-    unheard = column == "model" and ("file" in evidence.kept_apart or not LOG.isEnabledFor(INFO))
-    if column in evidence.kept_apart or unheard or not _varies(column, evidence):
-        return
-    if column == "model":
-        note(f"The rows of several models are pooled, and their errors can cancel. Add {option('by', 'model')}.")
-    else:
-        warn(f"Several IoU thresholds are pooled, so each detection counts more than once. Add {option('by', column)}.")
-
-
-def _varies(column: str, evidence: Evidence) -> bool:
-    first = evidence.peek(lambda rows: rows.select(col(column)).drop_nulls().head(1))
-    differs = col(column) != (first.item() if first.height else None)
-    return bool(first.height and evidence.peek(lambda rows: rows.select(col(column)).filter(differs).head(1)).height)

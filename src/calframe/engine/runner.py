@@ -16,7 +16,7 @@ from calframe.io.reader import DECODE_ERRORS, decoding
 
 T = TypeVar("T")
 R = TypeVar("R")
-Query: TypeAlias = Callable[[Partition], pl.LazyFrame]
+Query: TypeAlias = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 PARTITION_ROWS = 8_000_000
 """A streaming group-by with many cells grows with its rows; at this many it stays near half a gigabyte."""
@@ -32,15 +32,19 @@ class Runner:
         """The results, in the order of the items."""
         return map(task, items)
 
-    def collect(self, query: Query, partitions: Sequence[Partition]) -> Iterator[pl.DataFrame]:
-        yield from tracked(self.map(partial(collect_partition, query), partitions), len(partitions))
+    def read(self, task: Callable[[Partition], R], partitions: Sequence[Partition]) -> Iterator[R]:
+        """One scan of the data, shown on the progress bar."""
+        yield from tracked(self.map(partial(read_partition, task), partitions), len(partitions))
         refuse_changed_files(partitions)
 
+    def query(self, query: Query, partitions: Sequence[Partition]) -> Iterator[pl.DataFrame]:
+        return self.read(partial(_collect, query), partitions)
 
-def collect_partition(query: Query, partition: Partition) -> pl.DataFrame:
-    """Run a query. If it fails, find out whether a file is to blame, and which."""
+
+def read_partition(task: Callable[[Partition], R], partition: Partition) -> R:
+    """Run a task. If it fails, find out whether a file is to blame, and which."""
     try:
-        return query(partition).collect()
+        return task(partition)
     except DECODE_ERRORS as error:
         if partition.readers[0].file == IN_MEMORY:
             raise
@@ -51,9 +55,13 @@ def collect_partition(query: Query, partition: Partition) -> pl.DataFrame:
         raise UnreadableError(f"Cannot compute the columns asked for: {first_line(error)}") from error
 
 
-def peek(dataset: Dataset, query: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
+def peek(dataset: Dataset, query: Query) -> pl.DataFrame:
     """Run a query that is cheap, or stops early, on the whole dataset in this process."""
-    return collect_partition(lambda partition: query(partition.scan()), *dataset.partitions(None))
+    return read_partition(partial(_collect, query), *dataset.partitions(None))
+
+
+def _collect(query: Query, partition: Partition) -> pl.DataFrame:
+    return query(partition.scan()).collect()
 
 
 def refuse_changed_files(partitions: Sequence[Partition]) -> None:

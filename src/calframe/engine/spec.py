@@ -132,6 +132,10 @@ class Spec:
     def drops(self) -> bool:
         return self.invalid == "drop"
 
+    @property
+    def is_distributed(self) -> bool:
+        return self.client is not None or bool(self.scheduler)
+
 
 def check_option_names(options: Iterable[str], accepted: type) -> None:
     for name in options:

@@ -1,7 +1,7 @@
 """What a layout is, and how it checks its reading against the values."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -61,6 +61,8 @@ class Layout:
     """Columns of a text file whose values name classes, so that `yes` must not be taken for true."""
     positive_class: bool = False
     """Whether the score is the chance of an event, and not the confidence in a prediction."""
+    named: Named = field(default_factory=dict)
+    """The layout options, as the user gave them and as they were completed."""
     has_vectors: bool = False
     """Whether each row also carries its losses over the whole class vector."""
     doubts: tuple[Doubt, ...] = ()

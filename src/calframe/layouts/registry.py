@@ -4,6 +4,8 @@ Each module has two functions. `recognise` gives the options, completed from the
 or None if the layout is not the one. `build` makes the `Layout`, and is told which options were guesses.
 """
 
+from dataclasses import replace
+
 import polars as pl
 
 from calframe.errors import CalframeError, note, option, options
@@ -16,8 +18,8 @@ LAYOUTS = (lm_eval, multilabel, classes, single)
 _RIVALS = (("probs", "logits"), ("correct", "target", "predicted", "positive"), ("correct", "target", "label"))
 
 
-def layout_of(named: Named, schema: pl.Schema) -> tuple[Layout, Named]:
-    """The layout, and the options that complete those named. A note says what was guessed."""
+def layout_of(named: Named, schema: pl.Schema) -> Layout:
+    """The first layout that fits. A note says what was guessed."""
     for names in _RIVALS:
         if len(given := [option(name) for name in names if name in named]) > 1:
             raise CalframeError(f"{given[0]} and {given[1]} cannot be combined. Give one of them, not both.")
@@ -29,4 +31,4 @@ def layout_of(named: Named, schema: pl.Schema) -> tuple[Layout, Named]:
     if "calibrated_score" in schema and "score" not in named and complete.get("score") != ["calibrated_score"]:
         note(f"The column 'calibrated_score' is there and unused. {option('score', 'calibrated_score')} measures it.")
     layout: Layout = kind.build(complete, schema, set(guessed))
-    return with_match_columns(layout, schema), complete
+    return with_match_columns(replace(layout, named=complete), schema)

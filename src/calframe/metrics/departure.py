@@ -3,10 +3,9 @@
 A difference of ECEs would not do: it moves whenever the mix of scores does. docs/monitoring.md gives the formulas.
 """
 
-from dataclasses import dataclass
-
 import polars as pl
 
+from calframe.core.grids import Dimension
 from calframe.core.rows import LOGIT, logit_of
 from calframe.core.sums import OBSERVED_VARIANCE, RESIDUAL, SCORES, TOTAL, TOTAL_SQUARED, Sum, ratio
 from calframe.core.tally import merge
@@ -20,19 +19,10 @@ CHI_SQUARED = pl.col("z1").pow(2) + pl.col("z2").pow(2)
 P_VALUE = (-CHI_SQUARED / 2).exp()
 
 
-@dataclass(frozen=True)
-class LogitCells:
-    """Cells of equal score, so many to each unit of the logit."""
-
-    steps: int
-
-    @property
-    def size(self) -> int:
-        return 2 * _REACH * self.steps
-
-    @property
-    def cell(self) -> pl.Expr:
-        return ((LOGIT + _REACH) * self.steps).clip(0, self.size - 1).cast(pl.Int32, wrap_numerical=True)
+def equal_scores(steps: int) -> Dimension:
+    """Cells of about equal score, so many to each unit of the logit."""
+    size = 2 * _REACH * steps
+    return Dimension(((LOGIT + _REACH) * steps).clip(0, size - 1).cast(pl.Int32, wrap_numerical=True), size)
 
 
 def departures(parts: pl.LazyFrame, pooled: pl.LazyFrame, index: list[str], on: list[str]) -> pl.LazyFrame:

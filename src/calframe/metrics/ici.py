@@ -1,11 +1,10 @@
 """The integrated calibration index (Austin and Steyerberg): the mean gap between a loess curve and the score."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from calframe.core.reduce import Cells, Metric, on_tally
+from calframe.core.reduce import Cells, Metric
 from calframe.core.sums import BASIC, OUTCOMES, SCORES, TOTAL, mean
 from calframe.metrics.logit_grid import LOGIT_GRID
 
@@ -19,27 +18,29 @@ _PAIRS_AT_ONCE = 500_000
 _SCORE = SCORES.col / TOTAL.col
 
 
-def _with_curve(keys: list[str], cells: pl.DataFrame) -> pl.DataFrame:
+def _with_curve(cells: Cells) -> pl.LazyFrame:
     import numpy as np
 
+    keys = cells.keys
     share = TOTAL.col / TOTAL.col.sum().over("group")
     steps = [(each * _ANCHORS + 1e-7).floor() for each in (_SCORE, share.cum_sum().over("group"))]
     # Both sides of each step, so that a gap in the scores or a heavy cell has its own fit.
     marks = (each.ne_missing(each.shift(side)) for each in (*steps, pl.col("group")) for side in (1, -1))
     used = (
-        cells.filter(TOTAL.col > 0)
+        cells.frame.filter(TOTAL.col > 0)
         .sort(*keys, "cell")
         .with_columns(group=pl.struct(keys).rle_id())
         .with_columns(score=_SCORE, share=share, rate=OUTCOMES.col / TOTAL.col, anchor=pl.any_horizontal(marks))
+        .collect()
     )
     if used.is_empty():
-        return cells.with_columns(loess=None)
+        return cells.frame.with_columns(loess=pl.lit(None, pl.Float64))
     score, weight, rate, anchor = (used[name].to_numpy() for name in ("score", "share", "rate", "anchor"))
     # Groups lie on one line, too far apart for any window to reach another.
     place = np.maximum.accumulate(score + 4.0 * used["group"].to_numpy())
     fitted = _local_lines(place, score, weight, rate, np.flatnonzero(anchor))
     curve = used.select(*keys, "cell", loess=pl.Series(np.interp(place, place[anchor], fitted)))
-    return cells.join(curve, on=[*keys, "cell"], how="left", nulls_equal=True)
+    return cells.frame.join(curve.lazy(), on=[*keys, "cell"], how="left", nulls_equal=True)
 
 
 def _local_lines(place: "Floats", score: "Floats", weight: "Floats", rate: "Floats", anchors: Any) -> "Floats":
@@ -73,8 +74,4 @@ def _local_lines(place: "Floats", score: "Floats", weight: "Floats", rate: "Floa
     return fitted
 
 
-def _prepared(cells: Cells) -> pl.LazyFrame:
-    return on_tally(cells.frame, partial(_with_curve, cells.keys), {"loess": pl.Float64()})
-
-
-ICI = Metric("ici", mean(TOTAL.col * (pl.col("loess") - _SCORE).abs()), BASIC, _prepared, LOGIT_GRID)
+ICI = Metric("ici", mean(TOTAL.col * (pl.col("loess") - _SCORE).abs()), BASIC, _with_curve, LOGIT_GRID)

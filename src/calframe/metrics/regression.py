@@ -8,7 +8,7 @@ from functools import partial
 
 import polars as pl
 
-from calframe.core.reduce import Cells, Metric, on_tally
+from calframe.core.reduce import Cells, Metric
 from calframe.core.rows import sigmoid
 from calframe.core.sums import COUNT, OUTCOMES, OUTCOMES_TWICE_WEIGHTED, TOTAL, TOTAL_SQUARED, ratio
 from calframe.metrics.clusters import influence_shifts, jackknife_of, occupied_blocks, with_jackknife
@@ -51,7 +51,7 @@ def _fitted(name: str, keys: list[str], cells: pl.DataFrame) -> pl.DataFrame:
 def _with_fit(name: str, cells: Cells) -> pl.LazyFrame:
     """Add the fit, each cell's fitted chance `NAME_p`, and the `NAME_lever` of its residuals on the figure."""
     keys, p = cells.keys, pl.col(f"{name}_p")
-    frame = on_tally(cells.frame, partial(_fitted, name, keys), {f"{name}_{each}": pl.Float64() for each in "ab"})
+    frame = _fitted(name, keys, cells.frame.collect()).lazy()
     frame = frame.with_columns(
         pl.when(_USED).then(sigmoid(pl.col(f"{name}_a") + pl.col(f"{name}_b") * _X)).alias(f"{name}_p")
     )

@@ -4,11 +4,10 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from calframe.core.grids import Grid
-from calframe.core.reduce import Cells, Metric, on_tally
+from calframe.core.grids import Dimension, Grid
+from calframe.core.reduce import CELL, Cells, Metric
 from calframe.core.rows import SCORE
 from calframe.core.sums import BASIC, GAP, RESIDUAL, TOTAL, Sum
-from calframe.core.tally import CELL
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,14 +23,10 @@ _UPPER = Sum("upper_residual", RESIDUAL * (SCORE * _STEPS - _cell))
 
 
 def _with_smooth_error(cells: Cells) -> pl.LazyFrame:
-    return on_tally(cells.frame, lambda whole: _smoothed(whole, cells.keys), {"smooth": pl.Float64()})
-
-
-def _smoothed(cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     import numpy as np
 
-    total = TOTAL.col.sum().over(keys)
-    frame = cells.sort(keys).with_columns(group=pl.struct(keys).rle_id())
+    total = TOTAL.col.sum().over(cells.keys)
+    frame = cells.frame.sort(cells.keys).with_columns(group=pl.struct(cells.keys).rle_id()).collect()
     points = frame.filter(TOTAL.col > 0).select(
         "group", CELL, lower=(GAP - _UPPER.col) / total, upper=_UPPER.col / total
     )
@@ -44,7 +39,7 @@ def _smoothed(cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
         masses[group - first, cell] = lower
         masses[group - first, cell + 1] += upper
         chunk[:] = _fixed_points(masses)
-    return frame.with_columns(smooth=pl.lit(pl.Series(errors)).gather(pl.col("group")))
+    return frame.lazy().with_columns(smooth=pl.lit(pl.Series(errors)).gather(pl.col("group")))
 
 
 def _fixed_points(masses: "NDArray[np.float64]") -> "NDArray[np.float64]":
@@ -68,4 +63,4 @@ def _fixed_points(masses: "NDArray[np.float64]") -> "NDArray[np.float64]":
 
 
 _figure = pl.when(TOTAL.col.sum() > 0).then(pl.col("smooth").first())
-SMOOTH_ECE = Metric("smooth_ece", _figure, (*BASIC, _UPPER), _with_smooth_error, Grid.of(_cell, _STEPS))
+SMOOTH_ECE = Metric("smooth_ece", _figure, (*BASIC, _UPPER), _with_smooth_error, Grid(step=Dimension(_cell, _STEPS)))

@@ -1,21 +1,23 @@
 """`cf.fit`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal, Unpack
+from functools import partial
+from typing import Any, Literal, Unpack
 
 import polars as pl
 
 from calframe.core.columns import Role, as_role, check_key_names, inputs_of, listed_groups
-from calframe.core.grids import Grid
 from calframe.core.reduce import Cells, reduce
 from calframe.core.rows import OUTCOME, SCORE, logit_loss, logit_of
 from calframe.core.steps import Derive
-from calframe.core.sums import OUTCOMES_SQUARED, Sum
-from calframe.core.tally import CELL, merge
-from calframe.engine.evaluate import evaluate
-from calframe.engine.evaluation import Evaluation
+from calframe.core.tally import merge
+from calframe.engine.evaluation import Evaluation, evaluate
+from calframe.engine.executor import Executor
 from calframe.engine.figures import warn_of_certain_misses
 from calframe.engine.inputs import Data
+from calframe.engine.question import Analysis, run
+from calframe.engine.request import Request
 from calframe.engine.spec import Options
 from calframe.errors import CalframeError, check_choice, counted, warn
 from calframe.layouts.vector_steps import TRUTH, TopLabel
@@ -56,6 +58,11 @@ def fit(data: Data, *, method: Literal["temperature", "platt", "isotonic"], **op
     >>> recalibrator.report.select(pl.col("ece_before", "ece_after").round(1)).row(0)
     (0.2, 0.0)
     """
+    return run(*fitting(data, method, options)).result
+
+
+def fitting(data: Data, method: str, options: Mapping[str, Any]) -> tuple[Evaluation, Analysis[Recalibrator]]:
+    """The checked arguments of `fit`, ready to be run."""
     check_choice("method", method, list(METHODS))
     if options.get("probs") is not None or options.get("logits") is not None:
         # These were once defaults that vectors overrode.
@@ -63,28 +70,27 @@ def fit(data: Data, *, method: Literal["temperature", "platt", "isotonic"], **op
             name: value
             for name, value in options.items()
             if not (name in ("score", "correct") and str(value) == name and "label" in options)
-        }  # type: ignore[assignment]
+        }
     evaluation = evaluate(data, options)
     evaluation.require_rows("Fitting")
-    if evaluation.binning.strategy == "quantile":
+    if evaluation.spec.binning.strategy == "quantile":
         raise CalframeError("A fit reports its ECEs in fixed bins. Leave the quantile strategy out.")
     outputs = ["count", "fallback", "dropped", "calibrated_score", *FIGURES, *METHODS[method].parameters]
     check_key_names(evaluation.key_names, outputs)
-    return evaluation.run(lambda working: _fit(working, METHODS[method]))
+    return evaluation, partial(_fit, METHODS[method])
 
 
-def _fit(evaluation: Evaluation, method: Method) -> Recalibrator:
-    rows, keys, binning = evaluation.rows, evaluation.keys, evaluation.binning
-    count = sum(found.item() for found in evaluation.each_partition(lambda table: table.select(pl.len())))
-    sums = (*JUDGED_SUMS, score_fit.LOGITS, *([OUTCOMES_SQUARED] if rows.soft else []))
-    cells = score_fit.unpacked(evaluation.tally(score_fit.fitting_grid(rows, method, binning, count), sums), binning)
+def _fit(method: Method, evaluation: Evaluation, executor: Executor) -> Recalibrator:
+    rows, keys, binning = evaluation.rows, evaluation.keys, evaluation.spec.binning
+    count = executor.query(evaluation, lambda table: table.select(pl.len().cast(pl.Int64)))["len"].sum()
+    cells = executor.tally_whole(evaluation, [score_fit.fitting_request(rows, method, binning, int(count))])[0].cells
     if not cells["weight"].sum():
         raise CalframeError("There are no rows to fit on. Check the source, the weights and any filter.")
     groups, members = with_owners(cells, keys)
     cells = cells.join(groups.drop("fallback"), on=keys, nulls_equal=True).drop(keys)
     reading = _reading(evaluation, method)
     if reading.whole_vector:
-        maps, held_out = _fit_vectors(evaluation, reading, groups.drop("fallback"), members)
+        maps, held_out = _fit_vectors(evaluation, executor, reading, groups.drop("fallback"), members)
     else:
         maps, held_out = score_fit.fit_and_hold_out(cells, members, method, binning, clustered=rows.unit is not None)
     before, after = _judged(cells, "before"), _judged(held_out, "after").drop("count", "dropped")
@@ -105,10 +111,10 @@ def _fit(evaluation: Evaluation, method: Method) -> Recalibrator:
 
 def _own_score(evaluation: Evaluation) -> Role | None:
     """A score that was named, as opposed to one that the layout makes."""
-    named = evaluation.named.get("score", ())
+    named = evaluation.layout.named.get("score", ())
     return (
         as_role(named[0])
-        if len(named) == 1 and not evaluation.layout.model_key and "multilabel" not in evaluation.named
+        if len(named) == 1 and not evaluation.layout.model_key and "multilabel" not in evaluation.layout.named
         else None
     )
 
@@ -134,7 +140,7 @@ def _reading(evaluation: Evaluation, method: Method) -> Reading:
 
 
 def _fit_vectors(
-    evaluation: Evaluation, reading: Reading, groups: pl.DataFrame, members: pl.DataFrame
+    evaluation: Evaluation, executor: Executor, reading: Reading, groups: pl.DataFrame, members: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The temperatures, and a tally of the rows under those that did not see them."""
     assert isinstance(reading.last, TopLabel)
@@ -143,10 +149,9 @@ def _fit_vectors(
         extras={"logits": vector_fit.shifted_logits(reading.last.vectors), "truth": TRUTH}
     )
 
-    def tally(grid: Grid, sums: tuple[Sum, ...]) -> pl.DataFrame:
-        return (
-            evaluation.tally(grid, sums).join(groups, on=keys, nulls_equal=True).drop("owner").with_columns(fold=CELL)
-        )
+    def tally(request: Request) -> pl.DataFrame:
+        cells = executor.tally_whole(evaluation, [request])[0].cells
+        return cells.join(groups, on=keys, nulls_equal=True).drop("owner")
 
     maps = vector_fit.fit_temperatures(tally, members)
 
@@ -155,14 +160,14 @@ def _fit_vectors(
         rows = rows.with_columns(map=serving_map(maps, FOLD)).drop_nulls("map")
         score = inside(vector_fit.top_probability(pl.col("logits"), parameter(maps, "temperature")))
         loss = logit_loss(logit_of(SCORE), OUTCOME.cast(pl.Float64))
-        return rows.with_columns(score=score).with_columns(cell=evaluation.binning.index(SCORE), loss=loss)
+        return rows.with_columns(score=score).with_columns(loss=loss)
 
-    return maps, tally(Grid(rescored), JUDGED_SUMS)
+    return maps, tally(Request(JUDGED_SUMS, binning=evaluation.spec.binning, prepare=(rescored,)))
 
 
 def _judged(cells: pl.DataFrame, when: str) -> pl.DataFrame:
     metrics = [replace(each, name=f"{each.name}_{when}") for each in (binned.ECE, means.BRIER[0], means.LOG_LOSS[0])]
-    return reduce(Cells(merge(cells.lazy(), ["group", "cell"], JUDGED_SUMS), ["group"]), metrics).collect()
+    return reduce(Cells(merge(cells.lazy(), ["group", "bin"], JUDGED_SUMS), ["group"]), metrics).collect()
 
 
 def _warn_of_doubts(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evaluation, method: Method) -> None:

@@ -40,13 +40,12 @@ def with_owners(cells: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, pl.
 
 
 def dealt(cells: pl.DataFrame, sums: Sequence[str]) -> pl.DataFrame:
-    """Deal each cell's rows out to the folds by lot.
+    """Deal the rows of each of these sorted cells out to the folds by lot.
 
     Dealing the sorted tally, and not the rows, makes the folds the same however the rows are ordered or stored.
     """
     import numpy as np
 
-    cells = cells.sort("group", "side")
     shares = np.random.default_rng(0).multinomial(cells["count"].to_numpy(), [1 / FOLDS] * FOLDS)
     cell, fold = shares.nonzero()
     rows = pl.lit(pl.Series(shares[cell, fold]))

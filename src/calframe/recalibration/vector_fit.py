@@ -7,22 +7,20 @@ few trial temperatures, for every group and fold at once, and halves the range a
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
 from calframe.core.columns import Role
-from calframe.core.grids import Grid
+from calframe.core.grids import Dimension, Grid
 from calframe.core.hashing import bucket, stable_hash
 from calframe.core.rows import SCORE, UNIT, VALID
 from calframe.core.sums import TOTAL, Sum
+from calframe.engine.request import Request
 from calframe.layouts.vector_steps import VALUES
 from calframe.layouts.vectors import Vectors
 from calframe.recalibration.folds import FOLD, FOLDS, training_sets
 from calframe.recalibration.methods import HOTTEST
-
-Tally: TypeAlias = Callable[[Grid, tuple[Sum, ...]], pl.DataFrame]
-"""Gives cells with `group` and `fold`, from rows that carry `logits` and `truth`."""
 
 _STEPS = 128
 _REACH = math.log(HOTTEST)
@@ -50,8 +48,8 @@ def top_probability(logits: pl.Expr, temperature: pl.Expr) -> pl.Expr:
     return 1 / (logits / temperature).list.eval(pl.element().exp()).list.sum()
 
 
-def fit_temperatures(tally: Tally, members: pl.DataFrame) -> pl.DataFrame:
-    """`set` and `temperature`."""
+def fit_temperatures(tally: Callable[[Request], pl.DataFrame], members: pl.DataFrame) -> pl.DataFrame:
+    """`set` and `temperature`. `tally` gives cells with `group`, from rows that carry `logits` and `truth`."""
     import numpy as np
     from scipy.interpolate import CubicSpline
 
@@ -60,7 +58,8 @@ def fit_temperatures(tally: Tally, members: pl.DataFrame) -> pl.DataFrame:
     trials = [0, _STEPS // 2, _STEPS]
     while trials:
         sums = tuple(Sum(f"slope_{trial}", pl.col(f"slope_{trial}")) for trial in trials)
-        cells = tally(Grid(partial(_with_slopes, sums, lattice[trials].tolist())), (TOTAL, *sums))
+        with_slopes = partial(_with_slopes, sums, lattice[trials].tolist())
+        cells = tally(Request((TOTAL, *sums), Grid(fold=Dimension(FOLD, FOLDS)), prepare=(with_slopes,)))
         sets = pl.concat(training_sets(cells, members, [], [each.name for each in sums]))
         slopes |= {trial: sets[each.name] for trial, each in zip(trials, sums, strict=True)}
         known = np.array(sorted(slopes))
@@ -89,9 +88,7 @@ def _temperature_at_root(slope: Callable[[float], Any], low: float, high: float)
 def _with_slopes(sums: Sequence[Sum], trials: Sequence[float], rows: pl.LazyFrame) -> pl.LazyFrame:
     """Each row's d(loss)/d(1/temperature): its expected logit less its true class's."""
     true, masses = pl.col("true"), pl.col("masses")
-    rows = with_folds(rows).with_columns(
-        cell=FOLD, true=_LOGITS.list.get(pl.when(VALID).then("truth"), null_on_oob=True)
-    )
+    rows = with_folds(rows).with_columns(true=_LOGITS.list.get(pl.when(VALID).then("truth"), null_on_oob=True))
     for each, trial in zip(sums, trials, strict=True):
         rows = rows.with_columns(masses=_LOGITS.list.eval((pl.element() * math.exp(trial)).exp()))
         slope = (masses * _LOGITS).list.sum() / masses.list.sum() - true

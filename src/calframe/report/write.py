@@ -2,14 +2,15 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Unpack
 
 from calframe.analysis.comparison.pairing import Ids
-from calframe.analysis.review import Review, reviews_of
-from calframe.core.columns import Column, Columns, Role, as_roles, inputs_of
-from calframe.engine.evaluate import evaluate
-from calframe.engine.evaluation import Evaluation
+from calframe.analysis.review import Over, Review, reviews_of
+from calframe.core.columns import Column, Columns, Role, as_role, as_roles, inputs_of
+from calframe.engine.evaluation import Evaluation, evaluate
 from calframe.engine.inputs import Data, FilePath
+from calframe.engine.question import run
 from calframe.engine.spec import Options
 from calframe.errors import CalframeWarning, counted, warn
 from calframe.io.writing.output import check_output, replacing
@@ -60,10 +61,11 @@ def write_report(
         for name, columns in (("Slices", on), ("Paired by", id), ("Over", over))
     }
     evaluation.dataset.reading(inputs_of(role for roles in named.values() for role in roles))
-    periods = {"over": over, "every": every, "date_format": date_format}
+    periods = None if over is None else Over(as_role(over), every, date_format)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CalframeWarning)
-        reviews = evaluation.run(lambda working: reviews_of(working, on, id, periods))
+        answer = run(evaluation, partial(reviews_of, on, id, periods))
+    reviews, evaluation = answer.result, answer.evaluation
     doubts = list(dict.fromkeys(str(each.message) for each in caught if each.category is CalframeWarning))
     page = report_page(
         reviews, doubts, evaluation.spec.level, _inputs(evaluation), _settings(evaluation, named, reviews)

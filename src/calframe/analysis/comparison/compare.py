@@ -6,12 +6,13 @@ from typing import Unpack
 import polars as pl
 
 from calframe.analysis.comparison.differences import SIDES, VERDICT, difference_columns, differences
-from calframe.analysis.comparison.pairing import Ids, Models, check_pairing, measured, paired_by
+from calframe.analysis.comparison.pairing import Ids, Measurement, Models, check_pairing
 from calframe.core.columns import Column, Role, as_role
 from calframe.core.reduce import Metric
-from calframe.engine.evaluate import evaluate
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.inputs import Data, Table, table_call
+from calframe.engine.evaluation import Evaluation, evaluate
+from calframe.engine.executor import Executor
+from calframe.engine.inputs import Data
+from calframe.engine.question import Question, table_call
 from calframe.engine.spec import Options
 from calframe.errors import CalframeError, listed, option, shown
 from calframe.metrics.catalogue import comparable
@@ -32,7 +33,7 @@ def compare(
     id: Ids = None,
     per_group: bool = False,
     **options: Unpack[Options],
-) -> Table:
+) -> Question:
     """Whether models differ by more than noise.
 
     The interval allows for the number of pairs and groups, and for each ECE's bias. A model that always
@@ -72,19 +73,19 @@ def compare(
     chosen = comparable(metric)
     evaluation, role, dtype = across_models(data, options, across, id, chosen)
 
-    def compute(working: Evaluation) -> pl.DataFrame:
-        models = models_of(working, role, id, chosen)
+    def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
+        models = models_of(evaluation, executor, role, id, chosen)
         names = models.figures["part"].unique().sort()
         if len(names) < 2:
             raise CalframeError(
                 f"A comparison needs two or more models, but {shown(role.name)} holds: {listed(names)}."
             )
         pairs = pairs_of(names, baseline, role.name)
-        return differences(models, pairs, working, per_group).with_columns(verdict=VERDICT)
+        return differences(models, pairs, evaluation, per_group).with_columns(verdict=VERDICT)
 
     figures, context = difference_columns(chosen)
     columns = {**dict.fromkeys(SIDES, dtype), **figures, "verdict": pl.String(), **context}
-    return evaluation.table(columns, compute, order=SIDES, expects_rows=False)
+    return Question(evaluation, columns, compute, order=SIDES, expects_rows=False)
 
 
 def across_models(
@@ -95,13 +96,13 @@ def across_models(
     role = as_role((evaluation.layout.model_key or "model") if across is None else across)
     if role.name in evaluation.key_names:
         raise CalframeError(f"{shown(role.name)} names the models, so it cannot also be a key to group by.")
-    return evaluation, role, role.dtype(paired_by(evaluation.split_by(role), id, metric).dataset.schema)
+    return evaluation, role, role.dtype(Measurement.of(evaluation, role, id, metric).evaluation.dataset.schema)
 
 
-def models_of(evaluation: Evaluation, across: Role, id: Ids, metric: Metric) -> Models:
-    split = paired_by(evaluation.split_by(across), id, metric)
-    models = measured(split, metric, clustered=evaluation.rows.unit is not None)
-    check_pairing(models, evaluation, dict.fromkeys(models.figures["part"].unique().sort(), split))
+def models_of(evaluation: Evaluation, executor: Executor, across: Role, id: Ids, metric: Metric) -> Models:
+    measurement = Measurement.of(evaluation, across, id, metric)
+    models = measurement.take(executor)
+    check_pairing(models, dict.fromkeys(models.figures["part"].unique().sort(), measurement), executor.runner)
     return models
 
 

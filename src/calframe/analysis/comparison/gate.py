@@ -10,17 +10,19 @@ from typing import Unpack
 import polars as pl
 
 from calframe.analysis.comparison.differences import ROUNDING, SIDES, difference_columns, differences
-from calframe.analysis.comparison.pairing import Ids, Models, check_pairing, measured, paired_by
+from calframe.analysis.comparison.pairing import Ids, Measurement, Models, check_pairing
 from calframe.core.columns import Role, as_roles
 from calframe.core.reduce import Metric
-from calframe.engine.evaluate import evaluate
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.figures import check_metrics, figures_at_levels
-from calframe.engine.inputs import Data, Table, table_call
+from calframe.engine.evaluation import Evaluation, evaluate
+from calframe.engine.executor import Executor
+from calframe.engine.figures import Figures, check_metrics
+from calframe.engine.inputs import Data
+from calframe.engine.question import Question, run, table_call
+from calframe.engine.request import Tally
 from calframe.engine.spec import Options, as_list
 from calframe.errors import CalframeError, counted, listed, option, shown, warn
 from calframe.metrics.catalogue import WITH_INTERVALS, comparable, metrics_named, with_interval
-from calframe.values.keys import common_type
+from calframe.values.keys import cast_key, common_type
 
 _DECISION = {"limit": pl.Float64(), "verdict": pl.String()}
 _BY_RULE = {"rule": pl.String(), "count": pl.Int64(), **dict.fromkeys(("value", "low", "high"), pl.Float64())}
@@ -48,7 +50,7 @@ def gate(
     id: Ids = None,
     per_group: bool = False,
     **options: Unpack[Options],
-) -> Table:
+) -> Question:
     """Whether each group is good enough to release.
 
     A group passes when its whole interval is within the limit, fails when the whole interval is
@@ -106,12 +108,12 @@ def gate(
     metrics = metrics_named([*(name for rule in every for name in with_interval(rule.metric)), "confidence"])
     evaluation = evaluate(data, options)
     check_metrics(evaluation, metrics)
-    compute = partial(_judged, every, metrics, per_group)
+    judge = partial(_judge_rules, every, Figures.of(evaluation, metrics), per_group)
     if rules:
-        return evaluation.table({**_BY_RULE, "verdict": pl.String()}, compute, expects_rows=False)
+        return Question(evaluation, {**_BY_RULE, "verdict": pl.String()}, judge, expects_rows=False)
     names = dict(zip(("value", "low", "high"), with_interval("ece"), strict=True))
     columns = {"count": pl.Int64(), **dict.fromkeys(names.values(), pl.Float64()), **_DECISION}
-    return evaluation.table(columns, lambda working: compute(working).rename(names), expects_rows=False)
+    return Question(evaluation, columns, lambda *run: judge(*run).rename(names), expects_rows=False)
 
 
 def _parsed(text: str) -> list[Requirement]:
@@ -132,8 +134,14 @@ def _parsed(text: str) -> list[Requirement]:
     return rules
 
 
-def _judged(rules: list[Requirement], metrics: list[Metric], per_group: bool, evaluation: Evaluation) -> pl.DataFrame:
-    at_level, level = figures_at_levels(evaluation, metrics), evaluation.spec.level
+def _judge_rules(
+    rules: list[Requirement], figures: Figures, per_group: bool, evaluation: Evaluation, executor: Executor
+) -> pl.DataFrame:
+    tallies, level = list(executor.tally(evaluation, figures.requests)), evaluation.spec.level
+
+    def at_level(level: float) -> pl.DataFrame:
+        return figures.reduce(evaluation.with_options(level=level), tallies)
+
     alone = _never_empty(at_level(level))
     tests = len(rules) * (1 if per_group else alone.height)
     wider = alone if tests == 1 else _never_empty(at_level(1 - (1 - level) / tests))
@@ -152,29 +160,30 @@ def _judged(rules: list[Requirement], metrics: list[Metric], per_group: bool, ev
     return pl.concat(map(rows, rules))
 
 
-def _against(new: Evaluation, old: Evaluation, metric: Metric, id: Ids, limit: float, per_group: bool) -> Table:
+def _against(new: Evaluation, old: Evaluation, metric: Metric, id: Ids, limit: float, per_group: bool) -> Question:
+    def measure(side: str, own: Evaluation, other: Evaluation) -> Measurement:
+        """Of one dump, with its keys, ids and clusters in the types that it shares with the other."""
+        keys = tuple(_in_common_type(key, own, other, is_key=True) for key in own.rows.keys)
+        ids = [_in_common_type(role, own, other) for role in as_roles(id)]
+        unit = _in_common_type(own.rows.unit, own, other) if own.rows.unit and other.rows.unit else None
+        return Measurement.of(own.with_rows(keys=keys, unit=unit), Role(side, pl.lit(side), ()), ids, metric)
+
+    def take(side: str, other: Evaluation, own: Evaluation, executor: Executor) -> tuple[Measurement, Tally]:
+        measurement = measure(side, own, other)
+        return measurement, executor.tally_whole(measurement.evaluation, [measurement.request])[0]
+
     for each in (new, old):
-        paired_by(each, id, metric)
+        Measurement.of(each, Role("dump", pl.lit(0), ()), id, metric)
 
-    def compute(candidate: Evaluation) -> pl.DataFrame:
-        return old.run(partial(compared, candidate))
-
-    def compared(candidate: Evaluation, baseline: Evaluation) -> pl.DataFrame:
-        if candidate.rows.unit is None or baseline.rows.unit is None:
-            candidate, baseline = candidate.with_rows(unit=None), baseline.with_rows(unit=None)
-        both, unit = dict(zip(SIDES, (baseline, candidate), strict=True)), candidate.rows.unit
-        keys = tuple(_alike(key, both) for key in candidate.rows.keys)
-        ids, unit = [_alike(role, both) for role in as_roles(id)], unit and _alike(unit, both)
-        splits: dict[object, Evaluation] = {
-            side: paired_by(each.with_rows(keys=(*keys, Role(side, pl.lit(side), ())), unit=unit), ids, metric)
-            for side, each in both.items()
-        }
-        models = Models.together([measured(split, metric, clustered=unit is not None) for split in splits.values()])
-        if baseline.binning != candidate.binning:
+    def compare(candidate: Evaluation, executor: Executor) -> pl.DataFrame:
+        baseline = run(old, partial(take, "baseline", candidate))
+        (before, older), (after, newer) = baseline.result, take("candidate", baseline.evaluation, candidate, executor)
+        if older.binning != newer.binning:
             raise CalframeError(
-                f"The older dump has {baseline.binning} and the newer has {candidate.binning}. Bin both alike."
+                f"The older dump has {older.binning} and the newer has {newer.binning}. Bin both alike."
             )
-        check_pairing(models, candidate, splits)
+        models = Models.together([before.models([older]), after.models([newer])])
+        check_pairing(models, {"baseline": before, "candidate": after}, executor.runner)
         pair = pl.DataFrame({side: [side] for side in SIDES})
         table = differences(models, pair, candidate, per_group, for_gate=True)
         table = _never_empty(table.with_columns(count=pl.col("count_candidate").fill_null(0)))
@@ -186,21 +195,18 @@ def _against(new: Evaluation, old: Evaluation, metric: Metric, id: Ids, limit: f
         )
 
     figures, context = difference_columns(metric)
-    return new.table({"count": pl.Int64(), **figures, **context, **_DECISION}, compute, expects_rows=False)
+    columns = {"count": pl.Int64(), **figures, **context, **_DECISION}
+    return Question(new, columns, compare, expects_rows=False, other_files=old.files)
 
 
-def _alike(role: Role, both: dict[str, Evaluation]) -> Role:
+def _in_common_type(role: Role, own: Evaluation, other: Evaluation, is_key: bool = False) -> Role:
     """Two dumps may store one key or id in different types."""
-    schemas = (
-        each.dataset.reading(role.inputs, role.inputs if role in each.rows.keys else ()).schema
-        for each in both.values()
+    ours, theirs = (
+        each.key_type(role) if is_key else role.dtype(each.reading([role]).dataset.schema) for each in (own, other)
     )
-    types = list(dict.fromkeys(map(role.dtype, schemas)))
-    if len(types) == 1:
+    if ours == theirs:
         return role
-    # A Float32's 0.1 is a Float64's only by way of text.
-    value = role.expr.cast(pl.String) if pl.Float32 in types else role.expr
-    return replace(role, expr=value.cast(common_type(types) or pl.String), plain=False)
+    return replace(role, expr=cast_key(role.expr, ours, common_type([ours, theirs]) or pl.String()), plain=False)
 
 
 def _never_empty(table: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """What comparisons share: each model's figure with its noise, and whether the models saw the same examples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self, TypeAlias
@@ -9,12 +9,14 @@ import polars as pl
 
 from calframe.core.columns import Column, Role, as_roles, inputs_of
 from calframe.core.hashing import stable_hash
-from calframe.core.reduce import Cells, Metric, reduce, sums_of
+from calframe.core.reduce import Metric, reduce
 from calframe.core.rows import VALID, PlainRows
 from calframe.core.sums import LOWEST, Sum
 from calframe.engine.evaluation import Evaluation
-from calframe.engine.figures import by_grid, cells_of, check_metrics, warn_of_certain_misses
-from calframe.engine.runner import collect_partition
+from calframe.engine.executor import Executor
+from calframe.engine.figures import by_dimension, check_metrics, request_for, warn_of_certain_misses
+from calframe.engine.request import Request, Tally
+from calframe.engine.runner import Runner, read_partition
 from calframe.errors import counted, listed, note, option, shown, warn
 from calframe.io.partition import Partition
 from calframe.metrics import means
@@ -40,22 +42,57 @@ class Models:
     """The keys, `part`, `count`, `dropped`, the metric, its noise, `CONTEXT` and `confidence`."""
     shifts: pl.DataFrame | None
     """The keys, `part`, `block`, `weight` and `shift`, where the models' rows are paired by block."""
-    cells: list[Cells]
 
     @classmethod
     def together(cls, parts: list[Self]) -> Self:
         shifts = [part.shifts for part in parts if part.shifts is not None]
-        figures, cells = (
-            pl.concat((part.figures for part in parts), how="diagonal"),
-            [each for part in parts for each in part.cells],
-        )
-        return cls(parts[0].metric, figures, pl.concat(shifts) if shifts else None, cells)
+        figures = pl.concat((part.figures for part in parts), how="diagonal")
+        return cls(parts[0].metric, figures, pl.concat(shifts) if shifts else None)
 
 
-def paired_by(evaluation: Evaluation, id: Ids, metric: Metric) -> Evaluation:
-    """Block the rows by their cluster, or else by their id."""
-    assert metric.comparison is not None
-    check_metrics(evaluation, [metric, *metric.comparison.noise], metric.name)
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """What to tally so that models can be compared on a metric, and how to read the tally."""
+
+    evaluation: Evaluation
+    """With the rows blocked by their cluster, or else by their id."""
+    request: Request
+    metrics: list[Metric]
+    """The one to compare on comes first."""
+    clustered: bool
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, across: Role, id: Ids, metric: Metric, more: Sequence[Metric] = ()) -> Self:
+        assert metric.comparison is not None
+        check_metrics(evaluation, [metric, *metric.comparison.noise], metric.name)
+        paired, clustered = _paired_by(evaluation.reading(keys=[across]), id), evaluation.rows.unit is not None
+        fingerprint = [_FINGERPRINT] if "example" in paired.rows.extras else []
+        lowest = [_LOWEST] if evaluation.layout.threshold_key else []
+        wanted = [metric, *metric.comparison.noise, *CONTEXT, means.CONFIDENCE, *fingerprint, *lowest, *more]
+        metrics = list(dict.fromkeys(wanted))
+        request = request_for(evaluation, metrics, across)
+        if paired.rows.unit:
+            request = request.by_cluster() if clustered else request.by_block()
+        return cls(paired, request, metrics, clustered)
+
+    def take(self, executor: Executor) -> Models:
+        return self.models(executor.tally(self.evaluation, [self.request]))
+
+    def models(self, shares: Iterable[Tally]) -> Models:
+        metric, (dimension,), parts = self.metrics[0], by_dimension(self.metrics), []
+        assert metric.comparison is not None
+        for share in shares:
+            cells = share.along(dimension, self.evaluation.spec.level)
+            shifts = None if cells.blocks is None else metric.comparison.shifts(cells).collect()
+            # Ids pair the models, and leave each model's own rows independent.
+            cells = cells if self.clustered else replace(cells, blocks=None)
+            parts.append(Models(metric, reduce(cells, self.metrics).collect(), shifts))
+        models = Models.together(parts)
+        warn_of_certain_misses(models.figures, [metric.name])
+        return models
+
+
+def _paired_by(evaluation: Evaluation, id: Ids) -> Evaluation:
     if not (roles := as_roles(id)):
         return evaluation
     evaluation.require_rows("Pairing by id")
@@ -68,28 +105,11 @@ def paired_by(evaluation: Evaluation, id: Ids, metric: Metric) -> Evaluation:
     return evaluation.with_rows(unit=evaluation.rows.unit or role, extras={**evaluation.rows.extras, "example": hashed})
 
 
-def measured(split: Evaluation, metric: Metric, *, clustered: bool, more: Sequence[Metric] = ()) -> Models:
-    """From an evaluation that has been split by model."""
-    assert metric.comparison is not None
-    fingerprint = [_FINGERPRINT] if "example" in split.rows.extras else []
-    lowest = [_LOWEST] if split.layout.threshold_key else []
-    metrics = list(
-        dict.fromkeys([metric, *metric.comparison.noise, *CONTEXT, means.CONFIDENCE, *fingerprint, *lowest, *more])
-    )
-    (grid,), parts = by_grid(metrics), []
-    for cells in cells_of(split, grid, sums_of(metrics), blocks=split.rows.unit is not None, clustered=clustered):
-        shifts = None if cells.blocks is None else split.as_part(metric.comparison.shifts(cells).collect())
-        cells = cells if clustered else replace(cells, blocks=None)
-        parts.append(Models(metric, split.as_part(reduce(cells, metrics).collect()), shifts, [cells] if more else []))
-    models = Models.together(parts)
-    warn_of_certain_misses(models.figures, [metric.name])
-    return models
-
-
-def check_pairing(models: Models, evaluation: Evaluation, splits: dict[object, Evaluation]) -> None:
-    """Say how the models were paired, and what is amiss with their ids. `splits` has each model's evaluation."""
-    if len(splits) < 2:
+def check_pairing(models: Models, taken: Mapping[object, Measurement], runner: Runner) -> None:
+    """Say how the models were paired, and what is amiss with their ids. `taken` has each model's measurement."""
+    if len(taken) < 2:
         return
+    first = next(iter(taken.values()))
     if "lowest" in models.figures.columns:
         _warn_of_different_floors(models.figures)
     if models.shifts is None:
@@ -97,7 +117,9 @@ def check_pairing(models: Models, evaluation: Evaluation, splits: dict[object, E
     if "fingerprint" not in models.figures.columns:
         return
     present = models.figures.filter(pl.col("count") > 0)
-    kinds = present.group_by(evaluation.keys).agg(kinds=pl.struct("count", "fingerprint").n_unique(), models=pl.len())
+    kinds = present.group_by(first.evaluation.keys).agg(
+        kinds=pl.struct("count", "fingerprint").n_unique(), models=pl.len()
+    )
     differing = kinds.filter(pl.col("kinds") > 1).height
     if differing:
         counts = present.group_by("part").agg(pl.col("count").sum()).sort("part")
@@ -107,14 +129,14 @@ def check_pairing(models: Models, evaluation: Evaluation, splits: dict[object, E
             "A difference may then come from the examples and not the models."
         )
     # Models with the same examples have the same repeats, so one of them speaks for all.
-    alike = not differing and (kinds["models"] == len(splits)).all()
-    repeats = {name: _repeats(split, name) for name, split in list(splits.items())[: 1 if alike else None]}
+    alike = not differing and (kinds["models"] == len(taken)).all()
+    repeats = {name: _repeats(own, name, runner) for name, own in list(taken.items())[: 1 if alike else None]}
     if any(repeats.values()):
-        names = list(splits) if alike else [name for name, count in repeats.items() if count]
+        names = list(taken) if alike else [name for name, count in repeats.items() if count]
         together = f" If rows with one id belong together, pass it as {option('cluster')} instead."
         warn(
             f"Ids repeat within {listed(names)}: {counted(max(repeats.values()), 'row')} had the id of an earlier "
-            f"one.{'' if evaluation.rows.unit else together}"
+            f"one.{'' if first.clustered else together}"
         )
 
 
@@ -135,20 +157,22 @@ def _warn_of_different_floors(figures: pl.DataFrame) -> None:
         )
 
 
-def _repeats(split: Evaluation, model: object) -> int:
-    task = partial(_count_repeats, split.rows, model)
-    return next(split.runner.map(task, [split.runner.partitions(split.dataset)]))
+def _repeats(measurement: Measurement, model: object, runner: Runner) -> int:
+    evaluation, across = measurement.evaluation, measurement.request.part
+    assert across is not None
+    task = partial(_count_repeats, replace(evaluation.rows, keys=(*evaluation.rows.keys, across)), model)
+    return next(runner.map(task, [runner.partitions(evaluation.dataset)]))
 
 
 def _count_repeats(rows: PlainRows, model: object, partitions: Sequence[Partition]) -> int:
     """One task for all the partitions, so that on a cluster the hashes stay with a worker."""
     *keys, part = rows.key_columns
 
-    def hashes(partition: Partition) -> pl.LazyFrame:
+    def hashes(partition: Partition) -> pl.DataFrame:
         own = rows.of(partition.scan()).filter(pl.col(part).eq_missing(pl.lit(model)), VALID)
-        return own.select(pl.struct(*keys, "example").hash() if keys else "example")
+        return own.select(pl.struct(*keys, "example").hash() if keys else "example").collect()
 
     name = rows.keys[-1].name if rows.keys[-1].plain else None
     wanted = [each for each in partitions if name is None or str(each.constants.get(name, model)) == str(model)]
-    found = pl.concat(collect_partition(hashes, each) for each in wanted or partitions).to_series().sort()
+    found = pl.concat(read_partition(hashes, each) for each in wanted or partitions).to_series().sort()
     return len(found) - found.n_unique()

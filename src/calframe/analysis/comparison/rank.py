@@ -9,7 +9,9 @@ from calframe.analysis.comparison.differences import VERDICT, differences
 from calframe.analysis.comparison.pairing import Ids, Models
 from calframe.core.columns import Column, check_key_names
 from calframe.engine.evaluation import Evaluation
-from calframe.engine.inputs import Data, Table, table_call
+from calframe.engine.executor import Executor
+from calframe.engine.inputs import Data
+from calframe.engine.question import Question, table_call
 from calframe.engine.spec import Options
 from calframe.metrics.catalogue import comparable
 
@@ -25,7 +27,7 @@ def rank(
     id: Ids = None,
     per_group: bool = False,
     **options: Unpack[Options],
-) -> Table:
+) -> Question:
     """A leaderboard: the models best first, each with the ranks that it could truly have.
 
     The ranges hold for all the models at once, and rest on the verdicts that `compare` gives.
@@ -54,15 +56,15 @@ def rank(
     columns = {"count": pl.Int64(), metric: pl.Float64(), **RANK_COLUMNS}
     check_key_names([role.name], columns)
 
-    def compute(working: Evaluation) -> pl.DataFrame:
-        models = models_of(working, role, id, chosen)
+    def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
+        models = models_of(evaluation, executor, role, id, chosen)
         pairs = differences(
-            models, pairs_of(models.figures["part"].unique().sort(), None, role.name), working, per_group
+            models, pairs_of(models.figures["part"].unique().sort(), None, role.name), evaluation, per_group
         )
-        table = leaderboard(models, pairs, working.keys).select(*working.keys, "part", *columns, "dropped")
+        table = leaderboard(models, pairs, evaluation.keys).select(*evaluation.keys, "part", *columns, "dropped")
         return table.rename({"part": role.name})
 
-    return evaluation.table({role.name: dtype, **columns}, compute)
+    return Question(evaluation, {role.name: dtype, **columns}, compute)
 
 
 def leaderboard(models: Models, pairs: pl.DataFrame, keys: list[str]) -> pl.DataFrame:

@@ -7,10 +7,12 @@ from itertools import pairwise
 
 import polars as pl
 
-from calframe.analysis.slicing.ranges import NAMES_CLASSES, Scale, distinct_values, ranges_of
+from calframe.analysis.slicing.ranges import Scale, cut_into_ranges, names_classes
 from calframe.analysis.slicing.slices import revealing_columns
 from calframe.core.columns import Role, as_role, col, inputs_of, sql_name
 from calframe.engine.evaluation import Evaluation
+from calframe.engine.executor import Executor
+from calframe.engine.profile import profile
 from calframe.layouts.guessing import like
 from calframe.values.keys import is_text
 from calframe.values.sql import parse_sql
@@ -37,7 +39,7 @@ def usual_columns(evaluation: Evaluation) -> list[str]:
     schema, steps = evaluation.dataset.columns, evaluation.layout.steps
     scores = [name for name in schema if schema[name].is_float() and (like("score", [name]) or like("logits", [name]))]
     taken = {*inputs_of(evaluation.rows.roles), *revealing_columns(evaluation), *scores}
-    taken |= {name for step in steps for name in step.inputs if name != evaluation.named.get("predicted")}
+    taken |= {name for step in steps for name in step.inputs if name != evaluation.layout.named.get("predicted")}
     return [
         name
         for name in schema
@@ -45,22 +47,43 @@ def usual_columns(evaluation: Evaluation) -> list[str]:
     ]
 
 
-def conditions_on(evaluation: Evaluation, name: str) -> Conditions | None:
-    """None for a column with one value, too many, or a type that SQL cannot spell."""
-    role = as_role(name)
-    schema = evaluation.with_rows(extras={"value": role}).dataset.schema
-    dtype, scale = schema[name], Scale.of(evaluation, role)
-    if scale and dtype != pl.Duration and not (dtype.is_integer() and NAMES_CLASSES.search(name)):
-        values = distinct_values(evaluation, Role(name, scale.number, role.inputs), _RANGES + 1)
-        ranges = None if values is not None else ranges_of(evaluation, role, _RANGES)
-        cuts = (
-            ranges.edges[1:-1] if ranges else [] if values is None else values.filter(values.is_finite()).to_list()[:-1]
-        )
-        return _ordered(name, _literals(scale, cuts, exact=values is not None), schema) if cuts else None
-    if not (is_text(dtype) or dtype.is_integer() or dtype == pl.Boolean):
+def conditions_on(evaluation: Evaluation, executor: Executor, names: Sequence[str]) -> list[Conditions]:
+    """A column is left out if it has one value, too many, or a type that SQL cannot spell."""
+    schema = evaluation.dataset.schema
+    roles = [as_role(name) for name in names if _has_literals(schema[name])]
+    columns = profile(evaluation, executor, roles, most_values=MAX_VALUES, most_texts=MAX_VALUES)
+    scales = {
+        each.role.name: scale
+        for each in columns
+        if not names_classes(each.role, each.dtype) and (scale := Scale.of(each))
+    }
+    few = {name: numbers for name, scale in scales.items() if (numbers := _few_numbers(scale)) is not None}
+    ranges = cut_into_ranges(
+        evaluation, executor, [scale for name, scale in scales.items() if name not in few], _RANGES
+    )
+    cuts = {name: numbers[:-1] for name, numbers in few.items()} | {
+        name: own.edges[1:-1] for name, own in ranges.items()
+    }
+    found = []
+    for column in columns:
+        name, values = column.role.name, column.values
+        if cuts.get(name):
+            found.append(_ordered(name, _literals(scales[name], cuts[name], exact=name in few), schema))
+        elif name not in scales and values is not None and 2 <= len(values) <= MAX_VALUES:
+            found.append(_categories(name, values.drop_nulls()))
+    return found
+
+
+def _has_literals(dtype: pl.DataType) -> bool:
+    return is_text(dtype) or dtype.is_numeric() or dtype in (pl.Boolean, pl.Date, pl.Datetime)
+
+
+def _few_numbers(scale: Scale) -> list[float] | None:
+    """A column's finite values, if there are so few that each can be a range of its own."""
+    if scale.column.values is None:
         return None
-    values = distinct_values(evaluation, role, MAX_VALUES)
-    return None if values is None or len(values) < 2 else _categories(name, values.drop_nulls())
+    numbers = scale.column.values.to_frame().select(scale.number_of(pl.first()).unique().sort()).to_series()
+    return numbers.filter(numbers.is_finite()).to_list() if len(numbers) <= _RANGES + 1 else None
 
 
 def _categories(name: str, values: pl.Series) -> Conditions:

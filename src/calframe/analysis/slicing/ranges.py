@@ -2,20 +2,22 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 
 import polars as pl
 
 from calframe.core.binning import Binning
 from calframe.core.columns import Role
-from calframe.core.grids import float_ordinal
+from calframe.core.rows import VALID
 from calframe.engine.evaluation import Evaluation
-from calframe.engine.quantiles import QuantileSearch
+from calframe.engine.executor import Executor
+from calframe.engine.profile import Profile
+from calframe.engine.quantiles import at_quantiles, quantile_edges, quantile_sums
+from calframe.engine.request import Request
 
-NAMES_CLASSES = re.compile(r"label|class|categor|predict|(^|[_ ])id$|^y_(true|pred)$", re.I)
-_ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d"
+_CLASS_NAME = re.compile(r"label|class|categor|predict|(^|[_ ])id$|^y_(true|pred)$", re.I)
 _PER_SECOND = 1_000_000
 
 
@@ -23,33 +25,47 @@ _PER_SECOND = 1_000_000
 class Scale:
     """A column as Float64 numbers: days for dates, and seconds for times."""
 
-    role: Role
-    number: pl.Expr
+    column: Profile
     dtype: pl.DataType
+    """Date for text that holds dates, and String for text that holds times."""
     separator: str = " "
     """Between date and time. Text is compared as text, so a condition must spell it as the file does."""
 
     @classmethod
-    def of(cls, evaluation: Evaluation, role: Role) -> "Scale | None":
-        """None for a column with no order to cut by."""
-        dataset = evaluation.with_rows(extras={"value": role}).dataset
-        value, dtype = role.expr, role.dtype(dataset.schema)
-        if dtype == pl.String and role.name in dataset.spelled:
+    def of(cls, column: Profile) -> "Scale | None":
+        """None for a column with no order to cut by, or one that a condition could not compare by."""
+        if column.date_format is None:
+            return None if column.kind in ("text", "other") else cls(column, column.dtype)
+        if (separator := column.date_format.iso_separator) is None or column.dtype == pl.Enum:
             return None
-        if dtype == pl.String and dataset.is_text:
-            first = dataset.scan().select(value).head(100).collect().to_series().drop_nulls()
-            # Text files have no type for dates or times.
-            if len(first) and first.str.contains(r"^\d{4}-\d\d-\d\d$").all():
-                return cls(role, value.str.to_date("%F", strict=False).cast(pl.Float64), pl.Date())
-            if len(first) and first.str.contains(_ISO_TIME).all():
-                text = value.str.replace("T", " ", literal=True).str.pad_end(16).str.extract(r"^(.{16}(:\d\d)?)")
-                value = pl.coalesce(text.str.to_datetime(f"%F {time}", strict=False) for time in ("%T", "%R"))
-                return cls(role, (value.dt.epoch("us") / _PER_SECOND).ceil(), dtype, first[0][10])
-        if isinstance(dtype, pl.Datetime):
-            return cls(role, value.dt.epoch("us") / _PER_SECOND, dtype)
-        if dtype == pl.Duration:
-            return cls(role, value.dt.total_microseconds() / _PER_SECOND, dtype)
-        return cls(role, value.cast(pl.Float64), dtype) if dtype.is_numeric() or dtype == pl.Date else None
+        return cls(column, pl.String(), separator) if separator else cls(column, pl.Date())
+
+    @property
+    def number(self) -> pl.Expr:
+        return self.number_of(self.column.role.expr)
+
+    def number_of(self, value: pl.Expr) -> pl.Expr:
+        if self.column.date_format is None:
+            return self._counted(value)
+        text = value.cast(pl.String)
+        if self.dtype == pl.Date:
+            return self._counted(text.str.to_date("%F", strict=False))
+        # The clock as it was written, since text is compared without regard to its zone.
+        clock = text.str.replace("T", " ", literal=True).str.pad_end(16).str.extract(r"^(.{16}(:\d\d)?)")
+        return self._counted(pl.coalesce(clock.str.to_datetime(f"%F {time}", strict=False) for time in ("%T", "%R")))
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        ends = self.column.ends
+        low, high = (0.0, 0.0) if ends is None else pl.select(self._counted(pl.lit(ends))).to_series()
+        return low, high
+
+    def _counted(self, value: pl.Expr) -> pl.Expr:
+        if self.dtype in (pl.Datetime, pl.String):
+            return value.dt.epoch("us") / _PER_SECOND
+        if self.dtype == pl.Duration:
+            return value.dt.total_microseconds() / _PER_SECOND
+        return (value.cast(pl.Date) if self.dtype == pl.Date else value).cast(pl.Float64)
 
     @property
     def is_whole(self) -> bool:
@@ -75,7 +91,9 @@ class Ranges:
         number = self.scale.number
         index = number.bin_intervals(self.edges[1:-1], labels=False, right_closed=True).cast(pl.Int32)
         return replace(
-            self.scale.role, expr=pl.when(number.is_nan()).then(len(self.edges) - 1).otherwise(index), plain=False
+            self.scale.column.role,
+            expr=pl.when(number.is_nan()).then(len(self.edges) - 1).otherwise(index),
+            plain=False,
         )
 
     @property
@@ -86,38 +104,25 @@ class Ranges:
         return [f"{'(' if at else '['}{low}, {high}]" for at, (low, high) in enumerate(pairwise(texts))]
 
 
-def has_many_values(evaluation: Evaluation, role: Role) -> bool:
-    """Whether a column is better cut into ranges than taken a value at a time."""
-    scale = Scale.of(evaluation, role)
-    if scale is None or (scale.dtype.is_integer() and NAMES_CLASSES.search(role.name)):
-        return False
-    return distinct_values(evaluation, role, 100 if scale.dtype.is_integer() or scale.dtype == pl.Date else 20) is None
+def names_classes(role: Role, dtype: pl.DataType) -> bool:
+    """Whether a column's integers are names, which no range would group sensibly."""
+    return dtype.is_integer() and bool(_CLASS_NAME.search(role.name))
 
 
-def distinct_values(evaluation: Evaluation, role: Role, most: int) -> pl.Series | None:
-    """A column's values, sorted; or None as soon as there prove to be more than `most`."""
-    whole, seen = evaluation.with_rows(extras={"value": role}) if evaluation.has_rows else evaluation, None
-
-    def distinct(first: int | None, rows: pl.LazyFrame) -> pl.LazyFrame:
-        return rows.slice(0, first).select(role.expr).unique().head(most + 1)
-
-    for first in (100 * most + 10_000, None):
-        for found in whole.each_partition(partial(distinct, first)):
-            seen = (found if seen is None else pl.concat([seen, found])).unique()
-            if seen.height > most:
-                return None
-    assert seen is not None
-    return seen.to_series().sort()
-
-
-def ranges_of(evaluation: Evaluation, role: Role, count: int) -> Ranges | None:
-    scale = Scale.of(evaluation, role)
-    assert scale is not None
-    whole = evaluation.with_rows(keys=(), weight=None, extras={"value": replace(role, expr=scale.number, plain=False)})
-    search = QuantileSearch(whole.keys, pl.col("value"), float_ordinal, weighted=False)
-    found = search.edges(whole.unchecked_tally, Binning(count).edges)["edges"]
-    if found.is_empty():
-        return None
-    least, *rest = found[0].to_list()
-    ends = {*map(math.floor, rest[:-1]), math.ceil(rest[-1])} if scale.is_whole else set(rest)
-    return Ranges(scale, [least, *sorted(ends)])
+def cut_into_ranges(
+    evaluation: Evaluation, executor: Executor, scales: Sequence[Scale], count: int
+) -> dict[str, Ranges]:
+    """By the columns' names, from scans that they all share. A column with no number in a good row is left out."""
+    levels, extras, requests = Binning(count).edges, {}, []
+    for at, scale in enumerate(scales):
+        extras[f"number_{at}"] = replace(scale.column.role, expr=scale.number, plain=False)
+        number = pl.col(f"number_{at}")
+        refinement = replace(at_quantiles(levels), value=number, ends=scale.ends)
+        requests.append(Request(quantile_sums(weighted=False), refinement=refinement, where=VALID & number.is_finite()))
+    ranges = {}
+    tallies = executor.tally_whole(evaluation.with_rows(keys=(), weight=None, extras=extras), requests)
+    for scale, tally in zip(scales, tallies, strict=True):
+        for least, *rest in quantile_edges(levels, tally.cells, tally.keys)["edges"].to_list():
+            ends = {*map(math.floor, rest[:-1]), math.ceil(rest[-1])} if scale.is_whole else set(rest)
+            ranges[scale.column.role.name] = Ranges(scale, [least, *sorted(ends)])
+    return ranges

@@ -5,12 +5,15 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.slicing.ranges import Ranges, has_many_values, ranges_of
+from calframe.analysis.slicing.ranges import Ranges, Scale, cut_into_ranges, names_classes
 from calframe.core.columns import Columns, Role, as_roles
-from calframe.engine.evaluate import evaluate
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.figures import figures
-from calframe.engine.inputs import Data, Table, table_call
+from calframe.engine.evaluation import Evaluation, evaluate
+from calframe.engine.executor import Executor
+from calframe.engine.figures import reduce_tally, request_for
+from calframe.engine.inputs import Data
+from calframe.engine.profile import profile
+from calframe.engine.question import Question, table_call
+from calframe.engine.request import PART, Request, Tally
 from calframe.engine.spec import Options
 from calframe.errors import CalframeError, note, option, shown, warn
 from calframe.layouts.guessing import like
@@ -20,6 +23,7 @@ from calframe.metrics.distributions import critical_value
 from calframe.values.keys import as_text
 
 _FROM_TRUTH = re.compile("iou|same_identity|purity|truth_id|category_has_truth|(category|all)_objects|acc(_norm)?")
+_MOST_INTEGERS, _MOST_FLOATS = 100, 20
 _METRICS = (binned.ECE, interval.ECE_LOW, interval.NOISE_FLOOR, interval.DEBIASED_ECE, *interval.ECE_NOISE)
 _COLUMNS = {
     "column": pl.String(),
@@ -33,13 +37,15 @@ _COLUMNS = {
 
 
 @table_call
-def slices(data: Data, *, on: Columns, ranges: int = 10, top: int | None = None, **options: Unpack[Options]) -> Table:
+def slices(
+    data: Data, *, on: Columns, ranges: int = 10, top: int | None = None, **options: Unpack[Options]
+) -> Question:
     """Where calibration is worst: each value of some columns, ranked by ``ece_low``.
 
     Parameters
     ----------
     on
-        Columns or expressions, each sliced on its own, in a pass of its own.
+        Columns or expressions, each sliced on its own.
     ranges
         How many quantile ranges to cut a column into, if it has more than 20 distinct floats or times,
         or 100 distinct integers or dates. Integers named like a class, label or id stay whole, and
@@ -65,31 +71,63 @@ def slices(data: Data, *, on: Columns, ranges: int = 10, top: int | None = None,
     if not 0 <= ranges <= 1000 or (top is not None and top < 1):
         raise CalframeError(f"ranges must be from 0 to 1,000 and top at least 1; got {ranges} and {top}.")
     evaluation = evaluate(data, options, apart=on)
-    roles = as_roles(on, evaluation.dataset.columns)
+    return slices_question(evaluation, as_roles(on, evaluation.dataset.columns), ranges, top)
+
+
+def slices_question(
+    evaluation: Evaluation, roles: tuple[Role, ...], ranges: int = 10, top: int | None = None
+) -> Question:
     if not roles or len({role.name for role in roles}) < len(roles):
         raise CalframeError("Name one or more columns to slice on, each once.")
     for role in roles:
-        evaluation.split_by(role)
+        evaluation.reading(keys=[role])
     warn_of_true_labels(evaluation, roles)
 
-    def compute(working: Evaluation) -> pl.DataFrame:
-        table = pl.concat(_sliced(working, role, ranges) for role in roles)
-        return _ranked(table, working.keys, working.spec.level, top)
+    def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
+        cuts = _cut_columns(evaluation, executor, roles, ranges) if ranges and evaluation.has_rows else {}
+        requests = [
+            request_for(evaluation, _METRICS, cuts[role.name].position if role.name in cuts else role) for role in roles
+        ]
+        requests = [request.by_cluster() if evaluation.rows.unit else request for request in requests]
+        tallies = (tally for own in _sharing_a_scan(requests) for tally in executor.tally(evaluation, own))
+        table = pl.concat(_figures(tally, cuts, evaluation.spec.level) for tally in tallies)
+        return _ranked(table, evaluation.keys, evaluation.spec.level, top)
 
-    return evaluation.table(_COLUMNS, compute)
+    return Question(evaluation, _COLUMNS, compute)
 
 
-def _sliced(evaluation: Evaluation, role: Role, count: int) -> pl.DataFrame:
-    cut: Ranges | None = None
-    if count and evaluation.has_rows and has_many_values(evaluation, role):
-        cut = ranges_of(evaluation, role, count)
-    split = evaluation.split_by(cut.position if cut else role)
-    table = split.as_part(figures(split, _METRICS).collect())
-    value = as_text(pl.col("part"), table.schema["part"])
-    if cut:
-        value = pl.lit(pl.Series([*cut.labels, "NaN"])).gather(pl.col("part"))
-        note(f"Cut {shown(role.name)} into {len(cut.labels)} ranges; {option('ranges', 0)} keeps each value apart.")
-    return table.with_columns(column=pl.lit(role.name), value=value).drop("part")
+def _cut_columns(evaluation: Evaluation, executor: Executor, roles: tuple[Role, ...], count: int) -> dict[str, Ranges]:
+    """The ranges of those columns that have too many numbers or times to take a value at a time."""
+    evaluation = evaluation.reading(roles)
+    ordered = [role for role in roles if not names_classes(role, role.dtype(evaluation.dataset.schema))]
+    scales = []
+    for column in profile(evaluation, executor, ordered, most_values=_MOST_INTEGERS, most_texts=0):
+        if scale := Scale.of(column):
+            most = _MOST_INTEGERS if scale.dtype.is_integer() or scale.dtype == pl.Date else _MOST_FLOATS
+            scales += [scale] if column.values is None or len(column.values) > most else []
+    cuts = cut_into_ranges(evaluation, executor, scales, count)
+    for name, cut in cuts.items():
+        note(f"Cut {shown(name)} into {len(cut.labels)} ranges; {option('ranges', 0)} keeps each value apart.")
+    return cuts
+
+
+def _sharing_a_scan(requests: list[Request]) -> list[list[Request]]:
+    """All of them, unless an expression computes on a column that another keeps as typed, which may make it text."""
+    parts = {request: request.part for request in requests if request.part}
+    as_typed = {part.name for part in parts.values() if part.plain}
+    apart = [request for request, part in parts.items() if not part.plain and as_typed & set(part.inputs)]
+    return [[request for request in requests if request not in apart], apart]
+
+
+def _figures(tally: Tally, cuts: dict[str, Ranges], level: float) -> pl.DataFrame:
+    assert tally.request.part is not None
+    name, table = tally.request.part.name, reduce_tally(tally, _METRICS, level)
+    labels = (
+        pl.lit(pl.Series([*cuts[name].labels, "NaN"])).gather(PART)
+        if name in cuts
+        else as_text(PART, table.schema["part"])
+    )
+    return table.with_columns(column=pl.lit(name), value=labels).drop("part")
 
 
 def _ranked(table: pl.DataFrame, keys: list[str], level: float, top: int | None) -> pl.DataFrame:
@@ -107,8 +145,8 @@ def revealing_columns(evaluation: Evaluation) -> list[str]:
     """The columns that give away some of the outcome: its own, the true label, and what matching found."""
     schema, outcome = evaluation.dataset.columns, evaluation.rows.outcome
     labels = (
-        matching_columns(evaluation.named["label"], evaluation.source.columns | schema)
-        if "label" in evaluation.named
+        matching_columns(evaluation.layout.named["label"], evaluation.source.columns | schema)
+        if "label" in evaluation.layout.named
         else []
     )
     usual = [

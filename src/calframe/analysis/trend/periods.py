@@ -8,34 +8,17 @@ from typing import Any
 
 import polars as pl
 
-from calframe.analysis.slicing.ranges import distinct_values
 from calframe.core.columns import Role
 from calframe.engine.evaluation import Evaluation
-from calframe.errors import CalframeError, listed, note, option, shown
+from calframe.engine.executor import Executor
+from calframe.engine.profile import Profile, kind_of, profile
+from calframe.errors import CalframeError, note, option, shown
 from calframe.values.keys import is_text
 
 MAX_PERIODS = 5_000
 _USUAL_PERIODS = 60
 _DAYS = {"1m": 1 / 1440, "15m": 1 / 96, "1h": 1 / 24, "6h": 1 / 4, "1d": 1, "1w": 7, "1mo": 30.4, "1q": 91.3, "1y": 365}
 _DURATION = re.compile(r"[1-9]\d*(s|m|h|d|w|mo|q|y)")
-
-_CLEAR = [
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%Y%m%d",
-    "%d %B %Y",
-    "%B %d %Y",
-    "%d-%B-%Y",
-    "%d-%B-%y",
-    "%d %B %y",
-    "%A %d %B %Y",
-    "%A %B %d %Y",
-]
-_MONTHS = ["%Y-%m", "%B %Y"]
-_DAY_FIRST = [f"%d{mark}%m{mark}{year}" for mark in "/.-" for year in ("%Y", "%y")]
-_MONTH_FIRST = [f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")]
-_TIMES = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z", " %H:%M:%S%.f %#z", " %H:%M%#z"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,52 +44,41 @@ class Periods:
 def period_type(dtype: pl.DataType) -> pl.DataType:
     if not (is_text(dtype) or dtype.is_numeric() or dtype in (pl.Date, pl.Datetime)):
         raise CalframeError(f"A trend runs over dates, times, numbers or text, and not over {dtype}.")
-    return (
-        pl.String()
-        if is_text(dtype)
-        else pl.Int64()
-        if dtype.is_integer()
-        else dtype
-        if dtype.is_temporal()
-        else pl.Float64()
-    )
+    return {"text": pl.String(), "whole": pl.Int64(), "real": pl.Float64()}.get(kind_of(dtype), dtype)
 
 
-def periods_of(evaluation: Evaluation, over: Role, every: str | float | None, date_format: str | None) -> Periods:
-    dtype = over.dtype(evaluation.split_by(over).dataset.schema)
-    value, every = over.expr, None if every is None else str(every).strip().lower()
-    if is_text(dtype):
-        text = value.cast(pl.String).str.strip_chars()
-        if (parsed := _as_times(evaluation, replace(over, expr=text, plain=False), date_format)) is not None:
-            return Periods(_by_time(evaluation, replace(over, expr=parsed, plain=False), every), as_text=True)
-        if every is not None:
-            raise CalframeError(
-                f"{shown(over.name)} holds neither dates nor numbers, so it takes no {option('every')}."
-            )
-        if distinct_values(evaluation, over, MAX_PERIODS) is None:
-            raise CalframeError(
-                f"{shown(over.name)} has over {MAX_PERIODS:,} values, the limit. If they are dates, "
-                f"pass {option('date_format')}."
-            )
-        return Periods(over)
-    if dtype.is_temporal():
-        return Periods(_by_time(evaluation, over, every))
-    return Periods(_by_number(evaluation, over, every, dtype.is_integer()))
-
-
-def _ends(evaluation: Evaluation, role: Role) -> tuple[Any, Any]:
-    whole = evaluation.with_rows(extras={"value": role}) if evaluation.has_rows else evaluation
-    ends = pl.concat(whole.each_partition(lambda rows: rows.select(low=role.expr.min(), high=role.expr.max())))
-    return ends["low"].min(), ends["high"].max()
-
-
-def _by_time(evaluation: Evaluation, over: Role, every: str | None) -> Role:
-    if every is None:
-        low, high = _ends(evaluation, over)
-        days = 0 if low is None else (high - low) / timedelta(days=1)
-        only_dates = low is None or all(
-            getattr(end, "hour", 0) == getattr(end, "minute", 0) == 0 for end in (low, high)
+def periods_of(
+    evaluation: Evaluation, executor: Executor, over: Role, every: str | float | None, date_format: str | None
+) -> Periods:
+    evaluation, every = evaluation.reading(keys=[over]), None if every is None else str(every).strip().lower()
+    column = Profile(over, over.dtype(evaluation.dataset.schema), None)
+    if every is None or column.kind == "text":
+        (column,) = profile(
+            evaluation, executor, [over], most_values=_USUAL_PERIODS, most_texts=MAX_PERIODS, date_format=date_format
         )
+    if column.date_problem:
+        raise CalframeError(column.date_problem)
+    if column.kind == "temporal":
+        time = column.date_format.parse(over.expr) if column.date_format else over.expr
+        start = time.dt.truncate(_length_of_time(column, every))
+        return Periods(replace(over, expr=start, plain=False), as_text=column.date_format is not None)
+    if column.kind != "text":
+        return Periods(_by_number(column, every))
+    if every is not None:
+        raise CalframeError(f"{shown(over.name)} holds neither dates nor numbers, so it takes no {option('every')}.")
+    if column.values is None:
+        raise CalframeError(
+            f"{shown(over.name)} has over {MAX_PERIODS:,} values, the limit. If they are dates, "
+            f"pass {option('date_format')}."
+        )
+    return Periods(over)
+
+
+def _length_of_time(column: Profile, every: str | None) -> str:
+    if every is None:
+        ends = [] if column.ends is None else column.ends.to_list()
+        days = (ends[1] - ends[0]) / timedelta(days=1) if ends else 0
+        only_dates = all(getattr(end, "hour", 0) == getattr(end, "minute", 0) == 0 for end in ends)
         usable = (
             name
             for name, length in _DAYS.items()
@@ -118,15 +90,16 @@ def _by_time(evaluation: Evaluation, over: Role, every: str | None) -> Role:
         raise CalframeError(
             f"For dates and times, {option('every')} takes a length such as 1d, 1w or 1mo; got {shown(every)}."
         )
-    return replace(over, expr=over.expr.dt.truncate(every), plain=False)
+    return every
 
 
-def _by_number(evaluation: Evaluation, over: Role, every: str | None, whole: bool) -> Role:
+def _by_number(column: Profile, every: str | None) -> Role:
+    over, whole = column.role, column.kind == "whole"
     number = over.expr.cast(pl.Int64) if whole else pl.when(over.expr.is_finite()).then(over.expr.cast(pl.Float64))
     if every is None:
-        if distinct_values(evaluation, over, _USUAL_PERIODS) is not None:
+        if column.values is not None or column.ends is None:
             return over if whole else replace(over, expr=number, plain=False)
-        low, high = _ends(evaluation, replace(over, expr=number, plain=False))
+        low, high = column.ends
         least = (high - low) / (_USUAL_PERIODS / 2)
         step = next(size for digit in (1, 2, 5, 10) if (size := digit * 10 ** math.floor(math.log10(least))) >= least)
         note(f"Taking periods of {step:g}; {option('every')} changes that.")
@@ -140,78 +113,6 @@ def _by_number(evaluation: Evaluation, over: Role, every: str | None, whole: boo
     # Rounded, so that 0.3 is three steps of 0.1.
     start = number // int(step) * int(step) if whole else ((number / step).round(9).floor() * step).round_sig_figs(12)
     return replace(over, expr=start, plain=False)
-
-
-def _as_times(evaluation: Evaluation, text: Role, date_format: str | None) -> pl.Expr | None:
-    """Text as times; or None if it is not dates. Every row is checked, and 03/04/2026 is never guessed."""
-    whole = evaluation.with_rows(extras={"value": text}) if evaluation.has_rows else evaluation
-    sample = (
-        pl.concat(whole.each_partition(lambda rows: rows.select(text=text.expr).unique().head(2000)))
-        .drop_nulls()
-        .unique()
-    )
-    if date_format is not None:
-        readings = [_parsed(text.expr, date_format)]
-    else:
-        # Of the spellings, only those that occur in the sample are tried on every row.
-        spellings = [date + time for date in (*_CLEAR, *_DAY_FIRST, *_MONTH_FIRST) for time in _TIMES] + _MONTHS
-        timed = sample["text"].str.contains(":").any()
-        spellings = [each for each in spellings if timed or ":" not in each]
-        found = sample.select(text=_tidied(pl.col("text"))).select(
-            _parsed(pl.col("text"), each).count().alias(each) for each in spellings
-        )
-        orders = [
-            [each for each in spellings if found[each].item() and not each.startswith(tuple(other))]
-            for other in (_MONTH_FIRST, _DAY_FIRST)
-        ]
-        if max(sum(found[each].item() for each in order) for order in orders) <= sample.height / 2:
-            return None
-        readings = [
-            pl.coalesce(_parsed(_tidied(text.expr), each) for each in order)
-            for order in dict.fromkeys(map(tuple, orders))
-            if order
-        ]
-    failures = {
-        str(at): text.expr.filter(each.is_null() & (text.expr != "")).first() for at, each in enumerate(readings)
-    }
-    try:
-        checks = pl.concat(
-            whole.each_partition(
-                lambda rows: rows.select(**failures, unclear=text.expr.filter(readings[0] != readings[-1]).first())
-            )
-        )
-    except pl.exceptions.PolarsError as error:
-        raise CalframeError(f"Cannot read dates as {shown(date_format)}. Write a format such as '%d/%m/%Y'.") from error
-    *failed, unclear = checks.max().row(0)
-    if all(each is not None for each in failed):
-        raise CalframeError(
-            f"{shown(text.name)} holds dates, but not {listed(dict.fromkeys(failed))}. Mend that, "
-            f"or pass {option('date_format')}."
-        )
-    if unclear is not None and not any(failed):
-        formats = " or ".join(
-            option("date_format", next(each for each in order if each[:2] in ("%d", "%m"))) for order in orders
-        )
-        raise CalframeError(
-            f"{shown(unclear)} in {shown(text.name)} could have the day or the month first. Pass {formats}."
-        )
-    return readings[failed.index(None)]
-
-
-def _tidied(text: pl.Expr) -> pl.Expr:
-    return (
-        text.str.replace(r"(\d)T(\d)", "$1 $2")
-        .str.replace_all(r"(\d)(?:st|nd|rd|th)\b|,| UTC$", "$1")
-        .str.replace_all(r"\s+", " ")
-    )
-
-
-def _parsed(text: pl.Expr, spelling: str) -> pl.Expr:
-    # A day is needed to parse, and is the first where a spelling has none.
-    text, spelling = (text + " 1", spelling + " %d") if spelling in _MONTHS else (text, spelling)
-    time = text.str.to_datetime(spelling, time_unit="us", strict=False).dt.replace_time_zone(None)
-    # %Y would take the 03 of 03/04/26 for a year.
-    return pl.when(time.dt.year().is_between(1000, 2999)).then(time)
 
 
 def _natural(text: str) -> list[Any]:

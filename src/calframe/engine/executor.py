@@ -1,0 +1,129 @@
+"""A list of requests in, checked tallies out, from one scan of each partition.
+
+It has two forms. `Executor.tally` collects, here or on Dask. `plan_tally` extends the caller's plan
+instead, and `Executor.accept` checks the result when that plan runs.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import polars as pl
+
+from calframe.core.grids import Grid, bins_of
+from calframe.core.packing import BAD_CELL
+from calframe.core.rows import WHOLE
+from calframe.core.tally import set_bad_rows_aside
+from calframe.engine.budget import scan_within_budget
+from calframe.engine.checks import (
+    judge_layout,
+    refuse_bad_rows,
+    warn_of_few_clusters,
+    with_a_group,
+    with_layout_evidence,
+)
+from calframe.engine.evaluation import Evaluation
+from calframe.engine.quantiles import at_quantiles, between_edges, merge_into_bins, quantile_sums
+from calframe.engine.refiner import first_scan, refine
+from calframe.engine.request import FIRST_UNIT, Request, Tally
+from calframe.engine.runner import Query, Runner
+from calframe.engine.scan import Scan
+from calframe.engine.stored import checked_stored_tally, stored_cells
+from calframe.errors import warn
+
+
+@dataclass(eq=False)
+class Executor:
+    """Reads the rows for one run of one question. It remembers its checks, so as to make each only once."""
+
+    runner: Runner = field(default_factory=Runner)
+    expects_rows: bool = False
+    """Whether to warn if there are none."""
+    _witness: Request | None = None
+    """The first request that saw every row. Its tally is the one that the layout is judged by."""
+    _bad_rows_seen: bool = False
+
+    def tally(self, evaluation: Evaluation, requests: Sequence[Request]) -> Iterator[Tally]:
+        """A tally for each request, in order. One with too many cells comes as several that share no group."""
+        evaluation = evaluation.reading(keys=[request.part for request in requests if request.part])
+        if not evaluation.has_rows:
+            for request in requests:
+                cells = self.query(evaluation, partial(stored_cells, evaluation.rows, request))
+                yield self.accept(evaluation, request, cells)
+            return
+        rows, edges = evaluation.rows, self._edges_in_advance(evaluation, requests)
+        firsts = [
+            between_edges(each, edges[each]) if each in edges else _first_scan(evaluation, each) for each in requests
+        ]
+        if self._witness is None and firsts and firsts[0].where is None:
+            rows, firsts[0] = with_layout_evidence(evaluation, firsts[0])
+        asked, scan = (
+            dict(zip(firsts, requests, strict=True)),
+            partial(scan_within_budget, evaluation.dataset, self.runner, rows),
+        )
+        for found in scan(firsts):
+            for tally in refine([self.accept(evaluation, first, cells) for first, cells in found.items()], scan):
+                request = asked[tally.request]
+                if request.has_quantile_bins and request not in edges:
+                    yield merge_into_bins(request, tally)
+                else:
+                    yield replace(tally, request=request, binning=request.binning, edges=edges.get(request))
+
+    def tally_whole(self, evaluation: Evaluation, requests: Sequence[Request]) -> list[Tally]:
+        """One tally for each request, with all its groups, however many cells that takes."""
+        shares: dict[Request, list[Tally]] = {request: [] for request in requests}
+        for tally in self.tally(evaluation, requests):
+            shares[tally.request].append(tally)
+        return [Tally.together(own) for own in shares.values()]
+
+    def query(self, evaluation: Evaluation, query: Query) -> pl.DataFrame:
+        """For what is no tally: run a query on each partition of the table, and stack the results."""
+        return pl.concat(self.runner.query(query, self.runner.partitions(evaluation.dataset)))
+
+    def accept(self, evaluation: Evaluation, request: Request, cells: pl.DataFrame) -> Tally:
+        """Check the cells that a scan or a plan gave, and set the bad rows aside if they may be dropped."""
+        if self._witness is None and request.where is None:
+            self._witness = request
+        if request is self._witness:
+            judge_layout(evaluation, cells)
+        if evaluation.has_rows:
+            good = pl.col(request.dimensions[0]) != BAD_CELL
+            if not self._bad_rows_seen and not cells.select(good.all()).item():
+                refuse_bad_rows(evaluation, self.runner)
+                self._bad_rows_seen = True
+            cells = set_bad_rows_aside(cells, good, request.sums)
+            tally = Tally(request, request.keys(evaluation.keys), cells, request.binning)
+        else:
+            tally = checked_stored_tally(evaluation, request, cells, self.runner)
+        if request is self._witness and self.expects_rows and not tally.cells["count"].sum():
+            warn("There are no rows to evaluate, so there are no figures. Check the source and any filter.")
+        if FIRST_UNIT in request.sums:
+            warn_of_few_clusters(evaluation, tally)
+        return with_a_group(tally) if tally.cells.is_empty() and tally.keys == [WHOLE] else tally
+
+    def _edges_in_advance(self, evaluation: Evaluation, requests: Sequence[Request]) -> dict[Request, pl.DataFrame]:
+        """Quantile bins beside other dimensions take one more scan, since refining all those cells would cost more."""
+        crossed = [request for request in requests if request.has_quantile_bins and request.grid]
+        alone = [Request((), binning=each.binning, part=each.part, most_groups=each.most_groups) for each in crossed]
+        found = self.tally_whole(evaluation, alone) if alone else []
+        return {request: tally.edges for request, tally in zip(crossed, found, strict=True) if tally.edges is not None}
+
+
+def plan_tally(evaluation: Evaluation, request: Request) -> pl.LazyFrame:
+    """The cells of a request that takes one scan, as a query on the caller's plan."""
+    if not evaluation.has_rows:
+        return stored_cells(evaluation.rows, request, evaluation.dataset.scan())
+    rows, first = with_layout_evidence(evaluation, _first_scan(evaluation, request))
+    return Scan(rows, [first]).plan(evaluation.dataset)
+
+
+def _first_scan(evaluation: Evaluation, request: Request) -> Request:
+    """The request with all its dimensions in its grid."""
+    if request.refinement:
+        return first_scan(request, request.refinement)
+    if request.binning is None:
+        return request
+    if request.has_quantile_bins:
+        sums = quantile_sums(weighted=evaluation.rows.weight is not None)
+        return first_scan(request.with_sums(*sums), at_quantiles(request.binning.edges))
+    return replace(request, grid=Grid(bin=bins_of(request.binning), **request.grid), binning=None)

@@ -1,0 +1,165 @@
+"""A public call, checked and ready to run: now, or when a lazy caller collects."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, cast
+
+import polars as pl
+
+from calframe.core.columns import check_key_names
+from calframe.engine.dask import DaskRunner
+from calframe.engine.evaluation import Evaluation
+from calframe.engine.executor import Executor, plan_tally
+from calframe.engine.inputs import Data, Table, TableCall
+from calframe.engine.request import Request, Tally
+from calframe.engine.runner import Runner
+from calframe.engine.spec import Spec
+from calframe.errors import BadRowsError, UnreadableError, note
+from calframe.io.storage import File
+from calframe.layouts.layout import RereadError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Analysis: TypeAlias = Callable[[Evaluation, Executor], T]
+
+
+@dataclass(frozen=True)
+class Answer(Generic[T]):
+    result: T
+    evaluation: Evaluation
+    """How the data was read in the end, which is not always how it was first guessed."""
+
+
+def run(evaluation: Evaluation, analysis: Analysis[T], *, expects_rows: bool = False) -> Answer[T]:
+    """Compute now. If the rows overturn a guess at the layout, or at a text file's types, start again."""
+    runner, spec = _runner_for(evaluation.spec), evaluation.spec
+    # An empty line deep in a text file would be counted as a dropped row, with no error to reveal it.
+    source = evaluation.source.verified() if spec.drops else evaluation.source
+    while True:
+        if source is not evaluation.source or spec is not evaluation.spec:
+            evaluation = Evaluation.of(source, spec, evaluation.apart, evaluation.from_lazy_frame)
+        try:
+            for step in evaluation.dataset.steps:
+                step.prepare()
+            return Answer(analysis(evaluation, Executor(runner, expects_rows)), evaluation)
+        except RereadError as reread:
+            note(str(reread))
+            named = {**evaluation.layout.named, **reread.changes}
+            spec = replace(spec, named={name: value for name, value in named.items() if value is not None})
+        except (BadRowsError, UnreadableError, pl.exceptions.PolarsError):
+            if (source := source.verified()) is evaluation.source:
+                raise
+
+
+@dataclass(frozen=True, eq=False)
+class FromTallies:
+    """An analysis that knows all its requests beforehand, and treats each group alone. It can extend a lazy plan."""
+
+    requests: Sequence[Request]
+    reduce: Callable[[Evaluation, Iterable[Tally]], pl.DataFrame]
+
+    def __call__(self, evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
+        return self.reduce(evaluation, executor.tally(evaluation, self.requests))
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """A call whose result is a table: the keys by name and sorted, then `columns`."""
+
+    evaluation: Evaluation
+    columns: Mapping[str, pl.DataType]
+    analysis: Analysis[pl.DataFrame]
+    """Gives the keys, `columns` and `dropped`."""
+    order: Sequence[str] = ()
+    """What to sort by after the keys."""
+    expects_rows: bool = True
+    other_files: Sequence[File] = ()
+    """Those that it reads beside its evaluation's."""
+
+    def __post_init__(self) -> None:
+        check_key_names(self.evaluation.key_names, self._shown)
+
+    def answer(self) -> Answer[pl.DataFrame]:
+        return run(self.evaluation, self.table, expects_rows=self.expects_rows)
+
+    def table(self, evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
+        """The result, as part of a run that is under way."""
+        return evaluation.rows.name_keys(self._tidy(evaluation, self.analysis(evaluation, executor))).collect()
+
+    def lazy(self) -> pl.LazyFrame:
+        """The caller's plan, extended by the tally if one scan is enough. Otherwise the whole run is deferred."""
+        evaluation, analysis = self.evaluation, self.analysis
+        if isinstance(analysis, FromTallies) and _fits_in_a_plan(evaluation, analysis.requests):
+            return self._extend_plan(analysis)
+        keys = {key.name: key.dtype(evaluation.dataset.schema) for key in evaluation.rows.keys}
+        return pl.defer(lambda: self.answer().result, schema=keys | self._shown)
+
+    @property
+    def _shown(self) -> dict[str, pl.DataType]:
+        return {**self.columns, **({"dropped": pl.Int64()} if self.evaluation.spec.drops else {})}
+
+    def _extend_plan(self, analysis: FromTallies) -> pl.LazyFrame:
+        """Checks are Python, and standard errors join a tally to itself, which blocks filter pushdown.
+
+        So the tally is checked and reduced in one opaque step, which a filter on a key can pass.
+        """
+        evaluation, keys, (request,) = self.evaluation, self.evaluation.keys, analysis.requests
+
+        def finish(cells: pl.DataFrame) -> pl.DataFrame:
+            try:
+                tally = Executor(expects_rows=self.expects_rows).accept(evaluation, request, cells)
+                table = analysis.reduce(evaluation, [tally])
+            except RereadError:
+                table = run(evaluation, analysis).result.join(cells, on=keys, how="semi", nulls_equal=True)
+            return self._tidy(evaluation, table).collect()
+
+        plan = plan_tally(evaluation, request)
+        schema = {**plan.select(keys).collect_schema(), **self._shown}
+        figures = plan.map_batches(
+            finish, schema=schema, predicate_pushdown=True, projection_pushdown=False, slice_pushdown=False
+        )
+        # The grouping changes nothing, but keeps other filters and `head` from passing too.
+        return evaluation.rows.name_keys(figures.group_by(keys, maintain_order=True).all().explode(*self._shown))
+
+    def _tidy(self, evaluation: Evaluation, table: pl.DataFrame) -> pl.LazyFrame:
+        order, dataset = [], evaluation.dataset
+        for column, key in zip(evaluation.keys, evaluation.rows.keys, strict=False):
+            if key.name in dataset.spelled and key.dtype(dataset.schema) == pl.String:
+                # Numbers that are kept as they were typed still sort as numbers.
+                order.append(pl.col(column).cast(pl.Float64, strict=False))
+            order.append(pl.col(column))
+        table = table.sort(*order or evaluation.keys, *self.order, maintain_order=True)
+        return table.lazy().select(*evaluation.keys, *self._shown).cast(pl.Schema(self._shown))
+
+
+def table_call(function: Callable[Concatenate[Data, P], Question]) -> TableCall[P]:
+    """Make a public call of a function that poses a question: a LazyFrame gives a LazyFrame, all else a DataFrame."""
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Table:
+        question = function(*arguments, **options)
+        return question.lazy() if question.evaluation.from_lazy_frame else question.answer().result
+
+    # So that `help` shows what the caller gets.
+    call.__signature__ = inspect.signature(function).replace(return_annotation=Table)  # type: ignore[attr-defined]
+    call.__annotations__ = {**function.__annotations__, "return": Table}
+    return cast(TableCall[P], call)
+
+
+def pose(call: Callable[..., Any], data: Data, **options: Any) -> Question:
+    """The question behind a public call, for a caller that wants more than its table."""
+    return cast(Question, inspect.unwrap(call)(data, **options))
+
+
+def _fits_in_a_plan(evaluation: Evaluation, requests: Sequence[Request]) -> bool:
+    """A text file's types may have to be judged again, and a refined tally takes several scans."""
+    one_scan = len(requests) == 1 and not (requests[0].refinement or requests[0].has_quantile_bins)
+    return one_scan and not (evaluation.spec.is_distributed or evaluation.dataset.is_text)
+
+
+def _runner_for(spec: Spec) -> Runner:
+    if spec.client is not None:
+        return DaskRunner(spec.client)
+    return DaskRunner.at(spec.scheduler) if spec.scheduler else Runner()

@@ -1,0 +1,114 @@
+"""What an analysis asks of the executor, and what it gets back."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeAlias
+
+import polars as pl
+
+from calframe.core.binning import Binning
+from calframe.core.columns import Role
+from calframe.core.grids import BLOCK, Grid
+from calframe.core.reduce import Cells
+from calframe.core.rows import SCORE, UNIT
+from calframe.core.sums import TOTAL, Sum
+from calframe.core.tally import merge
+
+PART = pl.col("part")
+FIRST_UNIT = Sum("first_unit", UNIT, power=0, fold="min")
+LAST_UNIT = Sum("last_unit", UNIT, power=0, fold="max")
+
+Unsettled: TypeAlias = Callable[[pl.DataFrame, list[str]], pl.Series]
+"""Given cells in order and their keys: which could change the answer if they were split."""
+
+
+@dataclass(frozen=True, eq=False)
+class Refinement:
+    """Cells in the order of a value, which are split until no test finds one unsettled. See `refiner.py`."""
+
+    tests: tuple[Unsettled, ...]
+    value: pl.Expr = SCORE
+    ends: tuple[float, float] | None = None
+    """For any value but the score: about its least and its greatest, which the first cells are suited to."""
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What to tally for each group."""
+
+    sums: tuple[Sum, ...]
+    grid: Grid = field(default_factory=Grid)
+    binning: Binning | None = None
+    """Adds the dimension `bin`."""
+    refinement: Refinement | None = None
+    """Makes `order` the only dimension."""
+    part: Role | None = None
+    """Adds the key `part`, such as the model, the period or the slice."""
+    prepare: tuple[Callable[[pl.LazyFrame], pl.LazyFrame], ...] = ()
+    """These change the plain rows first: once, and for every request of the same scan."""
+    where: pl.Expr | None = None
+    """Keeps only some of the plain rows. Beside a refinement, it must keep only valid ones."""
+    most_cells: int = 0
+    """How many cells it may make, where an earlier tally has shown that. Requests share a scan only if they fit."""
+    most_groups: float = math.inf
+    """With clearly more than this many, the scan gives up early with a `TooManyGroupsError`."""
+
+    def keys(self, group_keys: Sequence[str]) -> list[str]:
+        return [*group_keys, "part"] if self.part else list(group_keys)
+
+    @property
+    def part_column(self) -> str:
+        """What the plain rows call the part, since each request of a scan may have its own."""
+        return f"part: {self.part.name}" if self.part else ""
+
+    @property
+    def dimensions(self) -> list[str]:
+        return ["order"] if self.refinement else ["bin", *self.grid] if self.binning else list(self.grid)
+
+    @property
+    def has_quantile_bins(self) -> bool:
+        return self.binning is not None and self.binning.strategy == "quantile"
+
+    def with_sums(self, *more: Sum) -> Self:
+        return replace(self, sums=tuple(dict.fromkeys((*self.sums, *more))))
+
+    def by_block(self) -> Self:
+        """Also by `block` of the rows' clusters or ids."""
+        return replace(self, grid=Grid(**self.grid, block=BLOCK))
+
+    def by_cluster(self) -> Self:
+        """By `block`, with the sums from which the executor warns of too few clusters."""
+        return self.by_block().with_sums(TOTAL, FIRST_UNIT, LAST_UNIT)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """The answer to a request, for all the groups or for a share of them."""
+
+    request: Request
+    keys: list[str]
+    cells: pl.DataFrame
+    """The keys, the request's dimensions, `count`, `dropped` and the sums."""
+    binning: Binning | None = None
+    """The request's; or that of stored tallies, which cannot be cut again."""
+    edges: pl.DataFrame | None = None
+    """For quantile bins: the keys, and each group's own `edges`."""
+
+    @classmethod
+    def together(cls, shares: Sequence[Self]) -> Self:
+        edges = [share.edges for share in shares if share.edges is not None]
+        return replace(
+            shares[0], cells=pl.concat(share.cells for share in shares), edges=pl.concat(edges) if edges else None
+        )
+
+    def along(self, dimension: str, level: float = 0.95) -> Cells:
+        """Added up over every other dimension but `block`."""
+        cells, sums, dimensions = self.cells.lazy(), self.request.sums, self.request.dimensions
+        kept = [name for name in dimensions if name in (dimension, "block")]
+        if kept != dimensions:
+            cells = merge(cells, [*self.keys, *kept], sums).collect().lazy()
+        cells, bins = cells.rename({dimension: "cell"}), self.binning.count if self.binning else None
+        if "block" not in kept:
+            return Cells(cells, self.keys, level, bins)
+        return Cells(merge(cells, [*self.keys, "cell"], sums), self.keys, level, bins, cells)

@@ -1,0 +1,170 @@
+"""One scan of the rows for several requests: as a single plan, or a partition at a time."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from calframe.core.grids import Grid
+from calframe.core.hashing import hash_keys
+from calframe.core.rows import WHOLE_KEY, PlainRows
+from calframe.core.tally import merge, tally
+from calframe.engine.request import Request
+from calframe.engine.runner import PARTITION_ROWS
+from calframe.io.dataset import Dataset
+from calframe.io.partition import Partition
+
+PACKED_ROWS = 1_000_000
+"""From here on a lazy plan packs its keys. That is faster, but a filter on those keys no longer reaches the scan."""
+BATCH_ROWS = 2_000_000
+"""Several requests take turns on this many rows at a time."""
+
+_MERGED_FROM = 1_000_000
+
+
+class CrowdedError(Exception):
+    """Carries the tallies that have grown too large."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """The groups whose `keys` hash to one of `count` parts."""
+
+    keys: tuple[str, ...]
+    position: int
+    count: int
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """It holds no dataset, since it is sent to workers. Each request's `grid` must have all its dimensions."""
+
+    rows: PlainRows
+    requests: Sequence[Request]
+    share: Share | None = None
+    most_cells: float = math.inf
+    """With more than this many, it gives up with a `CrowdedError`."""
+
+    def plan(self, dataset: Dataset) -> pl.LazyFrame:
+        """The tally of a lone request, as one lazy query."""
+        (request,), tallies = self.requests, []
+        for partition in dataset.partitions(PARTITION_ROWS):
+            large = (partition.range.rows or 0) >= PACKED_ROWS
+            keys = zip(self.rows.key_columns, self.rows.keys, strict=False)
+            packable = [column for column, key in keys if large and not set(key.inputs) & set(dataset.from_paths)]
+            tallies.append(self._tally(request, *self._plain_rows(partition), partition.most_rows, packable))
+        # Two at a time, since one merge of them all would hold every partition's cells at once.
+        while len(tallies) > 1:
+            tallies = [self._merge(request, tallies[at : at + 2]) for at in range(0, len(tallies), 2)]
+        return tallies[0]
+
+    def read(self, partition: Partition) -> list[pl.DataFrame]:
+        """Each request's tally of one partition."""
+        rows, constants = self._plain_rows(partition)
+        if len(self.requests) == 1:
+            return [self._tally(self.requests[0], rows, constants, partition.most_rows).collect()]
+        # Every expression is computed once, and each request then groups the results. That goes a batch at a time,
+        # since queries that share a scan within polars buffer more of it the longer it is.
+        rows, requests = self._computed(rows)
+
+        def tallies(batch: pl.DataFrame) -> list[pl.DataFrame]:
+            # A part has few values as a rule, and coding those anew for each batch would cost more than it saves.
+            plans = (
+                self._tally(each, batch.lazy(), constants, batch.height, self.rows.key_columns) for each in requests
+            )
+            return pl.collect_all(plans)
+
+        batches = rows.collect_batches(chunk_size=BATCH_ROWS, maintain_order=False)
+        return self.add_up(map(tallies, batches)) or tallies(pl.DataFrame(schema=rows.collect_schema()))
+
+    def add_up(self, pieces: Iterable[list[pl.DataFrame]]) -> list[pl.DataFrame]:
+        """Merge the tallies of partitions or batches, request by request."""
+
+        def cells(tallies: list[pl.DataFrame]) -> int:
+            return sum(each.height for each in tallies)
+
+        def merged() -> list[pl.DataFrame]:
+            by_request = zip(self.requests, zip(*pending, strict=True), strict=False)
+            return pl.collect_all(self._merge(request, [each.lazy() for each in own]) for request, own in by_request)
+
+        pending: list[list[pl.DataFrame]] = []
+        for piece in pieces:
+            pending.append(piece)
+            # Merging only once the newcomers outnumber the merged cells keeps the total work linear.
+            if sum(map(cells, pending[1:])) > max(cells(pending[0]), _MERGED_FROM):
+                pending = [merged()]
+                if cells(pending[0]) > self.most_cells:
+                    raise CrowdedError(pending[0])
+        return merged() if pending else []
+
+    def _plain_rows(self, partition: Partition) -> tuple[pl.LazyFrame, pl.DataFrame]:
+        """The rows that all the requests start from, and one row of the keys that hold a single value in them."""
+        parts = {request.part_column: request.part for request in self.requests if request.part}
+        rows = self.rows.with_extras(parts).of(partition.scan())
+        schema, known = rows.collect_schema(), partition.constants
+        constants = pl.select(
+            *([] if self.rows.keys else [WHOLE_KEY]),
+            *(
+                pl.lit(known[key.name]).cast(schema[column]).alias(column)
+                for column, key in (*zip(self.rows.key_columns, self.rows.keys, strict=False), *parts.items())
+                if key.plain and key.name in known and not schema[column].is_temporal()
+            ),
+        )
+        rows = rows.with_columns(pl.lit(key.item(), key.dtype).alias(key.name) for key in constants)
+        for prepare in dict.fromkeys(each for request in self.requests for each in request.prepare):
+            rows = prepare(rows)
+        return rows, constants
+
+    def _computed(self, rows: pl.LazyFrame) -> tuple[pl.LazyFrame, list[Request]]:
+        """The rows with a column for each expression of the requests, and the requests in terms of those columns."""
+        computed: dict[int, pl.Expr] = {}
+        columns: dict[int, pl.Expr] = {}
+
+        def column(expr: pl.Expr) -> pl.Expr:
+            name = f"computed {len(computed)}"
+            computed.setdefault(id(expr), expr.alias(name))
+            return columns.setdefault(id(expr), pl.col(name))
+
+        requests = [
+            replace(
+                request,
+                sums=tuple(
+                    each if each.term is None else replace(each, term=column(each.term)) for each in request.sums
+                ),
+                grid=Grid({name: replace(each, index=column(each.index)) for name, each in request.grid.items()}),
+                where=None if request.where is None else column(request.where),
+            )
+            for request in self.requests
+        ]
+        kept = {*self.rows.key_columns, "valid", "weight", *(request.part_column for request in requests)}
+        return rows.select(*(name for name in rows.collect_schema() if name in kept), *computed.values()), requests
+
+    def _tally(
+        self,
+        request: Request,
+        rows: pl.LazyFrame,
+        constants: pl.DataFrame,
+        most_rows: int | None,
+        packable: Collection[str] | None = None,
+    ) -> pl.LazyFrame:
+        keys = request.keys(self.rows.key_columns)
+        if request.part:
+            rows = rows.with_columns(part=pl.col(request.part_column))
+            constants = constants.rename({request.part_column: "part"}, strict=False)
+        if self.share:
+            hashed = hash_keys(self.share.keys, rows.collect_schema())
+            rows = rows.filter(hashed % self.share.count == self.share.position)
+        return tally(
+            rows if request.where is None else rows.filter(request.where),
+            keys,
+            request.grid,
+            request.sums,
+            constants=constants.select(key for key in keys if key in constants),
+            packable=keys if packable is None else packable,
+            most_rows=most_rows,
+        )
+
+    def _merge(self, request: Request, tallies: Sequence[pl.LazyFrame]) -> pl.LazyFrame:
+        index = [*request.keys(self.rows.key_columns), *request.grid]
+        return merge(pl.concat(tallies), index, request.sums) if len(tallies) > 1 else tallies[0]
