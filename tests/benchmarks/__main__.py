@@ -85,21 +85,31 @@ def questions(folder):
 
 
 def inference():
-    folder = workloads.per_model()
-    quantiles = {
-        f"quantile bins, {name}": partial(call, "summary", rows, by=KEYS, bins=BINS, metrics="ece", strategy="quantile")
-        for name, rows in (("Float32", folder), ("Float64 crowded near 1", workloads.crowded()))
-    }
-    show("Beyond the main job", race(questions(folder) | quantiles, 3), "main job")
+    show("Beyond the main job", race(questions(workloads.per_model()), 3), "main job")
+
+
+def quantiles():
+    for title, folder in (("Float32 scores", workloads.per_model()), ("Float64 crowded near 1", workloads.crowded())):
+        contestants = {
+            "main job": partial(jobs.quietly, partial(main_job, folder)),
+            "quantile bins": partial(main_job, folder, strategy="quantile"),
+            "DuckDB": partial(jobs.duckdb_quantiles, folder),
+        }
+        show(f"Quantile bins: {title}", race(contestants, 4), "main job", tolerance=1e-4)
 
 
 def searches():
-    contestants = {}
-    for millions in (1, 10):
-        folder = workloads.features(millions)
-        contestants[f"summary by region, {millions} million"] = partial(call, "summary", folder, by="region")
-        contestants[f"find-slices, {millions} million"] = partial(call, "find_slices", folder)
-    show("The slice search on six columns", race(contestants, 2), "summary by region, 10 million")
+    folder = workloads.features(10)
+    contestants = {
+        "summary by region": partial(call, "summary", folder, by="region"),
+        "slices": partial(call, "slices", folder, on=["region", "device", "age", "income", "day", "new"]),
+        "find-slices": partial(call, "find_slices", folder),
+        "report": partial(jobs.command, "report", folder, "-o", "{out}/review.html"),
+    }
+    show("Six columns of 10 million rows", race(contestants, 5), "summary by region")
+    periods = partial(call, "trend", workloads.periods(), over="step", every=1)
+    trends = {"independent rows": periods, "clustered": partial(periods, cluster="user")}
+    show("A trend over 2,000 periods of a million rows", race(trends, 2), "independent rows")
     exact = {
         f"{millions} million": partial(call, "summary", workloads.distinct(millions), metrics="kuiper,mcb,dsc")
         for millions in (10, 100)
@@ -213,7 +223,21 @@ def dask():
     print(f"\nA shard of {shard['count'].sum():,} rows sends back {shard.height:,} cells: {len(sent):,} bytes pickled.")
 
 
-_ALL = (main, startup, files, groups, inference, searches, tenfold, layouts, boxes, fitting, grid_error, dask)
+_ALL = (
+    main,
+    startup,
+    files,
+    groups,
+    inference,
+    quantiles,
+    searches,
+    tenfold,
+    layouts,
+    boxes,
+    fitting,
+    grid_error,
+    dask,
+)
 SUITES = {suite.__name__: suite for suite in _ALL}
 
 if __name__ == "__main__":

@@ -56,6 +56,28 @@ def duckdb_sql(folder):
         return connection.sql(query).to_arrow_table()["ece"].to_numpy().sum()
 
 
+def duckdb_quantiles(folder):
+    import duckdb
+
+    query = f"""
+        WITH scores AS NOT MATERIALIZED (
+            SELECT model, category, score::DOUBLE AS score, correct FROM read_parquet('{folder}/*.parquet')
+        ), edges AS (
+            SELECT model, category, quantile_cont(score, {[at / BINS for at in range(1, BINS)]}::DOUBLE[]) AS edges
+            FROM scores GROUP BY ALL
+        )
+        SELECT model, category, sum(abs(gap)) / sum(n) AS ece
+        FROM (
+            SELECT model, category, {" + ".join(f"(score > edges[{at}])::INT" for at in range(1, BINS))} AS bin,
+                   count(*) AS n, sum(correct::INT - score) AS gap
+            FROM scores JOIN edges USING (model, category) GROUP BY ALL
+        ) GROUP BY ALL
+    """
+    with duckdb.connect() as connection:
+        connection.execute("SET enable_progress_bar = false")
+        return connection.sql(query).to_arrow_table()["ece"].to_numpy().sum()
+
+
 def polarbearings_expressions(folder):
     import polarbearings
     import polars as pl

@@ -194,6 +194,13 @@ def features(folder, rng, millions):
 
 
 @workload
+def periods(folder, rng):
+    score = rng.beta(2, 2, MILLION)
+    others = {"step": rng.integers(0, 2000, MILLION), "user": rng.integers(0, 50_000, MILLION)}
+    pq.write_table(pa.table({"score": score, "correct": rng.random(MILLION) < score, **others}), folder / "all.parquet")
+
+
+@workload
 def separate_labels(folder, rng):
     table = pq.read_table(features(10), columns=["id", "region", "score", "correct"])
     pq.write_table(table.drop_columns("correct"), folder / "scores.parquet")
