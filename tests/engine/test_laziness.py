@@ -1,6 +1,7 @@
 """LazyFrames stay lazy, plans stream, and any kind of table is taken."""
 
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -59,6 +60,32 @@ def test_lazy_in_gives_lazy_out_with_no_row_read(name):
     assert schema == result.collect().schema
 
 
+PICKLED = {
+    "rank": lambda data: cf.rank(data, id="id"),
+    "rank by auc": lambda data: cf.rank(data, metric="auc", cluster="id"),
+    "compare": lambda data: cf.compare(data, metric="brier"),
+    "gate": lambda data: cf.gate(data, by="model", require=["ece <= 0.1", "slope >= 0.5"]),
+    "gate against": lambda data: cf.gate(data, against=ROWS, margin=0.1, id="id"),
+    "summary": lambda data: cf.summary(data, by="model", metrics="ece_low,auc_low"),
+    "trend": lambda data: cf.trend(data, over="id", every=100),
+    "find_slices": lambda data: cf.find_slices(data, on="category"),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The models' examples differ")
+@pytest.mark.parametrize("name", PICKLED)
+def test_a_lazy_result_survives_pickling(name):
+    copy = pickle.loads(pickle.dumps(PICKLED[name](ROWS.lazy())))
+    assert_same(copy.collect(), PICKLED[name](ROWS))
+
+
+def test_a_pickled_result_is_collected_by_another_process():
+    write("ranks.pickle", pickle.dumps(cf.rank(cf.scan(DIGITS), id="example_id")))
+    program = "import pickle; pickle.load(open('ranks.pickle', 'rb')).collect().write_parquet('ranks.parquet')"
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
+    assert_same(pl.read_parquet("ranks.parquet"), cf.rank(DIGITS, id="example_id"))
+
+
 def test_the_default_summary_reads_once_and_only_its_columns():
     source, reads = watched(ROWS)
     cf.summary(source, by="model").collect()
@@ -92,6 +119,7 @@ PLANS = {
     "summary": lambda data: cf.summary(data, by="model"),
     "weighted clusters": lambda data: cf.summary(data, by="model", edge_rule="right", weight="category", cluster="id"),
     "risk": lambda data: cf.summary(data, by="model", metrics="risk"),
+    "mixed metrics": lambda data: cf.summary(data, by="model", metrics="ece,auc,smooth_ece,brier"),
     "labels": lambda data: cf.summary(data, by="model", score="score", label="label", positive=1),
     "vectors": lambda data: cf.summary(data, by="model", probs="probs"),
     "curve": lambda data: cf.calibration_curve(data, by="model"),

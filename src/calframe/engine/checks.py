@@ -55,8 +55,10 @@ def _varies(evaluation: Evaluation, cells: pl.DataFrame, name: str) -> bool:
         # Stored tallies that are still a plan: a peek would tally all their rows again.
         return False
     first = peek(evaluation.dataset, lambda rows: rows.select(col(name)).drop_nulls().head(1))
-    differs = col(name) != (first.item() if first.height else None)
-    return not peek(evaluation.dataset, lambda rows: rows.select(col(name)).filter(differs).head(1)).is_empty()
+    if first.is_empty():
+        return False
+    others = peek(evaluation.dataset, lambda rows: rows.select(col(name)).filter(col(name) != first.item()).head(1))
+    return not others.is_empty()
 
 
 def refuse_bad_rows(evaluation: Evaluation, runner: Runner) -> None:
