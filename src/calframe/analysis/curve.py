@@ -76,15 +76,12 @@ def curve_from(evaluation: Evaluation, shares: Iterable[Tally]) -> pl.DataFrame:
 
 def _curve(tally: Tally, binning: Binning, cells: Cells) -> pl.DataFrame:
     table = lay_out(with_effective_rows(cells), tally.keys, binning.count, cells.level)
-    sides = {"bin_lower": pl.col("bin"), "bin_upper": pl.col("bin") + 1}
+    lower, upper = pl.col("bin"), pl.col("bin") + 1
     if tally.edges is None:
-        return table.with_columns(
-            **{name: pl.lit(pl.Series(binning.edges)).gather(at) for name, at in sides.items()}
-        ).collect()
-    table = table.join(tally.edges.lazy(), on=tally.keys, how="left", nulls_equal=True)
-    return (
-        table.with_columns(**{name: pl.col("edges").list.get(at) for name, at in sides.items()}).drop("edges").collect()
-    )
+        edges = pl.lit(pl.Series(binning.edges))
+        return table.with_columns(bin_lower=edges.gather(lower), bin_upper=edges.gather(upper)).collect()
+    table, own = table.join(tally.edges.lazy(), on=tally.keys, how="left", nulls_equal=True), pl.col("edges").list
+    return table.with_columns(bin_lower=own.get(lower), bin_upper=own.get(upper)).drop("edges").collect()
 
 
 def _too_many(evaluation: Evaluation, groups: int) -> CalframeError:

@@ -119,9 +119,8 @@ def d_ece(
         value, column = col(name).cast(pl.Float64, strict=False), f"feature_{at}"
         extras[column] = Role(name, binning.index(value.clip(0, 1)), (name,))
         grid[column] = Dimension(pl.col(column), binning.count)
-        rules.append(
-            Rule(name, "lie in [0, 1], give or take an overhanging box", col(name), value.is_between(-1, 2), advice)
-        )
+        demand = "lie in [0, 1], give or take an overhanging box"
+        rules.append(Rule(name, demand, col(name), value.is_between(-1, 2), advice))
     evaluation.with_rows(extras=extras)
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:

@@ -90,9 +90,8 @@ def reviews_of(on: Columns, id: Ids, over: Over | None, evaluation: Evaluation, 
     evaluation = replace(evaluation.with_rows(keys=(_model(evaluation, models),)), apart=(*keys, *roles))
     if not within:
         return [_review("", evaluation, executor, roles, id, over, 1)]
-    values = executor.query(
-        evaluation, lambda rows: rows.select(key.expr for key in within).unique(maintain_order=True)
-    )
+    columns = [key.expr for key in within]
+    values = executor.query(evaluation, lambda rows: rows.select(columns).unique(maintain_order=True))
     values = values.unique(maintain_order=True)
     if not 0 < values.height <= _MAX_REVIEWS:
         raise CalframeError(
@@ -104,17 +103,8 @@ def reviews_of(on: Columns, id: Ids, over: Over | None, evaluation: Evaluation, 
             pl.all_horizontal(key.expr.eq_missing(value) for key, value in zip(within, row.values(), strict=True))
         )
         title = ", ".join(f"{name} {value}" for name, value in row.items())
-        reviews.append(
-            _review(
-                title,
-                replace(evaluation, dataset=evaluation.dataset.then(only)),
-                executor,
-                roles,
-                id,
-                over,
-                values.height,
-            )
-        )
+        own = replace(evaluation, dataset=evaluation.dataset.then(only))
+        reviews.append(_review(title, own, executor, roles, id, over, values.height))
     return reviews
 
 
@@ -159,9 +149,8 @@ def _review(
     models, curve = measurement.models([main]), curve_from(evaluation, [main])
     names = models.figures["part"].sort()
     check_pairing(models, dict.fromkeys(names, measurement), executor.runner)
-    pairs = differences(models, pairs_of(names, None, "the models"), whole, per_group=True).with_columns(
-        verdict=VERDICT
-    )
+    pairs = differences(models, pairs_of(names, None, "the models"), whole, per_group=True)
+    pairs = pairs.with_columns(verdict=VERDICT)
     table = _named(leaderboard(models, pairs, whole.keys))
     # A claim about any one of many models must allow for how many were searched.
     strict = evaluation.with_options(level=1 - (1 - evaluation.spec.level) / (table.height * reviews))

@@ -35,21 +35,10 @@ def compare(
     calframe compare old.parquet new.parquet --across file --metric auc
     ```
     """
-    result = ask(
-        cf.compare,
-        sources,
-        output,
-        across=across,
-        metric=metric,
-        baseline=baseline,
-        id=id,
-        per_group=per_group,
-        **options,
-    )
-    keys, heading = (
-        len(result.evaluation.key_names) + 2,
-        heading_of(result.evaluation) + pairing_of(result.evaluation, id),
-    )
+    options |= {"across": across, "metric": metric, "baseline": baseline, "id": id, "per_group": per_group}
+    result = ask(cf.compare, sources, output, **options)
+    keys = len(result.evaluation.key_names) + 2
+    heading = heading_of(result.evaluation) + pairing_of(result.evaluation, id)
     heading += "" if metric == "ece" else f" Metric: {metric}."
 
     def verdict_first(table: pl.DataFrame) -> pl.DataFrame:

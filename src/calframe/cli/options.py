@@ -137,9 +137,9 @@ class Output:
 
     @property
     def is_for_people(self) -> bool:
-        return (
-            self.format in ("table", "markdown") if self.output is None else Path(self.output).suffix.lower() == ".md"
-        )
+        if self.output is None:
+            return self.format in ("table", "markdown")
+        return Path(self.output).suffix.lower() == ".md"
 
 
 TableFile = Annotated[str, output_option("The file to write: .parquet, or .csv, .tsv, .json, .jsonl or .arrow.")]

@@ -57,9 +57,8 @@ def plot(
         chart = cf.plot.reliability(
             diagram.curve, summary=diagram.summary, side_by_side=side_by_side, max_panels=max_panels, **style
         ).to_dict()
-        heading = (
-            heading_of(drawn.evaluation, bins=not diagram.rebinned) + " Bins even in the logit." * diagram.rebinned
-        )
+        heading = heading_of(drawn.evaluation, bins=not diagram.rebinned)
+        heading += " Bins even in the logit." if diagram.rebinned else ""
     else:
         answer = question.answer()
         groups, heading = answer.result, heading_of(answer.evaluation)

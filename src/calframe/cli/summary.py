@@ -35,9 +35,8 @@ def summary(
     calframe summary fraud.parquet --metrics risk --by region -o figures.csv
     ```
     """
-    result = ask(
-        cf.summary, sources, output, metrics=metrics or (_FOR_PEOPLE if output.is_for_people else None), **options
-    )
+    metrics = metrics or (_FOR_PEOPLE if output.is_for_people else None)
+    result = ask(cf.summary, sources, output, metrics=metrics, **options)
     classwise = result.evaluation.layout.class_key and "ece" in result.table.columns
     footer = _classwise_means(result.table, result.evaluation.key_names) if classwise else []
     result.send(for_people=result.with_intervals, footer=footer)

@@ -50,9 +50,8 @@ def group_by_cell(
         unpacked[key] = text.cast(schema[key])
     columns = {name: _or_bad(dimension.index) for name, dimension in grid.items() if name not in packed}
     columns |= {"word": word} if packed or texts else {}
-    cells = rows.group_by(
-        *(key for key in keys if key not in texts), *(each.alias(name) for name, each in columns.items())
-    ).agg(**aggregates)
+    others = [key for key in keys if key not in texts]
+    cells = rows.group_by(*others, *(each.alias(name) for name, each in columns.items())).agg(**aggregates)
     return cells.with_columns(**unpacked).drop("word", strict=False)
 
 

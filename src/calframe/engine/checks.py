@@ -30,10 +30,8 @@ def with_layout_evidence(evaluation: Evaluation, request: Request) -> tuple[Plai
     for name in unpooled_columns(schema, evaluation.kept_apart) if evaluation.from_lazy_frame else ():
         hashed = pl.when(col(name).is_not_null()).then(stable_hash(col(name), schema[name]))
         columns[f"hash_{name}"] = Role(name, hashed, (name,))
-        sums += [
-            Sum(f"min_{name}", pl.col(f"hash_{name}"), 0, "min"),
-            Sum(f"max_{name}", pl.col(f"hash_{name}"), 0, "max"),
-        ]
+        sums.append(Sum(f"min_{name}", pl.col(f"hash_{name}"), power=0, fold="min"))
+        sums.append(Sum(f"max_{name}", pl.col(f"hash_{name}"), power=0, fold="max"))
     return evaluation.rows.with_extras(columns), request.with_sums(*sums)
 
 

@@ -14,14 +14,8 @@ from calframe.core.grids import Grid, bins_of
 from calframe.core.packing import BAD_CELL
 from calframe.core.rows import WHOLE
 from calframe.core.tally import set_bad_rows_aside
+from calframe.engine import checks
 from calframe.engine.budget import scan_within_budget
-from calframe.engine.checks import (
-    judge_layout,
-    refuse_bad_rows,
-    warn_of_few_clusters,
-    with_a_group,
-    with_layout_evidence,
-)
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.quantiles import at_quantiles, between_edges, merge_into_bins, quantile_sums
 from calframe.engine.refiner import first_scan, refine
@@ -52,15 +46,11 @@ class Executor:
                 yield self.accept(evaluation, request, cells)
             return
         rows, edges = evaluation.rows, self._edges_in_advance(evaluation, requests)
-        firsts = [
-            between_edges(each, edges[each]) if each in edges else _first_scan(evaluation, each) for each in requests
-        ]
+        firsts = [_first_scan(evaluation, request, edges.get(request)) for request in requests]
         if self._witness is None and firsts and firsts[0].where is None:
-            rows, firsts[0] = with_layout_evidence(evaluation, firsts[0])
-        asked, scan = (
-            dict(zip(firsts, requests, strict=True)),
-            partial(scan_within_budget, evaluation.dataset, self.runner, rows),
-        )
+            rows, firsts[0] = checks.with_layout_evidence(evaluation, firsts[0])
+        asked = dict(zip(firsts, requests, strict=True))
+        scan = partial(scan_within_budget, evaluation.dataset, self.runner, rows)
         for found in scan(firsts):
             for tally in refine([self.accept(evaluation, first, cells) for first, cells in found.items()], scan):
                 request = asked[tally.request]
@@ -85,11 +75,11 @@ class Executor:
         if self._witness is None and request.where is None:
             self._witness = request
         if request is self._witness:
-            judge_layout(evaluation, cells)
+            checks.judge_layout(evaluation, cells)
         if evaluation.has_rows:
             good = pl.col(request.dimensions[0]) != BAD_CELL
             if not self._bad_rows_seen and not cells.select(good.all()).item():
-                refuse_bad_rows(evaluation, self.runner)
+                checks.refuse_bad_rows(evaluation, self.runner)
                 self._bad_rows_seen = True
             cells = set_bad_rows_aside(cells, good, request.sums)
             tally = Tally(request, request.keys(evaluation.keys), cells, request.binning)
@@ -98,8 +88,8 @@ class Executor:
         if request is self._witness and self.expects_rows and not tally.cells["count"].sum():
             warn("There are no rows to evaluate, so there are no figures. Check the source and any filter.")
         if FIRST_UNIT in request.sums:
-            warn_of_few_clusters(evaluation, tally)
-        return with_a_group(tally) if tally.cells.is_empty() and tally.keys == [WHOLE] else tally
+            checks.warn_of_few_clusters(evaluation, tally)
+        return checks.with_a_group(tally) if tally.cells.is_empty() and tally.keys == [WHOLE] else tally
 
     def _edges_in_advance(self, evaluation: Evaluation, requests: Sequence[Request]) -> dict[Request, pl.DataFrame]:
         """Quantile bins beside other dimensions take one more scan, since refining all those cells would cost more."""
@@ -113,16 +103,18 @@ def plan_tally(evaluation: Evaluation, request: Request) -> pl.LazyFrame:
     """The cells of a request that takes one scan, as a query on the caller's plan."""
     if not evaluation.has_rows:
         return stored_cells(evaluation.rows, request, evaluation.dataset.scan())
-    rows, first = with_layout_evidence(evaluation, _first_scan(evaluation, request))
+    rows, first = checks.with_layout_evidence(evaluation, _first_scan(evaluation, request))
     return Scan(rows, [first]).plan(evaluation.dataset)
 
 
-def _first_scan(evaluation: Evaluation, request: Request) -> Request:
+def _first_scan(evaluation: Evaluation, request: Request, edges: pl.DataFrame | None = None) -> Request:
     """The request with all its dimensions in its grid."""
     if request.refinement:
         return first_scan(request, request.refinement)
     if request.binning is None:
         return request
+    if edges is not None:
+        return between_edges(request, edges)
     if request.has_quantile_bins:
         sums = quantile_sums(weighted=evaluation.rows.weight is not None)
         return first_scan(request.with_sums(*sums), at_quantiles(request.binning.edges))

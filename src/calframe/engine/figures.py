@@ -30,9 +30,8 @@ class Figures:
 
         def request(own: list[Metric]) -> Request:
             plain = request_for(evaluation, own, part)
-            return (
-                plain.by_cluster() if evaluation.rows.unit and any(each.clusters == "used" for each in own) else plain
-            )
+            needs_blocks = evaluation.rows.unit and any(metric.clusters == "used" for metric in own)
+            return plain.by_cluster() if needs_blocks else plain
 
         return cls({request(own): own for own in sharing.values()})
 

@@ -15,6 +15,7 @@ from calframe.values.keys import is_text
 K = TypeVar("K")
 Kind: TypeAlias = Literal["whole", "real", "temporal", "text", "other"]
 
+_ORDERED = ("whole", "real", "temporal")
 _FIRST_ROWS = 50_000
 _DATE_SAMPLE = 2_000
 """How many distinct values show how a column spells its dates."""
@@ -61,53 +62,49 @@ def profile(
     A column's `values` are kept if it has at most `most_values`, or if it is text, `most_texts`.
     """
     evaluation = evaluation.reading(roles)
+    held = max(most_values, most_texts, _DATE_SAMPLE)
     dtypes = {role: role.dtype(evaluation.dataset.schema) for role in roles}
     texts = [role for role in roles if is_text(dtypes[role])]
-    held = max(most_values, most_texts, _DATE_SAMPLE)
 
-    def distinct(value: pl.Expr) -> pl.Expr:
-        return value.unique(maintain_order=True).head(held + 1)
-
-    def gather(wanted: Mapping[K, pl.Expr], first_rows: int | None = None) -> dict[K, pl.Series]:
-        """The distinct values that each expression gives on any partition."""
-        lists = [each.implode().alias(str(at)) for at, each in enumerate(wanted.values())]
-        found = (
-            executor.query(evaluation, lambda rows: rows.slice(0, first_rows).select(lists))
-            if lists
-            else pl.DataFrame()
-        )
-        return {
-            key: pl.concat(list(column)).unique(maintain_order=True) for key, column in zip(wanted, found, strict=True)
-        }
-
-    # The first rows rule out most columns of many values, whose distinct values would fill the memory.
-    first = gather({role: distinct(role.expr) for role in roles}, _FIRST_ROWS)
+    # The first rows rule out most columns of many values, whose distinct values would be slow to find.
+    first = _gather(evaluation, executor, {role: _distinct(role.expr, held + 1) for role in roles}, _FIRST_ROWS)
     dated = [role for role in texts if date_formats(first[role].head(held), date_format)]
     most = {role: held if role in dated else most_texts if role in texts else most_values for role in roles}
     few = [role for role in roles if len(first[role]) <= most[role]]
-    ordered = [role for role in roles if kind_of(dtypes[role]) not in ("text", "other")]
-    found = gather(
-        {(role, "values"): distinct(role.expr.gather_every(_THINNING)) for role in dated}
-        | {(role, "values"): distinct(role.expr) for role in few}
-        | {(role, "ends"): _ends(role.expr, dtypes[role]) for role in ordered}
-    )
-    values = {role: found[role, "values"].sort() for role in few if len(found[role, "values"]) <= most[role]}
-    profiles = {
-        role: Profile(role, dtypes[role], values.get(role), _least_and_greatest(found.get((role, "ends"))))
-        for role in roles
-    }
+    wanted = {(role, "values"): _distinct(role.expr.gather_every(_THINNING), held) for role in dated}
+    wanted |= {(role, "values"): _distinct(role.expr, most[role] + 1) for role in few}
+    wanted |= {(role, "ends"): _ends(role.expr, dtypes[role]) for role in roles if kind_of(dtypes[role]) in _ORDERED}
+    found, profiles, formats = _gather(evaluation, executor, wanted), {}, {}
+    for role in roles:
+        seen = found.get((role, "values"), first[role].clear())
+        values = seen.sort() if role in few and len(seen) <= most[role] else None
+        profiles[role] = Profile(role, dtypes[role], values, _least_and_greatest(found.get((role, "ends"))))
+        if role in texts and (own := date_formats(pl.concat([first[role].head(held), seen]), date_format)):
+            formats[role] = own
 
-    samples = {role: first[role].head(held).append(found.get((role, "values"), first[role].clear())) for role in texts}
-    formats = {role: own for role in texts if (own := date_formats(samples[role], date_format))}
-    trials = gather({role: _try_formats(role.expr, own) for role, own in formats.items() if role not in values})
+    # Every value must fit the date format. That takes a scan only if they are too many to be at hand.
+    unseen = {role: _try_formats(role.expr, own) for role, own in formats.items() if profiles[role].values is None}
+    trials = _gather(evaluation, executor, unseen)
     for role, own in formats.items():
-        tried = (
-            values[role].to_frame().select(_try_formats(pl.first(), own)).to_series()
-            if role in values
-            else trials[role]
-        )
-        profiles[role] = _with_dates(profiles[role], own, tried.struct.unnest())
+        if (values := profiles[role].values) is not None:
+            trials[role] = values.to_frame().select(_try_formats(pl.first(), own)).to_series()
+        profiles[role] = _with_dates(profiles[role], own, trials[role].struct.unnest())
     return list(profiles.values())
+
+
+def _gather(
+    evaluation: Evaluation, executor: Executor, wanted: Mapping[K, pl.Expr], first_rows: int | None = None
+) -> dict[K, pl.Series]:
+    """The distinct values that each expression gives on any partition, from one scan."""
+    if not wanted:
+        return {}
+    lists = [each.implode().alias(str(at)) for at, each in enumerate(wanted.values())]
+    found = executor.query(evaluation, lambda rows: rows.slice(0, first_rows).select(lists))
+    return {key: pl.concat(list(own)).unique(maintain_order=True) for key, own in zip(wanted, found, strict=True)}
+
+
+def _distinct(value: pl.Expr, most: int) -> pl.Expr:
+    return value.unique(maintain_order=True).head(most)
 
 
 def _try_formats(text: pl.Expr, formats: Sequence[DateFormat]) -> pl.Expr:

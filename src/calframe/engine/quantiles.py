@@ -49,14 +49,10 @@ def merge_into_bins(request: Request, settled: Tally) -> Tally:
 def between_edges(request: Request, edges: pl.DataFrame) -> Request:
     """A request for quantile bins as a plain one, once their edges are known."""
     assert request.binning is not None
-    edges, column = (
-        edges.rename({"part": request.part_column}, strict=False),
-        f"{request.binning} {request.part_column}",
-    )
+    column = f"{request.binning} {request.part_column}"
+    with_bin = partial(_with_bin, edges.rename({"part": request.part_column}, strict=False), SCORE, column)
     grid = Grid(bin=Dimension(pl.col(column), request.binning.count), **request.grid)
-    return replace(
-        request, grid=grid, binning=None, prepare=(*request.prepare, partial(_with_bin, edges, SCORE, column))
-    )
+    return replace(request, grid=grid, binning=None, prepare=(*request.prepare, with_bin))
 
 
 def _with_bin(edges: pl.DataFrame, value: pl.Expr, name: str, rows: pl.LazyFrame) -> pl.LazyFrame:

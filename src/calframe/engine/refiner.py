@@ -56,11 +56,8 @@ class _Search:
 
     def split(self) -> Request:
         """Ask for the unsettled cells' children: as fine as fits in a scan, and at least four times finer."""
-        parents, request, most = (
-            self.cells.filter("unsettled"),
-            self.first.request,
-            max(CELLS_PER_SCAN, self.first.cells.height),
-        )
+        parents, request = self.cells.filter("unsettled"), self.first.request
+        most = max(CELLS_PER_SCAN, self.first.cells.height)
         sizes = parents.select(COUNT.clip(upper_bound=2**bits).sum().alias(str(bits)) for bits in range(self.shift + 1))
         self.finer = max(0, self.shift - max(2, sum(size <= most for size in sizes.row(0)[1:])))
         # Rows are picked by one hash of their group and cell, which is much cheaper than a join on the keys.
@@ -72,18 +69,16 @@ class _Search:
 
     def add_children(self, children: pl.DataFrame) -> None:
         parents = self.cells.filter("unsettled").select("group", parent=pl.col("order").cast(pl.Int64))
-        children = self._numbered(children).with_columns(
-            parent=pl.col("order") // 2 ** (self.shift - self.finer), dropped=0
-        )
+        parent = pl.col("order") // 2 ** (self.shift - self.finer)
+        children = self._numbered(children).with_columns(parent=parent, dropped=0)
         # A hash that matched by chance would have brought in rows of a settled cell.
         children = children.join(parents, on=parents.columns, how="semi").drop("parent")
         cells = [self.cells.filter(~pl.col("unsettled")), children]
         self.shift, self.cells = self.finer, self._tested(pl.concat(cells, how="diagonal_relaxed"))
 
     def result(self) -> Tally:
-        return replace(
-            self.first, cells=self.cells.drop("unsettled", "group").with_columns(order=pl.int_range(pl.len()))
-        )
+        cells = self.cells.drop("unsettled", "group").with_columns(order=pl.int_range(pl.len()))
+        return replace(self.first, cells=cells)
 
     def _numbered(self, new: pl.DataFrame) -> pl.DataFrame:
         return new.join(self.groups, on=self.first.keys, nulls_equal=True).with_columns(unsettled=LOWEST < HIGHEST)

@@ -98,9 +98,8 @@ class Tally:
     @classmethod
     def together(cls, shares: Sequence[Self]) -> Self:
         edges = [share.edges for share in shares if share.edges is not None]
-        return replace(
-            shares[0], cells=pl.concat(share.cells for share in shares), edges=pl.concat(edges) if edges else None
-        )
+        cells = pl.concat(share.cells for share in shares)
+        return replace(shares[0], cells=cells, edges=pl.concat(edges) if edges else None)
 
     def along(self, dimension: str, level: float = 0.95) -> Cells:
         """Added up over every other dimension but `block`."""

@@ -70,9 +70,8 @@ class Scan:
 
         def tallies(batch: pl.DataFrame) -> list[pl.DataFrame]:
             # A part has few values as a rule, and coding those anew for each batch would cost more than it saves.
-            plans = (
-                self._tally(each, batch.lazy(), constants, batch.height, self.rows.key_columns) for each in requests
-            )
+            packable = self.rows.key_columns
+            plans = [self._tally(each, batch.lazy(), constants, batch.height, packable) for each in requests]
             return pl.collect_all(plans)
 
         batches = rows.collect_batches(chunk_size=BATCH_ROWS, maintain_order=False)
@@ -126,17 +125,13 @@ class Scan:
             computed.setdefault(id(expr), expr.alias(name))
             return columns.setdefault(id(expr), pl.col(name))
 
-        requests = [
-            replace(
-                request,
-                sums=tuple(
-                    each if each.term is None else replace(each, term=column(each.term)) for each in request.sums
-                ),
-                grid=Grid({name: replace(each, index=column(each.index)) for name, each in request.grid.items()}),
-                where=None if request.where is None else column(request.where),
-            )
-            for request in self.requests
-        ]
+        def on_columns(request: Request) -> Request:
+            sums = tuple(each if each.term is None else replace(each, term=column(each.term)) for each in request.sums)
+            grid = Grid({name: replace(each, index=column(each.index)) for name, each in request.grid.items()})
+            where = None if request.where is None else column(request.where)
+            return replace(request, sums=sums, grid=grid, where=where)
+
+        requests = list(map(on_columns, self.requests))
         kept = {*self.rows.key_columns, "valid", "weight", *(request.part_column for request in requests)}
         return rows.select(*(name for name in rows.collect_schema() if name in kept), *computed.values()), requests
 

@@ -111,12 +111,10 @@ def _fit(method: Method, evaluation: Evaluation, executor: Executor) -> Recalibr
 
 def _own_score(evaluation: Evaluation) -> Role | None:
     """A score that was named, as opposed to one that the layout makes."""
-    named = evaluation.layout.named.get("score", ())
-    return (
-        as_role(named[0])
-        if len(named) == 1 and not evaluation.layout.model_key and "multilabel" not in evaluation.layout.named
-        else None
-    )
+    layout = evaluation.layout
+    named = layout.named.get("score", ())
+    is_own = len(named) == 1 and not layout.model_key and "multilabel" not in layout.named
+    return as_role(named[0]) if is_own else None
 
 
 def _reading(evaluation: Evaluation, method: Method) -> Reading:

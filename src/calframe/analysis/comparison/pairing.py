@@ -117,9 +117,8 @@ def check_pairing(models: Models, taken: Mapping[object, Measurement], runner: R
     if "fingerprint" not in models.figures.columns:
         return
     present = models.figures.filter(pl.col("count") > 0)
-    kinds = present.group_by(first.evaluation.keys).agg(
-        kinds=pl.struct("count", "fingerprint").n_unique(), models=pl.len()
-    )
+    examples = pl.struct("count", "fingerprint").n_unique()
+    kinds = present.group_by(first.evaluation.keys).agg(kinds=examples, models=pl.len())
     differing = kinds.filter(pl.col("kinds") > 1).height
     if differing:
         counts = present.group_by("part").agg(pl.col("count").sum()).sort("part")

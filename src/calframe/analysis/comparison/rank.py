@@ -58,9 +58,8 @@ def rank(
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
         models = models_of(evaluation, executor, role, id, chosen)
-        pairs = differences(
-            models, pairs_of(models.figures["part"].unique().sort(), None, role.name), evaluation, per_group
-        )
+        names = models.figures["part"].unique().sort()
+        pairs = differences(models, pairs_of(names, None, role.name), evaluation, per_group)
         table = leaderboard(models, pairs, evaluation.keys).select(*evaluation.keys, "part", *columns, "dropped")
         return table.rename({"part": role.name})
 

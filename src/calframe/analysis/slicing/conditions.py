@@ -52,18 +52,12 @@ def conditions_on(evaluation: Evaluation, executor: Executor, names: Sequence[st
     schema = evaluation.dataset.schema
     roles = [as_role(name) for name in names if _has_literals(schema[name])]
     columns = profile(evaluation, executor, roles, most_values=MAX_VALUES, most_texts=MAX_VALUES)
-    scales = {
-        each.role.name: scale
-        for each in columns
-        if not names_classes(each.role, each.dtype) and (scale := Scale.of(each))
-    }
+    cuttable = (column for column in columns if not names_classes(column.role, column.dtype))
+    scales = {column.role.name: scale for column in cuttable if (scale := Scale.of(column))}
     few = {name: numbers for name, scale in scales.items() if (numbers := _few_numbers(scale)) is not None}
-    ranges = cut_into_ranges(
-        evaluation, executor, [scale for name, scale in scales.items() if name not in few], _RANGES
-    )
-    cuts = {name: numbers[:-1] for name, numbers in few.items()} | {
-        name: own.edges[1:-1] for name, own in ranges.items()
-    }
+    many = [scale for name, scale in scales.items() if name not in few]
+    cuts = {name: own.edges[1:-1] for name, own in cut_into_ranges(evaluation, executor, many, _RANGES).items()}
+    cuts |= {name: numbers[:-1] for name, numbers in few.items()}
     found = []
     for column in columns:
         name, values = column.role.name, column.values

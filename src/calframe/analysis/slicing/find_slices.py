@@ -151,9 +151,8 @@ def _strongest(table: pl.DataFrame, keys: list[str], count: int) -> pl.DataFrame
 
 def _gives_away_the_outcome(cells: pl.DataFrame, position: int) -> bool:
     """Whether knowing a column alone leaves far less doubt than the model does, as a loss or an error flag would."""
-    values = (
-        cells.group_by(code_column(position)).agg(TOTAL.col.sum(), OUTCOMES.col.sum(), COUNT.sum()).filter(COUNT > 1)
-    )
+    values = cells.group_by(code_column(position)).agg(TOTAL.col.sum(), OUTCOMES.col.sum(), COUNT.sum())
+    values = values.filter(COUNT > 1)
     doubt = OUTCOMES.col * (1 - OUTCOMES.col / TOTAL.col) * COUNT / (COUNT - 1)
     left, base = (each.select(doubt.sum() / TOTAL.col.sum()).item() for each in (values, values.sum()))
     return bool(values.height and left < 0.35 * min(base, cells.select(mean(SQUARED_ERRORS.col)).item()))

@@ -90,11 +90,8 @@ class Ranges:
         """Which range a row is in. NaN comes after the last."""
         number = self.scale.number
         index = number.bin_intervals(self.edges[1:-1], labels=False, right_closed=True).cast(pl.Int32)
-        return replace(
-            self.scale.column.role,
-            expr=pl.when(number.is_nan()).then(len(self.edges) - 1).otherwise(index),
-            plain=False,
-        )
+        position = pl.when(number.is_nan()).then(len(self.edges) - 1).otherwise(index)
+        return replace(self.scale.column.role, expr=position, plain=False)
 
     @property
     def labels(self) -> list[str]:

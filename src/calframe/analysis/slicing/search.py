@@ -44,11 +44,8 @@ class Search:
 
     @classmethod
     def of(cls, evaluation: Evaluation, executor: Executor, columns: list[Conditions]) -> Self:
-        return cls(
-            evaluation.with_rows(extras={code_column(at): each.code for at, each in enumerate(columns)}),
-            executor,
-            columns,
-        )
+        codes = {code_column(at): each.code for at, each in enumerate(columns)}
+        return cls(evaluation.with_rows(extras=codes), executor, columns)
 
     def tally(self, wanted: Sequence[Which], like: Request) -> Iterator[tuple[Which, pl.DataFrame]]:
         """The occupied cells by the codes of each column or pair; in shares, if there are very many groups."""
@@ -60,10 +57,8 @@ class Search:
         for tally in self.executor.tally(self.evaluation, list(requests)):
             cells = tally.cells.lazy().filter(TOTAL.col > 0).drop("dropped")
             for which in requests[tally.request]:
-                yield (
-                    which,
-                    merge(cells, [*tally.keys, *map(code_column, which), "cell", *like.grid], like.sums).collect(),
-                )
+                index = [*tally.keys, *map(code_column, which), "cell", *like.grid]
+                yield which, merge(cells, index, like.sums).collect()
 
     def retest(self, kept: pl.DataFrame, findings: list[pl.DataFrame], by_block: bool = False) -> pl.DataFrame:
         """Those slices that still stand out, among the rows that the findings leave."""
@@ -111,16 +106,16 @@ class Search:
         """Which columns to tally together, and whom each such tally serves. A few cost little more than two do."""
         crossings: dict[Which, list[Which]] = {}
         for which in wanted:
-            unions = ((len({*own, *which}) - len(own), own, tuple(sorted({*own, *which}))) for own in crossings)
-            small = [
-                each
-                for each in unions
-                if self.groups * math.prod(self.columns[at].codes for at in each[2]) <= _CROSSED_CODES
-            ]
-            _, own, union = min(small, default=(0, (), which))
-            served = crossings.pop(own, [])
-            crossings.setdefault(union, []).extend([*served, which])
+            unions = {own: tuple(sorted({*own, *which})) for own in crossings}
+            with_room = [own for own in crossings if self._combinations(unions[own]) <= _CROSSED_CODES]
+            # The one that has to gain the fewest columns; or else none, which starts a new one.
+            host = min(with_room, key=lambda own: len(unions[own]) - len(own), default=())
+            served = [*crossings.pop(host, []), which]
+            crossings.setdefault(unions.get(host, which), []).extend(served)
         return crossings
+
+    def _combinations(self, which: Which) -> int:
+        return self.groups * math.prod(self.columns[at].codes for at in which)
 
 
 def finding_columns(findings: Sequence[pl.DataFrame]) -> list[str]:

@@ -85,9 +85,8 @@ def slices_question(
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
         cuts = _cut_columns(evaluation, executor, roles, ranges) if ranges and evaluation.has_rows else {}
-        requests = [
-            request_for(evaluation, _METRICS, cuts[role.name].position if role.name in cuts else role) for role in roles
-        ]
+        parts = [cuts[role.name].position if role.name in cuts else role for role in roles]
+        requests = [request_for(evaluation, _METRICS, part) for part in parts]
         requests = [request.by_cluster() if evaluation.rows.unit else request for request in requests]
         tallies = (tally for own in _sharing_a_scan(requests) for tally in executor.tally(evaluation, own))
         table = pl.concat(_figures(tally, cuts, evaluation.spec.level) for tally in tallies)
@@ -122,11 +121,9 @@ def _sharing_a_scan(requests: list[Request]) -> list[list[Request]]:
 def _figures(tally: Tally, cuts: dict[str, Ranges], level: float) -> pl.DataFrame:
     assert tally.request.part is not None
     name, table = tally.request.part.name, reduce_tally(tally, _METRICS, level)
-    labels = (
-        pl.lit(pl.Series([*cuts[name].labels, "NaN"])).gather(PART)
-        if name in cuts
-        else as_text(PART, table.schema["part"])
-    )
+    labels = as_text(PART, table.schema["part"])
+    if name in cuts:
+        labels = pl.lit(pl.Series([*cuts[name].labels, "NaN"])).gather(PART)
     return table.with_columns(column=pl.lit(name), value=labels).drop("part")
 
 
@@ -144,11 +141,8 @@ def _ranked(table: pl.DataFrame, keys: list[str], level: float, top: int | None)
 def revealing_columns(evaluation: Evaluation) -> list[str]:
     """The columns that give away some of the outcome: its own, the true label, and what matching found."""
     schema, outcome = evaluation.dataset.columns, evaluation.rows.outcome
-    labels = (
-        matching_columns(evaluation.layout.named["label"], evaluation.source.columns | schema)
-        if "label" in evaluation.layout.named
-        else []
-    )
+    named = evaluation.layout.named
+    labels = matching_columns(named["label"], evaluation.source.columns | schema) if "label" in named else []
     usual = [
         *like("label", schema),
         *like("correct", schema),

@@ -29,9 +29,8 @@ def find_changes(cells: pl.DataFrame, keys: list[str], reference: int | None, al
         own, few = (each.filter(_T.is_between(start, start + step, closed="left")) for each in (cells, periods))
         tested = few.filter("later").drop("later")
         later = own.join(tested, on=index, how="semi", nulls_equal=True)
-        pooled = added(
-            pl.concat([tested.join(first.collect(), on=keys, nulls_equal=True), later], how="diagonal"), index
-        )
+        beside = tested.join(first.collect(), on=keys, nulls_equal=True)
+        pooled = added(pl.concat([beside, later], how="diagonal"), index)
         from_reference.append(departures(later.lazy(), pooled, index, index).collect())
         from_rest.append(departures(own.lazy(), whole, index, keys).collect())
         # From each period to the end: these periods' running sums, on top of those of all that follow.
