@@ -41,6 +41,8 @@ def test_requests_that_share_a_scan_get_what_each_would_alone(monkeypatch):
     requests = [
         Request(BASIC, binning=Binning(10), part=as_role("region")),
         Request(BASIC, binning=Binning.of(7, strategy="quantile")),
+        Request(BASIC, binning=Binning.of(4, strategy="quantile"), part=as_role("region")),
+        Request(BASIC, binning=Binning.of(4, strategy="quantile"), part=as_role("new")),
         Request(BASIC, binning=Binning(5), where=SCORE > 0.3),
     ]
     for together in Executor().tally_whole(evaluation, requests):
@@ -119,6 +121,16 @@ def test_a_switch_that_is_off_is_not_set(off):
     assert cf.summary(frame([0.75], [1]), classwise=off, ragged=off)["ece"].item() == 0.25
 
 
-def test_a_report_takes_quantile_bins():
-    cf.write_report(ROWS.head(2000), "report.html", by="model", id="id", strategy="quantile")
+@pytest.mark.parametrize("cluster", [None, "id"])
+def test_slices_in_quantile_bins_have_the_figures_of_groups(cluster):
+    found = cf.slices(ROWS, on=["region", "device"], strategy="quantile", cluster=cluster)
+    for column in ("region", "device"):
+        groups = cf.summary(ROWS, by=column, strategy="quantile", metrics="ece,ece_low", cluster=cluster)
+        own = found.filter(column=column).sort("value").select(pl.col("value").alias(column), "count", "ece", "ece_low")
+        assert_same(own, groups, 1e-9)
+
+
+@pytest.mark.parametrize("id", [None, "id"])
+def test_a_report_takes_quantile_bins(id):
+    cf.write_report(ROWS.head(2000), "report.html", by="model", id=id, strategy="quantile")
     assert "10 quantile bins" in Path("report.html").read_text(encoding="utf-8")

@@ -70,3 +70,17 @@ def test_dates_as_text_are_cut_as_dates_are(call, dtype):
     rows.write_csv("d.csv")
     assert_same(call(rows.with_columns(pl.col("day").cast(pl.String).cast(dtype)), on="day"), expected, 1e-9)
     assert_same(call("d.csv", on="day"), expected, 1e-9)
+
+
+@pytest.mark.parametrize(("odd", "slices"), [("2026-01-20", 10), ("NA", 11), ("0", 11)])
+@pytest.mark.parametrize("position", [0, 499])
+def test_one_odd_value_does_not_keep_times_from_being_cut(odd, slices, position):
+    """A date alone is its midnight, and what is no time is a null slice."""
+    times = [(datetime(2026, 1, 1, 9) + timedelta(hours=at)).isoformat() for at in range(500)]
+    times[position] = odd
+    assert cf.slices(lopsided(500).with_columns(time=pl.Series(times)), on="time").height == slices
+
+
+def test_a_trend_runs_over_decimals():
+    rows = lopsided(300).with_columns(step=(pl.col("id") // 100).cast(pl.Decimal(5, 1)))
+    assert cf.trend(rows, over="step")["period"].to_list() == [0, 1, 2]

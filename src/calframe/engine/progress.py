@@ -17,7 +17,7 @@ _DELAY_SECONDS = 1.0
 
 class _Bar:
     def __init__(self) -> None:
-        self.passes, self.done, self.total = 0, 0, 0
+        self.scans, self.done, self.total = 0, 0, 0
         self._lock = threading.Lock()
         self._progress: Progress | None = None
         self._timer = threading.Timer(_DELAY_SECONDS, self._appear)
@@ -38,12 +38,10 @@ class _Bar:
 
     def refresh(self) -> None:
         with self._lock:
-            if self._progress and self.passes:
+            if self._progress and self.scans:
                 # A single partition has no fraction to show, so its bar pulses.
                 self._progress.tasks[0].total = self.total if self.total > 1 else None
-                self._progress.update(
-                    self._progress.task_ids[0], completed=self.done, description=f"Pass {self.passes}"
-                )
+                self._progress.update(self._progress.task_ids[0], completed=self.done, description=f"Scan {self.scans}")
 
     def close(self) -> None:
         self._timer.cancel()
@@ -74,10 +72,10 @@ def hide_progress() -> None:
 
 
 def tracked(results: Iterable[T], total: int) -> Iterator[T]:
-    """Count one pass over a dataset."""
+    """Count one scan of a dataset."""
     bar = _BAR.get()
     if bar:
-        bar.passes, bar.done, bar.total = bar.passes + 1, 0, total
+        bar.scans, bar.done, bar.total = bar.scans + 1, 0, total
         bar.refresh()
     for result in results:
         if bar:

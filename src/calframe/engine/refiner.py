@@ -56,12 +56,13 @@ class _Search:
 
     def split(self) -> Request:
         """Ask for the unsettled cells' children: as fine as fits in a scan, and at least four times finer."""
-        parents, request = self.cells.filter("unsettled"), self.first.request
+        request = self.first.request
+        parents = self.cells.filter("unsettled").rename({"part": request.part_column}, strict=False)
         most = max(CELLS_PER_SCAN, self.first.cells.height)
         sizes = parents.select(COUNT.clip(upper_bound=2**bits).sum().alias(str(bits)) for bits in range(self.shift + 1))
         self.finer = max(0, self.shift - max(2, sum(size <= most for size in sizes.row(0)[1:])))
         # Rows are picked by one hash of their group and cell, which is much cheaper than a join on the keys.
-        group = hash_keys(self.first.keys, parents.schema)
+        group = hash_keys((request.part_column if key == "part" else key for key in self.first.keys), parents.schema)
         wanted = parents.select(group ^ pl.col("order").cast(pl.Int64).reinterpret(signed=False)).to_series()
         picked = (group ^ _leading_bits(self.refinement, self.shift).reinterpret(signed=False)).is_in(wanted.implode())
         children = Grid(order=Dimension(_leading_bits(self.refinement, self.finer)))

@@ -24,7 +24,8 @@ _MONTHS = ["%Y-%m", "%B %Y"]
 _DAY_FIRST = [f"%d{mark}%m{mark}{year}" for mark in "/.-" for year in ("%Y", "%y")]
 _MONTH_FIRST = [f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")]
 _TIMES = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z", " %H:%M:%S%.f %#z", " %H:%M%#z"]
-_ISO = {"": r"^\d{4}-\d\d-\d\d$", "T": r"^\d{4}-\d\d-\d\dT\d\d:\d\d", " ": r"^\d{4}-\d\d-\d\d \d\d:\d\d"}
+_ISO = {"": r"^\d{4}-\d\d-\d\d$", **{mark: rf"^\d{{4}}-\d\d-\d\d($|{mark}\d\d:\d\d)" for mark in "T "}}
+"""By what stands before the time of day. Exports often write midnight as the date alone."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,10 @@ def date_formats(sample: pl.Series, given: str | None = None) -> list[DateFormat
     ]
     if max(sum(found[each].item() for each in order) for order in orders) <= texts.height / 2:
         return []
-    separator = next((mark for mark, iso in _ISO.items() if numbered["text"].str.contains(iso).all()), None)
+    fitting = {mark: numbered["text"].str.contains(iso).sum() for mark, iso in _ISO.items()}
+    best = max(fitting, key=fitting.__getitem__)
+    # A few strays, such as a placeholder for no date, do not spoil the order of the rest.
+    separator = best if fitting[best] >= 0.9 * numbered.height else None
     return [DateFormat(order, iso_separator=separator) for order in dict.fromkeys(orders) if order]
 
 

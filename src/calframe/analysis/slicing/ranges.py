@@ -51,8 +51,9 @@ class Scale:
         if self.dtype == pl.Date:
             return self._counted(text.str.to_date("%F", strict=False))
         # The clock as it was written, since text is compared without regard to its zone.
-        clock = text.str.replace("T", " ", literal=True).str.pad_end(16).str.extract(r"^(.{16}(:\d\d)?)")
-        return self._counted(pl.coalesce(clock.str.to_datetime(f"%F {time}", strict=False) for time in ("%T", "%R")))
+        clock = text.str.replace("T", " ", literal=True).str.extract(r"^(.{10}( ..:..(:\d\d)?)?)")
+        times = (clock.str.to_datetime(spelling, strict=False) for spelling in ("%F %T", "%F %R", "%F"))
+        return self._counted(pl.coalesce(times))
 
     @property
     def ends(self) -> tuple[float, float]:

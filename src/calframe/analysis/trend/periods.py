@@ -95,7 +95,8 @@ def _length_of_time(column: Profile, every: str | None) -> str:
 
 def _by_number(column: Profile, every: str | None) -> Role:
     over, whole = column.role, column.kind == "whole"
-    number = over.expr.cast(pl.Int64) if whole else pl.when(over.expr.is_finite()).then(over.expr.cast(pl.Float64))
+    real = over.expr.cast(pl.Float64)
+    number = over.expr.cast(pl.Int64) if whole else pl.when(real.is_finite()).then(real)
     if every is None:
         if column.values is not None or column.ends is None:
             return over if whole else replace(over, expr=number, plain=False)
