@@ -49,8 +49,9 @@ def fine_steps(score: pl.Expr, bits: int) -> Dimension:
 
 def score_ordinal(score: pl.Expr) -> pl.Expr:
     """An Int64 that sorts as the score does. Its leading bits are as fine near 1 as near 0, where scores crowd."""
-    from_end = pl.min_horizontal(score, 1 - score).reinterpret(dtype=pl.Int64) & _MAGNITUDE
-    return pl.when(score < 0.5).then(from_end).otherwise(pl.lit(LAST_SCORE_ORDINAL, pl.Int64) - from_end)
+    # The mask drops the sign of -0.0.
+    from_zero, from_one = score.reinterpret(dtype=pl.Int64) & _MAGNITUDE, (1 - score).reinterpret(dtype=pl.Int64)
+    return pl.when(score < 0.5).then(from_zero).otherwise(pl.lit(LAST_SCORE_ORDINAL, pl.Int64) - from_one)
 
 
 def float_ordinal(value: pl.Expr) -> pl.Expr:

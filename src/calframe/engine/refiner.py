@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from calframe.core.grids import MANTISSA_BITS, Dimension, Grid, fine_steps, float_ordinal, score_ordinal
+from calframe.core.grids import MANTISSA_BITS, Dimension, Grid, fine_steps, float_ordinal
 from calframe.core.hashing import hash_keys
 from calframe.core.rows import VALID
 from calframe.core.sums import COUNT, Sum
@@ -27,9 +27,7 @@ _FIRST_CELLS = 4096
 def first_scan(request: Request, refinement: Refinement) -> Request:
     value = refinement.value
     ends = (Sum("lowest", value, power=0, fold="min"), Sum("highest", value, power=0, fold="max"))
-    order = fine_steps(value, _COARSE_BITS)
-    if refinement.ends:
-        order = Dimension(_leading_bits(refinement, _first_shift(refinement)))
+    order = _cells_at(refinement, _first_shift(refinement))
     return replace(request.with_sums(*ends), grid=Grid(order=order), binning=None, refinement=refinement)
 
 
@@ -64,13 +62,17 @@ class _Search:
         # Rows are picked by one hash of their group and cell, which is much cheaper than a join on the keys.
         group = hash_keys((request.part_column if key == "part" else key for key in self.first.keys), parents.schema)
         wanted = parents.select(group ^ pl.col("order").cast(pl.Int64).reinterpret(signed=False)).to_series()
-        picked = (group ^ _leading_bits(self.refinement, self.shift).reinterpret(signed=False)).is_in(wanted.implode())
-        children = Grid(order=Dimension(_leading_bits(self.refinement, self.finer)))
+        cell = _cells_at(self.refinement, self.shift).index
+        picked = (group ^ cell.reinterpret(signed=False)).is_in(wanted.implode())
+        if self.shift < _first_shift(self.refinement):
+            # Few rows are in any group's cell by now, and telling that does not even take the keys.
+            picked = cell.is_in(parents["order"].cast(pl.Int64).unique().implode()) & picked
+        children = Grid(order=_cells_at(self.refinement, self.finer))
         return replace(request, grid=children, where=picked & (VALID if request.where is None else request.where))
 
     def add_children(self, children: pl.DataFrame) -> None:
         parents = self.cells.filter("unsettled").select("group", parent=pl.col("order").cast(pl.Int64))
-        parent = pl.col("order") // 2 ** (self.shift - self.finer)
+        parent = pl.col("order").cast(pl.Int64) // 2 ** (self.shift - self.finer)
         children = self._numbered(children).with_columns(parent=parent, dropped=0)
         # A hash that matched by chance would have brought in rows of a settled cell.
         children = children.join(parents, on=parents.columns, how="semi").drop("parent")
@@ -91,9 +93,11 @@ class _Search:
         return cells.with_columns((pl.col("unsettled") & tests).fill_null(False))
 
 
-def _leading_bits(refinement: Refinement, shift: int) -> pl.Expr:
-    ordinal = float_ordinal if refinement.ends else score_ordinal
-    return ordinal(refinement.value) // (1 << shift)
+def _cells_at(refinement: Refinement, shift: int) -> Dimension:
+    """The value's ordinal without its last `shift` bits."""
+    if refinement.ends:
+        return Dimension(float_ordinal(refinement.value) // (1 << shift))
+    return fine_steps(refinement.value, MANTISSA_BITS - shift)
 
 
 def _first_shift(refinement: Refinement) -> int:
