@@ -135,7 +135,7 @@ def _app(arguments: Sequence[str]) -> App:
 
 
 class _Notes(logging.Handler):
-    """Prints each note and warning once, however many passes raise it."""
+    """Prints each note and warning once, however many scans raise it."""
 
     def __init__(self) -> None:
         super().__init__()

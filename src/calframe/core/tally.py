@@ -1,6 +1,6 @@
 """The tally: sums per group and cell, which merge by addition.
 
-A cell is a bin, or a step of a finer grid. Bad rows go to a cell of their own, so the pass that
+A cell is a bin, or a step of a finer grid. Bad rows go to a cell of their own, so the scan that
 sums the good rows also counts the bad ones.
 """
 

@@ -176,7 +176,7 @@ def _judge_low_scores(step: Agreement, score: Role, guessed: bool, evidence: Evi
 
 
 def _ever(evidence: Evidence, step: Agreement) -> bool:
-    """The pass may have seen only the groups that a filter on the result asked for."""
+    """The scan may have seen only the groups that a filter on the result asked for."""
     return not evidence.peek(lambda rows: rows.select(col(step.outputs[0])).filter(pl.first()).head(1)).is_empty()
 
 

@@ -32,7 +32,7 @@ class Evidence:
 class Doubt:
     """Something that the values could show to be wrong with a reading.
 
-    The pass that tallies counts the suspect rows. Then `judge` may warn, raise, or raise `RereadError`.
+    The scan that tallies counts the suspect rows. Then `judge` may warn, raise, or raise `RereadError`.
     """
 
     suspect: Role | None

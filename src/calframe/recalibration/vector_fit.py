@@ -1,6 +1,6 @@
 """Temperature scaling of whole class vectors.
 
-A vector's loss cannot be pooled on a grid of scores. Instead each pass sums the loss's slope at a
+A vector's loss cannot be pooled on a grid of scores. Instead each scan sums the loss's slope at a
 few trial temperatures, for every group and fold at once, and halves the range around each root.
 """
 
