@@ -58,7 +58,7 @@ def laece(matches: Data, *, bins: Bins = 25, score: Column = "score", **options:
     # Categories with no truth become one null part, so that a group which has only those keeps its row.
     category = pl.when("category_has_truth").then("category")
     part = Role("category with truth", category, ("category", "category_has_truth"))
-    evaluation.reading(keys=[part])
+    evaluation.check_key(part)
     figures = Figures.of(evaluation, [binned.ECE], part)
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:

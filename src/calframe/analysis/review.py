@@ -137,7 +137,8 @@ def _review(
     by_mass = Request(BASIC, binning=_QUANTILE_BINS, part=model)
     main, *others = executor.tally_whole(measurement.evaluation, [measurement.request, uniform, by_mass])
     _refuse_no_rows_or_many_models(main)
-    rare = is_rare(curve_from(evaluation, [main])) and not detections
+    curve = curve_from(evaluation, [main])
+    rare = is_rare(curve) and not detections
     kind = "detection" if detections else "risk" if rare or evaluation.layout.positive_class else "confidence"
     # Only the curve shows whether events are rare, so what that calls for takes a second scan.
     if rare and (suited := on_logit_bins(evaluation)) is not evaluation:
@@ -145,8 +146,10 @@ def _review(
     risk, whole = Figures.of(evaluation, metrics_named("risk"), model), measurement.evaluation
     rebinned = [] if measurement.request is main.request else [measurement.request]
     tallies = executor.tally_whole(whole, [*rebinned, *(risk.requests if kind == "risk" else [])])
-    main = tallies.pop(0) if rebinned else main
-    models, curve = measurement.models([main]), curve_from(evaluation, [main])
+    if rebinned:
+        main = tallies.pop(0)
+        curve = curve_from(evaluation, [main])
+    models = measurement.models([main])
     names = models.figures["part"].sort()
     check_pairing(models, dict.fromkeys(names, measurement), executor.runner)
     pairs = differences(models, pairs_of(names, None, "the models"), whole, per_group=True)

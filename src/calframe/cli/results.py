@@ -33,38 +33,6 @@ class Destination:
         path = check_output(output.output, [*WRITERS, ".md", *more_suffixes], inputs)
         return cls("markdown" if output.is_for_people else "file", path)
 
-    def send(
-        self,
-        table: pl.DataFrame,
-        keys: int,
-        heading: str,
-        *,
-        for_people: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
-        footer: Sequence[str] = (),
-    ) -> None:
-        """In formats for programs, the heading and footer go to stderr."""
-        table = for_people(table) if for_people and self.format in ("table", "markdown") else table
-        if self.format == "table":
-            show_sections(heading, [("", table, keys)], footer)
-            return
-        text = io.StringIO()
-        if self.format == "markdown":
-            text.write(f"{markdown_text(heading)}\n\n")
-            write_markdown(table.lazy(), text, keys)
-            text.writelines(f"\n{markdown_text(line)}\n" for line in footer)
-        else:
-            for line in (heading, *footer):
-                note(line)
-        if self.path and self.format == "markdown":
-            save_text(text.getvalue(), self.path)
-        elif self.path:
-            save(table.lazy(), self.path, table.height)
-        else:
-            if self.format != "markdown":
-                (write_csv if self.format == "csv" else write_json)(table.lazy(), text)
-            hide_progress()
-            print_exactly(text.getvalue())
-
 
 @dataclass(frozen=True)
 class Result:
@@ -82,9 +50,33 @@ class Result:
         for_people: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
         footer: Sequence[str] = (),
     ) -> None:
-        """`labels` is how many columns after the keys also name a row."""
+        """In formats for programs, the heading and footer go to stderr.
+
+        `labels` is how many columns after the keys also name a row.
+        """
         keys, heading = len(self.evaluation.key_names) + labels, heading or heading_of(self.evaluation)
-        self.destination.send(self.table, keys, heading, for_people=for_people, footer=footer)
+        table, form, path = self.table, self.destination.format, self.destination.path
+        table = for_people(table) if for_people and form in ("table", "markdown") else table
+        if form == "table":
+            show_sections(heading, [("", table, keys)], footer)
+            return
+        text = io.StringIO()
+        if form == "markdown":
+            text.write(f"{markdown_text(heading)}\n\n")
+            write_markdown(table.lazy(), text, keys)
+            text.writelines(f"\n{markdown_text(line)}\n" for line in footer)
+        else:
+            for line in (heading, *footer):
+                note(line)
+        if path and form == "markdown":
+            save_text(text.getvalue(), path)
+        elif path:
+            save(table.lazy(), path, table.height)
+        else:
+            if form != "markdown":
+                (write_csv if form == "csv" else write_json)(table.lazy(), text)
+            hide_progress()
+            print_exactly(text.getvalue())
 
     def with_intervals(self, table: pl.DataFrame) -> pl.DataFrame:
         """Put each interval's two columns into one, where the first stood. Several are told apart by name."""

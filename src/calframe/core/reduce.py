@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import polars as pl
 
@@ -10,6 +10,9 @@ from calframe.core.grids import Grid
 from calframe.core.sums import COUNT, KnownByName, Sum
 
 CELL = pl.col("cell")
+
+Unsettled: TypeAlias = Callable[[pl.DataFrame, list[str]], pl.Series]
+"""Given cells in order and their keys: which could change the answer if they were split."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +54,8 @@ class Metric(KnownByName):
     """Whether one wrong score of exactly 0 or 1 makes it infinite."""
     comparison: "Comparison | None" = None
     """Present if models can be compared on it."""
-    unsettled: Callable[[pl.DataFrame, list[str]], pl.Series] | None = None
-    """On the order of every score: which of these sorted cells could change the figure, if they were split."""
+    unsettled: Unsettled | None = None
+    """For a metric on the order of every score."""
 
 
 @dataclass(frozen=True, eq=False)

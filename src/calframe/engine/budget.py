@@ -33,7 +33,7 @@ def scan_within_budget(
         try:
             tallies = _all_groups(scan, dataset, runner)
         except CrowdedError as error:
-            crowded = error.args[0][0]
+            crowded = error.args[0]
         else:
             yield dict(zip(together, tallies, strict=True))
             continue
@@ -46,7 +46,7 @@ def scan_within_budget(
 
 
 def _fitting_together(requests: Sequence[Request]) -> Iterator[list[Request]]:
-    """Runs of requests whose grids, as far as their sizes tell, stay within the budget."""
+    """Runs of requests whose `most_cells` stay within the budget."""
     together: list[Request] = []
     for request in requests:
         if together and sum(each.most_cells for each in (*together, request)) > CELL_BUDGET:
@@ -66,7 +66,7 @@ def _all_groups(scan: Scan, dataset: Dataset, runner: Runner) -> list[pl.DataFra
         probes = _collect(_counts_only(scan), [replace(partitions[0], limit=_PROBE_ROWS)], runner)
         rows, cells = int(probes[0]["count"].sum()), max(probe.height for probe in probes)
         if divisible and cells > 0.9 * rows:
-            raise CrowdedError(probes)
+            raise CrowdedError(probes[0])
         if cells < 0.15 * rows:
             # So few cells stay in the processor's cache however many rows pass, and each query costs about 10 ms.
             partitions = runner.partitions(dataset, 4 * PARTITION_ROWS)

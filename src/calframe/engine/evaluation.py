@@ -86,6 +86,10 @@ class Evaluation:
             dataset = replace(dataset, indivisible=True)
         return replace(self, dataset=dataset)
 
+    def check_key(self, key: Role) -> None:
+        """Refuse a column that cannot be grouped by."""
+        self.reading(keys=[key])
+
     def key_type(self, key: Role) -> pl.DataType:
         """The type that a column has when it is grouped by. One that cannot be is refused."""
         return key.dtype(self.reading(keys=[key]).dataset.schema)

@@ -30,8 +30,8 @@ class Figures:
 
         def request(own: list[Metric]) -> Request:
             plain = request_for(evaluation, own, part)
-            needs_blocks = evaluation.rows.unit and any(metric.clusters == "used" for metric in own)
-            return plain.by_cluster() if needs_blocks else plain
+            needs_blocks = any(metric.clusters == "used" for metric in own)
+            return plain.by_cluster(evaluation.rows.unit) if needs_blocks else plain
 
         return cls({request(own): own for own in sharing.values()})
 

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias
+from typing import Self
 
 import polars as pl
 
 from calframe.core.binning import Binning
 from calframe.core.columns import Role
 from calframe.core.grids import BLOCK, Grid
-from calframe.core.reduce import Cells
+from calframe.core.reduce import Cells, Unsettled
 from calframe.core.rows import SCORE, UNIT
 from calframe.core.sums import TOTAL, Sum
 from calframe.core.tally import merge
@@ -18,9 +18,6 @@ from calframe.core.tally import merge
 PART = pl.col("part")
 FIRST_UNIT = Sum("first_unit", UNIT, power=0, fold="min")
 LAST_UNIT = Sum("last_unit", UNIT, power=0, fold="max")
-
-Unsettled: TypeAlias = Callable[[pl.DataFrame, list[str]], pl.Series]
-"""Given cells in order and their keys: which could change the answer if they were split."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +74,9 @@ class Request:
         """Also by `block` of the rows' clusters or ids."""
         return replace(self, grid=Grid(**self.grid, block=BLOCK))
 
-    def by_cluster(self) -> Self:
-        """By `block`, with the sums from which the executor warns of too few clusters."""
-        return self.by_block().with_sums(TOTAL, FIRST_UNIT, LAST_UNIT)
+    def by_cluster(self, cluster: Role | None) -> Self:
+        """If there is a cluster: by `block`, with the sums from which the executor warns of too few clusters."""
+        return self.by_block().with_sums(TOTAL, FIRST_UNIT, LAST_UNIT) if cluster else self
 
 
 @dataclass(frozen=True, eq=False)

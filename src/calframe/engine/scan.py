@@ -24,7 +24,7 @@ _MERGED_FROM = 1_000_000
 
 
 class CrowdedError(Exception):
-    """Carries the tallies that have grown too large."""
+    """Carries the first request's tally so far, which shows the keys to share its groups by."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Scan:
             if sum(map(cells, pending[1:])) > max(cells(pending[0]), _MERGED_FROM):
                 pending = [merged()]
                 if cells(pending[0]) > self.most_cells:
-                    raise CrowdedError(pending[0])
+                    raise CrowdedError(pending[0][0])
         return merged() if pending else []
 
     def _plain_rows(self, partition: Partition) -> tuple[pl.LazyFrame, pl.DataFrame]:

@@ -72,7 +72,7 @@ class Measurement:
         metrics = list(dict.fromkeys(wanted))
         request = request_for(evaluation, metrics, across)
         if paired.rows.unit:
-            request = request.by_cluster() if clustered else request.by_block()
+            request = request.by_cluster(paired.rows.unit) if clustered else request.by_block()
         return cls(paired, request, metrics, clustered)
 
     def take(self, executor: Executor) -> Models:

@@ -95,32 +95,33 @@ def _search(named: list[str], evaluation: Evaluation, executor: Executor) -> pl.
     said = f"Searching {listed(used, MAX_COLUMNS)}." if used else "There is no column to search."
     rule = f"the search takes {MAX_COLUMNS} columns of 2 to {MAX_VALUES:,} values that do not give away the outcome"
     note(f"{said} Left out {listed(unused)}: {rule}." if unused else said)
-    pairs = [
-        (a, b)
-        for a, b in combinations(singles, 2)
-        if search.columns[a].codes * search.columns[b].codes <= _MAX_PAIR_VALUES
-    ]
-    findings: list[pl.DataFrame] = []
-    if singles:
-        cells = next(iter(singles.values()))
-        search = replace(search, groups=cells.n_unique(keys), rows=int(cells["count"].sum()))
-        tallies = chain((((at,), cells) for at, cells in singles.items()), search.tally(pairs, Request(DEPARTURE_SUMS)))
-        tested = pl.concat(search.test(which, cells) for which, cells in tallies)
-        candidates = tested.with_columns(alpha=(1 - evaluation.spec.level) / pl.len().over(keys))
-        kept = candidates.filter(STANDS_OUT, COUNT <= pl.col("rows") / 2)
-        while kept.height:
-            if evaluation.rows.unit:
-                # Clusters only ever raise a variance, so just the strongest need the dearer test.
-                kept = search.retest(_strongest(kept, keys, _RECHECKED), findings, by_block=True)
-            if kept.is_empty():
-                break
-            findings.append(best := _strongest(kept, keys, 1))
-            kept = kept.join(best, on=[*keys, *SLICE], how="anti", nulls_equal=True)
-            kept = search.retest(kept, findings) if len(findings) < _FINDINGS else kept.clear()
-    if findings:
+    if singles and (findings := _find(search, singles)):
         return _describe(search, findings)
     schema = evaluation.rows.of(evaluation.dataset.scan()).select(keys).collect_schema()
     return pl.DataFrame(schema={**schema, **_COLUMNS, "dropped": pl.Int64()})
+
+
+def _find(search: Search, singles: dict[int, pl.DataFrame]) -> list[pl.DataFrame]:
+    """Test these columns and their pairs. Each round then takes each group's strongest slice, and removes its rows."""
+    evaluation, keys, cells = search.evaluation, search.evaluation.keys, next(iter(singles.values()))
+    search = replace(search, groups=cells.n_unique(keys), rows=int(cells["count"].sum()))
+    codes = [column.codes for column in search.columns]
+    pairs = [(a, b) for a, b in combinations(singles, 2) if codes[a] * codes[b] <= _MAX_PAIR_VALUES]
+    tallies = chain((((at,), cells) for at, cells in singles.items()), search.tally(pairs, Request(DEPARTURE_SUMS)))
+    tested = pl.concat(search.test(which, cells) for which, cells in tallies)
+    candidates = tested.with_columns(alpha=(1 - evaluation.spec.level) / pl.len().over(keys))
+    kept = candidates.filter(STANDS_OUT, COUNT <= pl.col("rows") / 2)
+    findings: list[pl.DataFrame] = []
+    while kept.height:
+        if evaluation.rows.unit:
+            # Clusters only ever raise a variance, so just the strongest need the dearer test.
+            kept = search.retest(_strongest(kept, keys, _RECHECKED), findings, by_block=True)
+        if kept.is_empty():
+            break
+        findings.append(best := _strongest(kept, keys, 1))
+        kept = kept.join(best, on=[*keys, *SLICE], how="anti", nulls_equal=True)
+        kept = search.retest(kept, findings) if len(findings) < _FINDINGS else kept.clear()
+    return findings
 
 
 def _describe(search: Search, findings: list[pl.DataFrame]) -> pl.DataFrame:

@@ -80,14 +80,13 @@ def slices_question(
     if not roles or len({role.name for role in roles}) < len(roles):
         raise CalframeError("Name one or more columns to slice on, each once.")
     for role in roles:
-        evaluation.reading(keys=[role])
+        evaluation.check_key(role)
     warn_of_true_labels(evaluation, roles)
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
         cuts = _cut_columns(evaluation, executor, roles, ranges) if ranges and evaluation.has_rows else {}
         parts = [cuts[role.name].position if role.name in cuts else role for role in roles]
-        requests = [request_for(evaluation, _METRICS, part) for part in parts]
-        requests = [request.by_cluster() if evaluation.rows.unit else request for request in requests]
+        requests = [request_for(evaluation, _METRICS, part).by_cluster(evaluation.rows.unit) for part in parts]
         tallies = (tally for own in _sharing_a_scan(requests) for tally in executor.tally(evaluation, own))
         table = pl.concat(_figures(tally, cuts, evaluation.spec.level) for tally in tallies)
         return _ranked(table, evaluation.keys, evaluation.spec.level, top)

@@ -126,7 +126,7 @@ def _tally_periods(
     if evaluation.has_rows:
         request = replace(request, grid=Grid(logit=equal_scores(2))).with_sums(*DEPARTURE_SUMS)
     tables, cells = [], []
-    for share in executor.tally(evaluation, [request.by_cluster() if evaluation.rows.unit else request]):
+    for share in executor.tally(evaluation, [request.by_cluster(evaluation.rows.unit)]):
         tables.append(reduce_tally(share, _METRICS, evaluation.spec.level))
         if evaluation.has_rows:
             index = [*share.keys, "logit", *(["block"] if evaluation.rows.unit else [])]
