@@ -8,7 +8,7 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 
 from cyclopts import App, CycloptsError, Group, Parameter
@@ -35,14 +35,15 @@ Exit codes: 0 done, 1 a gate failed, 2 bad input or usage, 70 a fault in calfram
 """
 
 _SECTIONS = {
-    "Measure": ("summary", "curve", "plot", "report"),
-    "Choose and release": ("rank", "compare", "gate"),
-    "Find where and when": ("find-slices", "slices", "trend"),
-    "Improve": ("fit", "apply", "threshold"),
-    "Detectors and trackers": ("match", "laece", "d-ece"),
-    "Store": ("tally",),
+    "measure": ("Measure", "summary", "curve", "plot", "report"),
+    "release": ("Choose and release", "rank", "compare", "gate"),
+    "locate": ("Find where and when", "find-slices", "slices", "trend"),
+    "improve": ("Improve", "fit", "apply", "threshold"),
+    "boxes": ("Detectors and trackers", "match", "laece", "d-ece"),
+    "store": ("Store", "tally"),
 }
-COMMANDS = [name for names in _SECTIONS.values() for name in names]
+"""Each module's title in the help, and its commands."""
+COMMANDS = [name for _, *names in _SECTIONS.values() for name in names]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -72,13 +73,16 @@ def _stoppable(work: Callable[[], int]) -> int:
 
 
 def _exit_code(arguments: Sequence[str]) -> int:
-    notes, level = _Notes(), LOG.level
+    # Several scans may raise the same note or warning.
+    tell_once = cache(tell)
+    notes, level = logging.Handler(), LOG.level
+    notes.emit = lambda record: tell_once("note", record.getMessage())  # type: ignore[method-assign]
     LOG.addHandler(notes)
     LOG.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings(), showing_progress(), on_command_line(arguments):
             warnings.simplefilter("always", CalframeWarning)
-            warnings.showwarning = lambda message, *_, **__: notes.say("warning", str(message))
+            warnings.showwarning = lambda message, *_, **__: tell_once("warning", str(message))
             return _app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         cause = error.__cause__ if isinstance(error.__cause__, CalframeError) else error
@@ -90,13 +94,14 @@ def _exit_code(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         tell("error", "Interrupted.")
         return INTERRUPTED
+    except SystemExit:
+        # rich leaves so when a reader such as `head` has seen enough of the help.
+        return 0
     except BaseException as error:
         # polars' panics are no Exception. None of these may look like a gate that failed.
         detail = "".join(traceback.format_exception(error)) if os.environ.get("CALFRAME_DEBUG") else ""
-        tell(
-            "error",
-            f"{detail}A fault in calframe: {type(error).__name__}: {first_line(error)}. CALFRAME_DEBUG=1 shows where.",
-        )
+        fault = f"{type(error).__name__}: {first_line(error)}"
+        tell("error", f"{detail}A fault in calframe: {fault}. CALFRAME_DEBUG=1 shows where.")
         return OUR_FAULT
     finally:
         LOG.removeHandler(notes)
@@ -125,26 +130,9 @@ def _app(arguments: Sequence[str]) -> App:
     )
     # A run loads only its own command, which starts it sooner.
     wanted = [name for name in COMMANDS if name in arguments[:1]] or COMMANDS
-    for position, (title, names) in enumerate(_SECTIONS.items()):
+    for position, (module, (title, *names)) in enumerate(_SECTIONS.items()):
         section = Group(title, sort_key=position)
         for name in (name for name in names if name in wanted):
-            module = name.replace("-", "_")
-            app.command(getattr(import_module(f"calframe.cli.{module}"), module), name=name)
+            app.command(getattr(import_module(f"calframe.cli.{module}"), name.replace("-", "_")), name=name)
             app[name].sort_key, app[name].group = COMMANDS.index(name), (section,)
     return app
-
-
-class _Notes(logging.Handler):
-    """Prints each note and warning once, however many scans raise it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._said: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.say("note", record.getMessage())
-
-    def say(self, kind: str, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            tell(kind, message)

@@ -6,21 +6,17 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Group, Parameter
 
 from calframe.core.binning import Bins
 from calframe.errors import CalframeError, shown
 
-T = TypeVar("T")
+Command: TypeAlias = Callable[..., int | None]
 
-_GROUPS = {
-    name: Group(name, sort_key=position)
-    for position, name in enumerate(
-        ("Options", "Rows", "Columns", "Output", "Vectors", "Bins", "Uncertainty", "Reading")
-    )
-}
+_TITLES = ("Options", "Rows", "Columns", "Output", "Vectors", "Bins", "Uncertainty", "Reading")
+_GROUPS = {title: Group(title, sort_key=position) for position, title in enumerate(_TITLES)}
 
 
 def _refuse_flags(_: object, sources: list[str]) -> None:
@@ -45,48 +41,37 @@ def option(help: str, group: str = "Options", **more: Any) -> Parameter:
     return Parameter(help=help, group=_GROUPS[group], **more)
 
 
-def takes(declared: type, without: Collection[str] = ()) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """Give a command a flag for each declared option. Those that were set reach it as `**options`."""
+def flag(kind: Any, help: str, group: str = "Options", **more: Any) -> Any:
+    """The annotation of an option that may be left out. Its default is then that of the Python call."""
+    return Annotated[kind if kind is bool else kind | None, option(help, group, show_default=False, **more)]
 
-    def decorate(command: Callable[..., T]) -> Callable[..., T]:
-        flags = {
-            name: hint.__metadata__[0]
-            for name, hint in declared.__annotations__.items()
-            if hasattr(hint, "__metadata__") and name not in without
-        }
 
+def takes(declared: type | None = None, without: Collection[str] = (), **own: Any) -> Callable[[Command], Command]:
+    """Give a command its `own` flags, and one for each declared option. Those that were set reach it as `**options`."""
+    shared = {
+        name: flag(declaration.type, declaration.help, declaration.group)
+        for name, hint in (declared.__annotations__ if declared else {}).items()
+        for declaration in getattr(hint, "__metadata__", ())
+        if name not in without
+    }
+    flags = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+        for name, hint in (own | shared).items()
+    ]
+
+    def decorate(command: Command) -> Command:
         @wraps(command)
-        def run(*arguments: Any, **given: Any) -> T:
-            return command(
-                *arguments,
-                **{
-                    name: _PARSERS.get(name, _as_given)(value) if name in flags else value
-                    for name, value in given.items()
-                },
-            )
+        def run(*arguments: Any, **given: Any) -> int | None:
+            parsed = {name: parse(given[name]) for name, parse in _PARSERS.items() if name in shared and name in given}
+            return command(*arguments, **given | parsed)
 
-        own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
-        shared = [
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=False if flag.type is bool else None,
-                annotation=Annotated[
-                    flag.type if flag.type is bool else flag.type | None, option(flag.help, flag.group)
-                ],
-            )
-            for name, flag in flags.items()
-        ]
+        named = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
         del run.__wrapped__
-        run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
+        run.__signature__ = inspect.Signature([*named, *flags])  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in (*named, *flags)}
         return run
 
     return decorate
-
-
-def _as_given(value: T) -> T:
-    return value
 
 
 def _parse_bins(text: str) -> Bins:
@@ -112,14 +97,10 @@ def _parse_derive(texts: list[str]) -> dict[str, str]:
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {"bins": _parse_bins, "derive": _parse_derive}
 
-Across = Annotated[str | None, option("The column that names the models (default model).")]
-Metric = Annotated[str, option("ece, brier, log_loss, accuracy, auc, multiclass_log_loss or multiclass_brier.")]
-Id = Annotated[list[str] | None, option("The example's id, which pairs the models' rows; repeatable.")]
-PerGroup = Annotated[
-    bool, option("Judge each --by group alone, with no allowance for how many there are.", "Uncertainty")
-]
-Every = Annotated[str | None, option("The period: such as 1d, 1w, 1mo, or a number.")]
-DateFormat = Annotated[str | None, option("How text dates are spelled, such as '%d/%m/%Y'.")]
+
+ID = flag(list[str], "The example's id, which pairs the models' rows; repeatable.")
+EVERY = flag(str, "The period: such as 1d, 1w, 1mo, or a number.")
+DATE_FORMAT = flag(str, "How text dates are spelled, such as '%d/%m/%Y'.")
 Format = Annotated[Literal["table", "csv", "json", "markdown"], option("How to print the result.", "Output")]
 
 
@@ -127,13 +108,14 @@ def output_option(help: str) -> Parameter:
     return option(help, "Output", name=["--output", "-o"])
 
 
+_KINDS = ".parquet, .csv, .tsv, .json, .jsonl, .arrow"
+
+
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Output:
     format: Format = "table"
-    output: Annotated[
-        str | None, output_option("Write to a .csv, .tsv, .json, .jsonl, .md, .parquet or .arrow file.")
-    ] = None
+    output: Annotated[str | None, output_option(f"Write to a file: {_KINDS}, or .md.")] = None
 
     @property
     def is_for_people(self) -> bool:
@@ -142,7 +124,7 @@ class Output:
         return Path(self.output).suffix.lower() == ".md"
 
 
-TableFile = Annotated[str, output_option("The file to write: .parquet, or .csv, .tsv, .json, .jsonl or .arrow.")]
+TableFile = Annotated[str, output_option(f"The file to write: {_KINDS}.")]
 
 # cyclopts wants a default for a flattened group.
 OUTPUT = Output()

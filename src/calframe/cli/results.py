@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import polars as pl
 
@@ -16,22 +16,8 @@ from calframe.engine.progress import hide_progress
 from calframe.engine.question import pose
 from calframe.engine.stored import binning_of
 from calframe.errors import counted, note
-from calframe.io.storage import File
 from calframe.io.writing.output import check_output, replacing
 from calframe.io.writing.tables import WRITERS, markdown_text, save_table, write_csv, write_json, write_markdown
-
-
-@dataclass(frozen=True)
-class Destination:
-    format: str
-    path: Path | None = None
-
-    @classmethod
-    def of(cls, output: Output, inputs: Sequence[File], more_suffixes: Collection[str] = ()) -> Self:
-        if output.output is None:
-            return cls(output.format)
-        path = check_output(output.output, [*WRITERS, ".md", *more_suffixes], inputs)
-        return cls("markdown" if output.is_for_people else "file", path)
 
 
 @dataclass(frozen=True)
@@ -40,7 +26,8 @@ class Result:
 
     table: pl.DataFrame
     evaluation: Evaluation
-    destination: Destination
+    format: str
+    path: Path | None = None
 
     def send(
         self,
@@ -55,7 +42,7 @@ class Result:
         `labels` is how many columns after the keys also name a row.
         """
         keys, heading = len(self.evaluation.key_names) + labels, heading or heading_of(self.evaluation)
-        table, form, path = self.table, self.destination.format, self.destination.path
+        table, form, path = self.table, self.format, self.path
         table = for_people(table) if for_people and form in ("table", "markdown") else table
         if form == "table":
             show_sections(heading, [("", table, keys)], footer)
@@ -97,9 +84,13 @@ def ask(
 ) -> Result:
     """Make a public call. The output's path is checked before the work is done."""
     question = pose(call, sources, **options)
-    destination = Destination.of(output, [*question.evaluation.files, *question.other_files], more_suffixes)
+    form, path = output.format, None
+    if output.output is not None:
+        inputs = [*question.evaluation.files, *question.other_files]
+        path = check_output(output.output, [*WRITERS, ".md", *more_suffixes], inputs)
+        form = "markdown" if output.is_for_people else "csv"
     answer = question.answer()
-    return Result(answer.result, answer.evaluation, destination)
+    return Result(answer.result, answer.evaluation, form, path)
 
 
 def save(table: pl.LazyFrame, path: Path, rows: int | None = None) -> None:
@@ -119,11 +110,6 @@ def heading_of(evaluation: Evaluation, *, bins: bool = True) -> str:
     parts = [evaluation.layout.description, *([f"{binning[0].upper()}{binning[1:]}."] if bins else [])]
     parts += [f"{name}: {role.name}." for name, role in (("Weight", rows.weight), ("Cluster", rows.unit)) if role]
     return " ".join([*parts, *([f"Where: {evaluation.spec.where}."] if evaluation.spec.where else [])])
-
-
-def pairing_of(evaluation: Evaluation, id: list[str] | None) -> str:
-    by = evaluation.rows.unit.name if evaluation.rows.unit else " and ".join(id or ())
-    return f" Paired by {by}." if by else ""
 
 
 def show_sections(heading: str, sections: Iterable[tuple[str, pl.DataFrame, int]], footer: Sequence[str]) -> None:

@@ -1,7 +1,7 @@
 """The options of a match, checked."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypedDict
 
@@ -35,8 +35,8 @@ class Settings:
     drop_unknown_images: bool = False
 
     @classmethod
-    def of(cls, options: MatchOptions) -> Self:
-        given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        given = {name: value for name, value in options.items() if value is not None}
         iou, size = given.pop("iou", 0.5), given.pop("image_size", None)
         thresholds = list(dict.fromkeys(map(float, iou if isinstance(iou, Iterable) else [iou])))
         settings = cls(thresholds, image_size=None if size is None else _size(size), **given)

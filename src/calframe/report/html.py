@@ -1,6 +1,7 @@
-"""Filling the templates."""
+"""The report and single charts as the contents of files."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 from typing import Any, cast
 
@@ -22,10 +23,13 @@ _WIDTHS = {"wide": 460, "narrow": 200}
 _TRENDS = 6
 _HEATMAP_ROWS = 20
 _PAIRS_SHOWN = 15
-
-
-def chart_page(specification: dict[str, Any]) -> str:
-    return _render("chart.html", chart=specification)
+CHART_FORMATS: dict[str, Callable[[dict[str, Any]], bytes]] = {
+    ".png": lambda chart: vl_convert.vegalite_to_png(chart, ppi=200),
+    ".svg": lambda chart: vl_convert.vegalite_to_svg(chart).encode(),
+    ".pdf": vl_convert.vegalite_to_pdf,
+    ".html": lambda chart: _render("chart.html", chart=chart).encode(),
+}
+"""From a chart's specification to the content of its file."""
 
 
 def report_page(

@@ -1,0 +1,87 @@
+"""`calframe find-slices`, `slices` and `trend`."""
+
+from typing import Annotated, Any
+
+import polars as pl
+
+import calframe as cf
+from calframe.analysis.trend.trend import trend_in_words
+from calframe.cli.options import (
+    DATE_FORMAT,
+    EVERY,
+    OUTPUT,
+    Output,
+    Sources,
+    flag,
+    option,
+    takes,
+)
+from calframe.cli.results import ask
+from calframe.engine.spec import Options
+
+_TOP = 10
+_On = Annotated[list[str], option("The columns to slice, each on its own.", consume_multiple=True)]
+_Over = Annotated[str, option("A column of dates, times, numbers or text such as ckpt-900.")]
+_REFERENCE = flag(int, "How many first periods are the reference; by default a quarter.")
+
+
+@takes(Options, on=flag(list[str], "The columns to search; by default every usable one.", consume_multiple=True))
+def find_slices(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> None:
+    """Search for the rows on which calibration is worse than on the rest.
+
+    Each finding is a condition that --where accepts.
+
+    **Examples**
+
+    ```
+    calframe find-slices predictions.parquet
+    calframe find-slices dumps/ --by model --on region age device
+    ```
+    """
+    result = ask(cf.find_slices, sources, output, **options)
+    caution = "The search makes a found slice's ECE look worse than it is."
+    nothing = "No slice was found that is worse calibrated than the rest."
+    result.send(labels=1, footer=[caution if result.table.height else nothing])
+
+
+@takes(
+    Options,
+    ranges=flag(int, "Quantile ranges for a column of many numbers or times (default 10); 0 for none."),
+    top=flag(int, "Keep each group's worst few (in a table for reading, 10 by default)."),
+)
+def slices(sources: Sources, /, *, on: _On, output: Output = OUTPUT, **options: Any) -> None:
+    """Calibration in each value of some columns, worst first.
+
+    **Examples**
+
+    ```
+    calframe slices dumps/ --by model --on category size
+    calframe slices tracks.parquet --on track_age
+    ```
+    """
+    top = options.pop("top", None)
+    shortened = top is None and output.is_for_people
+    result = ask(cf.slices, sources, output, on=on, top=_TOP if shortened else top, **options)
+    cut = shortened and result.table.height >= _TOP
+    footer = [f"At most {_TOP} slices a group are shown, worst first; --top changes that."] if cut else []
+    result.send(labels=2, footer=footer)
+
+
+@takes(Options, every=EVERY, reference=_REFERENCE, date_format=DATE_FORMAT)
+def trend(sources: Sources, /, *, over: _Over, output: Output = OUTPUT, **options: Any) -> None:
+    """Calibration period by period: which differ from the first, and since when.
+
+    **Examples**
+
+    ```
+    calframe trend predictions.parquet --over timestamp --every 1w
+    calframe trend checkpoints/ --over step --by task
+    ```
+    """
+    result = ask(cf.trend, sources, output, over=over, **options)
+    keys, later = result.evaluation.key_names, ["accuracy", "confidence", "p_value"]
+
+    def verdicts_first(table: pl.DataFrame) -> pl.DataFrame:
+        return result.with_intervals(table.select(pl.exclude(later), *later))
+
+    result.send(labels=1, for_people=verdicts_first, footer=trend_in_words(result.table, keys))

@@ -1,0 +1,188 @@
+"""`calframe summary`, `curve`, `plot` and `report`."""
+
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import polars as pl
+
+import calframe as cf
+from calframe.analysis.diagram import Scale, diagram_of
+from calframe.analysis.summary import classwise_means
+from calframe.cli.options import (
+    DATE_FORMAT,
+    EVERY,
+    ID,
+    OUTPUT,
+    Output,
+    Sources,
+    flag,
+    option,
+    output_option,
+    takes,
+)
+from calframe.cli.results import ask, heading_of, interval, show_sections, span
+from calframe.core.columns import col
+from calframe.engine.evaluation import Evaluation
+from calframe.engine.question import pose, run
+from calframe.engine.spec import Options
+from calframe.errors import counted, note
+from calframe.io.writing.output import check_output, replacing
+from calframe.io.writing.tables import for_people
+from calframe.metrics.catalogue import CATALOGUE
+
+_FOR_PEOPLE = "ece,ece_low,ece_high,noise_floor,direction,accuracy,confidence,mce,mce_count,brier"
+_ReportFile = Annotated[str, output_option("The .html file to write.")]
+_BAR_CELLS = 5
+_NAMES = ", ".join(f"`{name}`" for name in CATALOGUE)
+
+
+@takes(Options, metrics=flag(str, f"Comma-separated: `risk`, or any of {_NAMES}."))
+def summary(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> None:
+    """Calibration figures for each group.
+
+    **Examples**
+
+    ```
+    calframe summary dumps/ --by model
+    calframe summary preds.csv --score conf --label truth --predicted guess
+    calframe summary logits.npy --join labels.csv --classwise
+    calframe summary fraud.parquet --metrics risk --by region -o figures.csv
+    ```
+    """
+    metrics = options.pop("metrics", None) or (_FOR_PEOPLE if output.is_for_people else None)
+    result = ask(cf.summary, sources, output, metrics=metrics, **options)
+    classwise = result.evaluation.layout.class_key and "ece" in result.table.columns
+    footer = _classwise_means(result.table, result.evaluation.key_names) if classwise else []
+    result.send(for_people=result.with_intervals, footer=footer)
+
+
+def _classwise_means(table: pl.DataFrame, by: list[str]) -> list[str]:
+    return [
+        f"Classwise ECE (the mean over classes){' for ' * bool(group)}{', '.join(map(str, group))}: {mean:.6f}"
+        for *group, mean in classwise_means(table, [key for key in by if key != "class"]).rows()
+        if mean is not None
+    ]
+
+
+@takes(Options)
+def curve(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> None:
+    """Confidence against accuracy in every bin.
+
+    **Examples**
+
+    ```
+    calframe curve dumps/ --where "model = 'resnet'"
+    calframe curve dumps/ --by model --bins 15 --strategy quantile -o curve.csv
+    ```
+    """
+    result = ask(cf.calibration_curve, sources, output, **options)
+    table, evaluation, keys = result.table, result.evaluation, result.evaluation.key_names
+    if result.format != "table":
+        result.send()
+        return
+    # A table a group, with its name above, leaves the whole width to the figures.
+    gap = pl.col("avg_accuracy") - pl.col("avg_confidence")
+    scale = table.select(gap.abs().max()).item() or 1.0
+    groups = table.group_by(map(col, keys), maintain_order=True) if keys else [((), table)]
+    sections = []
+    for values, rows in groups:
+        title = ", ".join(f"{key} = {for_people(value, key=True)}" for key, value in zip(keys, values, strict=True))
+        sections.append((title, _with_bars(rows, gap, scale, evaluation), 0))
+    legend = f"Bars to the left are overconfident, to the right underconfident; a full bar is a gap of {scale:.3f}."
+    show_sections(heading_of(evaluation), sections, [legend])
+
+
+def _with_bars(rows: pl.DataFrame, gap: pl.Expr, scale: float, evaluation: Evaluation) -> pl.DataFrame:
+    return rows.select(
+        span("bin_lower", "bin_upper", 3, "–").alias("scores"),
+        "count",
+        *(["weight"] if evaluation.rows.weight else []),
+        pl.col("avg_confidence").alias("confidence"),
+        pl.col("avg_accuracy").alias("accuracy"),
+        interval("accuracy_low", "accuracy_high", evaluation.spec.level, 3, "–"),
+        gap.alias("gap"),
+        (gap / scale).map_elements(_bar, pl.String).fill_null("").alias(" "),
+        *(["dropped"] if "dropped" in rows.columns else []),
+    )
+
+
+def _bar(share: float) -> str:
+    full, half = divmod(round(abs(share) * 2 * _BAR_CELLS), 2)
+    left, right = ("▐" * half + "█" * full, "") if share < 0 else ("", "█" * full + "▌" * half)
+    return f"{left:>{_BAR_CELLS}}│{right}"
+
+
+@takes(Options, every=EVERY, date_format=DATE_FORMAT)
+def plot(
+    sources: Sources,
+    /,
+    *,
+    output: Annotated[str, output_option("The .png, .svg, .pdf or .html file to write.")],
+    kind: Annotated[Literal["reliability", "comparison", "heatmap"], option("Which chart to draw.")] = "reliability",
+    scale: Annotated[Scale | None, option("A diagram's axes; by default logit for rare events.")] = None,
+    over: Annotated[str | None, option("Draw ECE over this column instead, as trend gives it.")] = None,
+    side_by_side: Annotated[bool, option("Give each model a panel, rather than overlay them.")] = False,
+    max_panels: Annotated[int, option("With more panels than this, draw only the worst.")] = 12,
+    **options: Any,
+) -> None:
+    """Draw a reliability diagram, a comparison of models, a heatmap or a trend.
+
+    The first --by is overlaid in colour; further ones make panels, or the heatmap's rows.
+
+    **Examples**
+
+    ```
+    calframe plot dumps/ --by model -o reliability.png
+    calframe plot dumps/ --by model --by category --kind heatmap -o heatmap.pdf
+    calframe plot predictions.parquet --over day -o trend.svg
+    ```
+    """
+    from calframe.report.html import CHART_FORMATS
+
+    periods = {name: options.pop(name, None) for name in ("every", "date_format")}
+    if over:
+        question = pose(cf.trend, sources, over=over, **periods, **options)
+    else:
+        question = pose(cf.calibration_curve if kind == "reliability" else cf.summary, sources, **options)
+    path = check_output(output, CHART_FORMATS, question.evaluation.files)
+    if kind == "reliability" and not over:
+        drawn = run(question.evaluation, partial(diagram_of, scale, max_panels), expects_rows=True)
+        diagram, groups = drawn.result, drawn.result.curve.filter(bin=0)
+        style: dict[str, Any] = {"scale": diagram.scale, "positive_class": diagram.positive_class}
+        chart: Any = cf.plot.reliability(
+            diagram.curve, summary=diagram.summary, side_by_side=side_by_side, max_panels=max_panels, **style
+        )
+        heading = heading_of(drawn.evaluation, bins=not diagram.rebinned)
+        heading += " Bins even in the logit." if diagram.rebinned else ""
+    else:
+        answer = question.answer()
+        groups, heading = answer.result, heading_of(answer.evaluation)
+        draw = cf.plot.trend if over else cf.plot.comparison if kind == "comparison" else cf.plot.heatmap
+        chart = draw(groups)
+    with replacing(path) as draft:
+        draft.write_bytes(CHART_FORMATS[draft.suffix](chart.to_dict()))
+    note(heading)
+    if "dropped" in groups.columns:
+        note(f"Left out {counted(int(groups['dropped'].sum()), 'bad row')}.")
+    note(f"Wrote {path}.")
+
+
+@takes(
+    Options,
+    on=flag(list[str], "Columns to search for weak slices.", consume_multiple=True),
+    over=flag(str, "Add the trend over this column."),
+    every=EVERY,
+    date_format=DATE_FORMAT,
+    id=ID,
+)
+def report(sources: Sources, /, *, output: _ReportFile, **options: Any) -> None:
+    """Write one HTML file, with the findings in words, to hand to a colleague.
+
+    **Examples**
+
+    ```
+    calframe report dumps/ --by model --on category --id example_id -o review.html
+    ```
+    """
+    cf.write_report(sources, output, **options)
+    note(f"Wrote {output}.")
