@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Unpack, overload
+from typing import Unpack
 
 import polars as pl
 
@@ -10,12 +10,10 @@ from calframe.core.binning import Binning
 from calframe.core.columns import Columns, as_roles, check_key_names, inputs_of
 from calframe.core.curve import CURVE_COLUMNS, CURVE_INPUTS, CURVE_SUMS, curve_errors, curve_keys, lay_out
 from calframe.core.reduce import Cells
+from calframe.engine import Data, Evaluation, Options, Question, Request, Tally, evaluate, table_call
 from calframe.engine.budget import TooManyGroupsError
-from calframe.engine.evaluation import Evaluation, evaluate
-from calframe.engine.inputs import Data, Eager, Table, as_dataset
-from calframe.engine.question import FromTallies, Question, table_call
-from calframe.engine.request import Request, Tally
-from calframe.engine.spec import Options
+from calframe.engine.inputs import Table, as_dataset, keeps_laziness
+from calframe.engine.question import FromTallies
 from calframe.engine.stored import binning_of
 from calframe.errors import CalframeError, listed
 from calframe.metrics.clusters import with_effective_rows
@@ -93,10 +91,7 @@ def _too_many(evaluation: Evaluation, groups: int) -> CalframeError:
     )
 
 
-@overload
-def calibration_error(curve: pl.LazyFrame, *, by: Columns = None) -> pl.LazyFrame: ...
-@overload
-def calibration_error(curve: Eager, *, by: Columns = None) -> pl.DataFrame: ...
+@keeps_laziness
 def calibration_error(curve: Data, *, by: Columns = None) -> Table:
     """ECE and MCE from a curve, for its own groups or for coarser ones.
 

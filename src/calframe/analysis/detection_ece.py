@@ -11,12 +11,9 @@ from calframe.core.curve import ECE
 from calframe.core.grids import Dimension, Grid
 from calframe.core.rules import Rule
 from calframe.core.sums import BASIC
-from calframe.engine.evaluation import Evaluation, evaluate
-from calframe.engine.executor import Executor
+from calframe.engine import Data, Evaluation, Executor, Question, Request, evaluate, table_call
 from calframe.engine.figures import Figures
-from calframe.engine.inputs import Data
-from calframe.engine.question import Question, table_call
-from calframe.engine.request import PART, Request
+from calframe.engine.request import PART
 from calframe.engine.spec import GroupOptions, TallyOptions, check_option_names
 from calframe.metrics import binned
 

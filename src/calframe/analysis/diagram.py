@@ -8,8 +8,7 @@ import polars as pl
 from calframe.analysis.curve import curve_question
 from calframe.analysis.summary import summary_question
 from calframe.core.binning import Binning
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.executor import Executor
+from calframe.engine import Evaluation, Executor
 from calframe.engine.stored import binning_of
 from calframe.metrics.catalogue import metrics_named
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.analysis.comparison.compare import pairs_of
 from calframe.analysis.comparison.differences import VERDICT, differences
-from calframe.analysis.comparison.pairing import Ids, Measurement, check_pairing
+from calframe.analysis.comparison.pairing import Measurement, check_pairing
 from calframe.analysis.comparison.rank import leaderboard
 from calframe.analysis.curve import curve_from
 from calframe.analysis.diagram import is_rare, on_logit_bins
@@ -22,12 +22,9 @@ from calframe.core.grids import Grid, bins_of
 from calframe.core.reduce import Metric
 from calframe.core.steps import Where
 from calframe.core.sums import BASIC, OUTCOMES, ratio
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.executor import Executor
+from calframe.engine import Evaluation, Executor, Question, Request, Tally
 from calframe.engine.figures import Figures
 from calframe.engine.profile import profile
-from calframe.engine.question import Question
-from calframe.engine.request import Request, Tally
 from calframe.errors import CalframeError, listed, option
 from calframe.metrics import binned
 from calframe.metrics.catalogue import metrics_named
@@ -76,7 +73,7 @@ class Review:
     paired: bool
 
 
-def reviews_of(on: Columns, id: Ids, over: Over | None, evaluation: Evaluation, executor: Executor) -> list[Review]:
+def reviews_of(on: Columns, id: Columns, over: Over | None, evaluation: Evaluation, executor: Executor) -> list[Review]:
     """One for each IoU threshold or class, since models are ranked only within those."""
     keys, class_key = evaluation.rows.keys, evaluation.layout.class_key
     within = [key for key in keys if key.name in (evaluation.layout.threshold_key, class_key)]
@@ -127,7 +124,7 @@ def _review(
     evaluation: Evaluation,
     executor: Executor,
     on: tuple[Role, ...],
-    id: Ids,
+    id: Columns,
     over: Over | None,
     reviews: int,
 ) -> Review:
@@ -181,7 +178,7 @@ def _review(
     )
 
 
-def _measurement(evaluation: Evaluation, id: Ids) -> Measurement:
+def _measurement(evaluation: Evaluation, id: Columns) -> Measurement:
     """The summary, what comparisons need, and the curve, all from one tally."""
     more = [
         *metrics_named("ece_low,ece_high,noise_floor,direction,mce,mce_count"),

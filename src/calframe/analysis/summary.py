@@ -10,12 +10,9 @@ from calframe.core.binning import Binning
 from calframe.core.columns import col
 from calframe.core.reduce import Metric
 from calframe.core.sums import COUNT
-from calframe.engine.evaluation import Evaluation, evaluate
+from calframe.engine import Data, Evaluation, Options, Question, Tally, evaluate, table_call
 from calframe.engine.figures import Figures, check_metrics
-from calframe.engine.inputs import Data
-from calframe.engine.question import FromTallies, Question, table_call
-from calframe.engine.request import Tally
-from calframe.engine.spec import Options
+from calframe.engine.question import FromTallies
 from calframe.errors import note, option
 from calframe.metrics import binned, means
 from calframe.metrics.catalogue import metrics_named

@@ -8,11 +8,10 @@ import polars.selectors as cs
 
 from calframe.core.columns import Columns, as_roles, inputs_of, require_columns
 from calframe.core.stored import STORED_SUMS, TALLY_COLUMNS, tally_keys, to_stored
-from calframe.engine.evaluation import Evaluation, evaluate
-from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy
-from calframe.engine.question import FromTallies, Question, table_call
+from calframe.engine import Data, Evaluation, Question, Request, Tally, evaluate, table_call
+from calframe.engine.inputs import Table, as_dataset, as_paths, is_lazy
+from calframe.engine.question import FromTallies
 from calframe.engine.reading import holds_tallies
-from calframe.engine.request import Request, Tally
 from calframe.engine.spec import TallyOptions
 from calframe.errors import CalframeError
 from calframe.io.dataset import Dataset

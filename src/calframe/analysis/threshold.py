@@ -17,11 +17,7 @@ from calframe.core.hashing import bucket
 from calframe.core.rows import SCORE, UNIT
 from calframe.core.steps import Where
 from calframe.core.sums import COUNT, LOWEST, OUTCOMES, Sum, ratio
-from calframe.engine.evaluation import Evaluation, evaluate
-from calframe.engine.executor import Executor
-from calframe.engine.inputs import Data
-from calframe.engine.question import Question, table_call
-from calframe.engine.request import Request
+from calframe.engine import Data, Evaluation, Executor, Question, Request, evaluate, table_call
 from calframe.engine.spec import NoiseOptions, RowOptions
 from calframe.errors import CalframeError, check_choice, check_share, counted, option, warn
 

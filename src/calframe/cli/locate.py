@@ -17,7 +17,7 @@ from calframe.cli.options import (
     takes,
 )
 from calframe.cli.results import ask
-from calframe.engine.spec import Options
+from calframe.engine import Options
 
 _TOP = 10
 _On = Annotated[list[str], option("The columns to slice, each on its own.", consume_multiple=True)]

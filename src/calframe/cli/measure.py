@@ -22,9 +22,8 @@ from calframe.cli.options import (
 )
 from calframe.cli.results import ask, heading_of, interval, show_sections, span
 from calframe.core.columns import col
-from calframe.engine.evaluation import Evaluation
+from calframe.engine import Evaluation, Options
 from calframe.engine.question import pose, run
-from calframe.engine.spec import Options
 from calframe.errors import counted, note
 from calframe.io.writing.output import check_output, replacing
 from calframe.io.writing.tables import for_people

@@ -15,8 +15,7 @@ from calframe.cli.options import (
 )
 from calframe.cli.results import ask, heading_of, save_text
 from calframe.core.columns import col
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.spec import Options
+from calframe.engine import Evaluation, Options
 from calframe.errors import note
 from calframe.io.writing.junit import junit_report
 

@@ -11,7 +11,7 @@ import polars as pl
 from calframe.cli.options import Output
 from calframe.cli.terminal import paragraph, print_exactly, show, table_lines
 from calframe.core.columns import col
-from calframe.engine.evaluation import Evaluation
+from calframe.engine import Evaluation
 from calframe.engine.progress import hide_progress
 from calframe.engine.question import pose
 from calframe.engine.stored import binning_of

@@ -12,13 +12,9 @@ from calframe.core.reduce import Cells, reduce
 from calframe.core.rows import OUTCOME, SCORE, logit_loss, logit_of
 from calframe.core.steps import Derive
 from calframe.core.tally import merge
-from calframe.engine.evaluation import Evaluation, evaluate
-from calframe.engine.executor import Executor
+from calframe.engine import Data, Evaluation, Executor, Options, Request, evaluate
 from calframe.engine.figures import warn_of_certain_misses
-from calframe.engine.inputs import Data
 from calframe.engine.question import Analysis, run
-from calframe.engine.request import Request
-from calframe.engine.spec import Options
 from calframe.errors import CalframeError, check_choice, counted, warn
 from calframe.layouts.vector_steps import TRUTH, TopLabel
 from calframe.metrics import binned, means

@@ -7,7 +7,7 @@ from calframe.core.grids import Dimension, Grid, fine_steps
 from calframe.core.hashing import bucket
 from calframe.core.rows import OUTCOME, SCORE, UNIT, PlainRows, sigmoid
 from calframe.core.sums import BASIC, LOG_LOSSES, OUTCOMES, OUTCOMES_SQUARED, SCORES, SQUARED_ERRORS, TOTAL, Sum
-from calframe.engine.request import Request
+from calframe.engine import Request
 from calframe.recalibration.folds import FOLD, FOLDS, dealt, serving_map, training_sets
 from calframe.recalibration.methods import Method, finite_logit, inside
 

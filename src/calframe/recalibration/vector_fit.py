@@ -16,7 +16,7 @@ from calframe.core.grids import Dimension, Grid
 from calframe.core.hashing import bucket, stable_hash
 from calframe.core.rows import SCORE, UNIT, VALID
 from calframe.core.sums import TOTAL, Sum
-from calframe.engine.request import Request
+from calframe.engine import Request
 from calframe.layouts.vector_steps import VALUES
 from calframe.layouts.vectors import Vectors
 from calframe.recalibration.folds import FOLD, FOLDS, training_sets

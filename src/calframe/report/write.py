@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Unpack
 
-from calframe.analysis.comparison.pairing import Ids
 from calframe.analysis.review import Over, Review, reviews_of
 from calframe.core.columns import Column, Columns, Role, as_role, as_roles, inputs_of
-from calframe.engine.evaluation import Evaluation, evaluate
-from calframe.engine.inputs import Data, FilePath
+from calframe.engine import Data, Evaluation, Options, evaluate
+from calframe.engine.inputs import FilePath
 from calframe.engine.question import run
-from calframe.engine.spec import Options
 from calframe.errors import CalframeWarning, counted, warn
 from calframe.io.writing.output import check_output, replacing
 
@@ -23,7 +21,7 @@ def write_report(
     path: FilePath,
     *,
     on: Columns = None,
-    id: Ids = None,
+    id: Columns = None,
     over: Column | None = None,
     every: str | float | None = None,
     date_format: str | None = None,

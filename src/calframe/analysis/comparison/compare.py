@@ -6,14 +6,10 @@ from typing import Unpack
 import polars as pl
 
 from calframe.analysis.comparison.differences import SIDES, VERDICT, difference_columns, differences
-from calframe.analysis.comparison.pairing import Ids, Measurement, Models, check_pairing
-from calframe.core.columns import Column, Role, as_role
+from calframe.analysis.comparison.pairing import Measurement, Models, check_pairing
+from calframe.core.columns import Column, Columns, Role, as_role
 from calframe.core.reduce import Metric
-from calframe.engine.evaluation import Evaluation, evaluate
-from calframe.engine.executor import Executor
-from calframe.engine.inputs import Data
-from calframe.engine.question import Question, table_call
-from calframe.engine.spec import Options
+from calframe.engine import Data, Evaluation, Executor, Options, Question, evaluate, table_call
 from calframe.errors import CalframeError, listed, option, shown
 from calframe.metrics.catalogue import comparable
 from calframe.values.keys import as_text
@@ -30,7 +26,7 @@ def compare(
     across: Column | None = None,
     metric: str = "ece",
     baseline: object = None,
-    id: Ids = None,
+    id: Columns = None,
     per_group: bool = False,
     **options: Unpack[Options],
 ) -> Question:
@@ -89,7 +85,7 @@ def compare(
 
 
 def across_models(
-    data: Data, options: Options, across: Column | None, id: Ids, metric: Metric
+    data: Data, options: Options, across: Column | None, id: Columns, metric: Metric
 ) -> tuple[Evaluation, Role, pl.DataType]:
     """Open the data, and find the column that names the models and its type."""
     evaluation = evaluate(data, options, apart=across if across is not None else MODEL_KEYS)
@@ -99,7 +95,7 @@ def across_models(
     return evaluation, role, role.dtype(Measurement.of(evaluation, role, id, metric).evaluation.dataset.schema)
 
 
-def models_of(evaluation: Evaluation, executor: Executor, across: Role, id: Ids, metric: Metric) -> Models:
+def models_of(evaluation: Evaluation, executor: Executor, across: Role, id: Columns, metric: Metric) -> Models:
     measurement = Measurement.of(evaluation, across, id, metric)
     models = measurement.take(executor)
     check_pairing(models, dict.fromkeys(models.figures["part"].unique().sort(), measurement), executor.runner)

@@ -4,7 +4,7 @@ import polars as pl
 
 from calframe.analysis.comparison.pairing import CONTEXT, Models
 from calframe.core.reduce import Metric
-from calframe.engine.evaluation import Evaluation
+from calframe.engine import Evaluation
 from calframe.metrics.clusters import FREEDOM, jackknife_variance
 from calframe.metrics.distributions import critical_value
 

@@ -10,16 +10,13 @@ from typing import Unpack
 import polars as pl
 
 from calframe.analysis.comparison.differences import ROUNDING, SIDES, difference_columns, differences
-from calframe.analysis.comparison.pairing import Ids, Measurement, Models, check_pairing
-from calframe.core.columns import Role, as_roles
+from calframe.analysis.comparison.pairing import Measurement, Models, check_pairing
+from calframe.core.columns import Columns, Role, as_roles
 from calframe.core.reduce import Metric
-from calframe.engine.evaluation import Evaluation, evaluate
-from calframe.engine.executor import Executor
+from calframe.engine import Data, Evaluation, Executor, Options, Question, Tally, evaluate, table_call
 from calframe.engine.figures import Figures, check_metrics
-from calframe.engine.inputs import Data
-from calframe.engine.question import Question, run, table_call
-from calframe.engine.request import Tally
-from calframe.engine.spec import Options, as_list
+from calframe.engine.question import run
+from calframe.engine.spec import as_list
 from calframe.errors import CalframeError, counted, listed, option, shown, warn
 from calframe.metrics.catalogue import WITH_INTERVALS, comparable, metrics_named, with_interval
 from calframe.values.keys import cast_key, common_type
@@ -47,7 +44,7 @@ def gate(
     against: Data | None = None,
     margin: float | None = None,
     metric: str = "ece",
-    id: Ids = None,
+    id: Columns = None,
     per_group: bool = False,
     **options: Unpack[Options],
 ) -> Question:
@@ -160,7 +157,7 @@ def _judge_rules(
     return pl.concat(map(rows, rules))
 
 
-def _against(new: Evaluation, old: Evaluation, metric: Metric, id: Ids, limit: float, per_group: bool) -> Question:
+def _against(new: Evaluation, old: Evaluation, metric: Metric, id: Columns, limit: float, per_group: bool) -> Question:
     def measure(side: str, own: Evaluation, other: Evaluation) -> Measurement:
         """Of one dump, with its keys, ids and clusters in the types that it shares with the other."""
         keys = tuple(_in_common_type(key, own, other, is_key=True) for key in own.rows.keys)

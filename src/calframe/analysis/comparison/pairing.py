@@ -3,26 +3,22 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self, TypeAlias
+from typing import Self
 
 import polars as pl
 
-from calframe.core.columns import Column, Role, as_roles, inputs_of
+from calframe.core.columns import Columns, Role, as_roles, inputs_of
 from calframe.core.hashing import stable_hash
 from calframe.core.reduce import Metric, reduce
 from calframe.core.rows import VALID, PlainRows
 from calframe.core.sums import LOWEST, Sum
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.executor import Executor
+from calframe.engine import Evaluation, Executor, Request, Tally
 from calframe.engine.figures import by_dimension, check_metrics, request_for, warn_of_certain_misses
-from calframe.engine.request import Request, Tally
 from calframe.engine.runner import Runner, read_partition
 from calframe.errors import counted, listed, note, option, shown, warn
 from calframe.io.partition import Partition
 from calframe.metrics import means
 from calframe.values.keys import as_label
-
-Ids: TypeAlias = Column | Sequence[Column] | None
 
 CONTEXT = (means.ACCURACY[0], means.BRIER[0])
 """These stand beside any comparison."""
@@ -62,7 +58,7 @@ class Measurement:
     clustered: bool
 
     @classmethod
-    def of(cls, evaluation: Evaluation, across: Role, id: Ids, metric: Metric, more: Sequence[Metric] = ()) -> Self:
+    def of(cls, evaluation: Evaluation, across: Role, id: Columns, metric: Metric, more: Sequence[Metric] = ()) -> Self:
         assert metric.comparison is not None
         check_metrics(evaluation, [metric, *metric.comparison.noise], metric.name)
         paired, clustered = _paired_by(evaluation.reading(keys=[across]), id), evaluation.rows.unit is not None
@@ -92,7 +88,7 @@ class Measurement:
         return models
 
 
-def _paired_by(evaluation: Evaluation, id: Ids) -> Evaluation:
+def _paired_by(evaluation: Evaluation, id: Columns) -> Evaluation:
     if not (roles := as_roles(id)):
         return evaluation
     evaluation.require_rows("Pairing by id")

@@ -6,13 +6,9 @@ import polars as pl
 
 from calframe.analysis.comparison.compare import across_models, models_of, pairs_of
 from calframe.analysis.comparison.differences import VERDICT, differences
-from calframe.analysis.comparison.pairing import Ids, Models
-from calframe.core.columns import Column, check_key_names
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.executor import Executor
-from calframe.engine.inputs import Data
-from calframe.engine.question import Question, table_call
-from calframe.engine.spec import Options
+from calframe.analysis.comparison.pairing import Models
+from calframe.core.columns import Column, Columns, check_key_names
+from calframe.engine import Data, Evaluation, Executor, Options, Question, table_call
 from calframe.metrics.catalogue import comparable
 
 RANK_COLUMNS = {**dict.fromkeys(("rank", "rank_low", "rank_high"), pl.Int64()), "tied_with_best": pl.Boolean()}
@@ -24,7 +20,7 @@ def rank(
     *,
     across: Column | None = None,
     metric: str = "ece",
-    id: Ids = None,
+    id: Columns = None,
     per_group: bool = False,
     **options: Unpack[Options],
 ) -> Question:

@@ -10,8 +10,7 @@ import polars as pl
 from calframe.analysis.slicing.ranges import Scale, cut_into_ranges, names_classes
 from calframe.analysis.slicing.slices import revealing_columns
 from calframe.core.columns import Role, as_role, col, inputs_of, sql_name
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.executor import Executor
+from calframe.engine import Evaluation, Executor
 from calframe.engine.profile import profile
 from calframe.layouts.guessing import like
 from calframe.values.keys import is_text

@@ -15,12 +15,7 @@ from calframe.core.curve import ECE
 from calframe.core.grids import Dimension, Grid
 from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SQUARED_ERRORS, TOTAL, mean
 from calframe.core.tally import merge
-from calframe.engine.evaluation import Evaluation, evaluate
-from calframe.engine.executor import Executor
-from calframe.engine.inputs import Data
-from calframe.engine.question import Question, table_call
-from calframe.engine.request import Request
-from calframe.engine.spec import Options
+from calframe.engine import Data, Evaluation, Executor, Options, Question, Request, evaluate, table_call
 from calframe.errors import CalframeError, listed, note, option
 from calframe.metrics.departure import CHI_SQUARED, DEPARTURE_SUMS, P_VALUE
 

@@ -11,11 +11,9 @@ import polars as pl
 from calframe.core.binning import Binning
 from calframe.core.columns import Role
 from calframe.core.rows import VALID
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.executor import Executor
+from calframe.engine import Evaluation, Executor, Request
 from calframe.engine.profile import Profile
 from calframe.engine.quantiles import at_quantiles, quantile_edges, quantile_sums
-from calframe.engine.request import Request
 
 _CLASS_NAME = re.compile(r"label|class|categor|predict|(^|[_ ])id$|^y_(true|pred)$", re.I)
 _PER_SECOND = 1_000_000

@@ -12,9 +12,7 @@ from calframe.analysis.slicing.conditions import Conditions
 from calframe.core.grids import Dimension, Grid
 from calframe.core.sums import COUNT, TOTAL
 from calframe.core.tally import merge
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.executor import Executor
-from calframe.engine.request import Request
+from calframe.engine import Evaluation, Executor, Request
 from calframe.metrics.departure import DEPARTURE_SUMS, P_VALUE, departures, equal_scores
 
 Which: TypeAlias = tuple[int, ...]

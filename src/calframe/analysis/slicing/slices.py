@@ -7,14 +7,10 @@ import polars as pl
 
 from calframe.analysis.slicing.ranges import Ranges, Scale, cut_into_ranges, names_classes
 from calframe.core.columns import Columns, Role, as_roles
-from calframe.engine.evaluation import Evaluation, evaluate
-from calframe.engine.executor import Executor
+from calframe.engine import Data, Evaluation, Executor, Options, Question, Request, Tally, evaluate, table_call
 from calframe.engine.figures import reduce_tally, request_for
-from calframe.engine.inputs import Data
 from calframe.engine.profile import profile
-from calframe.engine.question import Question, table_call
-from calframe.engine.request import PART, Request, Tally
-from calframe.engine.spec import Options
+from calframe.engine.request import PART
 from calframe.errors import CalframeError, note, option, shown, warn
 from calframe.layouts.guessing import like
 from calframe.layouts.patterns import matching_columns

@@ -9,8 +9,7 @@ from typing import Any
 import polars as pl
 
 from calframe.core.columns import Role
-from calframe.engine.evaluation import Evaluation
-from calframe.engine.executor import Executor
+from calframe.engine import Evaluation, Executor
 from calframe.engine.profile import Profile, kind_of, profile
 from calframe.errors import CalframeError, note, option, shown
 from calframe.values.keys import is_text

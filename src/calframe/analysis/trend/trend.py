@@ -10,12 +10,8 @@ from calframe.analysis.trend.periods import period_type, periods_of
 from calframe.core.columns import Column, Role, as_role
 from calframe.core.grids import Grid
 from calframe.core.tally import merge
-from calframe.engine.evaluation import Evaluation, evaluate
-from calframe.engine.executor import Executor
+from calframe.engine import Data, Evaluation, Executor, Options, Question, evaluate, table_call
 from calframe.engine.figures import reduce_tally, request_for
-from calframe.engine.inputs import Data
-from calframe.engine.question import Question, table_call
-from calframe.engine.spec import Options
 from calframe.errors import CalframeError, counted, listed, note, option
 from calframe.metrics.catalogue import metrics_named
 from calframe.metrics.departure import DEPARTURE_SUMS, equal_scores
