@@ -7,8 +7,10 @@ import shlex
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 LOG = logging.getLogger("calframe")
 
@@ -139,6 +141,13 @@ def missing_extra(feature: str, extra: str) -> CalframeError:
     return MissingExtraError(
         f'{feature} needs the "{extra}" extra. In a clone of calframe, run: pip install ".[{extra}]"'
     )
+
+
+def import_extra(module: str, feature: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise missing_extra(feature, extra) from error
 
 
 def first_line(error: BaseException) -> str:

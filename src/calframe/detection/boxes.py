@@ -1,6 +1,5 @@
 """Boxes in a table: where their columns are, what makes one sound, and how two overlap."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
@@ -9,13 +8,24 @@ import polars as pl
 from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.errors import CalframeError, listed, option, shown
-from calframe.values.truth import as_boolean
+from calframe.values.keys import common_type
 
 BoxFormat: TypeAlias = Literal["xywh", "xyxy"]
 BOX = ("x", "y", "w", "h")
-CATEGORY_NAMES = ("category_id", "category", "class_id", "class", "label")
-SCORE_NAMES = ("score", "confidence", "conf")
-
+_USUAL_NAMES = {
+    "image": ("image_id", "image", "file_name"),
+    "category": ("category_id", "category", "class_id", "class", "label"),
+    "category_name": ("category_name", "class_name", "category_id", "category", "class_id", "class", "label"),
+    "score": ("score", "confidence", "conf"),
+    "box": ("bbox", "box"),
+    "rotated_box": ("rbox", "obb", "poly", "angle"),
+    "crowd": ("iscrowd", "is_crowd", "crowd"),
+    "truth_id": ("id", "annotation_id"),
+    "track_id": ("track_id", "id", "object_id", "identity"),
+    "frame": ("frame", "frame_id"),
+    "sequence": ("sequence", "seq", "video"),
+}
+"""The names that each role goes by, likeliest first. Any other role goes by its own."""
 _FOUR_COLUMNS: dict[tuple[str, ...], BoxFormat] = {
     ("x", "y", "w", "h"): "xywh",
     ("x", "y", "width", "height"): "xywh",
@@ -30,32 +40,27 @@ _FOUR_COLUMNS: dict[tuple[str, ...], BoxFormat] = {
 }
 
 
+OTHER_SHAPES = {"segmentation": "segm", "keypoints": "keypoints"}
+"""The columns that can be matched in place of a box, and the `iou_type` that does so."""
 _OTHER_FORMATS = {"LabelName": "Open Images", "box2d": "BDD100K", "labels": "BDD100K"}
 
 
-def crowd_flag(schema: pl.Schema) -> pl.Expr:
-    crowd = find_column(schema, ("iscrowd", "is_crowd", "crowd"))
-    return as_boolean(col(crowd)).fill_null(False) if crowd else pl.lit(False)
-
-
-def find_column(schema: pl.Schema, names: Sequence[str]) -> str | None:
-    """The first of the usual names that the table has, in any letter case."""
-    by_case = {name.casefold(): name for name in schema}
+def find_column(schema: pl.Schema, role: str) -> str | None:
+    """The first of the role's usual names that the table has, in any letter case."""
+    names, by_case = _USUAL_NAMES.get(role, [role]), {name.casefold(): name for name in schema}
     return next((name if name in schema else by_case[name] for name in names if name in by_case), None)
 
 
-def require_column(schema: pl.Schema, names: Sequence[str], table: str) -> str:
-    if (found := find_column(schema, names)) is None:
-        raise CalframeError(f"One of the columns {listed(names)} is needed in {table}, which has {listed(schema, 30)}.")
+def require_column(schema: pl.Schema, role: str, table: str) -> str:
+    if (found := find_column(schema, role)) is None:
+        names = listed(_USUAL_NAMES.get(role, [role]))
+        raise CalframeError(f"One of the columns {names} is needed in {table}, which has {listed(schema, 30)}.")
     return found
 
 
-def number_rule(column: str) -> Rule:
-    return Rule(column, "hold a finite number", col(column), col(column).cast(pl.Float64, strict=False).is_finite())
-
-
-def present_rule(column: str) -> Rule:
-    return Rule(column, "hold a value", col(column), col(column).is_not_null())
+def optional_column(schema: pl.Schema, role: str) -> pl.Expr:
+    """Null if the table has none."""
+    return col(found) if (found := find_column(schema, role)) else pl.lit(None)
 
 
 @dataclass(frozen=True)
@@ -68,25 +73,18 @@ class Boxes:
     @classmethod
     def find(cls, schema: pl.Schema, box_format: BoxFormat, table: str) -> Self:
         """Four columns say by their names what they are; only a list needs `box_format`."""
-        if column := find_column(schema, ("bbox", "box")):
+        if column := find_column(schema, "box"):
             if not isinstance(schema[column], pl.List | pl.Array | pl.Null):
-                raise CalframeError(
-                    f"Column {shown(column)} of {table} holds {schema[column]}. Give lists of four numbers."
-                )
+                raise CalframeError(f"{shown(column)} in {table} holds {schema[column]}. Give lists of four numbers.")
             return cls((column,), box_format)
         for names, named_format in _FOUR_COLUMNS.items():
-            if all(found := [find_column(schema, [name]) for name in names]):
+            if all(found := [find_column(schema, name) for name in names]):
                 return cls(tuple(name for name in found if name), named_format)
-        for other, kind in (("segmentation", "segm"), ("keypoints", "keypoints")):
-            if other in schema:
-                raise CalframeError(
-                    f"There is {shown(other)} but no 'bbox' in {table}. Pass {option('iou_type', kind)}."
-                )
-        if other_format := next((name for column, name in _OTHER_FORMATS.items() if column in schema), None):
-            raise CalframeError(
-                f"It seems that {table} is in the format of {other_format}, which is not read. "
-                "Convert it to COCO JSON first."
-            )
+        if other := next((name for name in OTHER_SHAPES if name in schema), None):
+            fix = option("iou_type", OTHER_SHAPES[other])
+            raise CalframeError(f"There is {shown(other)} but no 'bbox' in {table}. Pass {fix}.")
+        if other := next((name for column, name in _OTHER_FORMATS.items() if column in schema), None):
+            raise CalframeError(f"{other}'s format, which {table} seems to have, is not read. Convert it to COCO JSON.")
         raise CalframeError(
             f"There are no boxes in {table}: give a list column 'bbox', the columns x, y, w, h, or the columns "
             f"x1, y1, x2, y2. It has {listed(schema, 30)}."
@@ -97,7 +95,7 @@ class Boxes:
         """Where a mask or a pose is matched, a box is optional."""
         if shape is None:
             return cls.find(schema, box_format, table)
-        require_column(schema, [shape], table)
+        require_column(schema, shape, table)
         try:
             return cls.find(schema, box_format, table)
         except CalframeError:
@@ -152,12 +150,9 @@ def overlap(crowd: pl.Expr | None = None) -> pl.Expr:
 
 def position_among(value: pl.Expr, dtype: pl.DataType, known: pl.Series) -> pl.Expr:
     """Where each id stands in `known`, or null. Ids are compared as text unless both sides are numbers."""
-    if dtype.is_numeric() and known.dtype.is_numeric():
-        common: pl.DataType = pl.Float64() if dtype.is_float() or known.dtype.is_float() else pl.Int64()
-    else:
-        common = pl.String()
     if known.is_empty():
         # A bare literal would make one row of none.
         return value.is_null() * pl.lit(None, pl.Int32)
     positions = pl.int_range(len(known), dtype=pl.Int32, eager=True)
-    return value.cast(common).replace_strict(known.cast(common), positions, default=None)
+    common = common_type([dtype, known.dtype]) if dtype.is_numeric() and known.dtype.is_numeric() else None
+    return value.cast(common or pl.String).replace_strict(known.cast(common or pl.String), positions, default=None)

@@ -10,40 +10,20 @@ import polars as pl
 
 from calframe.core.columns import col
 from calframe.core.rules import Fault, Rule
-from calframe.detection.boxes import (
-    BOX,
-    CATEGORY_NAMES,
-    SCORE_NAMES,
-    Boxes,
-    find_column,
-    number_rule,
-    present_rule,
-    require_column,
-)
+from calframe.detection.boxes import BOX, OTHER_SHAPES, Boxes, find_column, require_column
 from calframe.detection.diagnosis import diagnose
 from calframe.detection.greedy import beyond_cap, match_greedily
 from calframe.detection.settings import Settings
-from calframe.detection.truth import IMAGE_NAMES, Truth
-from calframe.engine.bad_rows import check_frame
+from calframe.detection.truth import Truth
+from calframe.engine.bad_rows import check_frame, number_rule, present_rule
 from calframe.errors import counted, listed, note, option, shown, warn
 
-MATCH_COLUMNS = (
-    *("model", "image_id", "category", "category_has_truth", "iou_threshold", "score", "correct", "iou"),
-    *(
-        "size",
-        "cx",
-        "cy",
-        "width",
-        "height",
-        "category_id",
-        "detection_row",
-        "truth_id",
-        "category_objects",
-        "all_objects",
-    ),
-)
-
+_OF_THE_MATCH = ("model", "image_id", "category", "category_has_truth", "iou_threshold", "score", "correct", "iou")
+_OF_THE_BOX = ("size", "cx", "cy", "width", "height")
+_OF_THE_INPUTS = ("category_id", "detection_row", "truth_id", "category_objects", "all_objects")
+MATCH_COLUMNS = (*_OF_THE_MATCH, *_OF_THE_BOX, *_OF_THE_INPUTS)
 _SMALL, _MEDIUM = 32**2, 96**2
+OUTCOME_COLUMNS = {"box": pl.Int32, "iou": pl.Float64}
 _LVIS_CAP = 300
 _NO_MATCH = -1
 
@@ -91,17 +71,15 @@ class Detections:
     @cached_property
     def _names(self) -> list[str]:
         """The columns of image, category and score."""
-        return [
-            require_column(self._schema, names, self._place) for names in (IMAGE_NAMES, CATEGORY_NAMES, SCORE_NAMES)
-        ]
+        return [require_column(self._schema, role, self._place) for role in ("image", "category", "score")]
 
     @property
     def _used(self) -> set[str]:
-        return {*(self._boxes.columns if self._boxes else ()), *self._names, "model", "segmentation", "keypoints"}
+        return {*(self._boxes.columns if self._boxes else ()), *self._names, "model", *OTHER_SHAPES}
 
     @property
     def _image(self) -> pl.Expr:
-        return self.truth.image_position(self._schema, self._names[0], find_column(self._schema, ["file_name"]))
+        return self.truth.image_position(self._schema, self._names[0], find_column(self._schema, "file_name"))
 
     @property
     def _category(self) -> pl.Expr:
@@ -138,9 +116,7 @@ class Detections:
             )
             rules.append(Rule(image, "name an image of the truth", col(image), self._image.is_not_null(), advice))
         sound = pl.all_horizontal(rule.holds.fill_null(False) for rule in rules).all()
-        rows, any_known, all_sound = (
-            self.frame.select(pl.len(), known.any().alias("known"), sound.alias("sound")).collect().row(0)
-        )
+        rows, any_known, all_sound = self.frame.select(pl.len(), known=known.any(), sound=sound).collect().row(0)
         if not all_sound:
             check_frame(self.frame, rules, self._place)
         if rows and truth.boxes.height and not any_known:
@@ -154,9 +130,8 @@ class Detections:
     def _mend_categories(self, fault: Fault) -> str:
         ids, shift = self.truth.categories["id"], 0
         if ids.dtype.is_integer() and fault.lowest is not None and fault.highest is not None:
-            shift = next(
-                (each for each in (-1, 1) if min(ids) <= fault.lowest + each and fault.highest + each <= max(ids)), 0
-            )
+            fitting = (each for each in (-1, 1) if min(ids) - fault.lowest <= each <= max(ids) - fault.highest)
+            shift = next(fitting, 0)
         if shift and shift != self.settings.class_offset and max(ids) - min(ids) < len(ids):
             fix = option("class_offset", shift)
             return f"It lists {min(ids)} to {max(ids)}. If the model numbers them differently, pass {fix}."
@@ -165,22 +140,17 @@ class Detections:
     def _mention_other_shapes(self) -> None:
         if self.settings.iou_type:
             return
-        for column, kind in (("segmentation", "segm"), ("keypoints", "keypoints")):
+        for column, kind in OTHER_SHAPES.items():
             if column in self._schema:
-                note(
-                    f"Matching boxes, though {self._place} also have {shown(column)}. "
-                    f"{option('iou_type', kind)} matches that."
-                )
-        if rotated := find_column(self._schema, ("rbox", "obb", "poly", "angle")):
+                fix = option("iou_type", kind)
+                note(f"Matching boxes, though {self._place} also have {shown(column)}. {fix} matches that.")
+        if rotated := find_column(self._schema, "rotated_box"):
             note(f"Rotated boxes ({shown(rotated)}) are not matched as such: their upright envelopes are.")
 
     def _outcomes(self, rows: int) -> list[pl.DataFrame]:
         settings, left_out, tallies = self.settings, Counter[str](), []
-        blank = {"box": pl.Int32, "iou": pl.Float64}
-        outcomes = [
-            [pl.repeat(None, rows, dtype=dtype, eager=True).alias(name) for name, dtype in blank.items()]
-            for _ in settings.thresholds
-        ]
+        blank = pl.DataFrame(schema=OUTCOME_COLUMNS)
+        outcomes = [blank.clear(rows).get_columns() for _ in settings.thresholds]
         chunks = max(1, math.ceil(rows / settings.shape.chunk_rows))
         for chunk in range(chunks):
             # An image's detections stay together. Those on unknown images ride in the first chunk, to be counted.
@@ -191,37 +161,27 @@ class Detections:
             unjudged = found.join(self.truth.incomplete, on=["image", "category"], how="semi")["row"]
             for (box, iou), pairs, threshold in zip(outcomes, matched, settings.thresholds, strict=True):
                 hits, absorbed = pairs.filter(~pl.col("ignored")), pairs.filter("ignored")["row"]
-                box.scatter(found["row"], _NO_MATCH).scatter(unjudged, None).scatter(absorbed, None).scatter(
-                    hits["row"], hits["box"].cast(pl.Int32)
-                )
+                box.scatter(found["row"], _NO_MATCH).scatter(unjudged, None).scatter(absorbed, None)
+                box.scatter(hits["row"], hits["box"].cast(pl.Int32))
                 iou.scatter(found["row"], 0.0).scatter(hits["row"], hits["iou"])
                 left_out[f"absorbed by crowds at IoU {threshold}"] += len(absorbed)
                 if self.truth.is_lvis:
-                    left_out[f"unmatched at IoU {threshold} where labels are not exhaustive"] += box[
-                        found["row"]
-                    ].null_count() - len(absorbed)
-                own = found.select("name", box=box[found["row"]]).group_by("name")
-                tallies.append(
-                    own.agg(counted=pl.col("box").count(), correct=(pl.col("box") >= 0).sum(), threshold=threshold)
-                )
+                    unmatched = box[found["row"]].null_count() - len(absorbed)
+                    left_out[f"unmatched at IoU {threshold} where labels are not exhaustive"] += unmatched
+                own = found.select("name", counted=box[found["row"]].is_not_null(), correct=box[found["row"]] >= 0)
+                tallies.append(own.group_by("name", threshold=pl.lit(threshold)).sum())
             if not chunk and found.height and self.truth.boxes.height:
                 diagnose(found, self.truth, settings, max(pairs.height for pairs in matched), self._place)
-        note(
-            f"{shown(self.model)}: {counted(rows, 'detection')}; "
-            f"{', '.join(f'{count:,} {why}' for why, count in left_out.items())}."
-        )
+        reasons = ", ".join(f"{count:,} {why}" for why, count in left_out.items())
+        note(f"{shown(self.model)}: {counted(rows, 'detection')}; {reasons}.")
         if not rows:
             warn(f"There are no rows in {self._place}.")
-        totals, objects = (
-            pl.concat(tallies).group_by("name", "threshold").sum().sort("name", "threshold"),
-            self.truth.objects.sum(),
-        )
+        totals = pl.concat(tallies).group_by("name", "threshold").sum().sort("name", "threshold")
+        objects = int(self.truth.objects.sum())
         for name, threshold, count, correct in totals.filter(pl.col("counted") > 0).rows():
-            recall = f", recall {correct / objects:.3f} of {counted(int(objects), 'object')}" if objects else ""
-            note(
-                f"{shown(name)} at IoU {threshold}: {count:,} counted, {correct:,} correct; "
-                f"precision {correct / count:.3f}{recall}."
-            )
+            recall = f", recall {correct / objects:.3f} of {counted(objects, 'object')}" if objects else ""
+            figures = f"{count:,} counted, {correct:,} correct; precision {correct / count:.3f}{recall}"
+            note(f"{shown(name)} at IoU {threshold}: {figures}.")
         return [pl.DataFrame(columns) for columns in outcomes]
 
     def _counted(self, found: pl.DataFrame, left_out: Counter[str]) -> pl.DataFrame:
@@ -233,10 +193,8 @@ class Detections:
 
         if settings.drop_unknown_images:
             found = keep(found.drop_nulls("image"), "on unknown images")
-        if settings.min_score is not None:
-            found = keep(
-                found.filter(pl.col("score") >= settings.min_score), f"filtered for a score under {settings.min_score}"
-            )
+        if (least := settings.min_score) is not None:
+            found = keep(found.filter(pl.col("score") >= least), f"filtered for a score under {least}")
         cap = settings.max_detections or (_LVIS_CAP if lvis else settings.shape.most)
         capped = beyond_cap(found, ("model", "image") if lvis else ("model", "image", "own_category"), cap)
         kept = found.filter(~pl.col("row").is_in(capped.implode())) if len(capped) else found

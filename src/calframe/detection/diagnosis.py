@@ -13,9 +13,8 @@ _ENOUGH = 20
 
 def diagnose(found: pl.DataFrame, truth: Truth, settings: Settings, hits: int, place: str) -> None:
     """`found` are plain detections, of which `hits` were correct at the lowest threshold."""
-    possible = min(
-        found.height, truth.boxes.filter(~pl.col("ignored"), pl.col("image").is_in(found["image"].implode())).height
-    )
+    objects = truth.boxes.filter(~pl.col("ignored"), pl.col("image").is_in(found["image"].implode()))
+    possible = min(found.height, objects.height)
     if hits >= possible / 2:
         return
     sample = found.head(_SAMPLE_ROWS)
@@ -34,10 +33,7 @@ def diagnose(found: pl.DataFrame, truth: Truth, settings: Settings, hits: int, p
     if ours != theirs:
         shares, pixels = (place, "the truth") if ours else ("the truth", place)
         cause = f"The boxes of {shares} are in shares of the image, and those of {pixels} in pixels. Scale them alike."
-    elif (
-        settings.box_format == "xywh"
-        and found.select(((pl.col("w") > pl.col("x")) & (pl.col("h") > pl.col("y"))).all()).item()
-    ):
+    elif settings.box_format == "xywh" and ((found["w"] > found["x"]) & (found["h"] > found["y"])).all():
         cause = f"Their boxes look like corners: pass {option('box_format', 'xyxy')}."
     else:
         cause = "Check that both sides have the same image ids, classes and image sizes."
@@ -48,6 +44,4 @@ def _touched(found: pl.DataFrame, truth: Truth, settings: Settings, offset: int)
     category = position_among(pl.col("own_category").cast(pl.Int64) + offset, pl.Int64(), truth.categories["id"])
     known = truth.boxes.lazy().with_row_index("box").select("box", "image", "category", *BOX)
     pairs = found.lazy().select("image", *BOX, category=category).join(known, on=["image", "category"])
-    return int(
-        pairs.filter(overlap() >= max(0.5, min(settings.thresholds))).select(pl.col("box").n_unique()).collect().item()
-    )
+    return pairs.filter(overlap() >= max(0.5, min(settings.thresholds))).select("box").unique().collect().height

@@ -8,7 +8,7 @@ from typing import Unpack
 import polars as pl
 
 from calframe.core.columns import col
-from calframe.detection.detections import Detections
+from calframe.detection.detections import OUTCOME_COLUMNS, Detections
 from calframe.detection.settings import MatchOptions, Settings
 from calframe.detection.truth import Truth
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
@@ -78,7 +78,7 @@ def match_detections(truth: Data, detections: Data | Mapping[str, Data], **optio
     if not is_lazy(truth, detections):
         return compute()
     unread = _models(without_rows(truth), without_rows(detections), settings)
-    nothing = [pl.DataFrame(schema={"box": pl.Int32, "iou": pl.Float64})] * len(settings.thresholds)
+    nothing = [pl.DataFrame(schema=OUTCOME_COLUMNS)] * len(settings.thresholds)
     return pl.defer(compute, schema=_together(model.rows_with(nothing) for model in unread).collect_schema())
 
 
@@ -132,20 +132,13 @@ def _truth(data: Data, settings: Settings) -> Truth:
         return Truth.of(source.scan().collect(), settings, "the truth")
     if isinstance(source, list):
         about = yolo.description(source)
-        boxes, images = (
-            yolo.read_boxes(source, scored=False, poses="kpt_shape" in about),
-            yolo.images_of(source, settings.image_size),
-        )
+        boxes = yolo.read_boxes(source, scored=False, poses="kpt_shape" in about)
+        images = yolo.images_of(source, settings.image_size)
         return Truth.of(boxes, settings, "the YOLO labels", images, yolo.class_names(about), in_shares=True)
-    found = read_data_set(source, settings.shape.column, extras=False)
-    truth = Truth.of(
-        found.annotations, replace(settings, box_format="xywh"), shown(source.name), found.images, found.categories
-    )
+    found, place = read_data_set(source, settings.shape.column, extras=False), shown(source.name)
+    truth = Truth.of(found.annotations, replace(settings, box_format="xywh"), place, found.images, found.categories)
     if truth.is_lvis:
-        note(
-            f"{shown(source.name)} is LVIS, so its rules apply: "
-            "only the categories that an image was checked for count."
-        )
+        note(f"{place} is LVIS, so its rules apply: only the categories that an image was checked for count.")
     return truth
 
 

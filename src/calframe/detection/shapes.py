@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import polars as pl
 
 from calframe.detection.boxes import BOX, overlap
-from calframe.errors import CalframeError, counted, first_line, missing_extra, option
+from calframe.errors import CalframeError, counted, first_line, import_extra, option
 
 IouType: TypeAlias = Literal["bbox", "segm", "keypoints"]
 
@@ -35,17 +35,13 @@ def _box_overlaps(pairs: pl.LazyFrame, *_: object) -> pl.LazyFrame:
 
 
 def _mask_module() -> Any:
-    try:
-        from hotcoco import mask
-    except ImportError as error:
-        raise missing_extra("Matching masks", "masks") from error
-    return mask
+    return import_extra("hotcoco", "Matching masks", "masks").mask
 
 
-def _encoded(rows: pl.DataFrame) -> list[Any]:
-    """Each row's `shape` as a run-length code of its image's size."""
+def _encoded(rows: pl.DataFrame, wanted: pl.Series) -> dict[int, Any]:
+    """The `shape` of the rows at these positions, each as a run-length code of its image's size."""
     mask, codes = _mask_module(), []
-    for shape, height, width in rows.select("shape", "image_height", "image_width").iter_rows():
+    for shape, height, width in rows[wanted].select("shape", "image_height", "image_width").iter_rows():
         try:
             shape = json.loads(shape) if isinstance(shape, str) else shape
             if isinstance(shape, dict) and isinstance(shape["counts"], str):
@@ -53,9 +49,7 @@ def _encoded(rows: pl.DataFrame) -> list[Any]:
             elif isinstance(shape, dict):
                 codes.append(mask.frPyObjects(shape, *shape["size"]))
             elif height is None or width is None:
-                raise CalframeError(
-                    f"Polygons need their image's size. Give it in the truth, or pass {option('image_size')}."
-                )
+                raise CalframeError(f"Polygons need their image's size: from the truth, or {option('image_size')}.")
             else:
                 # Fewer than three points enclose nothing, and four numbers would be taken for a box.
                 polygons = [polygon for polygon in shape if len(polygon) >= 6] or [[0.0] * 6]
@@ -63,34 +57,25 @@ def _encoded(rows: pl.DataFrame) -> list[Any]:
         except CalframeError:
             raise
         except (TypeError, ValueError, KeyError, OverflowError) as error:
-            raise CalframeError(
-                f"A segmentation is neither polygons nor RLE ({first_line(error)}). Mend it."
-            ) from error
-    return codes
+            raise CalframeError(f"A mask is neither polygons nor RLE ({first_line(error)}). Mend it.") from error
+    return dict(zip(wanted, codes, strict=True))
 
 
 def _mask_overlaps(pairs: pl.LazyFrame, detections: pl.DataFrame, truth: pl.DataFrame, _: object) -> pl.LazyFrame:
     import numpy as np
 
     mask, ordered = _mask_module(), pairs.sort("model", "image", "category", "at", "box").collect()
-    codes = [
-        dict(zip(used, _encoded(table[used]), strict=True))
-        for table, used in ((detections, ordered["at"].unique()), (truth, ordered["box"].unique()))
-    ]
-    scenes = ordered.group_by("model", "image", "category", maintain_order=True).agg(
-        pl.col("at", "box").unique(maintain_order=True)
-    )
+    found, known = _encoded(detections, ordered["at"].unique()), _encoded(truth, ordered["box"].unique())
+    scenes = ordered.group_by("model", "image", "category", maintain_order=True)
     crowd = truth["crowd"].cast(pl.UInt8).to_list()
     try:
         tables = [
-            np.ravel(
-                mask.iou([codes[0][at] for at in ats], [codes[1][box] for box in boxes], [crowd[box] for box in boxes])
-            )
-            for ats, boxes in scenes.select("at", "box").iter_rows()
+            mask.iou([found[at] for at in ats], [known[box] for box in boxes], [crowd[box] for box in boxes])
+            for *_, ats, boxes in scenes.agg(pl.col("at", "box").unique(maintain_order=True)).iter_rows()
         ]
     except (TypeError, ValueError) as error:
         raise CalframeError(f"A mask's run-length code is damaged ({first_line(error)}). Write it again.") from error
-    ious = pl.Series("iou", np.concatenate([np.zeros(0), *tables]))
+    ious = pl.Series("iou", np.concatenate([np.zeros(0), *map(np.ravel, tables)]))
     if differing := int((ious < 0).sum()):
         raise CalframeError(
             f"A detection's mask has another size than the truth's in {counted(differing, 'pair')}. "
@@ -102,7 +87,8 @@ def _mask_overlaps(pairs: pl.LazyFrame, detections: pl.DataFrame, truth: pl.Data
 def _mask_envelopes(rows: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
-    boxes = _mask_module().toBbox(_encoded(rows)) if rows.height else []
+    codes = _encoded(rows, pl.int_range(rows.height, eager=True))
+    boxes = _mask_module().toBbox(list(codes.values())) if rows.height else []
     return pl.DataFrame(np.array(boxes, float).reshape(-1, 4), list(BOX), orient="row")
 
 

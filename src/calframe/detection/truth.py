@@ -10,21 +10,18 @@ from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.detection.boxes import (
     BOX,
-    CATEGORY_NAMES,
     Boxes,
-    crowd_flag,
     find_column,
+    optional_column,
     position_among,
-    present_rule,
     require_column,
 )
 from calframe.detection.settings import Settings
 from calframe.detection.shapes import Shape, unlabelled_poses
-from calframe.engine.bad_rows import check_frame
+from calframe.engine.bad_rows import check_frame, present_rule
 from calframe.errors import CalframeError, counted, listed, note, option
 from calframe.values.keys import is_text
-
-IMAGE_NAMES = ("image_id", "image", "file_name")
+from calframe.values.truth import as_boolean
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +51,8 @@ class Truth:
         """Without lists of its own, a table's images and categories are those that its rows name."""
         shape, schema, lists_categories = settings.shape, table.schema, categories is not None
         boxes = Boxes.beside(shape.column, schema, settings.box_format, place)
-        image, category = (require_column(schema, names, place) for names in (IMAGE_NAMES, CATEGORY_NAMES))
-        number = find_column(schema, ("id", "annotation_id"))
+        image, category = (require_column(schema, role, place) for role in ("image", "category"))
+        number = find_column(schema, "truth_id")
         table = table.with_columns(truth_id=col(number) if number else pl.int_range(pl.len()))
         if images is None:
             check_frame(table.lazy(), [present_rule(image)], place)
@@ -66,51 +63,36 @@ class Truth:
         images = images.with_columns(pl.col(side).cast(pl.Float64).fill_null(pixels) for side, pixels in sizes)
         if unsized := in_shares and images["width"].has_nulls():
             images = images.with_columns(width=1.0, height=1.0)
-        categories = (
-            _categories_named(table, category) if categories is None else _once_each(categories, "category", place)
-        )
-        truth = cls(
-            _once_each(images, "image", place),
-            _with_distinct_names(categories),
-            pl.DataFrame(),
-            lists_categories,
-            unsized,
-        )
+        categories = _categories_named(table, category) if categories is None else categories
+        categories = _with_distinct_names(_once_each(categories, "category", place))
+        truth = cls(_once_each(images, "image", place), categories, pl.DataFrame(), lists_categories, unsized)
         rules = [present_rule(image), present_rule(category), *([boxes.rule()] if boxes else [])]
         check_frame(table.lazy(), [*rules, *([present_rule(shape.column)] if shape.column else [])], place)
-        area = find_column(schema, ["area"])
         rows = table.select(
             **(boxes.xywh if boxes else {}),
             **({"shape": col(shape.column)} if shape.column else {}),
             id="truth_id",
             image=truth.image_position(schema, image),
             category=truth.category_position(schema, category),
-            crowd=crowd_flag(schema),
-            area=(col(area) if area else pl.lit(None)).cast(pl.Float64, strict=False),
+            crowd=as_boolean(optional_column(schema, "crowd")).fill_null(False),
+            area=optional_column(schema, "area").cast(pl.Float64, strict=False),
         ).head(table.height)
         if unlisted := rows.height - (rows := rows.drop_nulls(["image", "category"])).height:
             if rows.is_empty():
-                raise CalframeError(
-                    f"No annotation of {place} is on an image and of a category that it lists. Mend their ids."
-                )
-            note(
-                f"Left out {counted(unlisted, 'annotation')} of images or categories that {place} does not list, "
-                "as COCO does."
-            )
+                raise CalframeError(f"No annotation of {place} has an image and category that it lists. Mend the ids.")
+            annotations = counted(unlisted, "annotation")
+            note(f"Left out {annotations} of images or categories that {place} does not list, as COCO does.")
         rows = truth.placed(rows.lazy(), shape, in_shares).collect()
         ignored = pl.col("crowd") | (unlabelled_poses(rows) if settings.iou_type == "keypoints" else False)
         # Where no area is given, COCO's masks fill about 0.53 of their box.
-        return replace(
-            truth, boxes=rows.with_columns(pl.col("area").fill_null(0.53 * pl.col("w") * pl.col("h")), ignored=ignored)
-        )
+        area = pl.col("area").fill_null(0.53 * pl.col("w") * pl.col("h"))
+        return replace(truth, boxes=rows.with_columns(area, ignored=ignored))
 
     @cached_property
     def objects(self) -> pl.Series:
         """How many count in each category."""
-        counts = self.boxes.filter(~pl.col("ignored")).group_by("category").len()
-        return pl.zeros(self.categories.height, pl.Int64, eager=True).scatter(
-            counts["category"], counts["len"].cast(pl.Int64)
-        )
+        categories, counts = self.boxes.filter(~pl.col("ignored")).group_by("category").len()
+        return pl.zeros(self.categories.height, pl.Int64, eager=True).scatter(categories, counts.cast(pl.Int64))
 
     @property
     def is_lvis(self) -> bool:
@@ -119,20 +101,14 @@ class Truth:
     @cached_property
     def judged(self) -> pl.DataFrame | None:
         """In LVIS, the `image` and `category` of all that was looked for: those present, and those known absent."""
-        return (
-            pl.concat([self.boxes.select("image", "category"), self._listed("neg_category_ids")])
-            if self.is_lvis
-            else None
-        )
+        present = self.boxes.select("image", "category")
+        return pl.concat([present, self._listed("neg_category_ids")]) if self.is_lvis else None
 
     @cached_property
     def incomplete(self) -> pl.DataFrame:
         """Likewise where not every object was labelled, so that a detection with no match may still be right."""
-        return (
-            self._listed("not_exhaustive_category_ids")
-            if self.is_lvis
-            else self.boxes.select("image", "category").clear()
-        )
+        none = self.boxes.select("image", "category").clear()
+        return self._listed("not_exhaustive_category_ids") if self.is_lvis else none
 
     def _listed(self, column: str) -> pl.DataFrame:
         ids = self.images.select(column, image=pl.int_range(pl.len(), dtype=pl.Int32)).explode(column).drop_nulls()
@@ -140,10 +116,8 @@ class Truth:
 
     def placed(self, rows: pl.LazyFrame, shape: Shape, in_shares: bool) -> pl.LazyFrame:
         """Add each row's image's size, and leave it with a box in the truth's units."""
-        sizes = {
-            f"image_{side}": pl.lit(self.images[side].cast(pl.Float64)).gather(pl.col("image"))
-            for side in ("width", "height")
-        }
+        sides = self.images.select("width", "height").cast(pl.Float64)
+        sizes = {f"image_{side.name}": pl.lit(side).gather(pl.col("image")) for side in sides}
         rows = rows.with_columns(**sizes)
         if "x" not in rows.collect_schema() and (envelope := shape.envelope):
             box = pl.struct("shape", *sizes).map_batches(
@@ -183,11 +157,12 @@ class Truth:
         self, results: pl.DataFrame, images: pl.DataFrame, categories: pl.DataFrame | None, place: str
     ) -> pl.DataFrame:
         """Give our ids to results that were saved as a whole data set, with ids of their own."""
+
+        def entry(column: str, entries: pl.DataFrame, names: pl.Series) -> pl.Expr:
+            return pl.lit(names).gather(position_among(pl.col(column), results.schema[column], entries["id"]))
+
         if categories is not None:
-            names = pl.lit(categories["name"]).gather(
-                position_among(pl.col("category_id"), results.schema["category_id"], categories["id"])
-            )
-            results = results.with_columns(category_id=names)
+            results = results.with_columns(category_id=entry("category_id", categories, categories["name"]))
         if images["file_name"].has_nulls() or self.images["file_name"].has_nulls():
             return results
         ours, theirs = self.images["file_name"], images["file_name"]
@@ -195,14 +170,11 @@ class Truth:
             # The two may have been saved from different folders.
             ours, theirs = (names.str.replace(r"^.*[/\\]", "") for names in (ours, theirs))
         if repeated := ours.filter(ours.is_duplicated()).unique().to_list():
-            raise CalframeError(
-                f"Cannot join {place} by file name: the truth has {counted(len(repeated), 'name')} twice: "
-                f"{listed(repeated, 3)}."
-            )
-        name = pl.lit(theirs).gather(position_among(pl.col("image_id"), results.schema["image_id"], images["id"]))
-        check_frame(
-            results.lazy(), [Rule("image_id", "name a listed image", pl.col("image_id"), name.is_not_null())], place
-        )
+            twice = f"{counted(len(repeated), 'name')} twice: {listed(repeated, 3)}"
+            raise CalframeError(f"Cannot join {place} by file name: the truth has {twice}.")
+        name = entry("image_id", images, theirs)
+        rule = Rule("image_id", "name a listed image", pl.col("image_id"), name.is_not_null())
+        check_frame(results.lazy(), [rule], place)
         return results.with_columns(image_id=pl.lit(self.images["id"]).gather(position_among(name, pl.String(), ours)))
 
 
@@ -220,23 +192,16 @@ def _once_each(entries: pl.DataFrame, kind: str, place: str) -> pl.DataFrame:
 
 
 def _images_named(table: pl.DataFrame, image: str) -> pl.DataFrame:
-    def optional(name: str, dtype: type[pl.DataType]) -> pl.Expr:
-        found = find_column(table.schema, [name])
-        return (col(found) if found else pl.lit(None)).cast(dtype, strict=False)
-
-    sizes = {side: optional(f"image_{side}", pl.Float64) for side in ("width", "height")}
-    rows = table.select(
-        id=col(image),
-        file_name=optional("file_name", pl.String),
-        **{side: pl.when(size > 0).then(size) for side, size in sizes.items()},
-    )
-    return rows.group_by("id", maintain_order=True).max()
+    width, height, name = (optional_column(table.schema, role) for role in ("image_width", "image_height", "file_name"))
+    rows = table.select(id=col(image), file_name=name.cast(pl.String, strict=False), width=width, height=height)
+    size = pl.col("width", "height").cast(pl.Float64, strict=False)
+    return rows.with_columns(pl.when(size > 0).then(size)).group_by("id", maintain_order=True).max()
 
 
 def _categories_named(table: pl.DataFrame, category: str) -> pl.DataFrame:
     """A table may have names beside its ids, so that detections can go by either."""
     texts = pl.Schema({name: dtype for name, dtype in table.schema.items() if is_text(dtype)})
-    name = find_column(texts, ("category_name", "class_name", *CATEGORY_NAMES)) or category
+    name = find_column(texts, "category_name") or category
     names = pl.coalesce(col(name).cast(pl.String), col(category).cast(pl.String))
     return table.select(id=col(category), name=names).drop_nulls("id").unique("id", keep="first", maintain_order=True)
 
@@ -245,7 +210,5 @@ def _with_distinct_names(categories: pl.DataFrame) -> pl.DataFrame:
     """Two categories of one name would be pooled by every later grouping."""
     if not categories["name"].is_duplicated().any():
         return categories
-    name = pl.col("name")
-    return categories.with_columns(
-        name=pl.when(name.is_duplicated()).then(pl.format("{} ({})", name, "id")).otherwise(name)
-    )
+    name, numbered = pl.col("name"), pl.format("{} ({})", "name", "id")
+    return categories.with_columns(name=pl.when(name.is_duplicated()).then(numbered).otherwise(name))

@@ -6,6 +6,7 @@ from functools import partial
 
 import polars as pl
 
+from calframe.core.columns import col
 from calframe.core.rules import Fault, Rule, find_faults, read_faults, refuse_faults
 from calframe.engine.runner import Runner
 from calframe.errors import shown
@@ -46,3 +47,11 @@ def check_frame(frame: pl.LazyFrame, rules: Sequence[Rule], place: str) -> None:
         return
     faults = read_faults(find_faults(frame, rules).collect())
     refuse_faults(rules, (replace(fault, place=place) for fault in faults), may_drop=False)
+
+
+def number_rule(column: str) -> Rule:
+    return Rule(column, "hold a finite number", col(column), col(column).cast(pl.Float64, strict=False).is_finite())
+
+
+def present_rule(column: str) -> Rule:
+    return Rule(column, "hold a value", col(column), col(column).is_not_null())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from calframe.engine.runner import PARTITION_ROWS, Runner
-from calframe.errors import CalframeError, first_line, missing_extra, option, shown
+from calframe.errors import CalframeError, first_line, import_extra, option, shown
 from calframe.io.dataset import Dataset
 from calframe.io.partition import Partition
 from calframe.io.storage import STDIN
@@ -31,12 +31,9 @@ class DaskRunner(Runner):
 
     @classmethod
     def at(cls, address: str) -> Self:
+        distributed = import_extra("distributed", "A cluster", "dask")
         try:
-            from distributed import Client
-        except ImportError as error:
-            raise missing_extra("A cluster", "dask") from error
-        try:
-            runner = cls(Client(address, timeout=_CONNECT_SECONDS, set_as_default=False))
+            runner = cls(distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError) as error:
             raise CalframeError(
                 f"Cannot reach a Dask scheduler at {shown(address)}. Check that it is running, and that "

@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
+_Places = NDArray[np.uint32]
 _CONTINUITY = 1000
 """TrackEval's bonus for keeping the previous frame's pair, larger than any sum of IoUs."""
 
@@ -55,19 +56,15 @@ def continued_pairs(pairs: pl.DataFrame) -> pl.DataFrame:
     return pairs.filter(chosen)
 
 
-def _scenes(
-    pairs: pl.DataFrame, scene: str, left: str, right: str
-) -> Iterator[tuple[slice, NDArray[np.uint32], NDArray[np.uint32]]]:
+def _scenes(pairs: pl.DataFrame, scene: str, left: str, right: str) -> Iterator[tuple[slice, _Places, _Places]]:
     """Each scene's span in the sorted pairs, and its pairs' places in a small matrix."""
-    rows, columns = (
-        pairs.select(pl.col(side).rank("dense").over(scene) - 1).to_series().to_numpy() for side in (left, right)
-    )
+    rows, columns = (side.to_numpy() for side in pairs.select(pl.col(left, right).rank("dense").over(scene) - 1))
     starts = pairs[scene].is_first_distinct().arg_true().to_list()
     for start, end in pairwise([*starts, pairs.height]):
         yield slice(start, end), rows[start:end], columns[start:end]
 
 
-def _solve(rows: NDArray[np.uint32], columns: NDArray[np.uint32], gains: NDArray[np.float64]) -> NDArray[np.bool_]:
+def _solve(rows: _Places, columns: _Places, gains: NDArray[np.float64]) -> NDArray[np.bool_]:
     matrix = np.zeros((rows.max() + 1, columns.max() + 1))
     matrix[rows, columns] = gains
     assigned = np.zeros(matrix.shape, bool)

@@ -13,15 +13,8 @@ from calframe.io.boxes.mot import read_sequence, sequence_files, sequence_length
 from calframe.io.listing import list_files
 from calframe.io.path_keys import model_names
 from calframe.io.storage import File
-from calframe.tracking.rules import TRACK_COLUMNS, by_track, described, match_one_tracker
-from calframe.tracking.tables import (
-    check_own_scores,
-    check_sequences,
-    plain_boxes,
-    refuse_repeated_ids,
-    warn_of_what_trackeval_refuses,
-    with_detection_scores,
-)
+from calframe.tracking import tables
+from calframe.tracking.rules import by_box, by_track, described, match_one_tracker
 
 _Source = Data | dict[str, File]
 """A table, or MOTChallenge files by sequence."""
@@ -78,7 +71,7 @@ def match_tracks(
         raise CalframeError(f"An IoU threshold must be above 0 and at most 1, such as 0.5; got {iou}.")
     check_choice("box_format", box_format, ("xywh", "xyxy"))
 
-    select = by_track if per_track else _selected
+    select = by_track if per_track else by_box
 
     def compute() -> pl.DataFrame:
         return select(_matches(truth, tracks, iou, scores_from, box_format))
@@ -86,25 +79,18 @@ def match_tracks(
     if not is_lazy(truth, tracks, scores_from):
         return compute()
     names = list(_text_files(truth, "gt"))
-    unread = (
-        _tracks(source, name, names, box_format).clear()
-        for name, source in _trackers(without_rows(tracks), names).items()
-    )
-    blank = pl.concat(unread, how="diagonal_relaxed").with_columns(
-        correct=False, same_identity=False, iou=0.0, identity=0
-    )
+    trackers = _trackers(without_rows(tracks), names)
+    unread = [_tracks(source, name, names, box_format).clear() for name, source in trackers.items()]
+    blank = pl.concat(unread, how="diagonal_relaxed")
+    blank = blank.with_columns(correct=False, same_identity=False, iou=0.0, identity=0)
     return pl.defer(compute, schema=select(blank).schema)
 
 
 def track_files(truth: str, tracks: list[str], scores_from: str | None) -> list[File]:
     """Every file that matching would read."""
-    kinds = [(truth, "gt"), *((path, "gt") for path in tracks), *([(scores_from, "det")] if scores_from else [])]
-    return [
-        file
-        for path, kind in kinds
-        if path != "-"
-        for file in sequence_files(path, kind).values() or list_files([path])
-    ]
+    kinds = [(truth, "gt"), *((path, "gt") for path in tracks), (scores_from, "det")]
+    found = (sequence_files(path, kind).values() or list_files([path]) for path, kind in kinds if path and path != "-")
+    return [file for files in found for file in files]
 
 
 def _matches(
@@ -114,30 +100,24 @@ def _matches(
     known = _truth(files or truth, box_format)
     names = list(files) or known["sequence"].unique(maintain_order=True).to_list()
     detections = None if scores_from is None else _detections(scores_from, names, box_format)
-    results = []
+    results, lengths = [], {name: sequence_length(file) for name, file in files.items()}
     for name, source in _trackers(tracks, names).items():
         place = f"the tracks {shown(name)}"
         rows = _tracks(source, name, names, box_format)
         own = list(source) if isinstance(source, dict) else rows["sequence"].unique().sort().to_list()
-        check_sequences(own, names, place, "the truth")
-        refuse_repeated_ids(rows, place)
-        warn_of_what_trackeval_refuses(
-            rows, known, {name: sequence_length(file) for name, file in files.items()}, place
-        )
+        tables.check_sequences(own, names, place, "the truth")
+        tables.refuse_repeated_ids(rows, place)
+        tables.warn_of_what_trackeval_refuses(rows, known, lengths, place)
         if rows.is_empty():
             warn(f"There are no rows in {place}.")
         elif absent := [each for each in names if each not in own]:
             note(f"There is nothing in {place} for the sequences {listed(absent)}.")
         if detections is None:
-            check_own_scores(rows, place)
+            tables.check_own_scores(rows, place)
         else:
-            rows = with_detection_scores(rows, detections, place)
+            rows = tables.with_detection_scores(rows, detections, place)
         results += [match_one_tracker(known, one, iou) for one in rows.partition_by("model") or [rows]]
     return pl.concat(results, how="diagonal_relaxed")
-
-
-def _selected(table: pl.DataFrame) -> pl.DataFrame:
-    return table.select(*TRACK_COLUMNS, *(["category"] if "category" in table.columns else []))
 
 
 def _text_files(data: Data, kind: str, sequences: Sequence[str] = ()) -> dict[str, File]:
@@ -150,27 +130,22 @@ def _text_files(data: Data, kind: str, sequences: Sequence[str] = ()) -> dict[st
 
 
 def _trackers(tracks: Data | Mapping[str, Data], sequences: list[str]) -> dict[str, _Source]:
+    named: dict[str, Data]
     if isinstance(tracks, Mapping):
-        named: dict[str, _Source] = {
-            str(name): _text_files(data, "gt", sequences) or data for name, data in tracks.items()
-        }
+        named = {str(name): data for name, data in tracks.items()}
     elif (paths := as_paths(tracks)) is None:
         named = {"tracks": tracks}
     else:
         # Files named after sequences are one tracker's, which their folder names.
         owners: dict[str, list[str]] = {}
-        for path in paths:
-            owner = (
-                Path(path).absolute().parent if Path(path).is_file() and Path(path).stem in sequences else Path(path)
-            )
-            owners.setdefault(str(owner.parent if owner.name == "data" and owner.is_dir() else owner), []).append(path)
-        named = {
-            name: _text_files(own, "gt", sequences) or own
-            for name, own in zip(model_names(list(owners)), owners.values(), strict=True)
-        }
+        for given in paths:
+            path = Path(given)
+            owner = path.absolute().parent if path.is_file() and path.stem in sequences else path
+            owners.setdefault(str(owner.parent if owner.name == "data" and owner.is_dir() else owner), []).append(given)
+        named = dict(zip(model_names(list(owners)), owners.values(), strict=True))
     if not named:
         raise CalframeError("No tracks were given. Pass a folder, a file or a table.")
-    return named
+    return {name: _text_files(data, "gt", sequences) or data for name, data in named.items()}
 
 
 def _paired(name: str, sequences: Sequence[str]) -> str:
@@ -183,13 +158,12 @@ def _paired(name: str, sequences: Sequence[str]) -> str:
 
 def _table(source: _Source, box_format: BoxFormat, place: str, *, ids: bool = True) -> pl.DataFrame:
     if not isinstance(source, dict):
-        return plain_boxes(as_dataset(source).whole().scan().collect(), box_format, place, ids=ids)
+        return tables.plain_boxes(as_dataset(source).whole().scan().collect(), box_format, place, ids=ids)
     parts = []
     for name, file in source.items():
         rows = read_sequence(file)
-        parts.append(
-            plain_boxes(rows.drop("class"), "xywh", shown(file.name)).with_columns(rows["class"], sequence=pl.lit(name))
-        )
+        boxes = tables.plain_boxes(rows.drop("class"), "xywh", shown(file.name))
+        parts.append(boxes.with_columns(rows["class"], sequence=pl.lit(name)))
     return pl.concat(parts)
 
 
@@ -216,19 +190,15 @@ def _truth(source: _Source, box_format: BoxFormat) -> pl.DataFrame:
     elif "flag" not in table.columns:
         table = table.with_columns(flag=1.0)
     if crowds := int(table["crowd"].sum()):
-        note(
-            f"{counted(crowds, 'row')} of the truth are crowds, and count as distractors: tracks on them are left out."
-        )
-    refuse_repeated_ids(table.filter(pl.col("flag").ne_missing(0), ~pl.col("crowd")), "the truth")
+        note(f"{counted(crowds, 'row')} of the truth are crowds, so distractors: tracks on them are left out.")
+    tables.refuse_repeated_ids(table.filter(pl.col("flag").ne_missing(0), ~pl.col("crowd")), "the truth")
     return table
 
 
 def _tracks(source: _Source, name: str, sequences: list[str], box_format: BoxFormat) -> pl.DataFrame:
     table = _in_sequences(_table(source, box_format, f"the tracks {shown(name)}"), sequences)
     defaults = {"model": pl.lit(name), "score": pl.lit(None, pl.Float64)}
-    return described(
-        table.with_columns(**{column: value for column, value in defaults.items() if column not in table.columns})
-    )
+    return described(table.with_columns(value.alias(name) for name, value in defaults.items() if name not in table))
 
 
 def _detections(data: Data, sequences: list[str], box_format: BoxFormat) -> pl.DataFrame:

@@ -8,19 +8,6 @@ from calframe.detection.boxes import BOX, overlap
 from calframe.errors import counted, note, shown, warn
 from calframe.values.keys import align_keys
 
-TRACK_COLUMNS = (
-    "model",
-    "sequence",
-    "frame",
-    "track_id",
-    "track_key",
-    "score",
-    "correct",
-    "same_identity",
-    "iou",
-    "track_age",
-)
-
 _PEDESTRIAN = 1
 _DISTRACTORS, _MOT20_DISTRACTOR = [2, 7, 8, 12], 6
 _DISTRACTOR_IOU = 0.5
@@ -33,20 +20,15 @@ def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: floa
     from calframe.tracking.assignment import best_pairs, best_sparse_pairs, continued_pairs
 
     truth, tracks = _by_class(truth, tracks)
-    truth = truth.with_columns(
-        counts=pl.col("counts") & ~pl.col("crowd"), distractor=pl.col("distractor") | pl.col("crowd")
-    )
+    truth = truth.with_columns(pl.col("counts") & ~pl.col("crowd"), pl.col("distractor") | pl.col("crowd"))
     if tracks.height and truth.height and truth.filter("counts").join(tracks, on="group", how="semi").is_empty():
         warn(
             f"No truth that counts is of a class that {shown(tracks['model'][0])} tracks, so no row can be correct. "
             "Both tables must name their classes alike; if only the truth has any, MOTChallenge's class 1 counts."
         )
-    truth = truth.select(
-        *_FRAME, *BOX, "counts", "distractor", identity=_numbered("sequence", "group", "track_id")
-    ).with_row_index("box")
-    tracks = tracks.with_row_index("row").with_columns(
-        track=_numbered("sequence", "group", "track_id"), scene=_numbered(*_FRAME)
-    )
+    track = _numbered("sequence", "group", "track_id")
+    truth = truth.select(*_FRAME, *BOX, "counts", "distractor", identity=track).with_row_index("box")
+    tracks = tracks.with_row_index("row").with_columns(track=track, scene=_numbered(*_FRAME))
     pairs = (
         tracks.lazy()
         .join(truth.lazy(), on=_FRAME)
@@ -76,23 +58,25 @@ def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: floa
     )
 
 
+def by_box(boxes: pl.DataFrame) -> pl.DataFrame:
+    track = ("model", "sequence", "frame", "track_id", "track_key")
+    category = ["category"] if "category" in boxes.columns else []
+    return boxes.select(*track, "score", "correct", "same_identity", "iou", "track_age", *category)
+
+
 def by_track(boxes: pl.DataFrame) -> pl.DataFrame:
     track = ["model", "sequence", "track_id", *(["category"] if "category" in boxes.columns else [])]
     longest = pl.col("identity").drop_nulls().unique_counts().max().fill_null(0)
-    tracks = boxes.group_by(track).agg(
-        length=pl.len().cast(pl.Int64), score=pl.col("score").mean(), purity=longest / pl.len()
-    )
-    return tracks.sort(track).select(
-        *track[:3], "length", "score", "purity", (pl.col("purity") >= 0.5).alias("correct"), *track[3:]
-    )
+    figures = {"length": pl.len().cast(pl.Int64), "score": pl.col("score").mean(), "purity": longest / pl.len()}
+    tracks = boxes.group_by(track).agg(**figures).with_columns(correct=pl.col("purity") >= 0.5)
+    return tracks.sort(track).select(*track[:3], *figures, "correct", *track[3:])
 
 
 def described(tracks: pl.DataFrame) -> pl.DataFrame:
     """Add `track_key` and `track_age`, before any row is left out."""
     track = [name for name in ("model", "sequence", "category", "track_id") if name in tracks.columns]
-    return tracks.with_columns(
-        track_key=pl.concat_str(track, separator="/"), track_age=pl.col("frame") - pl.col("frame").min().over(track)
-    )
+    age = pl.col("frame") - pl.col("frame").min().over(track)
+    return tracks.with_columns(track_key=pl.concat_str(track, separator="/"), track_age=age)
 
 
 def _by_class(truth: pl.DataFrame, tracks: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -104,13 +88,10 @@ def _by_class(truth: pl.DataFrame, tracks: pl.DataFrame) -> tuple[pl.DataFrame, 
     if "category" not in truth.columns or not _are_mot_classes(truth["category"]):
         truth = truth.with_columns(category=None)
     number = category.cast(pl.Int64)
-    distractor = number.is_in(_DISTRACTORS) | (
-        (number == _MOT20_DISTRACTOR) & pl.col("sequence").str.starts_with("MOT20")
-    )
+    only_in_mot20 = (number == _MOT20_DISTRACTOR) & pl.col("sequence").str.starts_with("MOT20")
+    distractor = (number.is_in(_DISTRACTORS) | only_in_mot20).fill_null(False)
     counts = flagged & (number == _PEDESTRIAN).fill_null(True)
-    return truth.with_columns(group=0, counts=counts, distractor=distractor.fill_null(False)), tracks.with_columns(
-        group=0
-    )
+    return truth.with_columns(group=0, counts=counts, distractor=distractor), tracks.with_columns(group=0)
 
 
 def _are_mot_classes(classes: pl.Series) -> bool:

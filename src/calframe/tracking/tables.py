@@ -6,54 +6,34 @@ from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.detection.boxes import (
     BOX,
-    CATEGORY_NAMES,
-    SCORE_NAMES,
     Boxes,
     BoxFormat,
-    crowd_flag,
     find_column,
-    number_rule,
-    present_rule,
+    optional_column,
     require_column,
 )
-from calframe.engine.bad_rows import check_frame
+from calframe.engine.bad_rows import check_frame, number_rule, present_rule
 from calframe.errors import CalframeError, counted, listed, note, option, shown, warn
-
-_ID_NAMES = ("track_id", "id", "object_id", "identity")
+from calframe.values.truth import as_boolean
 
 
 def plain_boxes(table: pl.DataFrame, box_format: BoxFormat, place: str, *, ids: bool = True) -> pl.DataFrame:
     """`frame`, `track_id` and the box; and `sequence`, `score`, `category`, `flag` and `model` where present."""
     schema = table.schema
     boxes = Boxes.find(schema, box_format, place)
-    frame = require_column(schema, ("frame", "frame_id"), place)
-    names = {
-        "track_id": require_column(schema, _ID_NAMES, place) if ids else None,
-        "sequence": find_column(schema, ("sequence", "seq", "video")),
-        "category": find_column(schema, CATEGORY_NAMES),
-        "score": find_column(schema, SCORE_NAMES),
-        "flag": find_column(schema, ("flag",)),
-        "model": find_column(schema, ("model",)),
-    }
+    frame = require_column(schema, "frame", place)
+    names = {"track_id": require_column(schema, "track_id", place)} if ids else {}
+    for role in ("sequence", "category", "score", "flag", "model"):
+        names |= {role: name} if (name := find_column(schema, role)) else {}
     number = (col(frame).cast(pl.String) if schema[frame].is_temporal() else col(frame)).cast(pl.Float64, strict=False)
-    named = [
-        present_rule(name)
-        for role, name in names.items()
-        if name and role in ("track_id", "sequence", "category", "model")
-    ]
-    check_frame(
-        table.lazy(), [boxes.rule(), Rule(frame, "hold whole numbers", col(frame), number % 1 == 0), *named], place
-    )
-    plain = table.select(
-        **{role: col(name) for role, name in names.items() if name},
-        **boxes.xywh,
-        frame=number.cast(pl.Int64),
-        crowd=crowd_flag(schema),
-    ).head(table.height)
+    rules = [boxes.rule(), Rule(frame, "hold whole numbers", col(frame), number % 1 == 0)]
+    rules += [present_rule(name) for role, name in names.items() if role not in ("score", "flag")]
+    check_frame(table.lazy(), rules, place)
+    columns = {role: col(name) for role, name in names.items()} | boxes.xywh
+    crowd = as_boolean(optional_column(schema, "crowd")).fill_null(False)
+    plain = table.select(**columns, frame=number.cast(pl.Int64), crowd=crowd).head(table.height)
     types = {"sequence": pl.String, "model": pl.String, "score": pl.Float64, "flag": pl.Float64}
-    return plain.with_columns(
-        pl.col(name).cast(dtype, strict=False) for name, dtype in types.items() if name in plain.columns
-    )
+    return plain.cast({role: types[role] for role in names if role in types}, strict=False)
 
 
 def refuse_repeated_ids(table: pl.DataFrame, place: str) -> None:
@@ -103,9 +83,7 @@ def check_own_scores(tracks: pl.DataFrame, place: str) -> None:
     for (model,), rows in tracks.group_by("model", maintain_order=True):
         scores = rows["score"].unique().sort().to_list()
         if set(scores) <= {-1, 1, None}:
-            raise CalframeError(
-                f"The tracker {shown(model)} wrote no confidences: every score is {listed(scores)}. {advice}"
-            )
+            raise CalframeError(f"{shown(model)} wrote no confidences: every score is {listed(scores)}. {advice}")
         if len(scores) == 1 and rows.height > 100:
             warn(f"Every score of {shown(model)} is {scores[0]}, so it may have written no confidences. {advice}")
     check_frame(tracks.lazy(), [number_rule("score")], place)
@@ -114,12 +92,10 @@ def check_own_scores(tracks: pl.DataFrame, place: str) -> None:
 def with_detection_scores(tracks: pl.DataFrame, detections: pl.DataFrame, place: str) -> pl.DataFrame:
     """Join on frame and box, to a hundredth of a pixel. Of detections that share a box, the highest score counts."""
     keys = [pl.col("sequence"), pl.col("frame"), *((pl.col(side) * 100).round().cast(pl.Int64) for side in BOX)]
-    names = [f"key_{position}" for position in range(len(keys))]
-    keyed = dict(zip(names, keys, strict=True))
-    scores = detections.with_columns(**keyed).group_by(names).agg(pl.col("score").max())
-    joined = (
-        tracks.drop("score").with_columns(**keyed).join(scores, on=names, how="left", maintain_order="left").drop(names)
-    )
+    keyed = {f"key_{position}": key for position, key in enumerate(keys)}
+    scores = detections.with_columns(**keyed).group_by(list(keyed)).agg(pl.col("score").max())
+    unscored = tracks.drop("score").with_columns(**keyed)
+    joined = unscored.join(scores, on=list(keyed), how="left", maintain_order="left").drop(keyed)
     missing = joined["score"].null_count()
     if missing and missing == joined.height:
         raise CalframeError(

@@ -14,6 +14,7 @@ from calframe.io.text.decoding import first_characters
 from calframe.io.text.json_records import typed_column
 from calframe.io.text.json_text import load_json
 
+_FIELDS = ("id", "image_id", "category_id", "bbox", "iscrowd", "area")
 _SECTION = re.compile(r'"(images|annotations|categories|info|licenses)"\s*:')
 
 
@@ -42,18 +43,13 @@ def read_data_set(file: File, shape: str | None, *, extras: bool) -> DataSet:
     document = load_json(file)
     sections = {name: document.get(name) for name in ("images", "annotations", "categories")}
     for name, records in sections.items():
-        if (records is not None or name != "categories") and not (
-            isinstance(records, list) and all(isinstance(record, dict) for record in records)
-        ):
+        is_sound = isinstance(records, list) and all(isinstance(record, dict) for record in records)
+        if not is_sound and (records is not None or name != "categories"):
             raise file.unreadable(f"a COCO data set needs a list of objects under {name!r}.")
     annotations = sections["annotations"]
     present = dict.fromkeys(field for annotation in annotations for field in annotation)
-    wanted = [
-        name
-        for name in present
-        if name in ("id", "image_id", "category_id", "bbox", "iscrowd", "area")
-        or (extras and not isinstance(annotations[0].get(name), list | dict))
-    ]
+    singles = [name for name in present if not isinstance(annotations[0].get(name), list | dict)] if extras else []
+    wanted = [name for name in present if name in (*_FIELDS, *singles)]
     # Of other shapes only the names are kept, so that a note can mention them.
     shapes = [pl.lit(None).alias(name) for name in ("segmentation", "keypoints") if name in present and name != shape]
     if shape in present:
@@ -61,10 +57,9 @@ def read_data_set(file: File, shape: str | None, *, extras: bool) -> DataSet:
         shapes.append(pl.lit(pl.Series(shape, texts, pl.String)))
     images = _table(sections["images"], ["id", "width", "height", "file_name"])
     if any("neg_category_ids" in image for image in sections["images"]):
-        lists = ("neg_category_ids", "not_exhaustive_category_ids")
-        images = images.with_columns(
-            pl.Series(name, [each.get(name) or [] for each in sections["images"]], pl.List(pl.Int64)) for name in lists
-        )
+        for name in ("neg_category_ids", "not_exhaustive_category_ids"):
+            ids = [image.get(name) or [] for image in sections["images"]]
+            images = images.with_columns(pl.Series(name, ids, pl.List(pl.Int64)))
     size = pl.col("width", "height").cast(pl.Float64, strict=False)
     categories = _table(sections["categories"], ["id", "name"]) if sections["categories"] else None
     return DataSet(

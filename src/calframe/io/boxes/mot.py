@@ -19,16 +19,11 @@ def sequence_files(path: str, kind: str) -> dict[str, File]:
     """
     root, nested = Path(path).expanduser(), f"{kind}/{kind}.txt"
     if root.is_file():
-        found = (
-            [root]
-            if root.suffix.lower() == ".txt" or (root.suffix.lower() == ".csv" and _starts_with_number(root))
-            else []
-        )
+        is_mot = root.suffix.lower() == ".txt" or (root.suffix.lower() == ".csv" and _starts_with_number(root))
+        found = [root] if is_mot else []
     else:
-        layouts = (
-            sorted(root.glob(pattern)) for pattern in (nested, f"*/{nested}", f"*/{kind}.txt", "data/*.txt", "*.txt")
-        )
-        wanted = ([file for file in files if not _is_bookkeeping(file)] for files in layouts)
+        patterns = (nested, f"*/{nested}", f"*/{kind}.txt", "data/*.txt", "*.txt")
+        wanted = (sorted(file for file in root.glob(pattern) if not _is_bookkeeping(file)) for pattern in patterns)
         found = next(filter(None, wanted), [])
     return {_sequence(file, kind): local_file(str(file)) for file in found}
 
@@ -55,9 +50,7 @@ def read_sequence(file: File) -> pl.DataFrame:
     with open_text(file) as stream:
         lines = pl.DataFrame({"text": stream.read().removeprefix("\ufeff").split("\n")}).with_row_index("line", 1)
     text = pl.col("text")
-    lines = lines.with_columns(text.str.strip_chars(" \t,;\x1a")).filter(
-        text != "", ~text.str.contains(r"(?i)^(#|frame)")
-    )
+    lines = lines.with_columns(text.str.strip_chars(" \t,;\x1a")).filter(~text.str.contains(r"(?i)^($|#|frame)"))
     spaced = lines.select(text.str.contains(r"[\s;]").any()).item()
     fields = (text.str.replace_all(r"\s*[,;]\s*|\s+", ",") if spaced else text).str.splitn(",", len(_FIELDS) + 1)
     raw = lines.select("line", "text", fields.struct.rename_fields([*_FIELDS, "rest"]).struct.unnest())
@@ -65,10 +58,7 @@ def read_sequence(file: File) -> pl.DataFrame:
     whole = pl.col("frame", "track_id").cast(pl.Float64, strict=False) % 1 == 0
     sound = pl.all_horizontal(numbers.is_null() == pl.col(_FIELDS).is_null(), whole, pl.col("h").is_not_null())
     # With semicolons between the fields, a comma is a decimal mark, which would shift them all.
-    bad = raw.filter(
-        ~sound.fill_null(False) | (text.str.contains(";", literal=True) & text.str.contains(",", literal=True))
-    )
-    if bad.height:
+    if (bad := raw.filter(~sound.fill_null(False) | text.str.contains(";.*,|,.*;"))).height:
         raise file.unreadable(
             f"{bad.height:,} of {raw.height:,} lines are not MOTChallenge rows, first line {bad['line'][0]:,}: "
             f"{shown(bad['text'][0])}. Each must start with the numbers frame, id, left, top, width, height."

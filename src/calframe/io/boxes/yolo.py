@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from calframe.errors import CalframeError, counted, missing_extra, note, shown
+from calframe.errors import CalframeError, counted, import_extra, note, shown
 from calframe.io.storage import File, local_file
 from calframe.io.text.decoding import open_text
 
@@ -29,14 +29,10 @@ def label_files(path: str) -> list[File]:
 
 def read_boxes(files: Sequence[File], *, scored: bool, poses: bool = False) -> pl.DataFrame:
     """`image_id` (the file's stem), `category_id`, `x, y, w, h` from the corner and, if `scored`, `score`."""
-    texts = {
-        "image_id": [Path(file.name).stem for file in files],
-        "file": [file.name for file in files],
-        "text": list(map(_text, files)),
-    }
+    texts = [(Path(file.name).stem, file.name, _text(file)) for file in files]
     text, numbers = pl.col("text"), pl.col("numbers")
     lines = (
-        pl.DataFrame(texts)
+        pl.DataFrame(texts, ["image_id", "file", "text"], orient="row")
         .with_columns(text.str.split("\n"))
         .explode("text")
         .with_columns(text.str.strip_chars(), line=pl.int_range(1, pl.len() + 1).over("file"))
@@ -48,11 +44,8 @@ def read_boxes(files: Sequence[File], *, scored: bool, poses: bool = False) -> p
     sound = shaped & (kind % 1 == 0) & (numbers.list.drop_nulls().list.len() == numbers.list.len())
     if (bad := lines.filter(~sound.fill_null(False))).height:
         file, line, first = bad.select("file", "line", "text").row(0)
-        fix = (
-            "Predictions need their scores: save them with save_conf=True."
-            if scored and len(first.split()) == 5
-            else ""
-        )
+        lacks_score = scored and len(first.split()) == 5
+        fix = "Predictions need their scores: save them with save_conf=True." if lacks_score else ""
         fix = "If these are KITTI's labels, convert them to COCO JSON first." if first[0].isalpha() else fix
         raise CalframeError(
             f"Line {line:,} of {shown(file)} is not 'class cx cy w h{' score' * scored}': {shown(first)} "
@@ -67,9 +60,8 @@ def read_boxes(files: Sequence[File], *, scored: bool, poses: bool = False) -> p
         centre, extent = (numbers.list.get(position + at, null_on_oob=True) for position in (1, 3))
         box[corner] = pl.when(outline).then(along.list.min()).otherwise(centre - extent / 2)
         box[size] = pl.when(outline).then(along.list.max() - along.list.min()).otherwise(extent)
-    return lines.select(
-        "image_id", category_id=kind.cast(pl.Int64), **box, **({"score": numbers.list.last()} if scored else {})
-    )
+    score = {"score": numbers.list.last()} if scored else {}
+    return lines.select("image_id", category_id=kind.cast(pl.Int64), **box, **score)
 
 
 def _text(file: File) -> str:
@@ -83,19 +75,15 @@ def _text(file: File) -> str:
 def description(files: Sequence[File]) -> dict[str, Any]:
     """The nearest `data.yaml`, or else the names in a `classes.txt`."""
     folder = Path(files[0].name).absolute().parent
-    for parent in (folder, *folder.parents[:3]):
-        if found := next(
-            (parent / name for name in ("data.yaml", "data.yml", "dataset.yaml") if (parent / name).is_file()), None
-        ):
-            try:
-                import yaml
-            except ImportError as error:
-                raise missing_extra(f"Reading {shown(found.name)}", "yolo") from error
-            try:
-                document = yaml.safe_load(_text(local_file(str(found))))
-            except yaml.YAMLError as error:
-                raise local_file(str(found)).unreadable("it is not valid YAML. Mend it, or move it away.") from error
-            return document if isinstance(document, dict) else {}
+    names = ("data.yaml", "data.yml", "dataset.yaml")
+    nearby = (parent / name for parent in (folder, *folder.parents[:3]) for name in names)
+    if found := next(filter(Path.is_file, nearby), None):
+        yaml, file = import_extra("yaml", f"Reading {shown(found.name)}", "yolo"), local_file(str(found))
+        try:
+            document = yaml.safe_load(_text(file))
+        except yaml.YAMLError as error:
+            raise file.unreadable("it is not valid YAML. Mend it, or move it away.") from error
+        return document if isinstance(document, dict) else {}
     listing = next((path for path in (folder / "classes.txt", folder.parent / "classes.txt") if path.is_file()), None)
     return {"names": [line for line in _text(local_file(str(listing))).split("\n") if line.strip()]} if listing else {}
 
@@ -112,27 +100,17 @@ def images_of(files: Sequence[File], size: tuple[int, int] | None) -> pl.DataFra
     folder = Path(files[0].name).absolute().parent
     before, found, after = f"{folder}/".rpartition("/labels/")
     folders = [Path(f"{before}/images/{after}"), folder] if found else [folder]
-    pictures = {
-        path.stem: path
-        for each in folders
-        if each.is_dir()
-        for path in sorted(each.iterdir())
-        if path.suffix.lower() in _PICTURES
-    }
+    beside = (path for each in folders if each.is_dir() for path in sorted(each.iterdir()))
+    pictures = {path.stem: path for path in beside if path.suffix.lower() in _PICTURES}
     stems = dict.fromkeys([*(Path(file.name).stem for file in files), *pictures])
     rows = [(stem, *(size or (_size(pictures[stem]) if stem in pictures else (None, None))), stem) for stem in stems]
-    return pl.DataFrame(
-        rows, {"id": pl.String, "width": pl.Float64, "height": pl.Float64, "file_name": pl.String}, orient="row"
-    )
+    schema = {"id": pl.String, "width": pl.Float64, "height": pl.Float64, "file_name": pl.String}
+    return pl.DataFrame(rows, schema, orient="row")
 
 
 def _size(path: Path) -> tuple[int, int]:
     try:
-        from PIL import Image
-    except ImportError as error:
-        raise missing_extra("Reading the images' sizes", "yolo") from error
-    try:
-        with Image.open(path) as picture:
+        with import_extra("PIL.Image", "Reading the images' sizes", "yolo").open(path) as picture:
             # Labels are drawn on the picture as it is shown, which may be turned.
             width, height = picture.size
             return (height, width) if picture.getexif().get(_ORIENTATION) in _SIDEWAYS else (width, height)

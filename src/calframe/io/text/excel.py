@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from calframe.errors import listed, missing_extra, note, shown
+from calframe.errors import import_extra, listed, note, shown
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File, local_file, scratch_path
 from calframe.io.text.delimited import CSV
@@ -29,10 +29,7 @@ def _open(files: Sequence[File]) -> list[Reader]:
 
 
 def _as_csv(file: File) -> File:
-    try:
-        import fastexcel
-    except ImportError as error:
-        raise missing_extra(f"The workbook {shown(file.name)}", "excel") from error
+    fastexcel = import_extra("fastexcel", f"The workbook {shown(file.name)}", "excel")
     with file.open() as stream:
         content = stream.read()
     try:
