@@ -14,7 +14,7 @@ from calframe.engine.runner import peek
 from calframe.engine.spec import Spec, as_list
 from calframe.errors import CalframeError, option, shown
 from calframe.io.dataset import Dataset
-from calframe.io.join import Join, joined
+from calframe.io.join import joined, partner_rules
 from calframe.layouts.layout import Layout
 from calframe.layouts.registry import layout_of
 from calframe.values.sql import refusal
@@ -65,10 +65,7 @@ def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Datas
         keys=(*first, *keys, *last),
         weight=None if spec.weight is None else as_role(spec.weight),
         unit=_cluster(spec, layout),
-        more_rules=(
-            *(step.rule for step in dataset.steps if isinstance(step, Join) and step.on),
-            *layout.rows.more_rules,
-        ),
+        more_rules=(*partner_rules(dataset), *layout.rows.more_rules),
     )
     where = [] if spec.where is None else [Where(spec.where)]
     made = {name for step in layout.steps for name in step.outputs}

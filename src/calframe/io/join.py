@@ -91,3 +91,7 @@ def _refuse_repeats(keys: pl.DataFrame, place: str) -> None:
             f"{counted(repeated.height, 'row')} in all), which would double predictions. Keep one row for each, or "
             f"name the columns that tell them apart with {option('join_on')}."
         )
+
+
+def partner_rules(dataset: Dataset) -> tuple[Rule, ...]:
+    return tuple(step.rule for step in dataset.steps if isinstance(step, Join) and step.on)

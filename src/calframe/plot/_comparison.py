@@ -6,19 +6,8 @@ import altair as alt
 import polars as pl
 
 from calframe.errors import CalframeError
-from calframe.plot._style import (
-    CENTRED_LINES,
-    GREY,
-    PALETTE,
-    chart_of,
-    joined,
-    labels,
-    result_table,
-    styled,
-    summary_keys,
-    tooltips,
-    unvalidated,
-)
+from calframe.plot._style import CENTRED_LINES, ECE_TITLES, GREY, PALETTE, labels, styled, tooltips, unvalidated
+from calframe.plot._tables import chart_of, joined, result_table, summary_keys
 
 _MAX_ROWS = 200
 _KINDS = ["ECE and its interval", "Noise floor"]
@@ -49,28 +38,15 @@ def comparison(summary: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt
     figures = ["count", "ece", "ece_low", "ece_high", "noise_floor"]
     table = result_table(summary, figures, "summary")
     if table.height > _MAX_ROWS:
-        raise CalframeError(
-            f"{table.height:,} groups are too many for one chart. Keep up to {_MAX_ROWS}, or draw a heatmap."
-        )
+        raise CalframeError(f"One chart takes {_MAX_ROWS} groups, not {table.height:,}. Keep fewer, or draw a heatmap.")
     keys = summary_keys(table)
     rows = table.select(*figures, name=joined(table, keys) if keys else pl.lit("all rows")).sort("ece", nulls_last=True)
     wrapped = labels(rows["name"].to_list(), width // 12)
     lines = max(label.count("\n") for label in wrapped.values()) + 1
-    base = chart_of(rows.with_columns(label=pl.col("name").replace_strict(wrapped))).encode(
-        y=alt.Y(
-            "label:N",
-            sort=None,
-            axis=alt.Axis(title=None, ticks=False, domain=False, grid=True, labelPadding=8, **CENTRED_LINES),
-        ),
-        tooltip=tooltips(
-            name="Group",
-            count="Rows",
-            ece="ECE",
-            ece_low="Interval from",
-            ece_high="Interval to",
-            noise_floor="Noise floor",
-        ),
-    )
+    names = alt.Axis(title=None, ticks=False, domain=False, grid=True, labelPadding=8, **CENTRED_LINES)
+    hover = tooltips(name="Group", **ECE_TITLES, noise_floor="Noise floor")
+    base = chart_of(rows.with_columns(label=pl.col("name").replace_strict(wrapped)))
+    base = base.encode(y=alt.Y("label:N", sort=None, axis=names), tooltip=hover)
     legend = alt.Legend(title=None, orient="bottom", direction="vertical" if width < 300 else "horizontal")
 
     kinds: dict[str, Any] = {
@@ -79,10 +55,9 @@ def comparison(summary: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt
     }
     errors, floors = (base.transform_calculate(kind=repr(kind)).encode(**kinds) for kind in _KINDS)
     axis = alt.Axis(title="Expected calibration error", tickCount=max(2, width // 70))
+    x = alt.X("noise_floor:Q", axis=axis, scale=alt.Scale(zero=True))
     chart = alt.layer(
-        floors.mark_point(filled=True, opacity=1, size=45).encode(
-            x=alt.X("noise_floor:Q", axis=axis, scale=alt.Scale(zero=True))
-        ),
+        floors.mark_point(filled=True, opacity=1, size=45).encode(x=x),
         base.mark_rule(color=PALETTE[0], strokeWidth=2).encode(x="ece_low:Q", x2="ece_high:Q"),
         errors.mark_point(filled=True, opacity=1, size=55).encode(x="ece:Q"),
     )

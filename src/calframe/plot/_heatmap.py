@@ -6,20 +6,8 @@ import altair as alt
 import polars as pl
 
 from calframe.errors import CalframeError, listed, printable
-from calframe.plot._style import (
-    CENTRED_LINES,
-    LINES,
-    RANKED_BY,
-    chart_of,
-    joined,
-    labels,
-    result_table,
-    styled,
-    summary_keys,
-    tooltips,
-    unvalidated,
-    worst_first,
-)
+from calframe.plot._style import CENTRED_LINES, LINES, labels, styled, tooltips, unvalidated
+from calframe.plot._tables import RANKED_BY, chart_of, joined, result_table, summary_keys, worst_first
 
 _MAX_COLUMNS = 60
 
@@ -52,14 +40,9 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
             f"A heatmap needs two keys, such as model and category, with up to {_MAX_COLUMNS} values in the "
             f"first, and at least one row. This table's keys are: {listed(keys)}."
         )
-    beyond_noise = (
-        (pl.col("flagged") if "flagged" in table.columns[len(keys) :] else pl.col("ece_low") > 0)
-        .fill_null(False)
-        .alias("clear")
-    )
-    cells = table.select(
-        *RANKED_BY, beyond_noise, name=joined(table, keys[:1]), place=joined(table, keys[1:])
-    ).drop_nulls("ece")
+    beyond_noise = pl.col("flagged") if "flagged" in table.columns[len(keys) :] else pl.col("ece_low") > 0
+    names = {"name": joined(table, keys[:1]), "place": joined(table, keys[1:])}
+    cells = table.select(*RANKED_BY, clear=beyond_noise.fill_null(False), **names).drop_nulls("ece")
     ranked = worst_first(cells)
     rows = labels(ranked[:max_rows], 24, lines=2)
     columns = labels(cells["name"].unique(maintain_order=True).to_list(), 24, lines=2)
@@ -68,28 +51,17 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
     )
     clear, noisy = cells.filter("clear"), cells.filter(~pl.col("clear"))
     top = max(clear["ece"], default=1.0)
-    bare: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 5, "titlePadding": 8}
+    bare: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 5, "titlePadding": 8, "maxExtent": 400}
+    below = alt.Axis(title=printable(keys[0]), labelAngle=-90, labelBaseline="middle", **bare, **LINES)
+    beside = alt.Axis(title=printable(", ".join(keys[1:])), **bare, **CENTRED_LINES)
     layout = {
-        "x": alt.X(
-            "column:N",
-            scale=alt.Scale(domain=list(columns.values())),
-            axis=alt.Axis(
-                title=printable(keys[0]), labelAngle=-90, labelBaseline="middle", maxExtent=400, **bare, **LINES
-            ),
-        ),
-        "y": alt.Y(
-            "row:N",
-            scale=alt.Scale(domain=list(rows.values())),
-            axis=alt.Axis(title=printable(", ".join(keys[1:])), maxExtent=400, **bare, **CENTRED_LINES),
-        ),
+        "x": alt.X("column:N", scale=alt.Scale(domain=list(columns.values())), axis=below),
+        "y": alt.Y("row:N", scale=alt.Scale(domain=list(rows.values())), axis=beside),
         "tooltip": tooltips(name="Model", place="Slice", count="Rows", ece="ECE", ece_low="At least"),
     }
     figure = alt.Text("ece:Q", format=".2f" if top >= 0.1 else ".3f")
-    shade = alt.Color(
-        "ece:Q",
-        scale=alt.Scale(scheme="yelloworangebrown", domain=[0, top]),
-        legend=alt.Legend(title="ECE", gradientLength=100),
-    )
+    shades = alt.Scale(scheme="yelloworangebrown", domain=[0, top])
+    shade = alt.Color("ece:Q", scale=shades, legend=alt.Legend(title="ECE", gradientLength=100))
     ink = alt.when(alt.datum.ece > 0.65 * top).then(alt.value("white")).otherwise(alt.value("black"))
     chart = alt.layer(
         chart_of(noisy).mark_rect(color="#f1f1f1", stroke="white").encode(**layout),

@@ -11,21 +11,8 @@ from calframe.core.columns import as_roles
 from calframe.core.curve import CURVE_COLUMNS, curve_errors, curve_keys
 from calframe.errors import CalframeError, check_choice, printable
 from calframe.plot._axes import Axes
-from calframe.plot._style import (
-    GREY,
-    LINES,
-    PALETTE,
-    RANKED_BY,
-    SHAPES,
-    chart_of,
-    joined,
-    labels,
-    result_table,
-    styled,
-    tooltips,
-    unvalidated,
-    worst_first,
-)
+from calframe.plot._style import GREY, LINES, PALETTE, SHAPES, labels, styled, tooltips, unvalidated
+from calframe.plot._tables import RANKED_BY, chart_of, joined, result_table, worst_first
 
 _ECE_SPACING = 44
 
@@ -92,15 +79,12 @@ def reliability(
             ranked = result_table(summary, [*keys, *RANKED_BY], "summary").select(*RANKED_BY, **names)
         places = worst_first(ranked)[:max_panels]
     series = labels(errors["name"].unique(maintain_order=True).to_list(), 30)
-    marks = {
-        "label": pl.col("name").replace_strict(series),
-        "slot": pl.col("name").replace_strict(list(series), range(len(series))),
-    }
+    name = pl.col("name")
+    marks = {"label": name.replace_strict(series), "slot": name.replace_strict(list(series), range(len(series)))}
     bins = (
         # The line breaks at an empty bin, rather than suggest a value there.
         named.with_columns(run=((pl.col("weight") == 0) & (pl.col("bin_upper") > pl.col("bin_lower"))).cum_sum())
-        .filter(pl.col("weight") > 0)
-        .filter(pl.col("place").is_in(places))
+        .filter(pl.col("weight") > 0, pl.col("place").is_in(places))
         .with_columns(**marks)
     )
     side = width or (320 if len(places) == 1 else 220)
@@ -108,12 +92,8 @@ def reliability(
     colour = _colour(list(series.values()), overlaid[0] if overlaid else None)
     tallest = 10 ** max(1, math.ceil(math.log10(max(bins["count"]))))
     logit = scale == "logit" or (scale is None and set(rows["bin_upper"]) == set(LOGIT_EDGES[1:]))
-    axes = Axes.of(
-        bins,
-        logit,
-        "Predicted risk" if positive_class else "Mean confidence",
-        outcome or ("Observed rate" if positive_class else "Accuracy"),
-    )
+    score, observed = ("Predicted risk", "Observed rate") if positive_class else ("Mean confidence", "Accuracy")
+    axes = Axes.of(bins, logit, score, outcome or observed)
     panels = [
         alt.vconcat(
             _diagram(bins.filter(place=place), errors.filter(place=place), colour, side, titles[place], axes),
@@ -129,11 +109,8 @@ def reliability(
 
 
 def _colour(series: list[str], key: str | None) -> dict[str, Any]:
-    legend = (
-        alt.Legend(title=printable(key), orient="bottom", direction="vertical", symbolOpacity=1, rowPadding=4, **LINES)
-        if key
-        else None
-    )
+    style: dict[str, Any] = {"orient": "bottom", "direction": "vertical", "symbolOpacity": 1, "rowPadding": 4}
+    legend = alt.Legend(title=printable(key), **style, **LINES) if key else None
     return {
         "color": alt.Color("label:N", scale=alt.Scale(domain=series, range=PALETTE[: len(series)]), legend=legend),
         "shape": alt.Shape("label:N", scale=alt.Scale(domain=series, range=SHAPES[: len(series)]), legend=legend),
@@ -146,40 +123,26 @@ def _diagram(
     x = alt.X("x:Q", scale=axes.scale, axis=axes.axis(title=None, labels=False))
     y = alt.Y("y:Q", scale=axes.scale, axis=axes.axis(title=axes.outcome, minExtent=axes.margin))
     places = {"x": "avg_confidence", "y": "avg_accuracy", "low": "accuracy_low", "high": "accuracy_high"}
-    base = chart_of(bins.with_columns(**{name: axes.place(column) for name, column in places.items()})).encode(
-        x=x, color=colour["color"]
-    )
+    placed = bins.with_columns(axes.place(column).alias(name) for name, column in places.items())
+    base = chart_of(placed).encode(x=x, color=colour["color"])
     corners = pl.DataFrame({"x": axes.ends, "y": axes.ends})
-    hover = tooltips(
-        **({"name": "Group"} if any(bins["name"]) else {}),
-        bin_lower="Bin from",
-        bin_upper="Bin to",
-        count="Rows",
-        avg_confidence=axes.score,
-        avg_accuracy=axes.outcome,
-        accuracy_low="Interval from",
-        accuracy_high="Interval to",
-    )
+    titles = {"bin_lower": "Bin from", "bin_upper": "Bin to", "count": "Rows"}
+    titles |= dict(zip(places.values(), (axes.score, axes.outcome, "Interval from", "Interval to"), strict=True))
+    hover = tooltips(name="Group", **titles) if any(bins["name"]) else tooltips(**titles)
     per_line = max(1, (side - 30) // _ECE_SPACING)
-    slot = pl.col("slot")
-    figures = errors.with_columns(
-        left=30 + slot % per_line * _ECE_SPACING, top=-12 - 13 * ((slot.max() // per_line) - slot // per_line)
-    )
+    line, position = pl.col("slot") // per_line, pl.col("slot") % per_line
+    figures = errors.with_columns(left=30 + position * _ECE_SPACING, top=-12 - 13 * (line.max() - line))
+    left, top = alt.X("left:Q", scale=None), alt.Y("top:Q", scale=None)
+    ece = alt.Text("ece:Q", format=".4f" if axes.logit else ".3f")
     caption: dict[str, Any] = {"align": "left", "fontSize": 11}
+    bold: dict[str, Any] = caption | {"fontWeight": "bold"}
     chart = alt.layer(
         chart_of(corners).mark_line(color=GREY, strokeDash=[4, 4], strokeWidth=1).encode(x=x, y=y),
         base.mark_rule(opacity=0.45).encode(y="low:Q", y2="high:Q"),
         base.mark_line(strokeWidth=1.5).encode(y=y, detail="run:N"),
         base.mark_point(filled=True, opacity=1, size=45).encode(y=y, shape=colour["shape"], tooltip=hover),
-        chart_of(figures.head(1)).mark_text(**caption, text="ECE", x=0).encode(y=alt.Y("top:Q", scale=None)),
-        chart_of(figures)
-        .mark_text(**caption, fontWeight="bold")
-        .encode(
-            x=alt.X("left:Q", scale=None),
-            y=alt.Y("top:Q", scale=None),
-            text=alt.Text("ece:Q", format=".4f" if axes.logit else ".3f"),
-            color=colour["color"],
-        ),
+        chart_of(figures.head(1)).mark_text(**caption, text="ECE", x=0).encode(y=top),
+        chart_of(figures).mark_text(**bold).encode(x=left, y=top, text=ece, color=colour["color"]),
     ).properties(width=side, height=side)
     return chart.properties(title=alt.Title(title.split("\n"), frame="group")) if title else chart
 
@@ -189,27 +152,15 @@ def _counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, 
     lower = axes.place("bin_lower")
     span = axes.place("bin_upper") - lower
     # Overlaid models share each bin's width, less a gap at either end.
-    ends = {
-        name: lower + span * (0.05 + 0.9 * (pl.col("slot") + at) / series) for at, name in enumerate(("start", "end"))
-    }
+    start = lower + span * (0.05 + 0.9 * pl.col("slot") / series)
     digits = round(math.log10(tallest))
     ticks = [10**power for power in range(digits, 0, -math.ceil(digits / 2))]
+    counts = alt.Axis(title="Rows", values=[0, *ticks], labelExpr="format(datum.value, '~s')", minExtent=axes.margin)
+    x = alt.X("start:Q", scale=axes.scale, axis=axes.axis(title=axes.score, grid=False))
+    y = alt.Y("count:Q", scale=alt.Scale(type="symlog", domain=[0, tallest]), axis=counts)
     return (
-        chart_of(bins.select("label", "count", **ends))
+        chart_of(bins.select("label", "count", start=start, end=start + span * 0.9 / series))
         .mark_rect(opacity=0.8, minBandSize=1)
-        .encode(
-            x=alt.X("start:Q", scale=axes.scale, axis=axes.axis(title=axes.score, grid=False)),
-            x2="end:Q",
-            y=alt.Y(
-                "count:Q",
-                scale=alt.Scale(type="symlog", domain=[0, tallest]),
-                axis=alt.Axis(
-                    title="Rows", values=[0, *ticks], labelExpr="format(datum.value, '~s')", minExtent=axes.margin
-                ),
-            ),
-            y2=alt.datum(0),
-            color=colour["color"],
-            tooltip=tooltips(count="Rows"),
-        )
+        .encode(x=x, x2="end:Q", y=y, y2=alt.datum(0), color=colour["color"], tooltip=tooltips(count="Rows"))
         .properties(width=side, height=side // 5)
     )

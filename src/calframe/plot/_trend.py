@@ -6,7 +6,8 @@ import altair as alt
 import polars as pl
 
 from calframe.errors import CalframeError
-from calframe.plot._style import PALETTE, chart_of, joined, labels, result_table, styled, tooltips, unvalidated
+from calframe.plot._style import ECE_TITLES, PALETTE, labels, styled, tooltips, unvalidated
+from calframe.plot._tables import chart_of, joined, result_table
 
 _FIGURES = ["count", "ece", "ece_low", "ece_high", "changed", "change_point"]
 _MAX_PANELS = 12
@@ -35,40 +36,24 @@ def trend(table: pl.DataFrame | pl.LazyFrame, *, width: int = 560) -> alt.VConca
     """
     table = result_table(table, ["period", *_FIGURES], "trend").drop_nulls(["period", "ece"])
     period, dtype = pl.col("period"), table.schema["period"]
-    name = (
-        period.cast(pl.String).str.replace(r"( 00:00:00)?(\.0+)?(\+00:00)?$", "")
-        if dtype.is_temporal()
-        else period.cast(pl.String)
-    )
-    rows = table.select(
-        *_FIGURES, period, name=name, place=joined(table, table.columns[: table.columns.index("period")])
-    )
+    name = period.cast(pl.String)
+    if dtype.is_temporal():
+        name = name.str.replace(r"( 00:00:00)?(\.0+)?(\+00:00)?$", "")
+    keys = table.columns[: table.columns.index("period")]
+    rows = table.select(*_FIGURES, period, name=name, place=joined(table, keys))
     places = labels(rows["place"].unique(maintain_order=True).to_list(), width // 7)
     if len(places) > _MAX_PANELS:
         raise CalframeError(f"{len(places):,} groups are too many for one chart. Keep up to {_MAX_PANELS}.")
     # Text is in order within each group, and the longest says most about how they interleave.
-    ordered = (
-        rows.sort(pl.len().over("place"), descending=True, maintain_order=True)
-        if dtype == pl.String
-        else rows.sort(period)
-    )
+    ordered = rows.sort(-pl.len().cast(pl.Int64).over("place") if dtype == pl.String else period, maintain_order=True)
     names = labels(ordered["name"].unique(maintain_order=True).to_list(), 24, lines=1)
-    rows = rows.drop("period").with_columns(
-        label=pl.col("name").replace_strict(names),
-        kind=pl.when("changed").then(pl.lit(_KINDS[1])).otherwise(pl.lit(_KINDS[0])),
-    )
-    ticks = list(names.values())[:: -(-len(names) * 80 // width)]
-    x = alt.X(
-        "label:N",
-        scale=alt.Scale(type="point", domain=list(names.values()), padding=0.5),
-        axis=alt.Axis(title=None, values=ticks, labelAngle=0),
-    )
+    kind = pl.when("changed").then(pl.lit(_KINDS[1])).otherwise(pl.lit(_KINDS[0]))
+    rows = rows.drop("period").with_columns(label=pl.col("name").replace_strict(names), kind=kind)
+    axis = alt.Axis(title=None, values=list(names.values())[:: -(-len(names) * 80 // width)], labelAngle=0)
+    x = alt.X("label:N", scale=alt.Scale(type="point", domain=list(names.values()), padding=0.5), axis=axis)
     top = alt.Scale(domain=[0, 1.15 * rows.select(pl.max_horizontal("ece", "ece_high").max()).item()])
-    panels = [
-        _panel(rows.filter(place=place), x, top, title).properties(width=width, height=140)
-        for place, title in places.items()
-    ]
-    return cast(alt.VConcatChart, styled(alt.vconcat(*panels)))
+    panels = (_panel(rows.filter(place=place), x, top, title) for place, title in places.items())
+    return cast(alt.VConcatChart, styled(alt.vconcat(*(panel.properties(width=width, height=140) for panel in panels))))
 
 
 def _panel(rows: pl.DataFrame, x: alt.X, scale: alt.Scale, title: str) -> Any:
@@ -78,17 +63,16 @@ def _panel(rows: pl.DataFrame, x: alt.X, scale: alt.Scale, title: str) -> Any:
         "color": alt.Color("kind:N", scale=alt.Scale(domain=_KINDS, range=PALETTE[:2]), legend=legend),
         "shape": alt.Shape("kind:N", scale=alt.Scale(domain=_KINDS, range=["circle", "diamond"]), legend=legend),
     }
-    hover = tooltips(name="Period", count="Rows", ece="ECE", ece_low="Interval from", ece_high="Interval to")
+    hover = tooltips(name="Period", **ECE_TITLES)
     start = rows.filter("change_point")
     change = chart_of(start.with_columns(text="Change from " + pl.col("label"))).encode(x=x)
     early = start.height and rows["change_point"].arg_true()[0] < rows.height / 2
+    beside: dict[str, Any] = {"align": "left", "dx": 5} if early else {"align": "right", "dx": -5}
     chart = alt.layer(
         base.mark_area(color=PALETTE[0], opacity=0.15).encode(y=alt.Y("ece_low:Q", scale=scale), y2="ece_high:Q"),
         base.mark_line(color=PALETTE[0], strokeWidth=1.5).encode(y=y),
         change.mark_rule(color=PALETTE[1], strokeDash=[4, 3]),
-        change.mark_text(
-            color=PALETTE[1], align="left" if early else "right", dx=5 if early else -5, y=8, fontSize=11
-        ).encode(text="text:N"),
+        change.mark_text(color=PALETTE[1], y=8, fontSize=11, **beside).encode(text="text:N"),
         base.mark_point(filled=True, opacity=1, size=40).encode(y=y, tooltip=hover, **kinds),
     )
     return chart.properties(title=alt.Title(title.split("\n"), frame="group")) if title else chart

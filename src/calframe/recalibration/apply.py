@@ -5,7 +5,7 @@ from typing import Literal, Self, TypeAlias
 
 import polars as pl
 
-from calframe.core.columns import Role, as_role, col, inputs_of, listed_groups
+from calframe.core.columns import as_role, col, inputs_of, listed_groups
 from calframe.core.rows import VALID, PlainRows, logit_of
 from calframe.core.steps import WORK, Derive
 from calframe.engine.bad_rows import check_rules, check_steps
@@ -14,7 +14,7 @@ from calframe.engine.runner import Runner
 from calframe.engine.spec import Spec
 from calframe.errors import CalframeError, counted, listed, option, warn
 from calframe.io.dataset import Dataset
-from calframe.io.join import Join
+from calframe.io.join import partner_rules
 from calframe.io.reader import VERBATIM
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.patterns import matching_columns
@@ -43,15 +43,9 @@ class Application:
 
     @classmethod
     def of(
-        cls,
-        fitted: Fitted,
-        source: Dataset,
-        score: Role,
-        keys: tuple[Role, ...],
-        spec: Spec,
-        unseen: Unseen,
-        replacing: bool,
+        cls, fitted: Fitted, source: Dataset, scores: PlainRows, spec: Spec, unseen: Unseen, replacing: bool
     ) -> Self:
+        """`scores` says where the score and the keys are."""
         reading = fitted.reading
         if RESULT in source.schema and not replacing:
             raise CalframeError(f"The data has a column {RESULT!r} already. Rename it, or use the original dump.")
@@ -69,7 +63,7 @@ class Application:
         kept |= {name: name for name in dataset.columns if name not in kept and not replacing}
         for step in reading.steps:
             dataset = dataset.then(step)
-        dataset = dataset.reading(inputs_of([score, *keys]), fitted.by)
+        dataset = dataset.reading(inputs_of(scores.roles), fitted.by)
         if repeats:
             kept = {_ROW: _ROW} if replacing else {name: name for name in dataset.columns}
         kept = _as_typed(kept, dataset.schema, made if repeats else ())
@@ -77,10 +71,8 @@ class Application:
         extras = {extra: as_role(kept[name]) for name, extra in passed.items()}
         if isinstance(reading.last, TopLabel) and reading.whole_vector:
             extras |= {"logits": shifted_logits(reading.last.vectors), "values": VALUES}
-        partnered = tuple(step.rule for step in dataset.steps if isinstance(step, Join) and step.on)
-        plain = PlainRows(
-            score, logit=EXACT_LOGIT if reading.exact_logits else None, keys=keys, extras=extras, more_rules=partnered
-        )
+        logit = EXACT_LOGIT if reading.exact_logits else None
+        plain = replace(scores, logit=logit, extras=extras, more_rules=partner_rules(dataset))
         plain.check_types(dataset.schema)
         return cls(fitted, source, dataset, plain, passed, unseen, spec.drops)
 
@@ -92,15 +84,9 @@ class Application:
         """The rows as they were, but for their scores."""
         reading, rows, value = self.fitted.reading, self._calibrated(), pl.col(RESULT)
         step, columns = reading.last, reading.steps[0].inputs if reading.steps else self.plain.score.inputs
-        if (
-            reading.steps[1:]
-            or (len(columns) > 1 and not step)
-            or not set(columns) <= set(self.source.columns)
-            or not self.plain.score.plain
-        ):
-            raise CalframeError(
-                f"These scores are computed, so {option('replace')} has no column to put them in. Leave it out."
-            )
+        stored = self.plain.score.plain and set(columns) <= set(self.source.columns)
+        if not stored or reading.steps[1:] or (len(columns) > 1 and not step):
+            raise CalframeError(f"These scores are computed, with no column to go in. Leave {option('replace')} out.")
         if isinstance(step, TopLabel):
             if not reading.whole_vector or self.source.schema[columns[0]].base_type() in (pl.Struct, pl.String):
                 raise CalframeError(
@@ -109,11 +95,8 @@ class Application:
                 )
             temperature = parameter(self.fitted.maps, "temperature")
             masses = (pl.col("logits") / temperature).list.eval(pl.element().exp())
-            scaled = (
-                pl.col("values").cast(pl.List(pl.Float64)) / temperature
-                if step.vectors.logits
-                else masses / masses.list.sum()
-            )
+            logits = pl.col("values").cast(pl.List(pl.Float64)) / temperature
+            scaled = logits if step.vectors.logits else masses / masses.list.sum()
             value = pl.when(value.is_not_null()).then(scaled)
         elif isinstance(step, Sigmoid) or (isinstance(step, VectorStep) and step.vectors.logits):
             value = logit_of(value)
@@ -147,9 +130,8 @@ class Application:
 
         rows = self._with_maps().with_columns(known=MAP.is_not_null() | (self.unseen == "pooled"), map=MAP.fill_null(0))
         if fitted.reading.whole_vector:
-            rows = rows.with_columns(
-                calibrated=inside(top_probability(pl.col("logits"), parameter(fitted.maps, "temperature")))
-            )
+            top = top_probability(pl.col("logits"), parameter(fitted.maps, "temperature"))
+            rows = rows.with_columns(calibrated=inside(top))
         else:
             rows = fitted.method.apply(rows.with_columns(logit=finite_logit(fitted.reading.exact_logits)), fitted.maps)
         rows = rows.with_columns(pl.when(VALID & pl.col("known")).then("calibrated").alias(RESULT))
@@ -161,9 +143,8 @@ class Application:
         if not self.drops:
             check_steps(self.dataset, Runner())
             check_rules(self.dataset, self.plain.rules(self.dataset.schema), Runner())
-        found = (
-            self._with_maps().group_by(keys).agg(pl.len(), MAP.first(), bad=(~VALID.fill_null(False)).sum()).collect()
-        )
+        bad = ~VALID.fill_null(False)
+        found = self._with_maps().group_by(keys).agg(pl.len(), MAP.first(), bad=bad.sum()).collect()
         if self.unseen == "raise" and (new := found.filter(MAP.is_null()).sort(keys)).height:
             raise CalframeError(
                 f"The fit did not see {counted(new.height, 'group')} of {listed(self.fitted.by)} "
@@ -181,9 +162,8 @@ class Application:
         loose = groups.with_columns(as_label(pl.col(key), pl.String()) for key in keys)
         # 1 and 1.0 are one key, unless the fit saw both.
         groups, spell = (loose, as_label) if loose.n_unique(keys) == loose.height else (groups, as_text)
-        rows = rows.with_columns(
-            spell(pl.col(key), dtype) for key, dtype in rows.collect_schema().items() if key in keys
-        )
+        schema = rows.collect_schema()
+        rows = rows.with_columns(spell(pl.col(key), schema[key]) for key in keys)
         return rows.join(groups.lazy(), on=keys, how="left", nulls_equal=True, maintain_order="left")
 
 

@@ -60,13 +60,10 @@ def fit(data: Data, *, method: Literal["temperature", "platt", "isotonic"], **op
 def fitting(data: Data, method: str, options: Mapping[str, Any]) -> tuple[Evaluation, Analysis[Recalibrator]]:
     """The checked arguments of `fit`, ready to be run."""
     check_choice("method", method, list(METHODS))
-    if options.get("probs") is not None or options.get("logits") is not None:
+    if "label" in options and (options.get("probs") is not None or options.get("logits") is not None):
         # These were once defaults that vectors overrode.
-        options = {
-            name: value
-            for name, value in options.items()
-            if not (name in ("score", "correct") and str(value) == name and "label" in options)
-        }
+        defaults = [name for name in ("score", "correct") if str(options.get(name)) == name]
+        options = {name: value for name, value in options.items() if name not in defaults}
     evaluation = evaluate(data, options)
     evaluation.require_rows("Fitting")
     if evaluation.spec.binning.strategy == "quantile":
@@ -116,11 +113,8 @@ def _own_score(evaluation: Evaluation) -> Role | None:
 def _reading(evaluation: Evaluation, method: Method) -> Reading:
     own, dataset = _own_score(evaluation), evaluation.dataset
     # A frame from `top_label` has steps of its own, but is fitted on the columns that it shows.
-    steps = (
-        []
-        if own
-        else [step for step in dataset.steps[len(evaluation.source.steps) :] if isinstance(step, LAYOUT_STEPS)]
-    )
+    added = () if own else dataset.steps[len(evaluation.source.steps) :]
+    steps = [step for step in added if isinstance(step, LAYOUT_STEPS)]
     top = steps[-1] if steps else None
     whole_vector = method.name == "temperature" and isinstance(top, TopLabel) and bool(top.vectors.labels)
     kept, score = tuple(map(for_new_rows, steps)), own or evaluation.rows.score
@@ -138,10 +132,8 @@ def _fit_vectors(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The temperatures, and a tally of the rows under those that did not see them."""
     assert isinstance(reading.last, TopLabel)
-    keys = evaluation.keys
-    evaluation = evaluation.with_rows(
-        extras={"logits": vector_fit.shifted_logits(reading.last.vectors), "truth": TRUTH}
-    )
+    keys, logits = evaluation.keys, vector_fit.shifted_logits(reading.last.vectors)
+    evaluation = evaluation.with_rows(extras={"logits": logits, "truth": TRUTH})
 
     def tally(request: Request) -> pl.DataFrame:
         cells = executor.tally_whole(evaluation, [request])[0].cells
@@ -166,19 +158,13 @@ def _judged(cells: pl.DataFrame, when: str) -> pl.DataFrame:
 
 def _warn_of_doubts(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evaluation, method: Method) -> None:
     def which(rows: pl.DataFrame) -> str:
-        if not evaluation.rows.keys:
-            return ""
-        return (
-            f" in {rows.height:,} of {counted(table.height, 'group')} ({listed_groups(rows.select(evaluation.keys))})"
-        )
+        groups = listed_groups(rows.select(evaluation.keys))
+        return f" in {rows.height:,} of {counted(table.height, 'group')} ({groups})" if evaluation.rows.keys else ""
 
     reason = f"under {MIN_ROWS} rows or one outcome only"
     if (weak := table.filter("fallback")).height:
-        warn(
-            f"A pooled map stands in{which(weak)}, for having {reason}."
-            if table.height > 1
-            else f"With {reason}, this map is little more than a guess."
-        )
+        alone = f"With {reason}, this map is little more than a guess."
+        warn(f"A pooled map stands in{which(weak)}, for having {reason}." if table.height > 1 else alone)
     if "temperature" in maps.columns:
         free = parameter(maps, "temperature").is_between(COLDEST * 1.0001, HOTTEST / 1.0001)
         if (bound := table.filter(~free)).height:
@@ -189,10 +175,8 @@ def _warn_of_doubts(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evaluat
             )
     for name in ("ece", "brier"):
         if (worse := table.filter(pl.col(f"{name}_after") > pl.col(f"{name}_before"))).height:
-            warn(
-                f"On held-out rows, {method.name} makes {name} worse{which(worse)}. "
-                "The scores may be better left alone."
-            )
+            advice = "The scores may be better left alone."
+            warn(f"On held-out rows, {method.name} makes {name} worse{which(worse)}. {advice}")
     if table["ece_after"].has_nulls():
         warn("Some figures after recalibration are null: there were too few rows or clusters to hold any out.")
     warn_of_certain_misses(table, ["log_loss_before"])

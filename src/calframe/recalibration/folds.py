@@ -27,11 +27,9 @@ def with_owners(cells: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, pl.
     enough = (COUNT.sum() >= MIN_ROWS) & (OUTCOMES.col.sum() / TOTAL.col.sum()).is_between(1e-12, 1 - 1e-12)
     groups = groups.with_columns(group=pl.int_range(pl.len()), fallback=~enough.over(keys))
     group = pl.col("group")
-    pools = [POOLED - depth - len(keys) * group.min().over(keys[:depth]) for depth in range(len(keys) - 1, 0, -1)]
-    fit = [
-        pl.when(enough.over(keys[:depth])).then(pool)
-        for depth, pool in zip(range(len(keys) - 1, 0, -1), pools, strict=True)
-    ]
+    coarser = [keys[:depth] for depth in range(len(keys) - 1, 0, -1)]
+    pools = [POOLED - len(kept) - len(keys) * group.min().over(kept) for kept in coarser]
+    fit = [pl.when(enough.over(kept)).then(pool) for kept, pool in zip(coarser, pools, strict=True)]
     own = pl.when(~pl.col("fallback"), pl.len() > 1).then(group)
     groups = groups.with_columns(owner=pl.coalesce(own, *fit, POOLED))
     members = pl.concat(groups.select(group, owner=each) for each in (group, *pools, group * 0 + POOLED))
@@ -84,8 +82,5 @@ def final_maps(maps: pl.DataFrame) -> pl.DataFrame:
 def serving_map(maps: pl.DataFrame, left_out: pl.Expr | int) -> pl.Expr:
     """The row of `maps` that serves an `owner`: its own if it has one, else the pooled one, else null."""
     rows = pl.int_range(maps.height, eager=True)
-    own, pooled = (
-        set_number(owner, left_out).replace_strict(maps["set"], rows, default=None)
-        for owner in (OWNER, OWNER * 0 + POOLED)
-    )
-    return pl.coalesce(own, pooled)
+    sets = (set_number(owner, left_out) for owner in (OWNER, OWNER * 0 + POOLED))
+    return pl.coalesce(each.replace_strict(maps["set"], rows, default=None) for each in sets)

@@ -20,7 +20,7 @@ MAP = pl.col("map")
 
 _PULL = 1e-10
 """A pull towards the identity, too weak to matter unless all the scores are equal and the slope is free."""
-_KNOTS = pl.List(pl.Float64)
+_KNOTS = dict.fromkeys(("scores", "values"), pl.List(pl.Float64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +55,8 @@ def _solved(points: pl.DataFrame, outcomes: pl.Expr, *, shifts: bool) -> tuple[p
     """The sets, and the intercept and slope that minimise each one's log loss."""
     total = TOTAL.col.sum()
     points = points.with_columns(y=outcomes)
-    sets = points.group_by("set", maintain_order=True).agg(
-        pl.len(),
-        total,
-        events=pl.col("y").sum() / total,
-        event_x=(pl.col("y") * LOGIT).sum() / total,
-        size=LOGIT.abs().mean(),
-    )
+    means = {"events": pl.col("y").sum() / total, "event_x": (pl.col("y") * LOGIT).sum() / total}
+    sets = points.group_by("set", maintain_order=True).agg(pl.len(), total, **means, size=LOGIT.abs().mean())
     sizes, weight, events, event_x, size = (each.to_numpy() for each in sets.drop("set"))
     weights = points["weight"].to_numpy() / weight.repeat(sizes)
     problems = Problems(sizes.astype(int), points["logit"].to_numpy(), weights, events, event_x)
@@ -74,11 +69,10 @@ def _fit_temperature(points: pl.DataFrame) -> pl.DataFrame:
     sets, _, slope = _solved(points, OUTCOMES.col, shifts=False)
     # With every row on its right side of a half, the loss flattens out and the slope never stops growing.
     wrong = pl.when(LOGIT > 0).then(TOTAL.col - OUTCOMES.col).otherwise(OUTCOMES.col) * LOGIT.abs()
-    separated = points.group_by("set", maintain_order=True).agg(
-        is_so=wrong.sum() < 1e-14 * (TOTAL.col * LOGIT.abs()).sum()
-    )
+    none_wrong = wrong.sum() < 1e-14 * (TOTAL.col * LOGIT.abs()).sum()
+    separated = points.group_by("set", maintain_order=True).agg(separated=none_wrong)["separated"]
     fitted = 1 / pl.Series(slope, dtype=pl.Float64).clip(1 / HOTTEST, 1 / COLDEST)
-    return sets.with_columns(temperature=pl.when(separated["is_so"]).then(COLDEST).otherwise(fitted))
+    return sets.with_columns(temperature=pl.when(separated).then(COLDEST).otherwise(fitted))
 
 
 def _apply_temperature(rows: pl.LazyFrame, maps: pl.DataFrame) -> pl.LazyFrame:
@@ -98,9 +92,8 @@ def _fit_platt(points: pl.DataFrame) -> pl.DataFrame:
 
 
 def _apply_platt(rows: pl.LazyFrame, maps: pl.DataFrame) -> pl.LazyFrame:
-    return rows.with_columns(
-        calibrated=inside(sigmoid(LOGIT * parameter(maps, "slope") + parameter(maps, "intercept")))
-    )
+    logit = LOGIT * parameter(maps, "slope") + parameter(maps, "intercept")
+    return rows.with_columns(calibrated=inside(sigmoid(logit)))
 
 
 def _fit_isotonic(points: pl.DataFrame) -> pl.DataFrame:
@@ -136,36 +129,15 @@ def _rises_within_unit(name: str) -> pl.Expr:
 
 
 _lengths, _temperature = pl.col("scores").list.len(), pl.col("temperature")
-_knots_rise = (
-    (_lengths > 0)
-    & (_lengths == pl.col("values").list.len())
-    & _rises_within_unit("scores")
-    & _rises_within_unit("values")
-)
+_knots_pair_up = (_lengths > 0) & (_lengths == pl.col("values").list.len())
+_rising = _knots_pair_up & _rises_within_unit("scores") & _rises_within_unit("values")
+_is_positive = _temperature.is_finite() & (_temperature > 0)
+_is_finite = (pl.col("slope") + pl.col("intercept")).is_finite()
 METHODS = {
     method.name: method
     for method in (
-        Method(
-            "temperature",
-            {"temperature": pl.Float64()},
-            _fit_temperature,
-            _apply_temperature,
-            _temperature.is_finite() & (_temperature > 0),
-        ),
-        Method(
-            "platt",
-            dict.fromkeys(("slope", "intercept"), pl.Float64()),
-            _fit_platt,
-            _apply_platt,
-            (pl.col("slope") + pl.col("intercept")).is_finite(),
-        ),
-        Method(
-            "isotonic",
-            {"scores": _KNOTS, "values": _KNOTS},
-            _fit_isotonic,
-            _apply_isotonic,
-            _knots_rise,
-            on_logits=False,
-        ),
+        Method("temperature", {"temperature": pl.Float64()}, _fit_temperature, _apply_temperature, _is_positive),
+        Method("platt", {"slope": pl.Float64(), "intercept": pl.Float64()}, _fit_platt, _apply_platt, _is_finite),
+        Method("isotonic", _KNOTS, _fit_isotonic, _apply_isotonic, _rising, on_logits=False),
     )
 }

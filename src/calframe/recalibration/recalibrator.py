@@ -7,6 +7,7 @@ from typing import Unpack, overload
 import polars as pl
 
 from calframe.core.columns import Column, Role, as_role, as_roles
+from calframe.core.rows import PlainRows
 from calframe.engine.inputs import Data, Eager, FilePath, Table, as_dataset, as_paths
 from calframe.engine.spec import Invalid, ReadOptions, Spec
 from calframe.errors import CalframeError, check_choice, counted, listed, option
@@ -159,8 +160,8 @@ class Recalibrator:
             raise CalframeError(
                 f"This recalibrator was fitted on an expression, which a file cannot hold. Pass {again}."
             )
-        keys = origin.by if origin else as_roles(fitted.by)
-        plan = Application.of(fitted, dataset, as_role(score), keys, spec, unseen, replaces)
+        scores = PlainRows(as_role(score), keys=origin.by if origin else as_roles(fitted.by))
+        plan = Application.of(fitted, dataset, scores, spec, unseen, replaces)
         return plan.replaced() if replaces else plan.added()
 
 

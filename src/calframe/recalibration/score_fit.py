@@ -46,9 +46,8 @@ def fit_and_hold_out(
     soft = [OUTCOMES_SQUARED.name] if OUTCOMES_SQUARED.name in cells.columns else []
     cells = cells.filter(TOTAL.col > 0)
     cells = cells if clustered else dealt(cells.sort("group", *_POINT, "hit"), [*_POINT_SUMS, *soft])
-    sets = training_sets(
-        cells.drop("owner"), members, [*_POINT, "hit"] if method.on_logits else _POINT, ["count", *_POINT_SUMS]
-    )
+    index = [*_POINT, "hit"] if method.on_logits else _POINT
+    sets = training_sets(cells.drop("owner"), members, index, ["count", *_POINT_SUMS])
     maps = pl.concat(method.fit(points.with_columns(**_MEANS)) for points in sets)
     rows = cells.lazy().with_columns(**_MEANS, map=serving_map(maps, FOLD)).drop_nulls("map")
     q, weight, hits = pl.col("calibrated"), TOTAL.col, OUTCOMES.col

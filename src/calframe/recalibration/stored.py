@@ -21,12 +21,8 @@ VERSION = 1
 LAYOUT_STEPS = (VectorStep, StackModels, Sigmoid)
 
 FIGURES = [f"{name}_{when}" for name in ("ece", "brier", "log_loss") for when in ("before", "after")]
-_GROUP_COLUMNS = {
-    "key": pl.List(pl.String),
-    "count": pl.Int64(),
-    "fallback": pl.Boolean(),
-    **dict.fromkeys(FIGURES, pl.Float64()),
-}
+_GROUP_COLUMNS = {"key": pl.List(pl.String), "count": pl.Int64(), "fallback": pl.Boolean()}
+_GROUP_COLUMNS |= dict.fromkeys(FIGURES, pl.Float64())
 _VECTOR_STEPS = {"top_label": TopLabel, "classwise": OneVsRest, "multilabel": EachLabel}
 
 
@@ -130,9 +126,7 @@ class Fitted:
     def _from_version_1(cls, stored: _Version1) -> Self:
         method = METHODS[stored.method]
         found = [stored.pooled, *(group.map for group in stored.groups if group.map is not None)]
-        maps = pl.DataFrame(
-            [pl.Series(name, [each[name] for each in found], dtype) for name, dtype in method.parameters.items()]
-        )
+        maps = pl.DataFrame({name: [each[name] for each in found] for name in method.parameters}, method.parameters)
         _expect(maps.select(method.sound.fill_null(False).all()).item(), "a map's parameters")
         keys = {tuple(group.key) for group in stored.groups}
         _expect(len(keys) == len(stored.groups) and set(map(len, keys)) == {len(stored.by)}, "the groups' keys")
@@ -163,9 +157,8 @@ def _layout_document(reading: Reading) -> dict[str, Any]:
         document = {"kind": "sigmoid" if isinstance(step, Sigmoid) else "models", "columns": step.inputs}
     stack = next((each for each in reading.steps if isinstance(each, StackModels)), None)
     document |= {"model_key": stack.key} if stack and stack.key != "model" else {}
-    document |= (
-        {"derive": {name: sql if isinstance(sql, str) else None for name, sql in formulas.items()}} if formulas else {}
-    )
+    if formulas:
+        document["derive"] = {name: sql if isinstance(sql, str) else None for name, sql in formulas.items()}
     return document | ({"exact_logits": True} if reading.exact_logits else {})
 
 

@@ -41,37 +41,23 @@ WORDS = {
 def findings(review: Review) -> list[str]:
     models = review.models.drop_nulls("ece").to_dicts()
     best = models[0]
-    interval = (
-        ""
-        if best["ece_low"] is None
-        else f" (interval {_figure(best['ece_low'], review)} to {_figure(best['ece_high'], review)})"
-    )
-    figure = (
-        f"an expected calibration error (ECE) of {_figure(best['ece'], review)}{interval}; {_direction(best, review)}."
-    )
+    figure = f"an expected calibration error (ECE) of {_figure(best['ece'], review)}"
+    if best["ece_low"] is not None:
+        figure += f" (interval {_figure(best['ece_low'], review)} to {_figure(best['ece_high'], review)})"
+    figure += f"; {_direction(best, review)}."
     if len(models) == 1:
         return [f"{best['model']} was judged on {counted(best['count'], 'row')}, and has {figure}", *_recall(models)]
-    tied = [model["model"] for model in models[1:] if model["tied_with_best"]]
-    worst = models[-1]
-    return [
-        f"{best['model']} {'has the lowest ECE' if tied else 'is the best calibrated'} of the {len(models)}, "
-        f"with {figure}",
-        f"These data cannot tell it from {_names(tied)}."
-        if tied
-        else f"Its lead over {'the other' if len(models) == 2 else 'each of the others'} is beyond noise."
-        if best["rank_high"] == 1
-        else "No other model could be the best.",
-        *_recall(models),
-        *(
-            []
-            if worst["tied_with_best"]
-            else [
-                f"{worst['model']} has the highest ECE, {_figure(worst['ece'], review)}; {_direction(worst, review)}."
-            ]
-        ),
-        *_skill(models, review),
-        _stability(review),
-    ]
+    if tied := [model["model"] for model in models[1:] if model["tied_with_best"]]:
+        standing, lead = "has the lowest ECE", f"These data cannot tell it from {_names(tied)}."
+    else:
+        standing, others = "is the best calibrated", "the other" if len(models) == 2 else "each of the others"
+        clear = best["rank_high"] == 1
+        lead = f"Its lead over {others} is beyond noise." if clear else "No other model could be the best."
+    said = [f"{best['model']} {standing} of the {len(models)}, with {figure}", lead, *_recall(models)]
+    if not (worst := models[-1])["tied_with_best"]:
+        highest = _figure(worst["ece"], review)
+        said.append(f"{worst['model']} has the highest ECE, {highest}; {_direction(worst, review)}.")
+    return [*said, *_skill(models, review), _stability(review)]
 
 
 def _figure(value: float, review: Review) -> str:
@@ -83,11 +69,9 @@ def _direction(model: dict[str, Any], review: Review) -> str:
     risk, direction = review.kind == "risk", model["direction"]
     if direction in ("overconfident", "underconfident"):
         word = WORDS[review.kind].directions[direction]
-        return (
-            f"it {word}: it predicts {claimed} and {achieved} is observed"
-            if risk
-            else f"it is {word}: it claims {claimed} and achieves {achieved}"
-        )
+        if risk:
+            return f"it {word}: it predicts {claimed} and {achieved} is observed"
+        return f"it is {word}: it claims {claimed} and achieves {achieved}"
     return {
         "within noise": "its error is within noise",
         "mixed": "its scores are too high in places and too low in others",
@@ -126,9 +110,8 @@ def _stability(review: Review) -> str:
 
 def weak_spots(review: Review) -> list[str]:
     """Each model's strongest finding, best model first."""
-    strongest = review.models.select("model").join(
-        review.found.unique("model", keep="first", maintain_order=True), on="model", maintain_order="left"
-    )
+    firsts = review.found.unique("model", keep="first", maintain_order=True)
+    strongest = review.models.select("model").join(firsts, on="model", maintain_order="left")
     if strongest.is_empty():
         return ["None was found: no slice that was searched is worse calibrated than the rest."]
     sentences = [
@@ -136,12 +119,11 @@ def weak_spots(review: Review) -> list[str]:
         f"{counted(row['count'], 'row')}, against {_figure(row['ece_rest'], review)} on the rest."
         for row in strongest.head(_IN_WORDS).to_dicts()
     ]
-    more, none = strongest.height - _IN_WORDS, review.models.height - strongest.height
-    return (
-        sentences
-        + [f"{more} more are listed below."] * (more > 0)
-        + [f"None was found in {counted(none, 'other model')}."] * (none > 0)
-    )
+    if strongest.height > _IN_WORDS:
+        sentences.append(f"{strongest.height - _IN_WORDS} more are listed below.")
+    if others := review.models.height - strongest.height:
+        sentences.append(f"None was found in {counted(others, 'other model')}.")
+    return sentences
 
 
 def next_steps(review: Review) -> Iterator[tuple[str, str]]:
@@ -152,26 +134,20 @@ def next_steps(review: Review) -> Iterator[tuple[str, str]]:
             yield "If the models share examples, pair them, which may break the tie.", "calframe rank … --id COLUMN"
         yield f"Choose among the {tied} tied models on skill.", "calframe rank … --metric brier"
     if review.kind == "detection":
-        yield (
-            "Choose a working threshold for each class.",
-            "calframe threshold … --by model --by category --maximise f1",
-        )
+        command = "calframe threshold … --by model --by category --maximise f1"
+        yield "Choose a working threshold for each class.", command
     if review.trend is not None and review.trend["change_point"].any():
         yield "Find which rows changed, in the periods since the change.", "calframe find-slices … --where CONDITION"
     if not review.found.is_empty():
         yield "Look into the weak spots: one map for all rows would not mend them.", "calframe curve … --where SLICE"
     if best["direction"] in ("overconfident", "underconfident", "mixed"):
         method = "isotonic" if best["direction"] == "mixed" else "platt"
-        yield (
-            f"{best['model']} needs recalibrating before its scores are taken as probabilities.",
-            f"calframe fit … --method {method} -o maps.json",
-        )
+        command = f"calframe fit … --method {method} -o maps.json"
+        yield f"{best['model']} needs recalibrating before its scores are taken as probabilities.", command
     elif best["direction"]:
         rule = "'0.8 <= oe_ratio <= 1.25'" if review.kind == "risk" else "'ece <= LIMIT'"
-        yield (
-            f"{best['model']} shows no need of recalibrating. A gate can keep it so.",
-            f"calframe gate … --require {rule}",
-        )
+        command = f"calframe gate … --require {rule}"
+        yield f"{best['model']} shows no need of recalibrating. A gate can keep it so.", command
 
 
 def cautions(review: Review) -> list[str]:
@@ -184,10 +160,7 @@ def cautions(review: Review) -> list[str]:
             "Tools put such scores in different bins, so their ECEs will disagree with these."
         )
     if dropped := int(review.models["dropped"].sum()):
-        whose = (
-            f"{name} {count:,}"
-            for name, count in review.models.filter(pl.col("dropped") > 0).select("model", "dropped").rows()
-        )
+        whose = (f"{name} {count:,}" for name, count in review.models.select("model", "dropped").rows() if count)
         said.append(f"{counted(dropped, 'bad row')} had to be left out: {', '.join(whose)}.")
     return said
 

@@ -8,6 +8,7 @@ from typing import Any, cast
 import polars as pl
 
 from calframe import plot
+from calframe.analysis.diagram import Scale
 from calframe.analysis.review import Review
 from calframe.errors import missing_extra, printable
 from calframe.report.findings import WORDS, cautions, findings, next_steps, weak_spots
@@ -35,10 +36,8 @@ CHART_FORMATS: dict[str, Callable[[dict[str, Any]], bytes]] = {
 def report_page(
     reviews: list[Review], warnings: list[str], level: float, inputs: list[str], settings: dict[str, str]
 ) -> str:
-    parts = [_part(review) for review in reviews]
-    return _render(
-        "report.html", parts=parts, warnings=warnings, level=f"{level * 100:g}%", inputs=inputs, settings=settings
-    )
+    about = {"warnings": warnings, "level": f"{level * 100:g}%", "inputs": inputs, "settings": settings}
+    return _render("report.html", parts=[_part(review) for review in reviews], **about)
 
 
 def _part(review: Review) -> dict[str, Any]:
@@ -51,11 +50,11 @@ def _part(review: Review) -> dict[str, Any]:
     def drawn(chart: Any) -> dict[str, Any]:
         return cast(dict[str, Any], chart.to_dict(validate=False))
 
-    style: dict[str, Any] = {
-        "scale": "logit" if review.rare else None,
-        "positive_class": review.kind == "risk",
-        "outcome": words.outcome,
-    }
+    def diagram(name: str) -> dict[str, Any]:
+        curve, is_risk = review.curve.filter(model=name).drop("model"), review.kind == "risk"
+        scale: Scale | None = "logit" if review.rare else None
+        return drawn(plot.reliability(curve, width=240, scale=scale, positive_class=is_risk, outcome=words.outcome))
+
     with_leader = (pl.col("baseline") == names[0]) | (pl.col("candidate") == names[0])
     pairs = review.pairs.sort(~with_leader, "baseline", "candidate")
     slices = [] if review.slices is None else best_first(review.slices).partition_by("column", maintain_order=True)
@@ -74,13 +73,8 @@ def _part(review: Review) -> dict[str, Any]:
         "weak_spots": weak_spots(review),
         "cautions": cautions(review),
         "risk": [] if review.risk is None else best_first(review.risk).to_dicts(),
-        "diagrams": [
-            (name, drawn(plot.reliability(review.curve.filter(model=name).drop("model"), width=240, **style)))
-            for name in names
-        ],
-        "trends": {}
-        if trend is None
-        else {kind: drawn(plot.trend(trend, width=width + 60)) for kind, width in _WIDTHS.items()},
+        "diagrams": [(name, diagram(name)) for name in names],
+        "trends": {kind: drawn(plot.trend(trend, width=px + 60)) for kind, px in _WIDTHS.items() if trend is not None},
         "found": best_first(review.found).to_dicts(),
         "heatmaps": [drawn(plot.heatmap(each, max_rows=_HEATMAP_ROWS)) for each in cells],
         "comparisons": {kind: drawn(plot.comparison(errors, width=width)) for kind, width in _WIDTHS.items()},

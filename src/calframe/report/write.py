@@ -1,7 +1,6 @@
 """`cf.write_report`."""
 
 import warnings
-from collections.abc import Sequence
 from functools import partial
 from typing import Unpack
 
@@ -54,10 +53,8 @@ def write_report(
     evaluation = evaluate(data, options)
     evaluation.require_rows("A report")
     file = check_output(path, [".html", ".htm"], evaluation.files)
-    named = {
-        name: as_roles(columns, evaluation.dataset.columns)
-        for name, columns in (("Slices", on), ("Paired by", id), ("Over", over))
-    }
+    given = {"Slices": on, "Paired by": id, "Over": over}
+    named = {name: as_roles(columns, evaluation.dataset.columns) for name, columns in given.items()}
     evaluation.dataset.reading(inputs_of(role for roles in named.values() for role in roles))
     periods = None if over is None else Over(as_role(over), every, date_format)
     with warnings.catch_warnings(record=True) as caught:
@@ -65,9 +62,8 @@ def write_report(
         answer = run(evaluation, partial(reviews_of, on, id, periods))
     reviews, evaluation = answer.result, answer.evaluation
     doubts = list(dict.fromkeys(str(each.message) for each in caught if each.category is CalframeWarning))
-    page = report_page(
-        reviews, doubts, evaluation.spec.level, _inputs(evaluation), _settings(evaluation, named, reviews)
-    )
+    settings = _settings(evaluation, named, reviews)
+    page = report_page(reviews, doubts, evaluation.spec.level, _inputs(evaluation), settings)
     with replacing(file) as draft:
         draft.write_text(page, encoding="utf-8")
     for doubt in doubts:
@@ -85,18 +81,10 @@ def _settings(evaluation: Evaluation, named: dict[str, tuple[Role, ...]], review
     from importlib.metadata import version
 
     rows, spec = evaluation.rows, evaluation.spec
-    roles: dict[str, Sequence[Role | None]] = {
-        "Keys": rows.keys,
-        **named,
-        "Weight": [rows.weight],
-        "Cluster": [rows.unit],
-    }
+    roles = {"Keys": rows.keys, **named, "Weight": as_roles(rows.weight), "Cluster": as_roles(rows.unit)}
     settings = {
         "Layout": evaluation.layout.description,
-        **{
-            name: ", ".join(role.name if role.plain else str(role.expr) for role in own if role)
-            for name, own in roles.items()
-        },
+        **{title: ", ".join(each.name if each.plain else str(each.expr) for each in roles[title]) for title in roles},
         "Derived": "; ".join(f"{name} = {formula}" for name, formula in spec.derive.items()),
         "Rows": "" if spec.where is None else f"where {spec.where}",
         "Bins": "; ".join(dict.fromkeys(str(review.binning) for review in reviews)),
