@@ -104,10 +104,8 @@ def d_ece(
     >>> cf.d_ece(matches, features={"cx": 2}).item()
     0.5
     """
-    binnings = {
-        name: Binning.of(count, edge_rule)
-        for name, count in ({"cx": 3, "cy": 3} if features is None else features).items()
-    }
+    features = {"cx": 3, "cy": 3} if features is None else features
+    binnings = {name: Binning.of(count, edge_rule) for name, count in features.items()}
     evaluation = _open_matches(matches, options, score=score, correct=correct, bins=bins, edge_rule=edge_rule)
     evaluation.require_rows("The metric d_ece")
     advice = "Features are shares of the image, so the truth must give each image's width and height."

@@ -180,10 +180,8 @@ def _review(
 
 def _measurement(evaluation: Evaluation, id: Columns) -> Measurement:
     """The summary, what comparisons need, and the curve, all from one tally."""
-    more = [
-        *metrics_named("ece_low,ece_high,noise_floor,direction,mce,mce_count"),
-        binned.on_edges(evaluation.spec.binning),
-    ]
+    more = metrics_named("ece_low,ece_high,noise_floor,direction,mce,mce_count")
+    more.append(binned.on_edges(evaluation.spec.binning))
     if evaluation.layout.counts_objects:
         evaluation, more = with_objects(evaluation), [*more, *_FOUND]
     return Measurement.of(evaluation.with_rows(keys=()), evaluation.rows.keys[0], id, binned.ECE, more)

@@ -89,16 +89,12 @@ def threshold(
         shares = executor.tally(evaluation, [Request(_SUMS, _CLUSTER_GRID if clustered else _GRID)])
         table = pl.concat(_lowest(share.cells, share.keys, accuracy, level, clustered) for share in shares)
         if missing := table["threshold"].null_count():
+            fewest = counted(_fewest_rows(accuracy, level), "cluster" if clustered else "row")
+            instead = f" For a working threshold, pass {option('maximise', 'f1')}." * evaluation.layout.counts_objects
             warn(
                 f"No threshold can be shown to reach an accuracy of {accuracy} in {missing:,} of "
-                f"{counted(table.height, 'group')}. Even with no mistakes it takes "
-                f"{counted(_fewest_rows(accuracy, level), 'cluster' if clustered else 'row')}; "
-                "lower the aim or add data."
-                + (
-                    f" For a working threshold, pass {option('maximise', 'f1')}."
-                    if evaluation.layout.counts_objects
-                    else ""
-                )
+                f"{counted(table.height, 'group')}. Even with no mistakes it takes {fewest}; "
+                f"lower the aim or add data.{instead}"
             )
         return table
 

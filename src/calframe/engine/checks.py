@@ -15,8 +15,8 @@ from calframe.engine.evaluation import Evaluation
 from calframe.engine.request import FIRST_UNIT, LAST_UNIT, Request, Tally
 from calframe.engine.runner import Runner, peek
 from calframe.errors import BadRowsError, counted, shown, warn
+from calframe.layouts.known_columns import unpooled_columns
 from calframe.layouts.layout import Evidence
-from calframe.layouts.pooling import unpooled_columns
 
 FEW_CLUSTERS = 30
 

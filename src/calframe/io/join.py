@@ -36,13 +36,9 @@ class Join(Step):
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         added = [col(name) for name in self.outputs[:-1]]
         if not self.on:
-            position = pl.col(f"{WORK}position")
-            columns = (pl.lit(column).gather(position, null_on_oob=True) for column in self.other)
-            return (
-                frame.with_row_index(f"{WORK}position")
-                .with_columns(*columns, **{PARTNERED: True})
-                .drop(f"{WORK}position")
-            )
+            position = f"{WORK}position"
+            columns = (pl.lit(column).gather(pl.col(position), null_on_oob=True) for column in self.other)
+            return frame.with_row_index(position).with_columns(*columns, **{PARTNERED: True}).drop(position)
         schema, ours, theirs = frame.collect_schema(), {}, {}
         for at, name in enumerate(self.on):
             key = f"{WORK}on_{at}"

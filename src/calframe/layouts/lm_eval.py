@@ -13,12 +13,7 @@ _ANSWERS = "filtered_resps"
 
 
 def recognise(named: Named, schema: pl.Schema) -> Named | None:
-    if (
-        _ANSWERS not in schema
-        or "doc_id" not in schema
-        or "score" in schema
-        or {"score", "probs", "logits"} & set(named)
-    ):
+    if not {_ANSWERS, "doc_id"} <= set(schema) or "score" in schema or {"score", "probs", "logits"} & set(named):
         return None
     if "acc" not in schema:
         raise CalframeError(

@@ -76,11 +76,8 @@ class EachLabel(OneVsRest):
         return replace(step, usual=UsualLength(replace(self.vectors, logits=False), rows, step.usual.length))
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
-        lengths = {
-            names[0]: as_lists(names, schema).list.len()
-            for names in (self.vectors.columns, self.vectors.labels)
-            if names
-        }
+        sides = filter(None, (self.vectors.columns, self.vectors.labels))
+        lengths = {names[0]: as_lists(names, schema).list.len() for names in sides}
         return [Rule(name, f"hold {self.usual()} values", own, own == self.usual()) for name, own in lengths.items()]
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:

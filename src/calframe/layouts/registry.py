@@ -10,8 +10,8 @@ import polars as pl
 
 from calframe.errors import CalframeError, note, option, options
 from calframe.layouts import classes, lm_eval, multilabel, single
+from calframe.layouts.known_columns import with_match_columns
 from calframe.layouts.layout import LISTED, Layout, Named
-from calframe.layouts.matches import with_match_columns
 
 LAYOUTS = (lm_eval, multilabel, classes, single)
 

@@ -42,11 +42,8 @@ def recognise(named: Named, schema: pl.Schema) -> Named:
 def _outcome(found: Named, named: Named, schema: pl.Schema) -> Named:
     if "correct" in found or "target" in found:
         return {}
-    names = [
-        name
-        for name in scalars(schema)
-        if name not in [each for each in found.get("score", ()) if isinstance(each, str)]
-    ]
+    scores = [each for each in found.get("score", ()) if isinstance(each, str)]
+    names = [name for name in scalars(schema) if name not in scores]
     wants_label = bool({"label", "predicted", "positive"} & set(found))
     if not wants_label and (correct := the_one("correct", scalars(schema))):
         labels, predictions = like("label", names), like("predicted", names)
@@ -66,30 +63,26 @@ def _outcome(found: Named, named: Named, schema: pl.Schema) -> Named:
     if label and all(plain_name(as_role(each).name) in (*CHANCES, "calibratedscore") for each in found["score"]):
         return {"label": [label]}
     ways = f"{option('label')} with {option('predicted')} or {option('positive')}"
-    problem = (
-        f"There is no column 'correct'. Name the outcome with {option('correct')} or {option('target')}, or {ways}."
-    )
     if label:
-        problem = (
-            f"{shown(label)} alone does not say which rows were right: it may even be the prediction. "
-            f"Pass {option('correct')} for an outcome column, or {ways}."
-        )
-    raise cannot_choose(
-        f"Name the true classes with {option('label')}." if wants_label and not label else problem, found, schema
-    )
+        problem = f"{shown(label)} alone does not say which rows were right: it may even be the prediction."
+        raise cannot_choose(f"{problem} Pass {option('correct')} for an outcome column, or {ways}.", found, schema)
+    if wants_label:
+        raise cannot_choose(f"Name the true classes with {option('label')}.", found, schema)
+    fix = f"Name the outcome with {option('correct')} or {option('target')}, or {ways}."
+    raise cannot_choose(f"There is no column 'correct'. {fix}", found, schema)
 
 
 def build(named: Named, schema: pl.Schema, guessed: Collection[str]) -> Layout:
     wanted = named.get("score") or named.get("probs") or named["logits"]
     first = as_role(wanted[0])
     if "logits" in named:
-        doubt = Doubt(_outside_unit(first), partial(_judge_logits, first.name))
+        outside = Role(first.name, ~EXACT_LOGIT.expr.is_between(0, 1), EXACT_LOGIT.inputs)
+        doubt = Doubt(outside, partial(_judge_logits, first.name))
         rows = PlainRows(Role("score", pl.col("score"), ("score",)), logit=EXACT_LOGIT)
         layout = Layout(rows, f"the sigmoid of {first.name}", (Sigmoid(first.name),), doubts=(doubt,))
         if re.search("log_?(prob|lik)", first.name, re.I):
-            warn(
-                f"{shown(first.name)} is being read as logits. If it holds log-probabilities, pass {_exp(first.name)}."
-            )
+            fix = option("derive", {"score": f"exp({sql_name(first.name)})"})
+            warn(f"{shown(first.name)} is being read as logits. If it holds log-probabilities, pass {fix} instead.")
     elif len(wanted) > 1 or (first.plain and is_pattern(first.name, schema)):
         besides = [*named.get("label", ()), *(named.get(name) for name in ("correct", "target", "predicted"))]
         columns = matching_columns(wanted, schema, [name for name in besides if isinstance(name, str)])
@@ -134,17 +127,9 @@ class Sigmoid(Step):
         return col(self.column).cast(pl.Float64, strict=False)
 
 
-def _outside_unit(role: Role) -> Role:
-    return Role(role.name, ~EXACT_LOGIT.expr.is_between(0, 1), EXACT_LOGIT.inputs)
-
-
 def _judge_logits(column: str, evidence: Evidence) -> None:
     if not evidence.suspects and evidence.rows >= _ENOUGH_ROWS:
         warn(
             f"Every value of {shown(column)} lies in [0, 1], so they look like probabilities and not logits. "
             f"If so, pass {option('probs', column)} instead."
         )
-
-
-def _exp(column: str) -> str:
-    return f"{option('derive', {'score': f'exp({sql_name(column)})'})} instead"

@@ -40,11 +40,8 @@ class StackModels(Step):
             )
         # In a struct, so that a vector stays one item. `explode` keeps the rows in order, which `unpivot` does not.
         vectors = self.into != "score"
-        items = (
-            [pl.struct(value=col(name).cast(pl.List(pl.Float64))) for name in self.columns]
-            if vectors
-            else self._scores(schema)
-        )
+        structs = [pl.struct(value=col(name).cast(pl.List(pl.Float64))) for name in self.columns]
+        items = structs if vectors else self._scores(schema)
         stacked = (
             frame.with_columns(pl.concat_list(items).alias(self.into), pl.lit(list(self.columns)).alias(self.key))
             .select(*(col(name) for name in schema if name not in (*self.columns, self.into)), self.key, self.into)

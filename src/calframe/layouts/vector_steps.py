@@ -37,12 +37,8 @@ class UsualLength:
             first = frame.select(self.vectors.values(frame.collect_schema())).collect().to_series().drop_nulls()
             usual = first.list.len().filter(first.list.len() > 0).mode()
             self.length, self.rows = self.length or (int(usual.sort()[-1]) if len(usual) else None), None
-            if (
-                self.vectors.logits
-                and len(first)
-                and ((first.list.sum() - 1).abs() < 0.011).all()
-                and (first.list.min() >= 0).all()
-            ):
+            sums_to_one = ((first.list.sum() - 1).abs() < 0.011) & (first.list.min() >= 0)
+            if self.vectors.logits and len(first) and sums_to_one.all():
                 warn(
                     f"The vectors of {shown(self.vectors.name)} sum to 1 already, so they look like probabilities, "
                     f"and a second softmax would flatten them. If so, pass them as {option('probs')} instead."
@@ -55,9 +51,8 @@ class UsualLength:
             return own if self.vectors.ragged or self.length is None else pl.lit(self.length, pl.UInt32)
 
         def lengths(own: pl.Series) -> pl.Series:
-            return (
-                own if not self() or self.vectors.ragged else pl.repeat(self(), len(own), dtype=pl.UInt32, eager=True)
-            )
+            usual = self()
+            return own if self.vectors.ragged or not usual else pl.repeat(usual, len(own), dtype=pl.UInt32, eager=True)
 
         return own.map_batches(lengths, pl.UInt32, is_elementwise=True)
 

@@ -213,12 +213,9 @@ def _mend_labels(label: str, width: int | None, fault: Fault) -> str:
     if fault.highest_bad is not None and fault.highest_bad < 0:
         return f"If that marks rows with no label, pass {option('where', f'{sql_name(label)} >= 0')}."
     if width and fault.lowest == 1 and fault.highest == width:
-        shifted = (
-            option("classes", list(range(1, width + 1)))
-            if width < 30
-            else option("derive", {label: f"{sql_name(label)} - 1"})
-        )
-        return f"If the labels count from 1, pass {shifted}."
+        renamed, shifted = list(range(1, width + 1)), {label: f"{sql_name(label)} - 1"}
+        fix = option("classes", renamed) if width < 30 else option("derive", shifted)
+        return f"If the labels count from 1, pass {fix}."
     return "" if fault.is_stray else f"{option('classes')} names the vector's positions, in order."
 
 

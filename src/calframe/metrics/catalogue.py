@@ -49,13 +49,8 @@ def with_interval(name: str) -> list[str]:
     return [name, f"{name}_low", f"{name}_high"]
 
 
-SETS = {
-    "risk": [
-        *(each for name in ("oe_ratio", "intercept", "slope", "auc") for each in with_interval(name)),
-        "ici",
-        "brier",
-    ]
-}
+_RISK = [each for name in ("oe_ratio", "intercept", "slope", "auc") for each in with_interval(name)]
+SETS = {"risk": [*_RISK, "ici", "brier"]}
 
 
 def metrics_named(names: str | Sequence[str] | None) -> list[Metric]:

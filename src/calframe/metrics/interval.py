@@ -4,19 +4,10 @@ import math
 
 import polars as pl
 
+from calframe.core import sums
 from calframe.core.curve import ECE
 from calframe.core.reduce import Cells, Comparison, Metric
-from calframe.core.sums import (
-    BASIC,
-    EXPECTED_VARIANCE,
-    GAP,
-    OBSERVED_VARIANCE,
-    SQUARED_ERRORS,
-    TOTAL,
-    TOTAL_SQUARED,
-    mean,
-    ratio,
-)
+from calframe.core.sums import BASIC, EXPECTED_VARIANCE, GAP, OBSERVED_VARIANCE, TOTAL, TOTAL_SQUARED, mean, ratio
 from calframe.metrics.clusters import bin_variances, ece_shifts, jackknife_of, with_jackknife
 from calframe.metrics.distributions import critical_at, normal_density, normal_tail
 
@@ -33,9 +24,8 @@ def _with_noise(cells: Cells) -> pl.LazyFrame:
     if cells.blocks is None:
         frame = frame.with_columns(observed=OBSERVED_VARIANCE.col)
     else:
-        frame = frame.join(
-            bin_variances(cells.blocks, cells.keys), on=[*cells.keys, "cell"], how="left", nulls_equal=True
-        )
+        observed = bin_variances(cells.blocks, cells.keys)
+        frame = frame.join(observed, on=[*cells.keys, "cell"], how="left", nulls_equal=True)
     deviation, t = _VARIANCE.sqrt(), pl.col("t")
     return (
         frame.with_columns(bin_variance=pl.max_horizontal("observed", EXPECTED_VARIANCE.col))
@@ -94,9 +84,9 @@ def _with_confidence(cells: Cells) -> pl.LazyFrame:
 def _bound(name: str, side: int, patterns: pl.Expr | float) -> Metric:
     """ECE is the largest of 2^bins signed means, each within Maurer and Pontil's empirical Bernstein bound."""
     log, spare = pl.col("log_odds_against").first() + patterns, TOTAL.col.sum() - 1
-    width = (2 * mean(SQUARED_ERRORS.col) * log / spare).sqrt() + 14 * log / (3 * spare)
+    width = (2 * mean(sums.SQUARED_ERRORS.col) * log / spare).sqrt() + 14 * log / (3 * spare)
     figure = (ECE + side * pl.when(spare > 0).then(width).otherwise(1.0)).clip(0, 1)
-    return Metric(name, figure, (*BASIC, SQUARED_ERRORS), _with_confidence, plain_only=True)
+    return Metric(name, figure, (*BASIC, sums.SQUARED_ERRORS), _with_confidence, plain_only=True)
 
 
 ECE_BOUNDS = (_bound("ece_bound_low", -1, pl.col("bins").first() * math.log(2)), _bound("ece_bound_high", 1, 0.0))

@@ -54,13 +54,8 @@ def _averaged(
         return Metric(called, figure, tuple(needed), prepare, "any", clusters="used")
 
     half = pl.when(value.is_finite()).then(critical_at(freedom) * variance.sqrt()).otherwise(0.0)
-    noise = {
-        "variance": variance,
-        "freedom": freedom,
-        "bias": pl.lit(0.0),
-        "floor": _FLOOR,
-        "most_freedom": pl.lit(math.inf),
-    }
+    noise = {"variance": variance, "freedom": freedom, "floor": _FLOOR}
+    noise |= {"bias": pl.lit(0.0), "most_freedom": pl.lit(math.inf)}
     comparison = Comparison(better, tuple(metric(*each) for each in noise.items()), shifts)
     return (
         Metric(name, value, (TOTAL, total), grid="any", unbounded=most == math.inf, comparison=comparison),

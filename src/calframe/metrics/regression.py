@@ -51,10 +51,8 @@ def _fitted(name: str, keys: list[str], cells: pl.DataFrame) -> pl.DataFrame:
 def _with_fit(name: str, cells: Cells) -> pl.LazyFrame:
     """Add the fit, each cell's fitted chance `NAME_p`, and the `NAME_lever` of its residuals on the figure."""
     keys, p = cells.keys, pl.col(f"{name}_p")
-    frame = _fitted(name, keys, cells.frame.collect()).lazy()
-    frame = frame.with_columns(
-        pl.when(_USED).then(sigmoid(pl.col(f"{name}_a") + pl.col(f"{name}_b") * _X)).alias(f"{name}_p")
-    )
+    chance = pl.when(_USED).then(sigmoid(pl.col(f"{name}_a") + pl.col(f"{name}_b") * _X))
+    frame = _fitted(name, keys, cells.frame.collect()).lazy().with_columns(chance.alias(f"{name}_p"))
     bend = TOTAL.col * p * (1 - p)
     if name == "slope":
         centred = _X - ((bend * _X).sum() / bend.sum()).over(keys)
@@ -83,10 +81,8 @@ def _metrics(name: str, parameter: str) -> tuple[Metric, ...]:
         observed = pl.when(weighted).then(observed).otherwise(0.0)
     jackknife, freedom = jackknife_of(name)
     half = critical_at(freedom) * pl.max_horizontal(by_model, observed, jackknife).sqrt()
-    prepare, figures = (
-        partial(_with_fit, name),
-        {name: value, f"{name}_low": value - half, f"{name}_high": value + half},
-    )
+    prepare = partial(_with_fit, name)
+    figures = {name: value, f"{name}_low": value - half, f"{name}_high": value + half}
     return tuple(Metric(*each, _SUMS, prepare, LOGIT_GRID, clusters="used") for each in figures.items())
 
 

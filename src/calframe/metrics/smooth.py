@@ -10,8 +10,7 @@ from calframe.core.rows import SCORE
 from calframe.core.sums import BASIC, GAP, RESIDUAL, TOTAL, Sum
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+    from calframe.metrics.logistic import Floats
 
 _STEPS = 1024
 _GROUPS_AT_ONCE = 2048
@@ -42,7 +41,7 @@ def _with_smooth_error(cells: Cells) -> pl.LazyFrame:
     return frame.lazy().with_columns(smooth=pl.lit(pl.Series(errors)).gather(pl.col("group")))
 
 
-def _fixed_points(masses: "NDArray[np.float64]") -> "NDArray[np.float64]":
+def _fixed_points(masses: "Floats") -> "Floats":
     """For each row of masses, the error at the bandwidth that equals it.
 
     Smoothing by a Gaussian reflected at 0 and 1 just damps each cosine of the masses' DCT.

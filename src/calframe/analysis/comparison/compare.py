@@ -97,7 +97,7 @@ def across_models(
 
 def models_of(evaluation: Evaluation, executor: Executor, across: Role, id: Columns, metric: Metric) -> Models:
     measurement = Measurement.of(evaluation, across, id, metric)
-    models = measurement.take(executor)
+    models = measurement.models(executor.tally(measurement.evaluation, [measurement.request]))
     check_pairing(models, dict.fromkeys(models.figures["part"].unique().sort(), measurement), executor.runner)
     return models
 

@@ -12,7 +12,7 @@ from calframe.core.hashing import stable_hash
 from calframe.core.reduce import Metric, reduce
 from calframe.core.rows import VALID, PlainRows
 from calframe.core.sums import LOWEST, Sum
-from calframe.engine import Evaluation, Executor, Request, Tally
+from calframe.engine import Evaluation, Request, Tally
 from calframe.engine.figures import by_dimension, check_metrics, request_for, warn_of_certain_misses
 from calframe.engine.runner import Runner, read_partition
 from calframe.errors import counted, listed, note, option, shown, warn
@@ -70,9 +70,6 @@ class Measurement:
         if paired.rows.unit:
             request = request.by_cluster(paired.rows.unit) if clustered else request.by_block()
         return cls(paired, request, metrics, clustered)
-
-    def take(self, executor: Executor) -> Models:
-        return self.models(executor.tally(self.evaluation, [self.request]))
 
     def models(self, shares: Iterable[Tally]) -> Models:
         metric, (dimension,), parts = self.metrics[0], by_dimension(self.metrics), []
@@ -137,13 +134,8 @@ def check_pairing(models: Models, taken: Mapping[object, Measurement], runner: R
 
 def _warn_of_different_floors(figures: pl.DataFrame) -> None:
     """A detector's ECE depends on the lowest score that it was exported with. A higher floor also leaves fewer rows."""
-    models = (
-        figures.group_by("part")
-        .agg(pl.col("lowest").min(), pl.col("count").sum())
-        .drop_nulls("lowest")
-        .sort("lowest")
-        .rows()
-    )
+    floors_and_rows = figures.group_by("part").agg(pl.col("lowest").min(), pl.col("count").sum())
+    models = floors_and_rows.drop_nulls("lowest").sort("lowest").rows()
     if models and models[-1][1] - models[0][1] > 0.02 and models[-1][2] < 0.95 * models[0][2]:
         floors = ", ".join(f"{shown(name)} {lowest:.3g}" for name, lowest, _ in (models[0], models[-1]))
         warn(

@@ -39,11 +39,8 @@ def usual_columns(evaluation: Evaluation) -> list[str]:
     scores = [name for name in schema if schema[name].is_float() and (like("score", [name]) or like("logits", [name]))]
     taken = {*inputs_of(evaluation.rows.roles), *revealing_columns(evaluation), *scores}
     taken |= {name for step in steps for name in step.inputs if name != evaluation.layout.named.get("predicted")}
-    return [
-        name
-        for name in schema
-        if name not in taken and not schema[name].is_nested() and (not _ID.search(name) or _CLASS_ID.search(name))
-    ]
+    taken |= {name for name in schema if _ID.search(name) and not _CLASS_ID.search(name)}
+    return [name for name in schema if name not in taken and not schema[name].is_nested()]
 
 
 def conditions_on(evaluation: Evaluation, executor: Executor, names: Sequence[str]) -> list[Conditions]:

@@ -138,11 +138,7 @@ def revealing_columns(evaluation: Evaluation) -> list[str]:
     schema, outcome = evaluation.dataset.columns, evaluation.rows.outcome
     named = evaluation.layout.named
     labels = matching_columns(named["label"], evaluation.source.columns | schema) if "label" in named else []
-    usual = [
-        *like("label", schema),
-        *like("correct", schema),
-        *(name for name in schema if _FROM_TRUTH.fullmatch(name)),
-    ]
+    usual = [*like("label", schema), *like("correct", schema), *filter(_FROM_TRUTH.fullmatch, schema)]
     return list(dict.fromkeys([*(outcome.inputs if outcome else ()), *labels, *usual]))
 
 

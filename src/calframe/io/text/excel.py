@@ -1,31 +1,22 @@
 """Excel workbooks. A sheet is read as CSV is, so titles, empty rows and typed percentages work alike."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
 from calframe.errors import import_extra, listed, note, shown
+from calframe.io.frames import FrameReader
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File, local_file, scratch_path
 from calframe.io.text.delimited import CSV
 from calframe.io.text.dialect import sniff
 
 
-@dataclass(frozen=True, eq=False)
-class SheetReader(Reader):
-    """Its rows are in memory, which a sheet's million at most allows."""
-
-    rows: pl.DataFrame
-
-    def scan(self) -> pl.LazyFrame:
-        return self.rows.lazy()
-
-
 def _open(files: Sequence[File]) -> list[Reader]:
+    """The rows are held in memory, which a sheet's million at most allows."""
     sheets = {file: CSV.open([_as_csv(file)])[0].whole().scan().collect() for file in files}
-    return [SheetReader(file, rows.schema, rows) for file, rows in sheets.items()]
+    return [FrameReader(file, rows.schema, rows) for file, rows in sheets.items()]
 
 
 def _as_csv(file: File) -> File:

@@ -10,7 +10,6 @@ from typing import IO, Any
 
 import polars as pl
 
-from calframe.core.columns import col
 from calframe.errors import printable
 from calframe.io.reader import VERBATIM
 from calframe.io.writing.output import replacing
@@ -68,16 +67,11 @@ def _records(batch: pl.DataFrame) -> list[str]:
         return [to_json(row) for row in batch.iter_rows(named=True)]
 
     def pair(values: pl.Series) -> pl.Expr:
-        text = (
-            col(values.name) if values.name.startswith(VERBATIM) else pl.lit(pl.Series(map(to_json, values.to_list())))
-        )
-        return f"{json.dumps(values.name.removeprefix(VERBATIM))}: " + text
+        text = values if values.name.startswith(VERBATIM) else pl.Series(map(to_json, values.to_list()))
+        return f"{json.dumps(values.name.removeprefix(VERBATIM))}: " + pl.lit(text)
 
-    return (
-        batch.select("{" + pl.concat_str(map(pair, batch), separator=", ", ignore_nulls=True) + "}")
-        .to_series()
-        .to_list()
-    )
+    pairs = pl.concat_str(map(pair, batch), separator=", ", ignore_nulls=True)
+    return pl.select("{" + pairs + "}").to_series().to_list()
 
 
 def write_json(table: pl.LazyFrame, stream: IO[str]) -> None:

@@ -1,0 +1,46 @@
+"""Columns that mean something in any layout: the model, and what matching detections and tracks adds."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+import polars as pl
+
+from calframe.errors import note, option, warn
+from calframe.layouts.layout import Doubt, Evidence, Layout
+
+
+def with_match_columns(layout: Layout, schema: pl.Schema) -> Layout:
+    if "track_key" in schema:
+        # A track's frames are far from independent.
+        layout = replace(layout, cluster="track_key")
+    if "iou_threshold" in schema:
+        score = layout.rows.score
+        low = replace(score, expr=score.expr.cast(pl.Float64, strict=False) < 0.1, plain=False)
+        layout = replace(layout, threshold_key="iou_threshold", doubts=(*layout.doubts, Doubt(low, _judge_low_scores)))
+    return replace(layout, counts_objects="all_objects" in schema)
+
+
+def _judge_low_scores(evidence: Evidence) -> None:
+    if evidence.suspects > evidence.rows / 2:
+        note(
+            f"{evidence.suspects / evidence.rows:.0%} of the detections score under 0.1, so they decide the ECE. "
+            f"For those that would be used, pass a condition such as {option('where', 'score >= 0.25')}."
+        )
+
+
+def unpooled_columns(schema: pl.Schema, kept_apart: Collection[str]) -> dict[str, Callable[[], None]]:
+    """Those that the table has and the question does not keep apart, each with what tells the user so."""
+    remarks = {"iou_threshold": _warn_of_pooled_thresholds}
+    if "file" not in kept_apart:
+        remarks["model"] = _note_pooled_models
+    present = [name for name, dtype in schema.items() if not (dtype.is_nested() or dtype.is_object())]
+    return {name: remark for name, remark in remarks.items() if name in present and name not in kept_apart}
+
+
+def _note_pooled_models() -> None:
+    note(f"The rows of several models are pooled, and their errors can cancel. Add {option('by', 'model')}.")
+
+
+def _warn_of_pooled_thresholds() -> None:
+    by_threshold = option("by", "iou_threshold")
+    warn(f"Several IoU thresholds are pooled, so each detection counts more than once. Add {by_threshold}.")
