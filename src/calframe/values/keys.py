@@ -1,11 +1,19 @@
 """Keys and labels: as text to show, and matched across the types that they are stored in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import polars as pl
 
+from calframe.values.numbers import CODE, LONG_ID
+from calframe.values.truth import as_boolean
+
 EXACT_INTEGERS = 2**53
 """From here on a Float64 no longer tells neighbouring integers apart."""
+_EXPONENT = r"^-?\d+(\.\d+)?[eE][-+]\d+$"
+"""With a sign, as programs print it. A hexadecimal id such as 12e45 has none."""
+_ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d"
+_BOOLEANS = {word: word.lower() for word in ("True", "TRUE", "False", "FALSE")}
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -26,8 +34,37 @@ def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 
 def as_label(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Text under which 0 and 0.0 agree, to compare labels or keys that are stored in different types."""
-    return as_text(value, dtype).str.replace(r"^(-?\d+)\.0+$", "${1}")
+    """Text under which one value agrees with itself, whichever program printed it.
+
+    So do 0 and 0.0, 1e-05 and 0.00001, True and true, and a time at any precision or offset. But 007
+    stays apart from 7, and 1.10 from 1.1, since people mean those differently.
+    """
+    text = as_text(value, dtype)
+    if is_text(dtype):
+        exponent = pl.when(text.str.contains(_EXPONENT)).then(text)
+        text = pl.coalesce(_printed_again(exponent), text.replace(_BOOLEANS))
+    if is_text(dtype) or dtype == pl.Datetime:
+        text = pl.coalesce(_plain_time(pl.when(text.str.contains(_ISO_TIME)).then(text)), text)
+    return text.str.replace(r"^(-?\d+)\.0+$", "${1}")
+
+
+def as_number_label(value: pl.Expr) -> pl.Expr:
+    """The same for text that must match stored numbers, which cannot tell 0.50 from 0.5."""
+    text = value.cast(pl.String)
+    number = pl.when(~text.str.contains(f"{CODE}|{LONG_ID}")).then(text)
+    return as_label(pl.coalesce(_printed_again(number), text), pl.String())
+
+
+def _printed_again(text: pl.Expr) -> pl.Expr:
+    return text.cast(pl.Float64, strict=False).cast(pl.String)
+
+
+def _plain_time(iso: pl.Expr) -> pl.Expr:
+    """In UTC if it has an offset, and without the zeros at its end. Midnight is the date alone."""
+    spaced = iso.str.replace("T", " ", literal=True)
+    in_utc = spaced.str.to_datetime("%F %T%.f%#z", time_unit="ns", strict=False).dt.to_string("%F %T%.f")
+    short = pl.coalesce(in_utc, spaced).str.replace(r"(\.\d*[1-9])0+$|\.0+$", "${1}")
+    return short.str.replace(r"( \d\d:\d\d):00$", "${1}").str.strip_suffix(" 00:00")
 
 
 def as_name(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -61,15 +98,33 @@ def align_keys(*keys: tuple[pl.Expr, pl.DataType]) -> list[pl.Expr]:
     types = [dtype for _, dtype in keys]
     if len(set(types)) == 1 and not is_text(types[0]):
         return [value for value, _ in keys]
-    common = common_type(types) if all(map(is_numberlike, types)) else None
-    if common is None:
-        return [as_label(value, dtype) for value, dtype in keys]
+    if all(dtype in (pl.Date, pl.Datetime) for dtype in types):
+        return [_as_common_time(value, dtype, types) for value, dtype in keys]
+    if all(map(is_numberlike, types)) and (common := common_type(types)) is not None:
+        return [_as_common_number(value, dtype, common) for value, dtype in keys]
+    return [_as_common_label(value, dtype, types) for value, dtype in keys]
 
-    def as_number(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-        number = cast_key(value, dtype, common)
-        if common.is_float() and not dtype.is_float():
-            # An id too long for a float must match nothing, rather than its neighbour.
-            return pl.when(number.abs() < EXACT_INTEGERS).then(number)
-        return number
 
-    return [as_number(value, dtype) for value, dtype in keys]
+def _as_common_time(value: pl.Expr, dtype: pl.DataType, types: Sequence[pl.DataType]) -> pl.Expr:
+    """Times that all have a zone meet as instants. Otherwise each goes by its own clock."""
+    unit: Literal["ns", "us"] = "ns" if any(getattr(each, "time_unit", None) == "ns" for each in types) else "us"
+    zones = [getattr(each, "time_zone", None) for each in types]
+    if all(zones):
+        return value.dt.convert_time_zone(str(zones[0])).dt.cast_time_unit(unit)
+    return (value.dt.replace_time_zone(None) if dtype == pl.Datetime else value).cast(pl.Datetime(unit))
+
+
+def _as_common_number(value: pl.Expr, dtype: pl.DataType, common: pl.DataType) -> pl.Expr:
+    number = cast_key(value, dtype, common)
+    if common.is_float() and not dtype.is_float():
+        # An id too long for a float must match nothing, rather than its neighbour.
+        return pl.when(number.abs() < EXACT_INTEGERS).then(number)
+    return number
+
+
+def _as_common_label(value: pl.Expr, dtype: pl.DataType, types: Sequence[pl.DataType]) -> pl.Expr:
+    if is_text(dtype) and pl.Boolean in types:
+        return pl.coalesce(as_boolean(value).cast(pl.String), value.cast(pl.String))
+    if (is_text(dtype) or dtype.is_decimal()) and any(each.is_float() or each.is_decimal() for each in types):
+        return as_number_label(value)
+    return as_label(value, dtype)

@@ -1,0 +1,66 @@
+"""Numbers that are stored as text, and the words for a missing value."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+import polars.selectors as cs
+
+MISSING_WORDS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "\\n", "-", "?"]
+"""In lower case. They mean missing only among numbers, dates or truth words: a model may well be called NA."""
+
+INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
+"""Text that reads back the same as an integer."""
+CODE = r"^-?(0[0-9]+|[0-9]{19,})$"
+"""Digits that a number would not keep: 007, or an id too long for Int64."""
+LONG_ID = r"^-?[0-9]{16,}$"
+"""Digits that a Float64 may not keep."""
+PADDED = r"(\.[0-9]*[1-9])0+$"
+"""A fraction with zeros at its end, as in version 1.10."""
+COMMA_THOUSANDS = r"^-?[1-9][0-9]{0,2},[0-9]{3}$"
+"""1,234 could be a thousand or one."""
+
+_MEASUREMENT = re.compile(r"score|prob|conf|logit|weight|loss|iou|target|^(p|w|h|x|y)(_|\d|$)", re.I)
+
+
+def is_missing(text: pl.Expr) -> pl.Expr:
+    return text.str.strip_chars().str.to_lowercase().is_in(MISSING_WORDS).fill_null(True)
+
+
+def is_measurement(name: str) -> bool:
+    """Whether a column is named like a quantity, in which 0.5 and 0.50 are surely one value."""
+    return bool(_MEASUREMENT.search(name))
+
+
+def spelled_two_ways(frame: pl.LazyFrame, names: Sequence[str]) -> list[str]:
+    """Those columns of text in which, as with versions 1.1 and 1.10, reading numbers would merge different values."""
+    if not names:
+        return []
+    padded = frame.select(cs.by_name(names).str.contains(PADDED).any()).collect()
+    texts = cs.by_name([column.name for column in padded if column.item()]).unique()
+    merged = frame.select(texts.len() > texts.str.replace(PADDED, "${1}").n_unique()).collect()
+    return [column.name for column in merged if column.item()]
+
+
+def respelled(text: pl.Expr) -> pl.Expr:
+    """A number as polars spells it, but for a decimal comma. A missing value gives null, and other text stays text."""
+    plain = (
+        text.str.to_lowercase()
+        .str.replace_all(r"""^'|^="|"$|[\s\u{a0}\u{202f}]""", "")
+        .str.replace("\u2212", "-", literal=True)
+        # With both marks in one number, the first is plainly the thousands separator.
+        .str.replace(r"^(\d{1,3}),(\d{3}\.\d+)$|^(\d{1,3})\.(\d{3},\d+)$", "${1}${2}${3}${4}")
+        # An exponent gives exactly 0.87 for 87%, where dividing by 100 can miss by a bit.
+        .str.replace(r"%$", "e-2")
+    )
+    return pl.when(~plain.is_in(MISSING_WORDS)).then(plain)
+
+
+def as_number(value: pl.Expr, *, decimal_comma: bool = False) -> pl.Expr:
+    """A value of any type as a Float64, or null if it is no number. So is 1,234, unless commas are decimal marks."""
+    direct = value.cast(pl.Float64, strict=False)
+    # Only what the cast could not read is respelled, which is many times slower.
+    plain = respelled(pl.when(direct.is_null()).then(value).cast(pl.String))
+    if not decimal_comma:
+        plain = pl.when(~plain.str.contains(COMMA_THOUSANDS)).then(plain)
+    return direct.fill_null(plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))

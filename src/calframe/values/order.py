@@ -1,0 +1,57 @@
+"""The order in which people expect names: part-2 before part-10, 0.25 before 0.5, and Jan before Feb."""
+
+import re
+
+import polars as pl
+
+from calframe.values.numbers import as_number
+
+_DIGITS = 20
+"""Runs of digits are padded to this length, which holds any 64-bit id."""
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTH_NUMBERS = {name: at for at, month in enumerate(_MONTHS) for name in (month, month[:3])}
+
+
+def natural_key(name: str) -> str:
+    """Text that sorts as `name` should, with each run of digits taken as a number."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].lstrip("0").zfill(_DIGITS), name)
+
+
+def natural_keys(text: pl.Expr) -> pl.Expr:
+    """`natural_key` for a column."""
+    padded = text.str.replace_all(r"[0-9]+", "0" * _DIGITS + "$0")
+    return padded.str.replace_all(rf"0*([0-9]{{{_DIGITS},}})", "$1")
+
+
+def in_natural_order(values: pl.Series) -> pl.Series:
+    """The distinct values, null first. Only text has an order to choose: an Enum keeps its own."""
+    values = values.unique().sort()
+    if values.dtype not in (pl.String, pl.Categorical):
+        return values
+    text = pl.first().cast(pl.String)
+    number = as_number(text, decimal_comma=True)
+    month = text.str.to_lowercase().replace_strict(_MONTH_NUMBERS, default=None)
+    table = values.to_frame()
+    numbered = table.filter(text.str.contains(r"[0-9]"))
+    if numbered.is_empty():
+        order = month if table.select(month.count() == text.count()).item() else text
+    elif numbered.select(number.is_not_null().all() & ~are_versions(text)).item():
+        # Words among numbers come last.
+        order = number.fill_null(float("inf"))
+    else:
+        order = natural_keys(text)
+    return table.sort(text.is_not_null(), order, maintain_order=True).to_series()
+
+
+def natural_rank(values: pl.Series) -> pl.Series:
+    """A column that sorts as these values should."""
+    if values.dtype not in (pl.String, pl.Categorical):
+        return values
+    order = in_natural_order(values).drop_nulls().cast(pl.String)
+    return values.cast(pl.String).replace_strict(order, pl.int_range(len(order), eager=True), default=None)
+
+
+def are_versions(text: pl.Expr) -> pl.Expr:
+    """Nothing that prints numbers writes 1.9 beside 1.10, and no version is 1.05."""
+    one_digit, tenth = text.str.contains(r"\.[0-9]$"), text.str.contains(r"\.[12]0$")
+    return one_digit.any() & tenth.any() & ~text.str.contains(r"\.0[0-9]|^-|e-").any()
