@@ -103,7 +103,7 @@ def test_no_rows_never_read_as_perfect(options):
         ({"by": pl.struct("model")}, "single values"),
         ({"by": pl.all()}, "several columns"),
         ({"where": "model = "}, "Cannot use the condition"),
-        ({"where": "model > 3"}, "Cannot use the condition"),
+        ({"where": "model > 3"}, "cannot be compared with 3"),
         ({"correct": "id", "target": "score"}, "not both"),
     ],
 )

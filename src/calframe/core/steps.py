@@ -1,14 +1,15 @@
 """Changes that a table goes through before its rows are tallied: a join, a derived column, a filter, a layout."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import polars as pl
 
 from calframe.core.columns import spans_rows
 from calframe.core.rules import Rule
-from calframe.values.sql import parse_sql
+from calframe.values.sql.formula import TypedFormula, columns_in
 
 WORK = "__calframe_"
 """Starts the names of the columns that steps make for calframe's own use."""
@@ -55,18 +56,24 @@ class Formula(Step):
     """A step that evaluates a user's SQL or expression."""
 
     formula: str | pl.Expr
-    spelled: Mapping[str, bool] = field(default_factory=dict, kw_only=True)
-    """As in `parse_sql`."""
+    fitted: TypedFormula | None = field(default=None, kw_only=True)
+    """The same, fitted to the table's columns. SQL must have this before it is applied."""
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        names = columns_in(self.formula) if isinstance(self.formula, str) else self.formula.meta.root_names()
+        return tuple(dict.fromkeys(names))
 
     @property
-    def inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.expr({}).meta.root_names()))
-
-    def expr(self, schema: Mapping[str, pl.DataType]) -> pl.Expr:
-        return parse_sql(self.formula, schema, self.spelled) if isinstance(self.formula, str) else self.formula
+    def typed(self) -> TypedFormula:
+        if self.fitted is not None:
+            return self.fitted
+        assert isinstance(self.formula, pl.Expr), "SQL is added with `then_formula`"
+        return TypedFormula(self.formula)
 
     def spans_rows(self, schema: pl.Schema) -> bool:
-        return spans_rows(self.expr(schema), schema)
+        types = self.typed.with_helpers(pl.LazyFrame(schema=schema | self.typed.types)).collect_schema()
+        return any(spans_rows(each, types) for each in (self.typed.expr, *self.typed.helpers.values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +86,12 @@ class Derive(Formula):
     def outputs(self) -> tuple[str, ...]:
         return (self.name,)
 
+    @property
+    def is_copy(self) -> bool:
+        return not self.typed.helpers and self.typed.expr.meta.is_column()
+
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        return frame.with_columns(self.expr(frame.collect_schema()).alias(self.name))
+        return self.typed.use(frame, lambda rows, value: rows.with_columns(value.alias(self.name)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +99,7 @@ class Where(Formula):
     """Keeps the rows that meet a condition."""
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        schema = frame.collect_schema()
-        condition = self.expr(schema)
-        if PARTNERED in schema:
-            # A row with no partner has nulls, and must stay to be counted as bad.
-            condition = condition.fill_null(pl.col(PARTNERED).is_null())
-        return frame.filter(condition)
+        if PARTNERED not in frame.collect_schema():
+            return self.typed.use(frame, pl.LazyFrame.filter)
+        # A row with no partner has nulls, and must stay to be counted as bad.
+        return self.typed.use(frame, lambda rows, holds: rows.filter(holds.fill_null(pl.col(PARTNERED).is_null())))

@@ -1,0 +1,67 @@
+"""Adding a user's condition or column to a dataset, fitted to what its columns hold."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from calframe.core.columns import Role, col
+from calframe.core.steps import Derive, Formula, Where
+from calframe.engine.runner import Query, peek
+from calframe.errors import CalframeError, UnreadableError, shown
+from calframe.io.dataset import Dataset
+from calframe.values.sql.formula import TypedFormula, columns_as_typed, typed_sql
+from calframe.values.sql.syntax import refusal
+from calframe.values.text import TextColumn
+from calframe.values.truth import as_boolean
+
+
+def then_formula(dataset: Dataset, step: Formula) -> Dataset:
+    """The dataset after this step. A formula that does not suit the columns is refused now."""
+    if not isinstance(step.formula, str | pl.Expr):
+        raise CalframeError(f"Expected SQL or a polars expression, not {shown(step.formula)}.")
+    dataset = dataset.reading(step.inputs, columns_as_typed(step.formula) if isinstance(step.formula, str) else ())
+    step = replace(step, fitted=_fitted(step, dataset))
+    try:
+        step.apply(pl.LazyFrame(schema=dataset.schema)).collect()
+    except pl.exceptions.PolarsError as error:
+        raise refusal(str(step.formula), error) from error
+    return dataset.then(step)
+
+
+def with_booleans_for(roles: Iterable[Role], dataset: Dataset) -> Dataset:
+    """So that an expression such as `~pl.col("wrong")` can play a role, where that column holds yes and no."""
+    names = (name for role in roles if not role.plain for name in _meant_as_booleans(role.expr, dataset))
+    for name in dict.fromkeys(list(names)):
+        dataset = dataset.then(Derive(as_boolean(col(name)), name))
+    return dataset
+
+
+def _fitted(step: Formula, dataset: Dataset) -> TypedFormula:
+    formula, is_condition = step.formula, isinstance(step, Where)
+    types = pl.Schema({name: dataset.schema[name] for name in step.inputs})
+    if isinstance(formula, str):
+        return typed_sql(formula, types, partial(_look, dataset), is_condition=is_condition)
+    if formula.meta.is_column() and not is_condition:
+        return TypedFormula(formula)
+    return TypedFormula(formula, pl.Schema(types | dict.fromkeys(_meant_as_booleans(formula, dataset), pl.Boolean())))
+
+
+def _meant_as_booleans(expr: pl.Expr, dataset: Dataset) -> list[str]:
+    """A CSV's columns of truth words, unless the expression treats them as text. Other formats state their types."""
+    without_names = re.sub(r'(col|alias)\("[^"]*"\)', "", str(expr))
+    if re.search(r'"|\.str\.|String', without_names):
+        return []
+    from_csv = {name for reader in dataset.readers if reader.syntax == "csv" for name in reader.schema}
+    texts = [name for name in expr.meta.root_names() if name in from_csv and dataset.schema.get(name) == pl.String]
+    return [name for name in texts if TextColumn(col(name), partial(_look, dataset)).holds_truth]
+
+
+def _look(dataset: Dataset, query: Query) -> pl.DataFrame:
+    """Earlier steps may read other columns, whose types a text file's later rows can overturn."""
+    try:
+        return peek(dataset, query)
+    except UnreadableError:
+        return peek(dataset.verified(), query)

@@ -1,0 +1,1 @@
+"""A user's SQL, made to mean what it says of the values that they see."""

@@ -1,0 +1,55 @@
+"""A constant takes the type and the zone of what it is compared with."""
+
+import re
+from datetime import UTC, datetime, time
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from calframe.errors import CalframeError, shown
+from calframe.values.dates import DateFormat, times_meant
+from calframe.values.numbers import as_number
+from calframe.values.sql.syntax import Constant
+from calframe.values.truth import TRUTH_WORDS
+
+
+def number_meant(constant: Constant) -> float | None:
+    """A truth word stands for 0 or 1."""
+    text = constant.text.strip()
+    if text.lower() in TRUTH_WORDS:
+        return TRUTH_WORDS[text.lower()]
+    if re.fullmatch(r"[-+]?[0-9]+", text):
+        return int(text)
+    if constant.kind == "number":
+        return float(text)
+    return pl.select(as_number(pl.lit(text))).item() if re.search(r"\d|nan|inf", text, re.I) else None
+
+
+def number_sql(number: float, dtype: pl.DataType) -> str:
+    if dtype == pl.Boolean and number in (0, 1):
+        return str(bool(number))
+    return repr(number) if abs(number) < float("inf") else f"CAST('{number}' AS DOUBLE)"
+
+
+def time_sql(constant: Constant, name: str, dtype: pl.DataType, spelled: DateFormat | None = None) -> str:
+    """For a column with a zone, it is in UTC. `spelled` is the column's own format, if it is text."""
+    times = times_meant(constant.text, spelled)
+    if len(times) != 1:
+        problem = "could have the day or the month first" if times else "is no date"
+        raise CalframeError(
+            f"{shown(name)} holds dates, and {shown(constant.text)} {problem}. Write it as '2026-05-04'."
+        )
+    moment = times[0]
+    if zone := getattr(dtype, "time_zone", None):
+        moment = (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))).astimezone(UTC)
+    elif moment.tzinfo:
+        raise CalframeError(
+            f"{shown(constant.text)} has a time zone and {shown(name)} has none, so they cannot be compared. "
+            f"Write the time as {shown(name)} does, without a zone."
+        )
+    return _spelled(moment.replace(tzinfo=None), dtype)
+
+
+def _spelled(moment: datetime, dtype: pl.DataType) -> str:
+    is_day = dtype == pl.Date and moment.time() == time()
+    return f"DATE '{moment.date()}'" if is_day else f"TIMESTAMP '{moment}'"

@@ -1,0 +1,221 @@
+"""Where a formula's columns, literals and comparisons stand, so that they can be rewritten in place.
+
+polars parses the SQL in the end. But it knows no column's type, and its tree cannot be edited.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from calframe.errors import CalframeError, first_line, shown
+
+_QUOTED = r"'(?:[^']|'')*'"
+_TIME_TYPE = r"(?:date|timestamp)\b"
+_TYPED_TIME = (
+    rf"{_TIME_TYPE}\s*{_QUOTED}|{_QUOTED}::{_TIME_TYPE}|date\({_QUOTED}\)|cast\({_QUOTED}\s+as\s+{_TIME_TYPE}\)"
+)
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?(?!\w)"
+_PHRASE = r"is\s+(?:not\s+)?distinct\s+from\b|is\s+not\b|not\s+(?:in|between|i?like|regexp|rlike)\b"
+_NAME = r'"(?:[^"]|"")*"|`[^`]*`|\w+(?:\.\w+)*'
+_TOKEN = re.compile(
+    rf"{_TYPED_TIME}|{_QUOTED}|{_NUMBER}|{_PHRASE}|{_NAME}|<=>|[<>=!]=|<>|::|//|\|\||!?~+\*?|\^@|\S", re.I
+)
+
+Relation: TypeAlias = Literal["equal", "unequal", "ordered", "is"]
+_RELATIONS: dict[str, Relation] = {
+    **dict.fromkeys(("=", "==", "<=>", "is not distinct from", "in"), "equal"),
+    **dict.fromkeys(("<>", "!=", "is distinct from", "not in"), "unequal"),
+    **dict.fromkeys(("<", "<=", ">", ">=", "between", "not between"), "ordered"),
+    **dict.fromkeys(("is", "is not"), "is"),
+}
+_MATCHES = re.compile(r"(not )?(i?like|regexp|rlike)|!?~+\*?|\^@")
+_BOUNDARIES = {*_RELATIONS, "and", "or", "xor", "not", "when", "then", "else", "as", "from", "by", "distinct", ","}
+_ARITHMETIC = {"+", "-", "*", "/", "//", "%"}
+_TEXT_FUNCTIONS = re.compile(
+    r"(bit_|char_|character_|octet_)?length|concat(_ws)?|(starts|ends)_with|initcap|left|right|lower|upper|[lr]?trim"
+    r"|[lr]pad|normalize|position|regexp_\w+|replace|reverse|split_part|string_\w+|strpos|strptime|substr(ing)?"
+    r"|date|time|timestamp"
+)
+_CHOOSING_FUNCTIONS = {"coalesce", "ifnull", "nullif", "if", "first", "last", "count", "over"}
+"""These hand a value on, or only tell values apart."""
+
+Use: TypeAlias = Literal["text", "value", "kept"]
+"""A column is used for its characters, for what it stands for, or is handed on as it is."""
+
+
+@dataclass(frozen=True)
+class Constant:
+    span: range
+    text: str
+    """Without its quotes."""
+    kind: Literal["text", "number", "truth", "time", "null"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    relation: Relation
+    operands: list[range]
+    """The sides that are no constants."""
+    constants: list[Constant]
+
+
+def refusal(text: str, error: Exception) -> CalframeError:
+    return CalframeError(
+        f"Cannot use the condition or formula {shown(text)}: {first_line(error)}. "
+        "Write SQL, with text in single quotes, such as: split = 'test' AND epoch > 3"
+    )
+
+
+def quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+class Sql:
+    """A formula as tokens. A span is a range of their positions."""
+
+    def __init__(self, text: str) -> None:
+        found = list(_TOKEN.finditer(text))
+        self.text, self._tokens = text, [token[0] for token in found]
+        self._gaps = [
+            text[start : token.start()] for start, token in zip([0, *(t.end() for t in found)], found, strict=False)
+        ]
+        self._words = [" ".join(token.lower().split()) for token in self._tokens]
+        # `a.b` is one name, which is a field of a struct only if no column has it.
+        self._written = [f'"{each}"' if re.fullmatch(r"[^\W\d]\w*\.[\w.]+", each) else each for each in self._tokens]
+        self._partner = self._pair_brackets()
+        self.whole = range(len(found))
+
+    def replace(self, span: range, text: str) -> None:
+        self._written[span.start : span.stop] = [f" {text} ", *[""] * (len(span) - 1)]
+
+    def written(self, span: range) -> str:
+        """With the replacements so far."""
+        return "".join(self._gaps[at] + self._written[at] for at in span).strip()
+
+    def original(self, span: range) -> str:
+        return "".join(self._gaps[at] + self._tokens[at] for at in span).strip()
+
+    def compile(self, span: range | None = None) -> pl.Expr:
+        try:
+            return pl.sql_expr(self.written(self.whole if span is None else span))
+        except pl.exceptions.PolarsError as error:
+            raise refusal(self.text, error) from error
+
+    def word(self, at: int) -> str:
+        return self._words[at] if at in self.whole else ""
+
+    def column(self, span: range) -> str | None:
+        """The name that a span would have, if it is a lone column."""
+        at = span.start
+        is_function, is_type = self.word(at + 1) == "(", self.word(at - 1) in ("as", "::", ".")
+        is_date_part = self.word(at - 2) == "extract" and self.word(at + 1) == "from"
+        if len(span) != 1 or is_function or is_type or is_date_part or self.constant(span):
+            return None
+        token = self._tokens[at]
+        return token[1:-1].replace('""', '"') if token[0] in '"`' else token
+
+    def constant(self, span: range) -> Constant | None:
+        text = "".join(self._tokens[span.start : span.stop])
+        if len(span) <= 2 and re.fullmatch(f"[-+]?{_NUMBER}", text, re.I):
+            return Constant(span, text, "number")
+        if len(span) != 1:
+            return None
+        if text.lower() in ("true", "false", "null"):
+            return Constant(span, text.lower(), "null" if text.lower() == "null" else "truth")
+        if text[0] not in '"`' and (inner := re.search(_QUOTED, text)):
+            return Constant(span, inner[0][1:-1].replace("''", "'"), "text" if inner[0] == text else "time")
+        return None
+
+    def comparisons(self) -> list[Comparison]:
+        """Those inside another come before it."""
+        found = []
+        for relation, sides in sorted(self._compared(), key=lambda each: max(map(len, each[1]))):
+            constants = [self.constant(side) for side in sides]
+            operands = [side for side, constant in zip(sides, constants, strict=True) if not constant]
+            if operands and all(sides):
+                found.append(Comparison(relation, operands, [each for each in constants if each]))
+        return found
+
+    def use(self, at: int) -> Use:
+        """Of a column that is not itself the side of a comparison."""
+        before, after, (function, arguments) = self.word(at - 1), self.word(at + 1), self._call_around(at)
+        if cast := self.cast_type(at):
+            return "text" if cast in ("varchar", "text", "string", "char") else "value"
+        if any(each == "||" or _MATCHES.fullmatch(each) for each in (before, after)):
+            return "text"
+        if {before, after} & _ARITHMETIC or before in ("when", "not", "and", "or") or after in ("and", "or"):
+            return "value"
+        is_first = bool(arguments) and at in arguments[0]
+        if _TEXT_FUNCTIONS.fullmatch(function):
+            return "text" if is_first else "kept"
+        if function in _CHOOSING_FUNCTIONS:
+            beside_a_value = any(each and each.kind not in ("text", "null") for each in map(self.constant, arguments))
+            return "value" if (is_first if function == "if" else beside_a_value) else "kept"
+        return "kept" if before in ("then", "else") else "value"
+
+    def cast_type(self, at: int) -> str:
+        return self.word(at + 2) if self.word(at + 1) in ("as", "::") else ""
+
+    def _pair_brackets(self) -> dict[int, int]:
+        """Each bracket's partner, where CASE and END count as brackets."""
+        partner, opened = {}, []
+        for at, word in enumerate(self._words):
+            if word in ("(", "[", "case"):
+                opened.append(at)
+            elif opened and (word in (")", "]") or (word == "end" and self._words[opened[-1]] == "case")):
+                partner[at] = opened.pop()
+                partner[partner[at]] = at
+        return partner
+
+    def _compared(self) -> Iterator[tuple[Relation, list[range]]]:
+        for at, word in enumerate(self._words):
+            if word == "case" and self.word(at + 1) != "when" and at in self._partner:
+                cases = [self._operand(each, +1) for each in self._inside(at) if self.word(each) == "when"]
+                # As with `<>`, a case that nothing equals is no mistake.
+                yield "unequal", [self._bare(side) for side in (self._operand(at, +1), *cases)]
+            elif word in _RELATIONS:
+                others = [self._operand(at, +1)]
+                if word in ("in", "not in"):
+                    others = self._arguments(at + 1) or others
+                elif word.endswith("between"):
+                    others.append(self._operand(others[0].stop, +1))
+                yield _RELATIONS[word], [self._bare(side) for side in (self._operand(at, -1), *others)]
+
+    def _operand(self, at: int, step: int) -> range:
+        """The value that stands just after a token, or with a step of -1, just before it."""
+        end = at + step
+        while end in self.whole and self.word(end) not in _BOUNDARIES and not _MATCHES.fullmatch(self.word(end)):
+            far = self._partner.get(end, end)
+            if (far - end) * step < 0:
+                break
+            end = far + step
+        return range(at + 1, end) if step > 0 else range(end + 1, at)
+
+    def _bare(self, span: range) -> range:
+        while self.word(span.start) == "(" and self._partner.get(span.start) == span.stop - 1:
+            span = span[1:-1]
+        return span
+
+    def _inside(self, bracket: int) -> Iterator[int]:
+        """The positions between a bracket and its partner that lie in no further bracket."""
+        at = bracket + 1
+        while at < self._partner[bracket]:
+            yield at
+            at = self._partner.get(at, at) + 1
+
+    def _arguments(self, bracket: int) -> list[range]:
+        if self.word(bracket) != "(" or bracket not in self._partner:
+            return []
+        ends = [bracket, *(at for at in self._inside(bracket) if self.word(at) == ","), self._partner[bracket]]
+        return [range(start + 1, stop) for start, stop in pairwise(ends)]
+
+    def _call_around(self, at: int) -> tuple[str, list[range]]:
+        """The nearest function that a token is an argument of, and all its arguments."""
+        bracket = max((start for start, stop in self._partner.items() if start < at < stop), default=None)
+        if bracket is None or self.word(bracket) != "(":
+            return "", []
+        return self.word(bracket - 1), self._arguments(bracket)

@@ -1,0 +1,144 @@
+"""How to read text for a comparison. The constants on the other side say what is asked of it."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from calframe.errors import CalframeError, listed, shown, warn
+from calframe.values.dates import DateFormat, Dates, times_meant
+from calframe.values.keys import as_label
+from calframe.values.numbers import CODE, LONG_ID, as_number, is_measurement, is_missing
+from calframe.values.order import natural_key, natural_keys
+from calframe.values.sql.constants import number_meant
+from calframe.values.sql.syntax import Constant, Relation
+from calframe.values.text import TEXT, TextColumn
+from calframe.values.truth import as_boolean, as_outcome
+
+_VERSION = re.compile(r"v?\d+(\.\d+){2,}")
+_ISO_DAY = r"^\d{4}-\d\d-\d\d$"
+
+
+class Side(NamedTuple):
+    value: pl.Expr | None = None
+    """What to compare in place of the text, if anything."""
+    texts: Sequence[str] | None = None
+    """What to compare it with in place of the constants, if it is still text."""
+    date_format: DateFormat | None = None
+
+
+def value_of(column: TextColumn, name: str) -> pl.Expr | None:
+    """What the text stands for, where no constant says what is asked. None if it is just text."""
+    if column.holds_truth and column.has(as_boolean(TEXT).is_not_null() & as_number(TEXT).is_null()):
+        return as_boolean(column.text)
+    if column.holds_numbers:
+        return _numbers(column)
+    return _times(column, column.dates, name) if column.dates else None
+
+
+def side_for(column: TextColumn, name: str, relation: Relation, constants: Sequence[Constant]) -> Side:
+    kinds = {each.kind for each in constants}
+    if relation == "is":
+        if kinds == {"truth"}:
+            return Side(as_boolean(column.text))
+        return Side(column.present)
+    constants = [each for each in constants if each.kind != "null"]
+    numbers = [number_meant(each) for each in constants]
+    if None in numbers and (side := _as_dates(column, name, relation, constants)):
+        return side
+    if relation != "ordered":
+        return _as_equals(column, name, constants)
+    if kinds == {"text"} and all(_VERSION.fullmatch(each.text) for each in constants):
+        return Side(natural_keys(column.text), [natural_key(each.text) for each in constants])
+    if kinds == {"text"} and (None in numbers or not column.holds_numbers):
+        return Side()
+    _require_numbers(column, name, constants)
+    return Side(_numbers(column))
+
+
+def _numbers(column: TextColumn) -> pl.Expr:
+    if column.holds_truth:
+        return as_outcome(column.text).fill_nan(None)
+    return as_number(column.text, decimal_comma=column.has_decimal_commas).fill_nan(None)
+
+
+def _require_numbers(column: TextColumn, name: str, constants: Sequence[Constant]) -> None:
+    if not (column.holds_truth or column.has(as_number(TEXT, decimal_comma=True).is_not_null())):
+        raise CalframeError(
+            f"{shown(name)} holds text such as {listed(column.sample, 3)}, which cannot be compared with "
+            f"{constants[0].text}. Compare it with text in single quotes."
+        )
+
+
+def _as_equals(column: TextColumn, name: str, constants: Sequence[Constant]) -> Side:
+    """A number means the value that is spelled just so, as 1.10 is beside 1.1. If none is, it means any spelling."""
+    unquoted = [each for each in constants if each.kind != "text" or _is_true_or_false(each, column)]
+    if not unquoted:
+        return Side()
+    label, respell = as_label(column.text, pl.String()), {}
+    texts = [
+        _label(each.text) if each.kind != "text" or len(unquoted) < len(constants) else each.text for each in constants
+    ]
+    for constant, text in zip(constants, texts, strict=True):
+        if constant not in unquoted or re.match(f"{CODE}|{LONG_ID}", text):
+            continue
+        if constant.kind != "number" or column.holds_truth or is_measurement(name):
+            respell[number_meant(constant)] = text
+        elif not column.has(as_label(TEXT, pl.String()) == text):
+            _require_numbers(column, name, [constant])
+            respell[number_meant(constant)] = text
+    number = as_outcome(column.text) if any(each.kind != "number" for each in unquoted) else _numbers(column)
+    meant = number.replace_strict(
+        pl.Series(list(respell), dtype=pl.Float64), pl.Series(respell.values(), dtype=pl.String), default=None
+    )
+    present = ~is_missing(column.text) | label.is_in(texts)
+    return Side(pl.coalesce(meant, pl.when(present).then(label)), texts)
+
+
+def _is_true_or_false(constant: Constant, column: TextColumn) -> bool:
+    """A CSV's True is a Boolean, which 'true' matches, so the same text from any other format must match too."""
+    return constant.text.lower() in ("true", "false") and column.holds_truth
+
+
+def _label(text: str) -> str:
+    return str(pl.select(as_label(pl.lit(text), pl.String())).item())
+
+
+def _as_dates(column: TextColumn, name: str, relation: Relation, constants: Sequence[Constant]) -> Side | None:
+    times = [times_meant(each.text) for each in constants]
+    is_asked = any(each.kind == "time" for each in constants)
+    if not (all(times) or is_asked or (relation == "ordered" and not _is_quoted_start(constants))):
+        return None
+    is_iso = all(re.match(_ISO_DAY, each.text) for each in constants)
+    if is_iso and not column.has(~TEXT.str.contains(_ISO_DAY)):
+        # Such text sorts as its dates do. Left as it is, it lets polars skip folders and row groups.
+        return Side(texts=[each.text for each in constants])
+    if (dates := column.dates) is None:
+        if is_asked:
+            raise CalframeError(f"{shown(name)} holds no dates, but text such as {listed(column.sample, 3)}.")
+        return None
+    if relation != "ordered" and not is_asked and dates.unclear and not is_iso:
+        return None
+    clock = _times(column, dates, name)
+    if dates.format.has_offsets and all(own and own[0].tzinfo for own in times):
+        return Side(dates.format.parse_in_utc(column.text).dt.replace_time_zone("UTC"))
+    return Side(clock, date_format=dates.format)
+
+
+def _is_quoted_start(constants: Sequence[Constant]) -> bool:
+    """Whether they are words, or the start of a date such as '2026-05-04T09', by which text can be ordered as it is."""
+    return all(each.kind == "text" for each in constants)
+
+
+def _times(column: TextColumn, dates: Dates, name: str) -> pl.Expr:
+    if dates.unclear:
+        either = " or ".join(f"STRPTIME({name}, '{spelling}')" for spelling in dates.choices)
+        raise CalframeError(
+            f"{shown(dates.unclear)} in {shown(name)} could have the day or the month first. "
+            f"In its place write {either}."
+        )
+    if dates.misfit:
+        warn(f"{shown(name)} holds dates, but also values such as {shown(dates.misfit)}, which count as missing here.")
+    times = dates.format.parse(column.text)
+    return times if dates.format.has_times else times.dt.date()
