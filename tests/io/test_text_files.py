@@ -106,7 +106,7 @@ def test_a_surprise_beyond_the_sample_is_read_rightly(late, invalid, read):
         .lazy()
         .collect()
     )
-    assert [(key[:3], *rest[:2]) for key, *rest in table.rows()] == [("007", 1, 0.5), ("7", 60_000, 1)]
+    assert sorted((key[:3], *rest[:2]) for key, *rest in table.rows()) == [("007", 1, 0.5), ("7", 60_000, 1)]
 
 
 @pytest.mark.parametrize("text", ['score,correct,w\n0.5,1,"1,234.5"\n', "score;correct;w\n0,5;1;1.234,5\n"])

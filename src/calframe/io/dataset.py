@@ -17,6 +17,7 @@ from calframe.io.path_keys import distinct_names, hive_keys
 from calframe.io.reader import Reader, RowRange
 from calframe.io.storage import File
 from calframe.values.keys import EXACT_INTEGERS, common_type, is_text
+from calframe.values.numbers import is_measurement, spelled_two_ways
 
 _LARGE_ROWS = 500_000
 
@@ -76,19 +77,12 @@ class Dataset:
                     found.setdefault(name, set()).add(value)
         return found
 
-    @cached_property
-    def spelled(self) -> dict[str, bool]:
-        """The columns of numbers that stay text as keys, and whether two of their spellings may be one number."""
-        found = {name: True for reader in self._unlike for name in reader.spelled()}
-        for name, values in self.from_paths.items():
-            texts = pl.Series([value for value in values if isinstance(value, str)], dtype=pl.String)
-            if len(texts) and not (numbers := texts.cast(pl.Float64, strict=False)).has_nulls():
-                found[name] = numbers.n_unique() < len(texts)
-        return found
-
     def reading(self, columns: Collection[str], keys: Collection[str] = ()) -> Self:
         """Refuse columns that any file lacks, and prepare to give the others."""
         made = {name for step in self.steps for name in step.outputs}
+        for step in reversed(self.steps):
+            if isinstance(step, Derive) and step.name in keys and step.is_copy:
+                columns, keys = [*columns, *step.inputs], [*keys, *step.inputs]
         stored = [
             name for name in columns if name not in made and not name.startswith(WORK) and self._field(name) is None
         ]
@@ -115,7 +109,10 @@ class Dataset:
         """With every column's type settled for every row, as rows that leave our hands need."""
         dataset = self._with(reader.whole() for reader in self.readers)
         dataset._refuse_clashes(dataset._stored_types)
-        return dataset
+        decimals = [name for name, dtype in dataset.types.items() if dtype == pl.Float64 and not is_measurement(name)]
+        typed = dataset.before(0)._with(reader.reading((), decimals) for reader in dataset.readers)
+        versions = spelled_two_ways(typed.scan(), [name for name in decimals if typed.types[name] == pl.String])
+        return dataset._with(reader.reading((), versions) for reader in dataset.readers)
 
     def verbatim(self) -> Self:
         return self._with(reader.verbatim() for reader in self.readers)
@@ -153,7 +150,13 @@ class Dataset:
         return partitions
 
     def _partition(self, readers: Sequence[Reader], rows: RowRange) -> Partition:
-        return Partition(tuple(readers), rows, self.types, self.keys, self.steps)
+        return Partition(tuple(readers), rows, self.types, self.keys, self._numbers_and_text, self.steps)
+
+    @cached_property
+    def _numbers_and_text(self) -> list[str]:
+        """The keys that one file stores as text, and another as floats."""
+        as_text = (name for name in self.keys if self.types.get(name) == pl.String)
+        return [name for name in as_text if any(dtype.is_float() for dtype in self._stored_types[name])]
 
     def _with(self, readers: Iterable[Reader]) -> Self:
         readers = tuple(readers)
@@ -183,6 +186,9 @@ class Dataset:
             types = [dtype for dtype in types if not is_text(dtype)] if name in self.keys else types
             return common_type(types or times)
         dtype = common_type(types)
+        if dtype == pl.Null and any(each.syntax == "csv" and name in each.schema for each in self._unlike):
+            # Null is a type that few other programs read.
+            return pl.String() if name in self.keys else pl.Float64()
         if dtype == pl.Float64 and (pl.Int64 in types or pl.UInt64 in types) and self._has_long_integers(name):
             return pl.String()
         return dtype

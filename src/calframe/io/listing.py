@@ -12,6 +12,7 @@ from calframe.io import s3
 from calframe.io.binary.delta import warn_of_removed_rows
 from calframe.io.formats import FORMATS, SUFFIXES
 from calframe.io.storage import STDIN, File, local_file, spooled
+from calframe.values.order import natural_key
 
 _SIDECAR = re.compile(r"^(_SUCCESS|_metadata|_common_metadata|_(started|committed)_.*|README.*|.*\.crc|~\$.*)$", re.I)
 _BOOKKEEPING = re.compile(r"^(\.|_(temporary|delta_log|spark_metadata|change_data|_MACOSX)$)")
@@ -26,6 +27,9 @@ def list_files(sources: Sequence[str], encoding: str | None = None) -> list[File
         raise CalframeError("No source was given. Name a file, a folder or a pattern.")
     # A shell expands `dump/*` before we see it, so bookkeeping files can arrive by name.
     named = [source for source in sources if not _is_sidecar(source)] or sources
+    if named == sorted(named):
+        # It also sorts them as text, which puts part-10 before part-2. Any other order is the user's own.
+        named = sorted(named, key=natural_key)
     found: dict[str, File] = {}
     for source in dict.fromkeys(named):
         for file in _expand(source):
@@ -69,7 +73,7 @@ def _expand(source: str) -> list[File]:
         return [found]
     if not found and (remote or not Path(source).is_dir()):
         raise CalframeError(f"No file or folder matches {shown(source)}. Check the path.")
-    files = _data_among(source, sorted(found, key=lambda file: file.name))
+    files = _data_among(source, sorted(found, key=lambda file: natural_key(file.name)))
     warn_of_removed_rows(source, files, found)
     return files
 

@@ -9,7 +9,7 @@ import polars as pl
 from calframe.core.columns import col
 from calframe.core.steps import Step
 from calframe.io.reader import PATH, Reader, RowRange
-from calframe.values.keys import cast_key, is_text
+from calframe.values.keys import as_number_label, cast_key, is_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +21,15 @@ class Partition:
     types: pl.Schema
     """The dataset's, before its steps."""
     keys: Collection[str]
+    respelled: Collection[str]
+    """Keys of text in which a number must have one spelling, since some file stores it as a float."""
     steps: tuple[Step, ...]
     limit: int | None = None
 
     def scan(self) -> pl.LazyFrame:
         frame = pl.concat(self._scan_alike(alike) for alike in _alike(self.readers))
+        if self.respelled:
+            frame = frame.with_columns(as_number_label(col(name)).alias(name) for name in self.respelled)
         frame = frame if self.limit is None else frame.head(self.limit)
         for step in self.steps:
             frame = step.apply(frame)
@@ -36,7 +40,7 @@ class Partition:
         """The columns known to hold one value."""
         first, *rest = map(_given, self.readers)
         shared = {name: value for name, value in first.items() if all(each.get(name, ()) == value for each in rest)}
-        made = {name for step in self.steps for name in step.outputs}
+        made = {name for step in self.steps for name in step.outputs} | set(self.respelled)
         return {name: value for name, value in {**shared, **self.range.constants}.items() if name not in made}
 
     @property

@@ -6,8 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import PurePath
 from urllib.parse import unquote
 
-INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
-"""Text that reads back the same as an integer. 007 and 7, or 1.1 and 1.10, may be different models."""
+from calframe.values.numbers import INTEGER
 
 
 def hive_keys(names: Sequence[str]) -> list[dict[str, str | int | None]]:

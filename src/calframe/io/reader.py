@@ -71,10 +71,6 @@ class Reader:
         """Prepare to give these columns, and to keep the keys among them as they were typed."""
         return self
 
-    def spelled(self) -> list[str]:
-        """The columns of numbers that, as keys, stay text."""
-        return []
-
     def verified(self) -> Self:
         """Check against every row what was judged from a sample. Gives `self` if nothing changes."""
         return self

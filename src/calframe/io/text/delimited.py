@@ -15,12 +15,12 @@ import polars as pl
 
 from calframe.core.columns import col
 from calframe.errors import note, shown, warn
-from calframe.io.path_keys import INTEGER
 from calframe.io.reader import DECODE_ERRORS, PATH, VERBATIM, Format, Reader, decoding
 from calframe.io.storage import File
-from calframe.io.text.column_types import DECIMALS, TEXT, WHOLE_NUMBERS, Kind, kinds_of, spelled_two_ways
+from calframe.io.text.column_types import BOOLEANS, DECIMALS, EMPTY, TEXT, WHOLE_NUMBERS, Kind, kinds_of
 from calframe.io.text.decoding import lines_of, utf8_copy
 from calframe.io.text.dialect import Dialect, is_cut_off, is_tidy, sniff, tidy_copy
+from calframe.values.numbers import INTEGER
 
 _SAMPLE = 1 << 18
 _FEW_FILES = 32
@@ -47,24 +47,25 @@ class DelimitedReader(Reader):
         return self.scan_with([], self.schema)
 
     def scan_with(self, others: Sequence[Self], types: pl.Schema) -> pl.LazyFrame:
-        kinds = {column: self._kind(column) for column in self.names}
+        # Where another file makes a column text, this one gives it as typed too.
+        kinds = {
+            column: TEXT if types[name] == pl.String else self._kind(column) for column, name in self.names.items()
+        }
         native = {column: kind.dtype for column, kind in kinds.items() if kind.native}
         frame = self._raw(native, [reader._path for reader in (self, *others)] if others else None).select(
-            *(
-                (col(column) if kind.native else kind.convert(col(column))).alias(self.names[column])
-                for column, kind in kinds.items()
-            ),
+            *(self._value(column, kind).alias(self.names[column]) for column, kind in kinds.items()),
             *([PATH] if others else []),
         )
         if not self.with_verbatim:
             return frame
-        untrimmed = self._raw({}, None if self.tidy else tidy_copy(self.file, self.dialect, trim=False))
+        untrimmed = self._raw({}, None if self.tidy else tidy_copy(self.text_file, self.dialect, trim=False))
         twins = untrimmed.rename({column: VERBATIM + name for column, name in self.names.items()})
         return pl.concat([frame, twins], how="horizontal")
 
     def joins(self, other: Reader) -> bool:
         return (
             isinstance(other, DelimitedReader)
+            and all(each.text_file is each.file for each in (self, other))
             and all(each.plain and each.tidy and not each.with_verbatim for each in (self, other))
             and (other.dialect, other.kinds, other.names) == (self.dialect, self.kinds, self.names)
         )
@@ -87,9 +88,6 @@ class DelimitedReader(Reader):
             return self
         return replace(self, names=names, keys=keyed)._with_integers_checked(keyed)
 
-    def spelled(self) -> list[str]:
-        return [name for column, name in self.names.items() if self.kinds[column].dtype.is_numeric()]
-
     def verified(self) -> Self:
         if self.all_seen:
             return self
@@ -103,26 +101,38 @@ class DelimitedReader(Reader):
         return self._from_a_tidy_copy()
 
     def whole(self) -> Self:
-        reader = replace(self.verified(), all_seen=True)._with_integers_checked(self.names)
-        decimals = {column: name for column, name in reader.names.items() if reader.kinds[column] == DECIMALS}
-        keys = reader.keys | set(spelled_two_ways(reader._raw({}), decimals))
-        return replace(reader, keys=keys)._with(reader.kinds, reader.sampled)
+        return replace(self.verified(), all_seen=True)._with_integers_checked(self.names)
 
     def verbatim(self) -> Self:
         return replace(self, with_verbatim=True)._with(self.kinds, self.sampled)
 
     @property
+    def text_file(self) -> File:
+        return self.file
+
+    @property
     def _path(self) -> str:
         if not self.tidy:
-            return tidy_copy(self.file, self.dialect)
-        return self.file.path if self.plain else utf8_copy(self.file)
+            return tidy_copy(self.text_file, self.dialect)
+        return self.text_file.path if self.plain else utf8_copy(self.text_file)
 
     def _from_a_tidy_copy(self) -> Self:
         return replace(self, tidy=False, all_seen=True)._judged(list(self.names))
 
     def _kind(self, column: str) -> Kind:
         kind = self.kinds[column]
-        return TEXT if column in self.keys and kind not in (WHOLE_NUMBERS, Kind(pl.Boolean())) else kind
+        if column in self.keys and kind not in (WHOLE_NUMBERS, BOOLEANS, EMPTY):
+            return TEXT
+        if kind.dtype == pl.Null and column in self.sampled:
+            # Later rows may have values. Numbers are tried, and anything else fails the read.
+            return TEXT if column in self.keys else replace(kind, dtype=pl.Float64())
+        return kind
+
+    def _value(self, column: str, kind: Kind) -> pl.Expr:
+        if not kind.native:
+            return kind.convert(col(column))
+        # A NaN beyond the first rows is missing, as one among them is.
+        return col(column).fill_nan(None) if kind == DECIMALS and self.all_seen else col(column)
 
     def _raw(self, dtypes: Mapping[str, pl.DataType], source: bytes | str | list[str] | None = None) -> pl.LazyFrame:
         frame = pl.scan_csv(
@@ -172,7 +182,7 @@ def _open(files: Sequence[File]) -> list[Reader]:
             continue
         readers.append(reader := _open_one(file, start))
         if len(files) > _FEW_FILES and reader.plain and reader.tidy:
-            model = replace(reader, sampled=frozenset(reader.names), all_seen=False)
+            model = replace(reader, all_seen=False)._with(reader.kinds, frozenset(reader.names))
             header = start[: start.find(b"\n") + 1] or b"\0"
     return readers
 

@@ -1,43 +1,95 @@
 """Excel workbooks. A sheet is read as CSV is, so titles, empty rows and typed percentages work alike."""
 
+import csv
+import re
 from collections.abc import Sequence
-from functools import partial
-
-import polars as pl
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from calframe.errors import import_extra, listed, note, shown
-from calframe.io.frames import FrameReader
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File, local_file, scratch_path
-from calframe.io.text.delimited import CSV
-from calframe.io.text.dialect import sniff
+from calframe.io.text.delimited import CSV, DelimitedReader
+from calframe.values.keys import EXACT_INTEGERS
+
+_NUMBER = re.compile(r"-?[\d.,]+(e-?\d+)? ?%?")
+
+
+class SheetReader(DelimitedReader):
+    @property
+    def text_file(self) -> File:
+        return _sheet_as_csv(self.file).copy
+
+
+class _Sheet(NamedTuple):
+    name: str
+    copy: File
+    others: list[str]
 
 
 def _open(files: Sequence[File]) -> list[Reader]:
-    """The rows are held in memory, which a sheet's million at most allows."""
-    sheets = {file: CSV.open([_as_csv(file)])[0].whole().scan().collect() for file in files}
-    return [FrameReader(file, rows.schema, rows) for file, rows in sheets.items()]
+    readers: list[Reader] = []
+    for file in files:
+        sheet = _sheet_as_csv(file)
+        if sheet.others:
+            note(f"Reading the sheet {shown(sheet.name)} of {shown(file.name)}, and not {listed(sheet.others)}.")
+        (reader,) = CSV.open([sheet.copy])
+        readers.append(replace(SheetReader(**vars(reader)), file=file))
+    return readers
 
 
-def _as_csv(file: File) -> File:
-    fastexcel = import_extra("fastexcel", f"The workbook {shown(file.name)}", "excel")
-    with file.open() as stream:
-        content = stream.read()
+@lru_cache(maxsize=4096)
+def _sheet_as_csv(file: File) -> _Sheet:
+    """The first sheet that holds a table, or failing that, anything. Hidden sheets come last."""
+    calamine = import_extra("python_calamine", f"The workbook {shown(file.name)}", "excel")
     try:
-        first, *others = fastexcel.read_excel(content).sheet_names
-        # As text, to find the header. Then typed, since numbers lose digits as text.
-        read = partial(pl.read_excel, content, has_header=False, drop_empty_rows=False, drop_empty_cols=False)
-        cells = read(infer_schema_length=0, read_options={"skip_rows": 0}).select(pl.all().str.replace_all("\n", " "))
-        dialect = sniff(file, cells.head(200).write_csv(include_header=False))
-        rows = read(infer_schema_length=None, read_options={"skip_rows": dialect.header_line})
-        with (path := scratch_path()).open("wb") as copy:
-            cells.slice(dialect.header_line - 1, 1).write_csv(copy, include_header=False)
-            rows.write_csv(copy, include_header=False)
-    except (fastexcel.FastExcelError, pl.exceptions.PolarsError, OSError) as error:
-        raise file.unreadable("it is no Excel workbook with a table on its first sheet. Save it as CSV.") from error
-    if others:
-        note(f"Reading the sheet {shown(first)} of {shown(file.name)}, and not {listed(others)}.")
-    return local_file(str(path), file.name)
+        with file.open() as stream:
+            book = calamine.load_workbook(stream)
+        sheets = [each for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
+        sheets.sort(key=lambda each: each.visible != calamine.SheetVisibleEnum.Visible)
+        name, rows = "", list[list[Any]]()
+        for each in sheets:
+            cells = _cells(book.get_sheet_by_name(each.name))
+            if not rows or _is_table(cells):
+                name, rows = each.name, cells
+            if _is_table(cells):
+                break
+    except (calamine.CalamineError, OSError) as error:
+        raise file.unreadable("it is no Excel workbook, or a damaged one. Save it again, or as CSV.") from error
+    if not rows:
+        raise file.unreadable("all its sheets are empty.")
+    for header in rows[_header_line(rows) :][:1]:
+        header[:] = (cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in header)
+    with (path := scratch_path()).open("w", encoding="utf-8", newline="") as copy:
+        csv.writer(copy, lineterminator="\n").writerows(map(_printed, row) for row in rows)
+    return _Sheet(name, local_file(str(path), file.name), [each.name for each in sheets if each.name != name])
+
+
+def _cells(sheet: Any) -> list[list[Any]]:
+    """Cells that are merged downwards, as pandas merges a repeated key, all get the value of the first."""
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        if top < len(rows) and column < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[column] = rows[top][column]
+    return rows
+
+
+def _header_line(rows: list[list[Any]]) -> int:
+    """The first row with two or more names."""
+    names = (sum(isinstance(cell, str) and cell != "" for cell in row) for row in rows)
+    return next((at for at, count in enumerate(names) if count > 1), len(rows))
+
+
+def _is_table(rows: list[list[Any]]) -> bool:
+    """Whether a number stands below a header, as it does not on a sheet of notes."""
+    return any(_NUMBER.fullmatch(str(cell)) for row in rows[_header_line(rows) + 1 :] for cell in row)
+
+
+def _printed(cell: Any) -> Any:
+    """Excel stores every number as a float, and shows a whole one without its point."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < EXACT_INTEGERS else cell
 
 
 EXCEL = Format("Excel", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _open, magic=(b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
+import polars.selectors as cs
 
-from calframe.errors import printable
+from calframe.errors import counted, note, printable
 from calframe.io.reader import VERBATIM
 from calframe.io.writing.output import replacing
 from calframe.values.keys import as_text, is_text
@@ -24,7 +25,20 @@ def write_csv(table: pl.LazyFrame, stream: IO[str], separator: str = ",") -> Non
     names = pl.DataFrame({"name": [name.removeprefix(VERBATIM) for name in schema]}, {"name": pl.String})
     stream.write(names.select(_inert(pl.col("name"))).transpose().write_csv(include_header=False, separator=separator))
     cells = table.select(_cell(pl.nth(at), dtype).alias(str(at)) for at, dtype in enumerate(schema.dtypes()))
-    _each_batch(cells, lambda batch: stream.write(batch.write_csv(include_header=False, separator=separator)))
+    changed: list[int] = []
+
+    def write(batch: pl.DataFrame) -> None:
+        texts = batch.select(cs.string())
+        inert = texts.select(_inert(pl.all()).name.keep())
+        changed.extend((inert != texts).sum().row(0) if texts.width else ())
+        stream.write(batch.with_columns(inert).write_csv(include_header=False, separator=separator))
+
+    _each_batch(cells, write)
+    if sum(changed):
+        note(
+            f"Guarded {counted(sum(changed), 'cell')} that a spreadsheet or a terminal could run, "
+            "with an apostrophe or an escape. Parquet and JSON keep every value exactly."
+        )
 
 
 def _each_batch(table: pl.LazyFrame, write: Callable[[pl.DataFrame], object]) -> None:
@@ -37,7 +51,7 @@ def _cell(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         return value.map_elements(
             lambda item: to_json(item.to_list() if isinstance(item, pl.Series) else item), pl.String
         )
-    return _inert(as_text(value, dtype)) if is_text(dtype) or dtype in (pl.Binary, pl.Duration) else value
+    return as_text(value, dtype) if is_text(dtype) or dtype in (pl.Binary, pl.Duration) else value
 
 
 def _inert(text: pl.Expr) -> pl.Expr:

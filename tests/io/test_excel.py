@@ -1,0 +1,45 @@
+import pandas as pd
+import pytest
+import xlsxwriter
+
+import calframe as cf
+from tests.rows import near
+
+ROWS = [("score", "correct"), (0.95, 1), (0.25, 0)]
+
+
+def fill(sheet, rows):
+    for at, row in enumerate(rows):
+        sheet.write_row(at, 0, row)
+
+
+@pytest.mark.parametrize("first", ["empty", "notes", "hidden", "chart"])
+def test_the_sheet_that_holds_the_table_is_read(first):
+    with xlsxwriter.Workbook("d.xlsx") as book:
+        cover = book.add_chartsheet() if first == "chart" else book.add_worksheet()
+        fill(data := book.add_worksheet("Data"), ROWS)
+        data.activate()
+        if first == "notes":
+            fill(cover, [["Run of 3 May"], ["Model", "ours"], ["Split", "test"]])
+        elif first == "hidden":
+            fill(cover, [ROWS[0], (0.5, 1)])
+            cover.hide()
+        elif first == "chart":
+            chart = book.add_chart({"type": "line"})
+            chart.add_series({"values": "=Data!$A$2:$A$3"})
+            cover.set_chart(chart)
+    assert cf.summary("d.xlsx")["ece"].item() == near(0.15)
+
+
+def test_headers_in_capitals_are_found_as_in_csv():
+    with xlsxwriter.Workbook("d.xlsx") as book:
+        fill(book.add_worksheet(), [("P", "WON", "MODEL"), (0.95, 1, "a"), (0.25, 0, "a")])
+    assert cf.summary("d.xlsx", score="p", correct="won", by="model").select("model", "ece").rows() == [
+        ("a", near(0.15))
+    ]
+
+
+def test_cells_that_pandas_merged_are_filled():
+    rows = pd.DataFrame({"model": list("aabb"), "id": [0, 1, 0, 1], "score": 0.5, "correct": 1})
+    rows.set_index(["model", "id"]).to_excel("d.xlsx", engine="xlsxwriter")
+    assert cf.summary("d.xlsx", by="model").select("model", "count").rows() == [("a", 2), ("b", 2)]
