@@ -49,7 +49,7 @@ def test_a_second_spelling_late_among_very_many_times_is_found(monkeypatch):
     times = [datetime(2026, 1, 1) + timedelta(minutes=at) for at in range(3200)]
     texts = [time.strftime("%F %T" if at < 3000 else "%d %B %Y %H:%M") for at, time in enumerate(times)]
     column = profiles(time=texts)["time"]
-    assert column.date_problem == ""
+    assert column.dates.misfit is None
     assert column.ends.to_list() == [times[0], times[-1]]
 
 

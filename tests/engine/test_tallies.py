@@ -149,4 +149,4 @@ def test_packed_keys_group_as_plain_ones_do(monkeypatch, lazy, bins):
     expected = rows.group_by(keys).agg(
         count=good.sum().cast(int), confidence=pl.mean("score"), dropped=(~good).sum().cast(int)
     )
-    assert_same(found.lazy().collect(), expected.sort(keys))
+    assert_same(found.lazy().collect().sort(keys), expected.sort(keys))

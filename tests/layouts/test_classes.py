@@ -123,7 +123,7 @@ def test_a_column_a_model(ask):
     ("columns", "flags", "words"),
     [
         ({"label": ["cat", "dog"]}, "--label label --positive bird", ["'bird' never occurs", "'cat', 'dog'"]),
-        ({"label": [0, 1], "guess": ["0", "dog"]}, "--label label --predicted guess", ["0, 1", "'0', 'dog'"]),
+        ({"label": [0, 1], "guess": ["cat", "dog"]}, "--label label --predicted guess", ["0, 1", "'cat', 'dog'"]),
         ({"label": [0.0, math.nan], "guess": [0, 1]}, "--label label --predicted guess", ["'label'", "1 of 2"]),
         ({"label": [0, 1]}, "", ["--correct", "--positive", "may even be the prediction"]),
         ({"matched": [0, 1], "hit": [0, 1]}, "", ["'matched', 'hit'", "--correct"]),

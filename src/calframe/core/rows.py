@@ -5,7 +5,7 @@ with one of ours. `PlainRows.name_keys` gives the keys their names back at the v
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import and_
@@ -18,7 +18,8 @@ from calframe.core.hashing import stable_hash
 from calframe.core.rules import Fault, Rule
 from calframe.errors import CalframeError, option, options, shown
 from calframe.values.keys import is_text
-from calframe.values.truth import as_boolean
+from calframe.values.numbers import as_number
+from calframe.values.truth import as_outcome
 
 SCORE, LOGIT, OUTCOME, LOSS, WEIGHT, VALID, UNIT = map(
     pl.col, ("score", "logit", "outcome", "loss", "weight", "valid", "unit")
@@ -107,12 +108,12 @@ class PlainRows:
         return table.rename({column: key.name for column, key in zip(self.key_columns, self.keys, strict=True)})
 
     def _checked(self, schema: pl.Schema) -> dict[str, tuple[pl.Expr, Rule]]:
-        score = _number(self.score, schema, "scores")
+        score = _number(self.score, schema, "scores", partial(as_number, decimal_comma=True))
         parts = {"score": (score, score_rule(self.score, score))}
         if self.outcome:
             parts["outcome"] = self._outcome(self.outcome, schema)
         if self.weight:
-            weight = _number(self.weight, schema, "weights", booleans=True)
+            weight = _number(self.weight, schema, "weights", as_number, booleans=True)
             parts["weight"] = (weight, weight_rule(self.weight, weight))
         if unit := self.unit:
             named = Rule(unit.name, "name a cluster or example", unit.expr, unit.expr.is_not_null())
@@ -123,9 +124,7 @@ class PlainRows:
         dtype = role.dtype(schema)
         if dtype == pl.Boolean:
             return role.expr, Rule(role.name, "be true or false", role.expr, role.expr.is_not_null())
-        outcome = _number(role, schema, "outcomes")
-        if is_text(dtype):
-            outcome = outcome.fill_null(as_boolean(role.expr).cast(pl.Float64))
+        outcome = _number(role, schema, "outcomes", as_outcome)
         if self.soft:
             return outcome, Rule(role.name, "hold targets in [0, 1]", role.expr, outcome.is_between(0, 1))
         return outcome, outcome_rule(role, outcome)
@@ -151,12 +150,13 @@ def weight_rule(role: Role, weight: pl.Expr) -> Rule:
     return Rule(role.name, "hold finite weights of 0 or more", role.expr, usable)
 
 
-def _number(role: Role, schema: pl.Schema, what: str, *, booleans: bool = False) -> pl.Expr:
+def _number(
+    role: Role, schema: pl.Schema, what: str, from_text: Callable[[pl.Expr], pl.Expr], *, booleans: bool = False
+) -> pl.Expr:
     """Widen to Float64, since polars sums narrow floats narrowly. Text that is no number becomes null."""
     dtype = role.dtype(schema)
     if is_text(dtype):
-        # An exponent gives exactly 0.87 for 87%, where dividing by 100 can miss by a bit.
-        return role.expr.cast(pl.String).str.replace(r"\s*%$", "e-2").cast(pl.Float64, strict=False)
+        return from_text(role.expr.cast(pl.String))
     if dtype.is_numeric() or dtype == pl.Null or (booleans and dtype == pl.Boolean):
         return role.expr.cast(pl.Float64)
     vectors = f" For class vectors, pass {option('probs')} or {option('logits')}." if dtype.is_nested() else ""

@@ -9,8 +9,10 @@ import polars as pl
 from calframe.core.columns import Role
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.executor import Executor
-from calframe.values.dates import DateFormat, choose_format, date_formats, misfits
+from calframe.values.dates import DateFormat, Dates, choose_format, date_formats, misfits
 from calframe.values.keys import is_text
+from calframe.values.numbers import CODE, INTEGER, LONG_ID, as_number, is_missing
+from calframe.values.order import are_versions
 
 K = TypeVar("K")
 Kind: TypeAlias = Literal["whole", "real", "temporal", "text", "other"]
@@ -32,14 +34,20 @@ class Profile:
     """The distinct ones, sorted, null included; or None if there are more than were asked for."""
     ends: pl.Series | None = None
     """The least and the greatest finite number or time, if it has any."""
-    date_format: DateFormat | None = None
+    dates: Dates | None = None
     """For text that holds dates."""
-    date_problem: str = ""
-    """Why that format cannot be trusted for every row, as a message for the user."""
+    number_type: pl.DataType | None = None
+    """For text that holds only numbers."""
 
     @property
     def kind(self) -> Kind:
-        return "temporal" if self.date_format else kind_of(self.dtype)
+        return "temporal" if self.dates else kind_of(self.number_type or self.dtype)
+
+    def meaning(self, value: pl.Expr) -> pl.Expr:
+        """A value of this column as the time or the number that it stands for."""
+        if self.dates:
+            return self.dates.format.parse(value)
+        return as_number(value.cast(pl.String)).fill_nan(None).cast(self.number_type) if self.number_type else value
 
 
 def kind_of(dtype: pl.DataType) -> Kind:
@@ -69,17 +77,23 @@ def profile(
     # The first rows rule out most columns of many values, whose distinct values would be slow to find.
     first = _gather(evaluation, executor, {role: _distinct(role.expr, held + 1) for role in roles}, _FIRST_ROWS)
     dated = [role for role in texts if date_formats(first[role].head(held), date_format)]
-    most = {role: held if role in dated else most_texts if role in texts else most_values for role in roles}
+    numeric = [role for role in texts if role not in dated and _could_be_numbers(first[role])]
+    most = {role: most_texts if role in texts else most_values for role in roles}
+    most |= dict.fromkeys(dated, held) | dict.fromkeys(numeric, max(most_values, most_texts))
     few = [role for role in roles if len(first[role]) <= most[role]]
     wanted = {(role, "values"): _distinct(role.expr.gather_every(_THINNING), held) for role in dated}
     wanted |= {(role, "values"): _distinct(role.expr, most[role] + 1) for role in few}
     wanted |= {(role, "ends"): _ends(role.expr, dtypes[role]) for role in roles if kind_of(dtypes[role]) in _ORDERED}
+    wanted |= {(role, "kinds"): _kind_of_text(role.expr).unique() for role in numeric}
+    wanted |= {(role, "ends"): _ends(as_number(role.expr.cast(pl.String)), pl.Float64()) for role in numeric}
     found, profiles, formats = _gather(evaluation, executor, wanted), {}, {}
     for role in roles:
         seen = found.get((role, "values"), first[role].clear())
         values = seen.sort() if role in few and len(seen) <= most[role] else None
         profiles[role] = Profile(role, dtypes[role], values, _least_and_greatest(found.get((role, "ends"))))
-        if role in texts and (own := date_formats(pl.concat([first[role].head(held), seen]), date_format)):
+        if role in numeric:
+            profiles[role] = _with_numbers(profiles[role], set(found[role, "kinds"]))
+        elif role in texts and (own := date_formats(pl.concat([first[role].head(held), seen]), date_format)):
             formats[role] = own
 
     # Every value must fit the date format. That takes a scan only if they are too many to be at hand.
@@ -115,9 +129,36 @@ def _try_formats(text: pl.Expr, formats: Sequence[DateFormat]) -> pl.Expr:
 
 def _with_dates(column: Profile, formats: Sequence[DateFormat], trials: pl.DataFrame) -> Profile:
     found, ends = trials[:, : len(formats) + 1].max().row(0), trials[:, len(formats) + 1 :].get_columns()
-    chosen, problem = choose_format(column.role.name, formats, found)
-    own = pl.concat(ends[2 * formats.index(chosen) :][:2])
-    return replace(column, ends=_least_and_greatest(own), date_format=chosen, date_problem=problem)
+    dates = choose_format(formats, found)
+    own = pl.concat(ends[2 * formats.index(dates.format) :][:2])
+    return replace(column, ends=_least_and_greatest(own), dates=dates)
+
+
+def _kind_of_text(value: pl.Expr) -> pl.Expr:
+    """For each value. A code such as 007 is text, and a missing value has no kind."""
+    text = value.cast(pl.String)
+    is_number = as_number(text).is_not_null() & ~text.str.contains(f"{CODE}|{LONG_ID}")
+    kind = pl.when(~is_number).then(pl.lit("text")).when(text.str.contains(INTEGER)).then(pl.lit("whole"))
+    return pl.when(~is_missing(text)).then(kind.otherwise(pl.lit("real")))
+
+
+def _could_be_numbers(first: pl.Series) -> bool:
+    """An Enum has an order of its own, and so have versions."""
+    kinds, has_versions = (
+        first.to_frame()
+        .select(
+            kinds=_kind_of_text(pl.first()).drop_nulls().unique().implode(),
+            versions=are_versions(pl.first().cast(pl.String)),
+        )
+        .row(0)
+    )
+    return first.dtype != pl.Enum and bool(kinds) and "text" not in kinds and not has_versions
+
+
+def _with_numbers(column: Profile, kinds: set[Kind]) -> Profile:
+    if "text" in kinds:
+        return replace(column, ends=None)
+    return replace(column, number_type=pl.Float64() if "real" in kinds else pl.Int64())
 
 
 def _ends(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:

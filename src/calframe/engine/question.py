@@ -19,6 +19,7 @@ from calframe.engine.spec import Spec
 from calframe.errors import BadRowsError, UnreadableError, note
 from calframe.io.storage import File
 from calframe.layouts.layout import RereadError
+from calframe.values.order import natural_rank
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -124,13 +125,8 @@ class Question:
         return evaluation.rows.name_keys(figures.group_by(keys, maintain_order=True).all().explode(*self._shown))
 
     def _tidy(self, evaluation: Evaluation, table: pl.DataFrame) -> pl.LazyFrame:
-        order, dataset = [], evaluation.dataset
-        for column, key in zip(evaluation.keys, evaluation.rows.keys, strict=False):
-            if key.name in dataset.spelled and key.dtype(dataset.schema) == pl.String:
-                # Numbers that are kept as they were typed still sort as numbers.
-                order.append(pl.col(column).cast(pl.Float64, strict=False))
-            order.append(pl.col(column))
-        table = table.sort(*order or evaluation.keys, *self.order, maintain_order=True)
+        order = (pl.lit(natural_rank(table[key])).alias(key) for key in evaluation.keys)
+        table = table.sort(*order, *self.order, maintain_order=True)
         return table.lazy().select(*evaluation.keys, *self._shown).cast(pl.Schema(self._shown))
 
 

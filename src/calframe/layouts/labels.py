@@ -1,54 +1,20 @@
 """Outcomes from a label: whether it equals a prediction, or the positive class."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
 from calframe.core.columns import Role, as_role, col, sql_name
-from calframe.core.rules import Rule
-from calframe.core.steps import Step
 from calframe.errors import CalframeError, listed, option, options, shown, suggestion, warn
+from calframe.layouts.agreement import Agreement, present_label
 from calframe.layouts.layout import Doubt, Evidence, Layout, Named, RereadError
-from calframe.values.keys import align_keys, as_label, is_numberlike
-from calframe.values.truth import TRUTH_WORDS
+from calframe.values.keys import as_label, is_numberlike, is_text
+from calframe.values.numbers import is_missing
+from calframe.values.truth import TRUTH_WORDS, as_outcome
 
 _FIRST_ROWS = 100_000
-
-
-@dataclass(frozen=True, eq=False)
-class Agreement(Step):
-    """Adds a column that says whether the label equals a prediction column, or else one value."""
-
-    label: str
-    predicted: str | None = None
-    positive: object = 1
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return (self.label,) if self.predicted is None else (self.label, self.predicted)
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        return (f"{self.label} = {self.positive if self.predicted is None else self.predicted}",)
-
-    def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        schema = frame.collect_schema()
-        label, dtype = _label(self.label, schema), schema[self.label]
-        if self.predicted is not None:
-            label, other = align_keys((label, dtype), (_label(self.predicted, schema), schema[self.predicted]))
-        elif is_numberlike(dtype) and (number := _as_number(self.positive)) is not None:
-            label, other = label.cast(pl.Int8) if dtype == pl.Boolean else label, pl.lit(number)
-        else:
-            label, other = align_keys((label, dtype), (pl.lit(str(self.positive)), pl.String()))
-        return frame.with_columns((label == other).alias(self.outputs[0]))
-
-    def rules(self, schema: pl.Schema) -> list[Rule]:
-        return [
-            Rule(name, "hold a label", col(name), _label(name, schema).is_not_null(), lambda fault: "")
-            for name in self.inputs
-        ]
 
 
 def from_labels(layout: Layout, named: Named, schema: pl.Schema, guessed: Collection[str]) -> Layout:
@@ -58,8 +24,11 @@ def from_labels(layout: Layout, named: Named, schema: pl.Schema, guessed: Collec
             f"Several labels a row go with class vectors. Pass {option('probs')} or {option('logits')}, "
             f"and {option('multilabel')} if a row can have more than one class."
         )
-    step = Agreement(label, named.get("predicted"), named.get("positive", 1))
-    outcome, number = as_role(step.outputs[0]), col(label).cast(pl.Float64, strict=False)
+    step = Agreement(label, named.get("predicted"), named.get("positive"))
+    outcome = as_role(step.outputs[0])
+    number = (
+        as_outcome(col(label).cast(pl.String)) if is_text(schema[label]) else col(label).cast(pl.Float64, strict=False)
+    )
     doubts = []
     if step.predicted:
         low = replace(layout.rows.score, expr=layout.rows.score.expr.cast(pl.Float64, strict=False) < 0.5, plain=False)
@@ -69,11 +38,12 @@ def from_labels(layout: Layout, named: Named, schema: pl.Schema, guessed: Collec
         doubts += [Doubt(outcome, partial(_judge_positive, step))]
     else:
         # A lone probability or logit is, by every library's convention, that of class 1.
-        other = (
-            col(label).is_not_null()
-            & ~number.is_nan().fill_null(False)
-            & ~number.is_in([-1.0, 0.0, 1.0]).fill_null(False)
+        is_given = (
+            ~is_missing(col(label).cast(pl.String))
+            if is_text(schema[label])
+            else present_label(label, schema).is_not_null()
         )
+        other = is_given & ~number.is_in([-1.0, 0.0, 1.0]).fill_null(False)
         doubts += [Doubt(Role(label, other, (label,)), partial(_judge_default_positive, label))]
     if schema[label].is_numeric():
         doubts.insert(0, Doubt(Role(label, number < 0, (label,)), partial(_judge_negative_labels, step)))
@@ -99,7 +69,7 @@ def _judge_default_positive(label: str, evidence: Evidence) -> None:
 def _judge_positive(step: Agreement, evidence: Evidence) -> None:
     if evidence.suspects or _ever(evidence, step) or not (seen := _values(evidence, step.label)):
         return
-    if _as_number(step.positive) == 1 and set(seen) <= {0, -1}:
+    if step.positive_number == 1 and all(TRUTH_WORDS.get(str(each).lower(), each) in (0, -1, "0") for each in seen):
         return
     value = "'" + str(step.positive).replace("'", "''") + "'" if isinstance(seen[0], str) else step.positive
     instead = options({"derive": {"correct": f"{sql_name(step.label)} = {value}"}})
@@ -115,7 +85,7 @@ def _judge_negative_labels(step: Agreement, evidence: Evidence) -> None:
     if not evidence.suspects:
         return
     lowest, *rest = evidence.peek(lambda rows: rows.select(col(step.label).unique().drop_nulls().sort())).to_series()
-    is_class = lowest == _as_number(step.positive) or (step.predicted and lowest in _values(evidence, step.predicted))
+    is_class = lowest == step.positive_number or (step.predicted and lowest in _values(evidence, step.predicted))
     if not is_class and (lowest < -1 or 0 in rest):
         warn(
             f"{shown(step.label)} holds {lowest:g}, which usually marks a row with no label, and those rows count as "
@@ -126,12 +96,10 @@ def _judge_negative_labels(step: Agreement, evidence: Evidence) -> None:
 
 def _judge_agreement(step: Agreement, evidence: Evidence) -> None:
     label, predicted = step.inputs
-    first = evidence.peek(lambda rows: rows.select(map(col, dict.fromkeys(step.inputs))).head(1000))
-    mixed = is_numberlike(first.schema[label]) != is_numberlike(first.schema[predicted])
-    # In a text file, one stray word is enough to make a column of numbers text.
-    strays = first.select(pl.all().cast(pl.Float64, strict=False).null_count()).max_horizontal().item() if mixed else 0
-    if strays <= 0.1 * first.height and (evidence.suspects or _ever(evidence, step)):
+    if evidence.suspects or _ever(evidence, step):
         return
+    types = evidence.peek(lambda rows: rows.head(0)).schema
+    mixed = is_numberlike(types[label]) != is_numberlike(types[predicted])
     labels, predictions = _values(evidence, label), _values(evidence, predicted)
     seen = f"{shown(label)} holds {listed(labels, 6)}, and {shown(predicted)} holds {listed(predictions, 6)}."
     if mixed and labels and predictions:
@@ -148,7 +116,9 @@ def _judge_low_scores(step: Agreement, score: Role, guessed: bool, evidence: Evi
         schema = rows.collect_schema()
         named = {"own": label, "said": predicted}
         return (
-            rows.group_by(as_label(_label(name, schema), schema[name]).alias(role) for role, name in named.items())
+            rows.group_by(
+                as_label(present_label(name, schema), schema[name]).alias(role) for role, name in named.items()
+            )
             .agg(total=score.expr.cast(pl.Float64, strict=False).sum(), rows=pl.len())
             .drop_nulls()
         )
@@ -183,16 +153,3 @@ def _ever(evidence: Evidence, step: Agreement) -> bool:
 def _values(evidence: Evidence, column: str) -> list[object]:
     found = evidence.peek(lambda rows: rows.head(_FIRST_ROWS).select(col(column)).unique())
     return found.to_series().drop_nulls().sort().to_list()
-
-
-def _as_number(value: object) -> float | None:
-    text = TRUTH_WORDS.get(str(value).lower(), str(value))
-    try:
-        return int(text) if text.lstrip("-").isdigit() else float(text)
-    except ValueError:
-        return None
-
-
-def _label(name: str, schema: pl.Schema) -> pl.Expr:
-    """NaN is how pandas writes a missing label, and must not count as a class."""
-    return col(name).fill_nan(None) if schema[name].is_float() else col(name)

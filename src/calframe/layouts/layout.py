@@ -58,7 +58,7 @@ class Layout:
     class_key: str | None = None
     """The key that it adds for a row a class."""
     as_typed: tuple[str, ...] = ()
-    """Columns of a text file whose values name classes, so that `yes` must not be taken for true."""
+    """Columns of a text file whose values name classes, and so are read as typed."""
     positive_class: bool = False
     """Whether the score is the chance of an event, and not the confidence in a prediction."""
     named: Named = field(default_factory=dict)

@@ -16,7 +16,7 @@ from calframe.layouts.guessing import cannot_choose, is_vector, like, possible_l
 from calframe.layouts.layout import EXACT_LOGIT, Doubt, Layout, Named
 from calframe.layouts.patterns import endings
 from calframe.layouts.vector_steps import OneVsRest, UsualLength
-from calframe.layouts.vectors import FLOATS, Vectors, as_lists, class_names
+from calframe.layouts.vectors import FLOATS, Vectors, as_label_lists, as_lists, class_names
 
 
 def recognise(named: Named, schema: pl.Schema) -> Named | None:
@@ -83,7 +83,7 @@ class EachLabel(OneVsRest):
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         vectors, schema = self.vectors, frame.collect_schema()
         lists = {"score": as_lists(vectors.columns, schema).cast(FLOATS)}
-        lists |= {"correct": as_lists(vectors.labels, schema).cast(FLOATS)} if vectors.labels else {}
+        lists |= {"correct": as_label_lists(vectors.labels, schema).cast(FLOATS)} if vectors.labels else {}
         width = self.usual.beside(lists["score"].list.len()).fill_null(1)
         sound = pl.all_horizontal(each.list.len() == width for each in lists.values())
         blank = pl.lit(None, pl.Float64).repeat_by(pl.when(sound).then(0).otherwise(width))

@@ -17,6 +17,7 @@ from calframe.layouts.labels import from_labels
 from calframe.layouts.layout import EXACT_LOGIT, Doubt, Evidence, Layout, Named
 from calframe.layouts.patterns import is_pattern, matching_columns
 from calframe.layouts.stacking import StackModels
+from calframe.values.text import as_float
 
 _ENOUGH_ROWS = 3
 
@@ -117,14 +118,16 @@ class Sigmoid(Step):
         return ("score", *EXACT_LOGIT.inputs)
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        return frame.with_columns(self._logit.alias(EXACT_LOGIT.inputs[0]), score=sigmoid(self._logit))
+        logit = self._logit(frame.collect_schema())
+        return frame.with_columns(logit.alias(EXACT_LOGIT.inputs[0]), score=sigmoid(logit))
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
-        return [Rule(self.column, "hold a number", col(self.column), self._logit.is_not_nan(), lambda fault: "")]
+        return [
+            Rule(self.column, "hold a number", col(self.column), self._logit(schema).is_not_nan(), lambda fault: "")
+        ]
 
-    @property
-    def _logit(self) -> pl.Expr:
-        return col(self.column).cast(pl.Float64, strict=False)
+    def _logit(self, schema: pl.Schema) -> pl.Expr:
+        return as_float(col(self.column), schema[self.column])
 
 
 def _judge_logits(column: str, evidence: Evidence) -> None:

@@ -16,6 +16,8 @@ from calframe.layouts.guessing import is_vector
 from calframe.layouts.layout import Named
 from calframe.layouts.patterns import endings, is_pattern, matching_columns
 from calframe.values.keys import is_text
+from calframe.values.text import as_float
+from calframe.values.truth import as_outcome
 
 FLOATS = pl.List(pl.Float64)
 Classes: TypeAlias = tuple[str, ...] | tuple[int, ...]
@@ -81,15 +83,18 @@ class Vectors:
         """The position of each row's label; null where it is no class."""
         label, dtype = col(self.labels[0]), schema[self.labels[0]]
         if len(self.labels) > 1 or dtype.is_nested():
-            hot = as_lists(self.labels, schema)
-            one_hot = (hot.list.sum() == 1) & (hot.list.max() == 1) & (hot.list.min() == 0) & (hot.list.len() == width)
-            return pl.when(one_hot).then(hot.list.arg_max().cast(pl.Int64))
-        if is_text(dtype):
-            label = label.cast(pl.String)
+            return _hot_position(as_label_lists(self.labels, schema), width)
+        if not is_text(dtype):
+            return self._position_of(label, dtype, width)
+        label = label.cast(pl.String)
+        printed = _printed_items(pl.when(label.str.starts_with("[")).then(label)).list.eval(as_outcome(pl.element()))
+        return pl.coalesce(self._position_of(label, dtype, width), _hot_position(printed, width))
+
+    def _position_of(self, label: pl.Expr, dtype: pl.DataType, width: pl.Expr) -> pl.Expr:
         if self.named and (is_text(dtype) or dtype == pl.Boolean):
             names = [str(name).lower() if dtype == pl.Boolean else name for name in self.classes or ()]
             return label.cast(pl.String).replace_strict(names, range(len(names)), default=None, return_dtype=pl.Int64)
-        number = label.cast(pl.Float64, strict=False)
+        number = as_outcome(label) if is_text(dtype) else label.cast(pl.Float64, strict=False)
         whole = pl.when(number == number.floor()).then(number.cast(pl.Int64, strict=False))
         if self.classes and not self.named:
             return whole.replace_strict(self.classes, range(len(self.classes)), default=None, return_dtype=pl.Int64)
@@ -140,7 +145,10 @@ class Vectors:
             label, known = self.labels[0], self.truth(schema, width).is_not_null() | values.is_null()
             if len(self.labels) > 1 or schema[label].is_nested():
                 advice = f"If a row can have several classes or none, pass {option('multilabel')}."
-                return [*rules, Rule(label, "be one-hot", as_lists(self.labels, schema).list.head(8), known, advice)]
+                return [
+                    *rules,
+                    Rule(label, "be one-hot", as_label_lists(self.labels, schema).list.head(8), known, advice),
+                ]
             classes = listed(self.classes) if self.classes else f"0 to {usual - 1 if usual else 'the last'}"
             mend = partial(_mend_labels, label, None if self.classes else usual)
             rules.append(Rule(label, f"hold one of the classes {classes}", col(label), known, mend))
@@ -151,10 +159,9 @@ def as_lists(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
     """A vector column in any of its spellings, or a column a class, as lists of floats."""
     first, dtype = col(columns[0]), schema[columns[0]]
     if len(columns) > 1 and not any(schema[column].is_nested() for column in columns):
-        return pl.concat_list(col(column).cast(pl.Float64, strict=False) for column in columns)
+        return pl.concat_list(as_float(col(column), schema[column]) for column in columns)
     if len(columns) == 1 and is_text(dtype):
-        # As pandas and NumPy print a vector into a CSV cell.
-        return first.cast(pl.String).str.extract_all(r"[^\s,;\[\]()]+").cast(FLOATS, strict=False)
+        return _printed_items(first).cast(FLOATS, strict=False)
     if isinstance(dtype, pl.Struct) and is_vector(dtype):
         # Spark's vector, which is sparse where its type is 0.
         kind, size, indices, values = (first.struct.field(name) for name in ("type", "size", "indices", "values"))
@@ -170,6 +177,25 @@ def as_lists(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
     raise CalframeError(
         f"Column {shown(columns[0])} holds {dtype}. Class vectors are one list of numbers a row, or one column a class."
     )
+
+
+def as_label_lists(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
+    """The same for labels that are 0 or 1, which text may spell as truth words."""
+    if not any(is_text(schema[column]) for column in columns):
+        return as_lists(columns, schema)
+    if len(columns) == 1:
+        return _printed_items(col(columns[0])).list.eval(as_outcome(pl.element()))
+    return pl.concat_list(as_outcome(col(column).cast(pl.String)) for column in columns)
+
+
+def _printed_items(text: pl.Expr) -> pl.Expr:
+    """Of a vector as pandas and NumPy print it into a CSV cell."""
+    return text.cast(pl.String).str.extract_all(r"[^\s,;\[\]()]+")
+
+
+def _hot_position(hot: pl.Expr, width: pl.Expr) -> pl.Expr:
+    one_hot = (hot.list.sum() == 1) & (hot.list.max() == 1) & (hot.list.min() == 0) & (hot.list.len() == width)
+    return pl.when(one_hot).then(hot.list.arg_max().cast(pl.Int64))
 
 
 def is_distribution(values: pl.Expr, total: pl.Expr) -> pl.Expr:

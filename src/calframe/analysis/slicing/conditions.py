@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import pairwise
 
 import polars as pl
@@ -14,7 +15,9 @@ from calframe.engine import Evaluation, Executor
 from calframe.engine.profile import profile
 from calframe.layouts.guessing import like
 from calframe.values.keys import is_text
-from calframe.values.sql import parse_sql
+from calframe.values.sql.formula import typed_sql
+from calframe.values.sql.syntax import quoted
+from calframe.values.text import TextColumn
 
 MAX_VALUES = 1_000
 _RANGES = 8
@@ -58,7 +61,7 @@ def conditions_on(evaluation: Evaluation, executor: Executor, names: Sequence[st
     for column in columns:
         name, values = column.role.name, column.values
         if cuts.get(name):
-            found.append(_ordered(name, _literals(scales[name], cuts[name], exact=name in few), schema))
+            found.append(_ordered(scales[name], _literals(scales[name], cuts[name], exact=name in few)))
         elif name not in scales and values is not None and 2 <= len(values) <= MAX_VALUES:
             found.append(_categories(name, values.drop_nulls()))
     return found
@@ -77,24 +80,41 @@ def _few_numbers(scale: Scale) -> list[float] | None:
 
 
 def _categories(name: str, values: pl.Series) -> Conditions:
-    value, texts = (col(name).cast(pl.String), values.cast(pl.String)) if is_text(values.dtype) else (col(name), values)
-    code = value.replace_strict(texts, range(len(values)), default=len(values), return_dtype=pl.Int16)
-    literals = ("'" + each.replace("'", "''") + "'" if isinstance(each, str) else str(each).lower() for each in texts)
+    value, texts = col(name), values
+    if is_text(values.dtype):
+        # Words such as NA may count as null, as they will when the condition is pasted.
+        present = values.to_frame("text").select(TextColumn.of(values).present).to_series()
+        value, texts = value.cast(pl.String), present.drop_nulls()
+    code = value.replace_strict(texts, range(len(texts)), default=len(texts), return_dtype=pl.Int16)
+    literals = (quoted(each) if isinstance(each, str) else str(each).lower() for each in texts)
     return _conditions(
-        name, code, [(f"{sql_name(name)} = {each}", at, at) for at, each in enumerate(literals)], len(values)
+        name, code, [(f"{sql_name(name)} = {each}", at, at) for at, each in enumerate(literals)], len(texts)
     )
 
 
-def _ordered(name: str, cuts: Sequence[str], schema: pl.Schema) -> Conditions:
-    """The codes come from the very SQL that is printed, so that pasting it gives the same rows."""
-    column, last = sql_name(name), len(cuts)
-    above = [parse_sql(f"{column} > {cut}", schema, {}).cast(pl.Int16) for cut in cuts]
+def _ordered(scale: Scale, cuts: Sequence[str]) -> Conditions:
+    name, last = scale.column.role.name, len(cuts)
+    column, above = sql_name(name), [_is_above(scale, cut).cast(pl.Int16) for cut in cuts]
     rows = [(f"{column} <= {cut}", 0, at) for at, cut in enumerate(cuts)]
     rows += [(f"{column} > {cut}", at + 1, last) for at, cut in enumerate(cuts)]
     for at, (low, high) in enumerate(pairwise(cuts), 1):
-        single = schema[name].is_integer() and int(high) - int(low) == 1
-        rows.append((f"{column} = {high}" if single else f"{column} > {low} AND {column} <= {high}", at, at))
+        single = scale.dtype.is_integer() and int(high) - int(low) == 1
+        value = quoted(high) if is_text(scale.column.dtype) else high
+        rows.append((f"{column} = {value}" if single else f"{column} > {low} AND {column} <= {high}", at, at))
     return _conditions(name, sum(above[1:], above[0]).fill_null(last + 1), rows, last + 1)
+
+
+def _is_above(scale: Scale, cut: str) -> pl.Expr:
+    """From the very constant that is printed, so that pasting the condition gives the same rows."""
+    name, stored = scale.column.role.name, scale.column.dtype
+    if not is_text(stored):
+        no_rows = pl.LazyFrame(schema={name: stored})
+        condition = f"{sql_name(name)} > {cut}"
+        return typed_sql(
+            condition, no_rows.collect_schema(), lambda query: query(no_rows).collect(), is_condition=True
+        ).expr
+    limit = datetime.fromisoformat(cut.strip("'")) if scale.dtype.is_temporal() else float(cut)
+    return scale.number > scale.counted(pl.lit(limit))
 
 
 def _conditions(name: str, code: pl.Expr, rows: list[tuple[str, int, int]], null: int) -> Conditions:
@@ -105,7 +125,7 @@ def _conditions(name: str, code: pl.Expr, rows: list[tuple[str, int, int]], null
 
 def _literals(scale: Scale, cuts: Sequence[float], exact: bool) -> list[str]:
     """As round as they can be while they stay apart."""
-    if scale.dtype in (pl.Date, pl.Datetime, pl.String):
+    if scale.dtype in (pl.Date, pl.Datetime):
         texts = [scale.spelled(cut) for cut in cuts]
         days = [text[:10] for text in texts]
         return [f"'{text}'" for text in dict.fromkeys(days if len(set(days)) == len(texts) and not exact else texts)]

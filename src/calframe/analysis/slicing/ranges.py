@@ -25,56 +25,47 @@ class Scale:
 
     column: Profile
     dtype: pl.DataType
-    """Date for text that holds dates, and String for text that holds times."""
-    separator: str = " "
-    """Between date and time. Text is compared as text, so a condition must spell it as the file does."""
+    """The type of what its values stand for, if they are stored as text."""
 
     @classmethod
     def of(cls, column: Profile) -> "Scale | None":
         """None for a column with no order to cut by, or one that a condition could not compare by."""
-        if column.date_format is None:
-            return None if column.kind in ("text", "other") else cls(column, column.dtype)
-        if (separator := column.date_format.iso_separator) is None or column.dtype == pl.Enum:
+        if column.dates is None:
+            return None if column.kind in ("text", "other") else cls(column, column.number_type or column.dtype)
+        if column.dates.unclear or column.dtype == pl.Enum:
             return None
-        return cls(column, pl.String(), separator) if separator else cls(column, pl.Date())
+        return cls(column, pl.Datetime() if column.dates.format.has_times else pl.Date())
 
     @property
     def number(self) -> pl.Expr:
         return self.number_of(self.column.role.expr)
 
     def number_of(self, value: pl.Expr) -> pl.Expr:
-        if self.column.date_format is None:
-            return self._counted(value)
-        text = value.cast(pl.String)
-        if self.dtype == pl.Date:
-            return self._counted(text.str.to_date("%F", strict=False))
-        # The clock as it was written, since text is compared without regard to its zone.
-        clock = text.str.replace("T", " ", literal=True).str.extract(r"^(.{10}( ..:..(:\d\d)?)?)")
-        times = (clock.str.to_datetime(spelling, strict=False) for spelling in ("%F %T", "%F %R", "%F"))
-        return self._counted(pl.coalesce(times))
+        return self.counted(self.column.meaning(value))
 
     @property
     def ends(self) -> tuple[float, float]:
         ends = self.column.ends
-        low, high = (0.0, 0.0) if ends is None else pl.select(self._counted(pl.lit(ends))).to_series()
+        low, high = (0.0, 0.0) if ends is None else pl.select(self.counted(pl.lit(ends))).to_series()
         return low, high
 
-    def _counted(self, value: pl.Expr) -> pl.Expr:
-        if self.dtype in (pl.Datetime, pl.String):
-            return value.dt.epoch("us") / _PER_SECOND
+    def counted(self, value: pl.Expr) -> pl.Expr:
+        if self.dtype == pl.Datetime:
+            # By the column's own clock, which is how a condition reads a time.
+            return value.dt.replace_time_zone(None).dt.epoch("us") / _PER_SECOND
         if self.dtype == pl.Duration:
             return value.dt.total_microseconds() / _PER_SECOND
         return (value.cast(pl.Date) if self.dtype == pl.Date else value).cast(pl.Float64)
 
     @property
     def is_whole(self) -> bool:
-        return self.dtype.is_integer() or self.dtype in (pl.Date, pl.Datetime, pl.String)
+        return self.dtype.is_integer() or self.dtype in (pl.Date, pl.Datetime)
 
     def spelled(self, number: float, digits: int = 17) -> str:
         if self.dtype == pl.Date:
             return str(pl.Series([int(number)]).cast(pl.Date).item())
-        if self.dtype in (pl.Datetime, pl.String):
-            return str(pl.Series([int(number) * _PER_SECOND]).cast(pl.Datetime("us")).item().isoformat(self.separator))
+        if self.dtype == pl.Datetime:
+            return str(pl.Series([int(number) * _PER_SECOND]).cast(pl.Datetime("us")).item())
         return str(int(number)) if self.is_whole else f"{number:.{digits}g}"
 
 

@@ -4,7 +4,6 @@ import math
 import re
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any
 
 import polars as pl
 
@@ -12,7 +11,9 @@ from calframe.core.columns import Role
 from calframe.engine import Evaluation, Executor
 from calframe.engine.profile import Profile, kind_of, profile
 from calframe.errors import CalframeError, note, option, shown
-from calframe.values.keys import is_text
+from calframe.values.dates import Dates
+from calframe.values.keys import cast_key, is_text
+from calframe.values.order import in_natural_order
 
 MAX_PERIODS = 5_000
 _USUAL_PERIODS = 60
@@ -24,18 +25,18 @@ _DURATION = re.compile(r"[1-9]\d*(s|m|h|d|w|mo|q|y)")
 class Periods:
     key: Role
     as_text: bool = False
-    """Whether they are times that were parsed from text, and go back to it."""
+    """Whether they are times or numbers that were parsed from text, and go back to it."""
 
     def in_order(self, found: pl.Series) -> pl.DataFrame:
         """Each `part` with its `period` as shown, and its `position`, which is null for rows with no period."""
-        values = found.drop_nulls().unique().sort()
+        values = in_natural_order(found.drop_nulls())
         if len(values) > MAX_PERIODS:
             raise CalframeError(f"That makes over {MAX_PERIODS:,} periods, the limit. Pass a longer {option('every')}.")
-        if is_text(values.dtype):
-            values = pl.Series(sorted(values, key=_natural), dtype=values.dtype)
         period = pl.col("part")
-        if self.as_text:
+        if self.as_text and values.dtype == pl.Datetime:
             period = period.dt.to_string("%F" if (values == values.dt.truncate("1d")).all() else "%F %T")
+        elif self.as_text:
+            period = period.cast(pl.String)
         table = values.to_frame("part").with_columns(period=period, position=pl.int_range(pl.len()))
         return pl.concat([table, table.clear(1)])
 
@@ -55,14 +56,16 @@ def periods_of(
         (column,) = profile(
             evaluation, executor, [over], most_values=_USUAL_PERIODS, most_texts=MAX_PERIODS, date_format=date_format
         )
-    if column.date_problem:
-        raise CalframeError(column.date_problem)
+    if column.dates:
+        _refuse_doubtful_dates(over.name, column.dates)
+    as_text, few = is_text(column.dtype), column.values is not None and len(column.values) <= _USUAL_PERIODS
     if column.kind == "temporal":
-        time = column.date_format.parse(over.expr) if column.date_format else over.expr
-        start = time.dt.truncate(_length_of_time(column, every))
-        return Periods(replace(over, expr=start, plain=False), as_text=column.date_format is not None)
+        start = column.meaning(over.expr).dt.truncate(_length_of_time(column, every))
+        return Periods(replace(over, expr=start, plain=False), as_text)
+    if column.number_type and every is None and few:
+        return Periods(over)
     if column.kind != "text":
-        return Periods(_by_number(column, every))
+        return Periods(_by_number(column, every, few), as_text)
     if every is not None:
         raise CalframeError(f"{shown(over.name)} holds neither dates nor numbers, so it takes no {option('every')}.")
     if column.values is None:
@@ -71,6 +74,18 @@ def periods_of(
             f"pass {option('date_format')}."
         )
     return Periods(over)
+
+
+def _refuse_doubtful_dates(name: str, dates: Dates) -> None:
+    if dates.misfit is not None:
+        raise CalframeError(
+            f"{shown(name)} holds dates, but not {shown(dates.misfit)}. Mend that, or pass {option('date_format')}."
+        )
+    if dates.unclear is not None:
+        either = " or ".join(option("date_format", spelling) for spelling in dates.choices)
+        raise CalframeError(
+            f"{shown(dates.unclear)} in {shown(name)} could have the day or the month first. Pass {either}."
+        )
 
 
 def _length_of_time(column: Profile, every: str | None) -> str:
@@ -92,12 +107,13 @@ def _length_of_time(column: Profile, every: str | None) -> str:
     return every
 
 
-def _by_number(column: Profile, every: str | None) -> Role:
+def _by_number(column: Profile, every: str | None, few: bool) -> Role:
     over, whole = column.role, column.kind == "whole"
-    real = over.expr.cast(pl.Float64)
-    number = over.expr.cast(pl.Int64) if whole else pl.when(real.is_finite()).then(real)
+    value = column.meaning(over.expr)
+    real = cast_key(value, column.dtype, pl.Float64())
+    number = value.cast(pl.Int64) if whole else pl.when(real.is_finite()).then(real)
     if every is None:
-        if column.values is not None or column.ends is None:
+        if few or column.ends is None:
             return over if whole else replace(over, expr=number, plain=False)
         low, high = column.ends
         least = (high - low) / (_USUAL_PERIODS / 2)
@@ -113,11 +129,3 @@ def _by_number(column: Profile, every: str | None) -> Role:
     # Rounded, so that 0.3 is three steps of 0.1.
     start = number // int(step) * int(step) if whole else ((number / step).round(9).floor() * step).round_sig_figs(12)
     return replace(over, expr=start, plain=False)
-
-
-def _natural(text: str) -> list[Any]:
-    """So that ckpt-900 comes before ckpt-1000, and 0.25 before 0.5."""
-    try:
-        return ["", float(text), text]
-    except ValueError:
-        return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", text))]
