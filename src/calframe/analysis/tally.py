@@ -6,7 +6,7 @@ from typing import Unpack
 import polars as pl
 import polars.selectors as cs
 
-from calframe.core.columns import Columns, as_roles, inputs_of, require_columns
+from calframe.core.columns import Columns, as_roles, col, inputs_of, require_columns
 from calframe.core.stored import STORED_SUMS, TALLY_COLUMNS, tally_keys, to_stored
 from calframe.engine import Data, Evaluation, Question, Request, Tally, evaluate, table_call
 from calframe.engine.inputs import Table, as_dataset, as_paths, is_lazy
@@ -15,6 +15,7 @@ from calframe.engine.reading import holds_tallies
 from calframe.engine.spec import TallyOptions
 from calframe.errors import CalframeError
 from calframe.io.dataset import Dataset
+from calframe.values.keys import align_keys
 
 
 @table_call
@@ -100,7 +101,11 @@ def _stacked(datasets: list[Dataset], by: Columns) -> pl.LazyFrame:
     keys = tally_keys(columns) if by is None else inputs_of(as_roles(by, columns))
     for dataset in datasets:
         require_columns(keys, dataset.schema, "one of the tallies")
-    frames = [dataset.whole().scan() for dataset in datasets]
-    if any(dataset.schema != datasets[0].schema for dataset in datasets):
-        frames = [frame.with_columns((cs.categorical() | cs.enum()).cast(pl.String)) for frame in frames]
+    frames = [dataset.whole().reading(keys, keys).scan() for dataset in datasets]
+    for key in keys:
+        types = [frame.collect_schema()[key] for frame in frames]
+        if len(set(types)) > 1:
+            aligned = align_keys(*((col(key), dtype) for dtype in types))
+            frames = [frame.with_columns(own.alias(key)) for frame, own in zip(frames, aligned, strict=True)]
+    frames = [frame.select(*map(col, keys), cs.by_name(TALLY_COLUMNS, require_all=False)) for frame in frames]
     return pl.concat(frames, how="diagonal_relaxed")

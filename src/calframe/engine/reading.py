@@ -2,44 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-
-import polars as pl
+from functools import reduce
 
 from calframe.core.columns import Role, as_role, as_roles, inputs_of
 from calframe.core.rows import PlainRows
-from calframe.core.steps import Derive, Formula, Where
+from calframe.core.steps import Derive, Where
 from calframe.core.stored import TALLY_COLUMNS, check_versions, is_tally, refuse_sums
+from calframe.engine.formulas import then_formula, with_booleans_for
 from calframe.engine.inputs import as_dataset
 from calframe.engine.runner import peek
 from calframe.engine.spec import Spec, as_list
 from calframe.errors import CalframeError, option, shown
 from calframe.io.dataset import Dataset
-from calframe.io.join import joined, partner_rules
+from calframe.io.join import Join, joined, partner_rules
 from calframe.layouts.layout import Layout
 from calframe.layouts.registry import layout_of
-from calframe.values.sql import refusal
 
 
 def extended(source: Dataset, spec: Spec) -> Dataset:
-    """With the joined and the derived columns."""
+    """With the joined and the derived columns. A key to join on is derived first, with the formulas before it."""
+    steps, on = [Derive(formula, name) for name, formula in spec.derive.items()], as_list(spec.join_on)
+    early = max(
+        (at + 1 for at, step in enumerate(steps) if step.name in on and step.name not in source.columns), default=0
+    )
+    source = reduce(then_formula, steps[:early], source)
     if spec.join is not None:
-        source = joined(source, as_dataset(spec.join, spec.encoding), as_list(spec.join_on))
-    for name, formula in spec.derive.items():
-        source = then_formula(source, Derive(formula, name))
-    return source
-
-
-def then_formula(dataset: Dataset, step: Formula) -> Dataset:
-    """Add a user's condition or column, once it is known to suit the columns' types."""
-    if not isinstance(step.formula, str | pl.Expr):
-        raise CalframeError(f"Expected SQL or a polars expression, not {shown(step.formula)}.")
-    dataset = dataset.reading(step.inputs)
-    step = replace(step, spelled=dataset.spelled)
-    try:
-        step.apply(pl.LazyFrame(schema=dataset.schema)).collect()
-    except pl.exceptions.PolarsError as error:
-        raise refusal(str(step.formula), error) from error
-    return dataset.then(step)
+        source = joined(source, as_dataset(spec.join, spec.encoding), on)
+    return reduce(then_formula, steps[early:], source)
 
 
 def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Dataset, Layout]:
@@ -77,7 +66,7 @@ def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Datas
     early = not any(made & set(step.inputs) for step in where)
     for step in (*where, *layout.steps) if early else (*layout.steps, *where):
         dataset = then_formula(dataset, step) if isinstance(step, Where) else dataset.then(step)
-    return dataset, replace(layout, rows=rows)
+    return with_booleans_for([*rows.roles, *apart], dataset), replace(layout, rows=rows)
 
 
 def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
@@ -85,7 +74,16 @@ def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
     for name, value in spec.named.items():
         if not (isinstance(value, str) and value == name) and str(value) != str([name]):
             raise CalframeError(f"A tally holds sums and no scores or labels. Leave {option(name)} out.")
+    for name, formula in spec.derive.items():
+        refuse_sums(option("derive"), [name, *Derive(formula, name).inputs])
+        if name in TALLY_COLUMNS:
+            raise CalframeError(
+                f"A tally's {shown(name)} says how it was made, so {option('derive')} cannot change it."
+            )
     dataset = extended(source, spec)
+    for step in dataset.steps:
+        if isinstance(step, Join) and (not step.on or set(step.on) & set(TALLY_COLUMNS)):
+            raise CalframeError(f"A tally can be joined only on its keys. Name them with {option('join_on')}.")
     if spec.where is not None:
         refuse_sums(option("where"), Where(spec.where).inputs)
         dataset = then_formula(dataset, Where(spec.where))
@@ -97,6 +95,8 @@ def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
         raise
     weight, unit = (None if column is None else as_role(column) for column in (spec.weight, spec.cluster))
     rows = PlainRows(as_role("score"), keys=as_roles(spec.by, dataset.columns), weight=weight, unit=unit)
+    advice = "Check the key, or add those keys to the table. To leave them out, filter the tally first."
+    rows = replace(rows, more_rules=tuple(replace(rule, advice=advice) for rule in partner_rules(dataset)))
     return dataset, Layout(rows, "From stored tallies.")
 
 

@@ -9,6 +9,7 @@ from calframe.core.binning import Binning
 from calframe.core.packing import BAD_CELL
 from calframe.core.rows import PlainRows
 from calframe.core.stored import DESCRIPTION, STORED_SUMS, check_versions, common_binning, stored_rules
+from calframe.core.sums import SCORES, TOTAL
 from calframe.core.tally import merge
 from calframe.engine.bad_rows import check_rules
 from calframe.engine.evaluation import Evaluation
@@ -16,6 +17,9 @@ from calframe.engine.request import Request, Tally
 from calframe.engine.runner import Runner, peek
 from calframe.engine.spec import Spec
 from calframe.errors import CalframeError, counted, option, warn
+
+_ROUNDING = 0.005
+"""How far from 1 the mean of many vectors' totals may lie."""
 
 
 def stored_cells(rows: PlainRows, request: Request, stored: pl.LazyFrame) -> pl.LazyFrame:
@@ -28,7 +32,7 @@ def stored_cells(rows: PlainRows, request: Request, stored: pl.LazyFrame) -> pl.
         **rows.key_expressions,
         **({"part": request.part.expr} if request.part else {}),
         bin=pl.col("bin").cast(pl.Int32, strict=False).fill_null(BAD_CELL),
-        damaged=~reduce(and_, (rule.holds for rule in stored_rules())).fill_null(False),
+        damaged=~reduce(and_, (rule.holds for rule in (*stored_rules(), *rows.more_rules))).fill_null(False),
     )
     # A damaged row is kept apart from the others, so that it cannot hide in a sum.
     index = [*request.keys(rows.key_columns), "bin", *DESCRIPTION, "damaged"]
@@ -38,11 +42,35 @@ def stored_cells(rows: PlainRows, request: Request, stored: pl.LazyFrame) -> pl.
 def checked_stored_tally(evaluation: Evaluation, request: Request, cells: pl.DataFrame, runner: Runner) -> Tally:
     binning, keys = _agreed_binning(cells.select(DESCRIPTION).unique(), evaluation.spec), request.keys(evaluation.keys)
     if cells["damaged"].any() or (cells["bin"] >= binning.count).any():
-        check_rules(evaluation.dataset, stored_rules(binning.count), runner, may_drop=False)
+        rules = [*stored_rules(binning.count), *evaluation.rows.more_rules]
+        check_rules(evaluation.dataset, rules, runner, may_drop=False)
+    if request.sums != STORED_SUMS:
+        _refuse_pooled_classes(evaluation, request)
     # A new tally keeps the count of dropped rows, and so does a result that shows it.
     if (dropped := int(cells["dropped"].sum())) and not (evaluation.spec.drops or request.sums == STORED_SUMS):
         warn(f"These tallies were made without {counted(dropped, 'bad row')}; {option('invalid', 'drop')} shows where.")
     return Tally(request, keys, merge(cells.lazy(), [*keys, "bin"], request.sums).collect(), binning)
+
+
+def _refuse_pooled_classes(evaluation: Evaluation, request: Request) -> None:
+    """The rows of a classwise tally would have kept their classes apart.
+
+    A tally does not say that it is classwise. But then every class has all the examples, and the
+    classes' mean scores add up to 1. Multi-label scores need not, so equal counts alone earn a warning.
+    """
+    apart = [*evaluation.kept_apart, *(request.part.inputs if request.part else ())]
+    if "class" not in evaluation.source.columns or "class" in apart:
+        return
+    if any("class" in step.inputs for step in evaluation.dataset.steps):
+        return
+    sums = (pl.col("count").sum(), (SCORES.col.sum() / TOTAL.col.sum()).alias("mean"))
+    classes = peek(evaluation.dataset, lambda rows: rows.group_by("class").agg(sums))
+    if classes.height < 2 or classes["count"].n_unique() > 1:
+        return
+    fix = f"Add 'class' to {option('by')}. To pool them on purpose, first tally this tally without that key."
+    if abs(float(classes["mean"].sum()) - 1) < _ROUNDING:
+        raise CalframeError(f"This tally is classwise, and pooling its classes would hide their errors. {fix}")
+    warn(f"This tally may be multi-label, and then pooling its classes hides their errors. {fix}")
 
 
 def binning_of(evaluation: Evaluation) -> Binning:

@@ -1,6 +1,6 @@
 """A second table's columns, such as labels, added to the rows as they stream past."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -58,15 +58,21 @@ class Join(Step):
 
 def joined(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
     """The second table is held in memory, and checked at once."""
-    other = other.reading(on, on).whole()
+    other = other.whole()
     place = shown(other.files[0].name) if len(other.files) == 1 else "the joined table"
-    keys = tuple(on or (name for name in other.columns if name in dataset.columns))
-    table = other.reading(keys, keys).scan().select(map(col, other.columns)).collect()
+    theirs = _key_names(dataset.columns, other.columns, on)
+    keys = tuple(theirs)
+    other = other.reading(theirs.values(), theirs.values())
+    table = other.scan().select(map(col, other.columns)).rename({name: key for key, name in theirs.items()}).collect()
     if clashing := [name for name in table.columns if name in dataset.columns and name not in keys]:
         table = table.rename({name: f"{name}_joined" for name in clashing})
         note(f"Both tables have {listed(clashing)}, so the names from {place} gain '_joined'.")
     if keys:
-        _refuse_repeats(table.select(map(col, keys)), place)
+        dataset = dataset.reading(keys, keys)
+        aligned = (
+            align_keys((col(key), dataset.schema[key]), (col(key), table.schema[key]))[1].alias(key) for key in keys
+        )
+        _refuse_repeats(table.select(aligned), place)
         note(f"Joining {place} on {listed(keys)}.")
     else:
         dataset = dataset.verified()
@@ -75,8 +81,18 @@ def joined(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
                 f"The data has {counted(rows, 'row')} and {place} has {table.height:,}, and they share no column, so "
                 f"they cannot be joined. Give both a column of the same name that identifies an example."
             )
-        note(f"Joining {place} by row position: the tables share no column, and both have {counted(rows, 'row')}.")
+        order = (
+            " Files are taken in natural order, part-2 before part-10." if dataset.files[1:] or other.files[1:] else ""
+        )
+        note(f"Joining {place} by row position: they share no column, and both have {counted(rows, 'row')}.{order}")
     return dataset.then(Join(table, keys, place, other.files), keys)
+
+
+def _key_names(ours: Collection[str], theirs: Collection[str], on: Sequence[str]) -> dict[str, str]:
+    """Each key's name in the first table, and in the second. Letter case counts only where the names match in it."""
+    by_case = {name.casefold(): name for name in theirs}
+    keys = on or [name for name in theirs if name in ours] or [name for name in ours if name.casefold() in by_case]
+    return {key: key if key in theirs else by_case.get(key.casefold(), key) for key in keys}
 
 
 def _refuse_repeats(keys: pl.DataFrame, place: str) -> None:

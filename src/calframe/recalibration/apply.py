@@ -23,7 +23,7 @@ from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
 from calframe.recalibration.methods import MAP, finite_logit, inside, parameter
 from calframe.recalibration.stored import Fitted
 from calframe.recalibration.vector_fit import shifted_logits, top_probability
-from calframe.values.keys import as_label, as_text
+from calframe.values.keys import align_keys, as_text
 
 Unseen: TypeAlias = Literal["raise", "pooled"]
 RESULT = "calibrated_score"
@@ -159,11 +159,14 @@ class Application:
         if not self.fitted.by:
             return rows.with_columns(map=pl.lit(0, pl.Int64))
         groups = self.fitted.groups.select("map", **{key: pl.col("key").list.get(at) for at, key in enumerate(keys)})
-        loose = groups.with_columns(as_label(pl.col(key), pl.String()) for key in keys)
-        # 1 and 1.0 are one key, unless the fit saw both.
-        groups, spell = (loose, as_label) if loose.n_unique(keys) == loose.height else (groups, as_text)
         schema = rows.collect_schema()
-        rows = rows.with_columns(spell(pl.col(key), schema[key]) for key in keys)
+        pairs = [align_keys((pl.col(key), schema[key]), (pl.col(key), pl.String())) for key in keys]
+        ours, fitted = ({key: pair[side] for key, pair in zip(keys, pairs, strict=True)} for side in (0, 1))
+        # 1 and 1.0 are one key, unless the fit saw both.
+        if groups.select(**fitted).is_unique().all():
+            rows, groups = rows.with_columns(**ours), groups.with_columns(**fitted)
+        else:
+            rows = rows.with_columns(as_text(pl.col(key), schema[key]) for key in keys)
         return rows.join(groups.lazy(), on=keys, how="left", nulls_equal=True, maintain_order="left")
 
 

@@ -19,7 +19,7 @@ from calframe.engine.question import run
 from calframe.engine.spec import as_list
 from calframe.errors import CalframeError, counted, listed, option, shown, warn
 from calframe.metrics.catalogue import WITH_INTERVALS, comparable, metrics_named, with_interval
-from calframe.values.keys import cast_key, common_type
+from calframe.values.keys import align_keys
 
 _DECISION = {"limit": pl.Float64(), "verdict": pl.String()}
 _BY_RULE = {"rule": pl.String(), "count": pl.Int64(), **dict.fromkeys(("value", "low", "high"), pl.Float64())}
@@ -203,7 +203,8 @@ def _in_common_type(role: Role, own: Evaluation, other: Evaluation, is_key: bool
     )
     if ours == theirs:
         return role
-    return replace(role, expr=cast_key(role.expr, ours, common_type([ours, theirs]) or pl.String()), plain=False)
+    aligned, _ = align_keys((role.expr, ours), (role.expr, theirs))
+    return replace(role, expr=aligned, plain=False)
 
 
 def _never_empty(table: pl.DataFrame) -> pl.DataFrame:
