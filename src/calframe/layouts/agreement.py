@@ -91,10 +91,9 @@ class Agreement(Step):
             return self._is_positive(*sides[0], holds.get(self.label))
         kinds = {holds.get(name, "numbers") for name in self.inputs}
         if "words" in kinds or ("letters" in kinds and "names" not in kinds):
-            # Yes, yes and 1 are then one answer. Any other stays apart as it is.
-            sides = [
-                (pl.coalesce(as_boolean(own).cast(pl.String), own.cast(pl.String)), pl.String()) for own, _ in sides
-            ]
+            # Yes, yes and 1 are then one answer.
+            label, predicted = (as_boolean(own) for own, _ in sides)
+            return (label == predicted).fill_null(sides[0][0].cast(pl.String) == sides[1][0].cast(pl.String))
         label, predicted = align_keys(*sides)
         return label == predicted
 

@@ -8,14 +8,17 @@ _TRUE = ["true", "t", "yes", "y", "wahr", "vrai", "verdadero"]
 _FALSE = ["false", "f", "no", "n", "falsch", "faux", "falso"]
 TRUTH_WORDS = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0)
 """Each word in lower case, and the number that it stands for."""
+_USUAL = {spell(word): float(number) for word, number in TRUTH_WORDS.items() for spell in (str, str.title, str.upper)}
+_USUAL |= {"0": 0.0, "1": 1.0}
 
 
-def as_outcome(value: pl.Expr) -> pl.Expr:
+def as_outcome(text: pl.Expr) -> pl.Expr:
     """A number, or a truth word in any letter case, as a Float64. Anything else gives null."""
-    direct = value.cast(pl.Float64, strict=False)
-    text = pl.when(direct.is_null()).then(value).cast(pl.String)
-    word = text.str.strip_chars().str.to_lowercase().replace_strict(TRUTH_WORDS, default=None, return_dtype=pl.Float64)
-    return pl.coalesce(direct, word, as_number(pl.when(word.is_null()).then(text), decimal_comma=True))
+    usual = text.replace_strict(_USUAL, default=None)
+    # Only the other values are respelled, which is many times slower.
+    rest = pl.when(~text.is_in(list(_USUAL))).then(text)
+    word = rest.str.strip_chars().str.to_lowercase().replace_strict(_USUAL, default=None)
+    return pl.coalesce(usual, word, as_number(rest, decimal_comma=True))
 
 
 def as_boolean(value: pl.Expr) -> pl.Expr:
