@@ -49,6 +49,17 @@ def test_an_outcome_derived_from_yes_and_no(ask, kind):
         ([1.0, math.nan], "x IS NULL", [1]),
         (["9", "10"], "x > 9", [1]),
         ([9, 10], "x = '10'", [1]),
+        (["1", "2", "10", "3+"], "x >= '2'", [1, 2, 3]),
+        (["1", "2", "2A", "4", "V1"], "x BETWEEN '2' AND '3'", [1, 2]),
+        (["01234", "10001", "90210"], "x >= '1' AND x < '2'", [1]),
+        (["3.8", "3.9", "3.10"], "x >= '3.9'", [1, 2]),
+        (["v1.2", "v1.9", "v1.10"], "x >= 'v1.9'", [1, 2]),
+        (["1767225600000000001", "1767225600000000002"], "x > 1767225600000000001", [1]),
+        (["01", "03"], "x + x = '0303'", [1]),
+        (["NA", "2"], "COALESCE(x, x, '7') = 7", [0]),
+        (["Y", "N", "U"], "NOT x", [1]),
+        (["2026-01-31", "2026-02-01"], "x >= '20260201'", [1]),
+        (TOKYO, "DATE(x) = '2026-05-04'", [1]),
         ([9, 10], "x <> 'unknown'", [0, 1]),
     ],
 )
@@ -86,11 +97,27 @@ def test_a_condition_on_folder_keys(values, where):
         ([datetime(2026, 4, 3)], "x > '2026-04-01T00:00:00Z'", "has a time zone and 'x' has none"),
         ([1, 2], "x = 'many'", "only numbers"),
         (["a", "b"], "x > 3", "holds text"),
+        (["2026-01-31"], "x > '2026-13-01'", "is no date"),
+        (["1,234", "999"], "x > 500", "thousands separator"),
     ],
 )
 def test_a_comparison_that_cannot_be_made_says_why(values, where, words):
     with pytest.raises(cf.CalframeError, match=words):
         kept(table(values), where)
+
+
+def test_the_fix_for_thousands_separators_works():
+    assert kept(table(["1,234", "999"]), "REPLACE(x, ',', '') > 1000") == [0]
+
+
+def test_a_late_word_among_true_and_false():
+    write("d.csv", "x,score,correct\n" + "true,0.5,1\n" * 70_000 + "maybe,0.5,1\n")
+    assert cf.summary("d.csv", where="x = 'maybe'")["count"].item() == 1
+
+
+@pytest.mark.parametrize("where", ["x BETWEEN 0.1 AND 0.3", "x IN (0.1, 0.3)", "x <= 0.3"])
+def test_constants_are_as_narrow_as_a_float32(where):
+    assert kept(pl.read_parquet(table([0.1, 0.3, 0.7])).cast({"x": pl.Float32}), where) == [0, 1]
 
 
 def test_the_hinted_division_by_100_is_exact(ask):

@@ -9,7 +9,8 @@ import polars as pl
 
 from calframe.core.columns import spans_rows
 from calframe.core.rules import Rule
-from calframe.values.sql.formula import TypedFormula, columns_in
+from calframe.values.sql.formula import columns_in
+from calframe.values.sql.typed import TypedFormula
 
 WORK = "__calframe_"
 """Starts the names of the columns that steps make for calframe's own use."""

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import polars as pl
 import polars.selectors as cs
 
-MISSING_WORDS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "\\n", "-", "?"]
+_NULL_WORDS = ["", "na", "#n/a", "<na>", "nan", "null", "\\n"]
+MISSING_WORDS = [*_NULL_WORDS, "n/a", "none", "nil", "-", "?"]
 """In lower case. They mean missing only among numbers, dates or truth words: a model may well be called NA."""
 
 INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
@@ -25,6 +26,11 @@ _MEASUREMENT = re.compile(r"score|prob|conf|logit|weight|loss|iou|target|^(p|w|h
 
 def is_missing(text: pl.Expr) -> pl.Expr:
     return text.str.strip_chars().str.to_lowercase().is_in(MISSING_WORDS).fill_null(True)
+
+
+def is_printed_null(text: pl.Expr) -> pl.Expr:
+    """Only what programs write for a null. Among labels, a word such as none could be a class."""
+    return text.str.strip_chars().str.to_lowercase().is_in(_NULL_WORDS).fill_null(True)
 
 
 def is_measurement(name: str) -> bool:

@@ -6,6 +6,8 @@ import polars as pl
 
 from calframe.values.numbers import as_number
 
+VERSION = r"v?[0-9]+(\.[0-9]+)*"
+
 _DIGITS = 20
 """Runs of digits are padded to this length, which holds any 64-bit id."""
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -52,6 +54,6 @@ def natural_rank(values: pl.Series) -> pl.Series:
 
 
 def are_versions(text: pl.Expr) -> pl.Expr:
-    """Nothing that prints numbers writes 1.9 beside 1.10, and no version is 1.05."""
-    one_digit, tenth = text.str.contains(r"\.[0-9]$"), text.str.contains(r"\.[12]0$")
+    """Nothing that prints numbers writes 1.9 beside 1.10, and no version is 1.05. But people do type 0.5 and 0.10."""
+    one_digit, tenth = text.str.contains(r"\.[0-9]$"), text.str.contains(r"^[1-9].*\.[12]0$")
     return one_digit.any() & tenth.any() & ~text.str.contains(r"\.0[0-9]|^-|e-").any()

@@ -10,6 +10,7 @@ import polars as pl
 from calframe.values.dates import Dates, choose_format, date_formats, misfits
 from calframe.values.keys import is_text
 from calframe.values.numbers import COMMA_THOUSANDS, LONG_ID, as_number, is_missing
+from calframe.values.order import VERSION, are_versions
 from calframe.values.truth import as_boolean
 
 Query: TypeAlias = Callable[[pl.LazyFrame], pl.LazyFrame]
@@ -66,6 +67,13 @@ class TextColumn:
         """Whether at least half of the sample are numbers, and none is an id that a float would change."""
         numbers = self._in_sample(as_number(TEXT, decimal_comma=True).is_not_null())
         return numbers >= len(self.sample) / 2 and not self._in_sample(TEXT.str.contains(LONG_ID))
+
+    @cached_property
+    def holds_versions(self) -> bool:
+        """Whether the sample is like v2, 1.2.3, or 3.9 beside 3.10."""
+        if self._in_sample(~TEXT.str.contains(f"^{VERSION}$")):
+            return False
+        return bool(self._in_sample(as_number(TEXT).is_null() | are_versions(TEXT)))
 
     @cached_property
     def present(self) -> pl.Expr:

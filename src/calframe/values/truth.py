@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from calframe.values.numbers import as_number
+from calframe.values.numbers import as_number, is_printed_null
 
 _TRUE = ["true", "t", "yes", "y", "wahr", "vrai", "verdadero"]
 _FALSE = ["false", "f", "no", "n", "falsch", "faux", "falso"]
@@ -26,3 +26,9 @@ def as_boolean(value: pl.Expr) -> pl.Expr:
     return as_outcome(value.cast(pl.String)).replace_strict(
         {0.0: False, 1.0: True}, default=None, return_dtype=pl.Boolean
     )
+
+
+def as_answer(value: pl.Expr) -> pl.Expr:
+    """Text in which Yes, yes and 1 are one answer. Any other answer stays as it is."""
+    text = value.cast(pl.String)
+    return pl.when(~is_printed_null(text)).then(as_boolean(text).cast(pl.String).fill_null(text))

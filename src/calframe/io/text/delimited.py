@@ -24,6 +24,7 @@ from calframe.values.numbers import INTEGER
 
 _SAMPLE = 1 << 18
 _FEW_FILES = 32
+_SPELLINGS = {WHOLE_NUMBERS: INTEGER, BOOLEANS: "(?i)^(true|false)$"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +87,7 @@ class DelimitedReader(Reader):
                 )
         if names == self.names and all(self.kinds[column] == TEXT for column in keyed - self.keys):
             return self
-        return replace(self, names=names, keys=keyed)._with_integers_checked(keyed)
+        return replace(self, names=names, keys=keyed)._with_spellings_checked(keyed)
 
     def verified(self) -> Self:
         if self.all_seen:
@@ -101,7 +102,7 @@ class DelimitedReader(Reader):
         return self._from_a_tidy_copy()
 
     def whole(self) -> Self:
-        return replace(self.verified(), all_seen=True)._with_integers_checked(self.names)
+        return replace(self.verified(), all_seen=True)._with_spellings_checked(self.names)
 
     def verbatim(self) -> Self:
         return replace(self, with_verbatim=True)._with(self.kinds, self.sampled)
@@ -149,11 +150,14 @@ class DelimitedReader(Reader):
         # polars misses a row with too many fields unless every column is read. This cast fails on one.
         return frame.filter(("!" + pl.col("overflow")).cast(pl.Int8).is_null()).drop("overflow")
 
-    def _with_integers_checked(self, columns: Iterable[str]) -> Self:
-        """A late 0.5 would fail to parse as an integer, but a late 007 would quietly become 7."""
-        doubted = [column for column in columns if column in self.sampled and self.kinds[column] == WHOLE_NUMBERS]
+    def _with_spellings_checked(self, columns: Iterable[str]) -> Self:
+        """A late 0.5 would fail to parse as an integer, but a late 007 would quietly become 7.
+
+        And a comparison with a word must know whether a column of true and false ever holds another.
+        """
+        doubted = [column for column in columns if column in self.sampled and self.kinds[column] in _SPELLINGS]
         try:
-            exact = (pl.col(column).str.contains(INTEGER).all() for column in doubted)
+            exact = (pl.col(column).str.contains(_SPELLINGS[self.kinds[column]]).all() for column in doubted)
             if doubted and not all(self._raw({}).select(exact).collect().row(0)):
                 return self._judged(doubted)
         except DECODE_ERRORS:

@@ -28,6 +28,9 @@ def number_meant(constant: Constant) -> float | None:
 def number_sql(number: float, dtype: pl.DataType) -> str:
     if dtype == pl.Boolean and number in (0, 1):
         return str(bool(number))
+    if dtype == pl.Float32:
+        # As a Float64, 0.7 would be greater than the column's own 0.7.
+        return f"CAST('{number}' AS REAL)"
     return repr(number) if abs(number) < float("inf") else f"CAST('{number}' AS DOUBLE)"
 
 

@@ -1,56 +1,22 @@
 """A formula, rewritten to suit the types and the values of a table's columns."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from calframe.errors import CalframeError, shown
 from calframe.values.keys import align_keys, is_numberlike, is_text
-from calframe.values.numbers import as_number, is_measurement
+from calframe.values.numbers import CODE, is_measurement
 from calframe.values.sql.constants import number_meant, number_sql, time_sql
-from calframe.values.sql.syntax import Comparison, Constant, Sql, quoted
-from calframe.values.sql.text_sides import Side, side_for, value_of
-from calframe.values.text import Look, TextColumn
-from calframe.values.truth import as_boolean
+from calframe.values.sql.syntax import Comparison, Constant, Sql, Use, quoted
+from calframe.values.sql.text_sides import Side, side_for, times_of, value_of
+from calframe.values.sql.typed import TypedFormula
+from calframe.values.text import TEXT, Look, TextColumn
+from calframe.values.truth import as_answer, as_boolean
 
-_HELPER, _AS_TYPED, _RESULT = "__calframe_operand_", "__calframe_as_typed_", "__calframe_result"
-
-
-@dataclass(frozen=True, eq=False)
-class TypedFormula:
-    expr: pl.Expr
-    types: pl.Schema = field(default_factory=pl.Schema)
-    """What it takes its columns to be."""
-    helpers: dict[str, pl.Expr] = field(default_factory=dict)
-    """Columns to add first, in order: what SQL cannot spell, such as text read as dates."""
-
-    def with_helpers(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        for name, value in self.helpers.items():
-            frame = frame.with_columns(value.alias(name))
-        return frame
-
-    def use(self, frame: pl.LazyFrame, action: Callable[[pl.LazyFrame, pl.Expr], pl.LazyFrame]) -> pl.LazyFrame:
-        """Filter or add a column by it. Text that it takes for numbers or Booleans is converted for it alone.
-
-        That happens to a text file's column of numbers once it is also a key, and so is kept as typed.
-        """
-        schema = frame.collect_schema()
-        texts = [name for name, dtype in self.types.items() if is_numberlike(dtype) and is_text(schema[name])]
-        if not texts:
-            return action(self.with_helpers(frame), self.expr).drop(self.helpers)
-        converted = frame.with_columns(
-            *(pl.col(name).alias(_AS_TYPED + name) for name in texts),
-            *(_converted(pl.col(name), self.types[name]).alias(name) for name in texts),
-        )
-        computed = self.with_helpers(converted).with_columns(self.expr.alias(_RESULT))
-        restored = computed.with_columns(pl.col(_AS_TYPED + name).alias(name) for name in texts)
-        return action(restored, pl.col(_RESULT)).drop(_RESULT, *self.helpers, *(_AS_TYPED + name for name in texts))
-
-
-def _converted(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    return as_boolean(text) if dtype == pl.Boolean else as_number(text, decimal_comma=True)
+_HELPER = "__calframe_operand_"
 
 
 def columns_in(text: str) -> list[str]:
@@ -108,18 +74,49 @@ class _Rewriter:
     def _read_column(self, span: range, is_compared: bool) -> None:
         sql, dtype = self.sql, self.types[self._name(span)]
         use = "kept" if is_compared else sql.use(span.start)
-        if use == "text":
+        if sql.is_day_of(span.start) and (time := self._as_time(span)) is not None:
+            self._put(range(span.start - 2, span.stop + 1), time.dt.date())
+        elif use == "text":
             if is_numberlike(dtype) or is_text(dtype):
                 sql.replace(span, f"CAST({sql.written(span)} AS VARCHAR)")
         elif dtype.is_float() and "'nan'" not in sql.text.lower():
             # polars takes NaN for greater than any number. Here it is missing, unless the formula asks for it.
             sql.replace(span, f"NULLIF({sql.written(span)}, CAST('NaN' AS DOUBLE))")
         elif is_text(dtype) and not is_compared:
-            value = value_of(self._text(span), self._name(span)) if use == "value" else None
+            value = self._meaning_of_text(span, use)
             self._put(span, sql.compile(span).cast(pl.String) if value is None and dtype != pl.String else value)
         elif getattr(dtype, "time_zone", None) and sql.cast_type(span.start) in ("date", "time"):
             # polars would give the day in UTC.
             self._put(span, sql.compile(span).dt.replace_time_zone(None))
+
+    def _meaning_of_text(self, span: range, use: Use) -> pl.Expr | None:
+        column = self._text(span)
+        if use == "present":
+            return column.present
+        if use == "truth" and column.has(as_boolean(TEXT).is_not_null()):
+            return as_boolean(column.text)
+        return value_of(column, self._name(span)) if use == "value" and not self._is_concatenated(span) else None
+
+    def _is_concatenated(self, span: range) -> bool:
+        """polars joins text with +, which is what it must mean beside a word, or between codes such as 007."""
+        for step in (-1, 1):
+            other = range(span.start + 2 * step, span.stop + 2 * step)
+            if self.sql.word(span.start + step) != "+" or other.start not in self.sql.whole:
+                continue
+            if constant := self.sql.constant(other):
+                if constant.kind == "text":
+                    return True
+            elif is_text(self.types.get(self.sql.column(other) or "", pl.Null())):
+                sides = [TextColumn(pl.col(self._name(each)), self.look) for each in (span, other)]
+                if any(not each.holds_numbers or each.sample.str.contains(CODE).any() for each in sides):
+                    return True
+        return False
+
+    def _as_time(self, span: range) -> pl.Expr | None:
+        name, dtype = self._name(span), self.types[self._name(span)]
+        if is_text(dtype) and (dates := self._text(span).dates):
+            return times_of(self._text(span), dates, name)
+        return self.sql.compile(span) if dtype in (pl.Date, pl.Datetime) else None
 
     def _divide_exactly(self, span: range, columns: Sequence[range]) -> None:
         """polars multiplies by a constant's reciprocal, so that 95 / 100 is over 0.95. A column it divides by."""
@@ -151,7 +148,7 @@ class _Rewriter:
                 self._put(span, value_of(column, self._name(span)))
         elif all(each.holds_truth for each in columns):
             for span, column in zip(texts, columns, strict=True):
-                self._put(span, as_boolean(column.text))
+                self._put(span, as_boolean(column.text) if others else as_answer(column.text))
         sides = [(self.sql.compile(span), self._dtype(span) or pl.Null()) for span in spans]
         are_times = all(dtype in (pl.Date, pl.Datetime) for _, dtype in sides)
         are_labels = comparison.relation != "ordered" and any(is_text(dtype) for _, dtype in sides)
@@ -194,7 +191,7 @@ class _Rewriter:
             kind = "only true and false" if dtype == pl.Boolean else "only numbers"
             raise CalframeError(f"{shown(name)} holds {kind}, so it cannot be compared with {shown(words[0])}.")
         for constant, number in zip(constants, numbers, strict=True):
-            if number is not None and not words and (constant.kind != "number" or dtype == pl.Boolean):
+            if number is not None and not words and (constant.kind != "number" or dtype in (pl.Boolean, pl.Float32)):
                 self.sql.replace(constant.span, number_sql(number, dtype))
         return not words
 

@@ -43,8 +43,8 @@ _TEXT_FUNCTIONS = re.compile(
 _CHOOSING_FUNCTIONS = {"coalesce", "ifnull", "nullif", "if", "first", "last", "count", "over"}
 """These hand a value on, or only tell values apart."""
 
-Use: TypeAlias = Literal["text", "value", "kept"]
-"""A column is used for its characters, for what it stands for, or is handed on as it is."""
+Use: TypeAlias = Literal["text", "value", "truth", "present", "kept"]
+"""What a column is used for: its characters, what it stands for, a condition, whether it is missing, or nothing."""
 
 
 @dataclass(frozen=True)
@@ -147,15 +147,23 @@ class Sql:
             return "text" if cast in ("varchar", "text", "string", "char") else "value"
         if any(each == "||" or _MATCHES.fullmatch(each) for each in (before, after)):
             return "text"
-        if {before, after} & _ARITHMETIC or before in ("when", "not", "and", "or") or after in ("and", "or"):
+        if {before, after} & _ARITHMETIC:
             return "value"
+        if before in ("when", "not", "and", "or") or after in ("and", "or") or len(self.whole) == 1:
+            return "truth"
         is_first = bool(arguments) and at in arguments[0]
         if _TEXT_FUNCTIONS.fullmatch(function):
             return "text" if is_first else "kept"
         if function in _CHOOSING_FUNCTIONS:
             beside_a_value = any(each and each.kind not in ("text", "null") for each in map(self.constant, arguments))
-            return "value" if (is_first if function == "if" else beside_a_value) else "kept"
+            if is_first if function == "if" else beside_a_value:
+                return "value"
+            return "present" if function in ("coalesce", "ifnull", "count") else "kept"
         return "kept" if before in ("then", "else") else "value"
+
+    def is_day_of(self, at: int) -> bool:
+        """Whether a token is all of `DATE(x)`'s argument. polars takes that only for text spelled as 2026-05-04."""
+        return [self.word(at + step) for step in (-2, -1, 1)] == ["date", "(", ")"]
 
     def cast_type(self, at: int) -> str:
         return self.word(at + 2) if self.word(at + 1) in ("as", "::") else ""

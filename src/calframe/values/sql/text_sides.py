@@ -1,5 +1,6 @@
 """How to read text for a comparison. The constants on the other side say what is asked of it."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,13 +11,15 @@ from calframe.errors import CalframeError, listed, shown, warn
 from calframe.values.dates import DateFormat, Dates, times_meant
 from calframe.values.keys import as_label
 from calframe.values.numbers import CODE, LONG_ID, as_number, is_measurement, is_missing
-from calframe.values.order import natural_key, natural_keys
+from calframe.values.order import VERSION, natural_key, natural_keys
 from calframe.values.sql.constants import number_meant
 from calframe.values.sql.syntax import Constant, Relation
 from calframe.values.text import TEXT, TextColumn
 from calframe.values.truth import as_boolean, as_outcome
 
-_VERSION = re.compile(r"v?\d+(\.\d+){2,}")
+_THOUSANDS = r"^-?[1-9]\d{0,2}(,\d{3})+$"
+_COMPACT_DAY = r"(19|20)\d\d[01]\d[0-3]\d"
+_ISO_START = r"\d{4}(-(0\d|1[0-2])?(-[0-3]?\d?([T ].*)?)?)?"
 _ISO_DAY = r"^\d{4}-\d\d-\d\d$"
 
 
@@ -33,8 +36,8 @@ def value_of(column: TextColumn, name: str) -> pl.Expr | None:
     if column.holds_truth and column.has(as_boolean(TEXT).is_not_null() & as_number(TEXT).is_null()):
         return as_boolean(column.text)
     if column.holds_numbers:
-        return _numbers(column)
-    return _times(column, column.dates, name) if column.dates else None
+        return _numbers(column, name)
+    return times_of(column, column.dates, name) if column.dates else None
 
 
 def side_for(column: TextColumn, name: str, relation: Relation, constants: Sequence[Constant]) -> Side:
@@ -45,21 +48,40 @@ def side_for(column: TextColumn, name: str, relation: Relation, constants: Seque
         return Side(column.present)
     constants = [each for each in constants if each.kind != "null"]
     numbers = [number_meant(each) for each in constants]
-    if None in numbers and (side := _as_dates(column, name, relation, constants)):
+    could_be_dates = None in numbers or all(re.fullmatch(_COMPACT_DAY, each.text) for each in constants)
+    if could_be_dates and kinds != {"number"} and (side := _as_dates(column, name, relation, constants)):
         return side
     if relation != "ordered":
         return _as_equals(column, name, constants)
-    if kinds == {"text"} and all(_VERSION.fullmatch(each.text) for each in constants):
-        return Side(natural_keys(column.text), [natural_key(each.text) for each in constants])
-    if kinds == {"text"} and (None in numbers or not column.holds_numbers):
-        return Side()
+    if kinds == {"text"}:
+        return _in_quoted_range(column, name, constants)
     _require_numbers(column, name, constants)
-    return Side(_numbers(column))
+    if column.sample.str.contains(LONG_ID).any() and not column.has(TEXT.str.contains(r"\d[.,eE]")):
+        return Side(column.text.cast(pl.Int128, strict=False))
+    return Side(_numbers(column, name))
 
 
-def _numbers(column: TextColumn) -> pl.Expr:
+def _in_quoted_range(column: TextColumn, name: str, constants: Sequence[Constant]) -> Side:
+    """Versions go by their parts and numbers by their size. Words and codes such as 007 go by their letters."""
+    texts = [each.text for each in constants]
+    if all(re.fullmatch(VERSION, text) for text in texts) and column.holds_versions:
+        return Side(natural_keys(column.text), list(map(natural_key, texts)))
+    numbers = [number_meant(each) for each in constants]
+    if None in numbers or not column.holds_numbers or column.sample.str.contains(CODE).any():
+        return Side()
+    word = column.present
+    beyond = pl.when(word > max(texts)).then(math.inf).when(word < min(texts)).then(-math.inf)
+    return Side(_numbers(column, name).fill_null(beyond.when(word.is_not_null()).then(numbers[0])))
+
+
+def _numbers(column: TextColumn, name: str) -> pl.Expr:
     if column.holds_truth:
         return as_outcome(column.text).fill_nan(None)
+    if not column.has_decimal_commas and column.has(TEXT.str.contains(_THOUSANDS)):
+        raise CalframeError(
+            f"{shown(name)} holds numbers with a comma that could be a decimal mark or a thousands separator. "
+            f"For thousands, write REPLACE({name}, ',', '') in its place."
+        )
     return as_number(column.text, decimal_comma=column.has_decimal_commas).fill_nan(None)
 
 
@@ -88,7 +110,7 @@ def _as_equals(column: TextColumn, name: str, constants: Sequence[Constant]) -> 
         elif not column.has(as_label(TEXT, pl.String()) == text):
             _require_numbers(column, name, [constant])
             respell[number_meant(constant)] = text
-    number = as_outcome(column.text) if any(each.kind != "number" for each in unquoted) else _numbers(column)
+    number = as_outcome(column.text) if any(each.kind != "number" for each in unquoted) else _numbers(column, name)
     meant = number.replace_strict(
         pl.Series(list(respell), dtype=pl.Float64), pl.Series(respell.values(), dtype=pl.String), default=None
     )
@@ -110,7 +132,7 @@ def _as_dates(column: TextColumn, name: str, relation: Relation, constants: Sequ
     is_asked = any(each.kind == "time" for each in constants)
     if not (all(times) or is_asked or (relation == "ordered" and not _is_quoted_start(constants))):
         return None
-    is_iso = all(re.match(_ISO_DAY, each.text) for each in constants)
+    is_iso = all(times) and all(re.match(_ISO_DAY, each.text) for each in constants)
     if is_iso and not column.has(~TEXT.str.contains(_ISO_DAY)):
         # Such text sorts as its dates do. Left as it is, it lets polars skip folders and row groups.
         return Side(texts=[each.text for each in constants])
@@ -120,7 +142,7 @@ def _as_dates(column: TextColumn, name: str, relation: Relation, constants: Sequ
         return None
     if relation != "ordered" and not is_asked and dates.unclear and not is_iso:
         return None
-    clock = _times(column, dates, name)
+    clock = times_of(column, dates, name)
     if dates.format.has_offsets and all(own and own[0].tzinfo for own in times):
         return Side(dates.format.parse_in_utc(column.text).dt.replace_time_zone("UTC"))
     return Side(clock, date_format=dates.format)
@@ -128,10 +150,10 @@ def _as_dates(column: TextColumn, name: str, relation: Relation, constants: Sequ
 
 def _is_quoted_start(constants: Sequence[Constant]) -> bool:
     """Whether they are words, or the start of a date such as '2026-05-04T09', by which text can be ordered as it is."""
-    return all(each.kind == "text" for each in constants)
+    return all(each.kind == "text" and re.fullmatch(rf"\D*|{_ISO_START}", each.text) for each in constants)
 
 
-def _times(column: TextColumn, dates: Dates, name: str) -> pl.Expr:
+def times_of(column: TextColumn, dates: Dates, name: str) -> pl.Expr:
     if dates.unclear:
         either = " or ".join(f"STRPTIME({name}, '{spelling}')" for spelling in dates.choices)
         raise CalframeError(
