@@ -27,6 +27,27 @@ def test_an_answer_that_is_no_label_is_wrong(kind, answer, gold):
     assert cf.summary(path, label="gold", predicted="answer")["ece"].item() == near(0.35)
 
 
+def test_none_is_a_class_among_yes_and_no():
+    rows = pl.DataFrame({"score": 0.5, "gold": ["yes", "no", "none", "none"], "said": ["yes", "none", "none", "no"]})
+    with pytest.warns(cf.CalframeWarning, match="'none' in .* counts as a class"):
+        assert cf.summary(rows, label="gold", predicted="said")["ece"].item() == 0
+    assert cf.summary(rows, derive={"correct": "gold = said"})["ece"].item() == 0
+
+
+def test_the_expressions_take_outcomes_of_yes_and_no():
+    rows = cf.scan(lines("score,correct / 0.95,yes / 0.25,no"))
+    assert rows.select(cf.ece("score", "correct")).collect().item() == near(0.15)
+
+
+def test_the_slice_of_a_word_among_dates_is_a_condition_that_selects_it():
+    pending, day = pl.col("id") % 5 == 0, (pl.col("id") // 20).cast(pl.Date).cast(pl.String)
+    rows = lopsided(5000, power=1).with_columns(
+        x=pl.when(pending).then(pl.lit("pending")).otherwise(day), correct=pl.col("correct") & ~pending
+    )
+    found = cf.find_slices(rows, on="x")["slice"][0]
+    assert (found, cf.summary(rows, where=found)["count"].item()) == ("x = 'pending'", 1000)
+
+
 def test_letters_among_other_classes_are_no_truth_words():
     rows = pl.DataFrame({"score": 0.5, "gold": ["y", "1", "a", "a"], "answer": ["Y", "t", "a", "a"]})
     assert cf.summary(rows.lazy(), label="gold", predicted="answer").collect()["ece"].item() == 0
@@ -114,7 +135,13 @@ def test_the_slice_of_nan_is_a_condition_that_selects_it():
 
 @pytest.mark.parametrize(
     "keys",
-    [["part-2", "part-10"], ["1e-05", "0.25", "0.5", "10", "none"], ["3.8", "3.9", "3.10"], ["Jan", "Feb", "Mar"]],
+    [
+        ["part-2", "part-10"],
+        ["1e-05", "0.25", "0.5", "10", "none"],
+        ["3.8", "3.9", "3.10"],
+        ["0.10", "0.25", "0.5"],
+        ["Jan", "Feb", "Mar"],
+    ],
 )
 def test_keys_are_in_natural_order(keys):
     assert cf.summary(frame([0.5] * len(keys), [1] * len(keys), x=keys[::-1]), by="x")["x"].to_list() == keys

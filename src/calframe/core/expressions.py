@@ -11,6 +11,8 @@ from calframe.core.columns import as_role
 from calframe.core.rows import outcome_rule, score_rule, weight_rule
 from calframe.core.rules import Fault, Rule, refuse_faults
 from calframe.core.sums import ratio
+from calframe.values.keys import is_text
+from calframe.values.truth import as_outcome
 
 
 def bin_index(score: str | pl.Expr = "score", *, bins: Bins = 10, edge_rule: EdgeRule = "floor") -> pl.Expr:
@@ -123,7 +125,9 @@ def _aggregate(
 ) -> pl.Expr:
     """A filtered sum per bin streams; a window or a nested grouping would hold the rows."""
     roles = [as_role(column) for column in (score, correct, weight) if column is not None]
-    s, y, *weights = numbers = [role.expr.cast(pl.Float64, strict=False) for role in roles]
+    numbers = [role.expr.cast(pl.Float64, strict=False) for role in roles]
+    numbers[1] = roles[1].expr.map_batches(_as_outcomes, pl.Float64, is_elementwise=True)
+    s, y, *weights = numbers
     makers = (score_rule, outcome_rule, weight_rule)
     rules = [make(role, number) for make, role, number in zip(makers, roles, numbers, strict=False)]
     w = weights[0] if weights else s.is_not_null().cast(pl.Float64)
@@ -133,6 +137,13 @@ def _aggregate(
     value = figure(gaps, [w.filter(member).sum() for member in members], w.sum())
     checks = (rule.measure().alias(str(position)) for position, rule in enumerate(rules))
     return pl.struct(*checks, value=value).map_batches(partial(_guard, rules), pl.Float64, is_elementwise=True)
+
+
+def _as_outcomes(values: pl.Series) -> pl.Series:
+    """An expression cannot ask for its column's type, and reading every type as text would be far slower."""
+    if not is_text(values.dtype):
+        return values.cast(pl.Float64, strict=False)
+    return values.cast(pl.String).to_frame().select(as_outcome(pl.first())).to_series()
 
 
 def _guard(rules: list[Rule], groups: pl.Series) -> pl.Series:

@@ -6,13 +6,16 @@ from typing import Literal, Self, TypeAlias
 
 import polars as pl
 
-from calframe.core.columns import col
+from calframe.core.columns import col, sql_name
 from calframe.core.rules import Rule
 from calframe.core.steps import Step
+from calframe.errors import option, shown, warn
 from calframe.values.keys import align_keys, is_numberlike, is_text
-from calframe.values.numbers import is_missing
+from calframe.values.numbers import is_missing, is_printed_null
 from calframe.values.text import TextColumn
-from calframe.values.truth import TRUTH_WORDS, as_boolean, as_outcome
+from calframe.values.truth import TRUTH_WORDS, as_answer, as_outcome
+
+_FIRST_ROWS = 100_000
 
 Holds: TypeAlias = Literal["words", "letters", "numbers", "names"]
 """Truth words such as yes and no; only T and F, or Y and N, which may also be classes; numbers; or anything else."""
@@ -32,6 +35,8 @@ class TextLabels:
             texts = [name for name in self.names if is_text(frame.collect_schema()[name])]
             self.holds = {name: _holds(TextColumn(col(name), lambda query: query(frame).collect())) for name in texts}
             self.rows = None
+            for name in (name for name in texts if self.holds[name] != "names"):
+                _warn_of_doubtful_class(name, frame)
         return self.holds
 
 
@@ -62,7 +67,8 @@ class Agreement(Step):
             return None
 
     def following(self, rows: Callable[[], pl.LazyFrame]) -> Self:
-        return replace(self, texts=TextLabels(self.inputs, rows))
+        is_outcome = self.predicted is None and self.positive is None
+        return self if is_outcome else replace(self, texts=TextLabels(self.inputs, rows))
 
     def prepare(self) -> None:
         self.texts()
@@ -81,6 +87,8 @@ class Agreement(Step):
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
         labels = {name: present_label(name, schema, self.texts().get(name)) for name in self.inputs}
+        if self.predicted is None:
+            labels[self.label] = self._agrees(schema, self.texts())
         return [
             Rule(name, "hold a label", col(name), own.is_not_null(), lambda fault: "") for name, own in labels.items()
         ]
@@ -91,9 +99,7 @@ class Agreement(Step):
             return self._is_positive(*sides[0], holds.get(self.label))
         kinds = {holds.get(name, "numbers") for name in self.inputs}
         if "words" in kinds or ("letters" in kinds and "names" not in kinds):
-            # Yes, yes and 1 are then one answer.
-            label, predicted = (as_boolean(own) for own, _ in sides)
-            return (label == predicted).fill_null(sides[0][0].cast(pl.String) == sides[1][0].cast(pl.String))
+            return as_answer(col(self.label)) == as_answer(col(self.predicted))
         label, predicted = align_keys(*sides)
         return label == predicted
 
@@ -111,7 +117,17 @@ def present_label(name: str, schema: pl.Schema, holds: Holds | None = None) -> p
     """NaN is how pandas writes a missing label, and NA how R does. Neither may count as a class."""
     if schema[name].is_float():
         return col(name).fill_nan(None)
-    return col(name) if holds in (None, "names") else pl.when(~is_missing(col(name).cast(pl.String))).then(col(name))
+    return (
+        col(name) if holds in (None, "names") else pl.when(~is_printed_null(col(name).cast(pl.String))).then(col(name))
+    )
+
+
+def _warn_of_doubtful_class(name: str, frame: pl.LazyFrame) -> None:
+    text = col(name).cast(pl.String)
+    doubtful = frame.head(_FIRST_ROWS).select(text).filter(is_missing(text) & ~is_printed_null(text)).head(1)
+    for word in doubtful.collect().to_series():
+        leave_out = option("where", f"{sql_name(name)} IS NOT NULL")
+        warn(f"{shown(word)} in {shown(name)} counts as a class. If it marks a missing value, pass {leave_out}.")
 
 
 def _holds(column: TextColumn) -> Holds:

@@ -201,7 +201,8 @@ def _in_common_type(role: Role, own: Evaluation, other: Evaluation, is_key: bool
     ours, theirs = (
         each.key_type(role) if is_key else role.dtype(each.reading([role]).dataset.schema) for each in (own, other)
     )
-    if ours == theirs:
+    # Text from a CSV may be a number as another program printed it.
+    if ours == theirs and own.dataset.is_text == other.dataset.is_text:
         return role
     aligned, _ = align_keys((role.expr, ours), (role.expr, theirs))
     return replace(role, expr=aligned, plain=False)

@@ -15,6 +15,7 @@ from calframe.engine import Evaluation, Executor
 from calframe.engine.profile import profile
 from calframe.layouts.guessing import like
 from calframe.values.keys import is_text
+from calframe.values.numbers import is_missing
 from calframe.values.sql.formula import typed_sql
 from calframe.values.sql.syntax import quoted
 from calframe.values.text import TextColumn
@@ -101,7 +102,14 @@ def _ordered(scale: Scale, cuts: Sequence[str]) -> Conditions:
         single = scale.dtype.is_integer() and int(high) - int(low) == 1
         value = quoted(high) if is_text(scale.column.dtype) else high
         rows.append((f"{column} = {value}" if single else f"{column} > {low} AND {column} <= {high}", at, at))
-    return _conditions(name, sum(above[1:], above[0]).fill_null(last + 1), rows, last + 1)
+    code, dates = sum(above[1:], above[0]), scale.column.dates
+    if dates is None or dates.misfit is None:
+        return _conditions(name, code.fill_null(last + 1), rows, last + 1)
+    # Words among dates are not null. One of them, which is usually the only one, has a condition of its own.
+    text = col(name).cast(pl.String)
+    undated = pl.when(is_missing(text)).then(last + 3).when(text == dates.misfit).then(last + 1).otherwise(last + 2)
+    rows.append((f"{column} = {quoted(dates.misfit)}", last + 1, last + 1))
+    return _conditions(name, code.fill_null(undated.cast(pl.Int16)), rows, last + 3)
 
 
 def _is_above(scale: Scale, cut: str) -> pl.Expr:
