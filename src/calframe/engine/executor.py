@@ -20,10 +20,11 @@ from calframe.engine.evaluation import Evaluation
 from calframe.engine.quantiles import at_quantiles, between_edges, merge_into_bins, quantile_sums
 from calframe.engine.refiner import first_scan, refine
 from calframe.engine.request import FIRST_UNIT, Request, Tally
-from calframe.engine.runner import Query, Runner
+from calframe.engine.runner import Runner
 from calframe.engine.scan import Scan
 from calframe.engine.stored import checked_stored_tally, stored_cells
 from calframe.errors import warn
+from calframe.values.text import Query
 
 
 @dataclass(eq=False)

@@ -9,13 +9,13 @@ import polars as pl
 
 from calframe.core.columns import Role, col
 from calframe.core.steps import Derive, Formula, Where
-from calframe.engine.runner import Query, peek
+from calframe.engine.runner import peek
 from calframe.errors import CalframeError, UnreadableError, shown
 from calframe.io.dataset import Dataset
 from calframe.values.sql.formula import columns_as_typed, typed_sql
 from calframe.values.sql.syntax import refusal
 from calframe.values.sql.typed import TypedFormula
-from calframe.values.text import TextColumn
+from calframe.values.text import Query, TextColumn
 from calframe.values.truth import as_boolean
 
 

@@ -11,7 +11,7 @@ from calframe.engine.evaluation import Evaluation
 from calframe.engine.executor import Executor
 from calframe.values.dates import DateFormat, Dates, choose_format, date_formats, misfits
 from calframe.values.keys import is_text
-from calframe.values.numbers import CODE, INTEGER, LONG_ID, as_number, is_missing
+from calframe.values.numbers import IDENTIFIER, INTEGER, as_number, is_missing
 from calframe.values.order import are_versions
 
 K = TypeVar("K")
@@ -137,7 +137,7 @@ def _with_dates(column: Profile, formats: Sequence[DateFormat], trials: pl.DataF
 def _kind_of_text(value: pl.Expr) -> pl.Expr:
     """For each value. A code such as 007 is text, and a missing value has no kind."""
     text = value.cast(pl.String)
-    is_number = as_number(text).is_not_null() & ~text.str.contains(f"{CODE}|{LONG_ID}")
+    is_number = as_number(text).is_not_null() & ~text.str.contains(IDENTIFIER)
     kind = pl.when(~is_number).then(pl.lit("text")).when(text.str.contains(INTEGER)).then(pl.lit("whole"))
     return pl.when(~is_missing(text)).then(kind.otherwise(pl.lit("real")))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 import polars as pl
 
@@ -13,10 +13,10 @@ from calframe.io.dataset import Dataset
 from calframe.io.frames import IN_MEMORY
 from calframe.io.partition import Partition
 from calframe.io.reader import DECODE_ERRORS, decoding
+from calframe.values.text import Query
 
 T = TypeVar("T")
 R = TypeVar("R")
-Query: TypeAlias = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 PARTITION_ROWS = 8_000_000
 """A streaming group-by with many cells grows with its rows; at this many it stays near half a gigabyte."""

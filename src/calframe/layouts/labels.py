@@ -12,6 +12,8 @@ from calframe.layouts.agreement import Agreement, present_label
 from calframe.layouts.layout import Doubt, Evidence, Layout, Named, RereadError
 from calframe.values.keys import as_label, is_numberlike, is_text
 from calframe.values.numbers import is_missing
+from calframe.values.sql.syntax import quoted
+from calframe.values.text import as_float
 from calframe.values.truth import TRUTH_WORDS, as_outcome
 
 _FIRST_ROWS = 100_000
@@ -26,9 +28,7 @@ def from_labels(layout: Layout, named: Named, schema: pl.Schema, guessed: Collec
         )
     step = Agreement(label, named.get("predicted"), named.get("positive"))
     outcome = as_role(step.outputs[0])
-    number = (
-        as_outcome(col(label).cast(pl.String)) if is_text(schema[label]) else col(label).cast(pl.Float64, strict=False)
-    )
+    number = as_float(col(label), schema[label], as_outcome)
     doubts = []
     if step.predicted:
         low = replace(layout.rows.score, expr=layout.rows.score.expr.cast(pl.Float64, strict=False) < 0.5, plain=False)
@@ -71,7 +71,7 @@ def _judge_positive(step: Agreement, evidence: Evidence) -> None:
         return
     if step.positive_number == 1 and all(TRUTH_WORDS.get(str(each).lower(), each) in (0, -1, "0") for each in seen):
         return
-    value = "'" + str(step.positive).replace("'", "''") + "'" if isinstance(seen[0], str) else step.positive
+    value = quoted(str(step.positive)) if isinstance(seen[0], str) else step.positive
     instead = options({"derive": {"correct": f"{sql_name(step.label)} = {value}"}})
     raise CalframeError(
         f"The positive class {shown(str(step.positive))} never occurs in {shown(step.label)}, whose values include "

@@ -94,7 +94,7 @@ class Vectors:
         if self.named and (is_text(dtype) or dtype == pl.Boolean):
             names = [str(name).lower() if dtype == pl.Boolean else name for name in self.classes or ()]
             return label.cast(pl.String).replace_strict(names, range(len(names)), default=None, return_dtype=pl.Int64)
-        number = as_outcome(label) if is_text(dtype) else label.cast(pl.Float64, strict=False)
+        number = as_float(label, dtype, as_outcome)
         whole = pl.when(number == number.floor()).then(number.cast(pl.Int64, strict=False))
         if self.classes and not self.named:
             return whole.replace_strict(self.classes, range(len(self.classes)), default=None, return_dtype=pl.Int64)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from calframe.values.numbers import CODE, LONG_ID
+from calframe.values.numbers import IDENTIFIER
 from calframe.values.truth import as_boolean
 
 EXACT_INTEGERS = 2**53
@@ -51,7 +51,7 @@ def as_label(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 def as_number_label(value: pl.Expr) -> pl.Expr:
     """The same for text that must match stored numbers, which cannot tell 0.50 from 0.5."""
     text = value.cast(pl.String)
-    number = pl.when(~text.str.contains(f"{CODE}|{LONG_ID}")).then(text)
+    number = pl.when(~text.str.contains(IDENTIFIER)).then(text)
     return as_label(pl.coalesce(_printed_again(number), text), pl.String())
 
 

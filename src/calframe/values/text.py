@@ -22,9 +22,9 @@ _FIRST_ROWS = 50_000
 _SAMPLE = 2_000
 
 
-def as_float(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+def as_float(value: pl.Expr, dtype: pl.DataType, from_text: Callable[[pl.Expr], pl.Expr] = as_number) -> pl.Expr:
     """A number as a Float64, whether or not it is stored as text. Anything else gives null."""
-    return as_number(value.cast(pl.String)) if is_text(dtype) else value.cast(pl.Float64, strict=False)
+    return from_text(value.cast(pl.String)) if is_text(dtype) else value.cast(pl.Float64, strict=False)
 
 
 @dataclass(frozen=True, eq=False)

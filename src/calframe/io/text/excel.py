@@ -51,16 +51,17 @@ def _sheet_as_csv(file: File) -> _Sheet:
         name, rows = "", list[list[Any]]()
         for each in sheets:
             cells = _cells(book.get_sheet_by_name(each.name))
-            if not rows or _is_table(cells):
-                name, rows = each.name, cells
             if _is_table(cells):
+                name, rows = each.name, cells
                 break
+            if not rows:
+                name, rows = each.name, cells
     except (calamine.CalamineError, OSError) as error:
         raise file.unreadable("it is no Excel workbook, or a damaged one. Save it again, or as CSV.") from error
     if not rows:
         raise file.unreadable("all its sheets are empty.")
-    for header in rows[_header_line(rows) :][:1]:
-        header[:] = (cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in header)
+    if (header := _header_line(rows)) < len(rows):
+        rows[header] = [cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in rows[header]]
     with (path := scratch_path()).open("w", encoding="utf-8", newline="") as copy:
         csv.writer(copy, lineterminator="\n").writerows(map(_printed, row) for row in rows)
     return _Sheet(name, local_file(str(path), file.name), [each.name for each in sheets if each.name != name])

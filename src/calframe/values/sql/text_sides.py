@@ -10,7 +10,7 @@ import polars as pl
 from calframe.errors import CalframeError, listed, shown, warn
 from calframe.values.dates import DateFormat, Dates, times_meant
 from calframe.values.keys import as_label
-from calframe.values.numbers import CODE, LONG_ID, as_number, is_measurement, is_missing
+from calframe.values.numbers import CODE, IDENTIFIER, LONG_ID, as_number, is_measurement, is_missing
 from calframe.values.order import VERSION, natural_key, natural_keys
 from calframe.values.sql.constants import number_meant
 from calframe.values.sql.syntax import Constant, Relation
@@ -103,7 +103,7 @@ def _as_equals(column: TextColumn, name: str, constants: Sequence[Constant]) -> 
         _label(each.text) if each.kind != "text" or len(unquoted) < len(constants) else each.text for each in constants
     ]
     for constant, text in zip(constants, texts, strict=True):
-        if constant not in unquoted or re.match(f"{CODE}|{LONG_ID}", text):
+        if constant not in unquoted or re.match(IDENTIFIER, text):
             continue
         if constant.kind != "number" or column.holds_truth or is_measurement(name):
             respell[number_meant(constant)] = text
