@@ -149,4 +149,5 @@ def test_packed_keys_group_as_plain_ones_do(monkeypatch, lazy, bins):
     expected = rows.group_by(keys).agg(
         count=good.sum().cast(int), confidence=pl.mean("score"), dropped=(~good).sum().cast(int)
     )
-    assert_same(found.lazy().collect().sort(keys), expected.sort(keys))
+    in_natural_order = expected.sort("first", pl.col("second").cast(int), "third", "category")
+    assert_same(found.lazy().collect(), in_natural_order)

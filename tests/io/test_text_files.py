@@ -78,7 +78,8 @@ def test_json_gives_the_clean_files_result(name):
         ("d.csv", "score,score,correct\n0.5,0.6,1\n", "'score' twice"),
         ("d.csv", CLEAN.replace("0.25", "NA"), "1 of 4.*null"),
         ("d.csv", EUROPEAN.replace("0,25", "low"), "1 of 4.*'low'"),
-        ("d.csv", gzip.compress(LONG.encode())[:-30], "Cannot read"),
+        # With no timestamp, since it would be part of the id that parallel workers must agree on.
+        ("d.csv", gzip.compress(LONG.encode(), mtime=0)[:-30], "Cannot read"),
         ("d.csv", b"PK\x03\x04....", "no Excel workbook"),
         ("d.jsonl", LINES + '{"score": 0.', "line 5"),
         ("d.jsonl", LINES + "3\n", "line 5 holds no record"),
@@ -106,7 +107,11 @@ def test_a_surprise_beyond_the_sample_is_read_rightly(late, invalid, read):
         .lazy()
         .collect()
     )
-    assert sorted((key[:3], *rest[:2]) for key, *rest in table.rows()) == [("007", 1, 0.5), ("7", 60_000, 1)]
+    expected = [("007", 1, 0.5), ("7", 60_000, 1)]
+    if b"\xe9" in late:
+        # In natural order, the number 7 with a letter after it follows 7 alone.
+        expected.reverse()
+    assert [(key[:3], *rest[:2]) for key, *rest in table.rows()] == expected
 
 
 @pytest.mark.parametrize("text", ['score,correct,w\n0.5,1,"1,234.5"\n', "score;correct;w\n0,5;1;1.234,5\n"])
