@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
 from calframe.core.columns import Column, as_role, col
 from calframe.core.rows import PlainRows
 from calframe.engine.bad_rows import check_rules, check_steps
-from calframe.engine.inputs import Data, Table, as_dataset, remembered
-from calframe.engine.public import data_call, keeps_laziness
+from calframe.engine.inputs import NO_DATA, Data, Eager, Frame, as_dataset, remembered
+from calframe.engine.public import data_call
 from calframe.engine.reading import holds_tallies
 from calframe.engine.runner import Runner, peek
 from calframe.engine.spec import Invalid, LayoutOptions, Spec
@@ -23,16 +23,16 @@ from calframe.layouts.vectors import Vectors
 from calframe.suggestions import calling, current_call
 
 
-@keeps_laziness
+@data_call
 def top_label(
-    data: Data,
+    data: Frame | Eager = NO_DATA,
     *,
     probs: str | Sequence[str] | None = None,
     logits: str | Sequence[str] | None = None,
     label: str = "label",
     classes: Sequence[str] | Sequence[int] | None = None,
     invalid: Invalid = "raise",
-) -> Table:
+) -> Frame:
     """Score each row by its most likely class.
 
     Parameters
@@ -66,16 +66,16 @@ def top_label(
     return _through_vectors(TopLabel, data, invalid, probs=probs, logits=logits, label=label, classes=classes)
 
 
-@keeps_laziness
+@data_call
 def one_vs_rest(
-    data: Data,
+    data: Frame | Eager = NO_DATA,
     *,
     probs: str | Sequence[str] | None = None,
     logits: str | Sequence[str] | None = None,
     label: str = "label",
     classes: Sequence[str] | Sequence[int] | None = None,
     invalid: Invalid = "raise",
-) -> Table:
+) -> Frame:
     """Make a row for each class, scored by that class's probability.
 
     Group the result by ``class``; the mean of those ECEs is the classwise ECE.
@@ -101,8 +101,8 @@ def one_vs_rest(
     return _through_vectors(OneVsRest, data, invalid, probs=probs, logits=logits, label=label, classes=classes)
 
 
-@keeps_laziness
-def stack_models(data: Data, *, scores: str | Sequence[str]) -> Table:
+@data_call
+def stack_models(data: Frame | Eager = NO_DATA, *, scores: str | Sequence[str]) -> Frame:
     """Turn one score column a model into one row a model.
 
     Parameters
@@ -134,7 +134,7 @@ def stack_models(data: Data, *, scores: str | Sequence[str]) -> Table:
 
 
 @data_call
-def check_scores(data: Data, *, score: Column = "score") -> None:
+def check_scores(data: Data = NO_DATA, *, score: Column = "score") -> None:
     """Refuse scores that are null, NaN or outside [0, 1]. It reads the rows at once, even lazy ones.
 
     Parameters
@@ -166,7 +166,7 @@ def check_scores(data: Data, *, score: Column = "score") -> None:
     check_rules(dataset, rows.rules(dataset.schema), Runner(), may_drop=False)
 
 
-def _through_vectors(kind: type[VectorStep], data: Data, invalid: Invalid, **options: Any) -> Table:
+def _through_vectors(kind: type[VectorStep], data: Frame | Eager, invalid: Invalid, **options: Any) -> Frame:
     check_choice("invalid", invalid, ("raise", "drop"))
     dataset, named = as_dataset(data).whole(), Spec.of(options, LayoutOptions).named
     if ("probs" in named) == ("logits" in named):
@@ -176,7 +176,7 @@ def _through_vectors(kind: type[VectorStep], data: Data, invalid: Invalid, **opt
     return _rows(data, dataset.then(kind(vectors, strict=invalid == "raise"), vectors.labels if vectors.named else ()))
 
 
-def _rows(data: Data, dataset: Dataset) -> Table:
+def _rows(data: Frame | Eager, dataset: Dataset) -> Frame:
     call = current_call()
 
     def refuse_unsound(sound: pl.Series) -> pl.Series:
@@ -192,7 +192,7 @@ def _rows(data: Data, dataset: Dataset) -> Table:
         return rows.select(map(col, dataset.columns))
 
     if isinstance(data, pl.LazyFrame):
-        return remembered(shown_rows(dataset.scan()), dataset)
+        return cast(Frame, remembered(shown_rows(dataset.scan()), dataset))
     for step in dataset.steps:
         step.prepare()
-    return peek(dataset, shown_rows)
+    return cast(Frame, peek(dataset, shown_rows))

@@ -164,3 +164,8 @@ def test_the_data_by_another_name_and_an_option_of_another_call():
         cf.laece(data=ROWS)
     with pytest.raises(TypeError, match=r"cf.threshold\(\).*'n_bins'. help\(cf.threshold\)"):
         cf.threshold(ROWS, n_bins=5)
+
+
+@pytest.mark.parametrize("call", [cf.summary, cf.top_label])
+def test_help_says_that_either_kind_of_frame_is_returned(call):
+    assert inspect.signature(call).return_annotation == pl.DataFrame | pl.LazyFrame

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Unpack
+from typing import Unpack, cast
 
 import polars as pl
 
@@ -10,10 +10,22 @@ from calframe.core.binning import Binning
 from calframe.core.columns import Columns, as_roles, check_key_names, inputs_of
 from calframe.core.curve import CURVE_COLUMNS, CURVE_INPUTS, CURVE_SUMS, curve_errors, curve_keys, lay_out
 from calframe.core.reduce import Cells
-from calframe.engine import Data, Evaluation, Options, Question, Request, Tally, evaluate, table_call
+from calframe.engine import (
+    NO_DATA,
+    Eager,
+    Evaluation,
+    Frame,
+    Options,
+    Question,
+    Request,
+    Tally,
+    evaluate,
+    table_call,
+    table_for,
+)
 from calframe.engine.budget import TooManyGroupsError
-from calframe.engine.inputs import Table, as_dataset
-from calframe.engine.public import keeps_laziness
+from calframe.engine.inputs import as_dataset
+from calframe.engine.public import data_call
 from calframe.engine.question import FromTallies
 from calframe.engine.stored import binning_of
 from calframe.errors import CalframeError, listed
@@ -23,7 +35,7 @@ MAX_CURVE_ROWS = 20_000_000
 
 
 @table_call
-def calibration_curve(data: Data, **options: Unpack[Options]) -> Question:
+def calibration_curve(data: Frame | Eager = NO_DATA, **options: Unpack[Options]) -> Frame:
     """The reliability curve: confidence against accuracy in every bin of every group.
 
     Parameters
@@ -47,7 +59,7 @@ def calibration_curve(data: Data, **options: Unpack[Options]) -> Question:
     >>> cf.calibration_curve(rows, bins=2).select("bin", "count", "avg_confidence", "avg_accuracy").rows()
     [(0, 0, None, None), (1, 2, 0.75, 0.5)]
     """
-    return curve_question(evaluate(data, options))
+    return table_for(data, curve_question(evaluate(data, options)))
 
 
 def curve_question(evaluation: Evaluation) -> Question:
@@ -92,8 +104,8 @@ def _too_many(evaluation: Evaluation, groups: int) -> CalframeError:
     )
 
 
-@keeps_laziness
-def calibration_error(curve: Data, *, by: Columns = None) -> Table:
+@data_call
+def calibration_error(curve: Frame | Eager, *, by: Columns = None) -> Frame:
     """ECE and MCE from a curve, for its own groups or for coarser ones.
 
     With fewer keys than the curve has, bins are pooled by ``weight`` before the gaps are taken,
@@ -124,4 +136,4 @@ def calibration_error(curve: Data, *, by: Columns = None) -> Table:
     keys = as_roles(curve_keys(dataset.columns.names()) if by is None else by, dataset.columns)
     check_key_names([key.name for key in keys], ("count", "ece", "mce"))
     errors = curve_errors(dataset.reading([*CURVE_INPUTS, *inputs_of(keys)]).scan(), keys)
-    return errors if isinstance(curve, pl.LazyFrame) else errors.collect()
+    return cast(Frame, errors if isinstance(curve, pl.LazyFrame) else errors.collect())

@@ -11,7 +11,19 @@ from calframe.core.curve import ECE
 from calframe.core.grids import Dimension, Grid
 from calframe.core.rules import Rule
 from calframe.core.sums import BASIC
-from calframe.engine import Data, Evaluation, Executor, Question, Request, evaluate, table_call
+from calframe.engine import (
+    NO_DATA,
+    Data,
+    Eager,
+    Evaluation,
+    Executor,
+    Frame,
+    Question,
+    Request,
+    evaluate,
+    table_call,
+    table_for,
+)
 from calframe.engine.figures import Figures
 from calframe.engine.request import PART
 from calframe.engine.spec import GroupOptions, TallyOptions
@@ -23,7 +35,9 @@ def _open_matches(matches: Data, options: GroupOptions, **own: Any) -> Evaluatio
 
 
 @table_call
-def laece(matches: Data, *, bins: Bins = 25, score: Column = "score", **options: Unpack[GroupOptions]) -> Question:
+def laece(
+    matches: Frame | Eager = NO_DATA, *, bins: Bins = 25, score: Column = "score", **options: Unpack[GroupOptions]
+) -> Frame:
     """Localisation-aware ECE (Oksuz et al.): does a score tell the IoU to expect?
 
     It is the mean, over the categories with both truth and detections, of ECE against ``iou``, in
@@ -64,12 +78,12 @@ def laece(matches: Data, *, bins: Bins = 25, score: Column = "score", **options:
         average = pl.col("ece").filter(PART.is_not_null()).mean()
         return parts.group_by(evaluation.keys).agg(pl.col("dropped").sum(), laece=average)
 
-    return Question(evaluation, {"laece": pl.Float64()}, compute)
+    return table_for(matches, Question(evaluation, {"laece": pl.Float64()}, compute))
 
 
 @table_call
 def d_ece(
-    matches: Data,
+    matches: Frame | Eager = NO_DATA,
     *,
     bins: Bins = 10,
     features: Mapping[str, int] | None = None,
@@ -77,7 +91,7 @@ def d_ece(
     score: Column = "score",
     correct: Column = "correct",
     **options: Unpack[GroupOptions],
-) -> Question:
+) -> Frame:
     """Detection ECE (Küppers et al.): ECE over joint cells of the score and a box's place or size.
 
     Parameters
@@ -122,4 +136,4 @@ def d_ece(
         shares = executor.tally(evaluation, [Request(BASIC, grid, evaluation.spec.binning)])
         return pl.concat(share.cells.group_by(share.keys).agg(pl.col("dropped").sum(), d_ece=ECE) for share in shares)
 
-    return Question(evaluation, {"d_ece": pl.Float64()}, compute)
+    return table_for(matches, Question(evaluation, {"d_ece": pl.Float64()}, compute))

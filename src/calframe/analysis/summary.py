@@ -9,7 +9,18 @@ from calframe.core.binning import Binning
 from calframe.core.columns import col
 from calframe.core.reduce import Metric
 from calframe.core.sums import COUNT
-from calframe.engine import Data, Evaluation, Options, Question, Tally, evaluate, table_call
+from calframe.engine import (
+    NO_DATA,
+    Eager,
+    Evaluation,
+    Frame,
+    Options,
+    Question,
+    Tally,
+    evaluate,
+    table_call,
+    table_for,
+)
 from calframe.engine.figures import Figures, check_metrics
 from calframe.engine.question import FromTallies
 from calframe.errors import note
@@ -23,7 +34,9 @@ _RATE = means.EVENT_RATE[0]
 
 
 @table_call
-def summary(data: Data, *, metrics: str | Sequence[str] | None = None, **options: Unpack[Options]) -> Question:
+def summary(
+    data: Frame | Eager = NO_DATA, *, metrics: str | Sequence[str] | None = None, **options: Unpack[Options]
+) -> Frame:
     """Calibration figures for each group.
 
     ECE is the mean, over bins of score, of the gap between accuracy and confidence. It is biased
@@ -64,7 +77,7 @@ def summary(data: Data, *, metrics: str | Sequence[str] | None = None, **options
     [(3, 0.25)]
     """
     chosen = metrics_named(metrics)
-    return summary_question(evaluate(data, options), chosen)
+    return table_for(data, summary_question(evaluate(data, options), chosen))
 
 
 def summary_question(evaluation: Evaluation, chosen: list[Metric]) -> Question:

@@ -8,7 +8,19 @@ import polars.selectors as cs
 
 from calframe.core.columns import Columns, as_roles, col, inputs_of, require_columns
 from calframe.core.stored import STORED_SUMS, TALLY_COLUMNS, WEIGHTED_TALLY_COLUMNS, tally_keys, to_stored
-from calframe.engine import Data, Evaluation, Question, Request, Tally, evaluate, table_call
+from calframe.engine import (
+    NO_DATA,
+    Data,
+    Eager,
+    Evaluation,
+    Frame,
+    Question,
+    Request,
+    Tally,
+    evaluate,
+    table_call,
+    table_for,
+)
 from calframe.engine.inputs import Table, as_dataset, as_paths, is_lazy
 from calframe.engine.public import public_call
 from calframe.engine.question import FromTallies
@@ -20,7 +32,7 @@ from calframe.values.keys import align_keys
 
 
 @table_call
-def tally(data: Data, **options: Unpack[TallyOptions]) -> Question:
+def tally(data: Frame | Eager = NO_DATA, **options: Unpack[TallyOptions]) -> Frame:
     """Sums per group and bin, which `summary` and `calibration_curve` accept in place of the rows.
 
     Parameters
@@ -53,7 +65,7 @@ def tally(data: Data, **options: Unpack[TallyOptions]) -> Question:
         evaluation = evaluation.with_rows(keys=as_roles(tally_keys(evaluation.dataset.columns)))
     request = Request(evaluation.sums_for(STORED_SUMS), binning=evaluation.spec.binning)
     columns = WEIGHTED_TALLY_COLUMNS if evaluation.is_weighted else TALLY_COLUMNS
-    return Question(evaluation, columns, FromTallies([request], _stored), order=["bin"])
+    return table_for(data, Question(evaluation, columns, FromTallies([request], _stored), order=["bin"]))
 
 
 def _stored(evaluation: Evaluation, shares: Iterable[Tally]) -> pl.DataFrame:

@@ -3,9 +3,10 @@
 import os
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, Protocol, TypeAlias, cast
 
 import polars as pl
+from typing_extensions import TypeVar
 
 from calframe.errors import CalframeError
 from calframe.io.dataset import Dataset
@@ -32,6 +33,10 @@ Paths: TypeAlias = FilePath | Sequence[FilePath]
 Eager: TypeAlias = pl.DataFrame | ArrowStream | Mapping[str, Any] | Paths | Dataset
 Data: TypeAlias = pl.LazyFrame | Eager
 Table: TypeAlias = pl.DataFrame | pl.LazyFrame
+Frame = TypeVar("Frame", bound=Table, default=pl.DataFrame)
+"""A public call's result, for type checkers: a LazyFrame if the data is one, and otherwise a DataFrame."""
+NO_DATA: Any = None
+"""The default of a call that can take arrays in place of its data. The function itself never sees it."""
 
 T = TypeVar("T")
 

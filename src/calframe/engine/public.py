@@ -4,19 +4,18 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, get_args, overload
+from typing import Any, TypeVar, cast, get_args
 
 import polars as pl
 
-from calframe.engine.inputs import Data, Eager, Table
+from calframe.engine.inputs import Frame, Table
 from calframe.engine.spec import described
 from calframe.errors import CalframeError
 from calframe.io.sequences import named_columns, table_of
 from calframe.suggestions import PythonCall, as_python, calling, current_call, nearest_option
 
-P = ParamSpec("P")
-R = TypeVar("R")
-R_co = TypeVar("R_co", covariant=True)
+Function = TypeVar("Function", bound=Callable[..., Any])
+"""The decorators keep a function's very type. With any other, editors no longer show its options' docstrings."""
 
 _KEYS = {"by": "group", "across": "model", "over": "time", "on": "slice", "id": "id", "cluster": "cluster"}
 """The options that take keys, and what the column is called if its array has no name."""
@@ -24,33 +23,12 @@ _VALUES = ("score", "scores", "correct", "label", "predicted", "target", "probs"
 _COLUMNS = (*_VALUES, *_KEYS)
 
 
-class TableCall(Protocol[P]):
-    @overload
-    def __call__(self, data: pl.LazyFrame, *args: P.args, **kwargs: P.kwargs) -> pl.LazyFrame: ...  # type: ignore[overload-overlap]
-    @overload
-    def __call__(self, data: Eager, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame: ...
-    @overload
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame: ...
-
-
-class DataCall(Protocol[P, R_co]):
-    @overload
-    def __call__(self, data: Data, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
-    @overload
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
-
-
-def data_call(function: Callable[Concatenate[Data, P], R]) -> DataCall[P, R]:
+def data_call(function: Function) -> Function:
     """A public call whose data may be left out, if its column options hold arrays."""
-    return cast(DataCall[P, R], public_call(function, takes_arrays=True))
+    return public_call(function, takes_arrays=True)
 
 
-def keeps_laziness(function: Callable[Concatenate[Data, P], Table]) -> TableCall[P]:
-    """The same, telling type checkers that a LazyFrame gives a LazyFrame, and anything else a DataFrame."""
-    return cast(TableCall[P], data_call(function))
-
-
-def public_call(function: Callable[P, R], *, takes_arrays: bool = False) -> Callable[P, R]:
+def public_call(function: Function, *, takes_arrays: bool = False) -> Function:
     """Its signature and its docstring gain the options that `**options` stands for."""
     signature, is_method = inspect.signature(function), "." in function.__qualname__
     name = f"recalibrator.{function.__name__}" if is_method else f"cf.{function.__name__}"
@@ -61,7 +39,7 @@ def public_call(function: Callable[P, R], *, takes_arrays: bool = False) -> Call
     keywords = [*(each.name for each in own if each.kind == each.KEYWORD_ONLY), *declared]
 
     @wraps(function)
-    def call(*arguments: Any, **options: Any) -> R:
+    def call(*arguments: Any, **options: Any) -> Any:
         _check_keywords(name, options, positional[is_method:], keywords)
         arrays: dict[str, str | list[str]] = {}
         if takes_arrays:
@@ -79,9 +57,11 @@ def public_call(function: Callable[P, R], *, takes_arrays: bool = False) -> Call
     if takes_arrays and len(positional) == 1:
         shown[0] = shown[0].replace(default=None)
     # Written out, the annotations' unions would fill a screen.
-    call.__signature__ = signature.replace(parameters=[each.replace(annotation=each.empty) for each in shown])  # type: ignore[attr-defined]
+    shown = [each.replace(annotation=each.empty) for each in shown]
+    returned = Table if signature.return_annotation is Frame else signature.return_annotation
+    call.__signature__ = signature.replace(parameters=shown, return_annotation=returned)  # type: ignore[attr-defined]
     call.__doc__ = _with_options(inspect.getdoc(function) or "", list(declared))
-    return call
+    return cast(Function, call)
 
 
 def _check_keywords(name: str, options: Mapping[str, Any], positional: Sequence[str], keywords: Sequence[str]) -> None:

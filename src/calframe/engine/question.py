@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, cast
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import polars as pl
 
@@ -12,8 +12,8 @@ from calframe.core.columns import check_key_names
 from calframe.engine.dask import DaskRunner
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.executor import Executor, plan_tally
-from calframe.engine.inputs import Data, Table
-from calframe.engine.public import TableCall, data_call
+from calframe.engine.inputs import Data, Eager, Frame, Table
+from calframe.engine.public import Function, data_call
 from calframe.engine.request import Request, Tally
 from calframe.engine.runner import Runner
 from calframe.engine.spec import Spec
@@ -22,7 +22,6 @@ from calframe.io.storage import File
 from calframe.suggestions import calling
 from calframe.values.order import natural_rank
 
-P = ParamSpec("P")
 T = TypeVar("T")
 Analysis: TypeAlias = Callable[[Evaluation, Executor], T]
 
@@ -125,7 +124,7 @@ class Question:
         return table.lazy().select(*evaluation.keys, *self._shown).cast(pl.Schema(self._shown))
 
 
-def table_call(function: Callable[Concatenate[Data, P], Question]) -> TableCall[P]:
+def table_call(function: Function) -> Function:
     """Make a public call of a function that poses a question: a LazyFrame gives a LazyFrame, all else a DataFrame."""
     posing = data_call(function)
 
@@ -134,10 +133,12 @@ def table_call(function: Callable[Concatenate[Data, P], Question]) -> TableCall[
         question: Question = posing(*arguments, **options)
         return question.lazy() if question.evaluation.from_lazy_frame else question.answer().result
 
-    # So that `help` shows what the caller gets.
-    call.__signature__ = inspect.signature(posing).replace(return_annotation=Table)  # type: ignore[attr-defined]
-    call.__annotations__ = {**function.__annotations__, "return": Table}
-    return cast(TableCall[P], call)
+    return cast(Function, call)
+
+
+def table_for(data: Frame | Eager, question: Question) -> Frame:
+    """End a `table_call` function. This only gives the question the type of the table that it will become."""
+    return cast(Frame, question)
 
 
 def pose(call: Callable[..., Any], data: Data, **options: Any) -> Question:

@@ -11,7 +11,7 @@ from calframe.core.columns import Role, as_role, check_key_names, in_which_group
 from calframe.core.reduce import Cells, reduce
 from calframe.core.rows import OUTCOME, SCORE, logit_loss, logit_of
 from calframe.core.tally import merge
-from calframe.engine import Data, Evaluation, Executor, Options, Request, evaluate
+from calframe.engine import NO_DATA, Data, Evaluation, Executor, Options, Request, evaluate
 from calframe.engine.figures import warn_of_certain_misses
 from calframe.engine.public import data_call
 from calframe.engine.question import Analysis, run
@@ -41,7 +41,7 @@ MethodName: TypeAlias = Literal["auto", "temperature", "platt", "beta", "isotoni
 
 
 @data_call
-def fit(data: Data, *, method: MethodName, **options: Unpack[Options]) -> Recalibrator:
+def fit(data: Data = NO_DATA, *, method: MethodName, **options: Unpack[Options]) -> Recalibrator:
     """Fit a map from scores to better-calibrated ones, for each group. It reads the rows at once.
 
     The gain is judged on held-out rows, in five folds that keep each ``cluster`` together. A group

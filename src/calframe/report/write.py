@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from typing import Unpack
+from typing import Unpack, overload
 
 from calframe.analysis.comparison.pairing import warn_if_accuracy_is_event_rate
 from calframe.analysis.review import Review, Wanted, reviews_of
@@ -20,7 +20,32 @@ from calframe.report.next_steps import Commands
 _FILES_NAMED = 20
 
 
-@data_call
+@overload
+def write_report(
+    data: Data,
+    path: FilePath,
+    *,
+    metric: str | None = None,
+    on: Columns = None,
+    id: Columns = None,
+    over: Column | None = None,
+    every: str | float | None = None,
+    date_format: str | None = None,
+    **options: Unpack[Options],
+) -> None: ...
+@overload
+def write_report(
+    path: FilePath,
+    *,
+    metric: str | None = None,
+    on: Columns = None,
+    id: Columns = None,
+    over: Column | None = None,
+    every: str | float | None = None,
+    date_format: str | None = None,
+    **options: Unpack[Options],
+) -> None: ...
+@data_call  # type: ignore[misc]  # With arrays, the decorator supplies the data.
 def write_report(
     data: Data,
     path: FilePath,

@@ -10,7 +10,19 @@ from calframe.analysis.comparison.pairing import Measurement, Models, check_pair
 from calframe.analysis.comparison.skill import warn_if_less_skilful
 from calframe.core.columns import Column, Columns, Role, as_role
 from calframe.core.reduce import Metric
-from calframe.engine import Data, Evaluation, Executor, Options, Question, evaluate, table_call
+from calframe.engine import (
+    NO_DATA,
+    Data,
+    Eager,
+    Evaluation,
+    Executor,
+    Frame,
+    Options,
+    Question,
+    evaluate,
+    table_call,
+    table_for,
+)
 from calframe.engine.spec import as_list
 from calframe.errors import CalframeError, listed, option, shown
 from calframe.metrics.catalogue import comparable
@@ -24,7 +36,7 @@ MODEL_KEYS = ("model", "score_column")
 
 @table_call
 def compare(
-    data: Data,
+    data: Frame | Eager = NO_DATA,
     *,
     across: Column | None = None,
     metric: str = "ece",
@@ -32,7 +44,7 @@ def compare(
     id: Columns = None,
     per_group: bool = False,
     **options: Unpack[Options],
-) -> Question:
+) -> Frame:
     """Whether models differ by more than noise.
 
     The interval allows for the number of pairs and groups, and for each ECE's bias. A model that always
@@ -89,7 +101,7 @@ def compare(
 
     figures, context = difference_columns(chosen)
     columns = {**dict.fromkeys(SIDES, dtype), **figures, "verdict": pl.String(), **context}
-    return Question(evaluation, columns, compute, order=SIDES, expects_rows=False)
+    return table_for(data, Question(evaluation, columns, compute, order=SIDES, expects_rows=False))
 
 
 def across_models(

@@ -14,7 +14,20 @@ from calframe.analysis.comparison.skill import warn_if_less_skilful
 from calframe.core.columns import Columns, Role, as_roles, in_which_groups
 from calframe.core.reduce import Metric
 from calframe.core.sums import COUNT, ratio
-from calframe.engine import Data, Evaluation, Executor, Options, Question, Tally, evaluate, table_call
+from calframe.engine import (
+    NO_DATA,
+    Data,
+    Eager,
+    Evaluation,
+    Executor,
+    Frame,
+    Options,
+    Question,
+    Tally,
+    evaluate,
+    table_call,
+    table_for,
+)
 from calframe.engine.figures import Figures, check_metrics
 from calframe.engine.question import run
 from calframe.engine.spec import as_list
@@ -29,7 +42,7 @@ _BY_RULE = {"rule": pl.String(), "count": pl.Int64(), **dict.fromkeys(("value", 
 
 @table_call
 def gate(
-    data: Data,
+    data: Frame | Eager = NO_DATA,
     *,
     require: str | Sequence[str] | None = None,
     max_ece: float | None = None,
@@ -39,7 +52,7 @@ def gate(
     id: Columns = None,
     per_group: bool = False,
     **options: Unpack[Options],
-) -> Question:
+) -> Frame:
     """Whether each group is good enough to release.
 
     A group passes when its whole interval is within the limit, fails when the whole interval is
@@ -92,7 +105,7 @@ def gate(
         never_suggest("derive", "logits")
         new, old = (evaluate(each, options, beside_rows=True) for each in (data, against))
         warn_if_accuracy_is_event_rate(new, [metric])
-        return _against(new, old, comparable(metric), id, limit, per_group)
+        return table_for(data, _against(new, old, comparable(metric), id, limit, per_group))
     if id is not None or metric != "ece":
         raise CalframeError(
             f"{option('id')} and {option('metric')} compare two dumps, so they go with {option('against')}. "
@@ -106,10 +119,10 @@ def gate(
     warn_if_accuracy_is_event_rate(evaluation, [rule.metric for rule in every])
     judge = partial(_judge_rules, every, Figures.of(evaluation, metrics), per_group)
     if rules:
-        return Question(evaluation, {**_BY_RULE, "verdict": pl.String()}, judge, expects_rows=False)
+        return table_for(data, Question(evaluation, {**_BY_RULE, "verdict": pl.String()}, judge, expects_rows=False))
     names = dict(zip(("value", "low", "high"), with_interval("ece"), strict=True))
     columns = {"count": pl.Int64(), **dict.fromkeys(names.values(), pl.Float64()), **_DECISION}
-    return Question(evaluation, columns, lambda *run: judge(*run).rename(names), expects_rows=False)
+    return table_for(data, Question(evaluation, columns, lambda *run: judge(*run).rename(names), expects_rows=False))
 
 
 def _judge_rules(

@@ -9,7 +9,7 @@ from calframe.analysis.comparison.differences import VERDICT, differences
 from calframe.analysis.comparison.pairing import Models
 from calframe.analysis.comparison.skill import warn_if_less_skilful
 from calframe.core.columns import Column, Columns, check_key_names
-from calframe.engine import Data, Evaluation, Executor, Options, Question, table_call
+from calframe.engine import NO_DATA, Eager, Evaluation, Executor, Frame, Options, Question, table_call, table_for
 from calframe.metrics.catalogue import comparable
 
 RANK_COLUMNS = {**dict.fromkeys(("rank", "rank_low", "rank_high"), pl.Int64()), "tied_with_best": pl.Boolean()}
@@ -17,14 +17,14 @@ RANK_COLUMNS = {**dict.fromkeys(("rank", "rank_low", "rank_high"), pl.Int64()), 
 
 @table_call
 def rank(
-    data: Data,
+    data: Frame | Eager = NO_DATA,
     *,
     across: Column | None = None,
     metric: str = "ece",
     id: Columns = None,
     per_group: bool = False,
     **options: Unpack[Options],
-) -> Question:
+) -> Frame:
     """A leaderboard: the models best first, each with the ranks that it could truly have.
 
     The ranges hold for all the models at once, and rest on the verdicts that `compare` gives.
@@ -61,7 +61,7 @@ def rank(
         warn_if_less_skilful(models, leaders_and_others(table, evaluation.keys), evaluation, "ranks first")
         return table.select(*evaluation.keys, "part", *columns, "dropped").rename({"part": role.name})
 
-    return Question(evaluation, {role.name: dtype, **columns}, compute)
+    return table_for(data, Question(evaluation, {role.name: dtype, **columns}, compute))
 
 
 def leaders_and_others(board: pl.DataFrame, keys: list[str]) -> pl.DataFrame:

@@ -14,7 +14,19 @@ from calframe.core.curve import ECE
 from calframe.core.grids import Dimension, Grid
 from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SQUARED_ERRORS, TOTAL, mean
 from calframe.core.tally import merge
-from calframe.engine import Data, Evaluation, Executor, Options, Question, Request, evaluate, table_call
+from calframe.engine import (
+    NO_DATA,
+    Eager,
+    Evaluation,
+    Executor,
+    Frame,
+    Options,
+    Question,
+    Request,
+    evaluate,
+    table_call,
+    table_for,
+)
 from calframe.errors import CalframeError, listed, note, option
 from calframe.metrics.departure import (
     DEPARTURE_SUMS,
@@ -41,8 +53,8 @@ _COLUMNS = {
 
 @table_call
 def find_slices(
-    data: Data, *, on: Columns = None, tolerance: float = TOLERANCE, **options: Unpack[Options]
-) -> Question:
+    data: Frame | Eager = NO_DATA, *, on: Columns = None, tolerance: float = TOLERANCE, **options: Unpack[Options]
+) -> Frame:
     """Search for the rows on which calibration is worse than on the rest.
 
     It tries single conditions and pairs, and allows for how many it tried in each group. A model
@@ -75,7 +87,7 @@ def find_slices(
     """
     check_tolerance(tolerance)
     evaluation = evaluate(data, options)
-    return find_slices_question(evaluation, as_roles(on, evaluation.dataset.columns), tolerance)
+    return table_for(data, find_slices_question(evaluation, as_roles(on, evaluation.dataset.columns), tolerance))
 
 
 def find_slices_question(

@@ -7,7 +7,20 @@ import polars as pl
 
 from calframe.analysis.slicing.ranges import Ranges, Scale, cut_into_ranges, names_classes
 from calframe.core.columns import Columns, Role, as_roles
-from calframe.engine import Data, Evaluation, Executor, Options, Question, Request, Tally, evaluate, table_call
+from calframe.engine import (
+    NO_DATA,
+    Eager,
+    Evaluation,
+    Executor,
+    Frame,
+    Options,
+    Question,
+    Request,
+    Tally,
+    evaluate,
+    table_call,
+    table_for,
+)
 from calframe.engine.figures import reduce_tally, request_for
 from calframe.engine.profile import profile
 from calframe.engine.request import PART
@@ -35,8 +48,8 @@ _COLUMNS = {
 
 @table_call
 def slices(
-    data: Data, *, on: Columns, ranges: int = 10, top: int | None = None, **options: Unpack[Options]
-) -> Question:
+    data: Frame | Eager = NO_DATA, *, on: Columns, ranges: int = 10, top: int | None = None, **options: Unpack[Options]
+) -> Frame:
     """Where calibration is worst: each value of some columns, ranked by ``ece_low``.
 
     Parameters
@@ -68,7 +81,7 @@ def slices(
     if not 0 <= ranges <= 1000 or (top is not None and top < 1):
         raise CalframeError(f"ranges must be from 0 to 1,000 and top at least 1; got {ranges} and {top}.")
     evaluation = evaluate(data, options, apart=on)
-    return slices_question(evaluation, as_roles(on, evaluation.dataset.columns), ranges, top)
+    return table_for(data, slices_question(evaluation, as_roles(on, evaluation.dataset.columns), ranges, top))
 
 
 def slices_question(

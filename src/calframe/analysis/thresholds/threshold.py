@@ -17,7 +17,18 @@ from calframe.core.grids import Dimension, Grid, fine_steps
 from calframe.core.hashing import bucket
 from calframe.core.rows import SCORE, UNIT
 from calframe.core.sums import COUNT, LOWEST, OUTCOMES, Sum
-from calframe.engine import Data, Evaluation, Executor, Question, Request, evaluate, table_call
+from calframe.engine import (
+    NO_DATA,
+    Eager,
+    Evaluation,
+    Executor,
+    Frame,
+    Question,
+    Request,
+    evaluate,
+    table_call,
+    table_for,
+)
 from calframe.engine.request import Refinement
 from calframe.engine.spec import NoiseOptions, RowOptions
 from calframe.errors import CalframeError, check_choice, check_share, counted, option, shown, warn
@@ -37,7 +48,7 @@ class ThresholdOptions(RowOptions, NoiseOptions, total=False):
 
 @table_call
 def threshold(
-    data: Data,
+    data: Frame | Eager = NO_DATA,
     *,
     accuracy: float | None = None,
     precision: float | None = None,
@@ -46,7 +57,7 @@ def threshold(
     maximise: Literal["f1"] | None = None,
     curve: bool = False,
     **options: Unpack[ThresholdOptions],
-) -> Question:
+) -> Frame:
     """The score from which to accept predictions, or to flag cases: those with ``score >= threshold``.
 
     Give one aim. An accuracy, a precision or a recall is reached on new data like this, with
@@ -100,7 +111,7 @@ def threshold(
     columns = _columns(aim, evaluation)
     compute = partial(_find_thresholds, aim, _search(aim, value, evaluation), columns)
     order = ["threshold"] if curve else []
-    return Question(evaluation, dict.fromkeys(columns, pl.Float64()), compute, order)
+    return table_for(data, Question(evaluation, dict.fromkeys(columns, pl.Float64()), compute, order))
 
 
 def _check_rows_suit(aim: str, evaluation: Evaluation) -> None:

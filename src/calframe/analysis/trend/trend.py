@@ -11,7 +11,18 @@ from calframe.analysis.trend.periods import Over, period_type, periods_of
 from calframe.core.columns import Column, Role, as_role, in_which_groups
 from calframe.core.grids import Grid
 from calframe.core.tally import merge
-from calframe.engine import Data, Evaluation, Executor, Options, Question, evaluate, table_call
+from calframe.engine import (
+    NO_DATA,
+    Eager,
+    Evaluation,
+    Executor,
+    Frame,
+    Options,
+    Question,
+    evaluate,
+    table_call,
+    table_for,
+)
 from calframe.engine.figures import reduce_tally, request_for
 from calframe.errors import CalframeError, counted, listed, note, option, warn
 from calframe.metrics.catalogue import metrics_named
@@ -30,7 +41,7 @@ _VERDICTS = {
 
 @table_call
 def trend(
-    data: Data,
+    data: Frame | Eager = NO_DATA,
     *,
     over: Column,
     every: str | float | None = None,
@@ -38,7 +49,7 @@ def trend(
     tolerance: float = TOLERANCE,
     date_format: str | None = None,
     **options: Unpack[Options],
-) -> Question:
+) -> Frame:
     """Calibration period by period: which periods differ from the first ones, and where a lasting change began.
 
     Periods are compared at equal scores, so a shift in the mix of scores alone raises no alarm. The
@@ -81,8 +92,11 @@ def trend(
     if reference is not None and reference < 1:
         raise CalframeError(f"{option('reference')} must be at least 1, not {reference}.")
     check_tolerance(tolerance)
-    return trend_question(
-        evaluate(data, options, apart=over), Over(as_role(over), every, date_format), reference, tolerance
+    return table_for(
+        data,
+        trend_question(
+            evaluate(data, options, apart=over), Over(as_role(over), every, date_format), reference, tolerance
+        ),
     )
 
 
