@@ -1,4 +1,4 @@
-"""Arrays, workbooks, data sets, Delta tables, harness logs, and labels in a second file."""
+"""Arrays, workbooks, and labels in a second file."""
 
 import json
 import os
@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
-from deltalake import DeltaTable, write_deltalake
 
 import calframe as cf
 from tests.rows import assert_same, frame, lines, lopsided, near, write
@@ -49,6 +48,42 @@ def test_a_folder_of_arrays_is_read_in_pieces(monkeypatch):
     assert_same(cf.summary("d", by="model").drop("model"), pl.concat([expected] * 2))
 
 
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (np.array([0, 90], "datetime64[s]"), ["1970-01-01 00:00:00", "1970-01-01 00:01:30"]),
+        (np.array([0, 1], "datetime64[M]"), ["1970-01-01", "1970-02-01"]),
+        (np.array([1, 2], "timedelta64[h]"), ["1:00:00", "2:00:00"]),
+        (np.array([b"\xff", "é".encode()]), ["\\xff", "é"]),
+    ],
+)
+def test_arrays_of_types_that_polars_lacks(values, expected):
+    np.savez("d.npz", probs=PROBS, y=LABELS, key=values)
+    assert cf.summary("d.npz")["ece"].item() == near(0.45)
+    assert [str(each) for each in cf.scan("d.npz").collect()["key"]] == expected
+
+
+def structured():
+    return np.array(list(zip(PROBS, LABELS, strict=True)), [("probs", float, (2,)), ("label", int)])
+
+
+@pytest.mark.parametrize(("save", "name"), [(np.save, "d.npy"), (np.savez, "d.npz")])
+def test_a_structured_arrays_fields_are_columns(save, name):
+    save(name, structured())
+    assert cf.summary(name)["ece"].item() == near(0.45)
+
+
+def test_a_folders_structured_arrays_are_shards():
+    for name in "ab":
+        np.save(write(f"d/{name}.npy", ""), structured())
+    assert cf.summary("d")["count"].item() == 4
+
+
+def test_fields_of_one_name_in_an_archive_keep_their_arrays_names():
+    np.savez("d.npz", val=structured(), test=structured())
+    assert cf.summary("d.npz", probs="test.probs", label="test.label")["ece"].item() == near(0.45)
+
+
 def test_pickles_are_never_loaded_and_three_dimensions_get_advice(ask):
     np.save("objects.npy", np.array([Trap()]))
     write("logits.pt", pickle.dumps(Trap()))
@@ -75,61 +110,6 @@ def test_a_sheet_with_a_title(ask, top):
             sheet.write_row(top + 1 + at + (at > 5), 1, row)
     assert_same(cf.summary("d.xlsx", by=["model", "category"]), cf.summary(ROWS, by=["model", "category"]))
     assert "not 'Notes'" in ask("summary d.xlsx").err
-
-
-def test_a_hugging_face_folder():
-    from datasets import Dataset, DatasetDict
-
-    rows = Dataset.from_dict(ROWS.to_dict(as_series=False))
-    rows.save_to_disk("one")
-    Dataset.load_from_disk("one").map(lambda row: row)
-    DatasetDict(test=rows, val=rows.select(range(10))).save_to_disk("two")
-    assert_same(cf.summary("one"), cf.summary(ROWS))
-    assert cf.summary("two", by="split").select("split", "count").rows() == [("test", 300), ("val", 10)]
-
-
-@pytest.fixture
-def delta_table():
-    write_deltalake("t", lopsided(500, seed=1).to_arrow(), partition_by="model")
-    write_deltalake("t", ROWS.to_arrow(), mode="overwrite", partition_by="model")
-    DeltaTable("t").delete("category = 2")
-    return "t"
-
-
-def test_a_delta_table_gives_its_live_rows(delta_table):
-    expected = cf.summary(ROWS.filter(pl.col("category") != 2), by="model")
-    assert_same(cf.summary(delta_table, by="model"), expected)
-    assert_same(cf.summary(cf.scan(delta_table), by="model").collect(), expected)
-
-
-def test_where_live_rows_cannot_be_told_there_is_a_warning(ask, delta_table, monkeypatch):
-    assert "own folder" in ask("summary t/model=a").err
-    monkeypatch.setattr("calframe.io.binary.delta.find_spec", lambda name: None)
-    assert 'pip install ".[delta]"' in ask("summary t").err
-    write("ice/data/a.parquet", ROWS)
-    write("ice/metadata/v1.metadata.json", "{}")
-    write("hudi/a.parquet", ROWS)
-    write("hudi/.hoodie/hoodie.properties", "")
-    assert ("scan_iceberg" in ask("summary ice/data").err, "Hudi" in ask("summary hudi").err) == (True, True)
-
-
-def samples(task, run, **fields):
-    record = {"doc_id": 0, "doc": {}, "filtered_resps": [["-0.1", "False"], ["-2.0", "False"]], "acc": 1.0} | fields
-    write(f"out/tiny/samples_{task}_2026-01-0{run}T10-00-00.123.jsonl", json.dumps(record) + "\n")
-
-
-def test_harness_logs_with_two_runs_and_a_generative_task(ask):
-    samples("choose", 1)
-    samples("write", 1, filtered_resps=["some text"], acc=None)
-    result = ask("summary out --by task")
-    assert (result.column("task"), "generative tasks 'write'" in result.err, "warning" in result.err) == (
-        ["choose"],
-        True,
-        False,
-    )
-    samples("choose", 2)
-    assert "2 runs of 'choose'" in ask("summary out --by task").err
-    assert "warning" not in ask("summary out --by run").err
 
 
 @pytest.mark.parametrize("on", [None, "id"])

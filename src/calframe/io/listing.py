@@ -11,6 +11,7 @@ from calframe.errors import CalframeError, counted, first_line, listed, note, sh
 from calframe.io import s3
 from calframe.io.binary.delta import warn_of_removed_rows
 from calframe.io.formats import FORMATS, SUFFIXES
+from calframe.io.spark import committed_parts, without_empty_parts
 from calframe.io.storage import STDIN, File, local_file, spooled
 from calframe.values.order import natural_key
 
@@ -34,7 +35,7 @@ def list_files(sources: Sequence[str], encoding: str | None = None) -> list[File
     for source in dict.fromkeys(named):
         for file in _expand(source):
             found.setdefault(file.path, replace(file, encoding=encoding) if encoding else file)
-    return list(found.values())
+    return without_empty_parts(list(found.values()))
 
 
 def would_list(source: str, path: Path) -> bool:
@@ -82,6 +83,7 @@ def _data_among(source: str, candidates: list[File]) -> list[File]:
     """Keep the data files among those that a folder or a pattern reached."""
     top, pattern = _split(source)
     asked = PurePath(source).suffix if pattern else ""
+    candidates = committed_parts(candidates)
     for each in FORMATS:
         candidates = each.sift(candidates) if each.sift else candidates
     files: list[File] = []
@@ -101,7 +103,10 @@ def _data_among(source: str, candidates: list[File]) -> list[File]:
     if tables := [file for file in files if not file.name.lower().endswith(_SECOND_CHOICE)]:
         files, others = tables, others + [file for file in files if file.name.lower().endswith(_SECOND_CHOICE)]
     if not files:
-        raise CalframeError(f"{shown(source)} holds no {', '.join(f.name for f in FORMATS if f.suffixes)} files.")
+        formats = ", ".join(each.name for each in FORMATS if each.suffixes)
+        examples = listed((PurePath(file.name).name for file in others), 2)
+        instead = f" It holds {examples}. Write the table in one of those formats, with gzip or no compression."
+        raise CalframeError(f"{shown(source)} holds no {formats} files.{instead if others else ''}")
     if others:
         note(f"Passed over {counted(len(others), 'file')} of other kinds: {listed((f.name for f in others), 3)}.")
     if hidden:

@@ -87,6 +87,14 @@ def local_file(path: str, name: str | None = None) -> File:
     return File(os.path.realpath(path), name or path, status.st_size, status.st_mtime_ns)
 
 
+def file_at(path: str) -> File | None:
+    """The file at a path on disk or in S3, if there is one."""
+    if not path.startswith(s3.PREFIX):
+        return local_file(path) if Path(path).is_file() else None
+    info = s3.file_system().get_file_info(path.removeprefix(s3.PREFIX))
+    return File(path, path, info.size, info.mtime_ns or 0) if info.is_file else None
+
+
 def spooled(name: str) -> File:
     """Copy a pipe to disk, since reading takes more than one look at it."""
     try:

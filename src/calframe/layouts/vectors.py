@@ -182,7 +182,8 @@ def has_vectors(named: Named, schema: pl.Schema) -> bool:
 
 def is_vector(dtype: pl.DataType) -> bool:
     if isinstance(dtype, pl.Struct):
-        return {"type", "size", "indices", "values"} == set(dtype.to_schema())
+        # Spark's vector. In JSON, a dense one has no size and no indices.
+        return set(dtype.to_schema()) in ({"type", "values"}, {"type", "size", "indices", "values"})
     if not isinstance(dtype, pl.List | pl.Array):
         return False
     return dtype.inner.is_numeric() or dtype.inner in (pl.Null, pl.Boolean) or _score_field(dtype.inner) is not None
@@ -202,6 +203,8 @@ def as_lists(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
     if len(columns) == 1 and is_text(dtype):
         return _printed_items(first).cast(FLOATS, strict=False)
     if isinstance(dtype, pl.Struct) and is_vector(dtype):
+        if "indices" not in dtype.to_schema():
+            return first.struct.field("values").cast(FLOATS, strict=False)
         # Spark's vector, which is sparse where its type is 0.
         kind, size, indices, values = (first.struct.field(name) for name in ("type", "size", "indices", "values"))
         here = (indices.cast(pl.List(pl.Int64)) - pl.element()).list.eval((pl.element() == 0).cast(pl.Float64))

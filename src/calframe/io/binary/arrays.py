@@ -5,7 +5,8 @@ import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import getitem
 from pathlib import PurePath
 from typing import Any, Self
 
@@ -24,13 +25,16 @@ class Array:
     file: File
     member: str | None
     """Its name within an archive."""
+    fields: tuple[str, ...] = ()
+    """The way to one field of a structured array."""
 
     def mapped(self) -> Any:
         """A fresh mapping. The pages that it has touched count as this process's memory until it is dropped."""
         import numpy as np
 
         try:
-            return np.load(_on_disk(self), mmap_mode="r", allow_pickle=False)
+            whole = np.load(_on_disk(self.file, self.member), mmap_mode="r", allow_pickle=False)
+            return reduce(getitem, self.fields, whole)
         except (ValueError, EOFError) as error:
             if "object" not in str(error) and "pickle" not in str(error):
                 raise self.file.unreadable(error) from error
@@ -45,8 +49,21 @@ class Array:
         values = self.mapped()[start:stop]
         # A copy in this machine's byte order. A single output is often saved as a matrix of one column.
         values = np.array(values, values.dtype.newbyteorder("="), order="C")
-        values = values.astype(str) if values.dtype.kind == "S" else values
-        return pl.Series(name, values[:, 0] if values.shape[1:] == (1,) else values)
+        return pl.Series(name, _in_a_polars_type(values[:, 0] if values.shape[1:] == (1,) else values))
+
+
+def _in_a_polars_type(values: Any) -> Any:
+    import numpy as np
+
+    kind = values.dtype.kind
+    if kind == "S":
+        return np.strings.decode(values, "utf-8", "backslashreplace")
+    if kind in "Mm":
+        unit, step = np.datetime_data(values.dtype)
+        is_known = unit in (("D", "ms", "us", "ns") if kind == "M" else ("ms", "us", "ns"))
+        nearest = "D" if kind == "M" and unit in ("Y", "M", "W", "D") else "ns" if unit in ("ps", "fs", "as") else "us"
+        return values if is_known and step == 1 else values.astype(f"{kind}8[{nearest}]")
+    return values.astype(float) if kind == "f" and values.itemsize > 8 else values
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +130,32 @@ def _open(files: Sequence[File]) -> list[Reader]:
                 tables[file.path] = {name.removesuffix(".npy"): Array(file, name) for name in archive.namelist()}
         except zipfile.BadZipFile as error:
             raise file.unreadable(error) from error
-    return [_table(arrays) for arrays in tables.values() if arrays]
+    return [_table(_with_fields_apart(part)) for arrays in tables.values() for part in _shards(arrays)]
+
+
+def _field_names(array: Array) -> tuple[str, ...]:
+    try:
+        return array.mapped().dtype.names or ()
+    except UnreadableError:
+        return ()
+
+
+def _shards(arrays: dict[str, Array]) -> list[dict[str, Array]]:
+    """A folder's structured arrays are parts of one table if they have the same fields."""
+    are_files = all(array.member is None for array in arrays.values())
+    kinds = set(map(_field_names, arrays.values())) if are_files else {()}
+    return [{name: array} for name, array in arrays.items()] if len(kinds) <= 1 and () not in kinds else [arrays]
+
+
+def _with_fields_apart(arrays: dict[str, Array]) -> dict[str, Array]:
+    """A structured array gives a column for each field. Fields that share a name are called `array.field`."""
+    columns: list[tuple[str, str, Array]] = []
+    for name, array in arrays.items():
+        fields = {field: replace(array, fields=(*array.fields, field)) for field in _field_names(array)}
+        flat = _with_fields_apart(fields)
+        columns += [(field, f"{name}.{field}", column) for field, column in flat.items()] or [(name, name, array)]
+    uses = Counter(short for short, _, _ in columns)
+    return {short if uses[short] == 1 else full: column for short, full, column in columns}
 
 
 def _table(arrays: dict[str, Array]) -> Reader:
@@ -145,19 +187,19 @@ def _about_the_classes(shapes: dict[str, tuple[int, ...]], rows: int) -> list[st
 
 
 @lru_cache(maxsize=4096)
-def _on_disk(array: Array) -> str:
+def _on_disk(file: File, member: str | None) -> str:
     """Only a plain local file can be mapped."""
-    if array.member is None and not array.file.remote:
-        return array.file.path
+    if member is None and not file.remote:
+        return file.path
     try:
         with (
-            array.file.open() as stream,
-            zipfile.ZipFile(stream).open(array.member) if array.member else stream as source,
+            file.open() as stream,
+            zipfile.ZipFile(stream).open(member) if member else stream as source,
             (path := scratch_path()).open("wb") as copy,
         ):
             shutil.copyfileobj(source, copy)
     except zipfile.BadZipFile as error:
-        raise array.file.unreadable(error) from error
+        raise file.unreadable(error) from error
     return str(path)
 
 

@@ -1,18 +1,22 @@
 """Tables whose log says which of their files are live: Delta, which is read, and Iceberg and Hudi, which are not."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 import polars as pl
 
-from calframe.errors import missing_extra, shown, warn
+from calframe.errors import first_line, missing_extra, shown, warn
 from calframe.io import s3
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
 
 _LOG = "/_delta_log/"
+_BROKEN_VERSIONS = re.compile(r"0\.|1\.[0-35]\.|1\.4\.[01]$")
+"""Those of deltalake that the extra rules out."""
 _LIVE_ROWS = {
     "Delta": "Name the table's own folder to get only its live rows.",
     "Iceberg": "For the live rows, pass polars.scan_iceberg(table) to calframe in Python, or export them.",
@@ -37,15 +41,28 @@ def _is_log_entry(file: File) -> bool:
 def _open(files: Sequence[File]) -> list[Reader]:
     if not find_spec("deltalake"):
         raise missing_extra("A Delta table", "delta")
-    from deltalake.exceptions import DeltaError
+    if _BROKEN_VERSIONS.match(installed := version("deltalake")):
+        raise missing_extra(f"polars cannot read through deltalake {installed}, so a Delta table", "delta")
+    return [_open_table(file) for file in files]
 
-    readers: list[Reader] = []
-    for file in files:
-        try:
-            readers.append(DeltaReader(file, DeltaReader(file, pl.Schema()).scan().collect_schema()))
-        except (DeltaError, OSError, pl.exceptions.PolarsError) as error:
-            raise file.unreadable(error) from error
-    return readers
+
+def _open_table(file: File) -> Reader:
+    from deltalake.exceptions import DeltaError, DeltaProtocolError
+
+    table = file.path.rpartition(_LOG)[0]
+    if not file.remote and (escape := re.search("%[0-9A-Fa-f]{2}", table)):
+        raise file.unreadable(
+            f"deltalake takes the {escape[0]} in {shown(table)} for an escape, and would look in another folder. "
+            "Rename or move it."
+        )
+    try:
+        return DeltaReader(file, DeltaReader(file, pl.Schema()).scan().collect_schema())
+    except DeltaProtocolError as error:
+        raise file.unreadable(
+            f"{first_line(error)}. Export its rows as Parquet with the tool that wrote it."
+        ) from error
+    except (DeltaError, OSError, pl.exceptions.PolarsError) as error:
+        raise file.unreadable(error) from error
 
 
 def _sift(files: list[File]) -> list[File]:

@@ -1,0 +1,144 @@
+"""Folders whose bookkeeping says which files count: Hugging Face's, Spark's and Delta's."""
+
+import json
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+from deltalake import DeltaTable, write_deltalake
+
+import calframe as cf
+from tests.rows import assert_same, frame, lopsided, near, write
+
+ROWS = lopsided(300)
+
+
+def data_set(rows):
+    from datasets import Dataset
+
+    return Dataset.from_dict(ROWS.head(rows).to_dict(as_series=False))
+
+
+def splits(**rows):
+    from datasets import DatasetDict
+
+    return DatasetDict({name: data_set(count) for name, count in rows.items()})
+
+
+def test_a_hugging_face_folder_without_the_caches_of_map():
+    data_set(300).save_to_disk("d")
+    type(data_set(1)).load_from_disk("d").map(lambda row: row)
+    assert_same(cf.summary("d"), cf.summary(ROWS))
+
+
+@pytest.mark.parametrize("source", ["d", "'d/*.arrow'"])
+def test_shards_of_an_earlier_save_do_not_count(ask, source):
+    data_set(4).save_to_disk("d", num_shards=2)
+    data_set(2).save_to_disk("d")
+    result = ask(f"summary {source}")
+    assert result.column("count") == [2]
+    assert "2 files left from an earlier save" in result.err
+
+
+def test_splits_of_an_earlier_save_do_not_count():
+    splits(train=4, test=3, val=1).save_to_disk("d")
+    splits(test=2, val=1).save_to_disk("d")
+    assert cf.summary("d", by="split").select("split", "count").rows() == [("test", 2), ("val", 1)]
+
+
+def test_a_data_set_saved_over_splits_wins_as_in_load_from_disk():
+    splits(train=4).save_to_disk("d")
+    data_set(2).save_to_disk("d")
+    assert cf.summary("d")["count"].item() == 2
+
+
+def test_a_missing_shard_is_an_error(ask):
+    data_set(4).save_to_disk("d", num_shards=2)
+    Path("d/data-00001-of-00002.arrow").unlink()
+    ask("summary d").refuses("lacks 'data-00001-of-00002.arrow'")
+
+
+DENSE = {"label": 1.0, "probability": {"type": 1, "values": [0.25, 0.75]}, "prediction": 1.0}
+SPARSE = {"label": 0.0, "probability": {"type": 0, "size": 2, "indices": [1], "values": [1.0]}, "prediction": 1.0}
+
+
+@pytest.mark.parametrize(("records", "ece"), [([DENSE], 0.25), ([DENSE, SPARSE], 0.625), ([SPARSE, DENSE], 0.625)])
+def test_sparks_vectors_in_json(records, ece):
+    write("d/part-00000.json", "\n".join(map(json.dumps, records)))
+    assert cf.summary("d", probs="probability", label="label")["ece"].item() == near(ece)
+
+
+@pytest.mark.parametrize("sources", ["d", "d/g=a/part-00000.json d/g=a/part-00001.json"])
+def test_an_empty_part_is_read_only_if_the_job_succeeded(ask, sources):
+    write("d/g=a/part-00000.json", "")
+    write("d/g=a/part-00001.json", json.dumps(DENSE))
+    ask(f"summary {sources}").refuses("0 bytes")
+    write("d/_SUCCESS", "")
+    assert ask(f"summary {sources}").column("ece") == [0.25]
+
+
+def test_only_the_parts_that_a_stream_committed_count(ask):
+    for name in "abc":
+        write(f"d/part-00000-{name}.parquet", frame([0.75], [1]))
+    for entry, name in (("0", "a"), ("9.compact", "b")):
+        added = json.dumps({"path": f"file:///elsewhere/part-00000-{name}.parquet", "action": "add"})
+        write(f"d/_spark_metadata/{entry}", f"v1\n{added}")
+    result = ask("summary d")
+    assert result.column("count") == [2]
+    assert "never committed: 'd/part-00000-c.parquet'" in result.err
+
+
+def test_parts_in_another_format_are_named(ask):
+    write("d/part-00000.snappy.orc", "ORC")
+    ask("summary d").refuses("part-00000.snappy.orc", "one of those formats")
+
+
+@pytest.fixture
+def delta_table():
+    write_deltalake("t", lopsided(500, seed=1).to_arrow(), partition_by="model")
+    write_deltalake("t", ROWS.to_arrow(), mode="overwrite", partition_by="model")
+    DeltaTable("t").delete("category = 2")
+    return "t"
+
+
+def test_a_delta_table_gives_its_live_rows(delta_table):
+    expected = cf.summary(ROWS.filter(pl.col("category") != 2), by="model")
+    assert_same(cf.summary(delta_table, by="model"), expected)
+    assert_same(cf.summary(cf.scan(delta_table), by="model").collect(), expected)
+
+
+def test_a_part_of_a_delta_table_gets_a_warning(ask, delta_table):
+    assert "own folder" in ask("summary t/model=a").err
+
+
+def test_a_delta_table_without_the_extra_gets_a_warning(ask, delta_table, monkeypatch):
+    monkeypatch.setattr("calframe.io.binary.delta.find_spec", lambda name: None)
+    assert 'pip install ".[delta]"' in ask("summary t").err
+
+
+@pytest.mark.parametrize(
+    ("log", "words"), [("t/metadata/v1.metadata.json", "scan_iceberg"), ("t/.hoodie/hoodie.properties", "Hudi")]
+)
+def test_iceberg_and_hudi_get_a_warning(ask, log, words):
+    write("t/data/a.parquet", ROWS)
+    write(log, "{}")
+    assert words in ask("summary t/data").err
+
+
+@pytest.mark.parametrize("version", ["0.25.5", "1.0.2", "1.3.3", "1.4.1", "1.5.1"])
+def test_a_deltalake_that_cannot_work_is_named(ask, delta_table, monkeypatch, version):
+    monkeypatch.setattr("calframe.io.binary.delta.version", lambda name: version)
+    ask("summary t").refuses(f"deltalake {version}", "pip install")
+
+
+def test_column_mapping_is_refused_with_its_cause(ask):
+    write_deltalake("t", ROWS.to_arrow(), configuration={"delta.columnMapping.mode": "name"})
+    result = ask("summary t")
+    result.refuses("column mapping", "Export")
+    assert "damaged" not in result.err
+
+
+def test_an_escape_in_a_tables_path_is_refused_with_its_cause(ask, delta_table):
+    shutil.move("t", "a%20b")
+    ask("summary a%20b").refuses("takes the %20", "Rename")
