@@ -1,43 +1,78 @@
-"""lm-evaluation-harness's samples: the softmax of the choices' log-likelihoods, against `acc`."""
+"""lm-evaluation-harness's samples: one of its accuracies, against the confidence that goes with it."""
 
 from dataclasses import replace
 
 import polars as pl
 
 from calframe.errors import CalframeError, listed, option, warn
-from calframe.layouts import classes
+from calframe.layouts import classes, single
 from calframe.layouts.known_columns import keep_apart
 from calframe.layouts.layout import Doubt, Evidence, Layout, Named
 
 _ANSWERS = "filtered_resps"
+_METRICS = ("task_acc", "acc", "acc_norm", "acc_bytes", "acc_mutual_info")
+"""The outcomes, by preference. The reader adds `METRIC_confidence` where the answers' plain softmax is not that."""
 
 
 def holds_samples(named: Named, schema: pl.Schema) -> bool:
     has_scores = "score" in schema or {"score", "probs", "logits"} & set(named)
-    return {_ANSWERS, "doc_id"} <= set(schema) and not has_scores
+    return {_ANSWERS, "doc_id"} <= set(schema) and (not has_scores or _scored_metric(named) is not None)
+
+
+def _scored_metric(named: Named) -> str | None:
+    """The metric whose confidence is the score, if it is one."""
+    return next((name for name in _METRICS if str(named.get("score")) == str([f"{name}_confidence"])), None)
 
 
 def complete_options(named: Named, schema: pl.Schema) -> Named:
-    if "acc" not in schema:
+    answers = schema[_ANSWERS]
+    if not (isinstance(answers, pl.List) and isinstance(answers.inner, pl.List)):
+        kind = "a perplexity" if "bits_per_byte" in schema else "a generative"
         raise CalframeError(
-            "These samples are of a generative task, which has no choices and so no confidence. Log a "
+            f"These samples are of {kind} task, which has no choices and so no confidence. Log a "
             f"multiple-choice task, or make a score with {option('derive')}."
         )
-    outcome = {} if {"label", "correct", "target"} & set(named) else {"correct": "acc"}
-    return {"logits": [_ANSWERS], "ragged": True, **outcome, **named}
+    if not {"label", "correct", "target"} & set(named):
+        if not (metric := _scored_metric(named) or next((name for name in _METRICS if name in schema), None)):
+            raise CalframeError(
+                f"These samples log none of {', '.join(_METRICS[1:])}. Add acc to the task's metric_list, or give the "
+                f"right choice's position with {option('label')}."
+            )
+        named = {"correct": metric, **named}
+    if "score" in named:
+        return named
+    confidence = f"{named.get('correct')}_confidence"
+    return {"score": [confidence], **named} if confidence in schema else {"logits": [_ANSWERS], "ragged": True, **named}
 
 
 def fits(named: Named, schema: pl.Schema) -> bool:
-    return named.get("logits") == [_ANSWERS]
+    return named.get("logits") == [_ANSWERS] or (_ANSWERS in schema and _scored_metric(named) is not None)
 
 
 def build(named: Named, schema: pl.Schema) -> Layout:
-    layout = classes.build(named, schema)
-    has_runs = {"model", "task", "run"} <= set(schema)
-    return replace(layout, doubts=(*layout.doubts, Doubt(None, _judge_runs))) if has_runs else layout
+    takes_softmax = named.get("logits") == [_ANSWERS]
+    if takes_softmax and "score" not in named:
+        _warn_of_another_ranking(str(named.get("correct")), schema)
+    layout = classes.build(named, schema) if takes_softmax else single.build(named, schema)
+    doubts = [Doubt(None, _warn_of_pooled_runs)] if {"model", "task", "run"} <= set(schema) else []
+    doubts += [Doubt(None, _warn_of_pooled_filters)] if "filter" in schema else []
+    return replace(layout, doubts=(*layout.doubts, *doubts))
 
 
-def _judge_runs(evidence: Evidence) -> None:
+def _warn_of_another_ranking(outcome: str, schema: pl.Schema) -> None:
+    if outcome in _METRICS[2:]:
+        cause = f"{outcome} ranks the choices otherwise"
+    elif "acc_mutual_info" in schema:
+        cause = "for acc_mutual_info they hold each choice a second time, without its question"
+    else:
+        return
+    warn(
+        f"The score is the plain softmax of {_ANSWERS}, but {cause}. For the confidence that goes with a metric, "
+        f"give the harness's own files, and name only {option('correct')}."
+    )
+
+
+def _warn_of_pooled_runs(evidence: Evidence) -> None:
     if "run" in evidence.kept_apart or "file" in evidence.kept_apart:
         return
     runs = evidence.peek(lambda rows: rows.group_by("model", "task").agg(pl.col("run").unique().sort()))
@@ -47,3 +82,16 @@ def _judge_runs(evidence: Evidence) -> None:
             f"{listed([model])} has {len(times)} runs of {listed([task])}, which are pooled: {listed(times, 3)}."
             + keep_apart("run")
         )
+
+
+def _warn_of_pooled_filters(evidence: Evidence) -> None:
+    """A task with several filters logs each document once for each."""
+    if "filter" in evidence.kept_apart:
+        return
+
+    def filters_by_task(rows: pl.LazyFrame) -> pl.LazyFrame:
+        task = pl.col("task") if "task" in rows.collect_schema() else pl.lit(0)
+        return rows.group_by(task).agg(pl.col("filter").drop_nulls().unique().sort())
+
+    if several := [names for names in evidence.peek(filters_by_task)["filter"].to_list() if len(names) > 1]:
+        warn(f"Each document is counted once for each of the filters {listed(min(several))}.{keep_apart('filter')}")

@@ -1,48 +1,178 @@
 """What lm-evaluation-harness writes with `--log_samples`: a folder a model, and a file a task and run."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import PurePath
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePath
+from typing import Self
 
 import polars as pl
 
-from calframe.errors import listed, note
+from calframe.errors import listed, note, warn
 from calframe.io.reader import Format, Reader
-from calframe.io.storage import File
-from calframe.io.text.json_records import JSON
+from calframe.io.storage import File, local_file
+from calframe.io.text.decoding import open_bytes
+from calframe.io.text.json_records import JSON, JsonReader
+from calframe.io.text.json_text import load_json
+from calframe.io.text.lm_eval_confidence import METRICS, confidence
 
 _RUN = r"\d{4}-\d\d-\d\dT[\d.-]+"
 _SAMPLES = re.compile(rf"/samples_(?P<task>[^/]+)_(?P<run>{_RUN})\.jsonl(\.gz)?$")
-_RESULTS = re.compile(rf"/results_{_RUN}\.json$")
+_RESULTS = re.compile(rf"(_{_RUN}|/results)\.json$")
+_ANSWERS, _OWN_METRIC, _CONFIDENCE = "filtered_resps", "task_acc", "_confidence"
+_SHARE = "tasks {}: acc is the probability on the true answers, as in TruthfulQA MC2, and not whether one was right"
+
+
+@dataclass(frozen=True, eq=False)
+class SampleReader(JsonReader):
+    """A task's samples, with further columns that are computed once an option names them."""
+
+    added: Mapping[str, str] = field(default_factory=dict)
+    """Each such column, and the metric that it copies or is the confidence of."""
+    computed: tuple[pl.Series, ...] = ()
+
+    def scan(self) -> pl.LazyFrame:
+        if not self.computed:
+            return super().scan()
+        stored = super().scan().drop(each.name for each in self.computed)
+        return pl.concat([stored, pl.LazyFrame(self.computed)], how="horizontal").select(
+            pl.selectors.by_name(self.schema)
+        )
+
+    def reading(self, columns: Collection[str], keys: Collection[str], complete: bool = False) -> Self:
+        reader = super().reading([name for name in columns if name not in self.added], keys, complete)
+        known = [each.name for each in self.computed]
+        new = [self._compute(name).alias(name) for name in self.added if name in columns and name not in known]
+        return replace(reader, computed=(*self.computed, *new)) if new else reader
+
+    def whole(self) -> Self:
+        return super().whole().reading(self.added, ())
+
+    def _compute(self, name: str) -> pl.Series:
+        samples, metric = self.scan().select(_ANSWERS, *_metrics(self)).collect(), self.added[name]
+        if name == _OWN_METRIC:
+            return samples[metric].cast(pl.Float64, strict=False)
+        return confidence(self.file, samples, metric, _delimiter(self))
 
 
 def _open(files: Sequence[File]) -> list[Reader]:
-    readers = [
-        replace(reader, given={"model": PurePath(reader.file.path).parent.name, **found.groupdict()})
-        for reader in JSON.open(files)
-        if (found := _SAMPLES.search(reader.file.path))
-    ]
-    scored = [reader for reader in readers if _has_choices(reader)]
-    if scored and (others := sorted({str(reader.given["task"]) for reader in readers if reader not in scored})):
-        note(f"Passed over the generative tasks {listed(others)}: they have no choices, and so no confidence.")
-    return scored or readers
+    readers = [_with_keys(reader) for reader in JSON.open(files)]
+    tasks = [reader for reader in readers if _ANSWERS in reader.schema]
+    tasks = [task.reading({_ANSWERS, "doc_id", "filter", *METRICS} & set(task.schema), ()) for task in tasks]
+    obstacles = {task: _obstacle(task) for task in tasks}
+    scored = [task for task in tasks if not obstacles[task]]
+    if not scored:
+        if _SHARE in obstacles.values():
+            warn(f"There is no calibration to judge in the {_SHARE.format('of these samples')}.")
+        return readers
+    # Only a file with the harness's own name is surely nothing but a task's samples.
+    passed_over = [task for task in tasks if obstacles[task] and "task" in task.given]
+    for obstacle in dict.fromkeys(obstacles[task] for task in passed_over):
+        names = sorted({str(task.given["task"]) for task in passed_over if obstacles[task] == obstacle})
+        note(f"Passed over the {obstacle.format(listed(names))}.")
+    replaced = {task.file for task in (*scored, *passed_over)}
+    return [*_with_confidences(scored), *(reader for reader in readers if reader.file not in replaced)]
 
 
-def _has_choices(reader: Reader) -> bool:
-    answers = reader.schema.get("filtered_resps")
-    if not ("acc" in reader.schema and isinstance(answers, pl.List) and isinstance(answers.inner, pl.List)):
+def _with_keys(reader: Reader) -> Reader:
+    """With `--output_path m1.json`, models share a folder, and only the results file's name tells them apart."""
+    if not (found := _SAMPLES.search(reader.file.path)):
+        return reader
+    results = _results_file(reader.file, found["run"])
+    stem = results.name.removesuffix(f"_{found['run']}.json") if results else "results"
+    model = PurePath(reader.file.path).parent.name if stem == "results" else stem
+    return replace(reader, given={"model": model, **found.groupdict()})
+
+
+def _results_file(samples: File, run: object) -> Path | None:
+    return None if samples.remote else min(Path(samples.path).parent.glob(f"[!.]*_{run}.json"), default=None)
+
+
+def _delimiter(task: Reader) -> str:
+    """What the task puts between the question and a choice."""
+    results = _results_file(task.file, task.given.get("run"))
+    document = load_json(local_file(str(results))) if results else {}
+    try:
+        return str(document["configs"][task.given["task"]]["target_delimiter"])
+    except (KeyError, TypeError):
+        return " "
+
+
+def _metrics(task: Reader) -> list[str]:
+    return [name for name in METRICS if name in task.schema]
+
+
+def _obstacle(task: Reader) -> str:
+    """Why a task has no confidence with an outcome, with a place for the tasks' names. Empty if it has."""
+    if "bits_per_byte" in task.schema and not _metrics(task):
+        return "perplexity tasks {}: they have no answer that is right or wrong"
+    if not _has_likelihoods(task):
+        return "generative tasks {}: they have no choices, and so no confidence"
+    if not (metrics := _metrics(task)):
+        return f"tasks {{}}: they log none of {', '.join(METRICS)}"
+    outcome = pl.col(metrics[0])
+    if task.schema[metrics[0]].is_float() and _holds(task, outcome.is_between(0, 1, closed="none").any()):
+        return _SHARE
+    return ""
+
+
+def _has_likelihoods(task: Reader) -> bool:
+    """Whether each answer is a pair: a log-likelihood, and whether it was the greedy choice."""
+    answers = task.schema[_ANSWERS]
+    if not (isinstance(answers, pl.List) and isinstance(answers.inner, pl.List)) or answers.inner.inner.is_nested():
         return False
-    first = reader.reading(["filtered_resps", "acc", "doc_id"], ()).scan().head(1)
-    return bool(first.select(pl.col("filtered_resps").list.len() > 1).collect().item())
+    pair = pl.col(_ANSWERS).drop_nulls().first().list.first()
+    return _holds(task, (pair.list.len() == 2) & pair.list.first().cast(pl.Float64, strict=False).is_not_null())
+
+
+def _holds(task: Reader, condition: pl.Expr) -> bool:
+    return bool(task.scan().select(condition).collect().item())
+
+
+def _with_confidences(tasks: Sequence[Reader]) -> list[Reader]:
+    """Add `METRIC_confidence` wherever the plain softmax of the answers is not it.
+
+    If the tasks are judged by different metrics, `task_acc` is each one's own.
+    """
+    judged_by = {task: _metrics(task)[0] for task in tasks}
+    differ = len(set(judged_by.values())) > 1
+    several_requests = pl.col(_ANSWERS).list.len().max() > 1
+    is_plain = not differ and all(
+        "acc_mutual_info" not in each.schema and _holds(each, several_requests) for each in tasks
+    )
+    if differ:
+        others = sorted({f"{task.given.get('task', task.file.name)}" for task in tasks if judged_by[task] != "acc"})
+        note(f"{_OWN_METRIC} is the first of {', '.join(METRICS)} that a task logs. It is not acc in {listed(others)}.")
+    readers: list[Reader] = []
+    for task in tasks:
+        assert isinstance(task, JsonReader)
+        added = {name + _CONFIDENCE: name for name in _metrics(task) if name != "acc" or not is_plain}
+        added |= dict.fromkeys((_OWN_METRIC, _OWN_METRIC + _CONFIDENCE), judged_by[task]) if differ else {}
+        added = {name: metric for name, metric in added.items() if name not in task.schema}
+        schema = pl.Schema({**task.schema, **dict.fromkeys(added, pl.Float64())})
+        readers.append(SampleReader(task.file, schema, task.parsed, added=added, given=task.given))
+    return readers
 
 
 def _is_samples(file: File) -> bool:
-    return bool(_SAMPLES.search(file.path))
+    """By its name; or, if it was renamed or is from an early version, by its first field."""
+    if _SAMPLES.search(file.path):
+        return True
+    if not file.name.lower().endswith(JSON.suffixes):
+        return False
+    with open_bytes(file) as stream:
+        return bool(re.match(rb'\[?\s*\{\s*"doc_id"\s*:', stream.read(64)))
 
 
 def _sift(files: list[File]) -> list[File]:
-    return [file for file in files if not _RESULTS.search(file.path)] if any(map(_is_samples, files)) else files
+    """Leave out the runs' results, which are averages."""
+    named = [file for file in files if _RESULTS.search(file.path)]
+    if not named or not any(map(_is_samples, files)):
+        return files
+    usual = {file for file in named if PurePath(file.path).name.startswith("results_")}
+    if others := [file for file in named if file not in usual and not _is_samples(file)]:
+        note(f"Passed over the harness's results in {listed((file.name for file in others), 3)}.")
+    return [file for file in files if file not in usual and file not in others]
 
 
 LM_EVAL = Format("lm-evaluation-harness", (), _open, claims=_is_samples, sift=_sift)

@@ -1,0 +1,89 @@
+"""The confidence that goes with each of lm-evaluation-harness's accuracies, which rank the choices differently."""
+
+from functools import lru_cache
+from typing import Any, TypedDict
+
+import polars as pl
+
+from calframe.errors import counted, shown, warn
+from calframe.io.storage import File
+from calframe.io.text.json_text import record_batches
+
+_CHOICES, _LIKELIHOODS = pl.col("choices"), pl.col("likelihoods")
+_RANKED_BY = {
+    "acc": _LIKELIHOODS,
+    "acc_norm": _LIKELIHOODS / _CHOICES.list.eval(pl.element().str.len_chars()),
+    "acc_bytes": _LIKELIHOODS / _CHOICES.list.eval(pl.element().str.len_bytes()),
+    "acc_mutual_info": _LIKELIHOODS - pl.col("unconditional"),
+}
+METRICS = tuple(_RANKED_BY)
+"""A task is judged by the first of these that it logs."""
+
+
+class _Sample(TypedDict, total=False):
+    arguments: Any
+    target: Any
+
+
+@lru_cache(maxsize=4096)
+def _prompts(file: File) -> pl.DataFrame:
+    """Each sample's `target`, and as `choices` the continuation of each of its requests."""
+    choices, targets = [], []
+    for samples in record_batches(file, _Sample):
+        choices += [_continuations(sample.get("arguments") or []) for sample in samples]
+        targets += [str(sample.get("target")) for sample in samples]
+    return pl.DataFrame({"choices": choices, "target": targets}, {"choices": pl.List(pl.String), "target": pl.String})
+
+
+def _continuations(requests: Any) -> list[str]:
+    """A request is a context and a continuation: an object, or in early versions a list."""
+    if isinstance(requests, dict):
+        return [str(request.get("arg_1")) for request in requests.values() if isinstance(request, dict)]
+    return [str(request[1]) for request in requests if isinstance(request, list) and request[1:]]
+
+
+def confidence(file: File, samples: pl.DataFrame, metric: str, delimiter: str) -> pl.Series:
+    """The top of the softmax of what `metric` ranks the choices by. With one request, its probability.
+
+    `samples` holds the file's `filtered_resps` and its metrics. The harness put `delimiter` before each choice.
+    """
+    answers = pl.col("filtered_resps").list.eval(pl.element().list.first().cast(pl.Float64, strict=False))
+    # For mutual information it asks about every choice again, with no context.
+    count = answers.list.len() // (2 if "acc_mutual_info" in samples.columns else 1)
+    rows = samples.select(metric, likelihoods=answers.list.head(count), unconditional=answers.list.tail(count))
+    if rows.select((_LIKELIHOODS.list.len() == 1).all()).item():
+        return rows.select(_LIKELIHOODS.list.first().exp()).to_series()
+    if metric in ("acc_norm", "acc_bytes"):
+        rows = _with_choices(rows, file, metric, delimiter)
+        _warn_if_lengths_differ(rows, file, metric)
+    logits = _RANKED_BY[metric]
+    total = (logits - logits.list.max()).list.eval(pl.element().fill_null(float("nan")).exp()).list.sum()
+    return rows.select(1 / total).to_series()
+
+
+def _with_choices(rows: pl.DataFrame, file: File, metric: str, delimiter: str) -> pl.DataFrame:
+    rows = rows.hstack(_prompts(file)).with_columns(_CHOICES.list.head(_LIKELIHOODS.list.len()))
+    if rows.select((_CHOICES.list.len() != _LIKELIHOODS.list.len()).any()).item():
+        raise file.unreadable(
+            f"{metric} divides by each choice's length, and its 'arguments' do not hold the choices. "
+            "Use the file as the harness wrote it."
+        )
+    # Under a chat template the delimiter is left out.
+    is_delimited = rows["choices"].explode().str.starts_with(delimiter).all()
+    return rows.with_columns(_CHOICES.list.eval(pl.element().str.strip_prefix(delimiter if is_delimited else "")))
+
+
+def _warn_if_lengths_differ(rows: pl.DataFrame, file: File, metric: str) -> None:
+    """The right lengths give the outcome that was logged. A target is a choice's text, or else its position."""
+    target, picked = pl.col("target"), _RANKED_BY[metric].list.arg_max()
+    position, is_right = target.cast(pl.UInt32, strict=False), pl.col(metric).cast(pl.Float64, strict=False) == 1
+    agrees = [
+        pl.when(_CHOICES.list.contains(target)).then((_CHOICES.list.get(picked) == target) == is_right),
+        (picked == position) == is_right,
+    ]
+    if differing := rows.filter(pl.max_horizontal(agrees).not_()).height:
+        warn(
+            f"In {counted(differing, 'sample')} of {shown(file.name)}, the choices' lengths do not give the {metric} "
+            "that was logged, so the confidences may be off. Keep the run's results file beside it, which holds "
+            "the task's delimiter; or judge by acc."
+        )
