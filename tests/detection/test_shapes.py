@@ -1,4 +1,4 @@
-"""Masks, poses, LVIS and YOLO; recall; and the way back to a results file."""
+"""Masks, poses and LVIS; recall; and the way back to a results file."""
 
 import json
 import random
@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from PIL import Image
 from pycocotools import mask
 from pycocotools.coco import COCO
 
@@ -133,42 +132,19 @@ def test_a_truth_with_strays_is_read_as_coco_reads_it(run):
     )
 
 
-def yolo_scene():
-    write("set/data.yaml", "names: [cat, dog, emu]\n")
-    write("set/labels/val/007.txt", "".join(f"{at % 2} {at / 10 + 0.05} 0.5 0.1 0.5\n" for at in range(8)))
-    write("set/labels/val/blank.txt", "")
-    found = [
-        {"image_id": 7, "category_id": at % 2 + 1, "bbox": [at * 20, 25, 20, 50], "score": 0.75} for at in range(8)
-    ]
-    write("predictions.json", json.dumps(found))
-    return "match coco set/labels/val predictions.json -o m.parquet"
+@pytest.mark.parametrize("boxes", [([], []), ([], [0, 0, 5, 5])])
+def test_masks_whose_boxes_are_empty_lists(boxes):
+    square = [[10, 0, 20, 0, 20, 10, 10, 10]]
+    results = results_file(*({"bbox": box, "segmentation": square} for box in boxes))
+    matches = cf.match_detections(truth_file([{"segmentation": square}]), results, iou_type="segm")
+    assert matches["correct"].to_list() == [True, False]
 
 
-def test_yolo_labels_name_the_cause_of_each_mismatch(run):
-    line = yolo_scene()
-    run(line).refuses("--image-size")
-    warned = run(f"{line} --image-size 200x100").err
-    assert run(f"{line} --image-size 200x100 {pasted(warned, '--class-offset')}").code == 0
-    matches = pl.read_parquet("m.parquet")
-    assert (matches["iou"].to_list(), matches.select("image_id", "category", "category_id").row(1)) == (
-        near([1] * 8, 1e-9),
-        ("007", "dog", 2),
-    )
-
-
-def test_yolo_sizes_come_from_the_images_and_text_predictions_need_none(run):
-    line = yolo_scene()
-    write("runs/007.txt", "0 0.05 0.5 0.1 0.5 0.9\r\n")
-    write("runs/blank.txt", "2 0.5 0.5 0.1 0.1 0.4\n")
-    assert cf.match_detections("set/labels/val", "runs").select("category", "correct", "size").rows() == [
-        ("cat", True, None),
-        ("emu", False, None),
-    ]
-    for name in ("007", "blank"):
-        Image.new("RGB", (200, 100)).save(write(f"set/images/val/{name}.png", ""))
-    assert "8 correct" in run(f"{line} --class-offset -1").err
-    write("runs/blank.txt", "2 0.5 0.5 0.1 0.1\n")
-    run("match coco set/labels/val runs -o m.parquet").refuses("blank.txt", "save_conf")
+def test_lvis_leaves_out_what_has_no_area():
+    document = json.loads(truth_file([{"area": 100}, {"id": 9, "area": 0}]).read_text())
+    document["images"][0]["neg_category_ids"] = []
+    matches = cf.match_detections(write("t.json", json.dumps(document)), results_file({}, {"bbox": [3, 3, 0, 5]}))
+    assert matches.select("correct", "all_objects").rows() == [(True, 1)]
 
 
 def test_stems_join_a_coco_truth_by_file_name():

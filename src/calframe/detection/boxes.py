@@ -69,17 +69,23 @@ class Boxes:
 
     columns: tuple[str, ...]
     format: BoxFormat
+    is_outline: bool = False
+    """Whether the list holds a rotated box's four corners, whose upright envelope is the box."""
 
     @classmethod
     def find(cls, schema: pl.Schema, box_format: BoxFormat, table: str) -> Self:
         """Four columns say by their names what they are; only a list needs `box_format`."""
-        if column := find_column(schema, "box"):
+        # Writers of masks often leave every box empty.
+        is_blank = any(name in schema for name in OTHER_SHAPES) and schema.get("bbox") == pl.List(pl.Null)
+        if not is_blank and (column := find_column(schema, "box")):
             if not isinstance(schema[column], pl.List | pl.Array | pl.Null):
                 raise CalframeError(f"{shown(column)} in {table} holds {schema[column]}. Give lists of four numbers.")
             return cls((column,), box_format)
         for names, named_format in _FOUR_COLUMNS.items():
             if all(found := [find_column(schema, name) for name in names]):
                 return cls(tuple(name for name in found if name), named_format)
+        if isinstance(schema.get("poly"), pl.List | pl.Array):
+            return cls(("poly",), "xyxy", is_outline=True)
         if other := next((name for name in OTHER_SHAPES if name in schema), None):
             fix = (
                 f"If the truth and the detections both have it, {option('iou_type', OTHER_SHAPES[other])} matches that."
@@ -104,6 +110,11 @@ class Boxes:
             return None
 
     @property
+    def follows_option(self) -> bool:
+        """Whether `box_format` says how they are read."""
+        return len(self.columns) == 1 and not self.is_outline
+
+    @property
     def raw(self) -> pl.Expr:
         if len(self.columns) == 1:
             return col(self.columns[0]).cast(pl.List(pl.Float64), strict=False)
@@ -119,18 +130,24 @@ class Boxes:
     def absent(self) -> pl.Expr:
         return pl.all_horizontal(number.is_null() for number in self._numbers())
 
-    def rule(self) -> Rule:
+    def rule(self, *, negative_sizes: bool = False) -> Rule:
         x, y, w, h = self.xywh.values()
-        holds = (x + y + w + h).is_finite() & (w >= 0) & (h >= 0)
+        holds = (x + y + w + h).is_finite() & (pl.lit(negative_sizes) | ((w >= 0) & (h >= 0)))
+        if self.is_outline:
+            return Rule("poly", "hold four corners' x and y", self.raw, holds & (self.raw.list.len() == 8))
         if len(self.columns) == 1:
             holds &= self.raw.list.len() == 4
+        demand = "hold four finite numbers" + ("" if negative_sizes else " with no negative size")
         advice = (
             f"They were read as {self.format}; for a list column, {option('box_format')} changes that. "
             "Rotated boxes are not matched: give their upright envelopes."
         )
-        return Rule(", ".join(self.columns), "hold four finite numbers with no negative size", self.raw, holds, advice)
+        return Rule(", ".join(self.columns), demand, self.raw, holds, advice)
 
     def _numbers(self) -> list[pl.Expr]:
+        if self.is_outline:
+            across, down = (self.raw.list.gather_every(2, axis) for axis in (0, 1))
+            return [across.list.min(), down.list.min(), across.list.max(), down.list.max()]
         if len(self.columns) == 1:
             return [self.raw.list.get(position, null_on_oob=True) for position in range(4)]
         return [col(column).cast(pl.Float64, strict=False) for column in self.columns]

@@ -11,7 +11,7 @@ import polars as pl
 from calframe.core.columns import col
 from calframe.core.rules import Fault, Rule
 from calframe.detection.boxes import BOX, OTHER_SHAPES, Boxes, find_column, require_column
-from calframe.detection.diagnosis import diagnose
+from calframe.detection.diagnosis import BoxReading, diagnose
 from calframe.detection.greedy import beyond_cap, match_greedily
 from calframe.detection.settings import Settings
 from calframe.detection.truth import Truth
@@ -39,6 +39,8 @@ class Detections:
     settings: Settings
     in_shares: bool = False
     """Whether its boxes are in shares of the image."""
+    follows_box_format: bool = True
+    """False for a COCO data set, which has its own."""
 
     def matches(self) -> pl.LazyFrame:
         """Matching keeps two numbers a detection; the rows themselves stream from the source again."""
@@ -67,7 +69,10 @@ class Detections:
 
     @cached_property
     def _boxes(self) -> Boxes | None:
-        return Boxes.beside(self.settings.shape.column, self._schema, self.settings.box_format, self._place)
+        """None if masks or poses are matched and some have no box. Their envelopes then serve."""
+        shape = self.settings.shape.column
+        boxes = Boxes.beside(shape, self._schema, self.settings.box_format, self._place)
+        return None if boxes and shape and self.frame.select(boxes.absent.any()).collect().item() else boxes
 
     @cached_property
     def _names(self) -> list[str]:
@@ -76,7 +81,7 @@ class Detections:
 
     @property
     def _used(self) -> set[str]:
-        return {*(self._boxes.columns if self._boxes else ()), *self._names, "model", *OTHER_SHAPES}
+        return {*(self._boxes.columns if self._boxes else ("bbox",)), *self._names, "model", *OTHER_SHAPES}
 
     @property
     def _image(self) -> pl.Expr:
@@ -121,6 +126,8 @@ class Detections:
         rows, any_known, all_sound = self.frame.select(pl.len(), known=known.any(), sound=sound).collect().row(0)
         if not all_sound:
             check_frame(self.frame, rules, self._place)
+        if self._schema[image].is_numeric() and not find_column(self._schema, "file_name"):
+            truth.warn_of_equal_numbers(self._place)
         if rows and truth.boxes.height and not any_known:
             own = self.frame.select(col(category).unique().head(6)).collect().to_series()
             warn(
@@ -175,7 +182,8 @@ class Detections:
                 own = found.select("name", counted=box[found["row"]].is_not_null(), correct=box[found["row"]] >= 0)
                 tallies.append(own.group_by("name", threshold=pl.lit(threshold)).sum())
             if not chunk and found.height and self.truth.boxes.height:
-                diagnose(found, self.truth, settings, max(pairs.height for pairs in matched), self._place)
+                most = max(pairs.height for pairs in matched)
+                diagnose(found, self.truth, settings, most, self._place, self._box_reading)
         reasons = ", ".join(f"{count:,} {why}" for why, count in left_out.items())
         note(f"{shown(self.model)}: {counted(rows, 'detection')}; {reasons}.")
         if not rows:
@@ -187,6 +195,14 @@ class Detections:
             figures = f"{count:,} counted, {correct:,} correct; precision {correct / count:.3f}{recall}"
             note(f"{shown(name)} at IoU {threshold}: {figures}.")
         return [pl.DataFrame(columns) for columns in outcomes]
+
+    @property
+    def _box_reading(self) -> BoxReading | None:
+        boxes = self._boxes
+        if boxes is None or boxes.is_outline or self.in_shares or self.settings.shape.column:
+            return None
+        takes_option = boxes.follows_option and self.follows_box_format
+        return BoxReading(boxes.format, takes_option and not self.truth.follows_box_format)
 
     def _counted(self, found: pl.DataFrame, left_out: Counter[str]) -> pl.DataFrame:
         settings, lvis = self.settings, self.truth.is_lvis
@@ -204,6 +220,7 @@ class Detections:
         kept = found.filter(~pl.col("row").is_in(capped.implode())) if len(capped) else found
         found = keep(kept, f"capped past {cap} an image{'' if lvis else ' and category'}")
         if self.truth.judged is not None:
+            found = keep(found.filter(pl.col("w") * pl.col("h") > 0), "of no area")
             judged = found.join(self.truth.judged, on=["image", "category"], how="semi", maintain_order="left")
             found = keep(judged, "of categories that their image was not checked for")
         return found

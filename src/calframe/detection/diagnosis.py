@@ -1,8 +1,11 @@
 """Why a match went badly: boxes in other units or another format, or classes numbered from elsewhere."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import polars as pl
 
-from calframe.detection.boxes import BOX, overlap, position_among
+from calframe.detection.boxes import BOX, BoxFormat, overlap, position_among
 from calframe.detection.settings import Settings
 from calframe.detection.truth import Truth
 from calframe.errors import warn
@@ -10,39 +13,94 @@ from calframe.suggestions import Fix, suggest
 
 _SAMPLE_ROWS = 20_000
 _ENOUGH = 20
+_X, _Y, _W, _H = map(pl.col, BOX)
+_OTHER_READINGS = {
+    "xywh": {
+        "corners": {"w": _W - _X, "h": _H - _Y},
+        "a centre and a size": {"x": _X - _W / 2, "y": _Y - _H / 2},
+    },
+    "xyxy": {"a corner and a size": {"w": _W + _X, "h": _H + _Y}},
+}
+"""For boxes that were read in each format: what else they may be, and their `x, y, w, h` if so."""
+_OPTION_FOR = {"corners": "xyxy", "a corner and a size": "xywh"}
 
 
-def diagnose(found: pl.DataFrame, truth: Truth, settings: Settings, hits: int, place: str) -> None:
-    """`found` are plain detections, of which `hits` were correct at the lowest threshold."""
+class BoxReading(NamedTuple):
+    format: BoxFormat
+    has_option: bool
+    """Whether `box_format` would change these boxes, and leave the truth's alone."""
+
+
+def diagnose(
+    found: pl.DataFrame, truth: Truth, settings: Settings, hits: int, place: str, reading: BoxReading | None
+) -> None:
+    """`found` are plain detections, of which `hits` were correct at the lowest threshold.
+
+    `reading` is None where the boxes' format cannot have been mistaken.
+    """
     objects = truth.boxes.filter(~pl.col("ignored"), pl.col("image").is_in(found["image"].implode()))
     possible = min(found.height, objects.height)
     if hits >= possible / 2:
         return
     sample = found.head(_SAMPLE_ROWS)
-    if found.schema["own_category"].is_integer() and truth.categories["id"].dtype.is_integer():
-        touched = {shift: _touched(sample, truth, settings, settings.class_offset + shift) for shift in (-1, 0, 1)}
-        if (best := max(touched, key=lambda shift: touched[shift])) and touched[best] >= 2 * touched[0] + 3:
-            warn(
-                f"With their classes shifted by {best:+}, {place} would overlap {touched[best]:,} objects in place of "
-                f"{touched[0]:,}, so they seem to be numbered differently."
-                + suggest(Fix("To shift them", {"class_offset": settings.class_offset + best}))
-            )
-            return
-    ours, theirs = (table.select(pl.max_horizontal(BOX).max()).item() <= 1.5 for table in (found, truth.boxes))
-    if hits > possible / 50 or (possible < _ENOUGH and ours == theirs):
+
+    def touched(detections: pl.DataFrame) -> int:
+        known = truth.boxes.lazy().with_row_index("box").select("box", "image", "category", *BOX)
+        pairs = detections.lazy().select("image", "category", *BOX).join(known, on=["image", "category"])
+        return pairs.filter(overlap() >= max(0.5, min(settings.thresholds))).select("box").unique().collect().height
+
+    cause = _shifted_classes(sample, truth, settings.class_offset, touched, place)
+    if cause := cause or (misread_boxes(sample, reading, touched, place) if reading else ""):
+        warn(cause)
         return
-    if ours != theirs:
-        shares, pixels = (place, "the truth") if ours else ("the truth", place)
-        cause = f"The boxes of {shares} are in shares of the image, and those of {pixels} in pixels. Scale them alike."
-    elif settings.box_format == "xywh" and ((found["w"] > found["x"]) & (found["h"] > found["y"])).all():
-        cause = "Their boxes look like corners." + suggest(Fix("To read them so", {"box_format": "xyxy"}))
-    else:
-        cause = "Check that both sides have the same image ids, classes and image sizes."
-    warn(f"Hardly any of {place} are correct ({hits:,} of {found.height:,}). {cause}")
+    cause = other_units(found, truth.boxes, place)
+    if hits <= possible / 50 and (cause or possible >= _ENOUGH):
+        cause = cause or "Check that both sides have the same image ids, classes and image sizes."
+        warn(f"Hardly any of {place} are correct ({hits:,} of {found.height:,}). {cause}")
 
 
-def _touched(found: pl.DataFrame, truth: Truth, settings: Settings, offset: int) -> int:
-    category = position_among(pl.col("own_category").cast(pl.Int64) + offset, pl.Int64(), truth.categories["id"])
-    known = truth.boxes.lazy().with_row_index("box").select("box", "image", "category", *BOX)
-    pairs = found.lazy().select("image", *BOX, category=category).join(known, on=["image", "category"])
-    return pairs.filter(overlap() >= max(0.5, min(settings.thresholds))).select("box").unique().collect().height
+def _is_far_more(touched: int, as_read: int) -> bool:
+    return touched >= 2 * as_read + 3
+
+
+def _shifted_classes(
+    found: pl.DataFrame, truth: Truth, offset: int, touched: Callable[[pl.DataFrame], int], place: str
+) -> str:
+    ids = truth.categories["id"]
+    if not (found.schema["own_category"].is_integer() and ids.dtype.is_integer()):
+        return ""
+    number = pl.col("own_category").cast(pl.Int64) + offset
+    counts = {
+        shift: touched(found.with_columns(category=position_among(number + shift, pl.Int64(), ids)))
+        for shift in (-1, 0, 1)
+    }
+    best = max(counts, key=lambda shift: counts[shift])
+    if not _is_far_more(counts[best], counts[0]):
+        return ""
+    return (
+        f"With their classes shifted by {best:+}, {place} would overlap {counts[best]:,} objects in place of "
+        f"{counts[0]:,}, so they seem to be numbered differently."
+        + suggest(Fix("To shift them", {"class_offset": offset + best}))
+    )
+
+
+def misread_boxes(found: pl.DataFrame, reading: BoxReading, touched: Callable[[pl.DataFrame], int], place: str) -> str:
+    """Name another reading of the boxes, if they have `touched` far more objects in it. Otherwise, nothing."""
+    read_as, has_option = reading
+    as_read = touched(found)
+    counts = {name: touched(found.with_columns(**sides)) for name, sides in _OTHER_READINGS[read_as].items()}
+    best = max(counts, key=lambda name: counts[name])
+    if not _is_far_more(counts[best], as_read):
+        return ""
+    cause = f"Read as {best}, the boxes of {place} would overlap {counts[best]:,} objects in place of {as_read:,}."
+    if has_option and best in _OPTION_FOR:
+        return cause + suggest(Fix("To read them so", {"box_format": _OPTION_FOR[best]}))
+    return f"{cause} Write them as {'left, top, width, height' if read_as == 'xywh' else 'left, top, right, bottom'}."
+
+
+def other_units(found: pl.DataFrame, truth: pl.DataFrame, place: str) -> str:
+    """Say so if one side is in pixels and the other in shares of the image."""
+    ours, theirs = (table.select(pl.max_horizontal(BOX).max()).item() <= 1.5 for table in (found, truth))
+    shares, pixels = (place, "the truth") if ours else ("the truth", place)
+    cause = f"The boxes of {shares} are in shares of the image, and those of {pixels} in pixels. Scale them alike."
+    return "" if ours == theirs else cause

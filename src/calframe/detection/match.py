@@ -2,25 +2,31 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
-from typing import Unpack
+from typing import TypeAlias, Unpack
 
 import polars as pl
 
 from calframe.core.columns import col
+from calframe.detection.boxes import find_column
 from calframe.detection.detections import OUTCOME_COLUMNS, Detections
 from calframe.detection.settings import MatchOptions, Settings
-from calframe.detection.truth import Truth
+from calframe.detection.shapes import COCO_SIGMAS
+from calframe.detection.truth import Truth, file_stem
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
 from calframe.engine.public import public_call
 from calframe.errors import CalframeError, note, option, shown
-from calframe.io.boxes import yolo
+from calframe.io.boxes import yolo, yolo_data_set
 from calframe.io.boxes.coco import is_data_set, no_boxes, read_data_set
 from calframe.io.dataset import Dataset
 from calframe.io.listing import list_files
 from calframe.io.path_keys import model_names
 from calframe.io.storage import File
 from calframe.suggestions import calling, current_call
+
+_Source: TypeAlias = list[File] | File | Dataset
+"""YOLO's text files, a COCO data set's file, or a table."""
 
 
 @public_call
@@ -100,11 +106,17 @@ def _together(frames: Iterable[pl.LazyFrame]) -> pl.LazyFrame:
 
 
 def _models(truth: Data, detections: Data | Mapping[str, Data], settings: Settings) -> list[Detections]:
-    known = _truth(truth, settings)
+    truth_source = _opened(truth)
     named = detections if isinstance(detections, Mapping) else _by_file(detections)
     if not named:
         raise CalframeError("No detections were given. Pass a file or a table.")
-    return [_detections(data, str(name), known, settings) for name, data in named.items()]
+    sources = {str(name): _opened(data) for name, data in named.items()}
+    if settings.shape.column and any(isinstance(each, list) for each in (truth_source, *sources.values())):
+        raise CalframeError(
+            f"YOLO's text is matched by its boxes only. Leave {option('iou_type')} out, or use COCO JSON on both sides."
+        )
+    known = _truth(truth_source, settings, list(sources.values()))
+    return [_detections(source, name, known, settings) for name, source in sources.items()]
 
 
 def _by_file(detections: Data) -> dict[str, Data]:
@@ -120,8 +132,7 @@ def _by_file(detections: Data) -> dict[str, Data]:
     return dict(zip(model_names(sources), sources, strict=True))
 
 
-def _opened(data: Data) -> list[File] | File | Dataset:
-    """YOLO's text files, a COCO data set's file, or else a table."""
+def _opened(data: Data) -> _Source:
     if (paths := as_paths(data)) is None:
         return as_dataset(data)
     if len(paths) == 1 and (labels := yolo.label_files(paths[0])):
@@ -130,35 +141,54 @@ def _opened(data: Data) -> list[File] | File | Dataset:
     return files[0] if len(files) == 1 and is_data_set(files[0]) else Dataset.of(files).whole()
 
 
-def _truth(data: Data, settings: Settings) -> Truth:
-    source = _opened(data)
+def _truth(source: _Source, settings: Settings, detections: list[_Source]) -> Truth:
     if isinstance(source, Dataset):
         return Truth.of(source.scan().collect(), settings, "the truth")
     if isinstance(source, list):
-        about = yolo.description(source)
-        boxes = yolo.read_boxes(source, scored=False, poses="kpt_shape" in about)
-        images = yolo.images_of(source, settings.image_size)
-        return Truth.of(boxes, settings, "the YOLO labels", images, yolo.class_names(about), in_shares=True)
+        keypoint_fields = yolo_data_set.keypoint_fields(source)
+        images = yolo_data_set.images_of(source, partial(_images_named_in, detections))
+        boxes = yolo.read_boxes(source, scored=False, keypoint_fields=keypoint_fields)
+        boxes = boxes.filter(pl.col("image_id").is_in(images["id"].implode()))
+        truth = Truth.of(boxes, settings, "the YOLO labels", images, yolo_data_set.class_names(source), in_shares=True)
+        return replace(truth, keypoint_fields=keypoint_fields)
     found, place = read_data_set(source, settings.shape.column, extras=False), shown(source.name)
     truth = Truth.of(found.annotations, replace(settings, box_format="xywh"), place, found.images, found.categories)
     if truth.is_lvis:
         note(f"{place} is LVIS, so its rules apply: only the categories that an image was checked for count.")
-    return truth
+    return replace(truth, keypoint_fields=3 * len(COCO_SIGMAS)) if "keypoints" in truth.columns else truth
 
 
-def _detections(data: Data, model: str, truth: Truth, settings: Settings) -> Detections:
-    source = _opened(data)
+def _images_named_in(detections: list[_Source]) -> set[str]:
+    """The stems of the images that the detections lie on, or their numbers."""
+    stems: set[str] = set()
+    for source in detections:
+        if isinstance(source, list):
+            stems |= {PurePath(file.name).stem for file in source}
+            continue
+        rows = source.scan() if isinstance(source, Dataset) else read_data_set(source, None, extras=False).images.lazy()
+        schema = rows.collect_schema()
+        if (column := find_column(schema, "file_name") or find_column(schema, "image")) and not schema[
+            column
+        ].is_nested():
+            names = rows.select(col(column).cast(pl.String).unique().alias("name")).collect()
+            stems |= {*names["name"], *names.select(file_stem(pl.col("name"))).to_series()}
+    return stems
+
+
+def _detections(source: _Source, model: str, truth: Truth, settings: Settings) -> Detections:
     if isinstance(source, list):
-        return Detections(yolo.read_boxes(source, scored=True).lazy(), model, truth, settings, in_shares=True)
+        keypoint_fields = truth.keypoint_fields or yolo_data_set.keypoint_fields(source) or truth.keypoint_fields
+        boxes = yolo.read_boxes(source, scored=True, keypoint_fields=keypoint_fields)
+        return Detections(boxes.lazy(), model, truth, settings, in_shares=True)
     if truth.in_shares:
         raise CalframeError(
-            f"YOLO's labels are in shares of the image and the detections {shown(model)} in pixels, and there are no "
-            f"images beside the labels to take sizes from. Pass {option('image_size')}, such as 640x480."
+            f"YOLO's labels are in shares of the image and the detections {shown(model)} in pixels, and not every "
+            f"label has an image beside it to take the size from. Pass {option('image_size')}, such as 640x480."
         )
     if isinstance(source, File):
         found = read_data_set(source, settings.shape.column, extras=True)
         table = truth.renumbered(found.annotations, found.images, found.categories, shown(source.name))
-        return Detections(table.lazy(), model, truth, replace(settings, box_format="xywh"))
+        return Detections(table.lazy(), model, truth, replace(settings, box_format="xywh"), follows_box_format=False)
     frame = source.scan().select(map(col, source.columns)) if source.schema else no_boxes(settings.shape.column).lazy()
     # Someone else's query may give its rows in another order each time.
     return Detections(frame if source.files else frame.collect().lazy(), model, truth, settings)

@@ -19,7 +19,7 @@ from calframe.detection.boxes import (
 from calframe.detection.settings import Settings
 from calframe.detection.shapes import Shape, unlabelled_poses
 from calframe.engine.bad_rows import check_frame, present_rule
-from calframe.errors import CalframeError, counted, listed, note, option
+from calframe.errors import CalframeError, counted, listed, note, option, warn
 from calframe.values.keys import is_text
 from calframe.values.truth import as_boolean
 
@@ -38,6 +38,10 @@ class Truth:
     """Whether the images' sizes are unknown, and every box is in shares of its image."""
     columns: tuple[str, ...] = ()
     """Those of the table that it was read from."""
+    follows_box_format: bool = False
+    """Whether `box_format` says how its boxes are read."""
+    keypoint_fields: int | None = None
+    """How many numbers a YOLO pose on these images has after its box, if that is known."""
 
     @classmethod
     def of(
@@ -56,6 +60,7 @@ class Truth:
         image, category = (require_column(schema, role, place) for role in ("image", "category"))
         number = find_column(schema, "truth_id")
         table = table.with_columns(truth_id=col(number) if number else pl.int_range(pl.len()))
+        follows_box_format = images is None and boxes is not None and boxes.follows_option
         if images is None:
             check_frame(table.lazy(), [present_rule(image)], place)
             images = _images_named(table, image)
@@ -68,7 +73,7 @@ class Truth:
         categories = _categories_named(table, category) if categories is None else categories
         categories = _with_distinct_names(_once_each(categories, "category", place))
         images = _once_each(images, "image", place)
-        truth = cls(images, categories, pl.DataFrame(), lists_categories, unsized, tuple(schema))
+        truth = cls(images, categories, pl.DataFrame(), lists_categories, unsized, tuple(schema), follows_box_format)
         rules = [present_rule(image), present_rule(category), *([boxes.rule()] if boxes else [])]
         check_frame(table.lazy(), [*rules, *([present_rule(shape.column)] if shape.column else [])], place)
         rows = table.select(
@@ -86,6 +91,8 @@ class Truth:
             annotations = counted(unlisted, "annotation")
             note(f"Left out {annotations} of images or categories that {place} does not list, as COCO does.")
         rows = truth.placed(rows.lazy(), shape, in_shares).collect()
+        if truth.is_lvis and (empty := rows.height - (rows := rows.filter(pl.col("area").ne_missing(0))).height):
+            note(f"Left out {counted(empty, 'annotation')} of no area, as LVIS does.")
         ignored = pl.col("crowd") | (unlabelled_poses(rows) if settings.iou_type == "keypoints" else False)
         # Where no area is given, COCO's masks fill about 0.53 of their box.
         area = pl.col("area").fill_null(0.53 * pl.col("w") * pl.col("h"))
@@ -139,15 +146,29 @@ class Truth:
 
     def image_position(self, schema: pl.Schema, column: str, file_name: str | None = None) -> pl.Expr:
         """By file name where a column gives one; else by id, or by a name or stem in its place."""
-        names = self.images["file_name"]
-        stems = names.str.replace(r"^.*[/\\]", "").str.replace(r"\.[A-Za-z]{3,4}$", "")
-        found = [_by_name(file_name, schema[file_name], names)] if file_name and file_name != column else []
+        names, found = self.images["file_name"], []
+        stems = pl.select(file_stem(pl.lit(names))).to_series()
+        if file_name and file_name != column:
+            found += [_by_name(file_name, schema[file_name], names)]
+        if file_name and is_text(schema[file_name]) and self.images["id"].equals(names):
+            # YOLO's labels know an image only by its stem.
+            found += [position_among(file_stem(col(file_name).cast(pl.String)), pl.String(), names)]
         found += [position_among(col(column), schema[column], self.images["id"])]
         if is_text(schema[column]) or is_text(self.images["id"].dtype):
             # Ultralytics names an image by its stem, and makes a number of one that is all digits.
             spellings = (names, stems, stems.str.replace(r"^0+(\d+)$", "${1}"))
             found += [_by_name(column, schema[column], each) for each in spellings]
         return pl.coalesce(found)
+
+    def warn_of_equal_numbers(self, place: str) -> None:
+        """For detections that give an image's name as a number."""
+        names = self.images["id"].cast(pl.String)
+        names = names.filter(names.str.contains(r"^\d+$"))
+        if equal := names.filter(names.str.strip_chars_start("0").is_duplicated()).to_list():
+            warn(
+                f"The images {listed(equal, 4)} have the same number, which is all that {place} give. "
+                "Add a file_name to each detection, or rename the images."
+            )
 
     def category_position(self, schema: pl.Schema, column: str, offset: int = 0) -> pl.Expr:
         dtype, ids = schema[column], self.categories["id"]
@@ -179,6 +200,10 @@ class Truth:
         rule = Rule("image_id", "name a listed image", pl.col("image_id"), name.is_not_null())
         check_frame(results.lazy(), [rule], place)
         return results.with_columns(image_id=pl.lit(self.images["id"]).gather(position_among(name, pl.String(), ours)))
+
+
+def file_stem(name: pl.Expr) -> pl.Expr:
+    return name.str.replace(r"^.*[/\\]", "").str.replace(r"\.([A-Za-z]{3,4}|jp2)$", "")
 
 
 def _by_name(column: str, dtype: pl.DataType, names: pl.Series) -> pl.Expr:

@@ -59,9 +59,15 @@ def read_sequence(file: File) -> pl.DataFrame:
     sound = pl.all_horizontal(numbers.is_null() == pl.col(_FIELDS).is_null(), whole, pl.col("h").is_not_null())
     # With semicolons between the fields, a comma is a decimal mark, which would shift them all.
     if (bad := raw.filter(~sound.fill_null(False) | text.str.contains(";.*,|,.*;"))).height:
+        is_yolo = re.fullmatch(r"\d+( [01]?\.\d+){4}.*", bad["text"][0])
+        instead = (
+            " These look like Ultralytics' lines, a file a frame. 'match coco' judges their boxes; for identities, "
+            "save a table with frame, track_id, x1, y1, x2, y2 and score."
+        )
         raise file.unreadable(
             f"{bad.height:,} of {raw.height:,} lines are not MOTChallenge rows, first line {bad['line'][0]:,}: "
             f"{shown(bad['text'][0])}. Each must start with the numbers frame, id, left, top, width, height."
+            + (instead if is_yolo else "")
         )
     return raw.select(numbers).cast({"frame": pl.Int64, "track_id": pl.Int64})
 

@@ -1,18 +1,24 @@
-"""YOLO's text files: one an image, with a line `class cx cy w h` a box, in shares of the image."""
+"""YOLO's text files: one an image, with a line an object, in shares of the image.
 
+A line is a class and a shape: a box `cx cy w h`, a polygon's corners, or a box and its keypoints. A prediction adds
+its score, and a tracker's then adds an id. Nothing in the file says which shape it holds.
+"""
+
+import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from calframe.errors import CalframeError, counted, import_extra, note, shown
+from calframe.errors import CalframeError, counted, listed, note, shown, warn
 from calframe.io.storage import File, local_file
 from calframe.io.text.decoding import open_text
 
-_NOT_LABELS = ("classes", "labels", "readme", "train", "val", "test")
-_PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
-_ORIENTATION, _SIDEWAYS = 274, (5, 6, 7, 8)
+_USUALLY_NOT_LABELS = ("classes", "labels", "readme", "train", "val", "test")
+_LABEL_LINE = re.compile(r"\s*\d+(\s+[-\d.e]+){4}")
+_NUMBERS, _SHAPE = pl.col("numbers"), pl.col("shape")
+_SAY_POSES = "If they are poses, put the data set's YAML, with its kpt_shape, beside their folder."
 
 
 def label_files(path: str) -> list[File]:
@@ -20,18 +26,69 @@ def label_files(path: str) -> list[File]:
     folder = Path(path).expanduser()
     if not folder.is_dir() or any(folder.glob("*.parquet")) or any(folder.glob("*.csv")):
         return []
-    found = sorted(folder.glob("*.txt")) or sorted(folder.glob("labels/*.txt"))
-    labels = [file for file in found if file.stem.lower().partition(".")[0] not in _NOT_LABELS and file.name[0] != "."]
-    if not labels and any(folder.glob("*.xml")):
+    found = ([file for file in sorted(folder.glob(each)) if _is_labels(file)] for each in ("*.txt", "labels/*.txt"))
+    if labels := next(filter(None, found), []):
+        return [local_file(str(file)) for file in labels]
+    if any(folder.glob("*.xml")):
         raise CalframeError(f"{shown(path)} looks like Pascal VOC, which is not read. Convert it to COCO JSON first.")
-    return [local_file(str(file)) for file in labels]
+    below = (file for each in ("*/*.txt", "labels/*/*.txt", "*/labels/*.txt") for file in folder.glob(each))
+    if not any(folder.glob("*.json")) and (splits := sorted({str(file.parent) for file in below if _has_boxes(file)})):
+        raise CalframeError(f"{shown(path)} holds YOLO labels in folders of their own. Name one: {listed(splits)}.")
+    return []
 
 
-def read_boxes(files: Sequence[File], *, scored: bool, poses: bool = False) -> pl.DataFrame:
-    """`image_id` (the file's stem), `category_id`, `x, y, w, h` from the corner and, if `scored`, `score`."""
-    texts = [(Path(file.name).stem, file.name, _text(file)) for file in files]
-    text, numbers = pl.col("text"), pl.col("numbers")
-    lines = (
+def _is_labels(file: Path) -> bool:
+    """`train.txt` is usually a list of images, but may be the labels of `train.jpg`."""
+    is_usual = file.stem.lower().partition(".")[0] not in _USUALLY_NOT_LABELS
+    return file.name[0] != "." and (is_usual or _has_boxes(file))
+
+
+def _has_boxes(file: Path) -> bool:
+    return bool(_LABEL_LINE.match(local_file(str(file)).head(200).decode("utf-8-sig", "replace")))
+
+
+def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: int | None) -> pl.DataFrame:
+    """`image_id` (the file's stem), `category_id`, and `x, y, w, h` from the corner.
+
+    If `scored`, also `score`, and `track_id` where some line has one.
+    `keypoint_fields` is how many numbers a pose has after its box: 0 if the data set has no poses, and None if
+    nothing tells.
+    """
+    lines = _lines(files)
+    fields = _NUMBERS.list.len().cast(pl.Int64) - 1
+    pose = 4 + (keypoint_fields or 0)
+    # A segmenter may have been run on a data set of poses, so they are poses only if all their lengths fit.
+    beyond_pose = fields.filter(fields > 4 + 2 * scored) - pose
+    are_poses = bool(keypoint_fields) and lines.select(beyond_pose.is_between(0, 2 * scored).all()).item()
+
+    def is_shape(length: pl.Expr) -> pl.Expr:
+        return (length == 4) | (length == pose if are_poses else (length >= 6) & (length % 2 == 0))
+
+    last = _NUMBERS.list.last()
+    has_id = pl.lit(scored) & ~is_shape(fields - 1) & (last % 1 == 0) & (last >= 1)
+    length = fields - int(scored) - has_id.cast(pl.Int64)
+    is_numbers = (_NUMBERS.list.first() % 1 == 0) & (_NUMBERS.list.drop_nulls().list.len() == _NUMBERS.list.len())
+    _refuse_lines(lines.filter(~(is_shape(length) & is_numbers).fill_null(False)), scored, pose if are_poses else None)
+    lines = lines.with_columns(
+        shape=_NUMBERS.list.slice(1, 4 if are_poses else length),
+        score=_NUMBERS.list.get(length + 1, null_on_oob=True),
+        track_id=pl.when(has_id).then(last).cast(pl.Int64, strict=False),
+    )
+    if scored:
+        _warn_of_ids_as_scores(lines["score"])
+    else:
+        lines = _without_repeats(lines)
+    if (outlines := lines.filter(_SHAPE.list.len() > 4)).height:
+        if keypoint_fields is None:
+            _doubt_polygons(outlines)
+        note(f"{counted(outlines.height, 'line')} hold polygons or rotated boxes, whose upright envelopes are matched.")
+    extras = [name for name in ("score", "track_id") if scored and (name == "score" or lines[name].count())]
+    return lines.select("image_id", _NUMBERS.list.first().cast(pl.Int64).alias("category_id"), *_envelope(), *extras)
+
+
+def _lines(files: Sequence[File]) -> pl.DataFrame:
+    texts, text = [(Path(file.name).stem, file.name, read_text(file)) for file in files], pl.col("text")
+    return (
         pl.DataFrame(texts, ["image_id", "file", "text"], orient="row")
         .with_columns(text.str.split("\n"))
         .explode("text")
@@ -39,32 +96,10 @@ def read_boxes(files: Sequence[File], *, scored: bool, poses: bool = False) -> p
         .filter(text != "", ~text.str.starts_with("#"))
         .with_columns(numbers=text.str.extract_all(r"\S+").cast(pl.List(pl.Float64), strict=False))
     )
-    length, kind = numbers.list.len().cast(pl.Int64) - 1 - scored, numbers.list.first()
-    shaped = (length >= 4) if poses else (length == 4) | ((length >= 6) & (length % 2 == 0))
-    sound = shaped & (kind % 1 == 0) & (numbers.list.drop_nulls().list.len() == numbers.list.len())
-    if (bad := lines.filter(~sound.fill_null(False))).height:
-        file, line, first = bad.select("file", "line", "text").row(0)
-        lacks_score = scored and len(first.split()) == 5
-        fix = "Predictions need their scores: save them with save_conf=True." if lacks_score else ""
-        fix = "If these are KITTI's labels, convert them to COCO JSON first." if first[0].isalpha() else fix
-        raise CalframeError(
-            f"Line {line:,} of {shown(file)} is not 'class cx cy w h{' score' * scored}': {shown(first)} "
-            f"({counted(bad.height, 'such line')} in all). {fix}".strip()
-        )
-    outline = pl.lit(False) if poses else length > 4
-    if outlines := lines.filter(outline).height:
-        note(f"{counted(outlines, 'line')} hold polygons or rotated boxes, whose upright envelopes are matched.")
-    box = {}
-    for at, (corner, size) in enumerate([("x", "w"), ("y", "h")]):
-        along = numbers.list.slice(1, length).list.gather_every(2, at)
-        centre, extent = (numbers.list.get(position + at, null_on_oob=True) for position in (1, 3))
-        box[corner] = pl.when(outline).then(along.list.min()).otherwise(centre - extent / 2)
-        box[size] = pl.when(outline).then(along.list.max() - along.list.min()).otherwise(extent)
-    score = {"score": numbers.list.last()} if scored else {}
-    return lines.select("image_id", category_id=kind.cast(pl.Int64), **box, **score)
 
 
-def _text(file: File) -> str:
+def read_text(file: File) -> str:
+    """Most label files are ASCII, and there may be too many to detect the encoding of each."""
     raw = file.head(file.size)
     if raw.isascii() and b"\0" not in raw:
         return raw.decode().replace("\r", "\n")
@@ -72,47 +107,70 @@ def _text(file: File) -> str:
         return text.read()
 
 
-def description(files: Sequence[File]) -> dict[str, Any]:
-    """The nearest `data.yaml`, or else the names in a `classes.txt`."""
-    folder = Path(files[0].name).absolute().parent
-    names = ("data.yaml", "data.yml", "dataset.yaml")
-    nearby = (parent / name for parent in (folder, *folder.parents[:3]) for name in names)
-    if found := next(filter(Path.is_file, nearby), None):
-        yaml, file = import_extra("yaml", f"Reading {shown(found.name)}", "yolo"), local_file(str(found))
-        try:
-            document = yaml.safe_load(_text(file))
-        except yaml.YAMLError as error:
-            raise file.unreadable("it is not valid YAML. Mend it, or move it away.") from error
-        return document if isinstance(document, dict) else {}
-    listing = next((path for path in (folder / "classes.txt", folder.parent / "classes.txt") if path.is_file()), None)
-    return {"names": [line for line in _text(local_file(str(listing))).split("\n") if line.strip()]} if listing else {}
+def _refuse_lines(bad: pl.DataFrame, scored: bool, pose: int | None) -> None:
+    if bad.is_empty():
+        return
+    file, line, first = bad.select("file", "line", "text").row(0)
+    fields, save_scores = len(first.split()) - 1, "Predictions need their scores: save them with save_conf=True."
+    if first[0].isalpha():
+        fix = "If these are KITTI's labels, convert them to COCO JSON first."
+    elif re.match(r"[01]\.\d\d \D", first):
+        fix = "These look like a classifier's five best classes, which have no boxes. Use summary on a table of them."
+    elif scored and fields in (4, pose):
+        fix = save_scores
+    elif fields > 6:
+        fix = f"{save_scores if scored and fields % 2 == 0 else ''} {_SAY_POSES}".strip()
+    else:
+        fix = "If these are predictions, give the truth first." if fields == 5 and not scored else ""
+    raise CalframeError(
+        f"Line {line:,} of {shown(file)} is not 'class cx cy w h{' score' * scored}': {shown(first)} "
+        f"({counted(bad.height, 'such line')} in all). {fix}".strip()
+    )
 
 
-def class_names(document: dict[str, Any]) -> pl.DataFrame | None:
-    names = document.get("names")
-    pairs = list(names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ())
-    rows = [(int(number), str(name).strip()) for number, name in pairs if str(number).isdigit()]
-    return pl.DataFrame(rows, {"id": pl.Int64, "name": pl.String}, orient="row") if rows else None
+def _warn_of_ids_as_scores(scores: pl.Series) -> None:
+    if (scores > 1).any() and (scores % 1 == 0).all():
+        warn("The predictions end in whole numbers, which look like track ids. For scores, track with save_conf=True.")
 
 
-def images_of(files: Sequence[File], size: tuple[int, int] | None) -> pl.DataFrame:
-    """`id`, `width`, `height` and `file_name`. A picture beside the labels with no file of its own holds no objects."""
-    folder = Path(files[0].name).absolute().parent
-    before, found, after = f"{folder}/".rpartition("/labels/")
-    folders = [Path(f"{before}/images/{after}"), folder] if found else [folder]
-    beside = (path for each in folders if each.is_dir() for path in sorted(each.iterdir()))
-    pictures = {path.stem: path for path in beside if path.suffix.lower() in _PICTURES}
-    stems = dict.fromkeys([*(Path(file.name).stem for file in files), *pictures])
-    rows = [(stem, *(size or (_size(pictures[stem]) if stem in pictures else (None, None))), stem) for stem in stems]
-    schema = {"id": pl.String, "width": pl.Float64, "height": pl.Float64, "file_name": pl.String}
-    return pl.DataFrame(rows, schema, orient="row")
+def _without_repeats(lines: pl.DataFrame) -> pl.DataFrame:
+    distinct = lines.unique(["file", "numbers"], keep="first", maintain_order=True)
+    if repeats := lines.height - distinct.height:
+        note(f"Left out {counted(repeats, 'label')} that repeat another of the same image, as Ultralytics does.")
+    return distinct
 
 
-def _size(path: Path) -> tuple[int, int]:
-    try:
-        with import_extra("PIL.Image", "Reading the images' sizes", "yolo").open(path) as picture:
-            # Labels are drawn on the picture as it is shown, which may be turned.
-            width, height = picture.size
-            return (height, width) if picture.getexif().get(_ORIENTATION) in _SIDEWAYS else (width, height)
-    except OSError as error:
-        raise local_file(str(path)).unreadable(error) from error
+def _doubt_polygons(outlines: pl.DataFrame) -> None:
+    """Polygons vary in length, and poses do not. Read as a polygon, a pose has its box's size as a stray corner."""
+    if outlines.height < 2 or outlines["shape"].list.len().n_unique() > 1:
+        return
+    others = _SHAPE.list.slice(0, 2).list.concat(_SHAPE.list.slice(4))
+    axes = [others.list.gather_every(2, axis) for axis in (0, 1)]
+    reach = pl.max_horizontal(axis.list.max() - axis.list.min() for axis in axes)
+    second = [_SHAPE.list.get(at) for at in (2, 3)]
+    strays = [
+        (at < axis.list.min() - reach) | (at > axis.list.max() + reach) for at, axis in zip(second, axes, strict=True)
+    ]
+    # A rotated box's diagonals share their midpoint.
+    corner = partial(_SHAPE.list.get, null_on_oob=True)
+    skew = [(corner(axis) + corner(4 + axis) - corner(2 + axis) - corner(6 + axis)).abs() for axis in (0, 1)]
+    is_rotated_box = (_SHAPE.list.len() == 8) & (pl.max_horizontal(skew) < 0.01)
+    rotated, stray = outlines.select(rotated=is_rotated_box.mean(), stray=pl.any_horizontal(strays).mean()).row(0)
+    place = shown(str(Path(outlines["file"][0]).parent))
+    if rotated < 0.5 and stray > 0.25:
+        raise CalframeError(
+            f"The lines in {place} look like poses, but nothing says so. {_SAY_POSES} "
+            "If they are polygons, put a data.yaml without one there."
+        )
+    if rotated < 0.5:
+        warn(f"The lines in {place} are read as polygons, though all have the same length. {_SAY_POSES}")
+
+
+def _envelope() -> list[pl.Expr]:
+    is_outline, sides = _SHAPE.list.len() > 4, {}
+    for axis, (corner, size) in enumerate([("x", "w"), ("y", "h")]):
+        along = _SHAPE.list.gather_every(2, axis)
+        centre, extent = along.list.first(), along.list.last()
+        sides[corner] = pl.when(is_outline).then(along.list.min()).otherwise(centre - extent / 2)
+        sides[size] = pl.when(is_outline).then(along.list.max() - along.list.min()).otherwise(extent)
+    return [side.alias(name) for name, side in sides.items()]

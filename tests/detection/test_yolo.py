@@ -1,0 +1,225 @@
+"""Ultralytics' labels and predictions, and what lies beside them."""
+
+import base64
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from PIL import Image
+
+import calframe as cf
+from tests.rows import near, pasted, write
+
+LABELS = "set/labels/val"
+BOX = "0 0.25 0.5 0.1 0.5"
+FOUND = {"image_id": "a", "category_id": 0, "bbox": [40, 25, 20, 50], "score": 0.75}
+"""`BOX` in a picture of 200 by 100."""
+BLACK_HEIC = base64.b64decode(
+    "AAAAHGZ0eXBoZWl4AAAAAG1pZjFoZWl4bWlhZgAAAVBtZXRhAAAAAAAAACFoZGxyAAAAAAAAAABwaWN0AAAAAAAAAAAAAAAAAAAAACJpbG9jAAAA"
+    "AERAAAEAAQAAAAABdAABAAAAAAAAACQAAAAjaWluZgAAAAAAAQAAABVpbmZlAgAAAAABAABodmMxAAAAAA5waXRtAAAAAAABAAAA0GlwcnAAAACx"
+    "aXBjbwAAAHRodmNDAQQIAAAAn/gAAAAAHvAA/Pz4+AAADwNgAAEAF0ABDAH//wQIAAADAJ/4AAADAAAeugJAYQABAChCAQEECAAAAwCf+AAAAwAA"
+    "HsBkgafLlupJKa5sCAAAAwDIAAADAAhAYgABAAdEAcFysGJAAAAAE2NvbHJuY2x4AAEADQAGgAAAABRpc3BlAAAAAAAAAMgAAABkAAAADnBpeGkA"
+    "AAAAAQgAAAAXaXBtYQAAAAAAAAABAAEEgQIDBAAAACxtZGF0AAAAICgBrgoonfQd5L/92nYexVfgi4AGBKKAAAiYACGADQXQ"
+)
+
+
+def picture(name, size=(200, 100), **options):
+    Image.new("L", size).save(write(f"set/images/val/{name}", ""), **options)
+
+
+def in_pixels(*changes, **options):
+    write("predictions.json", json.dumps([FOUND | each for each in changes or [{}]]))
+    return cf.match_detections(LABELS, "predictions.json", **options)
+
+
+def poses(points, fields):
+    """A hundred lines, whose keypoints lie inside their boxes."""
+    rng, lines = np.random.default_rng(0), []
+    for centre, size in zip(rng.uniform(0.2, 0.8, (100, 2)), rng.uniform(0.05, 0.2, (100, 2)), strict=True):
+        keypoints = np.c_[centre + size * rng.uniform(-0.5, 0.5, (points, 2)), np.full(points, 2)][:, :fields]
+        lines.append(" ".join(f"{each:g}" for each in (0, *centre, *size, *keypoints.ravel())))
+    return lines
+
+
+def copied(lines, ending=" 0.9"):
+    for at, line in enumerate(lines):
+        write(f"{LABELS}/{at}.txt", line)
+        write(f"runs/labels/{at}.txt", line + ending)
+    return f"match coco {LABELS} runs -o m.parquet"
+
+
+@pytest.mark.parametrize("shape", [[12, 2], [4, 3], [17, 3]])
+@pytest.mark.parametrize(("name", "ending"), [("data.yaml", " 0.9"), ("tiger-pose.yml", " 0.9 7")])
+def test_copies_of_poses_are_all_correct(name, ending, shape):
+    copied(poses(*shape), ending)
+    write(f"set/{name}", f"kpt_shape: {shape}")
+    matches = cf.match_detections(LABELS, "runs")
+    assert matches["iou"].to_list() == near([1] * 100, 1e-9)
+    assert matches["score"].unique().to_list() == [0.9]
+
+
+@pytest.mark.parametrize("shape", [(12, 2), (17, 3)])
+def test_poses_that_nothing_declares_are_asked_about(run, shape):
+    run(copied(poses(*shape))).refuses("kpt_shape")
+
+
+def test_poses_without_scores_are_refused(run):
+    write("set/data.yaml", "kpt_shape: [17, 3]")
+    run(copied(poses(17, 3), "")).refuses("save_conf")
+
+
+def test_polygons_beside_another_data_sets_poses_stay_polygons(run):
+    write("poses.yaml", "kpt_shape: [17, 3]")
+    write("broken.yaml", "{{")
+    assert "2 correct" in run(copied(["0 .1 .1 .2 .1 .2 .3", "0 .5 .5 .6 .5 .7 .6 .6 .7 .5 .6"])).err
+
+
+def test_rotated_boxes_in_text_get_no_warning():
+    copied(["0 .2 .1 .3 .2 .2 .3 .1 .2", "0 .6 .5 .7 .6 .6 .7 .5 .6"])
+    assert cf.match_detections(LABELS, "runs")["width"].to_list() == near([0.2, 0.2])
+
+
+def test_text_is_not_matched_as_masks(run):
+    run(f"{copied([BOX])} --iou-type segm").refuses("boxes only", "COCO JSON")
+
+
+def test_a_trackers_lines_keep_their_scores_and_ids():
+    write(f"{LABELS}/a.txt", BOX)
+    write("runs/a.txt", f"{BOX} 0.75 1\n{BOX} 0.5")
+    assert cf.match_detections(LABELS, "runs").select("score", "track_id").rows() == [(0.75, 1), (0.5, None)]
+
+
+def test_ids_in_place_of_scores_get_a_warning(run):
+    assert "track ids" in run(copied([BOX], " 3")).err
+
+
+def test_a_trackers_lines_are_no_mot_rows(run):
+    write("truth/A/gt/gt.txt", "1,1,0,0,10,10,1,1,1")
+    run(f"match mot truth {write('runs/A_1.txt', f'{BOX} 0.75 1')} -o t.parquet").refuses("Ultralytics", "match coco")
+
+
+def test_a_classifiers_lines_are_named(run):
+    write(f"{LABELS}/a.txt", BOX)
+    run(f"match coco {LABELS} {write('runs/a.txt', '0.93 cat').parent} -o m.parquet").refuses("classifier")
+
+
+def test_the_data_sets_own_folder_names_its_splits(run):
+    copied([BOX])
+    run("match coco set runs -o m.parquet").refuses(f"Name one: '{LABELS}'")
+
+
+def test_rotated_boxes_in_json_are_matched_by_their_envelopes():
+    write(f"{LABELS}/a.txt", "0 .25 .25 .3 .5 .25 .75 .2 .5")
+    rotated = {"rbox": [50, 50, 27, 27, 0.8], "poly": [50, 25, 60, 50, 50, 75, 40, 50]}
+    write("predictions.json", json.dumps([{"image_id": "a", "category_id": 0, "score": 0.75} | rotated]))
+    assert cf.match_detections(LABELS, "predictions.json", image_size="200x100")["iou"].item() == near(1)
+
+
+def test_a_label_file_with_no_image_is_left_out(caplog):
+    write(f"{LABELS}/a.txt", BOX)
+    write(f"{LABELS}/orphan.txt", BOX)
+    picture("a.jpg")
+    with caplog.at_level("INFO", "calframe"):
+        assert in_pixels().select("correct", "all_objects").rows() == [(True, 1)]
+    assert "no image, as Ultralytics does: 'orphan'" in caplog.text
+
+
+def test_the_given_size_only_fills_gaps():
+    write(f"{LABELS}/a.txt", BOX)
+    write(f"{LABELS}/b.txt", BOX)
+    picture("a.jpg")
+    matches = in_pixels({}, {"image_id": "b", "bbox": [80, 50, 40, 100]}, image_size="400x200")
+    assert matches["iou"].to_list() == near([1, 1])
+
+
+@pytest.mark.parametrize("suffix", ["avif", "heic", "jp2", "JPG"])
+def test_sizes_come_from_every_kind_of_picture(suffix):
+    write(f"{LABELS}/a.txt", BOX)
+    if suffix == "heic":
+        write("set/images/val/a.heic", BLACK_HEIC)
+    else:
+        picture(f"a.{suffix}")
+    assert in_pixels()["iou"].item() == near(1)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "avif"])
+def test_a_rotated_picture_is_turned_once(suffix):
+    write(f"{LABELS}/a.txt", BOX)
+    tags = Image.Exif()
+    tags[274] = 6
+    picture(f"a.{suffix}", (100, 200), exif=tags)
+    assert in_pixels()["iou"].item() == near(1)
+
+
+def test_a_picture_past_pillows_limit(monkeypatch):
+    write(f"{LABELS}/a.txt", BOX)
+    picture("a.png")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert in_pixels()["iou"].item() == near(1)
+    assert Image.MAX_IMAGE_PIXELS == 100
+
+
+def test_a_damaged_picture_takes_the_given_size():
+    write(f"{LABELS}/a.txt", BOX)
+    write("set/images/val/a.jpg", "no picture")
+    with pytest.warns(cf.CalframeWarning, match="size of 1 image"):
+        assert in_pixels(image_size="200x100")["iou"].item() == near(1)
+
+
+def test_train_txt_is_a_label_file_only_if_it_holds_labels():
+    write(f"{LABELS}/train.txt", BOX)
+    write(f"{LABELS}/test.txt", "./images/val/train.jpg")
+    assert in_pixels({"image_id": "train"}, image_size="200x100")["correct"].item()
+
+
+def test_names_with_the_same_number_are_told_apart_by_file_name():
+    write(f"{LABELS}/01.txt", BOX)
+    write(f"{LABELS}/1.txt", "")
+    matches = in_pixels(*({"image_id": 1, "file_name": name} for name in ("01.jpg", "1.jpg")), image_size="200x100")
+    assert matches.select("image_id", "correct").rows() == [("01", True), ("1", False)]
+    with pytest.warns(cf.CalframeWarning, match="same number"):
+        in_pixels({"image_id": 1}, image_size="200x100")
+
+
+def test_a_repeated_label_is_one_object():
+    write(f"{LABELS}/a.txt", f"{BOX}\n{BOX}0")
+    assert in_pixels({}, {"score": 0.5}, image_size="200x100")["correct"].to_list() == [True, False]
+
+
+def yolo_scene():
+    write("set/data.yaml", "names: [cat, dog, emu]\n")
+    write("set/labels/val/007.txt", "".join(f"{at % 2} {at / 10 + 0.05} 0.5 0.1 0.5\n" for at in range(8)))
+    write("set/labels/val/blank.txt", "")
+    found = [
+        {"image_id": 7, "category_id": at % 2 + 1, "bbox": [at * 20, 25, 20, 50], "score": 0.75} for at in range(8)
+    ]
+    write("predictions.json", json.dumps(found))
+    return "match coco set/labels/val predictions.json -o m.parquet"
+
+
+def test_yolo_labels_name_the_cause_of_each_mismatch(run):
+    line = yolo_scene()
+    run(line).refuses("--image-size")
+    warned = run(f"{line} --image-size 200x100").err
+    assert run(f"{line} --image-size 200x100 {pasted(warned, '--class-offset')}").code == 0
+    matches = pl.read_parquet("m.parquet")
+    assert (matches["iou"].to_list(), matches.select("image_id", "category", "category_id").row(1)) == (
+        near([1] * 8, 1e-9),
+        ("007", "dog", 2),
+    )
+
+
+def test_yolo_sizes_come_from_the_images_and_text_predictions_need_none(run):
+    line = yolo_scene()
+    write("runs/007.txt", "0 0.05 0.5 0.1 0.5 0.9\r\n")
+    write("runs/blank.txt", "2 0.5 0.5 0.1 0.1 0.4\n")
+    assert cf.match_detections("set/labels/val", "runs").select("category", "correct", "size").rows() == [
+        ("cat", True, None),
+        ("emu", False, None),
+    ]
+    for name in ("007", "blank"):
+        Image.new("RGB", (200, 100)).save(write(f"set/images/val/{name}.png", ""))
+    assert "8 correct" in run(f"{line} --class-offset -1").err
+    write("runs/blank.txt", "2 0.5 0.5 0.1 0.1\n")
+    run("match coco set/labels/val runs -o m.parquet").refuses("blank.txt", "save_conf")
