@@ -3,10 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
-from calframe.detection.boxes import BoxFormat
+from calframe.detection.boxes import BOX, Boxes, BoxFormat
+from calframe.detection.diagnosis import BoxReading
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
 from calframe.engine.public import public_call
 from calframe.errors import CalframeError, check_choice, counted, listed, note, shown, warn
@@ -14,7 +16,7 @@ from calframe.io.boxes.mot import read_sequence, sequence_files, sequence_length
 from calframe.io.listing import list_files
 from calframe.io.path_keys import model_names
 from calframe.io.storage import File
-from calframe.tracking import tables
+from calframe.tracking import diagnosis, tables
 from calframe.tracking.rules import by_box, by_track, described, match_one_tracker
 
 _Source = Data | dict[str, File]
@@ -82,7 +84,7 @@ def match_tracks(
         return compute()
     names = list(_text_files(truth, "gt"))
     trackers = _trackers(without_rows(tracks), names)
-    unread = [_tracks(source, name, names, box_format).clear() for name, source in trackers.items()]
+    unread = [_tracks(source, name, names, box_format).rows.clear() for name, source in trackers.items()]
     blank = pl.concat(unread, how="diagonal_relaxed")
     blank = blank.with_columns(correct=False, same_identity=False, iou=0.0, identity=0)
     return pl.defer(compute, schema=select(blank).schema)
@@ -99,17 +101,19 @@ def _matches(
     truth: Data, tracks: Data | Mapping[str, Data], iou: float, scores_from: Data | None, box_format: BoxFormat
 ) -> pl.DataFrame:
     files = _text_files(truth, "gt")
-    known = _truth(files or truth, box_format)
+    known, truth_boxes = _truth(files or truth, box_format)
     names = list(files) or known["sequence"].unique(maintain_order=True).to_list()
     detections = None if scores_from is None else _detections(scores_from, names, box_format)
     results, lengths = [], {name: sequence_length(file) for name, file in files.items()}
     for name, source in _trackers(tracks, names).items():
         place = f"the tracks {shown(name)}"
-        rows = _tracks(source, name, names, box_format)
+        rows, boxes = _tracks(source, name, names, box_format)
         own = list(source) if isinstance(source, dict) else rows["sequence"].unique().sort().to_list()
         tables.check_sequences(own, names, place, "the truth")
         tables.refuse_repeated_ids(rows, place)
-        tables.warn_of_what_trackeval_refuses(rows, known, lengths, place)
+        tables.warn_of_other_classes(rows, place)
+        diagnosis.warn_of_frames(rows, known, lengths, place)
+        diagnosis.warn_of_negative_sizes(rows, place)
         if rows.is_empty():
             warn(f"There are no rows in {place}.")
         elif absent := [each for each in names if each not in own]:
@@ -118,7 +122,10 @@ def _matches(
             tables.check_own_scores(rows, place)
         else:
             rows = tables.with_detection_scores(rows, detections, place)
-        results += [match_one_tracker(known, one, iou) for one in rows.partition_by("model") or [rows]]
+        reading = BoxReading(boxes.format, boxes.follows_option and not truth_boxes.follows_option)
+        for one in rows.partition_by("model") or [rows]:
+            results.append(match_one_tracker(known, one, iou))
+            diagnosis.diagnose(results[-1], known, place, reading)
     return pl.concat(results, how="diagonal_relaxed")
 
 
@@ -158,15 +165,22 @@ def _paired(name: str, sequences: Sequence[str]) -> str:
     return sequences[0] if len(sequences) == 1 and not clash else name
 
 
-def _table(source: _Source, box_format: BoxFormat, place: str, *, ids: bool = True) -> pl.DataFrame:
+class _Opened(NamedTuple):
+    rows: pl.DataFrame
+    boxes: Boxes
+    """Where the source had them."""
+
+
+def _table(source: _Source, box_format: BoxFormat, place: str, side: tables.Side) -> _Opened:
     if not isinstance(source, dict):
-        return tables.plain_boxes(as_dataset(source).whole().scan().collect(), box_format, place, ids=ids)
+        rows = as_dataset(source).whole().scan().collect()
+        return _Opened(tables.plain_boxes(rows, box_format, place, side), Boxes.find(rows.schema, box_format, place))
     parts = []
     for name, file in source.items():
         rows = read_sequence(file)
-        boxes = tables.plain_boxes(rows.drop("class"), "xywh", shown(file.name))
+        boxes = tables.plain_boxes(rows.drop("class"), "xywh", shown(file.name), side)
         parts.append(boxes.with_columns(rows["class"], sequence=pl.lit(name)))
-    return pl.concat(parts)
+    return _Opened(pl.concat(parts), Boxes(BOX, "xywh"))
 
 
 def _in_sequences(table: pl.DataFrame, sequences: list[str]) -> pl.DataFrame:
@@ -175,8 +189,9 @@ def _in_sequences(table: pl.DataFrame, sequences: list[str]) -> pl.DataFrame:
     return table
 
 
-def _truth(source: _Source, box_format: BoxFormat) -> pl.DataFrame:
-    table = _in_sequences(_table(source, box_format, "the truth"), [])
+def _truth(source: _Source, box_format: BoxFormat) -> _Opened:
+    table, boxes = _table(source, box_format, "the truth", "truth")
+    table = _in_sequences(table, [])
     if isinstance(source, dict):
         # MOT15 keeps -1 or a world coordinate where later years keep the class.
         kind = pl.col("class")
@@ -194,18 +209,20 @@ def _truth(source: _Source, box_format: BoxFormat) -> pl.DataFrame:
     if crowds := int(table["crowd"].sum()):
         note(f"{counted(crowds, 'row')} of the truth are crowds, so distractors: tracks on them are left out.")
     tables.refuse_repeated_ids(table.filter(pl.col("flag").ne_missing(0), ~pl.col("crowd")), "the truth")
-    return table
+    return _Opened(table, boxes)
 
 
-def _tracks(source: _Source, name: str, sequences: list[str], box_format: BoxFormat) -> pl.DataFrame:
-    table = _in_sequences(_table(source, box_format, f"the tracks {shown(name)}"), sequences)
+def _tracks(source: _Source, name: str, sequences: list[str], box_format: BoxFormat) -> _Opened:
+    table, boxes = _table(source, box_format, f"the tracks {shown(name)}", "tracks")
+    table = _in_sequences(table, sequences)
     defaults = {"model": pl.lit(name), "score": pl.lit(None, pl.Float64)}
-    return described(table.with_columns(value.alias(name) for name, value in defaults.items() if name not in table))
+    table = table.with_columns(value.alias(name) for name, value in defaults.items() if name not in table)
+    return _Opened(described(table), boxes)
 
 
 def _detections(data: Data, sequences: list[str], box_format: BoxFormat) -> pl.DataFrame:
     source = _text_files(data, "det", sequences) or data
-    table = _in_sequences(_table(source, box_format, "the detections", ids=False), sequences)
+    table = _in_sequences(_table(source, box_format, "the detections", "detections").rows, sequences)
     if "score" not in table.columns:
         raise CalframeError("The detections to take scores from have no column 'score' or 'confidence'. Add one.")
     return table

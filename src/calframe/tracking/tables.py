@@ -1,5 +1,7 @@
 """Tracks, their truth and their detections as plain, checked tables."""
 
+from typing import Literal, TypeAlias
+
 import polars as pl
 
 from calframe.core.columns import col
@@ -16,17 +18,22 @@ from calframe.engine.bad_rows import check_frame, number_rule, present_rule
 from calframe.errors import CalframeError, counted, listed, note, option, shown, warn
 from calframe.values.truth import as_boolean
 
+Side: TypeAlias = Literal["truth", "tracks", "detections"]
 
-def plain_boxes(table: pl.DataFrame, box_format: BoxFormat, place: str, *, ids: bool = True) -> pl.DataFrame:
-    """`frame`, `track_id` and the box; and `sequence`, `score`, `category`, `flag` and `model` where present."""
+
+def plain_boxes(table: pl.DataFrame, box_format: BoxFormat, place: str, side: Side) -> pl.DataFrame:
+    """`frame`, `track_id` and the box; and `sequence`, `score`, `category`, `flag` and `model` where present.
+
+    Detections need no id. A filter that extrapolates can give a track a negative size, so only the truth's are refused.
+    """
     schema = table.schema
     boxes = Boxes.find(schema, box_format, place)
     frame = require_column(schema, "frame", place)
-    names = {"track_id": require_column(schema, "track_id", place)} if ids else {}
+    names = {"track_id": require_column(schema, "track_id", place)} if side != "detections" else {}
     for role in ("sequence", "category", "score", "flag", "model"):
         names |= {role: name} if (name := find_column(schema, role)) else {}
     number = (col(frame).cast(pl.String) if schema[frame].is_temporal() else col(frame)).cast(pl.Float64, strict=False)
-    rules = [boxes.rule(), Rule(frame, "hold whole numbers", col(frame), number % 1 == 0)]
+    rules = [boxes.rule(negative_sizes=side != "truth"), Rule(frame, "hold whole numbers", col(frame), number % 1 == 0)]
     rules += [present_rule(name) for role, name in names.items() if role not in ("score", "flag")]
     check_frame(table.lazy(), rules, place)
     columns = {role: col(name) for role, name in names.items()} | boxes.xywh
@@ -56,20 +63,7 @@ def check_sequences(wanted: list[str], present: list[str], place: str, other: st
         )
 
 
-def warn_of_what_trackeval_refuses(
-    tracks: pl.DataFrame, truth: pl.DataFrame, lengths: dict[str, int | None], place: str
-) -> None:
-    """`lengths` are those of MOTChallenge's sequences, whose frames count from 1."""
-    frame = pl.col("frame")
-    last = pl.col("sequence").replace_strict(lengths, default=None, return_dtype=pl.Int64) if lengths else pl.lit(None)
-    starts_at_one = truth.height and truth.select(frame.min() >= 1).item()
-    outside = tracks.filter(((frame < 1) & bool(starts_at_one)) | (frame > last))
-    if outside.height:
-        sequence, number = outside.select("sequence", "frame").row(0)
-        warn(
-            f"{counted(outside.height, 'row')} of {place} lie outside their sequence's frames (first frame {number} of "
-            f"{shown(sequence)}), which TrackEval refuses. They count as wrong here. If the frames count from 0, add 1."
-        )
+def warn_of_other_classes(tracks: pl.DataFrame, place: str) -> None:
     if "class" in tracks.columns and (others := tracks.filter(pl.col("class") > 1, pl.col("class") % 1 == 0)).height:
         warn(
             f"{counted(others.height, 'row')} of {place} have another class than pedestrians "

@@ -1,0 +1,80 @@
+"""A detector or a tracker that matches badly is told the likely cause."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import calframe as cf
+from tests.detection.test_detection import results_file, truth_file
+from tests.rows import write
+
+BOXES = np.random.default_rng(0).uniform(0, 1, (100, 4)) * [300, 300, 200, 200] + [0, 0, 20, 20]
+BOXES[:15, :2] = 0
+"""Those at the origin read the same in both formats, so that a misreading still matches some."""
+CORNERS = np.c_[BOXES[:, :2], BOXES[:, :2] + BOXES[:, 2:]]
+CENTRED = np.c_[BOXES[:, :2] + BOXES[:, 2:] / 2, BOXES[:, 2:]]
+
+
+def detect(run, boxes):
+    truth = truth_file([{"id": at, "bbox": box} for at, box in enumerate(BOXES.tolist())])
+    return run(f"match coco {truth} {results_file(*({'bbox': box} for box in boxes.tolist()))} -o m.parquet")
+
+
+def mot_text(boxes, frames=range(1, 101), ending="0.75"):
+    return "".join(f"{frame},1,{x},{y},{w},{h},{ending}\n" for frame, (x, y, w, h) in zip(frames, boxes, strict=False))
+
+
+def track(run, tracks):
+    write("truth/A/gt/gt.txt", mot_text(BOXES, ending="1,1,1"))
+    return run(f"match mot truth {tracks} -o m.parquet")
+
+
+def test_corners_that_match_a_few_objects_by_chance(run):
+    assert run(detect(run, CORNERS).suggestion_for("To read them so")).code == 0
+    assert pl.read_parquet("m.parquet")["correct"].all()
+
+
+def test_centres_are_named_though_no_option_reads_them(run):
+    assert "Read as a centre and a size" in detect(run, CENTRED).err
+
+
+def test_the_other_format_is_not_named_unless_it_fits(run):
+    said = detect(run, CORNERS + np.array([900, 900, 1800, 1800])).err
+    assert "Hardly any" in said
+    assert "box-format" not in said
+
+
+def test_the_option_is_not_offered_where_it_would_change_the_truth_too():
+    truth = pl.DataFrame({"image_id": range(100), "category": "cat", "bbox": BOXES.tolist()})
+    with pytest.warns(cf.CalframeWarning, match="Write them as left, top, width, height"):
+        cf.match_detections(truth, truth.with_columns(bbox=pl.Series(CORNERS.tolist()), score=0.5))
+
+
+def test_a_table_of_tracks_in_corners(run):
+    rows = pl.DataFrame({"frame": range(1, 101), "id": 1, "bbox": CORNERS.tolist(), "score": 0.75})
+    assert run(track(run, write("tracks.parquet", rows)).suggestion_for("To read them so")).code == 0
+    assert pl.read_parquet("m.parquet")["correct"].all()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (mot_text(CORNERS), "Read as corners"),
+        (mot_text(BOXES / 1000), "in shares of the image"),
+        (mot_text(BOXES + np.array([900, 900, 0, 0])), "Hardly any"),
+        (mot_text(BOXES) + mot_text(BOXES, range(101, 104)), "3 rows of the tracks 'A' lie before"),
+    ],
+    ids=["corners", "shares", "elsewhere", "past the truth"],
+)
+def test_tracks_in_text_get_a_warning_with_the_cause(run, text, words):
+    assert words in track(run, write("A/A.txt", text)).err
+
+
+def test_good_tracks_get_no_warning(run):
+    assert "warning" not in track(run, write("A/A.txt", mot_text(BOXES))).err
+
+
+def test_a_track_of_negative_width_is_a_false_positive(run):
+    x, y, w, h = BOXES[-1]
+    assert "negative width" in track(run, write("A/A.txt", mot_text([*BOXES[:-1], (x + w, y, -w, h)]))).err
+    assert pl.read_parquet("m.parquet")["correct"].to_list() == [True] * 99 + [False]
