@@ -35,6 +35,24 @@ def test_a_closed_pipe_changes_no_exit_code(command, code):
     assert (done.returncode, b"Traceback" in done.stderr, b"error" in done.stderr) == (code, False, False)
 
 
+def test_help_into_a_closed_pipe_is_quiet():
+    closed, pipe = os.pipe()
+    os.close(closed)
+    done = process("--help", stdout=pipe)
+    os.close(pipe)
+    assert done.returncode == 0
+    assert done.stderr == b""
+
+
+@pytest.mark.parametrize("name", ["dropped", "^a$"])
+@pytest.mark.parametrize("command", ["summary --by", "curve --by", "rank --across", "plot -o p.svg --by"])
+def test_a_key_named_like_an_optional_output_or_a_pattern(run, command, name):
+    lopsided(300).with_columns(model="model " + pl.col("model")).rename({"model": name}).write_csv("d.csv")
+    result = run(f"{command} '{name}' d.csv")
+    assert result.code == 0
+    assert "model c" in (result.out or Path("p.svg").read_text())
+
+
 def test_full_streams():
     with Path("/dev/full").open("w") as full:
         assert process(f"gate {DIGITS} --max-ece 0.9", stderr=full).returncode == 0

@@ -102,7 +102,7 @@ def _with_bars(rows: pl.DataFrame, gap: pl.Expr, scale: float, evaluation: Evalu
         interval("accuracy_low", "accuracy_high", evaluation.spec.level, 3, "–"),
         gap.alias("gap"),
         (gap / scale).map_elements(_bar, pl.String).fill_null("").alias(" "),
-        *(["dropped"] if "dropped" in rows.columns else []),
+        *(["dropped"] if evaluation.spec.drops else []),
     )
 
 
@@ -163,7 +163,7 @@ def plot(
     with replacing(path) as draft:
         draft.write_bytes(CHART_FORMATS[draft.suffix](chart.to_dict()))
     note(heading)
-    if "dropped" in groups.columns:
+    if question.evaluation.spec.drops:
         note(f"Left out {counted(int(groups['dropped'].sum()), 'bad row')}.")
     note(f"Wrote {path}.")
 

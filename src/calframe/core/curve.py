@@ -1,6 +1,7 @@
 """The reliability curve: every bin of every group, and its reduction to ECE and MCE."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from statistics import NormalDist
 
 import polars as pl
@@ -73,7 +74,9 @@ def wilson(share: pl.Expr, rows: pl.Expr, z: float | pl.Expr) -> tuple[pl.Expr, 
 
 
 def curve_keys(columns: Sequence[str]) -> list[str]:
-    return [name for name in columns if name not in CURVE_COLUMNS and name != "dropped"]
+    # The keys come first, and one of them may be called `dropped`.
+    leading = list(takewhile(lambda name: name not in CURVE_COLUMNS, columns))
+    return [name for name in columns if name in leading or name not in (*CURVE_COLUMNS, "dropped")]
 
 
 def curve_errors(table: pl.LazyFrame, by: tuple[Role, ...]) -> pl.LazyFrame:

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import polars as pl
 
-from calframe.core.columns import check_key_names
+from calframe.core.columns import check_key_names, col
 from calframe.engine.dask import DaskRunner
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.executor import Executor, plan_tally
@@ -121,7 +121,7 @@ class Question:
     def _tidy(self, evaluation: Evaluation, table: pl.DataFrame) -> pl.LazyFrame:
         order = (pl.lit(natural_rank(table[key])).alias(key) for key in evaluation.keys)
         table = table.sort(*order, *self.order, maintain_order=True)
-        return table.lazy().select(*evaluation.keys, *self._shown).cast(pl.Schema(self._shown))
+        return table.lazy().select(*evaluation.keys, *(col(name).cast(dtype) for name, dtype in self._shown.items()))
 
 
 def table_call(function: Function) -> Function:

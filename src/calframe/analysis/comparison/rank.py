@@ -51,7 +51,8 @@ def rank(
     chosen = comparable(metric)
     evaluation, role, dtype = across_models(data, options, across, id, chosen)
     columns = {"count": pl.Int64(), metric: pl.Float64(), **RANK_COLUMNS}
-    check_key_names([role.name], columns)
+    dropped = ["dropped"] if evaluation.spec.drops else []
+    check_key_names([role.name], [*columns, *dropped])
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
         models = models_of(evaluation, executor, role, id, chosen)
@@ -59,7 +60,7 @@ def rank(
         pairs = differences(models, pairs_of(names, None, role.name), evaluation, per_group)
         table = leaderboard(models, pairs, evaluation.keys)
         warn_if_less_skilful(models, leaders_and_others(table, evaluation.keys), evaluation, "ranks first")
-        return table.select(*evaluation.keys, "part", *columns, "dropped").rename({"part": role.name})
+        return table.select(*evaluation.keys, "part", *columns, *dropped).rename({"part": role.name})
 
     return table_for(data, Question(evaluation, {role.name: dtype, **columns}, compute))
 
