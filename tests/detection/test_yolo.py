@@ -59,7 +59,7 @@ def test_copies_of_poses_are_all_correct(name, ending, shape):
     assert matches["score"].unique().to_list() == [0.9]
 
 
-@pytest.mark.parametrize("shape", [(12, 2), (17, 3)])
+@pytest.mark.parametrize("shape", [(12, 2), (12, 3), (17, 3)])
 def test_poses_that_nothing_declares_are_asked_about(run, shape):
     run(copied(poses(*shape))).refuses("kpt_shape")
 
@@ -223,3 +223,8 @@ def test_yolo_sizes_come_from_the_images_and_text_predictions_need_none(run):
     assert "8 correct" in run(f"{line} --class-offset -1").err
     write("runs/blank.txt", "2 0.5 0.5 0.1 0.1\n")
     run("match coco set/labels/val runs -o m.parquet").refuses("blank.txt", "save_conf")
+
+
+def test_labels_in_a_subfolder_get_a_warning(run):
+    write(f"{LABELS}/night/b.txt", BOX)
+    assert "labels in subfolders" in run(copied([BOX])).err

@@ -158,3 +158,8 @@ def test_models_that_share_a_folder_are_named_by_their_results_files(ask):
     result = ask("summary out --by model")
     assert result.column("model") == ["m1", "m2"]
     assert "Passed over the harness's results" in result.err
+
+
+def test_under_a_chat_template_a_choice_keeps_its_own_leading_space():
+    task("bbh", sample(likelihoods=(-2, -6), acc_norm=0.0))
+    assert figures() == [(0, near(top(-2 / 2, -6 / 5)))]

@@ -142,3 +142,19 @@ def test_column_mapping_is_refused_with_its_cause(ask):
 def test_an_escape_in_a_tables_path_is_refused_with_its_cause(ask, delta_table):
     shutil.move("t", "a%20b")
     ask("summary a%20b").refuses("takes the %20", "Rename")
+
+
+def test_a_delta_tables_files_get_a_warning_when_a_shell_lists_them(ask, delta_table):
+    assert "own folder" in ask(f"summary {' '.join(map(str, Path('t').glob('*/*.parquet')))}").err
+
+
+def test_spark_json_parts_may_differ_in_their_fields():
+    dense, sparse = {"type": 1, "values": [0.25, 0.75]}, {"type": 0, "size": 2, "indices": [1], "values": [1.0]}
+    write("d/part-00000-c000.json", json.dumps({"probability": dense, "label": 1, "site": "a"}))
+    write("d/part-00001-c000.json", json.dumps({"probability": sparse, "label": 1}))
+    assert cf.summary("d", by="site", metrics="ece").rows() == [(None, 1, 0), ("a", 1, 0.25)]
+
+
+def test_sparks_escaped_quotes_are_named(ask):
+    write("d.csv", 'score,correct,text\n0.5,1,plain\n0.5,1,plain\n0.5,1,"say \\"yes, no\\""\n')
+    ask("summary d.csv").refuses("backslashes", 'option("escape"')

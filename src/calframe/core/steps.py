@@ -40,6 +40,10 @@ class Step:
     def rules(self, schema: pl.Schema) -> list[Rule]:
         return []
 
+    def numberings(self, column: str) -> list[tuple[str, ...]]:
+        """The lists of class names that are stored for one of its outputs, as in `Dataset.numberings`."""
+        return []
+
     def spans_rows(self, schema: pl.Schema) -> bool:
         """Whether it must see the whole table at once, and not a partition at a time."""
         return False

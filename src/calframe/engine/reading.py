@@ -8,6 +8,7 @@ from calframe.core.columns import Column, Role, as_role, as_roles, inputs_of
 from calframe.core.rows import PlainRows
 from calframe.core.steps import Derive, Where
 from calframe.core.stored import TALLY_COLUMNS, check_versions, is_tally, refuse_sums
+from calframe.engine.class_labels import with_class_names, with_classes_of_records, with_positive_as_stored
 from calframe.engine.formulas import then_formula, with_booleans_for
 from calframe.engine.inputs import as_dataset
 from calframe.engine.runner import peek
@@ -16,7 +17,7 @@ from calframe.engine.spec import Spec, as_list
 from calframe.errors import CalframeError, option, shown
 from calframe.io.dataset import Dataset
 from calframe.io.join import Join, joined, partner_rules
-from calframe.layouts.layout import Layout, Named
+from calframe.layouts.layout import Layout
 from calframe.layouts.registry import complete_options, layout_of
 
 
@@ -44,10 +45,12 @@ def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Datas
     dataset = dataset.reading(
         [name for name in names if isinstance(name, str) and "*" not in name and name not in dataset.schema]
     )
-    named, sampler = _with_positive_as_stored(named, dataset), Sampler(dataset)
+    named, sampler = with_positive_as_stored(named, dataset), Sampler(dataset)
     complete = complete_options(named, dataset.columns, sampler.samples)
     dataset = sampler.dataset
+    complete = with_classes_of_records(complete, dataset)
     layout = layout_of(complete if spec.count is None else {**complete, "count": spec.count}, dataset.columns)
+    layout = with_class_names(layout, dataset)
     keys = as_roles(spec.by, dataset.columns)
     kept_apart = {role.name for role in (*keys, *apart)}
     first, last = (
@@ -72,15 +75,6 @@ def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Datas
     for step in (*where, *layout.steps) if early else (*layout.steps, *where):
         dataset = then_formula(dataset, step) if isinstance(step, Where) else dataset.then(step)
     return with_booleans_for([*rows.roles, *apart], dataset), replace(layout, rows=rows)
-
-
-def _with_positive_as_stored(named: Named, dataset: Dataset) -> Named:
-    """A class may be named where the file stores it as a number."""
-    positive = named.get("positive")
-    if not isinstance(positive, str) or positive.isdigit():
-        return named
-    classes = dataset.class_names(named.get("label", ["label"])[0])
-    return {**named, "positive": classes.index(positive)} if positive in classes else named
 
 
 def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:

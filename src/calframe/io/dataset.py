@@ -15,6 +15,7 @@ from calframe.io.frames import IN_MEMORY
 from calframe.io.partition import Partition
 from calframe.io.path_keys import distinct_names, hive_keys
 from calframe.io.reader import Reader, RowRange
+from calframe.io.spark import omits_null_columns
 from calframe.io.storage import File
 from calframe.values.keys import EXACT_INTEGERS, common_type, is_text
 from calframe.values.numbers import is_measurement, spelled_two_ways
@@ -79,11 +80,20 @@ class Dataset:
         return found
 
     def class_names(self, column: str) -> list[str]:
-        """What a stored column's whole numbers stand for, if every file says the same."""
-        if column in self._made or not self.schema.get(column, pl.Null()).is_integer():
+        """What a column's whole numbers stand for, if its files say so and agree."""
+        numberings = self.numberings(column)
+        return list(numberings[0]) if len(numberings) == 1 else []
+
+    def numberings(self, column: str) -> list[tuple[str, ...]]:
+        """The different lists of class names that the files store for a column of whole numbers."""
+        if not self.schema.get(column, pl.Null()).is_integer():
             return []
-        first = self.readers[0].class_names(column)
-        return first if first and all(reader.class_names(column) == first for reader in self.readers) else []
+        if makers := [step for step in self.steps if column in step.outputs]:
+            return makers[-1].numberings(column)
+        # Most files store no names, and a dump may have thousands, so the first one speaks for the rest.
+        if not self.readers[0].class_names(column):
+            return []
+        return list(dict.fromkeys(filter(None, (tuple(reader.class_names(column)) for reader in self.readers))))
 
     def reading(self, columns: Collection[str], keys: Collection[str] = ()) -> Self:
         """Refuse columns that any file lacks, and prepare to give the others."""
@@ -228,7 +238,7 @@ class Dataset:
         shown_names = [*(name for name in present if not name.startswith(WORK)), *self._made]
         place = shown(self.files[0].name) if len(self.files) == 1 else "the data"
         require_columns(columns, shown_names, place)
-        for reader in dataset._unlike:
+        for reader in (each for each in dataset._unlike if not omits_null_columns(each.file)):
             require_columns(columns, [*reader.schema, *reader.given], shown(reader.file.name))
         dataset._refuse_clashes(columns)
         return dataset

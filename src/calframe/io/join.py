@@ -1,6 +1,6 @@
 """A second table's columns, such as labels, added to the rows as they stream past."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -24,6 +24,8 @@ class Join(Step):
     files: list[File]
     folder_keys: tuple[str, ...]
     """The added columns that come from the second table's paths, and so tell how it arrived."""
+    class_names: Mapping[str, list[tuple[str, ...]]]
+    """The `numberings` of each added column."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -32,6 +34,9 @@ class Join(Step):
     @property
     def outputs(self) -> tuple[str, ...]:
         return (*(name for name in self.other.columns if name not in self.on), PARTNERED)
+
+    def numberings(self, column: str) -> list[tuple[str, ...]]:
+        return self.class_names.get(column, [])
 
     def spans_rows(self, schema: pl.Schema) -> bool:
         return not self.on
@@ -89,7 +94,8 @@ def joined(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
         )
         note(f"Joining {place} by row position: they share no column, and both have {counted(rows, 'row')}.{order}")
     from_paths = tuple(f"{name}_joined" if name in clashing else name for name in other.from_paths if name not in keys)
-    return dataset.then(Join(table, keys, place, other.files, from_paths), keys)
+    class_names = dict(zip(table.columns, map(other.numberings, other.columns), strict=True))
+    return dataset.then(Join(table, keys, place, other.files, from_paths, class_names), keys)
 
 
 def _key_names(ours: Collection[str], theirs: Collection[str], on: Sequence[str]) -> dict[str, str]:

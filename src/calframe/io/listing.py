@@ -35,6 +35,9 @@ def list_files(sources: Sequence[str], encoding: str | None = None) -> list[File
     for source in dict.fromkeys(named):
         for file in _expand(source):
             found.setdefault(file.path, replace(file, encoding=encoding) if encoding else file)
+    # A shell may have expanded a pattern into the files of a Delta table.
+    by_name = [file for file in found.values() if not file.source and not file.remote]
+    warn_of_removed_rows("The list of sources", by_name, [])
     return without_empty_parts(list(found.values()))
 
 
@@ -75,7 +78,7 @@ def _expand(source: str) -> list[File]:
     if not found and (remote or not Path(source).is_dir()):
         raise CalframeError(f"No file or folder matches {shown(source)}. Check the path.")
     files = _data_among(source, sorted(found, key=lambda file: natural_key(file.name)))
-    warn_of_removed_rows(source, files, found)
+    warn_of_removed_rows(shown(source), files, found)
     return files
 
 

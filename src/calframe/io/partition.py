@@ -84,6 +84,9 @@ def _settled(value: pl.Expr, stored: pl.DataType, settled: pl.DataType, key: boo
         return value.cast(pl.String).str.to_datetime(time_unit=settled.time_unit, time_zone=settled.time_zone)
     if stored.is_float() and settled == pl.String:
         return value.cast(pl.String).str.strip_suffix(".0")
+    if stored.is_nested():
+        # Only a lenient cast fills in the fields that this file's structs lack.
+        return value.cast(settled, strict=False)
     return cast_key(value, stored, settled) if key and stored != settled else value.cast(settled)
 
 

@@ -15,6 +15,11 @@ _LOG_ENTRY = re.compile(r"(.*)/_spark_metadata/\d+(\.compact)?")
 _PARTITIONS = re.compile(r"(/[^/]*=[^/]*)+$")
 
 
+def omits_null_columns(file: File) -> bool:
+    """Spark writes no null field to JSON, so a part lacks any column that is null in all its rows."""
+    return bool(re.fullmatch(r"part-\d+.*\.json(\.gz)?", basename(file.path)))
+
+
 def without_empty_parts(files: list[File]) -> list[File]:
     """A task with no rows writes a text file of no bytes. `_SUCCESS` tells that from a job that failed."""
 

@@ -1,6 +1,6 @@
 """Whether a row's label equals its prediction, or the positive class."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeAlias
 
@@ -48,6 +48,8 @@ class Agreement(Step):
     predicted: str | None = None
     positive: object = None
     """With neither this nor a prediction, the label is itself the outcome: 1, or a word for true."""
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What each side's numbers stand for, where the two must be compared by name. A side of text has none."""
     texts: TextLabels = field(default_factory=TextLabels, repr=False)
 
     @property
@@ -97,11 +99,21 @@ class Agreement(Step):
         sides = [(present_label(name, schema, holds.get(name)), schema[name]) for name in self.inputs]
         if self.predicted is None:
             return self._is_positive(*sides[0], holds.get(self.label))
+        if self.class_names:
+            return self._class_name(self.label) == self._class_name(self.predicted)
         kinds = {holds.get(name, "numbers") for name in self.inputs}
         if "words" in kinds or ("letters" in kinds and "names" not in kinds):
             return as_answer(col(self.label)) == as_answer(col(self.predicted))
         label, predicted = align_keys(*sides)
         return label == predicted
+
+    def _class_name(self, column: str) -> pl.Expr:
+        """A number becomes its class's name. So does one that is written as text, unless it is a name already."""
+        own = self.class_names[column]
+        either = own or self.class_names[self.label] or self.class_names[str(self.predicted)]
+        names = {str(number): name for number, name in enumerate(either)}
+        numbers = {number: name for number, name in names.items() if own or number not in names.values()}
+        return col(column).cast(pl.String).replace(numbers)
 
     def _is_positive(self, label: pl.Expr, dtype: pl.DataType, holds: Holds | None) -> pl.Expr:
         if (number := self.positive_number) is not None:

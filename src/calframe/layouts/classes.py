@@ -1,6 +1,7 @@
 """Class vectors beside a label: top-label or classwise calibration."""
 
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
@@ -10,8 +11,9 @@ from calframe.core.rules import Rule
 from calframe.core.steps import WORK, Derive, Step
 from calframe.errors import CalframeError, listed, option
 from calframe.layouts.kinds import CONFIDENCE, RISK
-from calframe.layouts.layout import EXACT_LOGIT, Layout, Named
+from calframe.layouts.layout import EXACT_LOGIT, Doubt, Layout, Named
 from calframe.layouts.patterns import matching_columns
+from calframe.layouts.records import holds_records, warn_of_guessed_order
 from calframe.layouts.single import with_outcome_column
 from calframe.layouts.stacking import StackModels
 from calframe.layouts.vector_steps import SOUND, WHOLE_VECTOR, OneVsRest, TopLabel
@@ -64,6 +66,10 @@ def build(named: Named, schema: pl.Schema) -> Layout:
     )
     if not vectors.labels:
         return with_outcome_column(layout, named)
+    if not steps and holds_records(schema[columns[0]]):
+        layout = replace(
+            layout, doubts=(Doubt(None, partial(warn_of_guessed_order, columns[0], vectors.classes or ())),)
+        )
     return replace(layout, description=f"{description} True class: {', '.join(vectors.labels)}.")
 
 

@@ -90,7 +90,7 @@ class EachLabel(OneVsRest):
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         vectors, schema = self.vectors, frame.collect_schema()
-        lists = {"score": as_lists(vectors.columns, schema).cast(FLOATS)}
+        lists = {"score": as_lists(vectors.columns, schema, vectors.classes or ()).cast(FLOATS)}
         lists |= {"correct": as_label_lists(vectors.labels, schema).cast(FLOATS)} if vectors.labels else {}
         width = self.usual.beside(lists["score"].list.len()).fill_null(1)
         sound = pl.all_horizontal(each.list.len() == width for each in lists.values())

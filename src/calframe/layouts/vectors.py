@@ -14,6 +14,7 @@ from calframe.core.rules import Fault, Rule
 from calframe.errors import CalframeError, listed, option, shown
 from calframe.layouts.layout import Named
 from calframe.layouts.patterns import endings, is_pattern, matching_columns
+from calframe.layouts.records import holds_records, scores_of_records
 from calframe.suggestions import Fix
 from calframe.values.keys import is_text
 from calframe.values.text import as_float
@@ -40,6 +41,8 @@ class Vectors:
     pattern: str | None = None
     """What found the columns, if a pattern did."""
     ragged: bool = False
+    label_names: tuple[str, ...] = ()
+    """The classes in the order of the label's numbers, where the file stores that."""
 
     @classmethod
     def of(cls, named: Named, schema: pl.Schema, *, stacked: bool = False) -> Self:
@@ -92,7 +95,7 @@ class Vectors:
             second = first.cast(pl.Float64)
             # Beyond this the sigmoid is exactly 0 or 1 anyway, and infinity would make the softmax NaN.
             return pl.concat_list((pl.lit(0.0), second.clip(-800, 800)) if self.logits else (1 - second, second))
-        return as_lists(self.columns, schema)
+        return as_lists(self.columns, schema, self.classes or ())
 
     def truth(self, schema: pl.Schema, width: pl.Expr) -> pl.Expr:
         """The position of each row's label; null where it is no class."""
@@ -106,6 +109,9 @@ class Vectors:
         return pl.coalesce(self._position_of(label, dtype, width), _hot_position(printed, width))
 
     def _position_of(self, label: pl.Expr, dtype: pl.DataType, width: pl.Expr) -> pl.Expr:
+        if self.label_names:
+            positions = [list(map(str, self.classes or ())).index(name) for name in self.label_names]
+            return label.replace_strict(range(len(positions)), positions, default=None, return_dtype=pl.Int64)
         if self.named and (is_text(dtype) or dtype == pl.Boolean):
             names = [str(name).lower() if dtype == pl.Boolean else name for name in self.classes or ()]
             return label.cast(pl.String).replace_strict(names, range(len(names)), default=None, return_dtype=pl.Int64)
@@ -186,17 +192,11 @@ def is_vector(dtype: pl.DataType) -> bool:
         return set(dtype.to_schema()) in ({"type", "values"}, {"type", "size", "indices", "values"})
     if not isinstance(dtype, pl.List | pl.Array):
         return False
-    return dtype.inner.is_numeric() or dtype.inner in (pl.Null, pl.Boolean) or _score_field(dtype.inner) is not None
+    return dtype.inner.is_numeric() or dtype.inner in (pl.Null, pl.Boolean) or holds_records(dtype)
 
 
-def _score_field(item: object) -> str | None:
-    """BigQuery ML and Hugging Face's pipelines list a record for each class: its `label`, and a number."""
-    fields = item.to_schema() if isinstance(item, pl.Struct) else {}
-    return next((name for name in ("prob", "score") if set(fields) == {"label", name}), None)
-
-
-def as_lists(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
-    """A vector column in any of its spellings, or a column a class, as lists of floats."""
+def as_lists(columns: Sequence[str], schema: pl.Schema, classes: Sequence[object] = ()) -> pl.Expr:
+    """A vector column in any of its spellings, or a column a class, as lists of floats. `classes` orders records."""
     first, dtype = col(columns[0]), schema[columns[0]]
     if len(columns) > 1 and not any(schema[column].is_nested() for column in columns):
         return pl.concat_list(as_float(col(column), schema[column]) for column in columns)
@@ -211,11 +211,8 @@ def as_lists(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
         dense = pl.int_ranges(pl.when(kind == 0).then(size).otherwise(0)).list.eval((here * values).list.sum())
         return pl.when(kind == 0).then(dense).otherwise(values.cast(FLOATS))
     if len(columns) == 1 and isinstance(dtype, pl.List | pl.Array):
-        if field := _score_field(dtype.inner):
-            # Their order differs from row to row.
-            label = pl.element().struct.field("label")
-            by_class = pl.element().struct.field(field).sort_by(label.cast(pl.Float64, strict=False), label)
-            return first.list.eval(by_class.cast(pl.Float64, strict=False))
+        if holds_records(dtype):
+            return scores_of_records(columns[0], dtype, classes)
         if is_vector(dtype):
             return first.cast(pl.List(dtype.inner) if dtype.inner in (pl.Float32, pl.Float64) else FLOATS)
         if columns[0].endswith("resps") and isinstance(dtype.inner, pl.List):

@@ -7,6 +7,7 @@ from calframe.core.rows import logit_of
 from calframe.errors import CalframeError, note, option
 from calframe.io.reader import VERBATIM
 from calframe.layouts.multilabel import EachLabel
+from calframe.layouts.records import holds_records
 from calframe.layouts.single import Sigmoid
 from calframe.layouts.vector_steps import OneVsRest, TopLabel, VectorStep
 from calframe.recalibration.apply import RESULT, ROW, Application, as_typed
@@ -62,6 +63,8 @@ def _check_replaceable(plan: Application, columns: tuple[str, ...]) -> None:
         )
     if isinstance(reading.last, TopLabel) and plan.source.schema[columns[0]] == pl.Struct:
         raise CalframeError(f"Spark's vectors are read, but not written. {leave_out}")
+    if holds_records(plan.source.schema[columns[0]]):
+        raise CalframeError(f"Records of labels and scores are read, but not written. {leave_out}")
 
 
 def _scaled_vector(plan: Application, in_logits: bool) -> pl.Expr:

@@ -13,7 +13,7 @@ from typing import Any, Self
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from calframe.errors import UnreadableError, listed, note, shown
+from calframe.errors import UnreadableError, listed, note, option, shown
 from calframe.io.reader import Format, Reader, RowRange
 from calframe.io.storage import File, scratch_path
 
@@ -170,7 +170,10 @@ def _table(arrays: dict[str, Array]) -> Reader:
     lengths = Counter(shapes[name][0] for name in usable)
     rows = max(lengths, key=lambda length: (lengths[length], length), default=0)
     if asides := _about_the_classes(shapes, rows):
-        note(f"Leaving out {listed(asides)}, for having no value for each row.")
+        note(
+            f"Leaving out {listed(asides)}, for having no value for each row. "
+            f"If that lists the classes of the vectors, give them with {option('classes')}."
+        )
         return _table({name: array for name, array in arrays.items() if name not in asides})
     schema = pl.Schema({name: arrays[name].piece(name, 0, 1).dtype for name in usable})
     reader = ArrayReader(next(iter(arrays.values())).file, schema, arrays, shapes, rows)

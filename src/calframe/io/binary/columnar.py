@@ -1,7 +1,7 @@
 """Parquet and Arrow files, and what Parquet's footers tell without reading rows."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -51,8 +51,10 @@ class ColumnarReader(Reader):
         return super().row_count() if self.rows is None else self.rows
 
     def class_names(self, column: str) -> list[str]:
-        is_parquet = self.polars_scan is pl.scan_parquet
-        return _class_labels(_footer(self.file).metadata, column) if is_parquet else []
+        if self.polars_scan is not pl.scan_parquet:
+            return []
+        with decoding(self.file):
+            return _class_labels(self.file.path, column)
 
     def counted(self) -> Self:
         return replace(self, rows=self.row_count()) if self.polars_scan is pl.scan_parquet else self
@@ -79,15 +81,15 @@ class ArrowStreamReader(Reader):
         return pl.scan_parquet(_stream_copy(self.file), glob=False)
 
     def class_names(self, column: str) -> list[str]:
-        import pyarrow.parquet as pq
-
-        return _class_labels(pq.read_schema(_stream_copy(self.file)).metadata, column)
+        return _class_labels(_stream_copy(self.file), column)
 
 
-def _class_labels(metadata: Mapping[bytes, bytes] | None, column: str) -> list[str]:
-    """Hugging Face stores a ClassLabel as numbers, and their names beside the schema."""
+def _class_labels(path: str, column: str) -> list[str]:
+    """Hugging Face stores a ClassLabel as numbers, and their names in the Parquet file's metadata."""
+    options = s3.polars_options() if path.startswith(s3.PREFIX) else None
+    metadata = pl.read_parquet_metadata(path, storage_options=options)
     try:
-        return [str(name) for name in json.loads((metadata or {})[b"huggingface"])["info"]["features"][column]["names"]]
+        return [str(name) for name in json.loads(metadata["huggingface"])["info"]["features"][column]["names"]]
     except (KeyError, TypeError, ValueError):
         return []
 

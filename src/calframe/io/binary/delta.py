@@ -75,7 +75,7 @@ def _sift(files: list[File]) -> list[File]:
     return [*(file for file in files if not file.path.startswith(inside)), *tables]
 
 
-def warn_of_removed_rows(source: str, files: Sequence[File], beside: Sequence[File]) -> None:
+def warn_of_removed_rows(source_in_words: str, files: Sequence[File], beside: Sequence[File]) -> None:
     """Warn if data files belong to a table that may have removed some of them. `beside` are the source's others."""
     data = [file for file in files if not _is_log_entry(file)]
     folders = {Path(folder) for folder in {file.path.rpartition("/")[0] for file in data if not file.remote}}
@@ -90,7 +90,7 @@ def warn_of_removed_rows(source: str, files: Sequence[File], beside: Sequence[Fi
     for kind in (kind for kind, present in found.items() if present):
         lacks_extra = kind == "Delta" and not find_spec("deltalake")
         fix = missing_extra("Telling the live rows", "delta") if lacks_extra else _LIVE_ROWS[kind]
-        warn(f"{shown(source)} reaches files of a table in {kind} format, and rows that it removed may count. {fix}")
+        warn(f"{source_in_words} reaches files of a table in {kind} format, so removed rows may count. {fix}")
 
 
 DELTA = Format("Delta", (), _open, claims=_is_log_entry, sift=_sift)

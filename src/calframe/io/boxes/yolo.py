@@ -28,6 +28,7 @@ def label_files(path: str) -> list[File]:
         return []
     found = ([file for file in sorted(folder.glob(each)) if _is_labels(file)] for each in ("*.txt", "labels/*.txt"))
     if labels := next(filter(None, found), []):
+        _warn_of_subfolders(labels[0].parent)
         return [local_file(str(file)) for file in labels]
     if any(folder.glob("*.xml")):
         raise CalframeError(f"{shown(path)} looks like Pascal VOC, which is not read. Convert it to COCO JSON first.")
@@ -35,6 +36,15 @@ def label_files(path: str) -> list[File]:
     if not any(folder.glob("*.json")) and (splits := sorted({str(file.parent) for file in below if _has_boxes(file)})):
         raise CalframeError(f"{shown(path)} holds YOLO labels in folders of their own. Name one: {listed(splits)}.")
     return []
+
+
+def _warn_of_subfolders(folder: Path) -> None:
+    """Ultralytics reads those too, but saves its predictions by file name alone, so two could not be told apart."""
+    if below := next(filter(_has_boxes, sorted(folder.glob("*/*.txt"))), None):
+        warn(
+            f"The labels in subfolders, such as {shown(str(below.parent))}, are not read. If they belong to this "
+            "data set, move them and their images up beside the others."
+        )
 
 
 def _is_labels(file: Path) -> bool:
@@ -78,6 +88,8 @@ def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: int | No
         _warn_of_ids_as_scores(lines["score"])
     else:
         lines = _without_repeats(lines)
+    if are_poses and lines.select((length == pose).any()).item():
+        note("The lines hold poses, by the kpt_shape of a YAML near them. Their boxes are matched.")
     if (outlines := lines.filter(_SHAPE.list.len() > 4)).height:
         if keypoint_fields is None:
             _doubt_polygons(outlines)
@@ -151,6 +163,8 @@ def _doubt_polygons(outlines: pl.DataFrame) -> None:
     strays = [
         (at < axis.list.min() - reach) | (at > axis.list.max() + reach) for at, axis in zip(second, axes, strict=True)
     ]
+    # No corner lies at 2, which is how a keypoint is marked as visible.
+    strays.append(_SHAPE.list.contains(2.0))
     # A rotated box's diagonals share their midpoint.
     corner = partial(_SHAPE.list.get, null_on_oob=True)
     skew = [(corner(axis) + corner(4 + axis) - corner(2 + axis) - corner(6 + axis)).abs() for axis in (0, 1)]

@@ -142,16 +142,28 @@ def tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> str:
                 if any(cells[width:]):
                     raise file.unreadable(
                         f"line {start:,} has {len(cells)} fields, but the header has {width}. "
-                        f"Put quotes around values that hold {shown(dialect.separator)}, or add the missing name."
+                        + _spark_advice(
+                            cells,
+                            f"Put quotes around values that hold {shown(dialect.separator)}, or add the missing name.",
+                        )
                     )
                 if line > start and _swallowed_rows(cells, dialect):
-                    raise file.unreadable(f"a quote opens on line {start:,} and is not closed there. Close it.")
+                    raise file.unreadable(
+                        f"a quote opens on line {start:,} and is not closed there. {_spark_advice(cells, 'Close it.')}"
+                    )
                 writer.writerow((cells if trim else typed)[:width] + [""] * (width - len(cells)))
         except csv.Error as error:
             raise file.unreadable(f"line {line + 1:,} is malformed ({error}). Look for an unclosed quote.") from error
     if above:
         note(f"Skipped {counted(above, 'line')} above the header of {shown(file.name)}.")
     return str(path)
+
+
+def _spark_advice(cells: list[str], otherwise: str) -> str:
+    """CSV doubles a quote within a value, but Spark puts a backslash before it unless it is told not to."""
+    if any("\\" in cell and '"' in cell for cell in cells):
+        return """Its quotes seem to be escaped by backslashes. In Spark, write it with .option("escape", '"')."""
+    return otherwise
 
 
 def _swallowed_rows(cells: list[str], dialect: Dialect) -> bool:

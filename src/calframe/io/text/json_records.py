@@ -102,8 +102,8 @@ def _likely_type(values: Iterable[Any], depth: int = 0) -> pl.DataType:
     kinds = set(map(type, present))
     if kinds == {list} and depth < 2:
         return pl.List(_likely_type((item for value in present[:10] for item in value[:10]), depth + 1))
-    if kinds == {dict} and depth < 1:
-        return pl.Struct({name: _likely_type([value], 1) for name, value in islice(present[0].items(), 20)})
+    if kinds == {dict} and depth < 2:
+        return pl.Struct({name: _likely_type([value], depth + 1) for name, value in islice(present[0].items(), 20)})
     scalars: Any = (
         (set(), pl.Null()),
         ({bool}, pl.Boolean()),

@@ -55,7 +55,6 @@ def confidence(file: File, samples: pl.DataFrame, metric: str, delimiter: str) -
         return rows.select(_LIKELIHOODS.list.first().exp()).to_series()
     if metric in ("acc_norm", "acc_bytes"):
         rows = _with_choices(rows, file, metric, delimiter)
-        _warn_if_lengths_differ(rows, file, metric)
     logits = _RANKED_BY[metric]
     total = (logits - logits.list.max()).list.eval(pl.element().fill_null(float("nan")).exp()).list.sum()
     return rows.select(1 / total).to_series()
@@ -68,12 +67,21 @@ def _with_choices(rows: pl.DataFrame, file: File, metric: str, delimiter: str) -
             f"{metric} divides by each choice's length, and its 'arguments' do not hold the choices. "
             "Use the file as the harness wrote it."
         )
-    # Under a chat template the delimiter is left out.
-    is_delimited = rows["choices"].explode().str.starts_with(delimiter).all()
-    return rows.with_columns(_CHOICES.list.eval(pl.element().str.strip_prefix(delimiter if is_delimited else "")))
+    # Under a chat template the delimiter is left out, so a choice that starts like it may be whole as it is.
+    stripped = rows.with_columns(_CHOICES.list.eval(pl.element().str.strip_prefix(delimiter)))
+    options = [stripped, rows] if rows["choices"].explode().str.starts_with(delimiter).all() else [rows]
+    best = min(options, key=lambda each: _count_contradictions(each, metric))
+    if contradictions := _count_contradictions(best, metric):
+        warn(
+            f"In {counted(contradictions, 'sample')} of {shown(file.name)}, the choices' lengths do not give the "
+            f"{metric} that was logged, so the confidences may be off. Either the run's results file, which holds the "
+            "task's delimiter, is not beside it, or the task puts its choices in the context. "
+            "Judging by acc avoids both."
+        )
+    return best
 
 
-def _warn_if_lengths_differ(rows: pl.DataFrame, file: File, metric: str) -> None:
+def _count_contradictions(rows: pl.DataFrame, metric: str) -> int:
     """The right lengths give the outcome that was logged. A target is a choice's text, or else its position."""
     target, picked = pl.col("target"), _RANKED_BY[metric].list.arg_max()
     position, is_right = target.cast(pl.UInt32, strict=False), pl.col(metric).cast(pl.Float64, strict=False) == 1
@@ -81,9 +89,4 @@ def _warn_if_lengths_differ(rows: pl.DataFrame, file: File, metric: str) -> None
         pl.when(_CHOICES.list.contains(target)).then((_CHOICES.list.get(picked) == target) == is_right),
         (picked == position) == is_right,
     ]
-    if differing := rows.filter(pl.max_horizontal(agrees).not_()).height:
-        warn(
-            f"In {counted(differing, 'sample')} of {shown(file.name)}, the choices' lengths do not give the {metric} "
-            "that was logged, so the confidences may be off. Keep the run's results file beside it, which holds "
-            "the task's delimiter; or judge by acc."
-        )
+    return rows.filter(pl.max_horizontal(agrees).not_()).height

@@ -88,7 +88,13 @@ class _Rewriter:
         if sql.is_day_of(span.start) and (time := self._as_time(span)) is not None:
             self._put(range(span.start - 2, span.stop + 1), time.dt.date())
         elif use == "text":
-            if is_numberlike(dtype) or is_text(dtype):
+            if (
+                dtype.is_integer()
+                and sql.is_matched_with_letters(span.start)
+                and (names := self.class_names(self._name(span)))
+            ):
+                self._put(span, sql.compile(span).replace_strict(range(len(names)), names, default=None))
+            elif is_numberlike(dtype) or is_text(dtype):
                 sql.replace(span, f"CAST({sql.written(span)} AS VARCHAR)")
         elif dtype.is_float() and "'nan'" not in sql.text.lower():
             # polars takes NaN for greater than any number. Here it is missing, unless the formula asks for it.

@@ -166,6 +166,10 @@ class Sql:
             return "present" if function in ("coalesce", "ifnull", "count") else "kept"
         return "kept" if before in ("then", "else") else "value"
 
+    def is_matched_with_letters(self, at: int) -> bool:
+        """Whether a token stands before a pattern that no number could match, as in `label LIKE 'sp%'`."""
+        return bool(_MATCHES.fullmatch(self.word(at + 1)) and re.search(r"(?<!\\)[^\W\d_]", self.word(at + 2)))
+
     def is_day_of(self, at: int) -> bool:
         """Whether a token is all of `DATE(x)`'s argument. polars takes that only for text spelled as 2026-05-04."""
         return [self.word(at + step) for step in (-2, -1, 1)] == ["date", "(", ")"]
