@@ -14,13 +14,13 @@ from calframe.engine.public import data_call
 from calframe.engine.reading import holds_tallies
 from calframe.engine.runner import Runner, peek
 from calframe.engine.spec import Invalid, LayoutOptions, Spec
-from calframe.errors import CalframeError, check_choice, shown
+from calframe.errors import CalframeError, check_choice, quote
 from calframe.io.dataset import Dataset
 from calframe.layouts.patterns import matching_columns
 from calframe.layouts.stacking import StackModels
 from calframe.layouts.vector_steps import SOUND, OneVsRest, TopLabel, VectorStep
 from calframe.layouts.vectors import Vectors
-from calframe.suggestions import calling, current_call
+from calframe.suggestions import current_call, use_call
 
 
 @data_call
@@ -63,7 +63,7 @@ def top_label(
     >>> cf.top_label(rows, probs="p", label="label").select("score", "correct", "predicted").rows()
     [(0.65, True, 1), (0.75, False, 2)]
     """
-    return _through_vectors(TopLabel, data, invalid, probs=probs, logits=logits, label=label, classes=classes)
+    return _apply_vector_step(TopLabel, data, invalid, probs=probs, logits=logits, label=label, classes=classes)
 
 
 @data_call
@@ -98,7 +98,7 @@ def one_vs_rest(
     >>> cf.one_vs_rest(rows, probs="p_*").select("class", "score", "correct").rows()
     [('cat', 0.25, False), ('dog', 0.75, True)]
     """
-    return _through_vectors(OneVsRest, data, invalid, probs=probs, logits=logits, label=label, classes=classes)
+    return _apply_vector_step(OneVsRest, data, invalid, probs=probs, logits=logits, label=label, classes=classes)
 
 
 @data_call
@@ -128,9 +128,9 @@ def stack_models(data: Frame | Eager = NO_DATA, *, scores: str | Sequence[str]) 
     step = StackModels(tuple(matching_columns(scores, dataset.columns)))
     if step.into in dataset.schema and step.into not in step.columns:
         raise CalframeError(
-            f"The data has a column {shown(step.into)} already, which stacking would replace. Rename it."
+            f"The data has a column {quote(step.into)} already, which stacking would replace. Rename it."
         )
-    return _rows(data, dataset.then(step))
+    return _return_rows(data, dataset.then(step))
 
 
 @data_call
@@ -166,33 +166,38 @@ def check_scores(data: Data = NO_DATA, *, score: Column = "score") -> None:
     check_rules(dataset, rows.rules(dataset.schema), Runner(), may_drop=False)
 
 
-def _through_vectors(kind: type[VectorStep], data: Frame | Eager, invalid: Invalid, **options: Any) -> Frame:
+def _apply_vector_step(step_type: type[VectorStep], data: Frame | Eager, invalid: Invalid, **options: Any) -> Frame:
     check_choice("invalid", invalid, ("raise", "drop"))
     dataset, named = as_dataset(data).whole(), Spec.of(options, LayoutOptions).named
     if ("probs" in named) == ("logits" in named):
         raise CalframeError("Give the class vectors as either probs or logits.")
     vectors = Vectors.of(named, dataset.columns)
     # A label that names a class is read as it was typed, so that `yes` is not taken for true.
-    return _rows(data, dataset.then(kind(vectors, strict=invalid == "raise"), vectors.labels if vectors.named else ()))
+    return _return_rows(
+        data, dataset.then(step_type(vectors, strict=invalid == "raise"), vectors.labels if vectors.named else ())
+    )
 
 
-def _rows(data: Frame | Eager, dataset: Dataset) -> Frame:
+def _return_rows(data: Frame | Eager, dataset: Dataset) -> Frame:
+    """The dataset's rows, lazy if `data` was. A bad vector raises when they are computed."""
     call = current_call()
 
-    def refuse_unsound(sound: pl.Series) -> pl.Series:
+    def refuse_bad_vectors(sound: pl.Series) -> pl.Series:
         if not sound.all():
-            with calling(call):
+            with use_call(call):
                 check_steps(dataset, Runner(), strict_only=True)
         return sound
 
-    def shown_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
+    def select_users_columns(rows: pl.LazyFrame) -> pl.LazyFrame:
         if any(step.strict for step in dataset.steps):
             # A filter that keeps every row, so that it runs whichever columns are asked for.
-            rows = rows.filter(SOUND.expr.map_batches(refuse_unsound, pl.Boolean, is_elementwise=True).is_not_null())
+            rows = rows.filter(
+                SOUND.expr.map_batches(refuse_bad_vectors, pl.Boolean, is_elementwise=True).is_not_null()
+            )
         return rows.select(map(col, dataset.columns))
 
     if isinstance(data, pl.LazyFrame):
-        return cast(Frame, remembered(shown_rows(dataset.scan()), dataset))
+        return cast(Frame, remembered(select_users_columns(dataset.scan()), dataset))
     for step in dataset.steps:
         step.prepare()
-    return cast(Frame, peek(dataset, shown_rows))
+    return cast(Frame, peek(dataset, select_users_columns))

@@ -56,7 +56,7 @@ def calibration_curve(scores: Iterable[float], matched: Iterable[bool], n_bins: 
     >>> cf.arrays.calibration_curve([0.75, 0.75], [True, False], 2)[1]
     CalibrationBin(bin_lower=0.5, bin_upper=1.0, avg_confidence=0.75, avg_accuracy=0.5, count=2)
     """
-    score, outcome = _floats(scores), _floats(matched)
+    score, outcome = _to_floats(scores), _to_floats(matched)
     if len(score) != len(outcome):
         raise CalframeError(
             f"scores and matched must be parallel arrays, but their lengths are {len(score)} and {len(outcome)}."
@@ -72,7 +72,7 @@ def calibration_curve(scores: Iterable[float], matched: Iterable[bool], n_bins: 
         .agg(pl.col("score", "outcome").mean(), pl.len())
         .rows_by_key("bin", unique=True)
     )
-    return [CalibrationBin(edges[at], edges[at + 1], *found.get(at, (0.0, 0.0, 0))) for at in range(n_bins)]
+    return [CalibrationBin(edges[index], edges[index + 1], *found.get(index, (0.0, 0.0, 0))) for index in range(n_bins)]
 
 
 def calibration_error(bins: Sequence[CalibrationBin]) -> tuple[float, float]:
@@ -118,7 +118,7 @@ def scores_in_unit_interval(scores: Iterable[float]) -> None:
     >>> import calframe as cf
     >>> cf.arrays.scores_in_unit_interval([0.0, 0.5, 1.0])
     """
-    values = _floats(scores)
+    values = _to_floats(scores)
     bad = values.filter(~values.is_between(0, 1))
     if len(bad):
         raise CalframeError(
@@ -127,5 +127,5 @@ def scores_in_unit_interval(scores: Iterable[float]) -> None:
         )
 
 
-def _floats(values: Iterable[float]) -> pl.Series:
+def _to_floats(values: Iterable[float]) -> pl.Series:
     return pl.Series(values, dtype=pl.Float64, strict=False).fill_null(math.nan)

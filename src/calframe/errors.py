@@ -16,8 +16,8 @@ from typing import Any
 LOG = logging.getLogger("calframe")
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\xa0\u200b\ufeff\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_COMMANDS: list[Sequence[str]] = []
-"""The command line being run, if any. Not a context variable, since polars words some messages on its own threads."""
+_COMMAND_LINES: list[Sequence[str]] = []
+"""The command line being run, if any. It is no context variable, since polars' own threads make some messages."""
 _SILENT = ContextVar("silent", default=False)
 
 
@@ -33,7 +33,10 @@ class BadRowsError(CalframeError):
     """Rows break a rule, such as a score outside [0, 1]."""
 
     def __init__(self, message: str = "", are_strays: bool = False) -> None:
-        """Strays are gaps and accidents, which may be dropped. Other bad rows show that a column is misread."""
+        """`are_strays` says that the bad rows are gaps or accidents, which may be dropped.
+
+        Otherwise a column is misread.
+        """
         super().__init__(message)
         self.are_strays = are_strays
 
@@ -51,7 +54,7 @@ class CalframeWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Raise a doubt about a result, pointing at the caller's line."""
+    """Warn that a result may mislead. Python shows the warning at the caller's own line."""
     import inspect
 
     if _SILENT.get():
@@ -69,7 +72,7 @@ def note(message: str) -> None:
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
+def silence_messages() -> Iterator[None]:
     """Give no notes or warnings, while something is only being tried."""
     token = _SILENT.set(True)
     try:
@@ -81,26 +84,27 @@ def silenced() -> Iterator[None]:
 @contextmanager
 def on_command_line(arguments: Sequence[str]) -> Iterator[None]:
     """Make messages spell options as flags."""
-    _COMMANDS.append(arguments)
+    _COMMAND_LINES.append(arguments)
     try:
         yield
     finally:
-        _COMMANDS.pop()
+        _COMMAND_LINES.pop()
 
 
 def command_words() -> Sequence[str]:
-    return _COMMANDS[-1]
+    """The arguments of the command line that is being run."""
+    return _COMMAND_LINES[-1]
 
 
-def option(name: str, value: object = None, *, quoted: bool = False) -> str:
+def spell_option(name: str, value: object = None, *, always_quote: bool = False) -> str:
     """Spell an option as the caller would write it: `--invalid drop`, or `invalid="drop"`."""
-    if not _COMMANDS:
+    if not _COMMAND_LINES:
         literal = json.dumps(value, ensure_ascii=False) if isinstance(value, str | list | dict) else value
         return f"{name}={'' if value is None else literal}"
-    return as_flag(name, value, quoted=quoted)
+    return spell_flag(name, value, always_quote=always_quote)
 
 
-def as_flag(name: str, value: object = None, *, quoted: bool = False) -> str:
+def spell_flag(name: str, value: object = None, *, always_quote: bool = False) -> str:
     """Spell an option for a shell."""
     flag = "--" + name.replace("_", "-")
     if value is None or value is True:
@@ -110,44 +114,51 @@ def as_flag(name: str, value: object = None, *, quoted: bool = False) -> str:
     values = value if isinstance(value, list | tuple) else [value]
     if name in ("classes", "bins"):
         values = [",".join(map(str, values))]
-    words = [shell_word(str(each)) for each in values]
-    if quoted and not isinstance(value, int):
+    words = [quote_for_shell(str(each)) for each in values]
+    if always_quote and not isinstance(value, int):
         words = [word if word[0] in "'\"" else f"'{word}'" for word in words]
-    # A value that starts as a flag does must be joined to its own.
-    return " ".join(
-        f"{flag}{'=' if re.match('.?-[^0-9]', word) and not word[0].isalnum() else ' '}{word}" for word in words
-    )
+    return " ".join(f"{flag}={word}" if _looks_like_a_flag(word) else f"{flag} {word}" for word in words)
 
 
-def shell_word(text: str) -> str:
-    """SQL has single quotes, and reads best in double ones, wherever a shell would expand nothing between those."""
+def _looks_like_a_flag(word: str) -> bool:
+    """Whether a value starts with a dash, perhaps after a quote, and is no negative number. It must follow an `=`."""
+    return bool(re.match(".?-[^0-9]", word)) and not word[0].isalnum()
+
+
+def quote_for_shell(text: str) -> str:
+    """Quote one argument.
+
+    SQL is full of single quotes, so it gets double ones unless a shell would expand something between those.
+    """
     return f'"{text}"' if "'" in text and not re.search(r'["$`\\!]', text) else shlex.quote(text)
 
 
-def options(given: Mapping[str, object]) -> str:
+def spell_options(given: Mapping[str, object]) -> str:
     """Spell several options."""
-    return (" " if _COMMANDS else ", ").join(option(name, value, quoted=True) for name, value in given.items())
+    return (" " if _COMMAND_LINES else ", ").join(
+        spell_option(name, value, always_quote=True) for name, value in given.items()
+    )
 
 
-def printable(text: str) -> str:
+def escape_unprintable(text: str) -> str:
     """Spell out control and invisible characters, which could act on a terminal or make two names look alike."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def shown(value: object) -> str:
+def quote(value: object) -> str:
     """Quote a user's value, short and with control characters escaped."""
     text = "null" if value is None else repr(value) if isinstance(value, str | list) else str(value)
     return text if len(text) <= 120 else text[:117] + "..."
 
 
-def listed(values: Iterable[object], most: int = 12) -> str:
+def quote_list(values: Iterable[object], most: int = 12) -> str:
     """Quote the first few of a user's values."""
     items = list(values)
-    text = ", ".join(shown(item) for item in items[:most]) or "none"
+    text = ", ".join(quote(item) for item in items[:most]) or "none"
     return text if len(items) <= most else f"{text} and {len(items) - most:,} more"
 
 
-def counted(number: int, noun: str) -> str:
+def pluralize(number: int, noun: str) -> str:
     """Write '1 row' or '2,000 rows'."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -155,29 +166,30 @@ def counted(number: int, noun: str) -> str:
 def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
     """Refuse a value that an option does not have."""
     if value not in choices:
-        raise CalframeError(f"{name} must be one of {listed(choices, 30)}, not {shown(value)}.")
+        raise CalframeError(f"{name} must be one of {quote_list(choices, 30)}, not {quote(value)}.")
 
 
-def check_share(name: str, value: float, example: float) -> None:
+def check_probability(name: str, value: float, example: float) -> None:
     """Refuse a probability that is not strictly between 0 and 1."""
     if not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise CalframeError(f"{name} must lie between 0 and 1, such as {example}; got {shown(value)}.")
+        raise CalframeError(f"{name} must lie between 0 and 1, such as {example}; got {quote(value)}.")
 
 
-def missing_extra(feature: str, extra: str) -> CalframeError:
-    """Tell how to install an optional part."""
+def missing_extra_error(feature: str, extra: str) -> CalframeError:
+    """The error that tells how to install an optional part."""
     return MissingExtraError(
         f'{feature} needs the "{extra}" extra. In a clone of calframe, run: pip install ".[{extra}]"'
     )
 
 
 def import_extra(module: str, feature: str, extra: str) -> Any:
+    """Import a module that `feature` needs, or say which extra installs it."""
     try:
         return import_module(module)
     except ImportError as error:
-        raise missing_extra(feature, extra) from error
+        raise missing_extra_error(feature, extra) from error
 
 
 def first_line(error: BaseException) -> str:
-    """The part of a library's error that speaks of the data; the rest advises on its own API."""
+    """The first line of a library's error, which speaks of the data. The rest advises on that library's own API."""
     return str(error).strip().split("\n")[0][:300]

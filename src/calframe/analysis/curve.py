@@ -28,7 +28,7 @@ from calframe.engine.inputs import as_dataset
 from calframe.engine.public import data_call
 from calframe.engine.question import FromTallies
 from calframe.engine.stored import binning_of
-from calframe.errors import CalframeError, listed
+from calframe.errors import CalframeError, quote_list
 from calframe.metrics.clusters import with_effective_rows
 
 MAX_CURVE_ROWS = 20_000_000
@@ -99,7 +99,7 @@ def _too_many(evaluation: Evaluation, groups: int) -> CalframeError:
     bins = binning_of(evaluation).count
     return CalframeError(
         f"About {groups:,} groups of {bins:,} bins make a curve of more than {MAX_CURVE_ROWS:,} "
-        f"rows, the limit. Is an id among the keys {listed(evaluation.key_names)}? "
+        f"rows, the limit. Is an id among the keys {quote_list(evaluation.key_names)}? "
         "Group by fewer values, use fewer bins, or ask for a summary."
     )
 

@@ -7,7 +7,7 @@ from calframe.core.steps import Derive, Where
 from calframe.core.sums import OUTCOMES, Sum
 from calframe.detection.detections import MATCH_COLUMNS
 from calframe.engine import Evaluation
-from calframe.errors import listed, warn
+from calframe.errors import quote_list, warn
 from calframe.io.join import Join
 
 MOST_OBJECTS = Sum("objects", pl.col("objects"), 0, "max")
@@ -36,11 +36,13 @@ def with_objects(evaluation: Evaluation) -> Evaluation:
     if choosing := [name for name in others if name in MATCH_COLUMNS]:
         warn(
             f"Recall is null, and so is what rests on it: missed objects have no rows, so they cannot be chosen by "
-            f"{listed(choosing)}. For some of the images, match against a truth that has only those."
+            f"{quote_list(choosing)}. For some of the images, match against a truth that has only those."
         )
         objects = pl.lit(None, pl.Int64)
     elif others:
-        warn(f"Recall is a share of the objects in all images. It is too low if {listed(others)} chooses among them.")
+        warn(
+            f"Recall is a share of the objects in all images. It is too low if {quote_list(others)} chooses among them."
+        )
     # Two categories may have as many objects as each other.
     truth = pl.struct(objects.alias("objects"), *(pl.col(name).cast(pl.String) for name in categories)).hash()
     extras = {"objects": as_role(objects.alias("objects")), "truth": as_role(truth.alias("truth"))}

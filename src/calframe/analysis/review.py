@@ -29,7 +29,7 @@ from calframe.core.sums import BASIC, OUTCOMES, ratio
 from calframe.engine import Evaluation, Executor, Question, Request, Tally
 from calframe.engine.figures import Figures
 from calframe.engine.profile import profile
-from calframe.errors import CalframeError, listed, note, option
+from calframe.errors import CalframeError, note, quote_list, spell_option
 from calframe.layouts.kinds import Kind
 from calframe.metrics import auc, binned, means
 from calframe.metrics.catalogue import metrics_named
@@ -115,8 +115,8 @@ def reviews_of(wanted: Wanted, evaluation: Evaluation, executor: Executor) -> li
     models = [key for key in keys if key not in within]
     if len(models) > 1:
         note(
-            f"Each combination of {listed(key.name for key in models)} is ranked as a model. "
-            f"To rank the models on all their rows, pass the other columns as {option('on')}."
+            f"Each combination of {quote_list(key.name for key in models)} is ranked as a model. "
+            f"To rank the models on all their rows, pass the other columns as {spell_option('on')}."
         )
     if class_key and _has_many_values(evaluation, executor, as_role(class_key)):
         # With this many classes they are pooled, and searched as slices. Each example then has a row for each.
@@ -132,7 +132,7 @@ def reviews_of(wanted: Wanted, evaluation: Evaluation, executor: Executor) -> li
     values = values.unique(maintain_order=True)
     if not 0 < values.height <= _MAX_REVIEWS:
         raise CalframeError(
-            f"A report takes from 1 to {_MAX_REVIEWS} values of {listed(values.columns)}, not {values.height:,}."
+            f"A report takes from 1 to {_MAX_REVIEWS} values of {quote_list(values.columns)}, not {values.height:,}."
         )
     reviews = []
     for row in values.rows(named=True):
@@ -285,7 +285,7 @@ def _refuse_no_rows_or_many_models(tally: Tally) -> None:
     if (models := tally.cells["part"].n_unique()) > MAX_MODELS:
         raise CalframeError(
             f"That makes {models:,} models, and a report holds {MAX_MODELS}. "
-            f"Pass categories as {option('on')}, or keep fewer models with {option('where')}."
+            f"Pass categories as {spell_option('on')}, or keep fewer models with {spell_option('where')}."
         )
 
 

@@ -109,5 +109,5 @@ def _mention_rare_events(binning: Binning, table: pl.DataFrame) -> None:
     if 0 < rate < RARE and binning.strategy == "uniform" and not binning.listed_edges:
         note(
             f"Only {rate:.2%} of the outcomes are positive, so uniform bins tell little and any ECE is small."
-            + suggest(Fix("For figures that suit rare events", {"metrics": "risk"}), tried=False)
+            + suggest(Fix("For figures that suit rare events", {"metrics": "risk"}), try_first=False)
         )

@@ -16,7 +16,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 import calframe
 from calframe.cli.terminal import tell
 from calframe.engine.progress import showing_progress
-from calframe.errors import LOG, CalframeError, CalframeWarning, first_line, on_command_line, shown
+from calframe.errors import LOG, CalframeError, CalframeWarning, first_line, on_command_line, quote
 from calframe.io.storage import remove_litter
 
 BAD_INPUT, OUR_FAULT, INTERRUPTED = 2, 70, 130
@@ -113,7 +113,7 @@ def _missed_repeat(arguments: Sequence[str], message: str) -> str:
     """In `--by a b`, b is taken for a source."""
     for flag, value, word in zip(arguments, arguments[1:], arguments[2:], strict=False):
         if flag in ("--by", "--id", "--score", "--probs", "--logits", "--label") and (
-            f"matches {shown(word)}" in message or f"Tokens: [{word!r}" in message
+            f"matches {quote(word)}" in message or f"Tokens: [{word!r}" in message
         ):
             return f" If it is a column, repeat the option: {flag} {value} {flag} {word}"
     return ""

@@ -21,7 +21,7 @@ from calframe.detection.match import detection_matches, input_files
 from calframe.detection.settings import Settings
 from calframe.detection.shapes import IouType
 from calframe.engine.spec import GroupOptions
-from calframe.errors import CalframeError, note, shown
+from calframe.errors import CalframeError, note, quote
 from calframe.io.writing.output import check_output
 from calframe.io.writing.tables import WRITERS
 from calframe.tracking.match import track_files
@@ -62,7 +62,7 @@ def coco(truth: _Objects, detections: _Detections, /, *, output: TableFile, **op
     try:
         options["sigmas"] = None if sigmas is None else [float(each) for each in sigmas.strip("[] ").split(",")]
     except ValueError:
-        raise CalframeError(f"--sigmas takes numbers such as 0.026,0.025; got {shown(sigmas)}.") from None
+        raise CalframeError(f"--sigmas takes numbers such as 0.026,0.025; got {quote(sigmas)}.") from None
     settings = Settings.of(options)
     path = check_output(output, WRITERS, [file for source in (truth, *detections) for file in input_files(source)])
     save(detection_matches(truth, detections, settings), path)
@@ -128,7 +128,7 @@ def d_ece(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> No
     try:
         counts = {name.strip(): int(count) for name, count in (pair.split("=") for pair in features.split(","))}
     except ValueError:
-        raise CalframeError(f"--features takes pairs such as cx=3,cy=3; got {shown(features)}.") from None
+        raise CalframeError(f"--features takes pairs such as cx=3,cy=3; got {quote(features)}.") from None
     result = ask(cf.d_ece, sources, output, features=counts, **options)
     heading, binning = heading_of(result.evaluation, bins=False), result.evaluation.spec.binning
     result.send(f"{heading} Bins: score={binning.count},{features}; edge rule {binning.edge_rule}.")

@@ -24,7 +24,7 @@ from calframe.cli.results import ask, heading_of, in_words_of, interval, show_se
 from calframe.core.columns import col
 from calframe.engine import Evaluation, Options
 from calframe.engine.question import pose, run
-from calframe.errors import counted, note
+from calframe.errors import note, pluralize
 from calframe.io.writing.output import check_output, replacing
 from calframe.io.writing.tables import for_people
 from calframe.metrics.catalogue import CATALOGUE
@@ -164,7 +164,7 @@ def plot(
         draft.write_bytes(CHART_FORMATS[draft.suffix](chart.to_dict()))
     note(heading)
     if question.evaluation.spec.drops:
-        note(f"Left out {counted(int(groups['dropped'].sum()), 'bad row')}.")
+        note(f"Left out {pluralize(int(groups['dropped'].sum()), 'bad row')}.")
     note(f"Wrote {path}.")
 
 

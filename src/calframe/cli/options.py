@@ -12,8 +12,8 @@ from cyclopts import Group, Parameter
 
 from calframe.core.binning import Bins
 from calframe.engine.spec import Flag, meanings
-from calframe.errors import CalframeError, command_words, shown
-from calframe.suggestions import CommandLine, calling, nearest_option
+from calframe.errors import CalframeError, command_words, quote
+from calframe.suggestions import CommandLine, find_nearest_option, use_call
 
 Command: TypeAlias = Callable[..., int | None]
 
@@ -59,7 +59,7 @@ def takes(declared: type | None = None, without: Collection[str] = (), **own: An
             accepted = [each.name for each in (*named, *flags) if each.kind == each.KEYWORD_ONLY]
             _refuse_unknown_flags(arguments, accepted)
             given |= {name: parse(given[name]) for name, parse in _PARSERS.items() if name in shared and name in given}
-            with calling(CommandLine(words=command_words(), given=given, accepted=accepted)):
+            with use_call(CommandLine(words=command_words(), given=given, accepted=accepted)):
                 return command(*arguments, **given)
 
         named = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
@@ -80,9 +80,9 @@ def _refuse_unknown_flags(arguments: Sequence[Any], accepted: Collection[str]) -
     """Letting `-` through as a source lets a mistyped option through too."""
     for source in (source for each in arguments if isinstance(each, list) for source in each):
         if source.startswith("-") and source != "-" and not Path(source).exists():
-            meant = nearest_option(source.partition("=")[0].strip("-").replace("-", "_"), accepted)
+            meant = find_nearest_option(source.partition("=")[0].strip("-").replace("-", "_"), accepted)
             hint = f"Did you mean --{meant.replace('_', '-')}?" if meant else "See --help."
-            raise CalframeError(f"This command has no option {shown(source)}. {hint}")
+            raise CalframeError(f"This command has no option {quote(source)}. {hint}")
 
 
 def _parse_bins(text: str) -> Bins:
@@ -91,7 +91,7 @@ def _parse_bins(text: str) -> Bins:
     try:
         return [float(edge) for edge in text.split(",")] if "," in text else int(text)
     except ValueError:
-        raise CalframeError(f"--bins takes a count, logit, or edges such as 0,0.5,0.9,1; got {shown(text)}.") from None
+        raise CalframeError(f"--bins takes a count, logit, or edges such as 0,0.5,0.9,1; got {quote(text)}.") from None
 
 
 def _parse_derive(texts: list[str]) -> dict[str, str]:
@@ -100,7 +100,7 @@ def _parse_derive(texts: list[str]) -> dict[str, str]:
         found = re.fullmatch(r'\s*(?:"([^"]+)"|([^=<>!]+?))\s*=(?!=)\s*(.+)', text, re.S)
         if not found or (name := found[1] or found[2]) in formulas:
             raise CalframeError(
-                f"--derive takes 'NAME = SQL', such as 'p = percent / 100', once a name; got {shown(text)}."
+                f"--derive takes 'NAME = SQL', such as 'p = percent / 100', once a name; got {quote(text)}."
             )
         formulas[name] = found[3]
     return formulas

@@ -15,7 +15,7 @@ from calframe.engine import Evaluation
 from calframe.engine.progress import hide_progress
 from calframe.engine.question import pose
 from calframe.engine.stored import binning_of
-from calframe.errors import counted, note
+from calframe.errors import note, pluralize
 from calframe.io.writing.output import check_output, replacing
 from calframe.io.writing.tables import WRITERS, markdown_text, save_table, write_csv, write_json, write_markdown
 from calframe.layouts.kinds import Kind
@@ -107,7 +107,7 @@ def in_words_of(kind: Kind, table: pl.DataFrame, keys: int = 0) -> pl.DataFrame:
 
 def save(table: pl.LazyFrame, path: Path, rows: int | None = None) -> None:
     save_table(table, path)
-    note(f"Wrote {'' if rows is None else counted(rows, 'row') + ' to '}{path}.")
+    note(f"Wrote {'' if rows is None else pluralize(rows, 'row') + ' to '}{path}.")
 
 
 def save_text(text: str, path: Path) -> None:

@@ -7,7 +7,7 @@ from calframe.cli.options import Sources, output_option, takes
 from calframe.cli.results import save
 from calframe.engine.question import pose
 from calframe.engine.spec import TallyOptions
-from calframe.errors import counted, note
+from calframe.errors import note, pluralize
 from calframe.io.writing.output import check_output
 
 
@@ -30,5 +30,5 @@ def tally(
     path = check_output(output, [".parquet"], question.evaluation.files)
     table = question.answer().result
     if dropped := int(table["dropped"].sum()):
-        note(f"Left out {counted(dropped, 'bad row')}.")
+        note(f"Left out {pluralize(dropped, 'bad row')}.")
     save(table.lazy(), path, table.height)

@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 from rich.cells import cell_len, chop_cells
 
-from calframe.errors import CalframeError, printable
+from calframe.errors import CalframeError, escape_unprintable
 from calframe.io.writing.tables import for_people
 
 _GUTTER = "  "
@@ -21,7 +21,7 @@ _GUTTER = "  "
 def tell(kind: str, message: str) -> None:
     """A stderr that is closed or full must not change the exit code."""
     try:
-        sys.stderr.write(f"{kind}: " + "\n".join(map(printable, message.split("\n"))) + "\n")
+        sys.stderr.write(f"{kind}: " + "\n".join(map(escape_unprintable, message.split("\n"))) + "\n")
         sys.stderr.flush()
     except (OSError, AttributeError, ValueError):
         _silence(sys.stderr)
@@ -63,7 +63,7 @@ def _silence(stream: Any) -> None:
 
 
 def paragraph(text: str) -> list[str]:
-    return textwrap.wrap(printable(text), _width(), break_on_hyphens=False)
+    return textwrap.wrap(escape_unprintable(text), _width(), break_on_hyphens=False)
 
 
 def _width() -> int:
@@ -79,7 +79,7 @@ class _Column:
 
     @classmethod
     def of(cls, values: pl.Series, key: bool) -> "_Column":
-        cells = [printable(values.name), *(for_people(value, key) for value in values.to_list())]
+        cells = [escape_unprintable(values.name), *(for_people(value, key) for value in values.to_list())]
         return cls(cells, values.dtype.is_numeric(), max(map(cell_len, cells)))
 
     def padded(self, text: str) -> str:

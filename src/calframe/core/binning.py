@@ -9,7 +9,7 @@ from typing import Literal, Self, SupportsIndex, TypeAlias
 
 import polars as pl
 
-from calframe.errors import CalframeError, check_choice, listed, shown
+from calframe.errors import CalframeError, check_choice, quote, quote_list
 
 Bins: TypeAlias = int | Sequence[float] | Literal["logit"]
 EdgeRule: TypeAlias = Literal["floor", "left", "right"]
@@ -79,13 +79,13 @@ class Binning:
         if self.is_logit:
             return f"{self.count} logit bins, edge rule {self.edge_rule}"
         if self.listed_edges:
-            return f"bin edges {listed(self.listed_edges)}, edge rule {self.edge_rule}"
+            return f"bin edges {quote_list(self.listed_edges)}, edge rule {self.edge_rule}"
         return f"{self.count:,} {self.strategy} bins, edge rule {self.edge_rule}"
 
 
 def checked_count(bins: object) -> int:
     if isinstance(bins, bool) or not isinstance(bins, SupportsIndex):
-        raise CalframeError(f"bins must be a whole number, a list of edges or 'logit', not {shown(bins)}.")
+        raise CalframeError(f"bins must be a whole number, a list of edges or 'logit', not {quote(bins)}.")
     count = operator.index(bins)
     if not 1 <= count <= MAX_BINS:
         raise CalframeError(f"bins must be from 1 to {MAX_BINS:,}, not {count:,}. Most studies use 10 to 20.")
@@ -96,8 +96,8 @@ def _checked_edges(bins: Iterable[float]) -> tuple[float, ...]:
     try:
         edges = tuple(float(edge) for edge in bins)
     except (TypeError, ValueError):
-        raise CalframeError(f"Bin edges must be numbers; got {listed(bins)}.") from None
+        raise CalframeError(f"Bin edges must be numbers; got {quote_list(bins)}.") from None
     if len(edges) < 2 or edges[0] != 0 or edges[-1] != 1 or not all(a < b for a, b in pairwise(edges)):
-        raise CalframeError(f"Bin edges must rise from 0 to 1, such as 0,0.5,0.9,1; got {listed(edges)}.")
+        raise CalframeError(f"Bin edges must rise from 0 to 1, such as 0,0.5,0.9,1; got {quote_list(edges)}.")
     checked_count(len(edges) - 1)
     return edges

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import polars as pl
 import polars.selectors as cs
 
-from calframe.errors import CalframeError, counted, first_line, listed, option, shown
+from calframe.errors import CalframeError, first_line, pluralize, quote, quote_list, spell_option
 
 WHOLE = "whole"
 """The constant key of ungrouped rows, which spares every join and window a case without keys."""
@@ -39,7 +39,7 @@ class Role:
         try:
             return pl.LazyFrame(schema=schema).select(self.expr).collect_schema().dtypes()[0]
         except pl.exceptions.PolarsError as error:
-            raise CalframeError(f"Cannot compute {shown(self.name)}: {first_line(error)}") from error
+            raise CalframeError(f"Cannot compute {quote(self.name)}: {first_line(error)}") from error
 
 
 Column: TypeAlias = str | pl.Expr | Role
@@ -59,7 +59,7 @@ def as_role(column: Column) -> Role:
     if isinstance(column, str):
         return Role(column, col(column), (column,), plain=True)
     if not isinstance(column, pl.Expr):
-        raise CalframeError(f"Expected a column name or a polars expression, not {shown(column)}.")
+        raise CalframeError(f"Expected a column name or a polars expression, not {quote(column)}.")
     name = column.meta.output_name(raise_if_undetermined=False)
     if name is None or column.meta.has_multiple_outputs():
         raise CalframeError(f"The expression {column} may give several columns. Pass each on its own.")
@@ -92,9 +92,9 @@ def require_columns(wanted: Iterable[str], present: Collection[str], place: str 
         if name not in present:
             by_case = {other.casefold(): other for other in present}
             close = get_close_matches(name.casefold(), by_case, n=1, cutoff=0.75)
-            hint = f" Did you mean {shown(by_case[close[0]])}?" if close else ""
+            hint = f" Did you mean {quote(by_case[close[0]])}?" if close else ""
             raise CalframeError(
-                f"There is no column {shown(name)} in {place}. Its columns are {listed(present, 30)}.{hint}"
+                f"There is no column {quote(name)} in {place}. Its columns are {quote_list(present, 30)}.{hint}"
             )
 
 
@@ -103,21 +103,21 @@ def check_key_names(keys: Sequence[str], outputs: Collection[str]) -> None:
     for position, key in enumerate(keys):
         if key in outputs:
             raise CalframeError(
-                f"The key {shown(key)} has the name of an output column. Group by a copy under another name: "
-                f"{option('derive', {f'{key}_key': sql_name(key)})}."
+                f"The key {quote(key)} has the name of an output column. Group by a copy under another name: "
+                f"{spell_option('derive', {f'{key}_key': sql_name(key)})}."
             )
         if key in keys[:position]:
-            raise CalframeError(f"The key {shown(key)} is given twice. Give it once, or alias one of them.")
+            raise CalframeError(f"The key {quote(key)} is given twice. Give it once, or alias one of them.")
 
 
 def listed_groups(keys: pl.DataFrame) -> str:
-    return listed(keys.to_series() if keys.width == 1 else keys.rows(), 6)
+    return quote_list(keys.to_series() if keys.width == 1 else keys.rows(), 6)
 
 
 def in_which_groups(keys: pl.DataFrame, total: int) -> str:
     """Words that name some of the groups, by the keys of their rows. There are none if the rows are not grouped."""
     named = keys.drop(WHOLE, strict=False)
-    return f" in {keys.height:,} of {counted(total, 'group')} ({listed_groups(named)})" if named.width else ""
+    return f" in {keys.height:,} of {pluralize(total, 'group')} ({listed_groups(named)})" if named.width else ""
 
 
 def sql_name(name: str) -> str:

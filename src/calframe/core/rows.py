@@ -17,7 +17,7 @@ from calframe.core.columns import WHOLE, Role, sql_name
 from calframe.core.counts import count_rule, with_copies
 from calframe.core.hashing import stable_hash
 from calframe.core.rules import Fault, Rule
-from calframe.errors import CalframeError, option, shown
+from calframe.errors import CalframeError, quote, spell_option
 from calframe.suggestions import DROP, Fix, suggest, takes_option
 from calframe.values.keys import is_text
 from calframe.values.numbers import as_number
@@ -149,7 +149,7 @@ class PlainRows:
 def check_key_types(keys: Iterable[Role], schema: pl.Schema) -> None:
     for key in keys:
         if (dtype := key.dtype(schema)).is_nested() or dtype == pl.Object:
-            raise CalframeError(f"The key {shown(key.name)} holds {dtype}. Group by columns of single values.")
+            raise CalframeError(f"The key {quote(key.name)} holds {dtype}. Group by columns of single values.")
 
 
 def score_rule(role: Role, score: pl.Expr) -> Rule:
@@ -179,7 +179,7 @@ def _number(
     if dtype.is_nested() and what == "scores" and role.plain:
         vectors = suggest(Fix("If these are class probabilities", {"score": None, "probs": role.name}))
         vectors = vectors or suggest(Fix("If these are the classes' logits", {"score": None, "logits": role.name}))
-    raise CalframeError(f"Column {shown(role.name)} holds {dtype}, but {what} must be numbers.{vectors}")
+    raise CalframeError(f"Column {quote(role.name)} holds {dtype}, but {what} must be numbers.{vectors}")
 
 
 def _mend_scores(role: Role, fault: Fault) -> str | Fix:
@@ -225,5 +225,8 @@ def _mend_outcomes(role: Role, fault: Fault) -> str | Fix:
         return ""
     if not takes_option("positive"):
         return "If they are labels, compare them with a class or a prediction first."
-    ways = f"{option('label', role.name)} instead, with {option('positive')} or {option('predicted')} if need be"
+    ways = (
+        f"{spell_option('label', role.name)} instead, with {spell_option('positive')} or {spell_option('predicted')} "
+        "if need be"
+    )
     return Fix(f"For labels, pass {ways}", {"correct": None, "label": role.name})

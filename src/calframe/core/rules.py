@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from calframe.errors import BadRowsError, shown
+from calframe.errors import BadRowsError, quote
 from calframe.suggestions import DROP, Fix, advise, suggest
 
 STRAY_SHARE = 0.1
@@ -84,8 +84,8 @@ class Rule:
     def explain(self, fault: Fault) -> str:
         place, fix = f", in {fault.place}" if fault.place else "", self.fix(fault)
         return (
-            f"Column {shown(self.column)} must {self.demand}, but {fault.bad:,} of {fault.rows:,} rows "
-            f"{'does' if fault.bad == 1 else 'do'} not. The first bad value is {shown(fault.first)}{place}. "
+            f"Column {quote(self.column)} must {self.demand}, but {fault.bad:,} of {fault.rows:,} rows "
+            f"{'does' if fault.bad == 1 else 'do'} not. The first bad value is {quote(fault.first)}{place}. "
             f"{fix if isinstance(fix, str) else ''}"
         ).strip()
 

@@ -8,7 +8,7 @@ from calframe.core import sums
 from calframe.core.binning import MAX_BINS, Binning
 from calframe.core.packing import BAD_CELL
 from calframe.core.rules import Rule
-from calframe.errors import CalframeError, listed, shown
+from calframe.errors import CalframeError, quote, quote_list
 
 VERSION = 1
 
@@ -55,7 +55,7 @@ def tally_keys(columns: Iterable[str]) -> list[str]:
 def refuse_sums(what: str, columns: Iterable[str]) -> None:
     if summed := [name for name in columns if name in WEIGHTED_TALLY_COLUMNS and name not in ("bin", *DESCRIPTION)]:
         raise CalframeError(
-            f"In a tally, {listed(summed)} is a sum over one bin, so {what} cannot use it. Use the tally's keys, "
+            f"In a tally, {quote_list(summed)} is a sum over one bin, so {what} cannot use it. Use the tally's keys, "
             "and filter the result for the rest."
         )
 
@@ -75,7 +75,7 @@ def check_versions(versions: Iterable[object]) -> None:
         if version != VERSION:
             newer = isinstance(version, int) and version > VERSION
             raise CalframeError(
-                f"This tally has format version {shown(version)}, and this calframe reads version {VERSION}. "
+                f"This tally has format version {quote(version)}, and this calframe reads version {VERSION}. "
                 + ("A newer calframe wrote it: upgrade." if newer else "It is damaged: tally the rows again.")
             )
 
@@ -88,7 +88,7 @@ def common_binning(texts: Iterable[str]) -> Binning | None:
         raise CalframeError("This tally's binning column is damaged. Tally the rows again.") from error
     if len(found) > 1:
         raise CalframeError(
-            f"These tallies were binned differently, so they cannot be added: {listed(sorted(map(str, found)))}. "
+            f"These tallies were binned differently, so they cannot be added: {quote_list(sorted(map(str, found)))}. "
             "Tally the rows again with the same bins and edge rule."
         )
     return next(iter(found), None)

@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.core.columns import col
 from calframe.core.rules import Rule
-from calframe.errors import CalframeError, listed, option, shown
+from calframe.errors import CalframeError, quote, quote_list, spell_option
 from calframe.values.keys import common_type
 
 BoxFormat: TypeAlias = Literal["xywh", "xyxy"]
@@ -53,8 +53,8 @@ def find_column(schema: pl.Schema, role: str) -> str | None:
 
 def require_column(schema: pl.Schema, role: str, table: str) -> str:
     if (found := find_column(schema, role)) is None:
-        names = listed(_USUAL_NAMES.get(role, [role]))
-        raise CalframeError(f"One of the columns {names} is needed in {table}, which has {listed(schema, 30)}.")
+        names = quote_list(_USUAL_NAMES.get(role, [role]))
+        raise CalframeError(f"One of the columns {names} is needed in {table}, which has {quote_list(schema, 30)}.")
     return found
 
 
@@ -79,7 +79,7 @@ class Boxes:
         is_blank = any(name in schema for name in OTHER_SHAPES) and schema.get("bbox") == pl.List(pl.Null)
         if not is_blank and (column := find_column(schema, "box")):
             if not isinstance(schema[column], pl.List | pl.Array | pl.Null):
-                raise CalframeError(f"{shown(column)} in {table} holds {schema[column]}. Give lists of four numbers.")
+                raise CalframeError(f"{quote(column)} in {table} holds {schema[column]}. Give lists of four numbers.")
             return cls((column,), box_format)
         for names, named_format in _FOUR_COLUMNS.items():
             if all(found := [find_column(schema, name) for name in names]):
@@ -88,14 +88,15 @@ class Boxes:
             return cls(("poly",), "xyxy", is_outline=True)
         if other := next((name for name in OTHER_SHAPES if name in schema), None):
             fix = (
-                f"If the truth and the detections both have it, {option('iou_type', OTHER_SHAPES[other])} matches that."
+                f"If the truth and the detections both have it, {spell_option('iou_type', OTHER_SHAPES[other])} "
+                "matches that."
             )
-            raise CalframeError(f"There is {shown(other)} but no 'bbox' in {table}. {fix}")
+            raise CalframeError(f"There is {quote(other)} but no 'bbox' in {table}. {fix}")
         if other := next((name for column, name in _OTHER_FORMATS.items() if column in schema), None):
             raise CalframeError(f"{other}'s format, which {table} seems to have, is not read. Convert it to COCO JSON.")
         raise CalframeError(
             f"There are no boxes in {table}: give a list column 'bbox', the columns x, y, w, h, or the columns "
-            f"x1, y1, x2, y2. It has {listed(schema, 30)}."
+            f"x1, y1, x2, y2. It has {quote_list(schema, 30)}."
         )
 
     @classmethod
@@ -139,7 +140,7 @@ class Boxes:
             holds &= self.raw.list.len() == 4
         demand = "hold four finite numbers" + ("" if negative_sizes else " with no negative size")
         advice = (
-            f"They were read as {self.format}; for a list column, {option('box_format')} changes that. "
+            f"They were read as {self.format}; for a list column, {spell_option('box_format')} changes that. "
             "Rotated boxes are not matched: give their upright envelopes."
         )
         return Rule(", ".join(self.columns), demand, self.raw, holds, advice)

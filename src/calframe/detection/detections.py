@@ -16,7 +16,7 @@ from calframe.detection.greedy import beyond_cap, match_greedily
 from calframe.detection.settings import Settings
 from calframe.detection.truth import Truth
 from calframe.engine.bad_rows import check_frame, number_rule, present_rule
-from calframe.errors import counted, listed, note, shown, warn
+from calframe.errors import note, pluralize, quote, quote_list, warn
 from calframe.suggestions import Fix, suggest
 
 _OF_THE_MATCH = ("model", "image_id", "category", "category_has_truth", "iou_threshold", "score", "correct", "iou")
@@ -65,7 +65,7 @@ class Detections:
 
     @cached_property
     def _place(self) -> str:
-        return f"the detections {shown(self.model)}"
+        return f"the detections {quote(self.model)}"
 
     @cached_property
     def _boxes(self) -> Boxes | None:
@@ -131,8 +131,8 @@ class Detections:
         if rows and truth.boxes.height and not any_known:
             own = self.frame.select(col(category).unique().head(6)).collect().to_series()
             warn(
-                f"No category of {self._place} is in the truth, so all are incorrect: they have {listed(own)}, "
-                f"and the truth has {listed(truth.categories['id'], 6)}."
+                f"No category of {self._place} is in the truth, so all are incorrect: they have {quote_list(own)}, "
+                f"and the truth has {quote_list(truth.categories['id'], 6)}."
             )
         return int(rows)
 
@@ -144,7 +144,7 @@ class Detections:
         if shift and shift != self.settings.class_offset and max(ids) - min(ids) < len(ids):
             meaning = f"It lists {min(ids)} to {max(ids)}, and the model may number them differently"
             return Fix(meaning, {"class_offset": shift})
-        return f"It lists {listed(ids)}. Does the model number its classes differently?"
+        return f"It lists {quote_list(ids)}. Does the model number its classes differently?"
 
     def _mention_other_shapes(self) -> None:
         if self.settings.iou_type:
@@ -154,9 +154,9 @@ class Detections:
                 instead = (
                     suggest(Fix("To match that instead", {"iou_type": kind})) if column in self.truth.columns else ""
                 )
-                note(f"Matching boxes, though {self._place} also have {shown(column)}.{instead}")
+                note(f"Matching boxes, though {self._place} also have {quote(column)}.{instead}")
         if rotated := find_column(self._schema, "rotated_box"):
-            note(f"Rotated boxes ({shown(rotated)}) are not matched as such: their upright envelopes are.")
+            note(f"Rotated boxes ({quote(rotated)}) are not matched as such: their upright envelopes are.")
 
     def _outcomes(self, rows: int) -> list[pl.DataFrame]:
         settings, left_out, tallies = self.settings, Counter[str](), []
@@ -185,15 +185,15 @@ class Detections:
                 most = max(pairs.height for pairs in matched)
                 diagnose(found, self.truth, settings, most, self._place, self._box_reading)
         reasons = ", ".join(f"{count:,} {why}" for why, count in left_out.items())
-        note(f"{shown(self.model)}: {counted(rows, 'detection')}; {reasons}.")
+        note(f"{quote(self.model)}: {pluralize(rows, 'detection')}; {reasons}.")
         if not rows:
             warn(f"There are no rows in {self._place}.")
         totals = pl.concat(tallies).group_by("name", "threshold").sum().sort("name", "threshold")
         objects = int(self.truth.objects.sum())
         for name, threshold, count, correct in totals.filter(pl.col("counted") > 0).rows():
-            recall = f", recall {correct / objects:.3f} of {counted(objects, 'object')}" if objects else ""
+            recall = f", recall {correct / objects:.3f} of {pluralize(objects, 'object')}" if objects else ""
             figures = f"{count:,} counted, {correct:,} correct; precision {correct / count:.3f}{recall}"
-            note(f"{shown(name)} at IoU {threshold}: {figures}.")
+            note(f"{quote(name)} at IoU {threshold}: {figures}.")
         return [pl.DataFrame(columns) for columns in outcomes]
 
     @property

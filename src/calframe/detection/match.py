@@ -16,14 +16,14 @@ from calframe.detection.shapes import COCO_SIGMAS
 from calframe.detection.truth import Truth, file_stem
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
 from calframe.engine.public import public_call
-from calframe.errors import CalframeError, note, option, shown
+from calframe.errors import CalframeError, note, quote, spell_option
 from calframe.io.boxes import yolo, yolo_data_set
 from calframe.io.boxes.coco import is_data_set, no_boxes, read_data_set
 from calframe.io.dataset import Dataset
 from calframe.io.listing import list_files
 from calframe.io.path_keys import model_names
 from calframe.io.storage import File
-from calframe.suggestions import calling, current_call
+from calframe.suggestions import current_call, use_call
 
 _Source: TypeAlias = list[File] | File | Dataset
 """YOLO's text files, a COCO data set's file, or a table."""
@@ -82,7 +82,7 @@ def match_detections(truth: Data, detections: Data | Mapping[str, Data], **optio
     settings, call = Settings.of(options), current_call()
 
     def compute() -> pl.DataFrame:
-        with calling(call):
+        with use_call(call):
             return detection_matches(truth, detections, settings).collect()
 
     if not is_lazy(truth, detections):
@@ -113,7 +113,8 @@ def _models(truth: Data, detections: Data | Mapping[str, Data], settings: Settin
     sources = {str(name): _opened(data) for name, data in named.items()}
     if settings.shape.column and any(isinstance(each, list) for each in (truth_source, *sources.values())):
         raise CalframeError(
-            f"YOLO's text is matched by its boxes only. Leave {option('iou_type')} out, or use COCO JSON on both sides."
+            f"YOLO's text is matched by its boxes only. Leave {spell_option('iou_type')} out, or use COCO JSON on "
+            "both sides."
         )
     known = _truth(truth_source, settings, list(sources.values()))
     return [_detections(source, name, known, settings) for name, source in sources.items()]
@@ -151,7 +152,7 @@ def _truth(source: _Source, settings: Settings, detections: list[_Source]) -> Tr
         boxes = boxes.filter(pl.col("image_id").is_in(images["id"].implode()))
         truth = Truth.of(boxes, settings, "the YOLO labels", images, yolo_data_set.class_names(source), in_shares=True)
         return replace(truth, keypoint_fields=keypoint_fields)
-    found, place = read_data_set(source, settings.shape.column, extras=False), shown(source.name)
+    found, place = read_data_set(source, settings.shape.column, extras=False), quote(source.name)
     truth = Truth.of(found.annotations, replace(settings, box_format="xywh"), place, found.images, found.categories)
     if truth.is_lvis:
         note(f"{place} is LVIS, so its rules apply: only the categories that an image was checked for count.")
@@ -182,12 +183,12 @@ def _detections(source: _Source, model: str, truth: Truth, settings: Settings) -
         return Detections(boxes.lazy(), model, truth, settings, in_shares=True)
     if truth.in_shares:
         raise CalframeError(
-            f"YOLO's labels are in shares of the image and the detections {shown(model)} in pixels, and not every "
-            f"label has an image beside it to take the size from. Pass {option('image_size')}, such as 640x480."
+            f"YOLO's labels are in shares of the image and the detections {quote(model)} in pixels, and not every "
+            f"label has an image beside it to take the size from. Pass {spell_option('image_size')}, such as 640x480."
         )
     if isinstance(source, File):
         found = read_data_set(source, settings.shape.column, extras=True)
-        table = truth.renumbered(found.annotations, found.images, found.categories, shown(source.name))
+        table = truth.renumbered(found.annotations, found.images, found.categories, quote(source.name))
         return Detections(table.lazy(), model, truth, replace(settings, box_format="xywh"), follows_box_format=False)
     frame = source.scan().select(map(col, source.columns)) if source.schema else no_boxes(settings.shape.column).lazy()
     # Someone else's query may give its rows in another order each time.

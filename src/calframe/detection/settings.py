@@ -7,7 +7,7 @@ from typing import Any, Self, TypedDict
 
 from calframe.detection.boxes import BoxFormat
 from calframe.detection.shapes import COCO_SIGMAS, SHAPES, IouType, Shape
-from calframe.errors import CalframeError, check_choice, listed, option, shown
+from calframe.errors import CalframeError, check_choice, quote, quote_list, spell_option
 
 
 class MatchOptions(TypedDict, total=False):
@@ -41,14 +41,14 @@ class Settings:
         thresholds = list(dict.fromkeys(map(float, iou if isinstance(iou, Iterable) else [iou])))
         settings = cls(thresholds, image_size=None if size is None else _size(size), **given)
         if not thresholds or not all(0 <= threshold <= 1 for threshold in thresholds):
-            raise CalframeError(f"An IoU threshold must be from 0 to 1, such as 0.5; got {listed(thresholds)}.")
+            raise CalframeError(f"An IoU threshold must be from 0 to 1, such as 0.5; got {quote_list(thresholds)}.")
         check_choice("box_format", settings.box_format, ("xywh", "xyxy"))
         check_choice("iou_type", settings.iou_type or "bbox", list(SHAPES))
         if settings.max_detections is not None and settings.max_detections < 1:
             raise CalframeError(f"max_detections must be at least 1, not {settings.max_detections}.")
         if "sigmas" in given and not (settings.iou_type == "keypoints" and min(settings.sigmas, default=0) > 0):
             raise CalframeError(
-                f"{option('sigmas')} are numbers above 0, and go with {option('iou_type', 'keypoints')}."
+                f"{spell_option('sigmas')} are numbers above 0, and go with {spell_option('iou_type', 'keypoints')}."
             )
         return settings
 
@@ -61,6 +61,6 @@ def _size(size: object) -> tuple[int, int]:
     text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
     if not (found := re.fullmatch(r"\s*([1-9]\d*)\s*(?:[x×,]\s*([1-9]\d*)\s*)?", text, re.I)):
         raise CalframeError(
-            f"{option('image_size')} is a width and a height in pixels, such as 640x480; got {shown(size)}."
+            f"{spell_option('image_size')} is a width and a height in pixels, such as 640x480; got {quote(size)}."
         )
     return int(found[1]), int(found[2] or found[1])

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import polars as pl
 
 from calframe.detection.boxes import BOX, overlap
-from calframe.errors import CalframeError, counted, first_line, import_extra, option
+from calframe.errors import CalframeError, first_line, import_extra, pluralize, spell_option
 
 IouType: TypeAlias = Literal["bbox", "segm", "keypoints"]
 
@@ -49,7 +49,9 @@ def _encoded(rows: pl.DataFrame, wanted: pl.Series) -> dict[int, Any]:
             elif isinstance(shape, dict):
                 codes.append(mask.frPyObjects(shape, *shape["size"]))
             elif height is None or width is None:
-                raise CalframeError(f"Polygons need their image's size: from the truth, or {option('image_size')}.")
+                raise CalframeError(
+                    f"Polygons need their image's size: from the truth, or {spell_option('image_size')}."
+                )
             else:
                 # Fewer than three points enclose nothing, and four numbers would be taken for a box.
                 polygons = [polygon for polygon in shape if len(polygon) >= 6] or [[0.0] * 6]
@@ -78,7 +80,7 @@ def _mask_overlaps(pairs: pl.LazyFrame, detections: pl.DataFrame, truth: pl.Data
     ious = pl.Series("iou", np.concatenate([np.zeros(0), *map(np.ravel, tables)]))
     if differing := int((ious < 0).sum()):
         raise CalframeError(
-            f"A detection's mask has another size than the truth's in {counted(differing, 'pair')}. "
+            f"A detection's mask has another size than the truth's in {pluralize(differing, 'pair')}. "
             "Resize the masks to the original image before encoding them."
         )
     return ordered.with_columns(ious).lazy()
@@ -106,7 +108,7 @@ def _points(rows: pl.DataFrame, count: int | None = None) -> Any:
     if count and lengths not in ([], [3 * count]):
         raise CalframeError(
             f"The poses have {lengths[0] // 3} keypoints, and there are {count} sigmas. "
-            f"Give one for each as {option('sigmas')}."
+            f"Give one for each as {spell_option('sigmas')}."
         )
     return shapes.explode().to_numpy().reshape(len(shapes), -1, 3) if len(shapes) else np.zeros((0, count or 1, 3))
 

@@ -19,7 +19,7 @@ from calframe.detection.boxes import (
 from calframe.detection.settings import Settings
 from calframe.detection.shapes import Shape, unlabelled_poses
 from calframe.engine.bad_rows import check_frame, present_rule
-from calframe.errors import CalframeError, counted, listed, note, option, warn
+from calframe.errors import CalframeError, note, pluralize, quote_list, spell_option, warn
 from calframe.values.keys import is_text
 from calframe.values.truth import as_boolean
 
@@ -88,11 +88,11 @@ class Truth:
         if unlisted := rows.height - (rows := rows.drop_nulls(["image", "category"])).height:
             if rows.is_empty():
                 raise CalframeError(f"No annotation of {place} has an image and category that it lists. Mend the ids.")
-            annotations = counted(unlisted, "annotation")
+            annotations = pluralize(unlisted, "annotation")
             note(f"Left out {annotations} of images or categories that {place} does not list, as COCO does.")
         rows = truth.placed(rows.lazy(), shape, in_shares).collect()
         if truth.is_lvis and (empty := rows.height - (rows := rows.filter(pl.col("area").ne_missing(0))).height):
-            note(f"Left out {counted(empty, 'annotation')} of no area, as LVIS does.")
+            note(f"Left out {pluralize(empty, 'annotation')} of no area, as LVIS does.")
         ignored = pl.col("crowd") | (unlabelled_poses(rows) if settings.iou_type == "keypoints" else False)
         # Where no area is given, COCO's masks fill about 0.53 of their box.
         area = pl.col("area").fill_null(0.53 * pl.col("w") * pl.col("h"))
@@ -140,7 +140,8 @@ class Truth:
             return rows
         if self.images["width"].has_nulls():
             raise CalframeError(
-                f"YOLO's boxes are in shares of the image, whose size the truth lacks. Pass {option('image_size')}."
+                "YOLO's boxes are in shares of the image, whose size the truth lacks. Pass "
+                f"{spell_option('image_size')}."
             )
         return rows.with_columns(pl.col("x", "w") * pl.col("image_width"), pl.col("y", "h") * pl.col("image_height"))
 
@@ -166,7 +167,7 @@ class Truth:
         names = names.filter(names.str.contains(r"^\d+$"))
         if equal := names.filter(names.str.strip_chars_start("0").is_duplicated()).to_list():
             warn(
-                f"The images {listed(equal, 4)} have the same number, which is all that {place} give. "
+                f"The images {quote_list(equal, 4)} have the same number, which is all that {place} give. "
                 "Add a file_name to each detection, or rename the images."
             )
 
@@ -194,7 +195,7 @@ class Truth:
             # The two may have been saved from different folders.
             ours, theirs = (names.str.replace(r"^.*[/\\]", "") for names in (ours, theirs))
         if repeated := ours.filter(ours.is_duplicated()).unique().to_list():
-            twice = f"{counted(len(repeated), 'name')} twice: {listed(repeated, 3)}"
+            twice = f"{pluralize(len(repeated), 'name')} twice: {quote_list(repeated, 3)}"
             raise CalframeError(f"Cannot join {place} by file name: the truth has {twice}.")
         name = entry("image_id", images, theirs)
         rule = Rule("image_id", "name a listed image", pl.col("image_id"), name.is_not_null())
@@ -215,7 +216,7 @@ def _once_each(entries: pl.DataFrame, kind: str, place: str) -> pl.DataFrame:
     if entries["id"].has_nulls():
         raise CalframeError(f"Each {kind} in {place} needs an id, but one has none.")
     if repeats := entries.height - (entries := entries.unique("id", keep="last", maintain_order=True)).height:
-        note(f"In {place}, {counted(repeats, f'{kind} id')} is listed again. The last entry counts, as in COCO.")
+        note(f"In {place}, {pluralize(repeats, f'{kind} id')} is listed again. The last entry counts, as in COCO.")
     return entries
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from calframe.core.columns import col
 from calframe.core.rules import Fault, Rule, find_faults, read_faults, refuse_faults
 from calframe.engine.runner import Runner
-from calframe.errors import shown
+from calframe.errors import quote
 from calframe.io.dataset import Dataset
 
 
@@ -28,7 +28,7 @@ def check_rules(dataset: Dataset, rules: Sequence[Rule], runner: Runner, *, may_
         if dataset.files and singles and (len(singles) == 1 or not dataset.indivisible):
             again = zip(singles, runner.query(query, singles), strict=True)
             guilty = (single for single, frame in again if read_faults(frame)[position].bad)
-            total = replace(total, place=shown((next(guilty) if singles[1:] else singles[0]).readers[0].file.name))
+            total = replace(total, place=quote((next(guilty) if singles[1:] else singles[0]).readers[0].file.name))
         totals.append(total)
     refuse_faults(rules, totals, may_drop=may_drop)
 

@@ -17,7 +17,7 @@ from calframe.engine.partners import check_join_keys
 from calframe.engine.request import FIRST_UNIT, LAST_UNIT, Request, Tally
 from calframe.engine.runner import Runner, peek
 from calframe.engine.weighing import weight_sums
-from calframe.errors import BadRowsError, counted, shown, warn
+from calframe.errors import BadRowsError, pluralize, quote, warn
 from calframe.io.join import partner_rules
 from calframe.layouts.known_columns import unpooled_columns
 from calframe.layouts.layout import Evidence
@@ -97,8 +97,8 @@ def warn_of_few_clusters(evaluation: Evaluation, tally: Tally) -> None:
     blocks = occupied.group_by(*tally.keys, "block").agg(weight.sum(), clusters=1 + shared.cast(int))
     worth = blocks.group_by(tally.keys).agg(worth=weight.sum().pow(2) / (weight.pow(2) / clusters).sum())
     if few := worth.filter(pl.col("worth").round() < FEW_CLUSTERS).height:
-        keys = " and ".join(map(shown, [*evaluation.key_names, *([part.name] if part else [])]))
-        where = f" in {counted(few, 'group')} by {keys}" if keys else ""
+        keys = " and ".join(map(quote, [*evaluation.key_names, *([part.name] if part else [])]))
+        where = f" in {pluralize(few, 'group')} by {keys}" if keys else ""
         warn(
             f"There are fewer than {FEW_CLUSTERS} clusters{where}, counting unequal ones for less. "
             "So few give a rough interval, and one gives none."

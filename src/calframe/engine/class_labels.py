@@ -6,7 +6,7 @@ Such a column stays numeric, for keys and for SQL. Its names count wherever it m
 from dataclasses import replace
 
 from calframe.core.steps import Step
-from calframe.errors import CalframeError, listed, option, shown, warn
+from calframe.errors import CalframeError, quote, quote_list, spell_option, warn
 from calframe.io.dataset import Dataset
 from calframe.layouts.agreement import Agreement
 from calframe.layouts.layout import Layout, Named
@@ -72,14 +72,15 @@ def _agreed_names(column: str, dataset: Dataset) -> list[str]:
 
 
 def _describe_disagreement(column: str, dataset: Dataset) -> str:
-    orders = "; ".join(listed(names, 4) for names in dataset.numberings(column))
-    return f"The files number the classes of {shown(column)} in different ways: {orders}."
+    orders = "; ".join(quote_list(names, 4) for names in dataset.numberings(column))
+    return f"The files number the classes of {quote(column)} in different ways: {orders}."
 
 
 def _warn_of_names_like_numbers(column: str, names: list[str]) -> None:
     """A number beside such a column could be a class's name or its position, and the file cannot tell which."""
     if any(name.isdigit() and name != str(position) for position, name in enumerate(names)):
         warn(
-            f"{shown(column)} stores the classes {listed(names, 4)} as 0, 1 and so on. Numbers in "
-            f"{option('positive')} or {option('predicted')} are compared with those, and not with the names."
+            f"{quote(column)} stores the classes {quote_list(names, 4)} as 0, 1 and so on. Numbers in "
+            f"{spell_option('positive')} or {spell_option('predicted')} are compared with those, and not with the "
+            "names."
         )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from calframe.engine.runner import PARTITION_ROWS, Runner
-from calframe.errors import CalframeError, first_line, import_extra, option, shown
+from calframe.errors import CalframeError, first_line, import_extra, quote, spell_option
 from calframe.io.dataset import Dataset
 from calframe.io.partition import Partition
 from calframe.io.storage import STDIN
@@ -36,7 +36,7 @@ class DaskRunner(Runner):
             runner = cls(distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError) as error:
             raise CalframeError(
-                f"Cannot reach a Dask scheduler at {shown(address)}. Check that it is running, and that "
+                f"Cannot reach a Dask scheduler at {quote(address)}. Check that it is running, and that "
                 "the address has the form tcp://host:8786."
             ) from error
         weakref.finalize(runner, runner.client.close, timeout=_CONNECT_SECONDS)
@@ -110,7 +110,7 @@ def check_distributable(dataset: Dataset) -> None:
     if not dataset.files or any(file.name == STDIN for file in dataset.files):
         raise CalframeError(
             "Only files can be distributed, since the workers read the rows themselves. Pass paths, or "
-            f"cf.scan(paths) as it comes, and filter with {option('where')}. Or run without a cluster."
+            f"cf.scan(paths) as it comes, and filter with {spell_option('where')}. Or run without a cluster."
         )
 
 

@@ -18,7 +18,7 @@ from calframe.engine.inputs import Data, as_dataset
 from calframe.engine.reading import holds_tallies, read_rows, read_tallies
 from calframe.engine.spec import Options, Spec
 from calframe.engine.trial import try_changes
-from calframe.errors import CalframeError, option
+from calframe.errors import CalframeError, spell_option
 from calframe.io.dataset import Dataset
 from calframe.io.join import Join
 from calframe.io.storage import File
@@ -96,7 +96,7 @@ class Evaluation:
     def reading(self, roles: Sequence[Role] = (), *, keys: Sequence[Role] = ()) -> Self:
         """Refuse columns that the data lacks, and prepare to give the others. Keys stay as they were typed."""
         if not self.has_rows:
-            refuse_sums(option("by"), inputs_of(keys))
+            refuse_sums(spell_option("by"), inputs_of(keys))
         every = [*roles, *keys]
         dataset = self.dataset.reading(inputs_of(every), [key.name for key in keys if key.plain])
         check_key_types(keys, dataset.schema)

@@ -13,7 +13,7 @@ from calframe.core.rows import LOGIT
 from calframe.core.stored import STORED_SUMS
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.request import Refinement, Request, Tally
-from calframe.errors import CalframeError, counted, option, warn
+from calframe.errors import CalframeError, pluralize, spell_option, warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,14 +109,14 @@ def check_metrics(evaluation: Evaluation, metrics: Iterable[Metric], name: str |
         if metric.needs_vectors and not evaluation.layout.has_vectors:
             raise CalframeError(
                 f"{called} needs whole class vectors and their labels, a row an example. "
-                f"Pass {option('probs')} or {option('logits')} with {option('label')}."
+                f"Pass {spell_option('probs')} or {spell_option('logits')} with {spell_option('label')}."
             )
 
 
 def warn_of_certain_misses(table: pl.DataFrame, columns: Iterable[str]) -> None:
     for column in columns:
         if infinite := int(table[column].is_infinite().sum()):
-            warn(f"{column} is infinite in {counted(infinite, 'group')}: a score of exactly 0 or 1 was wrong.")
+            warn(f"{column} is infinite in {pluralize(infinite, 'group')}: a score of exactly 0 or 1 was wrong.")
 
 
 def _side_by_side(tables: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:

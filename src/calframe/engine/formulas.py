@@ -10,7 +10,7 @@ import polars as pl
 from calframe.core.columns import Role, col
 from calframe.core.steps import Derive, Formula, Where
 from calframe.engine.runner import peek
-from calframe.errors import CalframeError, UnreadableError, shown
+from calframe.errors import CalframeError, UnreadableError, quote
 from calframe.io.dataset import Dataset
 from calframe.values.sql.formula import columns_as_typed, typed_sql
 from calframe.values.sql.syntax import refusal
@@ -22,7 +22,7 @@ from calframe.values.truth import as_boolean
 def then_formula(dataset: Dataset, step: Formula) -> Dataset:
     """The dataset after this step. A formula that does not suit the columns is refused now."""
     if not isinstance(step.formula, str | pl.Expr):
-        raise CalframeError(f"Expected SQL or a polars expression, not {shown(step.formula)}.")
+        raise CalframeError(f"Expected SQL or a polars expression, not {quote(step.formula)}.")
     dataset = dataset.reading(step.inputs, columns_as_typed(step.formula) if isinstance(step.formula, str) else ())
     step = replace(step, fitted=_fitted(step, dataset))
     try:

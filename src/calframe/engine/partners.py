@@ -6,7 +6,7 @@ import polars as pl
 
 from calframe.core.steps import PARTNERED
 from calframe.engine.runner import peek
-from calframe.errors import BadRowsError, listed, warn
+from calframe.errors import BadRowsError, quote_list, warn
 from calframe.io.dataset import Dataset
 from calframe.io.join import Join
 from calframe.suggestions import Fix, suggest
@@ -24,8 +24,12 @@ def check_join_keys(dataset: Dataset, drops: bool) -> None:
         alone, total = _without_partner(rows, join)
         narrower = {each.on: _without_partner(rows, each)[0] for each in _with_a_key_less(join)} if alone else {}
         if narrower and narrower[keys := min(narrower, key=narrower.__getitem__)] < alone:
-            fix = Fix(f"On {listed(keys)} alone, {alone - narrower[keys]:,} of them have one", {"join_on": list(keys)})
-            problem = f"{alone:,} of {total:,} rows have no partner in {join.place} on {listed(join.on)}.{suggest(fix)}"
+            fix = Fix(
+                f"On {quote_list(keys)} alone, {alone - narrower[keys]:,} of them have one", {"join_on": list(keys)}
+            )
+            problem = (
+                f"{alone:,} of {total:,} rows have no partner in {join.place} on {quote_list(join.on)}.{suggest(fix)}"
+            )
             if not drops:
                 raise BadRowsError(problem)
             warn(problem)

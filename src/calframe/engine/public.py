@@ -12,7 +12,7 @@ from calframe.engine.inputs import Frame, Table
 from calframe.engine.spec import described
 from calframe.errors import CalframeError
 from calframe.io.sequences import named_columns, table_of
-from calframe.suggestions import PythonCall, as_python, calling, current_call, nearest_option
+from calframe.suggestions import PythonCall, current_call, find_nearest_option, spell_as_python, use_call
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 """The decorators keep a function's very type. With any other, editors no longer show its options' docstrings."""
@@ -46,11 +46,11 @@ def public_call(function: Function, *, takes_arrays: bool = False) -> Function:
             arguments, arrays = _with_arrays_as_data(name, positional, arguments, options)
         options |= arrays
         values = dict(zip(positional, arguments, strict=False)) | options
-        written = [as_python(each, values.get(each)) for each in positional[is_method + bool(arrays) :]]
+        written = [spell_as_python(each, values.get(each)) for each in positional[is_method + bool(arrays) :]]
         given = {each: value for each, value in options.items() if each in keywords and value is not None}
         own_call = PythonCall(name=name, positional=written, given=given, accepted=keywords, arrays=arrays)
         # A command, or another public call, is what the user made.
-        with calling(current_call() or own_call):
+        with use_call(current_call() or own_call):
             return function(*arguments, **options)
 
     shown = [*own, *(inspect.Parameter(each, inspect.Parameter.KEYWORD_ONLY, default=None) for each in declared)]
@@ -67,7 +67,9 @@ def public_call(function: Function, *, takes_arrays: bool = False) -> Function:
 def _check_keywords(name: str, options: Mapping[str, Any], positional: Sequence[str], keywords: Sequence[str]) -> None:
     for keyword in options:
         if keyword not in (*positional, *keywords):
-            meant = positional[0] if keyword in ("data", "df") else nearest_option(keyword, [*positional, *keywords])
+            meant = (
+                positional[0] if keyword in ("data", "df") else find_nearest_option(keyword, [*positional, *keywords])
+            )
             hint = f"Did you mean {meant!r}?" if meant else f"help({name}) lists those that it takes."
             raise TypeError(f"{name}() got an unexpected keyword argument {keyword!r}. {hint}")
 

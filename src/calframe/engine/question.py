@@ -19,7 +19,7 @@ from calframe.engine.runner import Runner
 from calframe.engine.spec import Spec
 from calframe.errors import BadRowsError, UnreadableError
 from calframe.io.storage import File
-from calframe.suggestions import calling
+from calframe.suggestions import use_call
 from calframe.values.order import natural_rank
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ def run(evaluation: Evaluation, analysis: Analysis[T], *, expects_rows: bool = F
     runner, spec = _runner_for(evaluation.spec), evaluation.spec
     # An empty line deep in a text file would be counted as a dropped row, with no error to reveal it.
     source = evaluation.source.verified() if spec.drops else evaluation.source
-    with calling(evaluation.call):
+    with use_call(evaluation.call):
         while True:
             if source is not evaluation.source:
                 evaluation = Evaluation.of(source, spec, evaluation.apart, evaluation.from_lazy_frame)
@@ -106,7 +106,7 @@ class Question:
         evaluation, keys, (request,) = self.evaluation, self.evaluation.keys, analysis.requests
 
         def finish(cells: pl.DataFrame) -> pl.DataFrame:
-            with calling(evaluation.call):
+            with use_call(evaluation.call):
                 tally = Executor(expects_rows=self.expects_rows).finish_plan(evaluation, request, cells)
                 return self._tidy(evaluation, analysis.reduce(evaluation, [tally])).collect()
 

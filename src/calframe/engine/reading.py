@@ -13,12 +13,13 @@ from calframe.engine.formulas import then_formula, with_booleans_for
 from calframe.engine.inputs import as_dataset
 from calframe.engine.runner import peek
 from calframe.engine.sampling import Sampler
-from calframe.engine.spec import Spec, as_list
-from calframe.errors import CalframeError, option, shown
+from calframe.engine.spec import Spec
+from calframe.errors import CalframeError, quote, spell_option
 from calframe.io.dataset import Dataset
 from calframe.io.join import Join, joined, partner_rules
 from calframe.layouts.layout import Layout
 from calframe.layouts.registry import complete_options, layout_of
+from calframe.suggestions import as_list
 
 
 def extended(source: Dataset, spec: Spec) -> Dataset:
@@ -81,19 +82,19 @@ def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
     """The same for stored tallies, which have keys and sums in place of scores and outcomes."""
     for name, value in spec.named.items():
         if not (isinstance(value, str) and value == name) and str(value) != str([name]):
-            raise CalframeError(f"A tally holds sums and no scores or labels. Leave {option(name)} out.")
+            raise CalframeError(f"A tally holds sums and no scores or labels. Leave {spell_option(name)} out.")
     for name, formula in spec.derive.items():
-        refuse_sums(option("derive"), [name, *Derive(formula, name).inputs])
+        refuse_sums(spell_option("derive"), [name, *Derive(formula, name).inputs])
         if name in TALLY_COLUMNS:
             raise CalframeError(
-                f"A tally's {shown(name)} says how it was made, so {option('derive')} cannot change it."
+                f"A tally's {quote(name)} says how it was made, so {spell_option('derive')} cannot change it."
             )
     dataset = extended(source, spec)
     for step in dataset.steps:
         if isinstance(step, Join) and (not step.on or set(step.on) & set(TALLY_COLUMNS)):
-            raise CalframeError(f"A tally can be joined only on its keys. Name them with {option('join_on')}.")
+            raise CalframeError(f"A tally can be joined only on its keys. Name them with {spell_option('join_on')}.")
     if spec.where is not None:
-        refuse_sums(option("where"), Where(spec.where).inputs)
+        refuse_sums(spell_option("where"), Where(spec.where).inputs)
         dataset = then_formula(dataset, Where(spec.where))
     try:
         dataset = dataset.reading(TALLY_COLUMNS)
@@ -113,7 +114,7 @@ def holds_tallies(dataset: Dataset) -> bool:
     kinds = {is_tally(reader.schema): reader.file.name for reader in dataset.readers}
     if len(kinds) > 1:
         raise CalframeError(
-            f"{shown(kinds[True])} is a tally, but {shown(kinds[False])} holds rows, and the two cannot be mixed. "
+            f"{quote(kinds[True])} is a tally, but {quote(kinds[False])} holds rows, and the two cannot be mixed. "
             "Tally the rows first, or keep tallies in a folder of their own."
         )
     return is_tally(dataset.schema)

@@ -15,8 +15,9 @@ import polars as pl
 from calframe.core.binning import Binning, Bins, EdgeRule, Strategy
 from calframe.core.columns import Column, Columns
 from calframe.engine.inputs import Array, Data
-from calframe.errors import CalframeError, check_choice, check_share, option, shown, warn
+from calframe.errors import CalframeError, check_choice, check_probability, quote, spell_option, warn
 from calframe.layouts.layout import LISTED, Named
+from calframe.suggestions import as_list
 
 Invalid: TypeAlias = Literal["raise", "drop"]
 Names: TypeAlias = str | Sequence[str] | None
@@ -164,22 +165,25 @@ class Spec:
         named = {name: given.pop(name) for name in LayoutOptions.__annotations__ if name in given}
         named |= {name: as_list(named[name]) for name in LISTED if name in named}
         if given.get("strategy") == "quantile" and given.get("edge_rule") in ("floor", "left"):
-            warn(f"Quantile bins are always right-closed, so {option('edge_rule', given['edge_rule'])} has no effect.")
+            warn(
+                f"Quantile bins are always right-closed, so {spell_option('edge_rule', given['edge_rule'])} has no "
+                "effect."
+            )
         return cls(**given, named=named, takes_clusters="cluster" in accepted.__annotations__)
 
     def __post_init__(self) -> None:
         check_choice("invalid", self.invalid, ("raise", "drop"))
-        check_share("level", self.level, 0.95)
+        check_probability("level", self.level, 0.95)
         if not isinstance(self.where, str | pl.Expr | None):
             raise CalframeError(
-                f"{option('where')} takes SQL or a polars expression. Apply a mask to the arrays first."
+                f"{spell_option('where')} takes SQL or a polars expression. Apply a mask to the arrays first."
             )
         if self.join_on is not None and self.join is None:
-            raise CalframeError(f"{option('join_on')} goes with {option('join')}.")
+            raise CalframeError(f"{spell_option('join_on')} goes with {spell_option('join')}.")
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
-            raise CalframeError(f"There is no encoding {shown(self.encoding)}. Try a name such as cp1251.") from None
+            raise CalframeError(f"There is no encoding {quote(self.encoding)}. Try a name such as cp1251.") from None
         object.__setattr__(self, "level", float(self.level))
         object.__setattr__(self, "binning", Binning.of(self.bins, self.edge_rule, self.strategy))
 
@@ -197,7 +201,3 @@ def _is_set(name: str, value: object) -> bool:
     if name in ("classwise", "multilabel", "ragged", "derive"):
         return bool(value)
     return value is not None and (value is not False or name == "positive")
-
-
-def as_list(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]

@@ -17,7 +17,7 @@ from calframe.engine.evaluation import Evaluation
 from calframe.engine.request import Request, Tally
 from calframe.engine.runner import Runner, peek
 from calframe.engine.spec import Spec
-from calframe.errors import CalframeError, counted, warn
+from calframe.errors import CalframeError, pluralize, warn
 from calframe.layouts.known_columns import keep_apart
 from calframe.suggestions import DROP, Fix, suggest
 
@@ -53,7 +53,7 @@ def checked_stored_tally(evaluation: Evaluation, request: Request, cells: pl.Dat
     # A new tally keeps the count of dropped rows, and so does a result that shows it.
     if (dropped := int(cells["dropped"].sum())) and not (evaluation.spec.drops or makes_a_tally):
         where = suggest(Fix("To show where", DROP.sets))
-        warn(f"These tallies were made without {counted(dropped, 'bad row')}.{where}")
+        warn(f"These tallies were made without {pluralize(dropped, 'bad row')}.{where}")
     return Tally(request, keys, merge(cells.lazy(), [*keys, "bin"], request.sums).collect(), binning)
 
 

@@ -8,9 +8,9 @@ import polars as pl
 from calframe.core.rules import Rule
 from calframe.engine.bad_rows import check_rules, check_steps
 from calframe.engine.runner import Runner
-from calframe.errors import BadRowsError, CalframeError, silenced
+from calframe.errors import BadRowsError, CalframeError, silence_messages
 from calframe.io.dataset import Dataset
-from calframe.suggestions import Verdict, calling
+from calframe.suggestions import TrialResult, use_call
 
 _ROWS = 2_000
 
@@ -19,11 +19,11 @@ def try_changes(
     read: Callable[[Mapping[str, Any]], tuple[Dataset, Sequence[Rule]]],
     options: Mapping[str, Any],
     changes: Mapping[str, Any],
-) -> Verdict:
+) -> TrialResult:
     """`read` opens the table with some options, and gives the rules that its rows must then keep."""
     changed = {**options, **changes}
     try:
-        with silenced(), calling(None):
+        with silence_messages(), use_call(None):
             dataset, rules = read(changed)
             for step in dataset.steps:
                 step.prepare()

@@ -7,7 +7,7 @@ from calframe.core.rows import OUTCOME, WEIGHT
 from calframe.core.sums import COUNT, TOTAL, Sum
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.request import Tally
-from calframe.errors import counted, note, option, shown, warn
+from calframe.errors import note, pluralize, quote, spell_option, warn
 from calframe.suggestions import Fix, suggest
 
 _MANY_DROPPED = 0.1
@@ -29,7 +29,7 @@ def warn_if_many_were_dropped(tally: Tally) -> None:
         where = in_which_groups(hit.select(tally.keys), groups.height)
     if left_out:
         warn(
-            f"Dropped {left_out:,} of {counted(rows, 'row')} ({left_out / rows:.0%}){where}. "
+            f"Dropped {left_out:,} of {pluralize(rows, 'row')} ({left_out / rows:.0%}){where}. "
             "If what made them bad goes with the outcome, as late labels do, the figures are biased."
         )
 
@@ -48,7 +48,7 @@ def note_if_weights_look_like_counts(evaluation: Evaluation, tally: Tally) -> No
     if cells.select(are_large & (_FRACTIONS.col.sum() == 0) & (_HEAVIEST_EVENT.col.max() > 1)).item():
         as_counts = Fix("If it does", {"weight": None, "count": weight.name, "id": None})
         note(
-            f"{shown(weight.name)} holds large whole numbers, and the intervals take each row as one observation. "
-            f"Where a row stands for that many independent ones, that calls for {option('count')}."
-            + suggest(as_counts, tried=False)
+            f"{quote(weight.name)} holds large whole numbers, and the intervals take each row as one observation. "
+            f"Where a row stands for that many independent ones, that calls for {spell_option('count')}."
+            + suggest(as_counts, try_first=False)
         )

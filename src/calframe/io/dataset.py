@@ -9,7 +9,7 @@ import polars as pl
 
 from calframe.core.columns import col, require_columns
 from calframe.core.steps import WORK, Derive, Step
-from calframe.errors import CalframeError, shown
+from calframe.errors import CalframeError, quote
 from calframe.io.formats import open_readers
 from calframe.io.frames import IN_MEMORY
 from calframe.io.partition import Partition
@@ -236,10 +236,10 @@ class Dataset:
         present = [name for name, types in dataset._stored_types.items() if "." not in name or types != [pl.Null]]
         present = present if dataset.is_text else list(dataset._stored_types)
         shown_names = [*(name for name in present if not name.startswith(WORK)), *self._made]
-        place = shown(self.files[0].name) if len(self.files) == 1 else "the data"
+        place = quote(self.files[0].name) if len(self.files) == 1 else "the data"
         require_columns(columns, shown_names, place)
         for reader in (each for each in dataset._unlike if not omits_null_columns(each.file)):
-            require_columns(columns, [*reader.schema, *reader.given], shown(reader.file.name))
+            require_columns(columns, [*reader.schema, *reader.given], quote(reader.file.name))
         dataset._refuse_clashes(columns)
         return dataset
 
@@ -265,5 +265,5 @@ class Dataset:
         for name in columns:
             if name not in self.types:
                 examples = {str(each.schema.get(name)): each.file.name for each in reversed(self.readers)}
-                seen = "; ".join(f"{dtype} in {shown(file)}" for dtype, file in examples.items())
-                raise CalframeError(f"Column {shown(name)} has types that cannot be combined: {seen}. Use one.")
+                seen = "; ".join(f"{dtype} in {quote(file)}" for dtype, file in examples.items())
+                raise CalframeError(f"Column {quote(name)} has types that cannot be combined: {seen}. Use one.")

@@ -8,7 +8,7 @@ import polars as pl
 from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.core.steps import PARTNERED, WORK, Step
-from calframe.errors import CalframeError, counted, listed, note, option, shown
+from calframe.errors import CalframeError, note, pluralize, quote, quote_list, spell_option
 from calframe.io.dataset import Dataset
 from calframe.io.storage import File
 from calframe.suggestions import DROP, Fix
@@ -67,32 +67,32 @@ class Join(Step):
 def joined(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
     """The second table is held in memory, and checked at once."""
     other = other.whole()
-    place = shown(other.files[0].name) if len(other.files) == 1 else "the joined table"
+    place = quote(other.files[0].name) if len(other.files) == 1 else "the joined table"
     theirs = _key_names(dataset.columns, other.columns, on)
     keys = tuple(theirs)
     other = other.reading(theirs.values(), theirs.values())
     table = other.scan().select(map(col, other.columns)).rename({name: key for key, name in theirs.items()}).collect()
     if clashing := [name for name in table.columns if name in dataset.columns and name not in keys]:
         table = table.rename({name: f"{name}_joined" for name in clashing})
-        note(f"Both tables have {listed(clashing)}, so the names from {place} gain '_joined'.")
+        note(f"Both tables have {quote_list(clashing)}, so the names from {place} gain '_joined'.")
     if keys:
         dataset = dataset.reading(keys, keys)
         aligned = (
             align_keys((col(key), dataset.schema[key]), (col(key), table.schema[key]))[1].alias(key) for key in keys
         )
         _refuse_repeats(table.select(aligned), place)
-        note(f"Joining {place} on {listed(keys)}.")
+        note(f"Joining {place} on {quote_list(keys)}.")
     else:
         dataset = dataset.verified()
         if (rows := sum(reader.row_count() for reader in dataset.readers)) != table.height:
             raise CalframeError(
-                f"The data has {counted(rows, 'row')} and {place} has {table.height:,}, and they share no column, so "
+                f"The data has {pluralize(rows, 'row')} and {place} has {table.height:,}, and they share no column, so "
                 f"they cannot be joined. Give both a column of the same name that identifies an example."
             )
         order = (
             " Files are taken in natural order, part-2 before part-10." if dataset.files[1:] or other.files[1:] else ""
         )
-        note(f"Joining {place} by row position: they share no column, and both have {counted(rows, 'row')}.{order}")
+        note(f"Joining {place} by row position: they share no column, and both have {pluralize(rows, 'row')}.{order}")
     from_paths = tuple(f"{name}_joined" if name in clashing else name for name in other.from_paths if name not in keys)
     class_names = dict(zip(table.columns, map(other.numberings, other.columns), strict=True))
     return dataset.then(Join(table, keys, place, other.files, from_paths, class_names), keys)
@@ -109,9 +109,9 @@ def _refuse_repeats(keys: pl.DataFrame, place: str) -> None:
     present = keys.drop_nulls()
     if (repeated := present.filter(present.is_duplicated())).height:
         raise CalframeError(
-            f"The key {listed(keys.columns)} repeats in {place} ({listed(repeated.row(0))}; "
-            f"{counted(repeated.height, 'row')} in all), which would double predictions. Keep one row for each, or "
-            f"name the columns that tell them apart with {option('join_on')}."
+            f"The key {quote_list(keys.columns)} repeats in {place} ({quote_list(repeated.row(0))}; "
+            f"{pluralize(repeated.height, 'row')} in all), which would double predictions. Keep one row for each, or "
+            f"name the columns that tell them apart with {spell_option('join_on')}."
         )
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
-from calframe.errors import CalframeError, counted, first_line, listed, note, shown
+from calframe.errors import CalframeError, first_line, note, pluralize, quote, quote_list
 from calframe.io import s3
 from calframe.io.binary.delta import warn_of_removed_rows
 from calframe.io.formats import FORMATS, SUFFIXES
@@ -66,19 +66,19 @@ def _expand(source: str) -> list[File]:
         return [spooled(STDIN)]
     remote = source.startswith(s3.PREFIX)
     if "://" in source and not remote:
-        raise CalframeError(f"Cannot read {shown(source)}: only local paths and s3:// are supported.")
+        raise CalframeError(f"Cannot read {quote(source)}: only local paths and s3:// are supported.")
     source = os.path.expanduser(source)  # noqa: PTH111
     try:
         found = _in_s3(source) if remote else _on_disk(source)
     except OSError as error:
         hint = " Check the bucket's name and the AWS_ variables." if remote else ""
-        raise CalframeError(f"Cannot list {shown(source)}: {first_line(error)}.{hint}") from error
+        raise CalframeError(f"Cannot list {quote(source)}: {first_line(error)}.{hint}") from error
     if isinstance(found, File):
         return [found]
     if not found and (remote or not Path(source).is_dir()):
-        raise CalframeError(f"No file or folder matches {shown(source)}. Check the path.")
+        raise CalframeError(f"No file or folder matches {quote(source)}. Check the path.")
     files = _data_among(source, sorted(found, key=lambda file: natural_key(file.name)))
-    warn_of_removed_rows(shown(source), files, found)
+    warn_of_removed_rows(quote(source), files, found)
     return files
 
 
@@ -107,14 +107,15 @@ def _data_among(source: str, candidates: list[File]) -> list[File]:
         files, others = tables, others + [file for file in files if file.name.lower().endswith(_SECOND_CHOICE)]
     if not files:
         formats = ", ".join(each.name for each in FORMATS if each.suffixes)
-        examples = listed((PurePath(file.name).name for file in others), 2)
+        examples = quote_list((PurePath(file.name).name for file in others), 2)
         instead = f" It holds {examples}. Write the table in one of those formats, with gzip or no compression."
-        raise CalframeError(f"{shown(source)} holds no {formats} files.{instead if others else ''}")
+        raise CalframeError(f"{quote(source)} holds no {formats} files.{instead if others else ''}")
     if others:
-        note(f"Passed over {counted(len(others), 'file')} of other kinds: {listed((f.name for f in others), 3)}.")
+        note(f"Passed over {pluralize(len(others), 'file')} of other kinds: {quote_list((f.name for f in others), 3)}.")
     if hidden:
         note(
-            f"Passed over the data in {listed(sorted(hidden))}, for starting with '_'. Name it as a source to read it."
+            f"Passed over the data in {quote_list(sorted(hidden))}, for starting with '_'. Name it as a source to "
+            "read it."
         )
     return files
 

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from calframe.errors import CalframeError, first_line, missing_extra
+from calframe.errors import CalframeError, first_line, missing_extra_error
 
 PREFIX = "s3://"
 
@@ -38,7 +38,7 @@ def polars_options() -> dict[str, str]:
 def _from_profile() -> dict[str, str | None]:
     if not find_spec("botocore"):
         if os.environ.get("AWS_PROFILE"):
-            raise missing_extra("An AWS profile", "s3")
+            raise missing_extra_error("An AWS profile", "s3")
         return {}
     from botocore.exceptions import BotoCoreError
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from calframe.errors import CalframeError, first_line, shown
+from calframe.errors import CalframeError, first_line, quote
 
 _PANDAS_OWN = "period|interval|category"
 """Types that may hold objects of pandas' own, which are taken by their text."""
@@ -27,7 +27,7 @@ def table_of(arrays: Mapping[Any, Any]) -> pl.DataFrame:
     every = [pair for name, values in arrays.items() for pair in (named_columns(values) or {name: values}).items()]
     columns = [_column(str(name), values) for name, values in every]
     if len({len(column) for column in columns}) > 1:
-        lengths = ", ".join(f"{shown(column.name)} has {len(column):,}" for column in columns)
+        lengths = ", ".join(f"{quote(column.name)} has {len(column):,}" for column in columns)
         raise CalframeError(f"The arrays differ in length: {lengths}. Each needs a value or a vector for each example.")
     return pl.DataFrame(columns)
 
@@ -43,7 +43,7 @@ def _column(name: str, values: Any) -> pl.Series:
     except CalframeError:
         raise
     except (TypeError, ValueError, RuntimeError, OverflowError, pl.exceptions.PolarsError) as error:
-        raise CalframeError(f"Cannot make a column of {shown(name)}: {first_line(error)}") from error
+        raise CalframeError(f"Cannot make a column of {quote(name)}: {first_line(error)}") from error
 
 
 def _from_numpy(name: str, values: Any) -> pl.Series:
@@ -52,10 +52,10 @@ def _from_numpy(name: str, values: Any) -> pl.Series:
     # As objects, so that a list keeps its nulls and may have rows of different lengths.
     array = np.asarray(values, dtype=object) if isinstance(values, list | tuple) else np.asanyarray(values)
     if array.ndim == 0:
-        raise CalframeError(f"{shown(name)} is a single {type(values).__name__}, and must have a value for each row.")
+        raise CalframeError(f"{quote(name)} is a single {type(values).__name__}, and must have a value for each row.")
     if array.ndim > 2:
         raise CalframeError(
-            f"{shown(name)} has the shape {array.shape}, and a column needs one dimension or two. For tokens or "
+            f"{quote(name)} has the shape {array.shape}, and a column needs one dimension or two. For tokens or "
             "pixels, pass array.reshape(-1, classes) with the classes last; for an ensemble, its mean."
         )
     if array.shape[1:] == (1,):

@@ -7,7 +7,7 @@ from functools import cache
 from posixpath import basename, dirname
 from urllib.parse import unquote
 
-from calframe.errors import counted, listed, note
+from calframe.errors import note, pluralize, quote_list
 from calframe.io.storage import File, file_at
 from calframe.io.text.decoding import open_text
 
@@ -46,8 +46,8 @@ def committed_parts(files: list[File]) -> list[File]:
             file for file in files if file.path.startswith(f"{folder}/") and basename(file.path).startswith("part-")
         )
         if uncommitted := dict.fromkeys(file for file in parts if basename(file.path) not in names):
-            examples = listed((file.name for file in uncommitted), 3)
-            note(f"Passed over {counted(len(uncommitted), 'file')} that Spark never committed: {examples}.")
+            examples = quote_list((file.name for file in uncommitted), 3)
+            note(f"Passed over {pluralize(len(uncommitted), 'file')} that Spark never committed: {examples}.")
             files = [file for file in files if file not in uncommitted]
     return files
 

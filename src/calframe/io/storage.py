@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO, cast
 
-from calframe.errors import CalframeError, UnreadableError, first_line, shown
+from calframe.errors import CalframeError, UnreadableError, first_line, quote
 from calframe.io import s3
 
 STDIN = "standard input"
@@ -67,7 +67,7 @@ class File:
             return _no_scratch_space()
         if not isinstance(cause, str):
             cause = f"{first_line(cause).rstrip('.')}. If it is damaged or still being written, replace or remove it."
-        return UnreadableError(f"Cannot read {shown(self.name)}: {cause}")
+        return UnreadableError(f"Cannot read {quote(self.name)}: {cause}")
 
 
 def is_full_disk(error: BaseException | str) -> bool:
@@ -77,7 +77,7 @@ def is_full_disk(error: BaseException | str) -> bool:
 
 def _no_scratch_space() -> CalframeError:
     return CalframeError(
-        f"The temporary folder {shown(tempfile.gettempdir())} is full, and this input must be copied there. "
+        f"The temporary folder {quote(tempfile.gettempdir())} is full, and this input must be copied there. "
         "Free some space, or set TMPDIR to a roomier folder."
     )
 

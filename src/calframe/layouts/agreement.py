@@ -9,7 +9,7 @@ import polars as pl
 from calframe.core.columns import col, sql_name
 from calframe.core.rules import Rule
 from calframe.core.steps import Step
-from calframe.errors import option, shown, warn
+from calframe.errors import quote, spell_option, warn
 from calframe.values.keys import align_keys, is_numberlike, is_text
 from calframe.values.numbers import is_missing, is_printed_null
 from calframe.values.text import TextColumn
@@ -138,8 +138,8 @@ def _warn_of_doubtful_class(name: str, frame: pl.LazyFrame) -> None:
     text = col(name).cast(pl.String)
     doubtful = frame.head(_FIRST_ROWS).select(text).filter(is_missing(text) & ~is_printed_null(text)).head(1)
     for word in doubtful.collect().to_series():
-        leave_out = option("where", f"{sql_name(name)} IS NOT NULL")
-        warn(f"{shown(word)} in {shown(name)} counts as a class. If it marks a missing value, pass {leave_out}.")
+        leave_out = spell_option("where", f"{sql_name(name)} IS NOT NULL")
+        warn(f"{quote(word)} in {quote(name)} counts as a class. If it marks a missing value, pass {leave_out}.")
 
 
 def _holds(column: TextColumn) -> Holds:

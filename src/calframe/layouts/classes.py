@@ -9,7 +9,7 @@ from calframe.core.columns import Role, as_role
 from calframe.core.rows import PlainRows
 from calframe.core.rules import Rule
 from calframe.core.steps import WORK, Derive, Step
-from calframe.errors import CalframeError, listed, option
+from calframe.errors import CalframeError, quote_list, spell_option
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.layouts.layout import EXACT_LOGIT, Doubt, Layout, Named
 from calframe.layouts.patterns import matching_columns
@@ -27,8 +27,8 @@ def fits(named: Named, schema: pl.Schema) -> bool:
 def build(named: Named, schema: pl.Schema) -> Layout:
     if {"predicted", "positive"} & set(named):
         raise CalframeError(
-            f"Class vectors take their outcome from {option('label')} or {option('correct')}. For one class, "
-            f"add {option('classwise', True)}, and keep its row of the result."
+            f"Class vectors take their outcome from {spell_option('label')} or {spell_option('correct')}. For one "
+            f"class, add {spell_option('classwise', True)}, and keep its row of the result."
         )
     role = "probs" if "probs" in named else "logits"
     steps: tuple[Step, ...] = ()
@@ -39,10 +39,10 @@ def build(named: Named, schema: pl.Schema) -> Layout:
     vectors, classwise = Vectors.of(named, schema), "classwise" in named
     if classwise and (vectors.ragged or not vectors.labels or "score" in named):
         raise CalframeError(
-            f"{option('classwise')} needs {option('label')} and the same classes in every row, and takes no "
-            f"{option('score')}. Leave it out to judge the top label."
+            f"{spell_option('classwise')} needs {spell_option('label')} and the same classes in every row, and takes "
+            f"no {spell_option('score')}. Leave it out to judge the top label."
         )
-    source = listed(columns) if steps else vectors.name
+    source = quote_list(columns) if steps else vectors.name
     source = f"the softmax of {source}" if vectors.logits else source
     kind = "each class against the rest (classwise)" if classwise else "the top label's probability (top-label)"
     rows = PlainRows(
@@ -76,7 +76,7 @@ def build(named: Named, schema: pl.Schema) -> Layout:
 def _with_own_score(scores: list[str | pl.Expr], vectors: Vectors) -> tuple[PlainRows, Step]:
     """A score beside the vectors, such as a recalibrated one. It is copied, since the step makes a `score` too."""
     if len(scores) > 1:
-        raise CalframeError(f"Beside class vectors, give one {option('score')}.")
+        raise CalframeError(f"Beside class vectors, give one {spell_option('score')}.")
     own, copy = as_role(scores[0]), f"{WORK}own_score"
     sound = Rule(vectors.name, "hold sound vectors", SOUND.expr, SOUND.expr)
     rows = PlainRows(Role(own.name, pl.col(copy), (copy,)), as_role("correct"), more_rules=(sound,))

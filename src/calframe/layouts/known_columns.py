@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 
 from calframe.core.columns import Role, sql_name
-from calframe.errors import note, shown, warn
+from calframe.errors import note, quote, warn
 from calframe.layouts.kinds import CONFIDENCE, matched_kind
 from calframe.layouts.layout import Doubt, Evidence, Layout
 from calframe.suggestions import Fix, suggest
@@ -29,7 +29,7 @@ def _judge_low_scores(score: Role, evidence: Evidence) -> None:
         usable = Fix("To judge only those that would be used", adds={"where": f"{sql_name(score.name)} >= 0.25"})
         note(
             f"{evidence.suspects / evidence.rows:.0%} of the detections score under 0.1, so they decide the ECE."
-            + suggest(usable, tried=False)
+            + suggest(usable, try_first=False)
         )
 
 
@@ -45,7 +45,7 @@ def unpooled_columns(
 
 
 def keep_apart(key: str) -> str:
-    return suggest(Fix("To keep them apart", adds={"by": key}), tried=False)
+    return suggest(Fix("To keep them apart", adds={"by": key}), try_first=False)
 
 
 def _note_pooled_models(key: str) -> None:
@@ -53,7 +53,7 @@ def _note_pooled_models(key: str) -> None:
 
 
 def _note_pooled_splits(key: str) -> None:
-    note(f"The rows of several values of {shown(key)} are pooled, so training rows may count too.{keep_apart(key)}")
+    note(f"The rows of several values of {quote(key)} are pooled, so training rows may count too.{keep_apart(key)}")
 
 
 def _warn_of_pooled_thresholds(key: str) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from calframe.core.columns import Role, as_role, col, sql_name
-from calframe.errors import CalframeError, listed, option, shown, warn
+from calframe.errors import CalframeError, quote, quote_list, spell_option, warn
 from calframe.layouts.agreement import Agreement, present_label
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.layouts.layout import Doubt, Evidence, Layout, Named
@@ -24,8 +24,8 @@ def from_labels(layout: Layout, named: Named, schema: pl.Schema) -> Layout:
     label, *others = named["label"]
     if others or schema[label].is_nested():
         raise CalframeError(
-            f"Several labels a row go with class vectors. Pass {option('probs')} or {option('logits')}, "
-            f"and {option('multilabel')} if a row can have more than one class."
+            f"Several labels a row go with class vectors. Pass {spell_option('probs')} or {spell_option('logits')}, "
+            f"and {spell_option('multilabel')} if a row can have more than one class."
         )
     step = Agreement(label, named.get("predicted"), named.get("positive"))
     outcome = as_role(step.outputs[0])
@@ -64,9 +64,9 @@ def _judge_default_positive(label: str, score: pl.Expr, evidence: Evidence) -> N
         means = evidence.peek(lambda rows: rows.group_by(col(label).alias("class")).agg(mean=score.mean()))
         likeliest = means.drop_nulls().sort("mean", descending=True)["class"].head(1)
         raise CalframeError(
-            f"One number a row is the score of one class, but {shown(label)} holds {listed(seen)}. "
-            f"Say which with {option('positive')}."
-            + suggest(*(Fix(f"If it is the chance of {shown(each)}", {"positive": each}) for each in likeliest))
+            f"One number a row is the score of one class, but {quote(label)} holds {quote_list(seen)}. "
+            f"Say which with {spell_option('positive')}."
+            + suggest(*(Fix(f"If it is the chance of {quote(each)}", {"positive": each}) for each in likeliest))
         )
 
 
@@ -80,8 +80,8 @@ def _judge_positive(step: Agreement, evidence: Evidence) -> None:
     formula = {"correct": f"{sql_name(step.label)} = {value}"}
     instead = suggest(Fix("If these rows truly have no positive", no_label, {"derive": formula}))
     raise CalframeError(
-        f"The positive class {shown(str(step.positive))} never occurs in {shown(step.label)}, whose values include "
-        f"{listed(seen)}. Give one of them as {option('positive')}.{instead}"
+        f"The positive class {quote(str(step.positive))} never occurs in {quote(step.label)}, whose values include "
+        f"{quote_list(seen)}. Give one of them as {spell_option('positive')}.{instead}"
     )
 
 
@@ -93,7 +93,7 @@ def _judge_negative_labels(step: Agreement, evidence: Evidence) -> None:
     is_class = lowest == step.positive_number or (step.predicted and lowest in _values(evidence, step.predicted))
     if is_class or not (lowest < -1 or 0 in rest):
         return
-    mark = f"{shown(step.label)} holds {lowest:g}, which usually marks a row with no label"
+    mark = f"{quote(step.label)} holds {lowest:g}, which usually marks a row with no label"
     fix = suggest(Fix("To leave them out", adds={"where": f"{sql_name(step.label)} <> {lowest:g}"}))
     if step.predicted is None and step.positive is None and lowest < -1:
         raise CalframeError(f"{mark}.{fix}")
@@ -107,7 +107,7 @@ def _judge_agreement(step: Agreement, evidence: Evidence) -> None:
     types = evidence.peek(lambda rows: rows.head(0)).schema
     mixed = is_numberlike(types[label]) != is_numberlike(types[predicted])
     labels, predictions = _values(evidence, label), _values(evidence, predicted)
-    seen = f"{shown(label)} holds {listed(labels, 6)}, and {shown(predicted)} holds {listed(predictions, 6)}."
+    seen = f"{quote(label)} holds {quote_list(labels, 6)}, and {quote(predicted)} holds {quote_list(predictions, 6)}."
     if mixed and labels and predictions:
         raise CalframeError(f"Numbers cannot be compared with text: {seen} Write both the same way.")
     if labels and predictions:
@@ -140,8 +140,8 @@ def _judge_low_scores(step: Agreement, score: Role, evidence: Evidence) -> None:
         return
     low = means["said"][0]
     positive = next(iter(names - {low}), "1" if low == "0" else "0")
-    as_risk = Fix(f"If it is the chance of {shown(positive)}", {"predicted": None, "positive": positive})
-    warn(f"With two classes a top label's confidence is never under 0.5, and {shown(score.name)} is.{suggest(as_risk)}")
+    as_risk = Fix(f"If it is the chance of {quote(positive)}", {"predicted": None, "positive": positive})
+    warn(f"With two classes a top label's confidence is never under 0.5, and {quote(score.name)} is.{suggest(as_risk)}")
 
 
 def _ever(evidence: Evidence, step: Agreement) -> bool:

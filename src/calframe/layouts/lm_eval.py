@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from calframe.errors import CalframeError, listed, option, warn
+from calframe.errors import CalframeError, quote_list, spell_option, warn
 from calframe.layouts import classes, single
 from calframe.layouts.known_columns import keep_apart
 from calframe.layouts.layout import Doubt, Evidence, Layout, Named
@@ -30,13 +30,13 @@ def complete_options(named: Named, schema: pl.Schema) -> Named:
         kind = "a perplexity" if "bits_per_byte" in schema else "a generative"
         raise CalframeError(
             f"These samples are of {kind} task, which has no choices and so no confidence. Log a "
-            f"multiple-choice task, or make a score with {option('derive')}."
+            f"multiple-choice task, or make a score with {spell_option('derive')}."
         )
     if not {"label", "correct", "target"} & set(named):
         if not (metric := _scored_metric(named) or next((name for name in _METRICS if name in schema), None)):
             raise CalframeError(
                 f"These samples log none of {', '.join(_METRICS[1:])}. Add acc to the task's metric_list, or give the "
-                f"right choice's position with {option('label')}."
+                f"right choice's position with {spell_option('label')}."
             )
         named = {"correct": metric, **named}
     if "score" in named:
@@ -68,7 +68,7 @@ def _warn_of_another_ranking(outcome: str, schema: pl.Schema) -> None:
         return
     warn(
         f"The score is the plain softmax of {_ANSWERS}, but {cause}. For the confidence that goes with a metric, "
-        f"give the harness's own files, and name only {option('correct')}."
+        f"give the harness's own files, and name only {spell_option('correct')}."
     )
 
 
@@ -79,8 +79,8 @@ def _warn_of_pooled_runs(evidence: Evidence) -> None:
     if (repeated := runs.filter(pl.col("run").list.len() > 1).sort("model", "task")).height:
         model, task, times = repeated.row(0)
         warn(
-            f"{listed([model])} has {len(times)} runs of {listed([task])}, which are pooled: {listed(times, 3)}."
-            + keep_apart("run")
+            f"{quote_list([model])} has {len(times)} runs of {quote_list([task])}, which are pooled: "
+            f"{quote_list(times, 3)}." + keep_apart("run")
         )
 
 
@@ -94,4 +94,4 @@ def _warn_of_pooled_filters(evidence: Evidence) -> None:
         return rows.group_by(task).agg(pl.col("filter").drop_nulls().unique().sort())
 
     if several := [names for names in evidence.peek(filters_by_task)["filter"].to_list() if len(names) > 1]:
-        warn(f"Each document is counted once for each of the filters {listed(min(several))}.{keep_apart('filter')}")
+        warn(f"Each document is counted once for each of the filters {quote_list(min(several))}.{keep_apart('filter')}")

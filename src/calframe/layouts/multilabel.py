@@ -9,7 +9,7 @@ import polars as pl
 from calframe.core.columns import Role
 from calframe.core.rows import PlainRows, sigmoid
 from calframe.core.rules import Rule
-from calframe.errors import CalframeError, listed, option
+from calframe.errors import CalframeError, quote_list, spell_option
 from calframe.layouts.kinds import RISK
 from calframe.layouts.layout import EXACT_LOGIT, Layout, Named, as_written
 from calframe.layouts.patterns import endings
@@ -24,8 +24,12 @@ from calframe.suggestions import Fix, suggest
 
 
 def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named:
-    if others := [option(name) for name in ("correct", "target", "predicted", "positive", "ragged") if name in named]:
-        raise CalframeError(f"{option('multilabel')} takes its outcomes from {option('label')}, not {others[0]}.")
+    if others := [
+        spell_option(name) for name in ("correct", "target", "predicted", "positive", "ragged") if name in named
+    ]:
+        raise CalframeError(
+            f"{spell_option('multilabel')} takes its outcomes from {spell_option('label')}, not {others[0]}."
+        )
     found = {("probs" if name == "score" else name): value for name, value in named.items()}
     usual, is_settled = by_convention(found, schema)
     if usual and "label" in found and is_settled:
@@ -34,15 +38,17 @@ def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named
     flags = [name for name, dtype in schema.items() if dtype.is_integer() or dtype == pl.Boolean]
     labels = found.get("label") or ([vector] if vector else [name for name in flags if not is_bookkeeping(name)])
     if not labels:
-        raise CalframeError(f"Name the classes' labels with {option('label')}. The columns are {listed(schema, 30)}.")
+        raise CalframeError(
+            f"Name the classes' labels with {spell_option('label')}. The columns are {quote_list(schema, 30)}."
+        )
     if usual or {"probs", "logits"} & set(found):
         return {**(usual or found), "label": labels}
     sample = next(samples(columns_to_sample(found, schema)))
     likeliest = next(filter(None, candidates({**found, "label": labels}, sample)), [])
     if len(likeliest) != 1:
-        problem = f"Name the classes' scores with {option('probs')} or {option('logits')}."
+        problem = f"Name the classes' scores with {spell_option('probs')} or {spell_option('logits')}."
         fixes = (Fix("If these are the scores", as_written(each.options)) for each in likeliest)
-        raise CalframeError(f"{problem} The columns are {listed(schema, 30)}.{suggest(*fixes)}")
+        raise CalframeError(f"{problem} The columns are {quote_list(schema, 30)}.{suggest(*fixes)}")
     return {**found, **likeliest[0].options, "label": labels}
 
 
@@ -58,7 +64,7 @@ def build(named: Named, schema: pl.Schema) -> Layout:
         vectors = replace(vectors, classes=class_names(own))
     if len(labels) > 1 and len(vectors.classes or ()) != len(labels):
         raise CalframeError(
-            f"The classes {listed(vectors.classes or ())} cannot be paired with the labels {listed(labels)}."
+            f"The classes {quote_list(vectors.classes or ())} cannot be paired with the labels {quote_list(labels)}."
         )
     score = Role(vectors.name, pl.col("score"), ("score",))
     return Layout(

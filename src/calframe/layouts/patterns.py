@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from calframe.core.columns import require_columns
-from calframe.errors import CalframeError, listed, shown
+from calframe.errors import CalframeError, quote, quote_list
 
 
 def matching_columns(wanted: str | Sequence[str], present: Collection[str], besides: Collection[str] = ()) -> list[str]:
@@ -17,7 +17,7 @@ def matching_columns(wanted: str | Sequence[str], present: Collection[str], besi
         pattern = re.compile(".*".join(map(re.escape, name.split("*"))), re.DOTALL)
         matches = [column for column in present if pattern.fullmatch(column) and column not in besides]
         if not matches:
-            raise CalframeError(f"No column matches {shown(name)}. The columns are {listed(present, 30)}.")
+            raise CalframeError(f"No column matches {quote(name)}. The columns are {quote_list(present, 30)}.")
         found += matches
     require_columns(found, present)
     if not found:

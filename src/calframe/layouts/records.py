@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from calframe.core.columns import col
-from calframe.errors import listed, option, shown, warn
+from calframe.errors import quote, quote_list, spell_option, warn
 from calframe.layouts.layout import Evidence
 from calframe.values.order import natural_keys
 
@@ -42,6 +42,6 @@ def warn_of_guessed_order(column: str, classes: Sequence[object], evidence: Evid
     labels = sorted(first.select(pl.first().list.eval(_LABEL).explode().drop_nulls()).to_series())
     if set(labels) != set(map(str, classes)) and not all(re.match(_NUMBERED, label) for label in labels):
         warn(
-            f"The records of {shown(column)} are taken in the order {listed(labels, 6)}. If the true classes are "
-            f"numbered otherwise, list these names in that order in {option('classes')}."
+            f"The records of {quote(column)} are taken in the order {quote_list(labels, 6)}. If the true classes are "
+            f"numbered otherwise, list these names in that order in {spell_option('classes')}."
         )

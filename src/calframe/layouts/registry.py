@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from calframe.errors import LOG, CalframeError, note, option, options
+from calframe.errors import LOG, CalframeError, note, spell_option, spell_options
 from calframe.layouts import classes, lm_eval, multilabel, single
 from calframe.layouts.known_columns import with_match_columns
 from calframe.layouts.layout import Layout, Named, as_written
@@ -24,7 +24,7 @@ _RIVALS = (("probs", "logits"), ("correct", "target", "predicted", "positive"), 
 def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named:
     """With those that the user left out. A note says which they are."""
     for names in _RIVALS:
-        if len(given := [option(name) for name in names if name in named]) > 1:
+        if len(given := [spell_option(name) for name in names if name in named]) > 1:
             raise CalframeError(f"{given[0]} and {given[1]} cannot be combined. Give one of them, not both.")
     if lm_eval.holds_samples(named, schema):
         complete = lm_eval.complete_options(named, schema)
@@ -33,10 +33,10 @@ def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named
     else:
         complete = recognise(named, schema, samples)
     if chosen := {name: value for name, value in as_written(complete).items() if name not in named and value != name}:
-        note(f"Going by the columns, using {options(chosen)}.")
+        note(f"Going by the columns, using {spell_options(chosen)}.")
     if "calibrated_score" in schema and "score" not in named and complete.get("score") != ["calibrated_score"]:
         # A lazy call must not read rows for a note that nobody will see.
-        measure = suggest(Fix("To measure it", {"score": "calibrated_score"}), tried=LOG.isEnabledFor(logging.INFO))
+        measure = suggest(Fix("To measure it", {"score": "calibrated_score"}), try_first=LOG.isEnabledFor(logging.INFO))
         note(f"The column 'calibrated_score' is there and unused.{measure}")
     return complete
 

@@ -10,7 +10,7 @@ from calframe.core.columns import Role, as_role, col, sql_name
 from calframe.core.rows import PlainRows, sigmoid
 from calframe.core.rules import Rule
 from calframe.core.steps import Step
-from calframe.errors import CalframeError, option, shown, warn
+from calframe.errors import CalframeError, quote, spell_option, warn
 from calframe.layouts.labels import from_labels
 from calframe.layouts.layout import EXACT_LOGIT, Doubt, Evidence, Layout, Named
 from calframe.layouts.patterns import is_pattern, matching_columns
@@ -28,10 +28,10 @@ def fits(named: Named, schema: pl.Schema) -> bool:
 def build(named: Named, schema: pl.Schema) -> Layout:
     if {"classwise", "classes", "ragged"} & set(named):
         raise CalframeError(
-            f"{option('classwise')}, {option('classes')} and {option('ragged')} need class vectors: "
-            f"pass {option('probs')} or {option('logits')}."
+            f"{spell_option('classwise')}, {spell_option('classes')} and {spell_option('ragged')} need class vectors: "
+            f"pass {spell_option('probs')} or {spell_option('logits')}."
         )
-    if len(given := [option(name) for name in ("score", "probs", "logits") if name in named]) > 1:
+    if len(given := [spell_option(name) for name in ("score", "probs", "logits") if name in named]) > 1:
         raise CalframeError(f"{given[0]} and {given[1]} cannot be combined. Give one of them.")
     wanted = named.get("score") or named.get("probs") or named["logits"]
     first = as_role(wanted[0])
@@ -43,7 +43,7 @@ def build(named: Named, schema: pl.Schema) -> Layout:
         if re.search("log_?(prob|lik)", first.name, re.I):
             formula = {first.name: f"exp({sql_name(first.name)})"}
             fix = Fix("If it holds log-probabilities", {"logits": None, "score": first.name}, {"derive": formula})
-            warn(f"{shown(first.name)} is being read as logits.{suggest(fix)}")
+            warn(f"{quote(first.name)} is being read as logits.{suggest(fix)}")
     elif len(wanted) > 1 or (first.plain and is_pattern(first.name, schema)):
         besides = [*named.get("label", ()), *(named.get(name) for name in ("correct", "target", "predicted"))]
         columns = matching_columns(wanted, schema, [name for name in besides if isinstance(name, str)])
@@ -95,4 +95,4 @@ class Sigmoid(Step):
 def _judge_logits(column: str, evidence: Evidence) -> None:
     if not evidence.suspects and evidence.rows >= _ENOUGH_ROWS:
         fix = Fix("They look like probabilities and not logits", {"logits": None, "probs": column})
-        warn(f"Every value of {shown(column)} lies in [0, 1].{advise(fix)}")
+        warn(f"Every value of {quote(column)} lies in [0, 1].{advise(fix)}")

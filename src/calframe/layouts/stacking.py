@@ -8,7 +8,7 @@ import polars as pl
 
 from calframe.core.columns import Role, col
 from calframe.core.steps import WORK, Step
-from calframe.errors import CalframeError, shown
+from calframe.errors import CalframeError, quote
 from calframe.values.keys import is_text
 
 ROW = Role("row", pl.col(f"{WORK}example"), (f"{WORK}example",))
@@ -53,7 +53,7 @@ class StackModels(Step):
         schema = frame.collect_schema()
         if self.key in schema and self.key not in self.columns:
             raise CalframeError(
-                f"The data has a column {shown(self.key)} already, which stacking would replace. Rename it."
+                f"The data has a column {quote(self.key)} already, which stacking would replace. Rename it."
             )
         # In a struct, so that a vector stays one item. `explode` keeps the rows in order, which `unpivot` does not.
         vectors = self.into != "score"
@@ -69,7 +69,7 @@ class StackModels(Step):
     def _scores(self, schema: pl.Schema) -> list[pl.Expr]:
         for name in self.columns:
             if not (schema[name].is_numeric() or is_text(schema[name]) or schema[name] == pl.Null):
-                raise CalframeError(f"Column {shown(name)} holds {schema[name]}, but scores must be numbers.")
+                raise CalframeError(f"Column {quote(name)} holds {schema[name]}, but scores must be numbers.")
         # Text is kept, so that the error for a value that is no number can quote it.
         text = any(is_text(schema[name]) for name in self.columns)
         numbers = (col(name) if is_text(schema[name]) else col(name).cast(pl.Float64) for name in self.columns)

@@ -10,7 +10,7 @@ from calframe.core.columns import Role, col
 from calframe.core.rows import logit_of
 from calframe.core.rules import Rule
 from calframe.core.steps import WORK, Step
-from calframe.errors import CalframeError, shown, warn
+from calframe.errors import CalframeError, quote, warn
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.vectors import Vectors
 from calframe.suggestions import Fix, advise
@@ -41,7 +41,7 @@ class UsualLength:
             sums_to_one = ((first.list.sum() - 1).abs() < 0.011) & (first.list.min() >= 0)
             if self.vectors.logits and len(first) and sums_to_one.all():
                 warn(
-                    f"The vectors of {shown(self.vectors.name)} sum to 1 already, and a second softmax would flatten "
+                    f"The vectors of {quote(self.vectors.name)} sum to 1 already, and a second softmax would flatten "
                     "them." + advise(Fix("They look like probabilities", self.vectors.given_as("probs")))
                 )
         return self.length

@@ -11,7 +11,7 @@ import polars as pl
 
 from calframe.core.columns import col, sql_name
 from calframe.core.rules import Fault, Rule
-from calframe.errors import CalframeError, listed, option, shown
+from calframe.errors import CalframeError, quote, quote_list, spell_option
 from calframe.layouts.layout import Named
 from calframe.layouts.patterns import endings, is_pattern, matching_columns
 from calframe.layouts.records import holds_records, scores_of_records
@@ -121,9 +121,9 @@ class Vectors:
             return whole.replace_strict(self.classes, range(len(self.classes)), default=None, return_dtype=pl.Int64)
         if self.named and not self.positional:
             raise CalframeError(
-                f"The columns name the classes {listed(self.classes or ())}, "
-                f"but {shown(self.labels[0])} holds numbers. "
-                f"Say which class is 0, 1, … by listing them in that order in {option('classes')}."
+                f"The columns name the classes {quote_list(self.classes or ())}, "
+                f"but {quote(self.labels[0])} holds numbers. "
+                f"Say which class is 0, 1, … by listing them in that order in {spell_option('classes')}."
             )
         return pl.when((whole >= 0) & (whole < width)).then(whole)
 
@@ -172,7 +172,7 @@ class Vectors:
                     *rules,
                     Rule(label, "be one-hot", as_label_lists(self.labels, schema).list.head(8), known, advice),
                 ]
-            classes = listed(self.classes) if self.classes else f"0 to {usual - 1 if usual else 'the last'}"
+            classes = quote_list(self.classes) if self.classes else f"0 to {usual - 1 if usual else 'the last'}"
             mend = partial(_mend_labels, label, None if self.classes else usual)
             rules.append(Rule(label, f"hold one of the classes {classes}", col(label), known, mend))
         return rules
@@ -219,7 +219,7 @@ def as_lists(columns: Sequence[str], schema: pl.Schema, classes: Sequence[object
             # lm-evaluation-harness pairs each log-likelihood with whether it was the greedy choice.
             return first.list.eval(pl.element().list.first().cast(pl.Float64, strict=False))
     raise CalframeError(
-        f"Column {shown(columns[0])} holds {dtype}. Class vectors are one list of numbers a row, or one column a class."
+        f"Column {quote(columns[0])} holds {dtype}. Class vectors are one list of numbers a row, or one column a class."
     )
 
 
@@ -250,7 +250,7 @@ def class_names(names: Sequence[str] | Sequence[int]) -> Classes:
     texts = tuple(str(name).strip() for name in names)
     numbers = tuple(int(text) for text in texts if re.fullmatch(r"-?\d{1,18}", text))
     if len(set(texts)) != len(texts) or len(texts) < 2:
-        raise CalframeError(f"There must be two or more classes, each named once; got {listed(texts)}.")
+        raise CalframeError(f"There must be two or more classes, each named once; got {quote_list(texts)}.")
     return numbers if len(set(numbers)) == len(texts) else texts
 
 
@@ -289,7 +289,7 @@ def _mend_labels(label: str, width: int | None, fault: Fault) -> str | Fix:
         if width < _MOST_SPELLED:
             return Fix(meaning, {"classes": list(range(1, width + 1))})
         return Fix(meaning, adds={"derive": {label: f"{sql_name(label)} - 1"}})
-    return "" if fault.is_stray else f"{option('classes')} names the vector's positions, in order."
+    return "" if fault.is_stray else f"{spell_option('classes')} names the vector's positions, in order."
 
 
 def _in_class_order(labels: list[str], wanted: Sequence[str], *orders: Sequence[object]) -> list[str]:
@@ -310,5 +310,5 @@ def _wide_classes(columns: list[str], own: Classes, given: Classes | None) -> tu
         return [by_class[name] for name in given], given
     ordered = class_names(sorted(own)) if isinstance(own[0], int) else own
     if given and len(given) != len(columns):
-        raise CalframeError(f"{len(given)} classes were named for the {len(columns)} columns {listed(columns)}.")
+        raise CalframeError(f"{len(given)} classes were named for the {len(columns)} columns {quote_list(columns)}.")
     return [by_class[name] for name in ordered], given or ordered

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from calframe.core.reduce import Metric
-from calframe.errors import CalframeError, check_choice, listed, shown
+from calframe.errors import CalframeError, check_choice, quote, quote_list
 from calframe.metrics import auc, aurc, binned, corp, ici, interval, kuiper, means, regression, smooth
 
 CATALOGUE = {
@@ -59,10 +59,10 @@ def metrics_named(names: str | Sequence[str] | None) -> list[Metric]:
     asked = DEFAULT_METRICS if names is None else map(str.strip, names.split(",")) if isinstance(names, str) else names
     chosen = [name for each in asked for name in SETS.get(each, [each])]
     if not chosen:
-        raise CalframeError(f"Name at least one metric of {listed(CATALOGUE, 60)}.")
+        raise CalframeError(f"Name at least one metric of {quote_list(CATALOGUE, 60)}.")
     for name in chosen:
         if name not in CATALOGUE:
-            raise CalframeError(f"A metric must be one of {listed([*CATALOGUE, *SETS], 60)}, not {shown(name)}.")
+            raise CalframeError(f"A metric must be one of {quote_list([*CATALOGUE, *SETS], 60)}, not {quote(name)}.")
     return [CATALOGUE[name] for name in dict.fromkeys(chosen)]
 
 

@@ -13,7 +13,7 @@ from calframe.core.reduce import Caveat, Cells, Metric, Order
 from calframe.core.rows import LOGIT, OUTCOME, sigmoid
 from calframe.core.sums import COUNT, OUTCOMES, OUTCOMES_TWICE_WEIGHTED, TOTAL, TOTAL_SQUARED, Sum, ratio
 from calframe.core.weights import row_weight
-from calframe.errors import counted, note
+from calframe.errors import note, pluralize
 from calframe.metrics.clusters import influence_shifts, jackknife_of, occupied_blocks, with_jackknife
 from calframe.metrics.distributions import critical_at
 from calframe.metrics.logistic import Problems
@@ -115,7 +115,7 @@ def _shifts(name: str, cells: Cells) -> pl.LazyFrame:
 def _note_saturated(groups: pl.DataFrame, where: str) -> None:
     rows, among = (int(groups[name].sum()) for name in (SATURATED.name, "count"))
     note(
-        f"The slope and the intercept leave out {counted(rows, 'row')} of {among:,}{where}: "
+        f"The slope and the intercept leave out {pluralize(rows, 'row')} of {among:,}{where}: "
         "a score of exactly 0 or 1 has no logit."
     )
 

@@ -1,6 +1,6 @@
 """Altair charts of result tables. They need the ``plot`` extra."""
 
-from calframe.errors import missing_extra
+from calframe.errors import missing_extra_error
 
 try:
     from calframe.plot._comparison import comparison
@@ -8,6 +8,6 @@ try:
     from calframe.plot._reliability import reliability
     from calframe.plot._trend import trend
 except ModuleNotFoundError as error:
-    raise missing_extra("Drawing", "plot") from error
+    raise missing_extra_error("Drawing", "plot") from error
 
 __all__ = ["comparison", "heatmap", "reliability", "trend"]

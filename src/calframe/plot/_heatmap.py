@@ -5,7 +5,7 @@ from typing import Any, cast
 import altair as alt
 import polars as pl
 
-from calframe.errors import CalframeError, listed, printable
+from calframe.errors import CalframeError, escape_unprintable, quote_list
 from calframe.plot._style import CENTRED_LINES, LINES, labels, styled, tooltips, unvalidated
 from calframe.plot._tables import RANKED_BY, chart_of, joined, result_table, summary_keys, worst_first
 
@@ -38,7 +38,7 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
     if len(keys) < 2 or table[keys[0]].n_unique() > _MAX_COLUMNS or max_rows < 1:
         raise CalframeError(
             f"A heatmap needs two keys, such as model and category, with up to {_MAX_COLUMNS} values in the "
-            f"first, and at least one row. This table's keys are: {listed(keys)}."
+            f"first, and at least one row. This table's keys are: {quote_list(keys)}."
         )
     beyond_noise = pl.col("flagged") if "flagged" in table.columns[len(keys) :] else pl.col("ece_low") > 0
     names = {"name": joined(table, keys[:1]), "place": joined(table, keys[1:])}
@@ -52,8 +52,8 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
     clear, noisy = cells.filter("clear"), cells.filter(~pl.col("clear"))
     top = max(clear["ece"], default=1.0)
     bare: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 5, "titlePadding": 8, "maxExtent": 400}
-    below = alt.Axis(title=printable(keys[0]), labelAngle=-90, labelBaseline="middle", **bare, **LINES)
-    beside = alt.Axis(title=printable(", ".join(keys[1:])), **bare, **CENTRED_LINES)
+    below = alt.Axis(title=escape_unprintable(keys[0]), labelAngle=-90, labelBaseline="middle", **bare, **LINES)
+    beside = alt.Axis(title=escape_unprintable(", ".join(keys[1:])), **bare, **CENTRED_LINES)
     layout = {
         "x": alt.X("column:N", scale=alt.Scale(domain=list(columns.values())), axis=below),
         "y": alt.Y("row:N", scale=alt.Scale(domain=list(rows.values())), axis=beside),

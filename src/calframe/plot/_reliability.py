@@ -9,7 +9,7 @@ import polars as pl
 from calframe.core.binning import LOGIT_EDGES
 from calframe.core.columns import as_roles
 from calframe.core.curve import CURVE_COLUMNS, curve_errors, curve_keys
-from calframe.errors import CalframeError, check_choice, printable
+from calframe.errors import CalframeError, check_choice, escape_unprintable
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.plot._axes import Axes
 from calframe.plot._style import GREY, LINES, PALETTE, SHAPES, labels, styled, tooltips, unvalidated
@@ -111,7 +111,7 @@ def reliability(
 
 def _colour(series: list[str], key: str | None) -> dict[str, Any]:
     style: dict[str, Any] = {"orient": "bottom", "direction": "vertical", "symbolOpacity": 1, "rowPadding": 4}
-    legend = alt.Legend(title=printable(key), **style, **LINES) if key else None
+    legend = alt.Legend(title=escape_unprintable(key), **style, **LINES) if key else None
     return {
         "color": alt.Color("label:N", scale=alt.Scale(domain=series, range=PALETTE[: len(series)]), legend=legend),
         "shape": alt.Shape("label:N", scale=alt.Scale(domain=series, range=SHAPES[: len(series)]), legend=legend),

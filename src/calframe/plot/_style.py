@@ -7,7 +7,7 @@ from typing import Any
 import altair as alt
 from altair.utils.schemapi import debug_mode
 
-from calframe.errors import printable
+from calframe.errors import escape_unprintable
 
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B8860B", "#333333"]
 """After Okabe and Ito, for readers with any colour vision; the yellow is darkened to show on white."""
@@ -26,7 +26,7 @@ unvalidated = debug_mode(False)
 def labels(names: Sequence[str], width: int, lines: int = 3) -> dict[str, str]:
     """Each name wrapped. One too long even so loses its middle, and is numbered if it then reads like another."""
     room = width * lines - 6
-    texts = map(printable, names)
+    texts = map(escape_unprintable, names)
     short = [text if len(text) <= room else f"{text[: room // 2]}…{text[-room // 2 :]}" for text in texts]
     if len(set(short)) < len(short):
         short = [f"{text} [{position}]" for position, text in enumerate(short, 1)]

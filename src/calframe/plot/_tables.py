@@ -6,7 +6,7 @@ import altair as alt
 import polars as pl
 
 from calframe.core.columns import col, require_columns
-from calframe.errors import CalframeError, printable
+from calframe.errors import CalframeError, escape_unprintable
 from calframe.values.keys import as_name
 
 RANKED_BY = ("count", "ece", "ece_low")
@@ -39,5 +39,5 @@ def joined(table: pl.DataFrame, keys: Sequence[str]) -> pl.Expr:
 
 
 def chart_of(rows: pl.DataFrame) -> alt.Chart:
-    names = (pl.col(name).map_elements(printable, pl.String) for name in ("name", "place") if name in rows)
+    names = (pl.col(name).map_elements(escape_unprintable, pl.String) for name in ("name", "place") if name in rows)
     return alt.Chart({"values": rows.with_columns(names).to_dicts()})

@@ -12,7 +12,7 @@ from calframe.engine.bad_rows import check_rules, check_steps
 from calframe.engine.reading import extended
 from calframe.engine.runner import Runner
 from calframe.engine.spec import Spec
-from calframe.errors import CalframeError, counted, listed, warn
+from calframe.errors import CalframeError, pluralize, quote_list, warn
 from calframe.io.dataset import Dataset
 from calframe.io.join import partner_rules
 from calframe.io.reader import VERBATIM
@@ -22,7 +22,7 @@ from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
 from calframe.recalibration.maps import MAP, finite_logit, inside, is_end, parameter, with_calibrated
 from calframe.recalibration.stored import Fitted
 from calframe.recalibration.vector_fit import shifted_logits, top_probability
-from calframe.suggestions import Call, Fix, calling, current_call, suggest
+from calframe.suggestions import Call, Fix, current_call, suggest, use_call
 from calframe.values.keys import align_keys, as_text
 
 Unseen: TypeAlias = Literal["raise", "pooled"]
@@ -91,7 +91,7 @@ class Application:
             if results.has_nulls() and not explained:
                 explained.append(True)
                 try:
-                    with calling(self.call):
+                    with use_call(self.call):
                         self._explain()
                 except CalframeError:
                     explained.clear()
@@ -118,11 +118,11 @@ class Application:
         found = self._with_maps().group_by(keys).agg(pl.len(), MAP.first(), bad=bad.sum()).collect()
         if self.unseen == "raise" and (new := found.filter(MAP.is_null()).sort(keys)).height:
             raise CalframeError(
-                f"The fit did not see {counted(new.height, 'group')} of {listed(self.fitted.by)} "
-                f"({counted(int(new['len'].sum()), 'row')}): {listed_groups(new.select(keys))}. "
+                f"The fit did not see {pluralize(new.height, 'group')} of {quote_list(self.fitted.by)} "
+                f"({pluralize(int(new['len'].sum()), 'row')}): {listed_groups(new.select(keys))}. "
                 "Fit again with them." + suggest(Fix("To give them the pooled map instead", {"unseen": "pooled"}))
             )
-        warn(f"The calibrated score is null in {counted(int(found['bad'].sum()), 'bad row')}.")
+        warn(f"The calibrated score is null in {pluralize(int(found['bad'].sum()), 'bad row')}.")
 
     def _with_maps(self) -> pl.LazyFrame:
         return with_maps(self.plain.of(self.dataset.scan()), self.plain.key_columns, self.fitted)
@@ -155,6 +155,6 @@ def _refuse_new_classes(fitted: Fitted, schema: pl.Schema) -> None:
         found = matching_columns(vectors.pattern, schema)
         if new := [name for name in found if name not in vectors.columns and schema[name].is_float()]:
             raise CalframeError(
-                f"The fit saw the class columns {listed(vectors.columns)}, and this data also has {listed(new)}. "
-                "Fit again on data with the same classes."
+                f"The fit saw the class columns {quote_list(vectors.columns)}, and this data also has "
+                f"{quote_list(new)}. Fit again on data with the same classes."
             )

@@ -190,20 +190,21 @@ def _warn_of_doubts(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evaluat
         free = parameter(maps, "temperature").is_between(COLDEST * 1.0001, HOTTEST / 1.0001)
         if (bound := table.filter(~free)).height:
             warn(
-                f"The temperature ended on its bound of {COLDEST} or {HOTTEST:g}{which(bound)}, so it is not the best "
-                f"one. The scores separate right from wrong perfectly, or hardly at all.{suggest(to_auto, tried=False)}"
+                f"The temperature ended on its bound of {COLDEST} or {HOTTEST:g}{which(bound)}, so it is not the "
+                "best one. The scores separate right from wrong perfectly, or hardly at "
+                f"all.{suggest(to_auto, try_first=False)}"
             )
     changed = table.filter(parameter(maps, "method") != NO_CHANGE.name)
     for name in ("brier", "log_loss" if method == AUTO else "ece"):
         if (worse := changed.filter(pl.col(f"{name}_after") > pl.col(f"{name}_before"))).height:
             pooled = " A pooled map need not suit every group." if table.height > 1 and worse["fallback"].any() else ""
-            advice = "" if method == AUTO else suggest(to_auto, tried=False)
+            advice = "" if method == AUTO else suggest(to_auto, try_first=False)
             warn(f"On held-out rows, {method} makes {name} worse{which(worse)}.{pooled}{advice}")
     if method == AUTO and (untried := table.filter(pl.col(TRIED[TEMPERATURE.name]).is_null())).height:
         warn(
             f"No method could be tried{which(untried)}: there were too few rows or clusters to hold any out. "
             "So the method none does not show that the scores are calibrated."
-            + suggest(Fix("To fit a map without trying it", {"method": "platt"}), tried=False)
+            + suggest(Fix("To fit a map without trying it", {"method": "platt"}), try_first=False)
         )
     elif table["ece_after"].has_nulls():
         warn("Some figures after recalibration are null: there were too few rows or clusters to hold any out.")

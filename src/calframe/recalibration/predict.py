@@ -12,7 +12,7 @@ from calframe.core.rows import PlainRows
 from calframe.core.steps import WORK, Derive
 from calframe.engine.inputs import as_dataset
 from calframe.engine.spec import Invalid, Spec
-from calframe.errors import CalframeError, listed, shown
+from calframe.errors import CalframeError, quote, quote_list
 from calframe.io.sequences import named_columns, table_of
 from calframe.layouts.vector_steps import TopLabel, VectorStep
 from calframe.recalibration.apply import RESULT, Application, Unseen, with_maps
@@ -35,8 +35,8 @@ class Predictor:
         import numpy as np
 
         if keys.keys() != self._key_names:
-            wanted = f"the keys {listed(sorted(self._key_names))}" if self._key_names else "no keys"
-            raise CalframeError(f"This recalibrator takes {wanted} by keyword, and was given {listed(keys)}.")
+            wanted = f"the keys {quote_list(sorted(self._key_names))}" if self._key_names else "no keys"
+            raise CalframeError(f"This recalibrator takes {wanted} by keyword, and was given {quote_list(keys)}.")
         if isinstance(self._reading.last, VectorStep):
             return self._predict_vectors(scores, keys, unseen, invalid)
         values = np.asanyarray(scores)
@@ -78,7 +78,7 @@ class Predictor:
             assert formula is not None
             needed = needed - {name} | set(Derive(formula, name).inputs)
         if len(needed := needed - self._key_names) != 1:
-            raise CalframeError(f"These scores are derived from {listed(sorted(needed))}, so they need apply.")
+            raise CalframeError(f"These scores are derived from {quote_list(sorted(needed))}, so they need apply.")
         return needed.pop()
 
     @cached_property
@@ -172,5 +172,5 @@ def _for_each_score(name: str, key: Any, shape: tuple[int, ...]) -> pl.Series:
     values = table_of({name: np.ravel(key) if is_flattened else key if _is_array(key) else [key]}).to_series()
     size = int(np.prod(shape))
     if _is_array(key) and (np.shape(key) != shape if is_matrix else (len(values),) != (shape[:1] or (1,))):
-        raise CalframeError(f"The key {shown(name)} has {len(values):,} values, and the scores have the shape {shape}.")
+        raise CalframeError(f"The key {quote(name)} has {len(values):,} values, and the scores have the shape {shape}.")
     return values.gather(np.arange(len(values)).repeat(size // max(len(values), 1)))

@@ -12,7 +12,7 @@ from calframe.core.rows import PlainRows
 from calframe.engine.inputs import Data, Eager, FilePath, Table, as_dataset, as_paths
 from calframe.engine.public import public_call
 from calframe.engine.spec import Invalid, ReadOptions, Spec
-from calframe.errors import CalframeError, check_choice, counted, listed, option
+from calframe.errors import CalframeError, check_choice, pluralize, quote_list, spell_option
 from calframe.io.dataset import Dataset
 from calframe.io.listing import list_files
 from calframe.io.storage import File
@@ -53,7 +53,7 @@ class Recalibrator:
         self._fitted, self._origin, self._predictor = fitted, origin, Predictor(fitted)
 
     def __repr__(self) -> str:
-        return f"<Recalibrator: {self._fitted.method}, {counted(self._fitted.groups.height, 'group')}>"
+        return f"<Recalibrator: {self._fitted.method}, {pluralize(self._fitted.groups.height, 'group')}>"
 
     @property
     def report(self) -> pl.DataFrame:
@@ -256,13 +256,13 @@ class Recalibrator:
         score, unseen, replaces = options.get("score"), options.get("unseen") or "raise", bool(options.get("replace"))
         check_choice("unseen", unseen, ("raise", "pooled"))
         if score is not None and fitted.reading.steps:
-            inputs = listed(fitted.reading.steps[0].inputs)
+            inputs = quote_list(fitted.reading.steps[0].inputs)
             raise CalframeError(f"This recalibrator reads its scores from {inputs}, so it takes no score.")
         if score is None:
             score = origin.score if origin and not fitted.reading.steps else fitted.reading.score
         lost = [name for name, sql in (fitted.reading.derive or {}).items() if sql is None and name not in spec.derive]
         if score is None or lost:
-            again = option("derive") + f" for {listed(lost)}" if lost else option("score")
+            again = spell_option("derive") + f" for {quote_list(lost)}" if lost else spell_option("score")
             raise CalframeError(
                 f"This recalibrator was fitted on an expression, which a file cannot hold. Pass {again}."
             )

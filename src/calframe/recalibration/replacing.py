@@ -4,7 +4,7 @@ import polars as pl
 
 from calframe.core.columns import col
 from calframe.core.rows import logit_of
-from calframe.errors import CalframeError, note, option
+from calframe.errors import CalframeError, note, spell_option
 from calframe.io.reader import VERBATIM
 from calframe.layouts.multilabel import EachLabel
 from calframe.layouts.records import holds_records
@@ -51,15 +51,16 @@ def replaced(plan: Application, *, as_probabilities: bool = False) -> pl.LazyFra
 
 
 def _check_replaceable(plan: Application, columns: tuple[str, ...]) -> None:
-    reading, leave_out = plan.fitted.reading, f"Leave {option('replace')} out, for a column {RESULT}."
+    reading, leave_out = plan.fitted.reading, f"Leave {spell_option('replace')} out, for a column {RESULT}."
     # A derived column may have the name of a stored one, but not its units.
     is_stored = plan.plain.score.plain and set(columns) <= set(plan.source.columns) - set(plan.derived)
     if not is_stored or reading.steps[1:] or (len(columns) > 1 and not reading.steps):
         raise CalframeError(f"These scores are computed, with no column to go in. {leave_out}")
     if isinstance(reading.last, TopLabel) and not reading.whole_vector:
         raise CalframeError(
-            f"This map is of the top label's probability, and {option('replace')} needs a whole new vector. "
-            f"{leave_out} Or fit with {option('method', 'temperature')}, or with {option('classwise', True)}."
+            f"This map is of the top label's probability, and {spell_option('replace')} needs a whole new vector. "
+            f"{leave_out} Or fit with {spell_option('method', 'temperature')}, or with "
+            f"{spell_option('classwise', True)}."
         )
     if isinstance(reading.last, TopLabel) and plan.source.schema[columns[0]] == pl.Struct:
         raise CalframeError(f"Spark's vectors are read, but not written. {leave_out}")

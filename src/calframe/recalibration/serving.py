@@ -8,7 +8,7 @@ import polars as pl
 
 from calframe.core.columns import Role, as_role
 from calframe.engine.spec import Invalid
-from calframe.errors import CalframeError, listed, shown, warn
+from calframe.errors import CalframeError, quote, quote_list, warn
 from calframe.layouts.vector_steps import VectorStep
 from calframe.recalibration.apply import RESULT, Unseen
 from calframe.recalibration.predict import Predictor
@@ -41,7 +41,7 @@ def maps_as_query(fitted: Fitted, score: Role | None, keys: Sequence[Role], unse
     score = _score_column(fitted, score)
     model = _model_named_by(fitted, score)
     if computed := [key.name for key in keys if not key.plain]:
-        warn(f"The fit computed {listed(computed)}. The query must compute such keys likewise, under those names.")
+        warn(f"The fit computed {quote_list(computed)}. The query must compute such keys likewise, under those names.")
     columns = [text_literal(score.name) if name == model else identifier(name) for name in fitted.by]
     return maps_as_sql(fitted, identifier(score.name), columns, pools_unseen=unseen == "pooled")
 
@@ -51,15 +51,15 @@ def _score_column(fitted: Fitted, given: Role | None) -> Role:
     if isinstance(reading.last, VectorStep):
         raise CalframeError("This recalibrator is of class vectors, and not of single scores. Use predict or apply.")
     if derived := [name for name in fitted.by if name in formulas]:
-        warn(f"The fit derived {listed(derived)}. The query must derive such keys likewise, under those names.")
+        warn(f"The fit derived {quote_list(derived)}. The query must derive such keys likewise, under those names.")
     if given:
         return given
     if reading.models:
-        raise CalframeError(f"The fit had a column for each model. Pass one as score: {listed(reading.inputs)}.")
+        raise CalframeError(f"The fit had a column for each model. Pass one as score: {quote_list(reading.inputs)}.")
     column = next(iter(reading.inputs), None)
     if column is None or column in formulas:
         formula = formulas.get(column or "")
-        how = shown(formula) if isinstance(formula, str) else "an expression"
+        how = quote(formula) if isinstance(formula, str) else "an expression"
         raise CalframeError(f"The fit derived its scores by {how}. Compute them likewise, and pass that as score.")
     return as_role(column)
 

@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 from calframe.core.steps import Derive, Step
-from calframe.errors import CalframeError, shown
+from calframe.errors import CalframeError, quote
 from calframe.layouts.multilabel import EachLabel
 from calframe.layouts.single import Sigmoid
 from calframe.layouts.stacking import StackModels
@@ -149,11 +149,11 @@ class Fitted:
     @classmethod
     def from_document(cls, document: Any, name: str) -> Self:
         if not isinstance(document, dict) or document.get("format") != FORMAT:
-            raise CalframeError(f"{shown(name)} is not a calframe recalibrator. Make one with calframe fit.")
+            raise CalframeError(f"{quote(name)} is not a calframe recalibrator. Make one with calframe fit.")
         version = document.get("format_version")
         if isinstance(version, int) and version > VERSION:
             raise CalframeError(
-                f"{shown(name)} has format version {version}, and this calframe reads up to version {VERSION}. "
+                f"{quote(name)} has format version {version}, and this calframe reads up to version {VERSION}. "
                 "A newer calframe wrote it: upgrade."
             )
         try:
@@ -161,7 +161,7 @@ class Fitted:
             return cls._from_stored(msgspec.convert(document, _StoredFile, strict=False))
         except (KeyError, TypeError, ValueError, msgspec.ValidationError, pl.exceptions.PolarsError) as error:
             what = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error).split("\n")[0]
-            raise CalframeError(f"The recalibrator {shown(name)} is damaged ({what}). Fit it again.") from error
+            raise CalframeError(f"The recalibrator {quote(name)} is damaged ({what}). Fit it again.") from error
 
     @classmethod
     def _from_stored(cls, stored: _StoredFile) -> Self:

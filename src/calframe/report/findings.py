@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from calframe.analysis.review import Review
-from calframe.errors import counted
+from calframe.errors import pluralize
 
 _MANY_ON_EDGES = 0.02
 _IN_WORDS = 6
@@ -62,7 +62,7 @@ def findings(review: Review) -> list[str]:
         figure += f" (interval {_figure(best['ece_low'], review)} to {_figure(best['ece_high'], review)})"
     figure += f"; {_direction(best, review)}."
     if len(models) == 1:
-        return [f"{best['model']} was judged on {counted(best['count'], 'row')}, and has {figure}", *_recall(models)]
+        return [f"{best['model']} was judged on {pluralize(best['count'], 'row')}, and has {figure}", *_recall(models)]
     if tied := [model["model"] for model in models[1:] if model["ece_tied_with_best"]]:
         standing, lead = "has the lowest ECE", f"These data cannot tell it from {_names(tied)}."
     else:
@@ -101,7 +101,7 @@ def _recall(models: list[dict[str, Any]]) -> Iterator[str]:
     if models[0].get("recall") is None:
         return
     best, keenest = models[0], max(models, key=lambda model: model["recall"] or 0)
-    found = f"{best['model']} finds {counted(int(best['found']), 'object')}, a recall of {best['recall']:.1%}"
+    found = f"{best['model']} finds {pluralize(int(best['found']), 'object')}, a recall of {best['recall']:.1%}"
     other = f", and {keenest['model']} finds {int(keenest['found']):,}, a recall of {keenest['recall']:.1%}"
     yield f"Calibration says nothing of what is missed: {found}{other * (keenest is not best)}."
 
@@ -125,7 +125,7 @@ def weak_spots(review: Review) -> list[str]:
         return ["None was found: no slice that was searched is worse calibrated than the rest by enough to matter."]
     sentences = [
         f"{row['model']} is worse where {row['slice']}: ECE {_figure(row['ece'], review)} on "
-        f"{counted(row['count'], 'row')}, against {_figure(row['ece_rest'], review)} on the rest."
+        f"{pluralize(row['count'], 'row')}, against {_figure(row['ece_rest'], review)} on the rest."
         + ("" if row["shift"] is None else f" At equal scores its shift is {row['shift']:+.2f} logits.")
         for row in strongest.head(_IN_WORDS).to_dicts()
     ]
@@ -134,7 +134,7 @@ def weak_spots(review: Review) -> list[str]:
     if strongest.height > _IN_WORDS:
         sentences.append(f"{strongest.height - _IN_WORDS} more are listed below.")
     if others := review.models.height - strongest.height:
-        sentences.append(f"None was found in {counted(others, 'other model')}.")
+        sentences.append(f"None was found in {pluralize(others, 'other model')}.")
     return sentences
 
 
@@ -150,7 +150,7 @@ def cautions(review: Review) -> list[str]:
     if dropped := int(review.models["dropped"].sum()):
         whose = (f"{name} {count:,}" for name, count in review.models.select("model", "dropped").rows() if count)
         each = f": {', '.join(whose)}" if review.models.height > 1 else ""
-        said.append(f"{counted(dropped, 'bad row')} had to be left out{each}.")
+        said.append(f"{pluralize(dropped, 'bad row')} had to be left out{each}.")
     return said
 
 

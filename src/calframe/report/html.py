@@ -10,7 +10,7 @@ import polars as pl
 from calframe import plot
 from calframe.analysis.diagram import Scale
 from calframe.analysis.review import Review
-from calframe.errors import missing_extra, printable
+from calframe.errors import escape_unprintable, missing_extra_error
 from calframe.plot._style import words_of
 from calframe.report.findings import cautions, findings, metric_title, recommendation, weak_spots
 from calframe.report.next_steps import Commands, next_steps
@@ -19,7 +19,7 @@ try:
     import jinja2
     import vl_convert
 except ImportError as error:
-    raise missing_extra("A page", "plot") from error
+    raise missing_extra_error("A page", "plot") from error
 
 _EXPORTS = "window.vegaEmbed = vegaEmbed;"
 _WIDTHS = {"wide": 460, "narrow": 200}
@@ -101,7 +101,7 @@ def _render(template: str, **values: Any) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: escape_unprintable(value) if type(value) is str else value,
     )
     environment.filters["figure"] = lambda value, form=".4f": "–" if value is None else format(value, form)
     environment.filters["pieces"] = lambda name: words_of(name) if len(name) > _SHORT_NAME else [name]

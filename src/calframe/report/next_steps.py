@@ -13,9 +13,8 @@ from calframe.analysis.review import Review
 from calframe.analysis.thresholds.threshold import ThresholdOptions
 from calframe.core.columns import sql_name
 from calframe.engine import Options
-from calframe.engine.spec import as_list
-from calframe.errors import as_flag
-from calframe.suggestions import Fix, PythonCall, as_python, current_call, is_typable
+from calframe.errors import spell_flag
+from calframe.suggestions import Fix, PythonCall, as_list, current_call, is_typable, spell_as_python
 from calframe.values.sql.syntax import literal
 
 _MISCALIBRATED = ("overconfident", "underconfident", "mixed")
@@ -44,21 +43,21 @@ class Commands:
         if None in where:
             return None
         if condition := " AND ".join(filter(None, where)):
-            if (narrowed := call.changes_for(Fix("", adds={"where": condition}), tried=True)) is None:
+            if (narrowed := call.changes_for(Fix("", adds={"where": condition}), try_first=True)) is None:
                 return None
             changes |= narrowed
         options = {name: value for name, value in (self._taken_by(command) | changes).items() if _is_set(value)}
         path = str(self.report.with_name(self.report.stem + output)) if output else None
         if self.paths is not None and all(map(is_typable, options.values())):
             sources = (f"./{each}" if each[0] == "-" and each != "-" else each for each in self.paths)
-            flags = (as_flag(name, value) for name, value in options.items())
+            flags = (spell_flag(name, value) for name, value in options.items())
             written = ["-o", shlex.quote(path)] if path else []
             return " ".join(["calframe", command, shlex.join(sources), *flags, *written])
         assert isinstance(call, PythonCall)
         name, data = command.replace("report", "write_report").replace("-", "_"), call.positional[:-1]
-        arguments = [*data, as_python("path", path)] if command == "report" else data
+        arguments = [*data, spell_as_python("path", path)] if command == "report" else data
         text = PythonCall(name=f"cf.{name}", positional=arguments, given=options, accepted=(), arrays=call.arrays)
-        return text.spelled({}) + (f".save({as_python('path', path)})" if command == "fit" else "")
+        return text.spell({}) + (f".save({spell_as_python('path', path)})" if command == "fit" else "")
 
     def _taken_by(self, command: str) -> dict[str, Any]:
         declared = ThresholdOptions if command == "threshold" else Options

@@ -12,7 +12,7 @@ from calframe.engine import Data, Evaluation, Options, evaluate
 from calframe.engine.inputs import FilePath, as_paths
 from calframe.engine.public import data_call
 from calframe.engine.question import run
-from calframe.errors import CalframeWarning, counted, warn
+from calframe.errors import CalframeWarning, pluralize, warn
 from calframe.io.writing.output import check_output, replacing
 from calframe.metrics.catalogue import comparable
 from calframe.report.next_steps import Commands
@@ -112,7 +112,7 @@ def write_report(
 def _inputs(evaluation: Evaluation) -> list[str]:
     files = evaluation.files
     names = [f"{file.name} ({file.size / 1e6:,.2f} MB)" for file in files[:_FILES_NAMED]]
-    more = [f"and {counted(len(files) - _FILES_NAMED, 'more file')}"] if len(files) > _FILES_NAMED else []
+    more = [f"and {pluralize(len(files) - _FILES_NAMED, 'more file')}"] if len(files) > _FILES_NAMED else []
     return names + more or ["a frame in Python"]
 
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from calframe.detection.boxes import BOX, overlap
 from calframe.detection.diagnosis import BoxReading, misread_boxes, other_units
-from calframe.errors import counted, shown, warn
+from calframe.errors import pluralize, quote, warn
 
 _SAMPLE_ROWS = 20_000
 _FRAME = pl.col("frame")
@@ -20,8 +20,9 @@ def warn_of_frames(tracks: pl.DataFrame, truth: pl.DataFrame, lengths: dict[str,
     if (outside := tracks.filter(is_outside)).height:
         sequence, number = outside.select("sequence", "frame").row(0)
         warn(
-            f"{counted(outside.height, 'row')} of {place} lie outside their sequence's frames (first frame {number} of "
-            f"{shown(sequence)}), which TrackEval refuses. They count as wrong here. If the frames count from 0, add 1."
+            f"{pluralize(outside.height, 'row')} of {place} lie outside their sequence's frames (first frame "
+            f"{number} of {quote(sequence)}), which TrackEval refuses. They count as wrong here. If the frames count "
+            "from 0, add 1."
         )
     spans = truth.group_by("sequence").agg(first=_FRAME.min(), last=_FRAME.max())
     inside = tracks.filter(~is_outside).join(spans, on="sequence", maintain_order="left")
@@ -31,15 +32,17 @@ def warn_of_frames(tracks: pl.DataFrame, truth: pl.DataFrame, lengths: dict[str,
     if beyond_known_end.height or unlabelled.height > inside.height / 20:
         sequence, first, last = unlabelled.select("sequence", "first", "last").row(0)
         warn(
-            f"{counted(unlabelled.height, 'row')} of {place} lie before the truth's first frame or after its last "
-            f"({first} and {last} in {shown(sequence)}), and count as wrong. If those frames were never labelled, "
+            f"{pluralize(unlabelled.height, 'row')} of {place} lie before the truth's first frame or after its last "
+            f"({first} and {last} in {quote(sequence)}), and count as wrong. If those frames were never labelled, "
             "remove the rows."
         )
 
 
 def warn_of_negative_sizes(tracks: pl.DataFrame, place: str) -> None:
     if negative := tracks.filter(pl.min_horizontal("w", "h") < 0).height:
-        warn(f"{counted(negative, 'row')} of {place} have a negative width or height. As in TrackEval, they are wrong.")
+        warn(
+            f"{pluralize(negative, 'row')} of {place} have a negative width or height. As in TrackEval, they are wrong."
+        )
 
 
 def diagnose(matched: pl.DataFrame, truth: pl.DataFrame, place: str, reading: BoxReading) -> None:

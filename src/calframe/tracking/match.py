@@ -11,7 +11,7 @@ from calframe.detection.boxes import BOX, Boxes, BoxFormat
 from calframe.detection.diagnosis import BoxReading
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
 from calframe.engine.public import public_call
-from calframe.errors import CalframeError, check_choice, counted, listed, note, shown, warn
+from calframe.errors import CalframeError, check_choice, note, pluralize, quote, quote_list, warn
 from calframe.io.boxes.mot import read_sequence, sequence_files, sequence_length
 from calframe.io.listing import list_files
 from calframe.io.path_keys import model_names
@@ -106,7 +106,7 @@ def _matches(
     detections = None if scores_from is None else _detections(scores_from, names, box_format)
     results, lengths = [], {name: sequence_length(file) for name, file in files.items()}
     for name, source in _trackers(tracks, names).items():
-        place = f"the tracks {shown(name)}"
+        place = f"the tracks {quote(name)}"
         rows, boxes = _tracks(source, name, names, box_format)
         own = list(source) if isinstance(source, dict) else rows["sequence"].unique().sort().to_list()
         tables.check_sequences(own, names, place, "the truth")
@@ -117,7 +117,7 @@ def _matches(
         if rows.is_empty():
             warn(f"There are no rows in {place}.")
         elif absent := [each for each in names if each not in own]:
-            note(f"There is nothing in {place} for the sequences {listed(absent)}.")
+            note(f"There is nothing in {place} for the sequences {quote_list(absent)}.")
         if detections is None:
             tables.check_own_scores(rows, place)
         else:
@@ -178,7 +178,7 @@ def _table(source: _Source, box_format: BoxFormat, place: str, side: tables.Side
     parts = []
     for name, file in source.items():
         rows = read_sequence(file)
-        boxes = tables.plain_boxes(rows.drop("class"), "xywh", shown(file.name), side)
+        boxes = tables.plain_boxes(rows.drop("class"), "xywh", quote(file.name), side)
         parts.append(boxes.with_columns(rows["class"], sequence=pl.lit(name)))
     return _Opened(pl.concat(parts), Boxes(BOX, "xywh"))
 
@@ -200,20 +200,20 @@ def _truth(source: _Source, box_format: BoxFormat) -> _Opened:
         if (strays := table.filter(has_classes, ~is_class.fill_null(False))).height:
             sequence, frame, value = strays.select("sequence", "frame", "class").row(0)
             raise CalframeError(
-                f"The truth of {shown(sequence)} has classes, but {counted(strays.height, 'row')} with none "
-                f"({shown(value)}, first in frame {frame}), which TrackEval refuses too. Give each its class."
+                f"The truth of {quote(sequence)} has classes, but {pluralize(strays.height, 'row')} with none "
+                f"({quote(value)}, first in frame {frame}), which TrackEval refuses too. Give each its class."
             )
         table = table.with_columns(flag="score", category=pl.when(has_classes).then(kind))
     elif "flag" not in table.columns:
         table = table.with_columns(flag=1.0)
     if crowds := int(table["crowd"].sum()):
-        note(f"{counted(crowds, 'row')} of the truth are crowds, so distractors: tracks on them are left out.")
+        note(f"{pluralize(crowds, 'row')} of the truth are crowds, so distractors: tracks on them are left out.")
     tables.refuse_repeated_ids(table.filter(pl.col("flag").ne_missing(0), ~pl.col("crowd")), "the truth")
     return _Opened(table, boxes)
 
 
 def _tracks(source: _Source, name: str, sequences: list[str], box_format: BoxFormat) -> _Opened:
-    table, boxes = _table(source, box_format, f"the tracks {shown(name)}", "tracks")
+    table, boxes = _table(source, box_format, f"the tracks {quote(name)}", "tracks")
     table = _in_sequences(table, sequences)
     defaults = {"model": pl.lit(name), "score": pl.lit(None, pl.Float64)}
     table = table.with_columns(value.alias(name) for name, value in defaults.items() if name not in table)

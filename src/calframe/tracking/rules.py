@@ -5,7 +5,7 @@ import sys
 import polars as pl
 
 from calframe.detection.boxes import BOX, overlap
-from calframe.errors import counted, note, shown, warn
+from calframe.errors import note, pluralize, quote, warn
 from calframe.values.keys import align_keys
 
 _PEDESTRIAN = 1
@@ -23,7 +23,7 @@ def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: floa
     truth = truth.with_columns(pl.col("counts") & ~pl.col("crowd"), pl.col("distractor") | pl.col("crowd"))
     if tracks.height and truth.height and truth.filter("counts").join(tracks, on="group", how="semi").is_empty():
         warn(
-            f"No truth that counts is of a class that {shown(tracks['model'][0])} tracks, so no row can be correct. "
+            f"No truth that counts is of a class that {quote(tracks['model'][0])} tracks, so no row can be correct. "
             "Both tables must name their classes alike; if only the truth has any, MOTChallenge's class 1 counts."
         )
     track = _numbered("sequence", "group", "track_id")
@@ -47,7 +47,7 @@ def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: floa
     if tracks.height:
         switches = hits.select((pl.col("track") != pl.col("track").shift().over("identity")).sum()).item()
         note(
-            f"{shown(tracks['model'][0])}: {counted(tracks.height, 'row')}; "
+            f"{quote(tracks['model'][0])}: {pluralize(tracks.height, 'row')}; "
             f"{distracted.height:,} on distractors and left out; "
             f"{hits.height:,} correct; {own.height:,} with the same identity; {switches:,} identity switches. "
             f"Precision {hits.height / max(1, kept.height):.3f}, "

@@ -15,7 +15,7 @@ from calframe.detection.boxes import (
     require_column,
 )
 from calframe.engine.bad_rows import check_frame, number_rule, present_rule
-from calframe.errors import CalframeError, counted, listed, note, option, shown, warn
+from calframe.errors import CalframeError, note, pluralize, quote, quote_list, spell_option, warn
 from calframe.values.truth import as_boolean
 
 Side: TypeAlias = Literal["truth", "tracks", "detections"]
@@ -49,8 +49,8 @@ def refuse_repeated_ids(table: pl.DataFrame, place: str) -> None:
     if repeated.height:
         first = repeated.row(0, named=True)
         raise CalframeError(
-            f"In {place}, the id {shown(first['track_id'])} occurs more than once in frame {first['frame']} of "
-            f"sequence {shown(first['sequence'])} ({counted(repeated.height, 'row')} in all). "
+            f"In {place}, the id {quote(first['track_id'])} occurs more than once in frame {first['frame']} of "
+            f"sequence {quote(first['sequence'])} ({pluralize(repeated.height, 'row')} in all). "
             "An id can have one box a frame."
         )
 
@@ -58,7 +58,7 @@ def refuse_repeated_ids(table: pl.DataFrame, place: str) -> None:
 def check_sequences(wanted: list[str], present: list[str], place: str, other: str) -> None:
     if missing := [name for name in wanted if name not in present]:
         raise CalframeError(
-            f"The sequences {listed(missing)} of {place} are not in {other}, which has {listed(present)}. "
+            f"The sequences {quote_list(missing)} of {place} are not in {other}, which has {quote_list(present)}. "
             "Give each sequence the same name on both sides."
         )
 
@@ -66,20 +66,20 @@ def check_sequences(wanted: list[str], present: list[str], place: str, other: st
 def warn_of_other_classes(tracks: pl.DataFrame, place: str) -> None:
     if "class" in tracks.columns and (others := tracks.filter(pl.col("class") > 1, pl.col("class") % 1 == 0)).height:
         warn(
-            f"{counted(others.height, 'row')} of {place} have another class than pedestrians "
+            f"{pluralize(others.height, 'row')} of {place} have another class than pedestrians "
             f"({others['class'][0]:g}), which "
             "TrackEval refuses. They are scored as pedestrians here: remove them if they are not."
         )
 
 
 def check_own_scores(tracks: pl.DataFrame, place: str) -> None:
-    advice = f"Take them from the detections that it was given, with {option('scores_from')}."
+    advice = f"Take them from the detections that it was given, with {spell_option('scores_from')}."
     for (model,), rows in tracks.group_by("model", maintain_order=True):
         scores = rows["score"].unique().sort().to_list()
         if set(scores) <= {-1, 1, None}:
-            raise CalframeError(f"{shown(model)} wrote no confidences: every score is {listed(scores)}. {advice}")
+            raise CalframeError(f"{quote(model)} wrote no confidences: every score is {quote_list(scores)}. {advice}")
         if len(scores) == 1 and rows.height > 100:
-            warn(f"Every score of {shown(model)} is {scores[0]}, so it may have written no confidences. {advice}")
+            warn(f"Every score of {quote(model)} is {scores[0]}, so it may have written no confidences. {advice}")
     check_frame(tracks.lazy(), [number_rule("score")], place)
 
 
@@ -98,8 +98,8 @@ def with_detection_scores(tracks: pl.DataFrame, detections: pl.DataFrame, place:
         )
     if missing:
         warn(
-            f"{missing:,} of {counted(joined.height, 'row')} of {place} found no detection, so their score is null; "
-            f"{option('invalid', 'drop')} leaves them out of later figures."
+            f"{missing:,} of {pluralize(joined.height, 'row')} of {place} found no detection, so their score is null; "
+            f"{spell_option('invalid', 'drop')} leaves them out of later figures."
         )
     else:
         note(f"Every row of {place} found its detection's score.")

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from calframe.errors import CalframeError, shown
+from calframe.errors import CalframeError, quote
 from calframe.values.numbers import is_missing
 
 _CLEAR = [
@@ -82,7 +82,7 @@ def date_formats(sample: pl.Series, given: str | None = None) -> list[DateFormat
         try:
             texts.select(_parsed(text, given))
         except pl.exceptions.PolarsError as error:
-            raise CalframeError(f"Cannot read dates as {shown(given)}. Write a format such as '%d/%m/%Y'.") from error
+            raise CalframeError(f"Cannot read dates as {quote(given)}. Write a format such as '%d/%m/%Y'.") from error
         return [DateFormat((given,), given=True)]
     numbered = texts.filter(text.str.contains(r"\d"))
     if numbered.height <= texts.height / 2 or _are_versions(numbered["text"]):

@@ -10,7 +10,7 @@ VERSION = r"v?[0-9]+(\.[0-9]+)*"
 
 _DIGITS = 20
 """Runs of digits are padded to this length, which holds any 64-bit id."""
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTHS = ("january february march april may june july august september october november december").split()  # noqa: SIM905
 _MONTH_NUMBERS = {name: at for at, month in enumerate(_MONTHS) for name in (month, month[:3])}
 
 

@@ -23,10 +23,9 @@ from calframe.engine import (
     table_call,
     table_for,
 )
-from calframe.engine.spec import as_list
-from calframe.errors import CalframeError, listed, option, shown
+from calframe.errors import CalframeError, quote, quote_list, spell_option
 from calframe.metrics.catalogue import comparable
-from calframe.suggestions import Fix, suggest
+from calframe.suggestions import Fix, as_list, suggest
 from calframe.values.keys import as_text
 
 MAX_PAIRS = 5_000
@@ -90,7 +89,7 @@ def compare(
         names = models.figures["part"].unique().sort()
         if len(names) < 2:
             raise CalframeError(
-                f"A comparison needs two or more models, but {shown(role.name)} holds: {listed(names)}."
+                f"A comparison needs two or more models, but {quote(role.name)} holds: {quote_list(names)}."
             )
         pairs = pairs_of(names, baseline, role.name)
         table = differences(models, pairs, evaluation, per_group).with_columns(verdict=VERDICT)
@@ -112,14 +111,14 @@ def across_models(
     role = as_role((evaluation.layout.model_key or "model") if across is None else across)
     if role.name in evaluation.key_names:
         raise CalframeError(
-            f"{shown(role.name)} names the models, so it cannot also be a key to group by."
+            f"{quote(role.name)} names the models, so it cannot also be a key to group by."
             + suggest(_as_the_models(role.name, evaluation))
         )
     if across is None and role.name not in evaluation.dataset.columns:
         raise CalframeError(
-            f"There is no column {shown(role.name)} to name the models. Say which does with {option('across')}. "
-            f"Or, if each model is a column, name them all with {option('score')}. "
-            f"The columns are {listed(evaluation.source.columns, 30)}."
+            f"There is no column {quote(role.name)} to name the models. Say which does with {spell_option('across')}. "
+            f"Or, if each model is a column, name them all with {spell_option('score')}. "
+            f"The columns are {quote_list(evaluation.source.columns, 30)}."
             + suggest(*(_as_the_models(name, evaluation) for name in evaluation.key_names))
             + (suggest(Fix("If each file is a model", {"across": "file"})) if evaluation.dataset.files[1:] else "")
         )
@@ -129,7 +128,7 @@ def across_models(
 
 def _as_the_models(key: str, evaluation: Evaluation) -> Fix:
     others = [each for each in as_list(evaluation.spec.by) if not (isinstance(each, str) and each == key)]
-    return Fix(f"To compare the values of {shown(key)}", {"by": others or None, "across": key})
+    return Fix(f"To compare the values of {quote(key)}", {"by": others or None, "across": key})
 
 
 def models_of(evaluation: Evaluation, executor: Executor, across: Role, id: Columns, metric: Metric) -> Models:
@@ -143,7 +142,7 @@ def pairs_of(names: pl.Series, baseline: object, column: str) -> pl.DataFrame:
     count = len(names)
     if (count - 1 if baseline is not None else count * (count - 1) // 2) > MAX_PAIRS:
         raise CalframeError(
-            f"{shown(column)} has {count:,} values, which makes more than {MAX_PAIRS:,} pairs. "
+            f"{quote(column)} has {count:,} values, which makes more than {MAX_PAIRS:,} pairs. "
             "Check that this column names the models, or keep fewer."
             + suggest(Fix("To compare each with one of them", {"baseline": str(names[0])}))
         )
@@ -155,7 +154,7 @@ def pairs_of(names: pl.Series, baseline: object, column: str) -> pl.DataFrame:
         found = [at for at in range(count) if baseline == names[at] or str(baseline) in (texts[at], str(names[at]))]
         if not found:
             raise CalframeError(
-                f"The baseline {shown(baseline)} is not in {shown(column)}, which holds {listed(names)}."
+                f"The baseline {quote(baseline)} is not in {quote(column)}, which holds {quote_list(names)}."
             )
         positions = [(found[0], other) for other in range(count) if other != found[0]]
     sides = {side: pl.Series([pair[at] for pair in positions], dtype=pl.UInt32) for at, side in enumerate(SIDES)}

@@ -30,10 +30,9 @@ from calframe.engine import (
 )
 from calframe.engine.figures import Figures, check_metrics
 from calframe.engine.question import run
-from calframe.engine.spec import as_list
-from calframe.errors import CalframeError, counted, option, silenced, warn
+from calframe.errors import CalframeError, pluralize, silence_messages, spell_option, warn
 from calframe.metrics.catalogue import comparable, metrics_named, with_interval
-from calframe.suggestions import never_suggest
+from calframe.suggestions import as_list, never_suggest
 from calframe.values.keys import align_keys
 
 _DECISION = {"limit": pl.Float64(), "verdict": pl.String()}
@@ -95,8 +94,8 @@ def gate(
     rules = [rule for text in as_list(require) for rule in parse_requirements(text)]
     if (max_ece is None and not rules) == (against is None) or (against is None) != (margin is None):
         raise CalframeError(
-            f"A gate needs either {option('max_ece')} or {option('require')}; "
-            f"or else both {option('against')} and {option('margin')}."
+            f"A gate needs either {spell_option('max_ece')} or {spell_option('require')}; "
+            f"or else both {spell_option('against')} and {spell_option('margin')}."
         )
     if not 0 <= (limit := max_ece or margin or 0.0) <= 1:
         raise CalframeError(f"The limit must be from 0 to 1, such as 0.02 for 2%; got {limit}.")
@@ -108,8 +107,9 @@ def gate(
         return table_for(data, _against(new, old, comparable(metric), id, limit, per_group))
     if id is not None or metric != "ece":
         raise CalframeError(
-            f"{option('id')} and {option('metric')} compare two dumps, so they go with {option('against')}. "
-            f"For a limit on another metric, pass {option('require')}; for dependent rows, {option('cluster')}."
+            f"{spell_option('id')} and {spell_option('metric')} compare two dumps, so they go with "
+            f"{spell_option('against')}. For a limit on another metric, pass {spell_option('require')}; for "
+            f"dependent rows, {spell_option('cluster')}."
         )
     every = [*([] if max_ece is None else [Requirement("ece", "<=", max_ece)]), *rules]
     estimated = [name for rule in every if rule.metric != DROPPED_SHARE for name in with_interval(rule.metric)]
@@ -135,7 +135,7 @@ def _judge_rules(
 
     alone = _never_empty(at_level(level))
     tests = sum(rule.metric != DROPPED_SHARE for rule in rules) * (1 if per_group else alone.height)
-    with silenced():
+    with silence_messages():
         wider = alone if tests <= 1 else _never_empty(at_level(1 - (1 - level) / tests))
     table = alone.join(wider, on=evaluation.keys, suffix="_wider", nulls_equal=True)
     table = table.with_columns(ratio(pl.col("dropped"), COUNT + pl.col("dropped")).alias(DROPPED_SHARE))
@@ -222,7 +222,7 @@ def _never_empty(table: pl.DataFrame) -> pl.DataFrame:
 
 def _warned(table: pl.DataFrame, missing: pl.Expr) -> pl.Expr:
     if absent := int(table.select(missing.sum()).item()):
-        warn(f"A dump has no rows that count for {counted(absent, 'group')}, which therefore cannot pass.")
+        warn(f"A dump has no rows that count for {pluralize(absent, 'group')}, which therefore cannot pass.")
     return missing
 
 

@@ -15,7 +15,7 @@ from calframe.core.sums import SCORES, TOTAL_SQUARED, Sum
 from calframe.engine import Evaluation, Request, Tally
 from calframe.engine.figures import by_dimension, check_metrics, request_for, warn_of_certain_misses
 from calframe.engine.runner import Runner, read_partition
-from calframe.errors import CalframeError, counted, listed, note, option, shown, warn
+from calframe.errors import CalframeError, note, pluralize, quote, quote_list, spell_option, warn
 from calframe.io.partition import Partition
 from calframe.layouts.stacking import ROW, NumberRows, StackModels
 from calframe.metrics import binned, means
@@ -152,7 +152,7 @@ def _paired_by(evaluation: Evaluation, across: Role, id: Columns) -> Evaluation:
         return _paired_by_row(evaluation) if by_row else evaluation
     if rows.count:
         raise CalframeError(
-            f"{option('id')} pairs single examples, and with {option('count')} a row stands for many."
+            f"{spell_option('id')} pairs single examples, and with {spell_option('count')} a row stands for many."
             + advise(Fix("Take the models as independent samples", {"id": None}))
         )
     evaluation.require_rows("Pairing by id")
@@ -173,7 +173,7 @@ def check_pairing(models: Models, taken: Mapping[object, Measurement], runner: R
     if "lowest" in models.figures.columns:
         _warn_of_different_floors(models.figures)
     if models.shifts is None:
-        pairing = f"If they share examples, {option('id')} pairs them."
+        pairing = f"If they share examples, {spell_option('id')} pairs them."
         cannot = "Counted rows cannot be paired, so the interval may be wider than that of the examples themselves."
         note(f"The models are taken as independent samples. {cannot if first.evaluation.rows.count else pairing}")
     if "fingerprint" not in models.figures.columns:
@@ -185,8 +185,8 @@ def check_pairing(models: Models, taken: Mapping[object, Measurement], runner: R
     if differing:
         counts = present.group_by("part").agg(pl.col("count").sum()).sort("part")
         warn(
-            f"The models' examples differ in {differing:,} of {counted(kinds.height, 'group')} (rows: "
-            f"{', '.join(f'{shown(name)} {count:,}' for name, count in counts.head(6).rows())}). "
+            f"The models' examples differ in {differing:,} of {pluralize(kinds.height, 'group')} (rows: "
+            f"{', '.join(f'{quote(name)} {count:,}' for name, count in counts.head(6).rows())}). "
             "A difference may then come from the examples and not the models."
         )
     if first.evaluation.rows.unit is not None and first.evaluation.rows.unit.inputs == ROW.inputs:
@@ -196,10 +196,10 @@ def check_pairing(models: Models, taken: Mapping[object, Measurement], runner: R
     repeats = {name: _repeats(own, name, runner) for name, own in list(taken.items())[: 1 if alike else None]}
     if any(repeats.values()):
         names = list(taken) if alike else [name for name, count in repeats.items() if count]
-        together = f" If rows with one id belong together, pass it as {option('cluster')} instead."
+        together = f" If rows with one id belong together, pass it as {spell_option('cluster')} instead."
         warn(
-            f"Ids repeat within {listed(names)}: {counted(max(repeats.values()), 'row')} had the id of an earlier "
-            f"one.{'' if first.clustered else together}"
+            f"Ids repeat within {quote_list(names)}: {pluralize(max(repeats.values()), 'row')} had the id of an "
+            f"earlier one.{'' if first.clustered else together}"
         )
 
 
@@ -208,7 +208,7 @@ def _warn_of_different_floors(figures: pl.DataFrame) -> None:
     floors_and_rows = figures.group_by("part").agg(pl.col("lowest").min(), pl.col("count").sum())
     models = floors_and_rows.drop_nulls("lowest").sort("lowest").rows()
     if models and models[-1][1] - models[0][1] > 0.02 and models[-1][2] < 0.95 * models[0][2]:
-        floors = ", ".join(f"{shown(name)} {lowest:.3g}" for name, lowest, _ in (models[0], models[-1]))
+        floors = ", ".join(f"{quote(name)} {lowest:.3g}" for name, lowest, _ in (models[0], models[-1]))
         warn(
             f"The models' lowest scores differ ({floors}), and many low scores make an ECE small."
             + suggest(Fix("To compare like with like", adds={"where": f"score >= {models[-1][1]:.3g}"}))

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from calframe.errors import CalframeError, listed, shown, warn
+from calframe.errors import CalframeError, quote, quote_list, warn
 from calframe.metrics.catalogue import CATALOGUE, WITH_INTERVALS
 
 DROPPED_SHARE = "dropped_share"
@@ -38,8 +38,8 @@ def parse_requirements(text: str) -> list[Requirement]:
             rules.append(Requirement(left, operator, limit))
     if not rules or len(rules) < len(parts) // 2:
         raise CalframeError(
-            f"Cannot use the rule {shown(text)}. Write a metric, <= or >=, and a number, such as 'auc >= 0.8'. "
-            f"The metrics with an interval are {listed(WITH_INTERVALS, 30)}. There is also {DROPPED_SHARE!r}."
+            f"Cannot use the rule {quote(text)}. Write a metric, <= or >=, and a number, such as 'auc >= 0.8'. "
+            f"The metrics with an interval are {quote_list(WITH_INTERVALS, 30)}. There is also {DROPPED_SHARE!r}."
         )
     for rule in rules:
         _warn_if_beyond_the_metrics_range(rule)

@@ -6,7 +6,7 @@ from calframe.analysis.comparison.differences import SIDES, VERDICT, differences
 from calframe.analysis.comparison.pairing import Models
 from calframe.core.columns import in_which_groups
 from calframe.engine import Evaluation
-from calframe.errors import counted, shown, warn
+from calframe.errors import pluralize, quote, warn
 from calframe.suggestions import Fix, suggest
 from calframe.values.keys import as_name
 
@@ -34,12 +34,12 @@ def warn_if_less_skilful(
     others = worse["candidate"].n_unique() - 1
     where = in_which_groups(worse.select(keys).unique().sort(keys), models.figures.n_unique(keys))
     warn(
-        f"{shown(first['candidate'])} {won} by ECE, but its Brier score is worse beyond noise{where}: "
-        f"{first['brier_candidate']:.4g} against {first['brier_baseline']:.4g} for {shown(first['baseline'])}. "
-        + (f"The same goes for {counted(others, 'more model')}. " if others else "")
+        f"{quote(first['candidate'])} {won} by ECE, but its Brier score is worse beyond noise{where}: "
+        f"{first['brier_candidate']:.4g} against {first['brier_baseline']:.4g} for {quote(first['baseline'])}. "
+        + (f"The same goes for {pluralize(others, 'more model')}. " if others else "")
         + "A model can be well calibrated and say little."
         + (
-            suggest(Fix("To compare Brier scores instead", {"metric": "brier"}), tried=False)
+            suggest(Fix("To compare Brier scores instead", {"metric": "brier"}), try_first=False)
             if suggests and evaluation.has_rows
             else ""
         )

@@ -27,7 +27,7 @@ from calframe.engine import (
     table_call,
     table_for,
 )
-from calframe.errors import CalframeError, listed, note, option
+from calframe.errors import CalframeError, note, quote_list, spell_option
 from calframe.metrics.departure import (
     DEPARTURE_SUMS,
     P_VALUE,
@@ -97,7 +97,7 @@ def find_slices_question(
     evaluation.require_rows("The slice search")
     if not all(role.plain for role in roles) or len(roles) > MAX_COLUMNS:
         raise CalframeError(
-            f"The search takes up to {MAX_COLUMNS} columns, by name. {option('derive')} can name an expression."
+            f"The search takes up to {MAX_COLUMNS} columns, by name. {spell_option('derive')} can name an expression."
         )
     evaluation.reading(roles)
     warn_of_true_labels(evaluation, roles)
@@ -119,9 +119,9 @@ def _search(
     singles = {at: cells for at, cells in singles.items() if named or not _gives_away_the_outcome(cells, at)}
     used = [search.columns[at].name for at in singles]
     unused = [name for name in names if name not in used]
-    said = f"Searching {listed(used, MAX_COLUMNS)}." if used else "There is no column to search."
+    said = f"Searching {quote_list(used, MAX_COLUMNS)}." if used else "There is no column to search."
     rule = f"the search takes {MAX_COLUMNS} columns of 2 to {MAX_VALUES:,} values that do not give away the outcome"
-    note(f"{said} Left out {listed(unused)}: {rule}." if unused else said)
+    note(f"{said} Left out {quote_list(unused)}: {rule}." if unused else said)
     if singles and evaluation.rows.weight:
         kept = next(iter(singles.values())).group_by(keys).agg(kept=NEGATIVES_KEPT.figure)["kept"]
         if (kept / 10 < FEWEST_KEPT).any():

@@ -9,7 +9,7 @@ from calframe.analysis.slicing.search import FEWEST_ROWS, SIDES, SLICE, STANDS_O
 from calframe.core.columns import in_which_groups
 from calframe.core.sums import COUNT
 from calframe.engine import Request
-from calframe.errors import counted, note, option, warn
+from calframe.errors import note, pluralize, spell_option, warn
 from calframe.metrics.departure import CHI_SQUARED, DEPARTURE_SUMS
 from calframe.suggestions import takes_option
 
@@ -53,10 +53,10 @@ def find_in_rounds(search: Search, singles: dict[int, pl.DataFrame], alpha: floa
         kept = kept.join(listed.filter(len=_FINDINGS), on=keys, how="anti", nulls_equal=True)
         kept = search.retest(kept, findings) if len(findings) < _ROUNDS else kept.clear()
     if smaller:
-        how = f" {option('tolerance', 0)} lists the strongest of any that overlap." * takes_option("tolerance")
+        how = f" {spell_option('tolerance', 0)} lists the strongest of any that overlap." * takes_option("tolerance")
         note(
-            f"Left out {counted(smaller, 'slice')} worse than the rest beyond noise, but not clearly by more than the "
-            f"tolerance of {search.tolerance:g}.{how}"
+            f"Left out {pluralize(smaller, 'slice')} worse than the rest beyond noise, but not clearly by more than "
+            f"the tolerance of {search.tolerance:g}.{how}"
         )
     return findings
 

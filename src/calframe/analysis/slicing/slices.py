@@ -24,7 +24,7 @@ from calframe.engine import (
 from calframe.engine.figures import reduce_tally, request_for
 from calframe.engine.profile import profile
 from calframe.engine.request import PART
-from calframe.errors import CalframeError, note, shown, warn
+from calframe.errors import CalframeError, note, quote, warn
 from calframe.layouts.patterns import matching_columns
 from calframe.layouts.recognition.names import conventional
 from calframe.metrics import binned, interval
@@ -114,9 +114,9 @@ def _cut_columns(evaluation: Evaluation, executor: Executor, roles: tuple[Role, 
             most = _MOST_INTEGERS if scale.dtype.is_integer() or scale.dtype == pl.Date else _MOST_FLOATS
             scales += [scale] if column.values is None or len(column.values) > most else []
     cuts = cut_into_ranges(evaluation, executor, scales, count)
-    whole = suggest(Fix("To keep each value apart", {"ranges": 0}), tried=False) if cuts else ""
+    whole = suggest(Fix("To keep each value apart", {"ranges": 0}), try_first=False) if cuts else ""
     for name, cut in cuts.items():
-        note(f"Cut {shown(name)} into {len(cut.labels)} ranges.{whole if name == list(cuts)[-1] else ''}")
+        note(f"Cut {quote(name)} into {len(cut.labels)} ranges.{whole if name == list(cuts)[-1] else ''}")
     return cuts
 
 
@@ -161,6 +161,6 @@ def warn_of_true_labels(evaluation: Evaluation, roles: tuple[Role, ...]) -> None
     revealing = revealing_columns(evaluation)
     for name in (name for role in roles for name in role.inputs if name in revealing):
         warn(
-            f"{shown(name)} gives away part of the outcome, so even a perfectly calibrated model can look wrong "
+            f"{quote(name)} gives away part of the outcome, so even a perfectly calibrated model can look wrong "
             "within one of its values. Slice on what is known when the prediction is made, such as the predicted class."
         )

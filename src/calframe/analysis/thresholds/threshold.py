@@ -31,7 +31,7 @@ from calframe.engine import (
 )
 from calframe.engine.request import Refinement
 from calframe.engine.spec import NoiseOptions, RowOptions
-from calframe.errors import CalframeError, check_choice, check_share, counted, option, shown, warn
+from calframe.errors import CalframeError, check_choice, check_probability, pluralize, quote, spell_option, warn
 from calframe.suggestions import Fix, never_suggest, suggest
 
 Search: TypeAlias = Precision | Recall | Best | Curve
@@ -102,8 +102,10 @@ def threshold(
     aims = {"accuracy": accuracy, "precision": precision, "recall": recall, "cost": cost, "maximise": maximise}
     given = {name: value for name, value in (aims | {"curve": curve or None}).items() if value is not None}
     if len(given) != 1:
-        shares = ", ".join(option(name) for name in ("accuracy", "precision", "recall", "cost"))
-        raise CalframeError(f"Give one aim: {shares}, {option('maximise', 'f1')} or {option('curve', True)}.")
+        shares = ", ".join(spell_option(name) for name in ("accuracy", "precision", "recall", "cost"))
+        raise CalframeError(
+            f"Give one aim: {shares}, {spell_option('maximise', 'f1')} or {spell_option('curve', True)}."
+        )
     ((aim, value),) = given.items()
     never_suggest("target")
     evaluation = evaluate(data, options, ThresholdOptions)
@@ -118,16 +120,16 @@ def _check_rows_suit(aim: str, evaluation: Evaluation) -> None:
     kind = evaluation.layout.kind
     evaluation.require_rows("A threshold")
     if evaluation.rows.has_soft_outcomes:
-        raise CalframeError(f"A threshold counts right and wrong answers, so it takes no {option('target')}.")
+        raise CalframeError(f"A threshold counts right and wrong answers, so it takes no {spell_option('target')}.")
     if aim in _NEED_RECALL and kind.is_matched and not kind.objects:
         raise CalframeError(
             "Recall needs the number of objects, which only a whole table of matched detections has. "
-            f"Aim for a {option('precision')} or a {option('cost')} instead."
+            f"Aim for a {spell_option('precision')} or a {spell_option('cost')} instead."
         )
     if aim == "recall" and kind.objects and evaluation.rows.unit:
         raise CalframeError(
             "Missed objects have no rows, and so no clusters, which a guarantee of recall would need. "
-            f"Leave {option('cluster')} out to take the objects as independent."
+            f"Leave {spell_option('cluster')} out to take the objects as independent."
         )
 
 
@@ -139,9 +141,9 @@ def _search(aim: str, value: Any, evaluation: Evaluation) -> Search:
         return BEST_F1
     if aim == "cost":
         if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-            raise CalframeError(f"cost is how many false alarms one miss is worth, such as 10; got {shown(value)}.")
+            raise CalframeError(f"cost is how many false alarms one miss is worth, such as 10; got {quote(value)}.")
         return least_cost(float(value))
-    check_share(aim, value, 0.99 if aim == "accuracy" else 0.9)
+    check_probability(aim, value, 0.99 if aim == "accuracy" else 0.9)
     return (Recall if aim == "recall" else Precision)(value, evaluation.spec.level, evaluation.rows.unit is not None)
 
 
@@ -193,7 +195,7 @@ def _find_thresholds(
         failed.append(cells.join(largest, on=keys, how="semi", nulls_equal=True))
     if tied_at_one:
         warn(
-            f"{counted(tied_at_one, 'row')} have logits so large that their scores round to 1, so no threshold "
+            f"{pluralize(tied_at_one, 'row')} have logits so large that their scores round to 1, so no threshold "
             "can part them. Recalibrate first, and choose a threshold on the calibrated scores."
         )
     table = pl.concat(tables)
@@ -216,7 +218,7 @@ def _without_pooled_objects(cells: pl.DataFrame, keys: list[str], aim: str) -> p
     if cells.select(is_pooled.any()).item():
         message = (
             "A group pools several models, IoU thresholds or chosen categories, so it has no one recall. "
-            f"Keep them apart with {option('by')}."
+            f"Keep them apart with {spell_option('by')}."
         )
         if aim in _NEED_RECALL:
             raise CalframeError(message)
@@ -233,14 +235,14 @@ def _warn_of_no_threshold(aim: str, search: Guarantee, cells: pl.DataFrame, eval
     if search.clustered:
         unit, trials = "cluster", pl.col("cluster").filter(trials > 0).is_first_distinct()
     if cells.select(trials.sum()).item() < search.fewest:
-        said.append(f"Even with no mistakes it takes {counted(search.fewest, unit)}.")
+        said.append(f"Even with no mistakes it takes {pluralize(search.fewest, unit)}.")
     if best := _best_aim(search, cells, keys):
         whose = f" for {listed_groups(cells.select(keys).head(1))}" if where else ""
         said.append(f"The best that can be shown{whose} is {best}.")
         fixes.append(Fix("To aim for that", {aim: best}))
     if kind.objects:
         fixes.append(Fix("For a working threshold", {aim: None, "maximise": "f1"}))
-    warn(" ".join(said) + suggest(*fixes, tried=False))
+    warn(" ".join(said) + suggest(*fixes, try_first=False))
 
 
 def _best_aim(search: Guarantee, cells: pl.DataFrame, keys: list[str]) -> float:

@@ -11,7 +11,7 @@ import polars as pl
 from calframe.core.columns import Role
 from calframe.engine import Evaluation, Executor
 from calframe.engine.profile import Profile, kind_of, profile
-from calframe.errors import CalframeError, note, option, shown
+from calframe.errors import CalframeError, note, quote, spell_option
 from calframe.suggestions import Fix, suggest
 from calframe.values.dates import Dates
 from calframe.values.keys import cast_key, is_text
@@ -41,7 +41,9 @@ class Periods:
         """Each `part` with its `period` as shown, and its `position`, which is null for rows with no period."""
         values = in_natural_order(found.drop_nulls())
         if len(values) > MAX_PERIODS:
-            raise CalframeError(f"That makes over {MAX_PERIODS:,} periods, the limit. Pass a longer {option('every')}.")
+            raise CalframeError(
+                f"That makes over {MAX_PERIODS:,} periods, the limit. Pass a longer {spell_option('every')}."
+            )
         period = pl.col("part")
         if self.as_text and values.dtype == pl.Datetime:
             period = period.dt.to_string("%F" if (values == values.dt.truncate("1d")).all() else "%F %T")
@@ -77,11 +79,13 @@ def periods_of(
     if column.kind != "text":
         return Periods(_by_number(column, every, few), as_text)
     if every is not None:
-        raise CalframeError(f"{shown(over.name)} holds neither dates nor numbers, so it takes no {option('every')}.")
+        raise CalframeError(
+            f"{quote(over.name)} holds neither dates nor numbers, so it takes no {spell_option('every')}."
+        )
     if column.values is None:
         raise CalframeError(
-            f"{shown(over.name)} has over {MAX_PERIODS:,} values, the limit. If they are dates, "
-            f"pass {option('date_format')}."
+            f"{quote(over.name)} has over {MAX_PERIODS:,} values, the limit. If they are dates, "
+            f"pass {spell_option('date_format')}."
         )
     return Periods(over)
 
@@ -89,11 +93,12 @@ def periods_of(
 def _refuse_doubtful_dates(name: str, dates: Dates) -> None:
     if dates.misfit is not None:
         raise CalframeError(
-            f"{shown(name)} holds dates, but not {shown(dates.misfit)}. Mend that, or pass {option('date_format')}."
+            f"{quote(name)} holds dates, but not {quote(dates.misfit)}. Mend that, or pass "
+            f"{spell_option('date_format')}."
         )
     if dates.unclear is not None:
         either = suggest(*(Fix(f"If it is spelled {each}", {"date_format": each}) for each in dates.choices))
-        raise CalframeError(f"{shown(dates.unclear)} in {shown(name)} could have the day or the month first.{either}")
+        raise CalframeError(f"{quote(dates.unclear)} in {quote(name)} could have the day or the month first.{either}")
 
 
 def _length_of_time(column: Profile, every: str | None) -> str:
@@ -107,10 +112,10 @@ def _length_of_time(column: Profile, every: str | None) -> str:
             if days / length <= _USUAL_PERIODS and (length >= 1 or not only_dates)
         )
         every = next(usable, "1y")
-        note(f"Taking periods of {every}; {option('every')} changes that.")
+        note(f"Taking periods of {every}; {spell_option('every')} changes that.")
     if not _DURATION.fullmatch(every):
         raise CalframeError(
-            f"For dates and times, {option('every')} takes a length such as 1d, 1w or 1mo; got {shown(every)}."
+            f"For dates and times, {spell_option('every')} takes a length such as 1d, 1w or 1mo; got {quote(every)}."
         )
     return every
 
@@ -126,13 +131,13 @@ def _by_number(column: Profile, every: str | None, few: bool) -> Role:
         low, high = column.ends
         least = (high - low) / (_USUAL_PERIODS / 2)
         step = next(size for digit in (1, 2, 5, 10) if (size := digit * 10 ** math.floor(math.log10(least))) >= least)
-        note(f"Taking periods of {step:g}; {option('every')} changes that.")
+        note(f"Taking periods of {step:g}; {spell_option('every')} changes that.")
     else:
         step = float(every) if re.fullmatch(r"\d*\.?\d+(e-?\d+)?", every) else 0
         if not step or (whole and step % 1):
             raise CalframeError(
-                f"{shown(over.name)} holds {'whole ' * whole}numbers, so {option('every')} must be one above 0, not "
-                f"{shown(every)}. If they stand for dates, make them text with {option('derive')}."
+                f"{quote(over.name)} holds {'whole ' * whole}numbers, so {spell_option('every')} must be one above "
+                f"0, not {quote(every)}. If they stand for dates, make them text with {spell_option('derive')}."
             )
     # Rounded, so that 0.3 is three steps of 0.1.
     start = number // int(step) * int(step) if whole else ((number / step).round(9).floor() * step).round_sig_figs(12)

@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.core.columns import col
 from calframe.core.sums import COUNT, ratio
-from calframe.errors import counted
+from calframe.errors import pluralize
 from calframe.metrics.departure import TOLERANCE
 
 _STATUS, _SHIFT = pl.col("status"), pl.col("shift")
@@ -67,7 +67,7 @@ def _alarms(group: dict[str, Any], tolerance: float) -> Iterator[str]:
         )
     if differing := [f"{group[way]:,} {_are(group[way])} {way}" for way in ("worse", "better") if group[way]]:
         latest = f" The latest is {group['latest']}." if group["latest"] and group["judged"] > 1 else ""
-        yield f"Of {counted(group['judged'], 'period')} tested, {' and '.join(differing)} than the reference.{latest}"
+        yield f"Of {pluralize(group['judged'], 'period')} tested, {' and '.join(differing)} than the reference.{latest}"
     if (shift := group["shift_since" if has_lasted else "largest_shift"]) is not None:
         size = f"{'a typical' if has_lasted else 'the largest'} shift is {shift:+.2f}"
         if abs(shift) >= tolerance:
@@ -87,13 +87,13 @@ def _without_verdict(group: dict[str, Any]) -> Iterator[str]:
 
     if group["moved"]:
         yield (
-            f"In {counted(group['moved'], 'period')} the scores have moved away from the reference's: "
+            f"In {pluralize(group['moved'], 'period')} the scores have moved away from the reference's: "
             f"find out what moved them.{their_error('moved')}"
         )
     if number := group["incomplete"]:
-        yield f"{counted(number, 'period')} {_are(number)} incomplete, with no verdict.{their_error('incomplete')}"
+        yield f"{pluralize(number, 'period')} {_are(number)} incomplete, with no verdict.{their_error('incomplete')}"
     if group["untested"]:
-        yield f"{counted(group['untested'], 'period')} had too little in common with the reference for a test."
+        yield f"{pluralize(group['untested'], 'period')} had too little in common with the reference for a test."
 
 
 def _are(number: int) -> str:
@@ -112,7 +112,7 @@ def _all_clear(table: pl.DataFrame, tolerance: float, periods: int) -> list[str]
     if (changed := judged.filter("changed").sort(_SHIFT.abs())).height:
         largest = "" if changed["shift"][-1] is None else f", with shifts of up to {changed['shift'][-1]:+.2f}"
         said = (
-            f"{counted(changed.height, 'period')} {_are(changed.height)} different from the reference beyond noise"
+            f"{pluralize(changed.height, 'period')} {_are(changed.height)} different from the reference beyond noise"
             f"{largest}, but none clearly by more than the tolerance of {tolerance:g}. "
             f"No lasting change was found{_if_too_few(periods)}."
         )

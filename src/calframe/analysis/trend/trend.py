@@ -24,7 +24,7 @@ from calframe.engine import (
     table_for,
 )
 from calframe.engine.figures import reduce_tally, request_for
-from calframe.errors import CalframeError, counted, listed, note, option, warn
+from calframe.errors import CalframeError, note, pluralize, quote_list, spell_option, warn
 from calframe.metrics.catalogue import metrics_named
 from calframe.metrics.departure import DEPARTURE_SUMS, SHIFT_COLUMNS, TOLERANCE, check_tolerance, equal_scores
 from calframe.metrics.departure.thinning import FEWEST_KEPT, NEGATIVES_KEPT, warn_of_few_negatives
@@ -90,7 +90,7 @@ def trend(
     'reference'
     """
     if reference is not None and reference < 1:
-        raise CalframeError(f"{option('reference')} must be at least 1, not {reference}.")
+        raise CalframeError(f"{spell_option('reference')} must be at least 1, not {reference}.")
     check_tolerance(tolerance)
     return table_for(
         data,
@@ -105,7 +105,7 @@ def trend_question(
 ) -> Question:
     """The verdicts share their error rate among this many `families` of tests. The intervals keep their level."""
     if over.column.name in evaluation.key_names:
-        name = listed([over.column.name])
+        name = quote_list([over.column.name])
         raise CalframeError(f"The trend runs over {name}, so that cannot also be a key to group by.")
     dtype = period_type(evaluation.key_type(over.column))
 
@@ -138,7 +138,7 @@ def _with_roles(table: pl.DataFrame, keys: list[str], reference: int | None) -> 
         (warn if reference else note)(
             f"The reference takes {'the only period' if most == 1 else f'all {most:,} periods'}"
             f"{in_which_groups(short.select(keys), groups.height)}, so none is left to test. "
-            f"Pass a {'shorter ' + option('every') if most == 1 else 'smaller ' + option('reference')}."
+            f"Pass a {'shorter ' + spell_option('every') if most == 1 else 'smaller ' + spell_option('reference')}."
         )
     takes_part = has_rows & ~pl.col("incomplete")
     return table.with_columns(t=pl.when(takes_part).then(takes_part.cum_sum().over(keys).cast(pl.Int64) - 1))
@@ -149,11 +149,12 @@ def _with_verdicts(table: pl.DataFrame, cells: pl.DataFrame, changes: Changes) -
     cells = cells.join(periods.select(*index, "part"), on=[*keys, "part"], nulls_equal=True).drop("part")
     verdicts = changes.against_reference(cells, periods.filter(~pl.col("in_reference")).select(index))
     if NEGATIVES_KEPT.name in periods and (thin := int((periods[NEGATIVES_KEPT.name] < FEWEST_KEPT).sum())):
-        warn_of_few_negatives(counted(thin, "period"))
+        warn_of_few_negatives(pluralize(thin, "period"))
     if untested := verdicts["status"].null_count():
         note(
-            f"There is no verdict on {counted(untested, 'period')}: at the scores that are shared with the reference, "
-            f"the rows are too few to show both outcomes. A longer {option('every')} or {option('reference')} may help."
+            f"There is no verdict on {pluralize(untested, 'period')}: at the scores that are shared with the "
+            f"reference, the rows are too few to show both outcomes. A longer {spell_option('every')} or "
+            f"{spell_option('reference')} may help."
         )
     for found in (verdicts, changes.change_points(cells, verdicts).with_columns(change_point=True)):
         table = table.join(found, on=index, how="left", nulls_equal=True, maintain_order="left")

@@ -13,7 +13,7 @@ from typing import Any, Self
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from calframe.errors import UnreadableError, listed, note, option, shown
+from calframe.errors import UnreadableError, note, quote, quote_list, spell_option
 from calframe.io.reader import Format, Reader, RowRange
 from calframe.io.storage import File, scratch_path
 
@@ -39,7 +39,7 @@ class Array:
             if "object" not in str(error) and "pickle" not in str(error):
                 raise self.file.unreadable(error) from error
             raise self.file.unreadable(
-                f"{shown(self.member or self.file.name)} holds pickled Python objects, which could run code when "
+                f"{quote(self.member or self.file.name)} holds pickled Python objects, which could run code when "
                 "loaded. Save numbers or text, as in array.astype(float) or array.astype(str)."
             ) from error
 
@@ -78,11 +78,11 @@ class ArrayReader(Reader):
         for name in named:
             if len(shape := self.shapes.get(name) or self.arrays[name].mapped().shape) not in (1, 2):
                 raise self.file.unreadable(
-                    f"{shown(name)} has the shape {shape}, and a column needs one dimension or two. For tokens or "
+                    f"{quote(name)} has the shape {shape}, and a column needs one dimension or two. For tokens or "
                     "pixels, save array.reshape(-1, classes) with the classes last; for an ensemble, its mean."
                 )
         if len({self.shapes[name][0] for name in named}) > 1:
-            lengths = ", ".join(f"{shown(name)} {self.shapes[name][0]:,}" for name in named)
+            lengths = ", ".join(f"{quote(name)} {self.shapes[name][0]:,}" for name in named)
             raise self.file.unreadable(f"its arrays differ in length ({lengths}). Name arrays with a row an example.")
         return replace(self, rows=self.shapes[named[0]][0]) if named else self
 
@@ -171,8 +171,8 @@ def _table(arrays: dict[str, Array]) -> Reader:
     rows = max(lengths, key=lambda length: (lengths[length], length), default=0)
     if asides := _about_the_classes(shapes, rows):
         note(
-            f"Leaving out {listed(asides)}, for having no value for each row. "
-            f"If that lists the classes of the vectors, give them with {option('classes')}."
+            f"Leaving out {quote_list(asides)}, for having no value for each row. "
+            f"If that lists the classes of the vectors, give them with {spell_option('classes')}."
         )
         return _table({name: array for name, array in arrays.items() if name not in asides})
     schema = pl.Schema({name: arrays[name].piece(name, 0, 1).dtype for name in usable})

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from calframe.errors import first_line, missing_extra, shown, warn
+from calframe.errors import first_line, missing_extra_error, quote, warn
 from calframe.io import s3
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
@@ -40,9 +40,9 @@ def _is_log_entry(file: File) -> bool:
 
 def _open(files: Sequence[File]) -> list[Reader]:
     if not find_spec("deltalake"):
-        raise missing_extra("A Delta table", "delta")
+        raise missing_extra_error("A Delta table", "delta")
     if _BROKEN_VERSIONS.match(installed := version("deltalake")):
-        raise missing_extra(f"polars cannot read through deltalake {installed}, so a Delta table", "delta")
+        raise missing_extra_error(f"polars cannot read through deltalake {installed}, so a Delta table", "delta")
     return [_open_table(file) for file in files]
 
 
@@ -52,7 +52,7 @@ def _open_table(file: File) -> Reader:
     table = file.path.rpartition(_LOG)[0]
     if not file.remote and (escape := re.search("%[0-9A-Fa-f]{2}", table)):
         raise file.unreadable(
-            f"deltalake takes the {escape[0]} in {shown(table)} for an escape, and would look in another folder. "
+            f"deltalake takes the {escape[0]} in {quote(table)} for an escape, and would look in another folder. "
             "Rename or move it."
         )
     try:
@@ -89,7 +89,7 @@ def warn_of_removed_rows(source_in_words: str, files: Sequence[File], beside: Se
     }
     for kind in (kind for kind, present in found.items() if present):
         lacks_extra = kind == "Delta" and not find_spec("deltalake")
-        fix = missing_extra("Telling the live rows", "delta") if lacks_extra else _LIVE_ROWS[kind]
+        fix = missing_extra_error("Telling the live rows", "delta") if lacks_extra else _LIVE_ROWS[kind]
         warn(f"{source_in_words} reaches files of a table in {kind} format, so removed rows may count. {fix}")
 
 

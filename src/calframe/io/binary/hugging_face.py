@@ -9,7 +9,7 @@ from functools import cache
 from posixpath import basename, dirname
 from typing import Any
 
-from calframe.errors import UnreadableError, counted, listed, note, shown
+from calframe.errors import UnreadableError, note, pluralize, quote, quote_list
 from calframe.io.binary.columnar import open_arrow
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File, file_at
@@ -38,7 +38,7 @@ def _sift(files: list[File]) -> list[File]:
 
     files = [file for file in files if not is_bookkeeping(file)]
     if stale := [file.name for file in files if is_stale(file)]:
-        note(f"Passed over {counted(len(stale), 'file')} left from an earlier save: {listed(stale, 3)}.")
+        note(f"Passed over {pluralize(len(stale), 'file')} left from an earlier save: {quote_list(stale, 3)}.")
     return [file for file in files if not is_stale(file)]
 
 
@@ -56,7 +56,7 @@ def _shards_in(folder: str) -> set[str] | None:
     names = {str(entry.get("filename")) for entry in entries if isinstance(entry, dict)}
     if missing := sorted(name for name in names if not file_at(f"{folder}/{name}")):
         raise UnreadableError(
-            f"The data set in {shown(folder)} lacks {listed(missing, 3)}, which its {_SHARDS} lists. Save it again."
+            f"The data set in {quote(folder)} lacks {quote_list(missing, 3)}, which its {_SHARDS} lists. Save it again."
         )
     return names
 

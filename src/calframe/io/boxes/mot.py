@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from calframe.errors import shown
+from calframe.errors import quote
 from calframe.io.storage import File, local_file
 from calframe.io.text.decoding import open_text
 
@@ -66,7 +66,7 @@ def read_sequence(file: File) -> pl.DataFrame:
         )
         raise file.unreadable(
             f"{bad.height:,} of {raw.height:,} lines are not MOTChallenge rows, first line {bad['line'][0]:,}: "
-            f"{shown(bad['text'][0])}. Each must start with the numbers frame, id, left, top, width, height."
+            f"{quote(bad['text'][0])}. Each must start with the numbers frame, id, left, top, width, height."
             + (instead if is_yolo else "")
         )
     return raw.select(numbers).cast({"frame": pl.Int64, "track_id": pl.Int64})

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from calframe.errors import CalframeError, counted, listed, note, shown, warn
+from calframe.errors import CalframeError, note, pluralize, quote, quote_list, warn
 from calframe.io.storage import File, local_file
 from calframe.io.text.decoding import open_text
 
@@ -31,10 +31,10 @@ def label_files(path: str) -> list[File]:
         _warn_of_subfolders(labels[0].parent)
         return [local_file(str(file)) for file in labels]
     if any(folder.glob("*.xml")):
-        raise CalframeError(f"{shown(path)} looks like Pascal VOC, which is not read. Convert it to COCO JSON first.")
+        raise CalframeError(f"{quote(path)} looks like Pascal VOC, which is not read. Convert it to COCO JSON first.")
     below = (file for each in ("*/*.txt", "labels/*/*.txt", "*/labels/*.txt") for file in folder.glob(each))
     if not any(folder.glob("*.json")) and (splits := sorted({str(file.parent) for file in below if _has_boxes(file)})):
-        raise CalframeError(f"{shown(path)} holds YOLO labels in folders of their own. Name one: {listed(splits)}.")
+        raise CalframeError(f"{quote(path)} holds YOLO labels in folders of their own. Name one: {quote_list(splits)}.")
     return []
 
 
@@ -42,7 +42,7 @@ def _warn_of_subfolders(folder: Path) -> None:
     """Ultralytics reads those too, but saves its predictions by file name alone, so two could not be told apart."""
     if below := next(filter(_has_boxes, sorted(folder.glob("*/*.txt"))), None):
         warn(
-            f"The labels in subfolders, such as {shown(str(below.parent))}, are not read. If they belong to this "
+            f"The labels in subfolders, such as {quote(str(below.parent))}, are not read. If they belong to this "
             "data set, move them and their images up beside the others."
         )
 
@@ -93,7 +93,9 @@ def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: int | No
     if (outlines := lines.filter(_SHAPE.list.len() > 4)).height:
         if keypoint_fields is None:
             _doubt_polygons(outlines)
-        note(f"{counted(outlines.height, 'line')} hold polygons or rotated boxes, whose upright envelopes are matched.")
+        note(
+            f"{pluralize(outlines.height, 'line')} hold polygons or rotated boxes, whose upright envelopes are matched."
+        )
     extras = [name for name in ("score", "track_id") if scored and (name == "score" or lines[name].count())]
     return lines.select("image_id", _NUMBERS.list.first().cast(pl.Int64).alias("category_id"), *_envelope(), *extras)
 
@@ -135,8 +137,8 @@ def _refuse_lines(bad: pl.DataFrame, scored: bool, pose: int | None) -> None:
     else:
         fix = "If these are predictions, give the truth first." if fields == 5 and not scored else ""
     raise CalframeError(
-        f"Line {line:,} of {shown(file)} is not 'class cx cy w h{' score' * scored}': {shown(first)} "
-        f"({counted(bad.height, 'such line')} in all). {fix}".strip()
+        f"Line {line:,} of {quote(file)} is not 'class cx cy w h{' score' * scored}': {quote(first)} "
+        f"({pluralize(bad.height, 'such line')} in all). {fix}".strip()
     )
 
 
@@ -148,7 +150,7 @@ def _warn_of_ids_as_scores(scores: pl.Series) -> None:
 def _without_repeats(lines: pl.DataFrame) -> pl.DataFrame:
     distinct = lines.unique(["file", "numbers"], keep="first", maintain_order=True)
     if repeats := lines.height - distinct.height:
-        note(f"Left out {counted(repeats, 'label')} that repeat another of the same image, as Ultralytics does.")
+        note(f"Left out {pluralize(repeats, 'label')} that repeat another of the same image, as Ultralytics does.")
     return distinct
 
 
@@ -170,7 +172,7 @@ def _doubt_polygons(outlines: pl.DataFrame) -> None:
     skew = [(corner(axis) + corner(4 + axis) - corner(2 + axis) - corner(6 + axis)).abs() for axis in (0, 1)]
     is_rotated_box = (_SHAPE.list.len() == 8) & (pl.max_horizontal(skew) < 0.01)
     rotated, stray = outlines.select(rotated=is_rotated_box.mean(), stray=pl.any_horizontal(strays).mean()).row(0)
-    place = shown(str(Path(outlines["file"][0]).parent))
+    place = quote(str(Path(outlines["file"][0]).parent))
     if rotated < 0.5 and stray > 0.25:
         raise CalframeError(
             f"The lines in {place} look like poses, but nothing says so. {_SAY_POSES} "

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from calframe.errors import CalframeError, counted, first_line, import_extra, listed, note, shown, warn
+from calframe.errors import CalframeError, first_line, import_extra, note, pluralize, quote, quote_list, warn
 from calframe.io.boxes.yolo import read_text
 from calframe.io.storage import File, local_file
 
@@ -47,7 +47,7 @@ def _usual_yaml(files: Sequence[File]) -> dict[str, Any] | None:
 
 
 def _load_yaml(path: Path) -> dict[str, Any]:
-    yaml, file = import_extra("yaml", f"Reading {shown(path.name)}", "yolo"), local_file(str(path))
+    yaml, file = import_extra("yaml", f"Reading {quote(path.name)}", "yolo"), local_file(str(path))
     try:
         document = yaml.safe_load(read_text(file))
     except (yaml.YAMLError, ValueError) as error:
@@ -99,8 +99,8 @@ def images_of(files: Sequence[File], detected_on: Callable[[], set[str]]) -> pl.
     if 0 < len(orphans) < len(stems):
         detected = detected_on()
         if ignored := dict.fromkeys(each for each in orphans if detected.isdisjoint((each, each.lstrip("0") or "0"))):
-            count = counted(len(ignored), "label file")
-            note(f"Left out {count} with no image, as Ultralytics does: {listed(ignored, 3)}.")
+            count = pluralize(len(ignored), "label file")
+            note(f"Left out {count} with no image, as Ultralytics does: {quote_list(ignored, 3)}.")
         stems = [stem for stem in stems if stem not in ignored]
     sizes = _sizes(pictures)
     rows = [(stem, *sizes.get(stem, (None, None)), stem) for stem in dict.fromkeys([*stems, *pictures])]
@@ -136,11 +136,11 @@ def _sizes(pictures: dict[str, Path]) -> dict[str, tuple[int, int]]:
             try:
                 sizes[stem] = _shown_size(pillow, path)
             except (OSError, ValueError, SyntaxError) as error:
-                failures.append(f"{shown(path.name)}: {first_line(error)}")
+                failures.append(f"{quote(path.name)}: {first_line(error)}")
     finally:
         pillow.MAX_IMAGE_PIXELS = limit
     if failures:
-        warn(f"Cannot read the size of {counted(len(failures), 'image')}, first {failures[0]}.")
+        warn(f"Cannot read the size of {pluralize(len(failures), 'image')}, first {failures[0]}.")
     return sizes
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import IO, cast
 
-from calframe.errors import note, option, shown
+from calframe.errors import note, quote, spell_option
 from calframe.io.storage import File, scratch_path
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -57,9 +57,9 @@ def _detected_encoding(file: File) -> str:
 def open_text(file: File) -> Iterator[IO[str]]:
     """Decode a file, with every kind of line ending as a newline."""
     encoding = file.encoding or _detected_encoding(file)
-    fix = f"name its encoding, such as {option('encoding', 'cp1251')} or {option('encoding', 'shift_jis')}"
+    fix = f"name its encoding, such as {spell_option('encoding', 'cp1251')} or {spell_option('encoding', 'shift_jis')}"
     if not file.encoding and not encoding.lower().startswith("utf"):
-        note(f"{shown(file.name)} is not Unicode, so it is read as {encoding}. If its text looks garbled, {fix}.")
+        note(f"{quote(file.name)} is not Unicode, so it is read as {encoding}. If its text looks garbled, {fix}.")
     with open_bytes(file) as stream:
         try:
             yield io.TextIOWrapper(stream, encoding)

@@ -14,7 +14,7 @@ from typing import Self
 import polars as pl
 
 from calframe.core.columns import col
-from calframe.errors import note, shown, warn
+from calframe.errors import note, quote, warn
 from calframe.io.reader import DECODE_ERRORS, PATH, VERBATIM, Format, Reader, decoding
 from calframe.io.storage import File
 from calframe.io.text.column_types import BOOLEANS, DECIMALS, EMPTY, TEXT, WHOLE_NUMBERS, Kind, kinds_of
@@ -76,13 +76,13 @@ class DelimitedReader(Reader):
         for wanted in set(columns) - set(names.values()) - set(self.given):
             alike = [column for column, name in names.items() if name.casefold() == wanted.casefold()]
             if len(alike) == 1:
-                note(f"Reading the column {shown(names[alike[0]])} as {shown(wanted)}.")
+                note(f"Reading the column {quote(names[alike[0]])} as {quote(wanted)}.")
                 names[alike[0]] = wanted
         keyed = self.keys | {column for column, name in names.items() if name in keys}
         for column, name in names.items():
             if (example := self.kinds[column].ambiguous) and name in columns and column not in keyed:
                 raise self.file.unreadable(
-                    f"{shown(example)} in column {shown(name)} could hold a decimal mark or a thousands separator. "
+                    f"{quote(example)} in column {quote(name)} could hold a decimal mark or a thousands separator. "
                     "Save the numbers with a decimal point and no thousands separator."
                 )
         if names == self.names and all(self.kinds[column] == TEXT for column in keyed - self.keys):
@@ -213,7 +213,7 @@ def _open_one(file: File, start: bytes) -> DelimitedReader:
         whole = not text.read(1)
     dialect, ending = sniff(file, sample), _ending(path)
     if "\n" in ending and is_cut_off(ending.rpartition("\n")[2], dialect):
-        warn(f"The last row of {shown(file.name)} stops short, so the file may have been cut off. Check how it ends.")
+        warn(f"The last row of {quote(file.name)} stops short, so the file may have been cut off. Check how it ends.")
     names = {f"c{position}": name or f"column_{position}" for position, name in enumerate(dialect.header)}
     tidy = is_tidy(sample, dialect) and not ending.endswith("\n\n")
     reader = DelimitedReader(file, pl.Schema(), dialect, plain, tidy, names, {}, frozenset(names), whole or not tidy)

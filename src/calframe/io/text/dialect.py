@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 
-from calframe.errors import counted, listed, note, shown
+from calframe.errors import note, pluralize, quote, quote_list
 from calframe.io.storage import File, scratch_path
 from calframe.io.text.decoding import MAX_LINE, lines_of, open_text
 
@@ -49,11 +49,11 @@ def sniff(file: File, sample: str) -> Dialect:
     if all(_NUMBER.fullmatch(name) for name in dialect.header if name):
         # Whole numbers, each once, may be names: epochs, or pandas' default columns.
         if not all(name.isdigit() for name in dialect.header if name) or set(dialect.header) <= {"0", "1"}:
-            raise file.unreadable(f"it starts with {listed(dialect.header, 4)}. Add a header row of names.")
-        note(f"Taking the numbers on the first line of {shown(file.name)} as the columns' names.")
+            raise file.unreadable(f"it starts with {quote_list(dialect.header, 4)}. Add a header row of names.")
+        note(f"Taking the numbers on the first line of {quote(file.name)} as the columns' names.")
     repeated = [name for name, times in Counter(dialect.header).items() if name and times > 1]
     if repeated:
-        raise file.unreadable(f"its header has {shown(repeated[0])} twice. Give each column its own name.")
+        raise file.unreadable(f"its header has {quote(repeated[0])} twice. Give each column its own name.")
     return dialect
 
 
@@ -144,7 +144,7 @@ def tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> str:
                         f"line {start:,} has {len(cells)} fields, but the header has {width}. "
                         + _spark_advice(
                             cells,
-                            f"Put quotes around values that hold {shown(dialect.separator)}, or add the missing name.",
+                            f"Put quotes around values that hold {quote(dialect.separator)}, or add the missing name.",
                         )
                     )
                 if line > start and _swallowed_rows(cells, dialect):
@@ -155,7 +155,7 @@ def tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> str:
         except csv.Error as error:
             raise file.unreadable(f"line {line + 1:,} is malformed ({error}). Look for an unclosed quote.") from error
     if above:
-        note(f"Skipped {counted(above, 'line')} above the header of {shown(file.name)}.")
+        note(f"Skipped {pluralize(above, 'line')} above the header of {quote(file.name)}.")
     return str(path)
 
 

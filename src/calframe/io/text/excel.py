@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from calframe.errors import import_extra, listed, note, shown
+from calframe.errors import import_extra, note, quote, quote_list
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File, local_file, scratch_path
 from calframe.io.text.delimited import CSV, DelimitedReader
@@ -33,7 +33,7 @@ def _open(files: Sequence[File]) -> list[Reader]:
     for file in files:
         sheet = _sheet_as_csv(file)
         if sheet.others:
-            note(f"Reading the sheet {shown(sheet.name)} of {shown(file.name)}, and not {listed(sheet.others)}.")
+            note(f"Reading the sheet {quote(sheet.name)} of {quote(file.name)}, and not {quote_list(sheet.others)}.")
         (reader,) = CSV.open([sheet.copy])
         readers.append(replace(SheetReader(**vars(reader)), file=file))
     return readers
@@ -42,7 +42,7 @@ def _open(files: Sequence[File]) -> list[Reader]:
 @lru_cache(maxsize=4096)
 def _sheet_as_csv(file: File) -> _Sheet:
     """The first sheet that holds a table, or failing that, anything. Hidden sheets come last."""
-    calamine = import_extra("python_calamine", f"The workbook {shown(file.name)}", "excel")
+    calamine = import_extra("python_calamine", f"The workbook {quote(file.name)}", "excel")
     try:
         with file.open() as stream:
             book = calamine.load_workbook(stream)

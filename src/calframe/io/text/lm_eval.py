@@ -8,7 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from calframe.errors import listed, note, warn
+from calframe.errors import note, quote_list, warn
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File, local_file
 from calframe.io.text.decoding import open_bytes
@@ -69,7 +69,7 @@ def _open(files: Sequence[File]) -> list[Reader]:
     passed_over = [task for task in tasks if obstacles[task] and "task" in task.given]
     for obstacle in dict.fromkeys(obstacles[task] for task in passed_over):
         names = sorted({str(task.given["task"]) for task in passed_over if obstacles[task] == obstacle})
-        note(f"Passed over the {obstacle.format(listed(names))}.")
+        note(f"Passed over the {obstacle.format(quote_list(names))}.")
     replaced = {task.file for task in (*scored, *passed_over)}
     return [*_with_confidences(scored), *(reader for reader in readers if reader.file not in replaced)]
 
@@ -142,7 +142,10 @@ def _with_confidences(tasks: Sequence[Reader]) -> list[Reader]:
     )
     if differ:
         others = sorted({f"{task.given.get('task', task.file.name)}" for task in tasks if judged_by[task] != "acc"})
-        note(f"{_OWN_METRIC} is the first of {', '.join(METRICS)} that a task logs. It is not acc in {listed(others)}.")
+        note(
+            f"{_OWN_METRIC} is the first of {', '.join(METRICS)} that a task logs. It is not acc in "
+            f"{quote_list(others)}."
+        )
     readers: list[Reader] = []
     for task in tasks:
         assert isinstance(task, JsonReader)
@@ -171,7 +174,7 @@ def _sift(files: list[File]) -> list[File]:
         return files
     usual = {file for file in named if PurePath(file.path).name.startswith("results_")}
     if others := [file for file in named if file not in usual and not _is_samples(file)]:
-        note(f"Passed over the harness's results in {listed((file.name for file in others), 3)}.")
+        note(f"Passed over the harness's results in {quote_list((file.name for file in others), 3)}.")
     return [file for file in files if file not in usual and file not in others]
 
 

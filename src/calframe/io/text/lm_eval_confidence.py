@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 import polars as pl
 
-from calframe.errors import counted, shown, warn
+from calframe.errors import pluralize, quote, warn
 from calframe.io.storage import File
 from calframe.io.text.json_text import record_batches
 
@@ -73,7 +73,7 @@ def _with_choices(rows: pl.DataFrame, file: File, metric: str, delimiter: str) -
     best = min(options, key=lambda each: _count_contradictions(each, metric))
     if contradictions := _count_contradictions(best, metric):
         warn(
-            f"In {counted(contradictions, 'sample')} of {shown(file.name)}, the choices' lengths do not give the "
+            f"In {pluralize(contradictions, 'sample')} of {quote(file.name)}, the choices' lengths do not give the "
             f"{metric} that was logged, so the confidences may be off. Either the run's results file, which holds the "
             "task's delimiter, is not beside it, or the task puts its choices in the context. "
             "Judging by acc avoids both."

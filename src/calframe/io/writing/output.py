@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from calframe.errors import CalframeError, first_line, listed, shown, warn
+from calframe.errors import CalframeError, first_line, quote, quote_list, warn
 from calframe.io.listing import would_list
 from calframe.io.storage import LITTER, File, is_full_disk
 
@@ -19,22 +19,24 @@ def check_output(path: str | os.PathLike[str], suffixes: Collection[str], inputs
     name = os.fspath(path)
     target = Path(name).expanduser()
     if "://" in name:
-        raise CalframeError(f"Cannot write {shown(name)}: output goes to local files. Copy it from there.")
+        raise CalframeError(f"Cannot write {quote(name)}: output goes to local files. Copy it from there.")
     if target.suffix.lower() not in suffixes:
-        raise CalframeError(f"Cannot tell what to write to {shown(name)}. End its name with one of {listed(suffixes)}.")
+        raise CalframeError(
+            f"Cannot tell what to write to {quote(name)}. End its name with one of {quote_list(suffixes)}."
+        )
     if not target.parent.is_dir():
-        raise CalframeError(f"Cannot write {shown(name)}: there is no folder {shown(str(target.parent))}. Create it.")
+        raise CalframeError(f"Cannot write {quote(name)}: there is no folder {quote(str(target.parent))}. Create it.")
     if target.is_dir():
-        raise CalframeError(f"Cannot write {shown(name)}: it is a folder. Name a file.")
+        raise CalframeError(f"Cannot write {quote(name)}: it is a folder. Name a file.")
     if Path(os.path.realpath(target)).is_symlink():
-        raise CalframeError(f"Cannot write {shown(name)}: it is a link that leads back to itself. Remove it.")
+        raise CalframeError(f"Cannot write {quote(name)}: it is a link that leads back to itself. Remove it.")
     local = [file for file in inputs if not file.remote]
     if target.exists() and any(target.samefile(file.path) for file in local):
-        raise CalframeError(f"{shown(name)} is one of the inputs, so it will not be overwritten. Write elsewhere.")
+        raise CalframeError(f"{quote(name)} is one of the inputs, so it will not be overwritten. Write elsewhere.")
     for source in dict.fromkeys(file.source for file in local if file.source):
         if would_list(source, target):
             warn(
-                f"{shown(name)} lies within the source {shown(source)}, which will now read it too, so its rows "
+                f"{quote(name)} lies within the source {quote(source)}, which will now read it too, so its rows "
                 "could count twice. Move it elsewhere."
             )
     return target
@@ -55,7 +57,7 @@ def replacing(target: Path) -> Iterator[Path]:
     except (OSError, UnicodeError, pl.exceptions.PolarsError) as error:
         fix = " Free some space there, or write elsewhere." if is_full_disk(error) else ""
         cause = getattr(error, "strerror", None) or first_line(error)
-        raise CalframeError(f"Cannot write {shown(str(target))}: {cause}.{fix}") from error
+        raise CalframeError(f"Cannot write {quote(str(target))}: {cause}.{fix}") from error
     finally:
         with suppress(OSError):
             draft.unlink()

@@ -11,7 +11,7 @@ from typing import IO, Any
 import polars as pl
 import polars.selectors as cs
 
-from calframe.errors import counted, note, printable
+from calframe.errors import escape_unprintable, note, pluralize
 from calframe.io.reader import VERBATIM
 from calframe.io.writing.output import replacing
 from calframe.values.keys import as_text, is_text
@@ -36,7 +36,7 @@ def write_csv(table: pl.LazyFrame, stream: IO[str], separator: str = ",") -> Non
     _each_batch(cells, write)
     if sum(changed):
         note(
-            f"Guarded {counted(sum(changed), 'cell')} that a spreadsheet or a terminal could run, "
+            f"Guarded {pluralize(sum(changed), 'cell')} that a spreadsheet or a terminal could run, "
             "with an apostrophe or an escape. Parquet and JSON keep every value exactly."
         )
 
@@ -113,12 +113,12 @@ def for_people(value: object, key: bool = False) -> str:
         return str(value).lower() if key else "yes" if value else "no"
     if isinstance(value, int | float) and not key:
         return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
-    return printable(str(value))
+    return escape_unprintable(str(value))
 
 
 def markdown_text(text: str) -> str:
     """Text that stays text: no tag, link, mention, emphasis or new cell."""
-    escaped = re.sub(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+    escaped = re.sub(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", escape_unprintable(text))
     escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # Sites link these even when escaped, but not across a comment.
     return re.sub(r"@|:(?=//)|\bwww(?=\.)|\\#(?=\d)", r"\g<0><!---->", escaped)

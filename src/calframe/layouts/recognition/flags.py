@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from calframe.core.columns import sql_name
-from calframe.errors import shown
+from calframe.errors import quote
 from calframe.layouts.recognition import names
 from calframe.layouts.recognition.names import Plainness, proposed
 from calframe.layouts.recognition.predictions import Answers
@@ -73,7 +73,7 @@ def _as_a_confidence(score: Score, flag: str, prediction: str, positive: str) ->
     is_positive = f"{sql_name(prediction)} = {sample.as_sql(prediction, positive)}"
     return replace(
         replace(score, chances=confidence).against("correct", flag, sample.outcomes(flag)),
-        meaning=f"{shown(prediction)} is a threshold of {shown(score.name)}. For the confidence in that prediction",
+        meaning=f"{quote(prediction)} is a threshold of {quote(score.name)}. For the confidence in that prediction",
         formulas={score.name: f"CASE WHEN {is_positive} THEN {own} ELSE 1 - {own} END"},
         is_sure=False,
     )

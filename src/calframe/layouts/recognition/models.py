@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from calframe.core.columns import as_role
-from calframe.errors import listed
+from calframe.errors import quote_list
 from calframe.layouts.recognition.outcomes import readings_of
 from calframe.layouts.recognition.reading import Reading, together
 from calframe.layouts.recognition.sample import Sample
@@ -43,7 +43,7 @@ def _all_models_beside(found: Reading, sample: Sample) -> Reading:
     if not left_out:
         return offer
     are_not = "are not models" if left_out[1:] else "is not a model"
-    return replace(offer, meaning=f"{offer.meaning}, and {listed(left_out)} {are_not}")
+    return replace(offer, meaning=f"{offer.meaning}, and {quote_list(left_out)} {are_not}")
 
 
 def _models_among(readings: dict[str, Reading], sample: Sample) -> dict[str, Reading]:

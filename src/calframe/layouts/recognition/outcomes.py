@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from calframe.core.columns import Column, as_role
-from calframe.errors import shown
+from calframe.errors import quote
 from calframe.layouts.layout import Named
 from calframe.layouts.recognition import names
 from calframe.layouts.recognition.flags import flags_for, score_against_flag, vectors_against_flag
@@ -96,6 +96,6 @@ def _top_classes(score: Score, truth: str, named: Named) -> Answers | None:
         vectors = ClassScores(scores, named, score.sample)
         is_apart = scores.plainness is not None and score.name not in scores.columns
         if is_apart and (positions := vectors.positions(truth)) is not None:
-            options, meaning = {**scores.options, "label": [truth]}, f"the top class is {shown(truth)}"
+            options, meaning = {**scores.options, "label": [truth]}, f"the top class is {quote(truth)}"
             return Answers.from_verdicts(vectors.chosen == positions, score.sample.labels(truth), options, meaning)
     return None

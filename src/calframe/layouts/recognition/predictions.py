@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from calframe.core.columns import sql_name
-from calframe.errors import shown
+from calframe.errors import quote
 from calframe.layouts.layout import Named
 from calframe.layouts.recognition import names
 from calframe.layouts.recognition.reading import FEW_ROWS
@@ -28,7 +28,7 @@ class Answers:
     @classmethod
     def in_column(cls, name: str, truth: str, sample: Sample) -> "Answers":
         options = {"label": [truth], "predicted": name}
-        return cls(sample.labels(name), options, f"{shown(name)} equals {shown(truth)}")
+        return cls(sample.labels(name), options, f"{quote(name)} equals {quote(truth)}")
 
     @classmethod
     def recoded(cls, name: str, truth: str, sample: Sample) -> "Answers":
@@ -36,7 +36,7 @@ class Answers:
         ours, theirs = sample.classes(name), sample.classes(truth)
         pairs = [(sample.as_sql(name, a), sample.as_sql(truth, b)) for a, b in zip(ours, theirs, strict=True)]
         cases = " ".join(f"WHEN {sql_name(name)} = {own} THEN {other}" for own, other in pairs)
-        meaning = f"{shown(name)} is right, where {', '.join(f'{own} means {other}' for own, other in pairs)}"
+        meaning = f"{quote(name)} is right, where {', '.join(f'{own} means {other}' for own, other in pairs)}"
         options = {"label": [truth], "predicted": name}
         return cls(sample.labels(name).replace(ours, theirs), options, meaning, {name: f"CASE {cases} END"})
 

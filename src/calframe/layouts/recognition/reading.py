@@ -8,7 +8,7 @@ from typing import Self
 import polars as pl
 
 from calframe.core.columns import as_role
-from calframe.errors import listed, shown
+from calframe.errors import quote, quote_list
 from calframe.layouts.layout import Named
 from calframe.suggestions import Fix
 
@@ -136,8 +136,8 @@ def together(readings: list[Reading], scores: Named) -> Reading:
     best = max(readings, key=lambda each: (each.is_sure, each.association.strength))
     if len(readings) == 1:
         return replace(best, scores=scores)
-    models = listed(map(_score_name, readings))
-    return replace(best, scores=scores, meaning=best.meaning.replace(shown(_score_name(best)), f"each of {models}", 1))
+    models = quote_list(map(_score_name, readings))
+    return replace(best, scores=scores, meaning=best.meaning.replace(quote(_score_name(best)), f"each of {models}", 1))
 
 
 def _score_name(reading: Reading) -> str:

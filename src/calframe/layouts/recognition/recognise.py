@@ -3,7 +3,7 @@
 import polars as pl
 
 from calframe.core.columns import as_role, inputs_of
-from calframe.errors import CalframeError, listed, option, shown, warn
+from calframe.errors import CalframeError, quote, quote_list, spell_option, warn
 from calframe.layouts.layout import Named, as_written
 from calframe.layouts.recognition import names
 from calframe.layouts.recognition.convention import CLASS_OPTIONS, SCORE_OPTIONS, by_convention
@@ -112,33 +112,36 @@ def _question(named: Named, schema: pl.Schema, sample: Sample, readings: list[Re
     elif not groups:
         problem = _missing_scores(named)
     elif any("classes" in each.outcome for each in readings):
-        problem = f"The names do not say which label is which class of the vectors. List them with {option('classes')}."
+        problem = (
+            f"The names do not say which label is which class of the vectors. List them with {spell_option('classes')}."
+        )
     elif groups[0][0].are_vectors:
-        problem = f"No column is surely the true classes of the vectors. Name it with {option('label')}."
+        problem = f"No column is surely the true classes of the vectors. Name it with {spell_option('label')}."
     else:
         problem = _missing_outcome(named, sample)
     fixes = (
         Fix(each.meaning, as_written(each.options), {"derive": each.formulas} if each.formulas else {})
         for each in readings
     )
-    return CalframeError(f"{problem} The columns are {listed(schema, 30)}.{suggest(*fixes)}")
+    return CalframeError(f"{problem} The columns are {quote_list(schema, 30)}.{suggest(*fixes)}")
 
 
 def _missing_scores(named: Named) -> str:
-    ways = f"{option('probs')} or {option('logits')}."
+    ways = f"{spell_option('probs')} or {spell_option('logits')}."
     if not CLASS_OPTIONS & set(named):
-        ways = f"{option('score')}, {ways} Several scores are a model each."
+        ways = f"{spell_option('score')}, {ways} Several scores are a model each."
     return f"There is no column 'score', nor one like it. Name the scores with {ways}"
 
 
 def _missing_outcome(named: Named, sample: Sample) -> str:
-    ways = f"{option('label')} with {option('predicted')} or {option('positive')}"
+    ways = f"{spell_option('label')} with {spell_option('predicted')} or {spell_option('positive')}"
     if label := next(iter(named.get("label") or names.conventional("label", sample.categories)), None):
         aside = ": it may even be the prediction" if names.may_be_the_prediction(label) else ""
         return (
-            f"{shown(label)} alone does not say which rows were right{aside}. "
-            f"Pass {option('correct')} for an outcome column, or {ways}."
+            f"{quote(label)} alone does not say which rows were right{aside}. "
+            f"Pass {spell_option('correct')} for an outcome column, or {ways}."
         )
     return (
-        f"There is no column 'correct', nor one that is surely the truth. Name it with {option('correct')}, or {ways}."
+        f"There is no column 'correct', nor one that is surely the truth. Name it with {spell_option('correct')}, or "
+        f"{ways}."
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from calframe.errors import listed, shown
+from calframe.errors import quote, quote_list
 from calframe.layouts.layout import Named, as_written
 from calframe.layouts.recognition import names
 from calframe.layouts.recognition.names import Plainness
@@ -49,14 +49,14 @@ def beside_rivals(reading: Reading, sample: Sample, is_usual: bool) -> list[Read
         if own.is_clear or lead <= own.noise:
             return [reading]
         other = best.scores["score"][0]
-        doubt = f"{shown(columns[0])} is taken for the score, but only {shown(other)} predicts the outcome."
+        doubt = f"{quote(columns[0])} is taken for the score, but only {quote(other)} predicts the outcome."
         return [replace(reading, doubt=doubt, instead=Fix("If that is the score", as_written(best.scores)))]
     if lead > own.noise / 2:
         return [best.unsure(), reading.unsure()]
     better = [each.scores["score"][0] for each in found if each.association.brier < own.brier]
     if not better or reading.doubt:
         return [reading]
-    doubt = f"The names point to {listed(columns)}, but {listed(better)} would have a lower Brier score."
+    doubt = f"The names point to {quote_list(columns)}, but {quote_list(better)} would have a lower Brier score."
     as_models = Fix("To measure each as a model", as_written({**reading.options, "score": [*columns, *better]}))
     return [replace(reading, doubt=doubt, instead=as_models)]
 

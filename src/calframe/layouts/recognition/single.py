@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from calframe.errors import shown
+from calframe.errors import quote
 from calframe.layouts.layout import Named
 from calframe.layouts.recognition import names
 from calframe.layouts.recognition.predictions import Answers
@@ -27,19 +27,19 @@ class Score:
     def as_risk(self, truth: str, positive: object) -> Reading:
         word = str(positive).lower()
         event = self.sample.labels(truth).is_in([str(positive), str(TRUTH_WORDS.get(word, word))])
-        meaning = f"If {shown(self.name)} is the chance that {shown(truth)} is {self.sample.as_sql(truth, positive)}"
+        meaning = f"If {quote(self.name)} is the chance that {quote(truth)} is {self.sample.as_sql(truth, positive)}"
         outcome = {"label": [truth], "positive": positive}
         return Reading(self.options, outcome, meaning, Association.of(self.chances, event))
 
     def as_confidence(self, truth: str, answers: Answers) -> Reading:
         association = Association.of_answers(self.chances, answers.classes, self.sample.labels(truth))
-        meaning = f"If {shown(self.name)} is the confidence that {answers.meaning}"
+        meaning = f"If {quote(self.name)} is the confidence that {answers.meaning}"
         formulas = answers.formulas
         return Reading(self.options, answers.options, meaning, association, is_sure=not formulas, formulas=formulas)
 
     def against(self, option: str, name: str, outcome: pl.Series) -> Reading:
         """For a column that is itself the outcome."""
-        meaning = f"If {shown(name)} is the outcome that {shown(self.name)} predicts"
+        meaning = f"If {quote(name)} is the outcome that {quote(self.name)} predicts"
         return Reading(self.options, {option: name}, meaning, Association.of(self.chances, outcome))
 
     def beside_answers(self, truth: str, answers: Answers) -> list[Reading]:
@@ -93,7 +93,7 @@ class Score:
         if not is_vouched_for:
             return [each.unsure() for each in believable]
         doubt = (
-            f"{shown(self.name)} is read as the chance of one class, but is never under 0.5. "
+            f"{quote(self.name)} is read as the chance of one class, but is never under 0.5. "
             "If it is the confidence in a prediction, that prediction is needed too."
         )
         return believable or [

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from calframe.core.columns import as_role
-from calframe.errors import option, shown
+from calframe.errors import quote, spell_option
 from calframe.layouts.layout import Named
 from calframe.layouts.recognition import names
 from calframe.layouts.recognition.names import Plainness, proposed
@@ -80,7 +80,7 @@ class Truths:
         rest = (name for name in (*self._free, *self.sample.measures) if name not in (truth, *self._own))
         if has_named_classes or all(map(_is_an_output, rest)):
             return best
-        doubt = f"No name says which column is the truth. {shown(truth)} is taken, as the only one that could be."
+        doubt = f"No name says which column is the truth. {quote(truth)} is taken, as the only one that could be."
         return replace(best, doubt=doubt, instead=Fix("If that is right, name it", {"label": truth}))
 
     @property
@@ -145,7 +145,7 @@ class Truths:
             for other in (each.association for each in self.read(name)):
                 if other.strength > own.strength + max(0.3, own.noise) and not other.is_separated:
                     doubt = (
-                        f"{shown(reading.truth)} is taken for the truth, but the scores predict {shown(name)} better."
+                        f"{quote(reading.truth)} is taken for the truth, but the scores predict {quote(name)} better."
                     )
                     return replace(reading, doubt=doubt, instead=Fix("If that is the truth", {"label": name}))
         return reading
@@ -153,8 +153,8 @@ class Truths:
 
 def follows_from_the_scores(truth: str) -> str:
     return (
-        f"{shown(truth)} follows exactly from the scores, so it may be the prediction and not the truth. "
-        f"If so, add the true classes with {option('join')}, and name them with {option('label')}."
+        f"{quote(truth)} follows exactly from the scores, so it may be the prediction and not the truth. "
+        f"If so, add the true classes with {spell_option('join')}, and name them with {spell_option('label')}."
     )
 
 

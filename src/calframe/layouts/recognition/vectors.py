@@ -5,7 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
-from calframe.errors import CalframeError, listed, shown
+from calframe.errors import CalframeError, quote, quote_list
 from calframe.layouts.layout import Named
 from calframe.layouts.recognition import names
 from calframe.layouts.recognition.reading import FEW_ROWS, Association, Reading
@@ -42,7 +42,7 @@ class ClassScores:
         return [(self._in_order(truth, by_values) if by_values else in_sorted_order).unsure()]
 
     def against_verdicts(self, option: str, name: str, right: pl.Series) -> Reading:
-        meaning = f"If {shown(name)} says whether the top class of {self._vectors.name} was right"
+        meaning = f"If {quote(name)} says whether the top class of {self._vectors.name} was right"
         return Reading(self.scores.options, {option: name}, meaning, Association.of(self._top, right))
 
     def against_one_hot(self) -> list[Reading]:
@@ -90,14 +90,14 @@ class ClassScores:
         return pl.select((masses.list.max() / masses.list.sum()).fill_nan(None)).to_series()
 
     def _reading(self, truth: str, positions: pl.Series) -> Reading:
-        meaning = f"If {shown(truth)} holds the true classes of {self._vectors.name}"
+        meaning = f"If {quote(truth)} holds the true classes of {self._vectors.name}"
         association = Association.of_answers(self._top, self.chosen, positions.cast(pl.Int64))
         return Reading(self.scores.options, {"label": [truth]}, meaning, association)
 
     def _in_order(self, truth: str, classes: list[str]) -> Reading:
         positions = self.sample.labels(truth).replace_strict(classes, range(len(classes)), default=None)
         reading = self._reading(truth, positions)
-        meaning = f"{reading.meaning}, which are {listed(classes, 6)} in that order"
+        meaning = f"{reading.meaning}, which are {quote_list(classes, 6)} in that order"
         return replace(reading, outcome={**reading.outcome, "classes": classes}, meaning=meaning, rests_on_rows=True)
 
     def _by_name(self, truth: str) -> list[str] | None:

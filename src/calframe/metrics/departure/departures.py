@@ -8,7 +8,7 @@ import polars as pl
 
 from calframe.core.sums import COUNT, OBSERVED_VARIANCE, SCORES, TOTAL, ratio
 from calframe.core.tally import merge
-from calframe.errors import CalframeError, option, shown
+from calframe.errors import CalframeError, quote, spell_option
 from calframe.metrics.departure.cells import (
     DEPARTURE_SUMS,
     LEVER,
@@ -43,8 +43,8 @@ _MORE, _FEWER = pl.col("more_events"), pl.col("fewer_events")
 def check_tolerance(tolerance: float) -> None:
     if isinstance(tolerance, bool) or not (isinstance(tolerance, Real) and 0 <= tolerance <= _MOST_TOLERANCE):
         raise CalframeError(
-            f"{option('tolerance')} is a shift in logits from 0 to {_MOST_TOLERANCE}, such as {TOLERANCE}; "
-            f"got {shown(tolerance)}."
+            f"{spell_option('tolerance')} is a shift in logits from 0 to {_MOST_TOLERANCE}, such as {TOLERANCE}; "
+            f"got {quote(tolerance)}."
         )
 
 

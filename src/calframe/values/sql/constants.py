@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from calframe.errors import CalframeError, shown
+from calframe.errors import CalframeError, quote
 from calframe.values.dates import DateFormat, times_meant
 from calframe.values.numbers import as_number
 from calframe.values.sql.syntax import Constant
@@ -40,15 +40,15 @@ def time_sql(constant: Constant, name: str, dtype: pl.DataType, spelled: DateFor
     if len(times) != 1:
         problem = "could have the day or the month first" if times else "is no date"
         raise CalframeError(
-            f"{shown(name)} holds dates, and {shown(constant.text)} {problem}. Write it as '2026-05-04'."
+            f"{quote(name)} holds dates, and {quote(constant.text)} {problem}. Write it as '2026-05-04'."
         )
     moment = times[0]
     if zone := getattr(dtype, "time_zone", None):
         moment = (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))).astimezone(UTC)
     elif moment.tzinfo:
         raise CalframeError(
-            f"{shown(constant.text)} has a time zone and {shown(name)} has none, so they cannot be compared. "
-            f"Write the time as {shown(name)} does, without a zone."
+            f"{quote(constant.text)} has a time zone and {quote(name)} has none, so they cannot be compared. "
+            f"Write the time as {quote(name)} does, without a zone."
         )
     return _spelled(moment.replace(tzinfo=None), dtype)
 

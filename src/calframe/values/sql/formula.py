@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from calframe.errors import CalframeError, shown
+from calframe.errors import CalframeError, quote
 from calframe.values.keys import align_keys, is_numberlike, is_text
 from calframe.values.numbers import CODE, is_measurement
 from calframe.values.sql.constants import number_meant, number_sql, time_sql
@@ -211,7 +211,7 @@ class _Rewriter:
             comparison.relation == "ordered" or (comparison.relation == "equal" and len(words) == len(numbers))
         ):
             kind = "only true and false" if dtype == pl.Boolean else "only numbers"
-            raise CalframeError(f"{shown(name)} holds {kind}, so it cannot be compared with {shown(words[0])}.")
+            raise CalframeError(f"{quote(name)} holds {kind}, so it cannot be compared with {quote(words[0])}.")
         for constant, number in zip(constants, numbers, strict=True):
             if number is not None and not words and (constant.kind != "number" or dtype in (pl.Boolean, pl.Float32)):
                 self.sql.replace(constant.span, number_sql(number, dtype))

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from calframe.errors import CalframeError, first_line, shown
+from calframe.errors import CalframeError, first_line, quote
 
 _QUOTED = r"'(?:[^']|'')*'"
 _TIME_TYPE = r"(?:date|timestamp)\b"
@@ -65,7 +65,7 @@ class Comparison:
 
 def refusal(text: str, error: Exception) -> CalframeError:
     return CalframeError(
-        f"Cannot use the condition or formula {shown(text)}: {first_line(error)}. "
+        f"Cannot use the condition or formula {quote(text)}: {first_line(error)}. "
         "Write SQL, with text in single quotes, such as: split = 'test' AND epoch > 3"
     )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from calframe.errors import CalframeError, listed, shown, warn
+from calframe.errors import CalframeError, quote, quote_list, warn
 from calframe.values.dates import DateFormat, Dates, times_meant
 from calframe.values.keys import as_label
 from calframe.values.numbers import CODE, IDENTIFIER, LONG_ID, as_number, is_measurement, is_missing
@@ -79,7 +79,7 @@ def _numbers(column: TextColumn, name: str) -> pl.Expr:
         return as_outcome(column.text).fill_nan(None)
     if not column.has_decimal_commas and column.has(TEXT.str.contains(_THOUSANDS)):
         raise CalframeError(
-            f"{shown(name)} holds numbers with a comma that could be a decimal mark or a thousands separator. "
+            f"{quote(name)} holds numbers with a comma that could be a decimal mark or a thousands separator. "
             f"For thousands, write REPLACE({name}, ',', '') in its place."
         )
     return as_number(column.text, decimal_comma=column.has_decimal_commas).fill_nan(None)
@@ -88,7 +88,7 @@ def _numbers(column: TextColumn, name: str) -> pl.Expr:
 def _require_numbers(column: TextColumn, name: str, constants: Sequence[Constant]) -> None:
     if not (column.holds_truth or column.has(as_number(TEXT, decimal_comma=True).is_not_null())):
         raise CalframeError(
-            f"{shown(name)} holds text such as {listed(column.sample, 3)}, which cannot be compared with "
+            f"{quote(name)} holds text such as {quote_list(column.sample, 3)}, which cannot be compared with "
             f"{constants[0].text}. Compare it with text in single quotes."
         )
 
@@ -138,7 +138,7 @@ def _as_dates(column: TextColumn, name: str, relation: Relation, constants: Sequ
         return Side(texts=[each.text for each in constants])
     if (dates := column.dates) is None:
         if is_asked:
-            raise CalframeError(f"{shown(name)} holds no dates, but text such as {listed(column.sample, 3)}.")
+            raise CalframeError(f"{quote(name)} holds no dates, but text such as {quote_list(column.sample, 3)}.")
         return None
     if relation != "ordered" and not is_asked and dates.unclear and not is_iso:
         return None
@@ -157,10 +157,10 @@ def times_of(column: TextColumn, dates: Dates, name: str) -> pl.Expr:
     if dates.unclear:
         either = " or ".join(f"STRPTIME({name}, '{spelling}')" for spelling in dates.choices)
         raise CalframeError(
-            f"{shown(dates.unclear)} in {shown(name)} could have the day or the month first. "
+            f"{quote(dates.unclear)} in {quote(name)} could have the day or the month first. "
             f"In its place write {either}."
         )
     if dates.misfit:
-        warn(f"{shown(name)} holds dates, but also values such as {shown(dates.misfit)}, which count as missing here.")
+        warn(f"{quote(name)} holds dates, but also values such as {quote(dates.misfit)}, which count as missing here.")
     times = dates.format.parse(column.text)
     return times if dates.format.has_times else times.dt.date()
