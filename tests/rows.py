@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 from calframe.metrics.catalogue import CATALOGUE
 
-ON_ANY_ROWS = [name for name, metric in CATALOGUE.items() if not metric.plain_only and "multiclass" not in name]
+ON_ANY_ROWS = [name for name, metric in CATALOGUE.items() if not metric.needs_iid_rows and "multiclass" not in name]
 ROOT = Path(__file__).parents[1]
 DIGITS = ROOT / "data" / "digits"
 LOANS = ROOT / "data" / "loans.parquet"

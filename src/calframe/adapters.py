@@ -161,7 +161,7 @@ def check_scores(data: Data = NO_DATA, *, score: Column = "score") -> None:
     dataset, rows = as_dataset(data), PlainRows(as_role(score))
     if holds_tallies(dataset):
         raise CalframeError("Checking scores needs the rows, and a tally holds only sums per bin.")
-    dataset = replace(dataset.verified().reading(rows.score.inputs), indivisible=not rows.score.plain)
+    dataset = replace(dataset.verified().reading(rows.score.inputs), indivisible=not rows.score.is_column)
     check_steps(dataset, Runner(), strict_only=True)
     check_rules(dataset, rows.rules(dataset.schema), Runner(), may_drop=False)
 

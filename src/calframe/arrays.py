@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from calframe.core.binning import Binning, checked_count
+from calframe.core.binning import Binning, parse_bin_count
 from calframe.core.expressions import bin_index
 from calframe.errors import CalframeError
 
@@ -65,7 +65,7 @@ def calibration_curve(scores: Iterable[float], matched: Iterable[bool], n_bins: 
         raise CalframeError("matched must hold only true and false, or 1 and 0.")
     if n_bins == 0:
         return []
-    edges = Binning(checked_count(n_bins)).edges
+    edges = Binning(parse_bin_count(n_bins)).edges
     found = (
         pl.DataFrame({"score": score, "outcome": outcome})
         .group_by(bin_index(bins=n_bins).fill_null(0))

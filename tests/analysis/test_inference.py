@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import calframe as cf
-from calframe.core.hashing import BLOCKS, bucket, stable_hash
+from calframe.core.hashing import BLOCKS, hash_to_bucket, stable_hash
 from tests.rows import DIGITS, assert_same, frame, lopsided, near, write
 
 Z = stats.norm.ppf(0.975)
@@ -19,7 +19,7 @@ def by_the_book(rows, clustered):
     """The formulas on dense arrays: ECE, bias, total variance, the ECE without each block, and the freedom."""
     s, y = rows["score"].to_numpy(), rows["correct"].to_numpy()
     bins = np.minimum(s * 10, 9).astype(int)
-    block = np.unique(rows.select(bucket(stable_hash(pl.col("id"), pl.Int64()), BLOCKS)), return_inverse=True)[
+    block = np.unique(rows.select(hash_to_bucket(stable_hash(pl.col("id"), pl.Int64()), BLOCKS)), return_inverse=True)[
         1
     ].ravel()
     sizes, n = np.bincount(block), len(s)

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import calframe as cf
-from calframe.core.hashing import BLOCKS, bucket, stable_hash
+from calframe.core.hashing import BLOCKS, hash_to_bucket, stable_hash
 from tests.rows import DIGITS, LOANS, assert_same, frame, lopsided, near, write
 
 GOOD = lopsided(4000, power=1).drop("model")
@@ -24,7 +24,7 @@ def test_twenty_lucky_rows_decide_nothing():
 
 def test_a_paired_difference_in_brier_follows_the_formula():
     losses = [(each["score"] - each["correct"]).to_numpy() ** 2 for each in (GOOD, SHUFFLED)]
-    block = GOOD.select(bucket(stable_hash(pl.col("id"), pl.Int64()), BLOCKS)).to_series().to_numpy()
+    block = GOOD.select(hash_to_bucket(stable_hash(pl.col("id"), pl.Int64()), BLOCKS)).to_series().to_numpy()
     sizes, change = np.bincount(block), losses[1] - losses[0]
     shifts = (change.mean() * sizes - np.bincount(block, change)) / (4000 - sizes)
     floor = (2 / 4000) ** 2 * min(1, 4 * (np.bincount(block, GOOD["score"] - SHUFFLED["score"]) ** 2).sum() / 4000)

@@ -16,7 +16,7 @@ ROWS = lopsided(3000).with_columns(w=pl.col("id") % 3 + 0.5)
 FROM_SUMS = [
     name
     for name, metric in CATALOGUE.items()
-    if metric.grid in ("bin", "any") and set(metric.sums) <= set(STORED_SUMS) and not metric.plain_only
+    if metric.grid in ("bin", "any") and set(metric.sums) <= set(STORED_SUMS) and not metric.needs_iid_rows
 ]
 
 

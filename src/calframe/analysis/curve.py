@@ -8,7 +8,7 @@ import polars as pl
 
 from calframe.core.binning import Binning
 from calframe.core.columns import Columns, as_roles, check_key_names, inputs_of
-from calframe.core.curve import CURVE_COLUMNS, CURVE_INPUTS, CURVE_SUMS, curve_errors, curve_keys, lay_out
+from calframe.core.curve import CURVE_COLUMNS, CURVE_INPUTS, CURVE_SUMS, curve_keys, expand_to_all_bins, reduce_curve
 from calframe.core.reduce import Cells
 from calframe.engine import (
     NO_DATA,
@@ -65,7 +65,7 @@ def calibration_curve(data: Frame | Eager = NO_DATA, **options: Unpack[Options])
 def curve_question(evaluation: Evaluation) -> Question:
     binning = evaluation.spec.binning
     request = Request(evaluation.sums_for(CURVE_SUMS), binning=binning, most_groups=MAX_CURVE_ROWS // binning.count)
-    analysis = FromTallies([request.by_cluster(evaluation.rows.unit)], curve_from)
+    analysis = FromTallies([request.by_cluster(evaluation.rows.cluster)], curve_from)
     return Question(evaluation, CURVE_COLUMNS, analysis, order=["bin"])
 
 
@@ -79,14 +79,16 @@ def curve_from(evaluation: Evaluation, shares: Iterable[Tally]) -> pl.DataFrame:
                 raise _too_many(evaluation, groups)
             cells = share.along("bin", evaluation.spec.level)
             # Blocks of ids only pair models, and leave the rows independent.
-            curves.append(_curve(share, share.binning, cells if evaluation.rows.unit else replace(cells, blocks=None)))
+            curves.append(
+                _curve(share, share.binning, cells if evaluation.rows.cluster else replace(cells, blocks=None))
+            )
     except TooManyGroupsError as error:
         raise _too_many(evaluation, error.args[0]) from None
     return pl.concat(curves)
 
 
 def _curve(tally: Tally, binning: Binning, cells: Cells) -> pl.DataFrame:
-    table = lay_out(with_effective_rows(cells), tally.keys, binning.count, cells.level)
+    table = expand_to_all_bins(with_effective_rows(cells), tally.keys, binning.count, cells.level)
     lower, upper = pl.col("bin"), pl.col("bin") + 1
     if tally.edges is None:
         edges = pl.lit(pl.Series(binning.edges))
@@ -135,5 +137,5 @@ def calibration_error(curve: Frame | Eager, *, by: Columns = None) -> Frame:
     dataset = as_dataset(curve)
     keys = as_roles(curve_keys(dataset.columns.names()) if by is None else by, dataset.columns)
     check_key_names([key.name for key in keys], ("count", "ece", "mce"))
-    errors = curve_errors(dataset.reading([*CURVE_INPUTS, *inputs_of(keys)]).scan(), keys)
+    errors = reduce_curve(dataset.reading([*CURVE_INPUTS, *inputs_of(keys)]).scan(), keys)
     return cast(Frame, errors if isinstance(curve, pl.LazyFrame) else errors.collect())

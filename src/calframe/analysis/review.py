@@ -22,9 +22,9 @@ from calframe.analysis.trend.trend import trend_question
 from calframe.core.binning import Binning
 from calframe.core.columns import Columns, Role, as_role, as_roles, col, inputs_of, sql_name
 from calframe.core.curve import ECE
-from calframe.core.grids import Grid, bins_of
+from calframe.core.grids import Grid, bin_dimension
 from calframe.core.reduce import Metric
-from calframe.core.steps import WORK, Where
+from calframe.core.steps import INTERNAL, Where
 from calframe.core.sums import BASIC, OUTCOMES, ratio
 from calframe.engine import Evaluation, Executor, Question, Request, Tally
 from calframe.engine.figures import Figures
@@ -121,8 +121,8 @@ def reviews_of(wanted: Wanted, evaluation: Evaluation, executor: Executor) -> li
     if class_key and _has_many_values(evaluation, executor, as_role(class_key)):
         # With this many classes they are pooled, and searched as slices. Each example then has a row for each.
         within, roles = [key for key in within if key.name != class_key], (*roles, as_role(class_key))
-        if len(ids := as_roles(wanted.id)) == 1 and not evaluation.rows.unit:
-            evaluation, wanted = evaluation.with_rows(unit=ids[0]), wanted._replace(id=None)
+        if len(ids := as_roles(wanted.id)) == 1 and not evaluation.rows.cluster:
+            evaluation, wanted = evaluation.with_rows(cluster=ids[0]), wanted._replace(id=None)
     evaluation = replace(evaluation.with_rows(keys=(_model(evaluation, models),)), apart=(*keys, *roles))
     wanted = wanted._replace(on=roles)
     if not within:
@@ -164,7 +164,7 @@ def _review(
     """`keys` are the user's that name a model. `part` is the class or IoU threshold, if the rows are of only one."""
     kind, (model,), on, id = evaluation.layout.kind, evaluation.rows.keys, as_roles(wanted.on), wanted.id
     measurement = _measurement(evaluation, id)
-    uniform = Request(BASIC, Grid({str(each): bins_of(each) for each in _OTHER_BINS}), part=model)
+    uniform = Request(BASIC, Grid({str(each): bin_dimension(each) for each in _OTHER_BINS}), part=model)
     by_mass = Request(BASIC, binning=_QUANTILE_BINS, part=model)
     main, *others = executor.tally_whole(measurement.evaluation, [measurement.request, uniform, by_mass])
     _refuse_no_rows_or_many_models(main)
@@ -219,7 +219,7 @@ def _review(
         models=table,
         curve=_named(curve.sort("part", "bin").drop("dropped", *whole.keys)),
         pairs=pairs.with_columns(as_name(pl.col(side), names.dtype) for side in SIDES),
-        found=answer(find_slices_question(evaluation, tuple(role for role in on if role.plain), families=searched)),
+        found=answer(find_slices_question(evaluation, tuple(role for role in on if role.is_column), families=searched)),
         slices=answer(slices_question(strict, on)) if on else None,
         risk=None if risks is None else _named(risks),
         trend=periods,
@@ -253,12 +253,12 @@ def _conditions(
 ) -> pl.DataFrame:
     """Each model as `part`, and the `condition` that picks its rows. It is null where a key is an expression."""
     if len(keys) > 1:
-        columns = [evaluation.rows.keys[0].expr.alias(WORK), *(key.expr.alias(key.name) for key in keys)]
+        columns = [evaluation.rows.keys[0].expr.alias(INTERNAL), *(key.expr.alias(key.name) for key in keys)]
         models = executor.query(evaluation, lambda rows: rows.select(columns).unique()).unique()
     else:
-        models = pl.DataFrame({WORK: names} | {key.name: names for key in keys})
+        models = pl.DataFrame({INTERNAL: names} | {key.name: names for key in keys})
     # Widened, a Float32's 0.1 would gain digits.
-    values = models.drop(WORK).with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64)).to_dicts()
+    values = models.drop(INTERNAL).with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64)).to_dicts()
     conditions = [
         " AND ".join(
             f"{sql_name(name)} {'IS NULL' if value is None else '= ' + literal(value)}"
@@ -266,8 +266,8 @@ def _conditions(
         )
         for own in (values if keys else [{}])
     ]
-    can_be_written = all(key.plain for key in keys)
-    return models.select(part=pl.col(WORK), condition=pl.when(can_be_written).then(pl.Series(conditions)))
+    can_be_written = all(key.is_column for key in keys)
+    return models.select(part=pl.col(INTERNAL), condition=pl.when(can_be_written).then(pl.Series(conditions)))
 
 
 def _measurement(evaluation: Evaluation, id: Columns) -> Measurement:

@@ -73,7 +73,7 @@ def compare(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> 
 
 
 def _heading(evaluation: Evaluation, options: dict[str, Any]) -> str:
-    paired_by = evaluation.rows.unit.name if evaluation.rows.unit else " and ".join(options.get("id", ()))
+    paired_by = evaluation.rows.cluster.name if evaluation.rows.cluster else " and ".join(options.get("id", ()))
     model_key = evaluation.layout.model_key
     if not (paired_by or evaluation.rows.count) and model_key and options.get("across") in (None, model_key):
         paired_by = "row"

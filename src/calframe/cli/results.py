@@ -120,7 +120,7 @@ def heading_of(evaluation: Evaluation, *, bins: bool = True) -> str:
     """Which columns, bins and edge rule were used."""
     rows, binning = evaluation.rows, str(binning_of(evaluation))
     parts = [evaluation.layout.description, *([f"{binning[0].upper()}{binning[1:]}."] if bins else [])]
-    roles = {"Weight": rows.weight, "Count": rows.count, "Cluster": rows.unit}
+    roles = {"Weight": rows.weight, "Count": rows.count, "Cluster": rows.cluster}
     parts += [f"{name}: {role.name}." for name, role in roles.items() if role]
     return " ".join([*parts, *([f"Where: {evaluation.spec.where}."] if evaluation.spec.where else [])])
 

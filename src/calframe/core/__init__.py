@@ -1,1 +1,1 @@
-"""Bins, row rules, `tally` and `reduce`: pure functions from LazyFrame to LazyFrame."""
+"""Bins, row rules, the tally and its reduction: pure functions from LazyFrame to LazyFrame."""

@@ -17,22 +17,24 @@ Strategy: TypeAlias = Literal["uniform", "quantile"]
 
 DEFAULT_BINS = 10
 MAX_BINS = 10_000
-_TAIL = (0.00001, 0.0001, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
-LOGIT_EDGES = (0.0, *_TAIL, 0.5, *(round(1 - edge, 5) for edge in reversed(_TAIL)), 1.0)
+_LOW_EDGES = (0.00001, 0.0001, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
+LOGIT_EDGES = (0.0, *_LOW_EDGES, 0.5, *(round(1 - edge, 5) for edge in reversed(_LOW_EDGES)), 1.0)
 """Round numbers that are roughly even in the logit, for rare events."""
 
 
 @dataclass(frozen=True)
 class Binning:
-    """A way to cut [0, 1]. Build one from users' options with `Binning.of`."""
+    """A way to cut [0, 1] into bins. Build one from users' options with `Binning.of`."""
 
     count: int = DEFAULT_BINS
     edge_rule: EdgeRule = "floor"
     strategy: Strategy = "uniform"
     listed_edges: tuple[float, ...] | None = None
+    """The edges that the user gave, if they gave more than a count."""
 
     @classmethod
     def of(cls, bins: Bins | None = None, edge_rule: EdgeRule | None = None, strategy: Strategy = "uniform") -> Self:
+        """Check the options. Listed edges cannot follow the floor rule, and quantile bins are always right-closed."""
         edge_rule = "floor" if edge_rule is None else edge_rule
         check_choice("edge_rule", edge_rule, ("floor", "left", "right"))
         check_choice("strategy", strategy, ("uniform", "quantile"))
@@ -40,9 +42,9 @@ class Binning:
         if isinstance(bins, Iterable) and not isinstance(bins, str):
             if strategy == "quantile":
                 raise CalframeError("Quantile bins find their own edges. Give bins as a count.")
-            edges = _checked_edges(bins)
+            edges = _parse_edges(bins)
             return cls(len(edges) - 1, "right" if edge_rule == "right" else "left", strategy, edges)
-        count = checked_count(DEFAULT_BINS if bins is None else bins)
+        count = parse_bin_count(DEFAULT_BINS if bins is None else bins)
         return cls(count, "right" if strategy == "quantile" else edge_rule, strategy)
 
     @classmethod
@@ -69,7 +71,7 @@ class Binning:
         return self.listed_edges == LOGIT_EDGES
 
     def index(self, score: pl.Expr) -> pl.Expr:
-        """The bin of a Float64 score in [0, 1], as Int32. Other scores give any value, and no error."""
+        """The bin of a Float64 score in [0, 1], as Int32. Any other score gives an arbitrary value, and no error."""
         if self.edge_rule == "floor":
             return (score * self.count).cast(pl.Int32, wrap_numerical=True).clip(upper_bound=self.count - 1)
         position = score.bin_intervals(self.edges[1:-1], labels=False, right_closed=self.edge_rule == "right")
@@ -83,7 +85,8 @@ class Binning:
         return f"{self.count:,} {self.strategy} bins, edge rule {self.edge_rule}"
 
 
-def checked_count(bins: object) -> int:
+def parse_bin_count(bins: object) -> int:
+    """The number of bins as an int, or an error that says what is allowed."""
     if isinstance(bins, bool) or not isinstance(bins, SupportsIndex):
         raise CalframeError(f"bins must be a whole number, a list of edges or 'logit', not {quote(bins)}.")
     count = operator.index(bins)
@@ -92,12 +95,12 @@ def checked_count(bins: object) -> int:
     return count
 
 
-def _checked_edges(bins: Iterable[float]) -> tuple[float, ...]:
+def _parse_edges(bins: Iterable[float]) -> tuple[float, ...]:
     try:
         edges = tuple(float(edge) for edge in bins)
     except (TypeError, ValueError):
         raise CalframeError(f"Bin edges must be numbers; got {quote_list(bins)}.") from None
     if len(edges) < 2 or edges[0] != 0 or edges[-1] != 1 or not all(a < b for a, b in pairwise(edges)):
         raise CalframeError(f"Bin edges must rise from 0 to 1, such as 0,0.5,0.9,1; got {quote_list(edges)}.")
-    checked_count(len(edges) - 1)
+    parse_bin_count(len(edges) - 1)
     return edges

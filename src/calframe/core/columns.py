@@ -1,4 +1,4 @@
-"""Users' columns: taken literally, and checked by name."""
+"""Users' columns and expressions: selected literally, and checked by name."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -12,29 +12,30 @@ import polars.selectors as cs
 
 from calframe.errors import CalframeError, first_line, pluralize, quote, quote_list, spell_option
 
-WHOLE = "whole"
-"""The constant key of ungrouped rows, which spares every join and window a case without keys."""
+SINGLE_GROUP = "whole"
+"""The name of a constant key that ungrouped rows get, so that no join or window needs a case without keys."""
 
 
 @dataclass(frozen=True, eq=False)
 class Role:
-    """A column or an expression that plays one part, such as the score."""
+    """A column or an expression in the job that it has in a call, such as the score or a key."""
 
     name: str
     expr: pl.Expr
     inputs: tuple[str, ...]
-    plain: bool = False
-    """Whether it is the column `name`, unchanged."""
+    """The columns that the expression reads."""
+    is_column: bool = False
+    """Whether it is just the column `name`, unchanged."""
     stacked: tuple[str, ...] = ()
-    """The columns that a step stacked to make it, if one did."""
+    """If models' columns were stacked to make it: those columns."""
 
     @property
     def stored_as(self) -> tuple[str, ...]:
-        """The user's columns that hold its very values."""
-        return self.stacked or ((self.name,) if self.plain else ())
+        """The user's columns that hold these same values. There are none if it is computed."""
+        return (self.name,) if self.is_column and not self.stacked else self.stacked
 
     def dtype(self, schema: pl.Schema) -> pl.DataType:
-        if self.plain:
+        if self.is_column:
             return schema[self.name]
         try:
             return pl.LazyFrame(schema=schema).select(self.expr).collect_schema().dtypes()[0]
@@ -54,20 +55,21 @@ def col(name: str) -> pl.Expr:
 
 
 def as_role(column: Column) -> Role:
+    """Wrap a column name, or an expression that gives one column."""
     if isinstance(column, Role):
         return column
     if isinstance(column, str):
-        return Role(column, col(column), (column,), plain=True)
+        return Role(column, col(column), (column,), is_column=True)
     if not isinstance(column, pl.Expr):
         raise CalframeError(f"Expected a column name or a polars expression, not {quote(column)}.")
     name = column.meta.output_name(raise_if_undetermined=False)
     if name is None or column.meta.has_multiple_outputs():
         raise CalframeError(f"The expression {column} may give several columns. Pass each on its own.")
-    return Role(name, column, tuple(column.meta.root_names()), plain=column.meta.is_column())
+    return Role(name, column, tuple(column.meta.root_names()), is_column=column.meta.is_column())
 
 
 def as_roles(columns: Columns, schema: pl.Schema | None = None) -> tuple[Role, ...]:
-    """Given a schema, a selector stands for the columns that it matches."""
+    """Wrap one column or several. Given a schema, a selector stands for the columns that it matches."""
     if columns is None:
         return ()
     if isinstance(columns, cs.Selector) and schema is not None:
@@ -78,6 +80,7 @@ def as_roles(columns: Columns, schema: pl.Schema | None = None) -> tuple[Role, .
 
 
 def inputs_of(roles: Iterable[Role | None]) -> list[str]:
+    """The columns that these roles read, each once."""
     return list(dict.fromkeys(name for role in roles if role for name in role.inputs))
 
 
@@ -110,14 +113,15 @@ def check_key_names(keys: Sequence[str], outputs: Collection[str]) -> None:
             raise CalframeError(f"The key {quote(key)} is given twice. Give it once, or alias one of them.")
 
 
-def listed_groups(keys: pl.DataFrame) -> str:
+def quote_groups(keys: pl.DataFrame) -> str:
+    """The first few groups, by their keys' values."""
     return quote_list(keys.to_series() if keys.width == 1 else keys.rows(), 6)
 
 
-def in_which_groups(keys: pl.DataFrame, total: int) -> str:
-    """Words that name some of the groups, by the keys of their rows. There are none if the rows are not grouped."""
-    named = keys.drop(WHOLE, strict=False)
-    return f" in {keys.height:,} of {pluralize(total, 'group')} ({listed_groups(named)})" if named.width else ""
+def describe_groups(keys: pl.DataFrame, total: int) -> str:
+    """Words such as " in 2 of 5 groups ('a', 'b')", from those groups' keys. Empty if the rows are not grouped."""
+    named = keys.drop(SINGLE_GROUP, strict=False)
+    return f" in {keys.height:,} of {pluralize(total, 'group')} ({quote_groups(named)})" if named.width else ""
 
 
 def sql_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Rows that each stand for many, as a warehouse's GROUP BY leaves them."""
+"""Rows that each stand for many observations, as a warehouse's GROUP BY leaves them."""
 
 import polars as pl
 
@@ -7,28 +7,31 @@ from calframe.core.rules import Fault, Rule
 from calframe.suggestions import Fix
 
 COPIES = pl.col("copies")
-"""How many rows a plain row stands for in the sums. Unlike its `count` it may be a fraction, if a share was rounded."""
+"""How many observations a plain row adds to the sums. It may be a fraction, where a share of events was rounded."""
 
 _LARGEST_COUNT = 10**12
-"""Millions of such rows still add up within an Int64."""
+"""The limit on one row's count, so that millions of such rows still add up within an Int64."""
 
 
 def count_rule(role: Role, count: pl.Expr) -> Rule:
+    """Counts must be whole numbers. Fractions suggest that the column holds weights."""
+
     def advice(fault: Fault) -> str | Fix:
         are_fractions = fault.lowest is not None and fault.lowest >= 0 and (fault.highest or 0) <= _LARGEST_COUNT
         meaning = "If these say how much each row counts, they are weights"
-        return Fix(meaning, {"count": None, "weight": role.name}) if are_fractions and role.plain else ""
+        return Fix(meaning, {"count": None, "weight": role.name}) if are_fractions and role.is_column else ""
 
     return Rule(role.name, f"hold whole numbers from 0 to {_LARGEST_COUNT:,}", role.expr, _is_a_count(count), advice)
 
 
 def with_copies(rows: pl.LazyFrame, outcome_is_a_share: bool) -> pl.LazyFrame:
-    """Add `copies` to plain rows with a `count`. A share of events becomes a row of events and a row of the others.
+    """Add `copies` to plain rows that have a `count`.
 
-    Every outcome is then 0 or 1, so every sum is that of the rows that they stand for.
+    A row whose outcome is a share of events becomes two rows: its events, and the rest. Every outcome is then 0 or 1,
+    so every sum equals that of the original observations.
     """
     count, valid = pl.col("count"), pl.col("valid").fill_null(False)
-    # A row whose count is bad is one bad row.
+    # A row with a bad count is reported as one bad row.
     rows = rows.with_columns(count=pl.when(_is_a_count(count)).then(count).otherwise(1.0)).with_columns(copies=count)
     if outcome_is_a_share:
         events = pl.when(valid).then(count * pl.col("outcome")).otherwise(0.0)

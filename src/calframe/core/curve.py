@@ -9,11 +9,11 @@ import polars as pl
 from calframe.core.columns import Role, as_role
 from calframe.core.reduce import CELL
 from calframe.core.rows import PlainRows
-from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SCORES, TOTAL, TOTAL_SQUARED, mean, ratio
-from calframe.core.weights import row_weight
+from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SCORES, WEIGHTS, WEIGHTS_SQUARED, mean, ratio
+from calframe.core.weights import effective_row_weight
 from calframe.errors import CalframeError
 
-CURVE_SUMS = (*BASIC, TOTAL_SQUARED)
+CURVE_SUMS = (*BASIC, WEIGHTS_SQUARED)
 CURVE_COLUMNS: dict[str, pl.DataType] = {
     "bin": pl.Int32(),
     "bin_lower": pl.Float64(),
@@ -29,24 +29,24 @@ CURVE_INPUTS = ("bin", "bin_lower", "bin_upper", "count", "weight", "avg_confide
 """The columns from which a curve is reduced."""
 
 ECE = mean(GAP.abs())
-BIN_GAP = ratio(GAP.abs(), TOTAL.col)
+BIN_GAP = ratio(GAP.abs(), WEIGHTS.col)
 MCE = BIN_GAP.max()
 
-EFFECTIVE_ROWS = ratio(TOTAL.col, row_weight(ratio(OUTCOMES.col, TOTAL.col)))
+EFFECTIVE_ROWS = ratio(WEIGHTS.col, effective_row_weight(ratio(OUTCOMES.col, WEIGHTS.col)))
 """How many unweighted rows would tell as much as a cell's weighted ones."""
 
 
-def lay_out(cells: pl.LazyFrame, keys: list[str], bins: int, level: float) -> pl.LazyFrame:
-    """A row for every bin of every group, empty ones too, with all the curve's columns but the edges.
+def expand_to_all_bins(cells: pl.LazyFrame, keys: list[str], bins: int, level: float) -> pl.LazyFrame:
+    """A row for every bin of every group, empty ones too, with all the curve's columns except the edges.
 
-    The cells need `effective`, the number of independent rows that each is worth.
+    The cells need the column `effective`: the number of independent rows that each is worth.
     """
-    # Each cell also stands in for the empty bins after it, and a group's first for those before it too.
+    # Each cell is repeated for the empty bins that follow it. A group's first cell also covers those before it.
     start = pl.when(CELL == CELL.min().over(keys)).then(0).otherwise(CELL)
     stop = CELL.shift(-1).over(keys, order_by="cell").fill_null(bins)
-    own, accuracy = pl.col("bin") == CELL, ratio(OUTCOMES.col, TOTAL.col)
-    low, high = wilson(accuracy, pl.col("effective"), NormalDist().inv_cdf((1 + level) / 2))
-    means = {"avg_confidence": ratio(SCORES.col, TOTAL.col), "avg_accuracy": accuracy}
+    is_occupied, accuracy = pl.col("bin") == CELL, ratio(OUTCOMES.col, WEIGHTS.col)
+    low, high = wilson_interval(accuracy, pl.col("effective"), NormalDist().inv_cdf((1 + level) / 2))
+    means = {"avg_confidence": ratio(SCORES.col, WEIGHTS.col), "avg_accuracy": accuracy}
     return (
         cells.with_columns(start=start, stop=stop, dropped=pl.col("dropped").sum().over(keys))
         .filter(pl.col("start") < pl.col("stop"))
@@ -56,32 +56,33 @@ def lay_out(cells: pl.LazyFrame, keys: list[str], bins: int, level: float) -> pl
             *keys,
             "bin",
             "dropped",
-            pl.when(own).then(pl.col("count", "weight")).otherwise(0),
-            **{name: pl.when(own).then(value) for name, value in means.items()},
-            accuracy_low=pl.when(own).then(low),
-            accuracy_high=pl.when(own).then(high),
+            pl.when(is_occupied).then(pl.col("count", "weight")).otherwise(0),
+            **{name: pl.when(is_occupied).then(value) for name, value in means.items()},
+            accuracy_low=pl.when(is_occupied).then(low),
+            accuracy_high=pl.when(is_occupied).then(high),
         )
     )
 
 
-def wilson(share: pl.Expr, rows: pl.Expr, z: float | pl.Expr) -> tuple[pl.Expr, pl.Expr]:
-    """Wilson's score interval for a proportion."""
-    pull = z**2 / rows
-    centre = (share + pull / 2) / (1 + pull)
-    half = (pull * (share * (1 - share)).clip(0) + pull.pow(2) / 4).sqrt() / (1 + pull)
+def wilson_interval(share: pl.Expr, rows: pl.Expr, z: float | pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """Wilson's score interval for a share that was observed in so many rows, at the normal quantile `z`."""
+    shrinkage = z**2 / rows
+    centre = (share + shrinkage / 2) / (1 + shrinkage)
+    half_width = (shrinkage * (share * (1 - share)).clip(0) + shrinkage.pow(2) / 4).sqrt() / (1 + shrinkage)
     # The clips only undo rounding: the interval always holds the share, within [0, 1].
-    return (centre - half).clip(0, share), (centre + half).clip(share, 1)
+    return (centre - half_width).clip(0, share), (centre + half_width).clip(share, 1)
 
 
 def curve_keys(columns: Sequence[str]) -> list[str]:
+    """The columns of a curve that are its group keys."""
     # The keys come first, and one of them may be called `dropped`.
     leading = list(takewhile(lambda name: name not in CURVE_COLUMNS, columns))
     return [name for name in columns if name in leading or name not in (*CURVE_COLUMNS, "dropped")]
 
 
-def curve_errors(table: pl.LazyFrame, by: tuple[Role, ...]) -> pl.LazyFrame:
-    """The keys, `count`, `ece` and `mce` of a curve. Bins that the keys do not tell apart are pooled."""
-    weight, lower, upper = TOTAL.col, pl.col("bin_lower"), pl.col("bin_upper")
+def reduce_curve(table: pl.LazyFrame, by: tuple[Role, ...]) -> pl.LazyFrame:
+    """The keys, `count`, `ece` and `mce` of a curve. Rows with the same keys and bin are pooled."""
+    weight, lower, upper = WEIGHTS.col, pl.col("bin_lower"), pl.col("bin_upper")
     plain = PlainRows(as_role("avg_confidence"), keys=by)
     keys = plain.key_columns
     cells = (
@@ -100,7 +101,7 @@ def curve_errors(table: pl.LazyFrame, by: tuple[Role, ...]) -> pl.LazyFrame:
         _refuse_other_edges, projection_pushdown=False, slice_pushdown=False, predicate_pushdown=True
     )
     figures = {"count": COUNT.sum(), "ece": ECE, "mce": MCE}
-    return plain.name_keys(cells.group_by(keys).agg(**figures).sort(keys)) if by else cells.select(**figures)
+    return plain.restore_key_names(cells.group_by(keys).agg(**figures).sort(keys)) if by else cells.select(**figures)
 
 
 def _refuse_other_edges(cells: pl.DataFrame) -> pl.DataFrame:

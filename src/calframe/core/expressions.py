@@ -8,7 +8,7 @@ import polars as pl
 
 from calframe.core.binning import Binning, Bins, EdgeRule
 from calframe.core.columns import as_role
-from calframe.core.rows import outcome_rule, score_rule, weight_rule
+from calframe.core.number_rules import outcome_rule, score_rule, weight_rule
 from calframe.core.rules import Fault, Rule, refuse_faults
 from calframe.core.sums import ratio
 from calframe.values.keys import is_text
@@ -78,7 +78,7 @@ def ece(
     def figure(gaps: list[pl.Expr], totals: list[pl.Expr], total: pl.Expr) -> pl.Expr:
         return ratio(pl.sum_horizontal(gaps), total)
 
-    return _aggregate(figure, score, correct, weight, Binning.of(bins, edge_rule)).alias("ece")
+    return _build_aggregate(figure, score, correct, weight, Binning.of(bins, edge_rule)).alias("ece")
 
 
 def mce(
@@ -113,40 +113,50 @@ def mce(
     def figure(gaps: list[pl.Expr], totals: list[pl.Expr], total: pl.Expr) -> pl.Expr:
         return pl.max_horizontal(map(ratio, gaps, totals))
 
-    return _aggregate(figure, score, correct, weight, Binning.of(bins, edge_rule)).alias("mce")
+    return _build_aggregate(figure, score, correct, weight, Binning.of(bins, edge_rule)).alias("mce")
 
 
-def _aggregate(
+def _build_aggregate(
     figure: Callable[[list[pl.Expr], list[pl.Expr], pl.Expr], pl.Expr],
     score: str | pl.Expr,
     correct: str | pl.Expr,
     weight: str | pl.Expr | None,
     binning: Binning,
 ) -> pl.Expr:
-    """A filtered sum per bin streams; a window or a nested grouping would hold the rows."""
+    """One aggregate expression that checks the rows, and gives `figure` of the bins' gaps and weights.
+
+    Each bin is a filtered sum, which streams. A window or a nested grouping would hold all the rows in memory.
+    """
     roles = [as_role(column) for column in (score, correct, weight) if column is not None]
     numbers = [role.expr.cast(pl.Float64, strict=False) for role in roles]
     numbers[1] = roles[1].expr.map_batches(_as_outcomes, pl.Float64, is_elementwise=True)
-    s, y, *weights = numbers
-    makers = (score_rule, outcome_rule, weight_rule)
-    rules = [make(role, number) for make, role, number in zip(makers, roles, numbers, strict=False)]
-    w = weights[0] if weights else s.is_not_null().cast(pl.Float64)
-    residual = (y - s) * w if weights else y - s
-    members = [binning.index(s) == position for position in range(binning.count)]
-    gaps = [residual.filter(member).sum().abs() for member in members]
-    value = figure(gaps, [w.filter(member).sum() for member in members], w.sum())
+    probability, outcome, *weights = numbers
+    rule_makers = (score_rule, outcome_rule, weight_rule)
+    rules = [make(role, number) for make, role, number in zip(rule_makers, roles, numbers, strict=False)]
+    row_weight = weights[0] if weights else probability.is_not_null().cast(pl.Float64)
+    residual = (outcome - probability) * row_weight if weights else outcome - probability
+    in_each_bin = [binning.index(probability) == position for position in range(binning.count)]
+    gaps = [residual.filter(in_bin).sum().abs() for in_bin in in_each_bin]
+    value = figure(gaps, [row_weight.filter(in_bin).sum() for in_bin in in_each_bin], row_weight.sum())
     checks = (rule.measure().alias(str(position)) for position, rule in enumerate(rules))
-    return pl.struct(*checks, value=value).map_batches(partial(_guard, rules), pl.Float64, is_elementwise=True)
+    return pl.struct(*checks, value=value).map_batches(
+        partial(_check_and_unwrap, rules), pl.Float64, is_elementwise=True
+    )
 
 
 def _as_outcomes(values: pl.Series) -> pl.Series:
-    """An expression cannot ask for its column's type, and reading every type as text would be far slower."""
+    """Numbers or truth words as Float64.
+
+    This runs on a Series, because an expression cannot ask for its column's type, and reading every type as text would
+    be far slower.
+    """
     if not is_text(values.dtype):
         return values.cast(pl.Float64, strict=False)
     return values.cast(pl.String).to_frame().select(as_outcome(pl.first())).to_series()
 
 
-def _guard(rules: list[Rule], groups: pl.Series) -> pl.Series:
+def _check_and_unwrap(rules: list[Rule], groups: pl.Series) -> pl.Series:
+    """Each group's figure, from a struct that also holds each rule's faults. Any fault raises."""
     checks = [groups.struct.field(str(position)) for position in range(len(rules))]
     if any(check.struct.field("bad").sum() for check in checks):
         faults = [reduce(add, (Fault(**fields) for fields in check)) for check in checks]

@@ -1,4 +1,4 @@
-"""Hashes of ids that do not depend on how the id is stored, and the blocks that they fall in."""
+"""Hashes of ids that do not depend on the type that the id is stored in."""
 
 from collections.abc import Iterable
 from functools import reduce
@@ -9,7 +9,10 @@ import polars as pl
 from calframe.values.keys import is_text
 
 BLOCKS = 256
-"""Standard errors leave out a block of clusters at a time, so that memory does not grow with the clusters."""
+"""Clusters are hashed into this many blocks.
+
+The jackknife leaves out a block at a time, so its memory does not grow with the number of clusters.
+"""
 
 
 def stable_hash(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -25,18 +28,21 @@ def stable_hash(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 
 def hash_keys(keys: Iterable[str], schema: pl.Schema) -> pl.Expr:
-    """A UInt64 for each group, which a worker computes alike."""
+    """A UInt64 for each group, which is the same in every process."""
     # A Categorical hashes by its code, which differs between processes.
     values = (pl.col(key).cast(pl.String) if schema[key] == pl.Categorical else pl.col(key) for key in keys)
     return reduce(xor, (value.hash(seed).fill_null(0) for seed, value in enumerate(values)))
 
 
-def bucket(hashed: pl.Expr, buckets: int) -> pl.Expr:
-    """One of `buckets`, from a hash's high bits, which are its best mixed."""
+def hash_to_bucket(hashed: pl.Expr, buckets: int) -> pl.Expr:
+    """A number from 0 to `buckets - 1`. It is taken from the hash's high bits, which are the best mixed."""
     return (hashed // pl.lit(2**64 // buckets + 1, pl.UInt64)).cast(pl.Int32, wrap_numerical=True)
 
 
 def _mix(bits: pl.Expr) -> pl.Expr:
-    """Multiply, fold and multiply again. One multiplication would leave consecutive ids in a pattern."""
+    """Scramble an integer: multiply, fold the halves together, and multiply again.
+
+    One multiplication would leave consecutive ids in a pattern.
+    """
     spread = bits * pl.lit(0x9E3779B97F4A7C15, pl.UInt64)
     return (spread ^ (spread // pl.lit(2**32, pl.UInt64))) * pl.lit(0xD6E8FEB86659FD93, pl.UInt64)

@@ -13,7 +13,7 @@ from calframe.core.rows import VALID
 from calframe.values.keys import is_text
 
 BAD_CELL = -1
-"""What a bad row has in every dimension."""
+"""The index that a bad row has in every dimension."""
 
 _BITS = 63
 
@@ -27,35 +27,38 @@ def group_by_cell(
     packable: Collection[str],
     most_rows: int | None,
 ) -> pl.LazyFrame:
-    """`rows.group_by(*keys, **grid).agg(aggregates)`.
+    """The same as `rows.group_by(*keys, **grid).agg(aggregates)`, but faster.
 
-    A key has no more values than there are rows, so `most_rows` bounds the bits that its codes need.
+    `packable` names the keys that may be packed. A key has no more values than there are rows, so `most_rows` bounds
+    the bits that its codes need.
     """
     schema, packed = rows.collect_schema(), _dimensions_that_fit(grid)
     cell_bits = packed.size.bit_length()
     # Room is left for null, and for codes that threads reserve and do not use.
     key_bits = 33 if most_rows is None else (most_rows + most_rows // 64 + 64).bit_length()
-    texts = [key for key in keys if key in packable and is_text(schema[key])][: (_BITS - cell_bits) // key_bits]
-    dtype = _integer_type(2 ** (cell_bits + len(texts) * key_bits) - 1)
-    # Unpacking needs cells from 0, so 1 is added: after grouping, where it is done once a cell and not once a row.
-    found, null = pl.col("word") + 1, (1 << key_bits) - 1
-    word, unpacked = _pack(packed).cast(dtype), _unpack(found % (1 << cell_bits) - 1, packed)
-    for position, key in enumerate(texts):
+    text_keys = [key for key in keys if key in packable and is_text(schema[key])][: (_BITS - cell_bits) // key_bits]
+    dtype = _integer_type(2 ** (cell_bits + len(text_keys) * key_bits) - 1)
+    # A bad row's cell is -1, which would borrow from the keys' bits. Adding 1 undoes that, and is done after grouping,
+    # once for each cell.
+    grouped, null_code = pl.col("packed") + 1, (1 << key_bits) - 1
+    packed_index, unpacked = _pack(packed).cast(dtype), _unpack(grouped % (1 << cell_bits) - 1, packed)
+    for position, key in enumerate(text_keys):
         # A dictionary of its own keeps the codes small, and is freed with the query.
-        coded, step = pl.Categorical(pl.Categories.random()), 1 << (cell_bits + position * key_bits)
-        code = pl.col(key).cast(pl.String).cast(coded).to_physical().cast(dtype, wrap_numerical=True)
-        word += code.fill_null(null) * step
-        own_code = found // step % (1 << key_bits)
-        text = pl.when(own_code != null).then(own_code).cast(pl.UInt32).cat.to(coded).cast(pl.String)
+        dictionary, place_value = pl.Categorical(pl.Categories.random()), 1 << (cell_bits + position * key_bits)
+        code = pl.col(key).cast(pl.String).cast(dictionary).to_physical().cast(dtype, wrap_numerical=True)
+        packed_index += code.fill_null(null_code) * place_value
+        grouped_code = grouped // place_value % (1 << key_bits)
+        text = pl.when(grouped_code != null_code).then(grouped_code).cast(pl.UInt32).cat.to(dictionary).cast(pl.String)
         unpacked[key] = text.cast(schema[key])
-    columns = {name: _or_bad(dimension.index) for name, dimension in grid.items() if name not in packed}
-    columns |= {"word": word} if packed or texts else {}
-    others = [key for key in keys if key not in texts]
+    columns = {name: _mark_bad_rows(dimension.index) for name, dimension in grid.items() if name not in packed}
+    columns |= {"packed": packed_index} if packed or text_keys else {}
+    others = [key for key in keys if key not in text_keys]
     cells = rows.group_by(*others, *(each.alias(name) for name, each in columns.items())).agg(**aggregates)
-    return cells.with_columns(**unpacked).drop("word", strict=False)
+    return cells.with_columns(**unpacked).drop("packed", strict=False)
 
 
 def _dimensions_that_fit(grid: Grid) -> Grid:
+    """The dimensions of known size that fit in one integer together."""
     fitting = Grid()
     for name, dimension in grid.items():
         if dimension.size and fitting.size * dimension.size < 2 ** (_BITS - 1):
@@ -69,10 +72,11 @@ def _pack(grid: Grid) -> pl.Expr:
     for dimension in grid.values():
         index = dimension.index.cast(_integer_type(grid.size), wrap_numerical=True)
         cell = index if cell is None else cell * dimension.size + index
-    return pl.lit(0) if cell is None else _or_bad(cell)
+    return pl.lit(0) if cell is None else _mark_bad_rows(cell)
 
 
 def _unpack(cell: pl.Expr, grid: Grid) -> dict[str, pl.Expr]:
+    """Each dimension's index, from the number that `_pack` made."""
     indices, stride = {}, grid.size
     for name, dimension in grid.items():
         size = dimension.size or 1
@@ -82,7 +86,7 @@ def _unpack(cell: pl.Expr, grid: Grid) -> dict[str, pl.Expr]:
     return indices
 
 
-def _or_bad(index: pl.Expr) -> pl.Expr:
+def _mark_bad_rows(index: pl.Expr) -> pl.Expr:
     return pl.when(VALID).then(index).otherwise(BAD_CELL)
 
 

@@ -7,94 +7,101 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from calframe.core.grids import Grid
-from calframe.core.sums import COUNT, KnownByName, Sum
+from calframe.core.sums import COUNT, EqualByName, Sum
 
 CELL = pl.col("cell")
 
-Unsettled: TypeAlias = Callable[[pl.DataFrame, list[str]], pl.Series]
-"""Given cells in order, each with its `lowest` and `highest` value, and their keys: which must be split."""
+SplitTest: TypeAlias = Callable[[pl.DataFrame, list[str]], pl.Series]
+"""Says which cells must be split further. It gets the cells in order, with `lowest` and `highest`, and their keys."""
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A tally along one dimension, which is called `cell` here, ready to be reduced. Some cells may be empty."""
+    """A tally along one dimension, which is named `cell` here, ready to be reduced. Some cells may be empty."""
 
     frame: pl.LazyFrame
     """A row for each group and cell."""
     keys: list[str]
     level: float = 0.95
+    """The confidence level of any intervals."""
     bins: int | None = None
     """How many bins there are, occupied or not."""
     blocks: pl.LazyFrame | None = None
-    """The same sums for each block of clusters, where rows are not independent."""
+    """Where rows come in clusters: the same sums, split by `block`."""
     is_weighted: bool = False
 
     @property
     def tail(self) -> float:
+        """The probability that lies beyond each end of an interval."""
         return (1 - self.level) / 2
 
 
 @dataclass(frozen=True, eq=False)
-class Metric(KnownByName):
+class Metric(EqualByName):
+    """A figure for each group: the sums that it needs, and the expression that reduces them."""
+
     name: str
     figure: pl.Expr
     """Aggregates one group's cells."""
     sums: tuple[Sum, ...]
     prepare: Callable[[Cells], pl.LazyFrame] | None = None
-    """Adds columns to the cells first. Metrics that share one run it once."""
+    """Adds columns to the cells before they are aggregated. If metrics share one, it runs once."""
     grid: Grid | Literal["bin", "order", "any"] = "bin"
-    """The cells that it needs: a dimension of its own, the user's bins, the order of the scores, or any at all."""
+    """Which cells it needs: a grid of its own, the user's bins, cells in the order of the scores, or any cells."""
     dtype: pl.DataType = field(default_factory=pl.Float64)
     clusters: Literal["ignored", "used", "undefined"] = "ignored"
-    """What becomes of it when rows are not independent."""
-    plain_only: bool = False
+    """What clustered rows do to it: nothing, they enter its variance, or they leave it undefined."""
+    needs_iid_rows: bool = False
     """Whether it holds only for independent, unweighted rows in bins that were fixed in advance."""
     needs_vectors: bool = False
     """Whether it is about a row's whole class vector, and not one score."""
     unbounded: bool = False
     """Whether one wrong score of exactly 0 or 1 makes it infinite."""
     limits: tuple[float, float] = (0.0, 1.0)
-    """For a metric that a gate can judge: the least and the greatest value that it can have."""
+    """The least and the greatest value that it can have. A gate's limit must lie between them."""
     caveats: tuple["Caveat", ...] = ()
-    comparison: "Comparison | None" = None
+    comparison: "ComparisonRule | None" = None
     """Present if models can be compared on it."""
     order: "Order | None" = None
-    """For a metric on the order of the scores."""
+    """Present if its grid is "order"."""
 
 
 @dataclass(frozen=True)
 class Order:
-    """How finely a metric needs the scores ordered."""
+    """How finely a metric needs the rows to be ordered by score."""
 
-    unsettled: Unsettled
+    needs_split: SplitTest
     first_bits: int | None = None
-    """For one that need not be exact: `fine_steps` of this many bits usually settle it, and so in one scan."""
+    """For a metric that need not be exact: how fine the first cells are, which is usually fine enough for one scan."""
 
 
 @dataclass(frozen=True, eq=False)
 class Caveat:
-    """Something to tell the user of a metric, in the groups where another one is above 0."""
+    """A note or warning that goes with a metric. It applies to the groups in which `metric` is above 0."""
 
     metric: Metric
     tell: Callable[[pl.DataFrame, str], None]
-    """Gets those groups' figures, and words such as " in 2 of 5 groups ('a', 'b')"."""
+    """Gives the message. It gets those groups' figures, and words such as " in 2 of 5 groups ('a', 'b')"."""
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class ComparisonRule:
     """What it takes to tell a difference in a metric from noise."""
 
     better: Literal["lower", "higher"]
     noise: tuple[Metric, ...]
-    """Gives one model's `variance`, its degrees of `freedom` and its upward `bias`; the `floor` of a difference's
-    variance; and the `most_freedom` that a difference can have."""
+    """Five metrics of one model, by name:
+    - `variance`, its degrees of `freedom`, and its upward `bias`;
+    - `floor`, the least variance that a difference can have, and `most_freedom`, the most degrees of freedom.
+    """
     shifts: Callable[[Cells], pl.LazyFrame]
-    """The keys, `block`, its `weight`, and the `shift` in the metric when that block is left out."""
+    """For the jackknife: the keys, `block`, its `weight`, and the `shift` in the metric when that block is left out."""
     floor_follows_scores: bool = False
     """Whether an unexpected outcome moves a difference only by as much as the two models' scores differ."""
 
 
 def sums_of(metrics: Iterable[Metric]) -> tuple[Sum, ...]:
+    """The sums that these metrics need, each once."""
     return tuple(dict.fromkeys(wanted for metric in metrics for wanted in metric.sums))
 
 

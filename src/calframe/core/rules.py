@@ -18,20 +18,23 @@ STRAY_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Fault:
-    """What a set of rows did to one rule. Faults of partitions add up."""
+    """How a set of rows broke one rule. The faults of several partitions add up."""
 
     bad: int
     missing: int
-    """The bad values that are null or NaN."""
+    """How many of the bad values are null or NaN."""
     rows: int
     first: Any
+    """The first bad value."""
     lowest: float | None
     highest: float | None
+    """The range of all the values, good or bad, which hints at what the column holds."""
     highest_bad: float | None
     place: str = ""
+    """The file that has the first bad value."""
 
     def __add__(self, later: Self) -> Self:
-        def either(pick: Callable[..., float | None], name: str) -> float | None:
+        def extreme(pick: Callable[..., float | None], name: str) -> float | None:
             return pick((end for fault in (self, later) if (end := getattr(fault, name)) is not None), default=None)
 
         return replace(
@@ -39,26 +42,29 @@ class Fault:
             bad=self.bad + later.bad,
             missing=self.missing + later.missing,
             rows=self.rows + later.rows,
-            lowest=either(min, "lowest"),
-            highest=either(max, "highest"),
-            highest_bad=either(max, "highest_bad"),
+            lowest=extreme(min, "lowest"),
+            highest=extreme(max, "highest"),
+            highest_bad=extreme(max, "highest_bad"),
         )
 
     @property
-    def is_stray(self) -> bool:
+    def has_only_strays(self) -> bool:
+        """Whether the bad values, apart from missing ones, are few enough to be accidents."""
         return self.bad - self.missing <= STRAY_SHARE * self.rows
 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """A demand on every row. A row for which `holds` is null breaks it."""
+    """A condition that every row must meet. A row for which `holds` is null breaks it."""
 
     column: str
     demand: str
+    """Completes the sentence "Column x must"."""
     value: pl.Expr
+    """What to quote from a bad row."""
     holds: pl.Expr
     advice: str | Fix | Callable[[Fault], str | Fix] = ""
-    """The fix; or a function that reads one off the fault, and gives nothing if it sees no pattern."""
+    """What to do about it. A function gets the fault, and returns "" if it sees no pattern in it."""
 
     def measure(self) -> pl.Expr:
         """Aggregate rows into a struct with the fields of `Fault`."""
@@ -74,7 +80,8 @@ class Rule:
             highest_bad=number.fill_nan(None).filter(broken).max(),
         )
 
-    def fix(self, fault: Fault) -> str | Fix:
+    def advice_for(self, fault: Fault) -> str | Fix:
+        """What to tell the user about this fault. Empty if nothing is known."""
         if isinstance(fault.first, str) and re.fullmatch(r"-?(?!\d+\.\d+$)\d+[.,\s'][\d.,\s']+", fault.first):
             return "Write numbers with a decimal point and no thousands separator."
         if not callable(self.advice):
@@ -82,7 +89,7 @@ class Rule:
         return "" if fault.missing == fault.bad else self.advice(fault)
 
     def explain(self, fault: Fault) -> str:
-        place, fix = f", in {fault.place}" if fault.place else "", self.fix(fault)
+        place, fix = f", in {fault.place}" if fault.place else "", self.advice_for(fault)
         return (
             f"Column {quote(self.column)} must {self.demand}, but {fault.bad:,} of {fault.rows:,} rows "
             f"{'does' if fault.bad == 1 else 'do'} not. The first bad value is {quote(fault.first)}{place}. "
@@ -91,7 +98,7 @@ class Rule:
 
 
 def find_faults(frame: pl.LazyFrame, rules: Iterable[Rule]) -> pl.LazyFrame:
-    """One row with a struct per rule; `read_faults` unpacks it."""
+    """A query for one row with a struct for each rule. `read_faults` unpacks it."""
     return frame.select(rule.measure().alias(str(position)) for position, rule in enumerate(rules))
 
 
@@ -102,14 +109,14 @@ def read_faults(found: pl.DataFrame) -> list[Fault]:
 def refuse_faults(rules: Iterable[Rule], faults: Iterable[Fault], *, may_drop: bool = True) -> None:
     """Raise one error for all the rules that were broken, if any was.
 
-    Dropping is offered only for gaps and strays. Where a column is misread, it would give a wrong figure.
+    Dropping rows is offered only for gaps and strays. Where a column is misread, dropping would give a wrong figure.
     """
     broken = [(rule, fault) for rule, fault in zip(rules, faults, strict=True) if fault.bad]
     if not broken:
         return
     message = "\n".join(rule.explain(fault) for rule, fault in broken)
     are_strays = may_drop and all(_may_be_dropped(rule, fault) for rule, fault in broken)
-    if fixes := [fix for rule, fault in broken if isinstance(fix := rule.fix(fault), Fix)]:
+    if fixes := [fix for rule, fault in broken if isinstance(fix := rule.advice_for(fault), Fix)]:
         # One command must mend them all, or it would only lead to the next error.
         message += advise(reduce(add, fixes))
     elif are_strays:
@@ -118,7 +125,8 @@ def refuse_faults(rules: Iterable[Rule], faults: Iterable[Fault], *, may_drop: b
 
 
 def _may_be_dropped(rule: Rule, fault: Fault) -> bool:
-    fix = rule.fix(fault)
+    """Whether dropping is a fair remedy: the bad rows are few, and nothing suggests that the column is misread."""
+    fix = rule.advice_for(fault)
     if isinstance(fix, Fix):
         return fix.sets == DROP.sets
-    return fault.bad < fault.rows and fault.is_stray and not (callable(rule.advice) and fix)
+    return fault.bad < fault.rows and fault.has_only_strays and not (callable(rule.advice) and fix)

@@ -12,32 +12,35 @@ from calframe.core.rules import Rule
 from calframe.values.sql.formula import columns_in
 from calframe.values.sql.typed import TypedFormula
 
-WORK = "__calframe_"
-"""Starts the names of the columns that steps make for calframe's own use."""
-PARTNERED = f"{WORK}partnered"
-"""Whether a row found its partner in a joined table."""
+INTERNAL = "__calframe_"
+"""The prefix of the columns that steps make for calframe's own use."""
+HAS_PARTNER = f"{INTERNAL}partnered"
+"""The column that is true where a row found its partner in a joined table, and null elsewhere."""
 
 
 class Step:
-    """One change. A row that breaks one of its rules counts as bad."""
+    """One change to a table. A row that breaks one of its rules counts as bad."""
 
     strict: bool = False
     """Whether such rows raise even where other bad rows are dropped."""
-    repeats: bool = False
-    """Whether it makes several rows of one."""
+    repeats_rows: bool = False
+    """Whether it makes several rows out of one."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
+        """The columns that it reads."""
         raise NotImplementedError
 
     @property
     def outputs(self) -> tuple[str, ...]:
+        """The columns that it adds or replaces."""
         return ()
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         raise NotImplementedError
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
+        """What it demands of the rows that it is given."""
         return []
 
     def numberings(self, column: str) -> list[tuple[str, ...]]:
@@ -48,12 +51,14 @@ class Step:
         """Whether it must see the whole table at once, and not a partition at a time."""
         return False
 
-    def following(self, rows: Callable[[], pl.LazyFrame]) -> Self:
-        """Be told which table it will be applied to, if every partition must agree on something about it."""
+    def bind(self, table: Callable[[], pl.LazyFrame]) -> Self:
+        """Give the step a way to read the whole table, for a fact that all partitions must agree on, such as the
+        vectors' length.
+        """
         return self
 
     def prepare(self) -> None:
-        """Learn that now, and not while a query runs."""
+        """Read any such fact now. Otherwise it is read while the first query runs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +67,7 @@ class Formula(Step):
 
     formula: str | pl.Expr
     fitted: TypedFormula | None = field(default=None, kw_only=True)
-    """The same, fitted to the table's columns. SQL must have this before it is applied."""
+    """The formula, adapted to the types of the table's columns. SQL must have this before it is applied."""
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -71,6 +76,7 @@ class Formula(Step):
 
     @property
     def typed(self) -> TypedFormula:
+        """The formula, ready to run."""
         if self.fitted is not None:
             return self.fitted
         assert isinstance(self.formula, pl.Expr), "SQL is added with `then_formula`"
@@ -104,7 +110,7 @@ class Where(Formula):
     """Keeps the rows that meet a condition."""
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        if PARTNERED not in frame.collect_schema():
+        if HAS_PARTNER not in frame.collect_schema():
             return self.typed.use(frame, pl.LazyFrame.filter)
         # A row with no partner has nulls, and must stay to be counted as bad.
-        return self.typed.use(frame, lambda rows, holds: rows.filter(holds.fill_null(pl.col(PARTNERED).is_null())))
+        return self.typed.use(frame, lambda rows, holds: rows.filter(holds.fill_null(pl.col(HAS_PARTNER).is_null())))

@@ -13,26 +13,26 @@ from calframe.errors import CalframeError, quote, quote_list
 VERSION = 1
 
 STORED_SUMS = (
-    sums.TOTAL,
+    sums.WEIGHTS,
     sums.SCORES,
     sums.OUTCOMES,
     sums.OUTCOMES_SQUARED,
     sums.SQUARED_ERRORS,
     sums.LOG_LOSSES,
-    sums.TOTAL_SQUARED,
+    sums.WEIGHTS_SQUARED,
     sums.OBSERVED_VARIANCE,
     sums.EXPECTED_VARIANCE,
 )
-_BIN_SCORE, _BIN_RATE = (sums.ratio(each.col, sums.TOTAL.col) for each in (sums.SCORES, sums.OUTCOMES))
-_ONCE_WEIGHTED = sums.EXPECTED_VARIANCE.col * sums.ratio(sums.TOTAL.col, sums.TOTAL_SQUARED.col)
-WEIGHTED_ONLY = {
-    sums.OUTCOMES_TWICE_WEIGHTED: sums.TOTAL_SQUARED.col * _BIN_RATE,
+_BIN_SCORE, _BIN_RATE = (sums.ratio(each.col, sums.WEIGHTS.col) for each in (sums.SCORES, sums.OUTCOMES))
+_ONCE_WEIGHTED = sums.EXPECTED_VARIANCE.col * sums.ratio(sums.WEIGHTS.col, sums.WEIGHTS_SQUARED.col)
+WEIGHTED_SUM_FALLBACKS = {
+    sums.OUTCOMES_TWICE_WEIGHTED: sums.WEIGHTS_SQUARED.col * _BIN_RATE,
     sums.EXPECTED_VARIANCE.by_outcome[0]: _ONCE_WEIGHTED * (1 - _BIN_SCORE),
     sums.EXPECTED_VARIANCE.by_outcome[1]: _ONCE_WEIGHTED * _BIN_SCORE,
 }
-"""Optional sums, which weighted rows add. Beside each is its stand-in, for adding a tally that lacks it."""
-DESCRIPTION = ("tally_version", "binning")
-"""The columns that say what kind of tally it is."""
+"""The sums that only tallies of weighted rows have, each with the estimate to use for a tally that lacks it."""
+FORMAT_COLUMNS = ("tally_version", "binning")
+"""The columns that say how a tally was made."""
 TALLY_COLUMNS: dict[str, pl.DataType] = {
     "bin": pl.Int32(),
     "count": pl.Int64(),
@@ -41,7 +41,7 @@ TALLY_COLUMNS: dict[str, pl.DataType] = {
     "tally_version": pl.Int32(),
     "binning": pl.String(),
 }
-WEIGHTED_TALLY_COLUMNS = TALLY_COLUMNS | {stored.name: pl.Float64() for stored in WEIGHTED_ONLY}
+WEIGHTED_TALLY_COLUMNS = TALLY_COLUMNS | {stored.name: pl.Float64() for stored in WEIGHTED_SUM_FALLBACKS}
 
 
 def is_tally(columns: Iterable[str]) -> bool:
@@ -53,19 +53,22 @@ def tally_keys(columns: Iterable[str]) -> list[str]:
 
 
 def refuse_sums(what: str, columns: Iterable[str]) -> None:
-    if summed := [name for name in columns if name in WEIGHTED_TALLY_COLUMNS and name not in ("bin", *DESCRIPTION)]:
+    """Refuse to use a tally's sums in the option `what`, as if they were columns of the original rows."""
+    if summed := [name for name in columns if name in WEIGHTED_TALLY_COLUMNS and name not in ("bin", *FORMAT_COLUMNS)]:
         raise CalframeError(
             f"In a tally, {quote_list(summed)} is a sum over one bin, so {what} cannot use it. Use the tally's keys, "
             "and filter the result for the rest."
         )
 
 
-def stored_value(wanted: sums.Sum) -> pl.Expr:
+def read_stored_sum(wanted: sums.Sum) -> pl.Expr:
+    """One sum of a stored tally, as Float64."""
     value = wanted.col.cast(pl.Float64)
-    return pl.coalesce(value, WEIGHTED_ONLY[wanted], 0.0) if wanted in WEIGHTED_ONLY else value
+    return pl.coalesce(value, WEIGHTED_SUM_FALLBACKS[wanted], 0.0) if wanted in WEIGHTED_SUM_FALLBACKS else value
 
 
 def to_stored(cells: pl.DataFrame, binning: Binning) -> pl.DataFrame:
+    """Tallied cells in their stored form, in which the cell of bad rows has a null bin."""
     good_bin = pl.when(pl.col("bin") != BAD_CELL).then("bin")
     return cells.with_columns(bin=good_bin, tally_version=pl.lit(VERSION), binning=pl.lit(binning.to_json()))
 
@@ -81,7 +84,7 @@ def check_versions(versions: Iterable[object]) -> None:
 
 
 def common_binning(texts: Iterable[str]) -> Binning | None:
-    """The one binning that tallies share; None if they have no rows."""
+    """The binning that all these stored descriptions share. None if there are none; an error if they differ."""
     try:
         found = {Binning.from_json(text) for text in texts}
     except (ValueError, TypeError, KeyError) as error:
@@ -95,8 +98,8 @@ def common_binning(texts: Iterable[str]) -> Binning | None:
 
 
 def stored_rules(bins: int = MAX_BINS) -> list[Rule]:
-    """What tells a damaged tally from a whole one."""
-    bin_, weight = pl.col("bin"), sums.TOTAL.col * (1 + 1e-9)
+    """The rules that the rows of an undamaged tally keep."""
+    bin_, weight = pl.col("bin"), sums.WEIGHTS.col * (1 + 1e-9)
     in_range = bin_.is_between(0, bins - 1).fill_null(sums.COUNT == 0)
     amounts = ("count", "dropped", *(each.name for each in STORED_SUMS))
     # Each row adds at most its weight to these.

@@ -27,23 +27,23 @@ def tally(
 ) -> pl.LazyFrame:
     """From plain rows to the keys, the grid's dimensions, `count` and the sums.
 
-    The last three options only add speed. `constants` is one row of the keys that are known to hold
-    one value, which need be neither decoded nor hashed. The others are as in `group_by_cell`.
+    The last three options only add speed. `constants` is one row of the keys that are known to hold one value, which
+    need be neither decoded nor hashed. The other two are as in `group_by_cell`.
     """
-    aggregates, twins = _aggregates(sums, rows.collect_schema(), most_rows)
+    aggregates, duplicates = _plan_aggregates(sums, rows.collect_schema(), most_rows)
     varying = [key for key in keys if key not in constants]
     cells = group_by_cell(rows, varying, grid, aggregates, packable=packable, most_rows=most_rows)
-    cells = cells.with_columns(**twins)
+    cells = cells.with_columns(**duplicates)
     if constants.width:
         # Joined, not added as literals: if a later filter on a key empties the left side, no row is read.
         cells = constants.lazy().join(cells, how="cross", maintain_order="right")
     return cells.select(*keys, *grid, COUNT.cast(pl.Int64), *(each.col.cast(pl.Float64) for each in sums))
 
 
-def merge(cells: pl.LazyFrame, index: Iterable[str], sums: Iterable[Sum]) -> pl.LazyFrame:
+def merge_cells(cells: pl.LazyFrame, index: Iterable[str], sums: Iterable[Sum]) -> pl.LazyFrame:
     """Add up the cells that agree on `index`."""
     counters = [name for name in ("count", "dropped") if name in cells.collect_schema()]
-    return cells.group_by(*index).agg(pl.col(counters).sum(), *(each.folded(each.col) for each in sums))
+    return cells.group_by(*index).agg(pl.col(counters).sum(), *(each.aggregate(each.col) for each in sums))
 
 
 def set_bad_rows_aside(cells: pl.DataFrame, good: pl.Expr, sums: Iterable[Sum]) -> pl.DataFrame:
@@ -59,31 +59,35 @@ def set_bad_rows_aside(cells: pl.DataFrame, good: pl.Expr, sums: Iterable[Sum]) 
 
 
 def _count_rows_64() -> pl.Expr:
-    """`pl.len()` is UInt32, and wraps."""
+    """Count rows as Int64. `pl.len()` is UInt32, and wraps."""
     return VALID.is_null().is_not_null().cast(pl.Int64).sum()
 
 
-def _aggregates(
+def _plan_aggregates(
     sums: Iterable[Sum], columns: Collection[str], most_rows: int | None
 ) -> tuple[dict[str, pl.Expr], dict[str, pl.Expr]]:
-    """The aggregations to run, and the sums that merely equal one of them when no row has a weight."""
+    """The aggregations to run, and the sums that can be copied from one of them.
+
+    Without weights, sums that differ only in the weight's power are equal, and the sum of weights is the count.
+    """
     # polars sums Booleans in 32 bits, as it counts rows.
-    narrow = most_rows is not None and most_rows < 2**32
-    weighted, counted = "weight" in columns, "copies" in columns
-    aggregates = {"count": COUNT.sum() if counted else pl.len() if narrow else _count_rows_64()}
-    twins: dict[str, pl.Expr] = {}
+    fits_32_bits = most_rows is not None and most_rows < 2**32
+    is_weighted, has_copies = "weight" in columns, "copies" in columns
+    row_count = pl.len() if fits_32_bits else _count_rows_64()
+    aggregates = {"count": COUNT.sum() if has_copies else row_count}
+    duplicates: dict[str, pl.Expr] = {}
     computed = {(id(None), "sum"): "count"}
     for wanted in sums:
         term = wanted.term
-        if weighted and wanted.power:
+        if is_weighted and wanted.power:
             factor = WEIGHT.pow(wanted.power)
             # An infinite loss of weight 0 counts for nothing; the product would be NaN.
             term = factor if term is None else pl.when(WEIGHT > 0).then(factor * term).otherwise(0.0)
-        elif not counted and (twin := computed.setdefault((id(term), wanted.fold), wanted.name)) != wanted.name:
-            twins[wanted.name] = pl.col(twin)
+        elif not has_copies and (original := computed.setdefault((id(term), wanted.fold), wanted.name)) != wanted.name:
+            duplicates[wanted.name] = pl.col(original)
             continue
-        if counted and wanted.fold == "sum":
+        if has_copies and wanted.fold == "sum":
             term = COPIES if term is None else COPIES * term
         assert term is not None
-        aggregates[wanted.name] = wanted.folded(term if narrow else term.cast(pl.Float64))
-    return aggregates, twins
+        aggregates[wanted.name] = wanted.aggregate(term if fits_32_bits else term.cast(pl.Float64))
+    return aggregates, duplicates

@@ -1,7 +1,8 @@
-"""Weights that depend on the outcome, as those do that undo a down-sampling of negatives.
+"""Weights that depend on the outcome, such as those that undo a down-sampling of negatives.
 
 A variance under perfect calibration asks what would happen if a row's outcome were the other one. The row would then
-have the other outcome's weight, so its own squared weight can be far from the mark. docs/uncertainty.md has the rule.
+have the other outcome's weight, so its own squared weight can be far off. The formulas are in docs/uncertainty.md,
+under "Down-sampled negatives".
 """
 
 import math
@@ -15,8 +16,8 @@ from calframe.core.sums import (
     OUTCOMES,
     OUTCOMES_TWICE_WEIGHTED,
     SQUARED_ERRORS,
-    TOTAL,
-    TOTAL_SQUARED,
+    WEIGHTS,
+    WEIGHTS_SQUARED,
     Sum,
     mean,
     ratio,
@@ -25,39 +26,41 @@ from calframe.core.sums import (
 EVENT_WEIGHT, OTHER_WEIGHT = pl.col("event_weight"), pl.col("other_weight")
 """The usual weight of a group's events and of its other rows. Both are null unless weights depend on the outcome."""
 
-_EVIDENCE = (
-    *(TOTAL, TOTAL_SQUARED, OUTCOMES, OUTCOMES_TWICE_WEIGHTED),
+_DETECTION_SUMS = (
+    *(WEIGHTS, WEIGHTS_SQUARED, OUTCOMES, OUTCOMES_TWICE_WEIGHTED),
     *(SQUARED_ERRORS, OBSERVED_VARIANCE, EXPECTED_VARIANCE, *EXPECTED_VARIANCE.by_outcome),
 )
+"""The sums from which it is judged whether weights depend on the outcome."""
 _LEAST_RATIO = 1.5
+"""How many times heavier one outcome's rows must be than the other's."""
 _LEAST_GAIN = 2.5
-"""How many times nearer to the weight of the errors that rule must come than the usual one."""
+"""How many times closer to the observed squared errors the corrected variance must come than the usual one."""
 _CHANCE_SPREAD = 4
-"""By chance, the log of the weights' ratio strays by well under this, over the root of the rarer outcome's rows."""
+"""By chance alone, the log of that ratio stays well under this, divided by the root of the rarer outcome's rows."""
 
 
-def row_weight(chance: pl.Expr) -> pl.Expr:
-    """For a cell: the `w` for which its events have the variance `w · Σweight · chance · (1 − chance)`."""
-    return pl.coalesce(_by_outcome(chance, EVENT_WEIGHT, OTHER_WEIGHT), ratio(TOTAL_SQUARED.col, TOTAL.col))
+def effective_row_weight(chance: pl.Expr) -> pl.Expr:
+    """For a cell: the `w` that gives its weighted events the variance `w · Σweight · chance · (1 − chance)`."""
+    return pl.coalesce(_blend_weights(chance, EVENT_WEIGHT, OTHER_WEIGHT), ratio(WEIGHTS_SQUARED.col, WEIGHTS.col))
 
 
-def _by_outcome(chance: pl.Expr, event_weight: pl.Expr, other_weight: pl.Expr) -> pl.Expr:
+def _blend_weights(chance: pl.Expr, event_weight: pl.Expr, other_weight: pl.Expr) -> pl.Expr:
     return event_weight * (1 - chance) + other_weight * chance
 
 
-_group_row_weight = _by_outcome(mean(OUTCOMES.col), EVENT_WEIGHT.first(), OTHER_WEIGHT.first())
-ONE_ROW = ratio(pl.coalesce(_group_row_weight, mean(TOTAL_SQUARED.col)), TOTAL.col.sum())
-"""Aggregates a group's cells: 1/n, or its like for weighted rows."""
-VARIANCE_FLOOR = (2 * ONE_ROW).pow(2)
-"""Two rows' worth of error, for a group so lucky that it shows no variance at all."""
+_group_row_weight = _blend_weights(mean(OUTCOMES.col), EVENT_WEIGHT.first(), OTHER_WEIGHT.first())
+ONE_ROWS_SHARE = ratio(pl.coalesce(_group_row_weight, mean(WEIGHTS_SQUARED.col)), WEIGHTS.col.sum())
+"""Aggregates a group's cells: the share of the total that one row has, which is 1/n without weights."""
+VARIANCE_FLOOR = (2 * ONE_ROWS_SHARE).pow(2)
+"""The variance of two rows' worth of error. It gives an interval to a group that happens to show no variance."""
 
 
 def with_weight_sums(sums: Iterable[Sum]) -> tuple[Sum, ...]:
-    """For weighted rows: these, and if any measures noise, what `with_outcome_weights` needs."""
+    """These sums and, if any of them is a variance, those that `with_outcome_weights` needs too."""
     sums = tuple(sums)
     if not any(each.power == 2 for each in sums):
         return sums
-    return tuple(dict.fromkeys((*sums, *_EVIDENCE, *(part for each in sums for part in each.by_outcome))))
+    return tuple(dict.fromkeys((*sums, *_DETECTION_SUMS, *(part for each in sums for part in each.by_outcome))))
 
 
 def outcome_weights() -> tuple[pl.Expr, pl.Expr]:
@@ -65,37 +68,38 @@ def outcome_weights() -> tuple[pl.Expr, pl.Expr]:
     twice = OUTCOMES_TWICE_WEIGHTED.col
     return (
         ratio(twice.sum(), OUTCOMES.col.sum()),
-        ratio((TOTAL_SQUARED.col - twice).sum(), (TOTAL.col - OUTCOMES.col).sum()),
+        ratio((WEIGHTS_SQUARED.col - twice).sum(), (WEIGHTS.col - OUTCOMES.col).sum()),
     )
 
 
 def has_weight_sums(sums: Collection[Sum]) -> bool:
-    return set(_EVIDENCE) <= set(sums)
+    return set(_DETECTION_SUMS) <= set(sums)
 
 
 def with_outcome_weights(cells: pl.LazyFrame, keys: list[str], sums: Collection[Sum]) -> pl.LazyFrame:
     """Add `EVENT_WEIGHT` and `OTHER_WEIGHT`, and where they apply, correct the variances under perfect calibration."""
     if not has_weight_sums(sums):
         return cells.with_columns(event_weight=pl.lit(None, pl.Float64), other_weight=pl.lit(None, pl.Float64))
-    events, others = OUTCOMES.col.sum(), (TOTAL.col - OUTCOMES.col).sum()
+    events, others = OUTCOMES.col.sum(), (WEIGHTS.col - OUTCOMES.col).sum()
     event_weight, other_weight = outcome_weights()
     rarer_rows = pl.min_horizontal(events / event_weight, others / other_weight)
     differ = (other_weight / event_weight).log().abs() > math.log(_LEAST_RATIO) + _CHANCE_SPREAD / rarer_rows.sqrt()
-    # Weights that go by the score also differ between the outcomes. The weight that the errors really have tells which.
+    # Weights that depend on the score also differ between the outcomes. To tell the two cases apart, see which variance
+    # better predicts the mean weight of the squared errors.
     if_event, if_other = (part.col.sum() for part in EXPECTED_VARIANCE.by_outcome)
     errors_weight = ratio(OBSERVED_VARIANCE.col.sum(), SQUARED_ERRORS.col.sum())
     misfit_by_outcome, misfit_by_row = (
         (variance / (if_event + if_other) / errors_weight).log().abs()
         for variance in (event_weight * if_event + other_weight * if_other, EXPECTED_VARIANCE.col.sum())
     )
-    depend = pl.when(differ & (misfit_by_row - misfit_by_outcome > math.log(_LEAST_GAIN)))
+    when_dependent = pl.when(differ & (misfit_by_row - misfit_by_outcome > math.log(_LEAST_GAIN)))
     weights = {
-        "event_weight": depend.then(event_weight).over(keys),
-        "other_weight": depend.then(other_weight).over(keys),
+        "event_weight": when_dependent.then(event_weight).over(keys),
+        "other_weight": when_dependent.then(other_weight).over(keys),
     }
-    return cells.with_columns(**weights).with_columns(_corrected(each) for each in sums if each.by_outcome)
+    return cells.with_columns(**weights).with_columns(_correct_variance(each) for each in sums if each.by_outcome)
 
 
-def _corrected(variance: Sum) -> pl.Expr:
+def _correct_variance(variance: Sum) -> pl.Expr:
     of_events, of_others = variance.by_outcome
     return pl.coalesce(EVENT_WEIGHT * of_events.col + OTHER_WEIGHT * of_others.col, variance.col).alias(variance.name)

@@ -9,7 +9,7 @@ from calframe.core.columns import Role, col
 from calframe.core.hashing import stable_hash
 from calframe.core.packing import BAD_CELL
 from calframe.core.rows import PlainRows
-from calframe.core.sums import TOTAL, Sum
+from calframe.core.sums import WEIGHTS, Sum
 from calframe.engine.bad_rows import check_rules, check_steps
 from calframe.engine.direction import direction_sums
 from calframe.engine.evaluation import Evaluation
@@ -91,7 +91,7 @@ def with_a_group(tally: Tally) -> Tally:
 
 def warn_of_few_clusters(evaluation: Evaluation, tally: Tally) -> None:
     """Unequal clusters count for fewer. A block whose least and greatest hash differ holds at least two."""
-    weight, clusters, part = TOTAL.col, pl.col("clusters"), tally.request.part
+    weight, clusters, part = WEIGHTS.col, pl.col("clusters"), tally.request.part
     shared = FIRST_UNIT.col.min() != LAST_UNIT.col.max()
     occupied = tally.cells.filter(weight > 0)
     blocks = occupied.group_by(*tally.keys, "block").agg(weight.sum(), clusters=1 + shared.cast(int))

@@ -4,9 +4,9 @@ from statistics import NormalDist
 
 import polars as pl
 
-from calframe.core.columns import in_which_groups, sql_name
+from calframe.core.columns import describe_groups, sql_name
 from calframe.core.rows import OUTCOME, SCORE
-from calframe.core.sums import BASIC, COUNT, OUTCOMES, SCORES, TOTAL, Sum, mean, ratio
+from calframe.core.sums import BASIC, COUNT, OUTCOMES, SCORES, WEIGHTS, Sum, mean, ratio
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.request import Tally
 from calframe.errors import warn
@@ -30,7 +30,7 @@ def warn_if_reversed(evaluation: Evaluation, tally: Tally) -> None:
     cells, keys = tally.cells.filter(COUNT > 0), tally.keys
     if not {each.name for each in BASIC} <= set(cells.columns):
         return
-    is_exact, cell_score = _PRODUCTS.name in cells, ratio(SCORES.col, TOTAL.col)
+    is_exact, cell_score = _PRODUCTS.name in cells, ratio(SCORES.col, WEIGHTS.col)
     products = _PRODUCTS.col if is_exact else cell_score * OUTCOMES.col
     squares = _SQUARES.col if is_exact else cell_score * SCORES.col
     rate, score, rows = mean(OUTCOMES.col), mean(SCORES.col), COUNT.sum()
@@ -45,7 +45,7 @@ def warn_if_reversed(evaluation: Evaluation, tally: Tally) -> None:
     found = groups.filter("is_varied", pl.col("gap") > (critical * pl.col("error")).clip(_LEAST_GAP)).sort(keys)
     if found.is_empty():
         return
-    which = in_which_groups(found.select(keys), groups.height)
+    which = describe_groups(found.select(keys), groups.height)
     warn(
         f"The scores run against the outcome{which}: the higher the score, the rarer the outcome, beyond noise. "
         "They may be the other class's." + (_turned_round(evaluation) if found.height == groups.height else "")

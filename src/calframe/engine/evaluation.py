@@ -10,7 +10,7 @@ import polars as pl
 from calframe.core.columns import Columns, Role, as_roles, inputs_of, spans_rows
 from calframe.core.rows import PlainRows, check_key_types
 from calframe.core.rules import Rule
-from calframe.core.stored import WEIGHTED_ONLY, refuse_sums
+from calframe.core.stored import WEIGHTED_SUM_FALLBACKS, refuse_sums
 from calframe.core.sums import Sum
 from calframe.core.weights import with_weight_sums
 from calframe.engine.dask import check_distributable
@@ -71,7 +71,7 @@ class Evaluation:
     def is_weighted(self) -> bool:
         if self.has_rows:
             return self.rows.weight is not None
-        return all(each.name in self.dataset.columns for each in WEIGHTED_ONLY)
+        return all(each.name in self.dataset.columns for each in WEIGHTED_SUM_FALLBACKS)
 
     @property
     def files(self) -> list[File]:
@@ -86,7 +86,7 @@ class Evaluation:
     def with_rows(self, **changes: Any) -> Self:
         """With other keys, extras and so on."""
         rows = replace(self.rows, **changes)
-        if rows.weight or rows.count or rows.unit:
+        if rows.weight or rows.count or rows.cluster:
             self.require_rows("A weight, count, cluster or id")
         evaluation = replace(self, rows=rows).reading(rows.roles if self.has_rows else (), keys=rows.keys)
         if self.has_rows:
@@ -98,9 +98,9 @@ class Evaluation:
         if not self.has_rows:
             refuse_sums(spell_option("by"), inputs_of(keys))
         every = [*roles, *keys]
-        dataset = self.dataset.reading(inputs_of(every), [key.name for key in keys if key.plain])
+        dataset = self.dataset.reading(inputs_of(every), [key.name for key in keys if key.is_column])
         check_key_types(keys, dataset.schema)
-        if any(not role.plain and spans_rows(role.expr, dataset.schema) for role in every):
+        if any(not role.is_column and spans_rows(role.expr, dataset.schema) for role in every):
             dataset = replace(dataset, indivisible=True)
         return replace(self, dataset=dataset)
 

@@ -10,8 +10,8 @@ from functools import partial
 
 import polars as pl
 
-from calframe.core.columns import WHOLE
-from calframe.core.grids import Grid, bins_of
+from calframe.core.columns import SINGLE_GROUP
+from calframe.core.grids import Grid, bin_dimension
 from calframe.core.packing import BAD_CELL
 from calframe.core.steps import Where
 from calframe.core.tally import set_bad_rows_aside
@@ -112,7 +112,7 @@ class Executor:
             warn("There are no rows to evaluate, so there are no figures. Check the source and any filter.")
         if FIRST_UNIT in request.sums:
             checks.warn_of_few_clusters(evaluation, tally)
-        return checks.with_a_group(tally) if tally.cells.is_empty() and tally.keys == [WHOLE] else tally
+        return checks.with_a_group(tally) if tally.cells.is_empty() and tally.keys == [SINGLE_GROUP] else tally
 
     def _edges_in_advance(self, evaluation: Evaluation, requests: Sequence[Request]) -> dict[Request, pl.DataFrame]:
         """Quantile bins beside other dimensions take one more scan, since refining all those cells would cost more."""
@@ -133,7 +133,7 @@ def plan_tally(evaluation: Evaluation, request: Request) -> pl.LazyFrame:
 def _only_groups_of(cells: pl.DataFrame, evaluation: Evaluation) -> Dataset:
     """A filter on the result may have kept the plan from other groups' files, and a further scan must skip them too."""
     seen = zip(evaluation.rows.keys, evaluation.keys, strict=False)
-    kept = [key.expr.is_in(cells[column].unique().implode(), nulls_equal=True) for key, column in seen if key.plain]
+    kept = [key.expr.is_in(cells[column].unique().implode(), nulls_equal=True) for key, column in seen if key.is_column]
     return evaluation.dataset.then(Where(pl.all_horizontal(kept))) if kept else evaluation.dataset
 
 
@@ -145,5 +145,5 @@ def _first_scan(evaluation: Evaluation, request: Request, edges: pl.DataFrame | 
         sums = quantile_sums(weighted=evaluation.rows.weight is not None)
         return first_scan(request.with_sums(*sums), at_quantiles(request.binning.edges))
     if request.binning:
-        request = replace(request, grid=Grid(bin=bins_of(request.binning), **request.grid), binning=None)
+        request = replace(request, grid=Grid(bin=bin_dimension(request.binning), **request.grid), binning=None)
     return first_scan(request, request.refinement) if request.refinement else request

@@ -6,7 +6,7 @@ from typing import Self
 
 import polars as pl
 
-from calframe.core.columns import Role, in_which_groups
+from calframe.core.columns import Role, describe_groups
 from calframe.core.grids import Grid
 from calframe.core.reduce import Metric, reduce, sums_of
 from calframe.core.rows import LOGIT
@@ -33,7 +33,7 @@ class Figures:
         def request(own: list[Metric]) -> Request:
             plain = request_for(evaluation, own, part)
             needs_blocks = any(metric.clusters == "used" for metric in own)
-            return plain.by_cluster(evaluation.rows.unit) if needs_blocks else plain
+            return plain.by_cluster(evaluation.rows.cluster) if needs_blocks else plain
 
         return cls({request(own): own for own in sharing.values()})
 
@@ -51,13 +51,13 @@ class Figures:
         table = _side_by_side([pl.concat(own) for own in shares.values()], keys)
         metrics = [metric for own in self.metrics_of.values() for metric in own]
         for metric in metrics:
-            if metric.clusters == "undefined" and evaluation.rows.unit:
+            if metric.clusters == "undefined" and evaluation.rows.cluster:
                 warn(f"{metric.name} is null: it assumes independent rows, and these are clustered.")
                 table = table.with_columns(pl.lit(None, metric.dtype).alias(metric.name))
         warn_of_certain_misses(table, [metric.name for metric in metrics if metric.unbounded])
         for caveat in dict.fromkeys(caveat for metric in metrics for caveat in metric.caveats):
             if (groups := table.filter(pl.col(caveat.metric.name) > 0).sort(keys)).height:
-                caveat.tell(groups, in_which_groups(groups.select(keys), table.height))
+                caveat.tell(groups, describe_groups(groups.select(keys), table.height))
         return table
 
 
@@ -87,7 +87,7 @@ def _refinement(evaluation: Evaluation, metrics: Sequence[Metric]) -> Refinement
     if not (orders := dict.fromkeys(metric.order for metric in metrics if metric.order)):
         return None
     bits = None if _is_exact(metrics) else max(order.first_bits or 0 for order in orders)
-    refinement = Refinement(tuple(order.unsettled for order in orders), first_bits=bits)
+    refinement = Refinement(tuple(order.needs_split for order in orders), first_bits=bits)
     # Logits keep their order where their scores have all rounded to 1.
     return replace(refinement, value=LOGIT, ends=(-1.0, 1.0)) if evaluation.rows.logit else refinement
 
@@ -104,7 +104,7 @@ def check_metrics(evaluation: Evaluation, metrics: Iterable[Metric], name: str |
         called = f"The metric {name or metric.name}"
         if metric.grid not in ("bin", "any") or not set(metric.sums) <= set(STORED_SUMS):
             evaluation.require_rows(called)
-        if metric.plain_only and (rows.unit or rows.weight or evaluation.spec.binning.strategy == "quantile"):
+        if metric.needs_iid_rows and (rows.cluster or rows.weight or evaluation.spec.binning.strategy == "quantile"):
             raise CalframeError(f"{called} is not proven for clusters, weights or quantile bins. Leave those out.")
         if metric.needs_vectors and not evaluation.layout.has_vectors:
             raise CalframeError(

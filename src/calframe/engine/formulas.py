@@ -34,7 +34,7 @@ def then_formula(dataset: Dataset, step: Formula) -> Dataset:
 
 def with_booleans_for(roles: Iterable[Role], dataset: Dataset) -> Dataset:
     """So that an expression such as `~pl.col("wrong")` can play a role, where that column holds yes and no."""
-    names = (name for role in roles if not role.plain for name in _meant_as_booleans(role.expr, dataset))
+    names = (name for role in roles if not role.is_column for name in _meant_as_booleans(role.expr, dataset))
     for name in dict.fromkeys(list(names)):
         dataset = dataset.then(Derive(as_boolean(col(name)), name))
     return dataset

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from calframe.core.steps import PARTNERED
+from calframe.core.steps import HAS_PARTNER
 from calframe.engine.runner import peek
 from calframe.errors import BadRowsError, quote_list, warn
 from calframe.io.dataset import Dataset
@@ -46,5 +46,5 @@ def _with_a_key_less(join: Join) -> list[Join]:
 
 def _without_partner(rows: Dataset, join: Join) -> tuple[int, int]:
     """How many rows have none, and how many there are."""
-    counts = peek(rows, lambda table: join.apply(table).select(pl.col(PARTNERED).null_count(), pl.len()))
+    counts = peek(rows, lambda table: join.apply(table).select(pl.col(HAS_PARTNER).null_count(), pl.len()))
     return counts.item(0, 0), counts.item(0, 1)

@@ -6,11 +6,11 @@ from functools import partial
 
 import polars as pl
 
-from calframe.core.grids import Dimension, Grid, count_below
+from calframe.core.grids import Dimension, Grid, search_sorted_runs
 from calframe.core.packing import BAD_CELL
 from calframe.core.rows import SCORE, WEIGHT
-from calframe.core.sums import COUNT, TOTAL, Sum
-from calframe.core.tally import merge
+from calframe.core.sums import COUNT, WEIGHTS, Sum
+from calframe.core.tally import merge_cells
 from calframe.engine.refiner import LOWEST
 from calframe.engine.request import Refinement, Request, Tally
 
@@ -18,7 +18,7 @@ _LIGHTEST = Sum("lightest", pl.when(WEIGHT > 0).then(WEIGHT), power=0, fold="min
 
 
 def quantile_sums(weighted: bool) -> tuple[Sum, ...]:
-    return (TOTAL, _LIGHTEST) if weighted else (TOTAL,)
+    return (WEIGHTS, _LIGHTEST) if weighted else (WEIGHTS,)
 
 
 def at_quantiles(levels: Sequence[float]) -> Refinement:
@@ -43,7 +43,7 @@ def merge_into_bins(request: Request, settled: Tally) -> Tally:
     edges = quantile_edges(request.binning.edges, cells, keys)
     binned = _with_bin(edges, LOWEST, "bin", cells.lazy())
     binned = binned.with_columns(bin=pl.when(COUNT > 0).then("bin").otherwise(BAD_CELL))
-    return Tally(request, keys, merge(binned, [*keys, "bin"], request.sums).collect(), request.binning, edges)
+    return Tally(request, keys, merge_cells(binned, [*keys, "bin"], request.sums).collect(), request.binning, edges)
 
 
 def between_edges(request: Request, edges: pl.DataFrame) -> Request:
@@ -64,7 +64,7 @@ def _with_bin(edges: pl.DataFrame, value: pl.Expr, name: str, rows: pl.LazyFrame
     per_group = len(inner) // edges.height
     starts = edges.select(*keys, start=pl.int_range(pl.len(), dtype=pl.Int32) * per_group)
     rows = rows.join(starts.lazy(), on=keys, how="left", nulls_equal=True)
-    rows = count_below(rows, value, inner, start=pl.col("start"), length=pl.lit(per_group), longest=per_group)
+    rows = search_sorted_runs(rows, value, inner, start=pl.col("start"), length=pl.lit(per_group), longest=per_group)
     return rows.rename({"below": name}).drop("start")
 
 
@@ -84,9 +84,9 @@ def _neighbours(levels: Sequence[float], cells: pl.DataFrame, keys: list[str]) -
     # Rounded, so that ten weights of 0.1 make ten rows and not 9.999999999999998.
     ranked = (
         cells.with_row_index("position")
-        .filter(TOTAL.col > 0)
+        .filter(WEIGHTS.col > 0)
         .with_columns(group=pl.struct(keys).rle_id().set_sorted())
-        .select("group", "position", rows_so_far=(TOTAL.col.cum_sum().over("group") / unit).round(6))
+        .select("group", "position", rows_so_far=(WEIGHTS.col.cum_sum().over("group") / unit).round(6))
         .with_columns(first_rank=pl.col("rows_so_far").shift(fill_value=0).over("group"))
     )
     # scikit-learn goes through percentages, and the rounding on the way can move an edge past a score.

@@ -84,7 +84,7 @@ class Question:
 
     def table(self, evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
         """The result, as part of a run that is under way."""
-        return evaluation.rows.name_keys(self._tidy(evaluation, self.analysis(evaluation, executor))).collect()
+        return evaluation.rows.restore_key_names(self._tidy(evaluation, self.analysis(evaluation, executor))).collect()
 
     def lazy(self) -> pl.LazyFrame:
         """The caller's plan, extended by the tally if one scan is enough. Otherwise the whole run is deferred."""
@@ -116,7 +116,9 @@ class Question:
             finish, schema=schema, predicate_pushdown=True, projection_pushdown=False, slice_pushdown=False
         )
         # The grouping changes nothing, but keeps other filters and `head` from passing too.
-        return evaluation.rows.name_keys(figures.group_by(keys, maintain_order=True).all().explode(*self._shown))
+        return evaluation.rows.restore_key_names(
+            figures.group_by(keys, maintain_order=True).all().explode(*self._shown)
+        )
 
     def _tidy(self, evaluation: Evaluation, table: pl.DataFrame) -> pl.LazyFrame:
         order = (pl.lit(natural_rank(table[key])).alias(key) for key in evaluation.keys)

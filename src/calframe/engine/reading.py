@@ -62,14 +62,14 @@ def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Datas
         keys=(*first, *keys, *last),
         weight=_optional_role(spec.weight),
         count=_optional_role(spec.count),
-        unit=_cluster(spec, layout),
+        cluster=_cluster(spec, layout),
         more_rules=(*partner_rules(dataset), *layout.rows.more_rules),
     )
     where = [] if spec.where is None else [Where(spec.where)]
     made = {name for step in layout.steps for name in step.outputs}
     # All at once, since each reading may parse a text file.
     wanted = [*inputs_of([*rows.roles, *apart]), *(name for step in (*where, *layout.steps) for name in step.inputs)]
-    typed = [*layout.as_typed, *(key.name for key in rows.keys if key.plain)]
+    typed = [*layout.as_typed, *(key.name for key in rows.keys if key.is_column)]
     dataset = dataset.reading([name for name in wanted if name in dataset.schema and name not in made], typed)
     # Filter first where the condition allows, so that rows left out need not be sound.
     early = not any(made & set(step.inputs) for step in where)
@@ -103,7 +103,9 @@ def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
         check_versions(peek(dataset, lambda rows: rows.select("tally_version").unique()).to_series())
         raise
     weight, count, unit = map(_optional_role, (spec.weight, spec.count, spec.cluster))
-    rows = PlainRows(as_role("score"), keys=as_roles(spec.by, dataset.columns), weight=weight, count=count, unit=unit)
+    rows = PlainRows(
+        as_role("score"), keys=as_roles(spec.by, dataset.columns), weight=weight, count=count, cluster=unit
+    )
     advice = "Check the key, or add those keys to the table. To leave them out, filter the tally first."
     rows = replace(rows, more_rules=tuple(replace(rule, advice=advice) for rule in partner_rules(dataset)))
     return dataset, Layout(rows, "From stored tallies.")

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from calframe.core.grids import MANTISSA_BITS, Dimension, Grid, fine_steps, float_ordinal
+from calframe.core.grids import MANTISSA_BITS, Dimension, Grid, fine_dimension, float_ordinal
 from calframe.core.hashing import BLOCKS, hash_keys
 from calframe.core.rows import VALID
 from calframe.core.sums import COUNT
-from calframe.core.tally import merge
+from calframe.core.tally import merge_cells
 from calframe.engine.request import Refinement, Request, Tally
 
 CELLS_PER_SCAN = 250_000
@@ -104,7 +104,7 @@ class _Search:
 
     def _whole(self, parts: pl.DataFrame) -> pl.DataFrame:
         if self.beside:
-            parts = merge(parts.lazy(), [*self.first.keys, *_CELL], self.first.request.sums).collect()
+            parts = merge_cells(parts.lazy(), [*self.first.keys, *_CELL], self.first.request.sums).collect()
         return parts.with_columns(unsettled=LOWEST < HIGHEST)
 
     def _tested(self, cells: pl.DataFrame) -> pl.DataFrame:
@@ -118,7 +118,7 @@ def _cells_at(refinement: Refinement, shift: int) -> Dimension:
     """The value's ordinal without its last `shift` bits."""
     if refinement.ends:
         return Dimension(float_ordinal(refinement.value) // (1 << shift))
-    return fine_steps(refinement.value, MANTISSA_BITS - shift)
+    return fine_dimension(refinement.value, MANTISSA_BITS - shift)
 
 
 def _first_shift(refinement: Refinement) -> int:

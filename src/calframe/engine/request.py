@@ -10,22 +10,22 @@ import polars as pl
 from calframe.core.binning import Binning
 from calframe.core.columns import Role
 from calframe.core.grids import BLOCK, Grid
-from calframe.core.reduce import Cells, Unsettled
-from calframe.core.rows import SCORE, UNIT
-from calframe.core.sums import TOTAL, Sum
-from calframe.core.tally import merge
+from calframe.core.reduce import Cells, SplitTest
+from calframe.core.rows import CLUSTER_HASH, SCORE
+from calframe.core.sums import WEIGHTS, Sum
+from calframe.core.tally import merge_cells
 from calframe.core.weights import has_weight_sums, with_outcome_weights
 
 PART = pl.col("part")
-FIRST_UNIT = Sum("first_unit", UNIT, power=0, fold="min")
-LAST_UNIT = Sum("last_unit", UNIT, power=0, fold="max")
+FIRST_UNIT = Sum("first_unit", CLUSTER_HASH, power=0, fold="min")
+LAST_UNIT = Sum("last_unit", CLUSTER_HASH, power=0, fold="max")
 
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
     """Cells in the order of a value, which are split until no test finds one unsettled. See `refiner.py`."""
 
-    tests: tuple[Unsettled, ...]
+    tests: tuple[SplitTest, ...]
     value: pl.Expr = SCORE
     ends: tuple[float, float] | None = None
     """For any value but the score: about its least and its greatest, which the first cells are suited to."""
@@ -89,7 +89,7 @@ class Request:
 
     def by_cluster(self, cluster: Role | None) -> Self:
         """If there is a cluster: by `block`, with the sums from which the executor warns of too few clusters."""
-        return self.by_block().with_sums(TOTAL, FIRST_UNIT, LAST_UNIT) if cluster else self
+        return self.by_block().with_sums(WEIGHTS, FIRST_UNIT, LAST_UNIT) if cluster else self
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,10 +117,10 @@ class Tally:
         cells, sums, dimensions = self.cells.lazy(), request.sums, request.dimensions
         kept = [name for name in dimensions if name in (dimension, "block")]
         if kept != dimensions:
-            cells = merge(cells, [*self.keys, *kept], sums).collect().lazy()
+            cells = merge_cells(cells, [*self.keys, *kept], sums).collect().lazy()
         cells, bins = cells.rename({dimension: "cell"}), self.binning.count if self.binning else None
         blocks = cells if "block" in kept else None
-        whole = cells if blocks is None else merge(blocks, [*self.keys, "cell"], sums)
+        whole = cells if blocks is None else merge_cells(blocks, [*self.keys, "cell"], sums)
         return Cells(
             with_outcome_weights(whole, self.keys, sums), self.keys, level, bins, blocks, has_weight_sums(sums)
         )

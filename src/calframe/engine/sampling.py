@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.core.columns import col
 from calframe.core.hashing import stable_hash
-from calframe.core.steps import WORK
+from calframe.core.steps import INTERNAL
 from calframe.engine.runner import peek
 from calframe.errors import CalframeError, UnreadableError
 from calframe.io.dataset import Dataset
@@ -18,7 +18,7 @@ from calframe.values.text import Query
 _MOST_ROWS, _FEWEST_ROWS = 20_000, 2_000
 _MOST_VALUES = 1_000_000
 """A sample of wide rows has fewer of them."""
-_POSITION = f"{WORK}position"
+_POSITION = f"{INTERNAL}position"
 
 
 @dataclass(eq=False)

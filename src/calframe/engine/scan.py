@@ -8,8 +8,8 @@ import polars as pl
 
 from calframe.core.grids import Grid
 from calframe.core.hashing import hash_keys
-from calframe.core.rows import WHOLE_KEY, PlainRows
-from calframe.core.tally import merge, tally
+from calframe.core.rows import SINGLE_GROUP_KEY, PlainRows
+from calframe.core.tally import merge_cells, tally
 from calframe.engine.request import Request
 from calframe.engine.runner import PARTITION_ROWS
 from calframe.io.dataset import Dataset
@@ -100,14 +100,14 @@ class Scan:
     def _plain_rows(self, partition: Partition) -> tuple[pl.LazyFrame, pl.DataFrame]:
         """The rows that all the requests start from, and one row of the keys that hold a single value in them."""
         parts = {request.part_column: request.part for request in self.requests if request.part}
-        rows = self.rows.with_extras(parts).of(partition.scan())
+        rows = self.rows.with_extras(parts).select_from(partition.scan())
         schema, known = rows.collect_schema(), partition.constants
         constants = pl.select(
-            *([] if self.rows.keys else [WHOLE_KEY]),
+            *([] if self.rows.keys else [SINGLE_GROUP_KEY]),
             *(
                 pl.lit(known[key.name]).cast(schema[column]).alias(column)
                 for column, key in (*zip(self.rows.key_columns, self.rows.keys, strict=False), *parts.items())
-                if key.plain and key.name in known and not schema[column].is_temporal()
+                if key.is_column and key.name in known and not schema[column].is_temporal()
             ),
         )
         rows = rows.with_columns(pl.lit(key.item(), key.dtype).alias(key.name) for key in constants)
@@ -163,4 +163,4 @@ class Scan:
 
     def _merge(self, request: Request, tallies: Sequence[pl.LazyFrame]) -> pl.LazyFrame:
         index = [*request.keys(self.rows.key_columns), *request.grid]
-        return merge(pl.concat(tallies), index, request.sums) if len(tallies) > 1 else tallies[0]
+        return merge_cells(pl.concat(tallies), index, request.sums) if len(tallies) > 1 else tallies[0]

@@ -8,9 +8,16 @@ import polars as pl
 from calframe.core.binning import Binning
 from calframe.core.packing import BAD_CELL
 from calframe.core.rows import PlainRows
-from calframe.core.stored import DESCRIPTION, STORED_SUMS, check_versions, common_binning, stored_rules, stored_value
-from calframe.core.sums import SCORES, TOTAL
-from calframe.core.tally import merge
+from calframe.core.stored import (
+    FORMAT_COLUMNS,
+    STORED_SUMS,
+    check_versions,
+    common_binning,
+    read_stored_sum,
+    stored_rules,
+)
+from calframe.core.sums import SCORES, WEIGHTS
+from calframe.core.tally import merge_cells
 from calframe.core.weights import with_weight_sums
 from calframe.engine.bad_rows import check_rules
 from calframe.engine.evaluation import Evaluation
@@ -29,21 +36,24 @@ def stored_cells(rows: PlainRows, request: Request, stored: pl.LazyFrame) -> pl.
     """The stored sums, added up by the request's keys."""
     assert request.dimensions == ["bin"], "callers check with `require_rows`"
     cells = stored.select(
-        *DESCRIPTION,
+        *FORMAT_COLUMNS,
         pl.col("count", "dropped").cast(pl.Int64),
-        *map(stored_value, request.sums),
+        *map(read_stored_sum, request.sums),
         **rows.key_expressions,
         **({"part": request.part.expr} if request.part else {}),
         bin=pl.col("bin").cast(pl.Int32, strict=False).fill_null(BAD_CELL),
         damaged=~reduce(and_, (rule.holds for rule in (*stored_rules(), *rows.more_rules))).fill_null(False),
     )
     # A damaged row is kept apart from the others, so that it cannot hide in a sum.
-    index = [*request.keys(rows.key_columns), "bin", *DESCRIPTION, "damaged"]
-    return merge(cells, index, request.sums)
+    index = [*request.keys(rows.key_columns), "bin", *FORMAT_COLUMNS, "damaged"]
+    return merge_cells(cells, index, request.sums)
 
 
 def checked_stored_tally(evaluation: Evaluation, request: Request, cells: pl.DataFrame, runner: Runner) -> Tally:
-    binning, keys = _agreed_binning(cells.select(DESCRIPTION).unique(), evaluation.spec), request.keys(evaluation.keys)
+    binning, keys = (
+        _agreed_binning(cells.select(FORMAT_COLUMNS).unique(), evaluation.spec),
+        request.keys(evaluation.keys),
+    )
     if cells["damaged"].any() or (cells["bin"] >= binning.count).any():
         rules = [*stored_rules(binning.count), *evaluation.rows.more_rules]
         check_rules(evaluation.dataset, rules, runner, may_drop=False)
@@ -54,7 +64,7 @@ def checked_stored_tally(evaluation: Evaluation, request: Request, cells: pl.Dat
     if (dropped := int(cells["dropped"].sum())) and not (evaluation.spec.drops or makes_a_tally):
         where = suggest(Fix("To show where", DROP.sets))
         warn(f"These tallies were made without {pluralize(dropped, 'bad row')}.{where}")
-    return Tally(request, keys, merge(cells.lazy(), [*keys, "bin"], request.sums).collect(), binning)
+    return Tally(request, keys, merge_cells(cells.lazy(), [*keys, "bin"], request.sums).collect(), binning)
 
 
 def _refuse_pooled_classes(evaluation: Evaluation, request: Request) -> None:
@@ -68,7 +78,7 @@ def _refuse_pooled_classes(evaluation: Evaluation, request: Request) -> None:
         return
     if any("class" in step.inputs for step in evaluation.dataset.steps):
         return
-    sums = (pl.col("count").sum(), (SCORES.col.sum() / TOTAL.col.sum()).alias("mean"))
+    sums = (pl.col("count").sum(), (SCORES.col.sum() / WEIGHTS.col.sum()).alias("mean"))
     classes = peek(evaluation.dataset, lambda rows: rows.group_by("class").agg(sums))
     if classes.height < 2 or classes["count"].n_unique() > 1:
         return
@@ -82,7 +92,7 @@ def binning_of(evaluation: Evaluation) -> Binning:
     """The bins that its figures have. Stored tallies are read to find that out."""
     if evaluation.has_rows:
         return evaluation.spec.binning
-    return _agreed_binning(peek(evaluation.dataset, lambda rows: rows.select(DESCRIPTION).unique()), evaluation.spec)
+    return _agreed_binning(peek(evaluation.dataset, lambda rows: rows.select(FORMAT_COLUMNS).unique()), evaluation.spec)
 
 
 def _agreed_binning(descriptions: pl.DataFrame, spec: Spec) -> Binning:

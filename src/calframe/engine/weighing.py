@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from calframe.core.columns import in_which_groups
+from calframe.core.columns import describe_groups
 from calframe.core.rows import OUTCOME, WEIGHT
-from calframe.core.sums import COUNT, TOTAL, Sum
+from calframe.core.sums import COUNT, WEIGHTS, Sum
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.request import Tally
 from calframe.errors import note, pluralize, quote, spell_option, warn
@@ -26,7 +26,7 @@ def warn_if_many_were_dropped(tally: Tally) -> None:
     if left_out < _MANY_DROPPED * rows:
         hit = groups.filter(dropped >= _MANY_DROPPED * pl.col("rows"), dropped >= _FEWEST_DROPPED_IN_A_GROUP)
         left_out, rows = int(hit["dropped"].sum()), int(hit["rows"].sum())
-        where = in_which_groups(hit.select(tally.keys), groups.height)
+        where = describe_groups(hit.select(tally.keys), groups.height)
     if left_out:
         warn(
             f"Dropped {left_out:,} of {pluralize(rows, 'row')} ({left_out / rows:.0%}){where}. "
@@ -36,7 +36,7 @@ def warn_if_many_were_dropped(tally: Tally) -> None:
 
 def weight_sums(evaluation: Evaluation) -> tuple[Sum, ...]:
     rows = evaluation.rows
-    return (TOTAL, _FRACTIONS, _HEAVIEST_EVENT) if rows.weight and rows.weight.plain and not rows.count else ()
+    return (WEIGHTS, _FRACTIONS, _HEAVIEST_EVENT) if rows.weight and rows.weight.is_column and not rows.count else ()
 
 
 def note_if_weights_look_like_counts(evaluation: Evaluation, tally: Tally) -> None:
@@ -44,7 +44,7 @@ def note_if_weights_look_like_counts(evaluation: Evaluation, tally: Tally) -> No
     cells, weight = tally.cells.filter(COUNT > 0), evaluation.rows.weight
     if weight is None or _FRACTIONS.name not in cells:
         return
-    are_large = (COUNT.sum() <= _FEW_ROWS) & (TOTAL.col.sum() >= _LARGE_WEIGHT * COUNT.sum())
+    are_large = (COUNT.sum() <= _FEW_ROWS) & (WEIGHTS.col.sum() >= _LARGE_WEIGHT * COUNT.sum())
     if cells.select(are_large & (_FRACTIONS.col.sum() == 0) & (_HEAVIEST_EVENT.col.max() > 1)).item():
         as_counts = Fix("If it does", {"weight": None, "count": weight.name, "id": None})
         note(

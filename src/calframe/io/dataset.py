@@ -8,7 +8,7 @@ from typing import Self
 import polars as pl
 
 from calframe.core.columns import col, require_columns
-from calframe.core.steps import WORK, Derive, Step
+from calframe.core.steps import INTERNAL, Derive, Step
 from calframe.errors import CalframeError, quote
 from calframe.io.formats import open_readers
 from calframe.io.frames import IN_MEMORY
@@ -60,7 +60,7 @@ class Dataset:
     @property
     def columns(self) -> pl.Schema:
         """Those of them that are the user's business."""
-        return pl.Schema({name: dtype for name, dtype in self.schema.items() if not name.startswith(WORK)})
+        return pl.Schema({name: dtype for name, dtype in self.schema.items() if not name.startswith(INTERNAL)})
 
     @property
     def files(self) -> list[File]:
@@ -102,19 +102,19 @@ class Dataset:
             if isinstance(step, Derive) and step.name in keys and step.is_copy:
                 columns, keys = [*columns, *step.inputs], [*keys, *step.inputs]
         stored = [
-            name for name in columns if name not in made and not name.startswith(WORK) and self._field(name) is None
+            name for name in columns if name not in made and not name.startswith(INTERNAL) and self._field(name) is None
         ]
         dataset = self._reading_stored(stored, [key for key in keys if key in stored]) if stored else self
         for name in columns:
             if (value := dataset._field(name)) is not None:
                 dataset = replace(dataset, steps=(*dataset.steps, Derive(value, name)))
-        require_columns(columns, [*dataset.columns, *(name for name in columns if name.startswith(WORK))])
+        require_columns(columns, [*dataset.columns, *(name for name in columns if name.startswith(INTERNAL))])
         return dataset
 
     def then(self, step: Step, keys: Collection[str] = ()) -> Self:
         dataset = self.reading(step.inputs, keys)
         indivisible = dataset.indivisible or step.spans_rows(dataset.schema)
-        return replace(dataset, steps=(*dataset.steps, step.following(dataset.scan)), indivisible=indivisible)
+        return replace(dataset, steps=(*dataset.steps, step.bind(dataset.scan)), indivisible=indivisible)
 
     def before(self, position: int) -> Self:
         return replace(self, steps=self.steps[:position])
@@ -235,7 +235,7 @@ class Dataset:
         # JSON gives a null for a nested field that it lacks, since tasks and sources differ in those.
         present = [name for name, types in dataset._stored_types.items() if "." not in name or types != [pl.Null]]
         present = present if dataset.is_text else list(dataset._stored_types)
-        shown_names = [*(name for name in present if not name.startswith(WORK)), *self._made]
+        shown_names = [*(name for name in present if not name.startswith(INTERNAL)), *self._made]
         place = quote(self.files[0].name) if len(self.files) == 1 else "the data"
         require_columns(columns, shown_names, place)
         for reader in (each for each in dataset._unlike if not omits_null_columns(each.file)):
@@ -245,7 +245,7 @@ class Dataset:
 
     @property
     def _made(self) -> list[str]:
-        return [name for step in self.steps for name in step.outputs if not name.startswith(WORK)]
+        return [name for step in self.steps for name in step.outputs if not name.startswith(INTERNAL)]
 
     def _field(self, name: str) -> pl.Expr | None:
         """The field of a struct that `a.b` names, unless a column has that very name or JSON can give it alone."""

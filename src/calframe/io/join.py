@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.core.columns import col
 from calframe.core.rules import Rule
-from calframe.core.steps import PARTNERED, WORK, Step
+from calframe.core.steps import HAS_PARTNER, INTERNAL, Step
 from calframe.errors import CalframeError, note, pluralize, quote, quote_list, spell_option
 from calframe.io.dataset import Dataset
 from calframe.io.storage import File
@@ -33,7 +33,7 @@ class Join(Step):
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return (*(name for name in self.other.columns if name not in self.on), PARTNERED)
+        return (*(name for name in self.other.columns if name not in self.on), HAS_PARTNER)
 
     def numberings(self, column: str) -> list[tuple[str, ...]]:
         return self.class_names.get(column, [])
@@ -44,14 +44,14 @@ class Join(Step):
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         added = [col(name) for name in self.outputs[:-1]]
         if not self.on:
-            position = f"{WORK}position"
+            position = f"{INTERNAL}position"
             columns = (pl.lit(column).gather(pl.col(position), null_on_oob=True) for column in self.other)
-            return frame.with_row_index(position).with_columns(*columns, **{PARTNERED: True}).drop(position)
+            return frame.with_row_index(position).with_columns(*columns, **{HAS_PARTNER: True}).drop(position)
         schema, ours, theirs = frame.collect_schema(), {}, {}
         for at, name in enumerate(self.on):
-            key = f"{WORK}on_{at}"
+            key = f"{INTERNAL}on_{at}"
             ours[key], theirs[key] = align_keys((col(name), schema[name]), (col(name), self.other.schema[name]))
-        other = self.other.lazy().select(*added, **theirs).with_columns(**{PARTNERED: True})
+        other = self.other.lazy().select(*added, **theirs).with_columns(**{HAS_PARTNER: True})
         return frame.with_columns(**ours).join(other, on=list(ours), how="left", maintain_order="left").drop(ours)
 
     @property
@@ -61,7 +61,7 @@ class Join(Step):
             pl.concat_str(self.on, separator=", ") if len(self.on) > 1 else col(self.on[0]) if self.on else pl.lit(0)
         )
         advice = Fix("Check the key, or else evaluate only the rows that have a partner", DROP.sets)
-        return Rule(", ".join(self.on), f"have a partner in {self.place}", value, pl.col(PARTNERED), advice)
+        return Rule(", ".join(self.on), f"have a partner in {self.place}", value, pl.col(HAS_PARTNER), advice)
 
 
 def joined(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:

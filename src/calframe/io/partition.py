@@ -45,7 +45,7 @@ class Partition:
 
     @property
     def most_rows(self) -> int | None:
-        return None if any(step.repeats for step in self.steps) else self.range.rows
+        return None if any(step.repeats_rows for step in self.steps) else self.range.rows
 
     def by_file(self) -> list[Self]:
         if len(self.readers) == 1:

@@ -7,12 +7,12 @@ from typing import ClassVar, NamedTuple, Self
 
 import polars as pl
 
-from calframe.core.steps import WORK
+from calframe.core.steps import INTERNAL
 from calframe.io.storage import File
 
 DECODE_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-PATH = f"{WORK}path"
-VERBATIM = f"{WORK}verbatim_"
+PATH = f"{INTERNAL}path"
+VERBATIM = f"{INTERNAL}verbatim_"
 """Starts the name of a column that holds another just as the file spells it."""
 VALUES_PER_ROW = 4
 """A row of wide vectors weighs as much as many plain rows, which have about this many values."""

@@ -68,7 +68,7 @@ class Agreement(Step):
         except ValueError:
             return None
 
-    def following(self, rows: Callable[[], pl.LazyFrame]) -> Self:
+    def bind(self, rows: Callable[[], pl.LazyFrame]) -> Self:
         is_outcome = self.predicted is None and self.positive is None
         return self if is_outcome else replace(self, texts=TextLabels(self.inputs, rows))
 

@@ -8,7 +8,7 @@ import polars as pl
 from calframe.core.columns import Role, as_role
 from calframe.core.rows import PlainRows
 from calframe.core.rules import Rule
-from calframe.core.steps import WORK, Derive, Step
+from calframe.core.steps import INTERNAL, Derive, Step
 from calframe.errors import CalframeError, quote_list, spell_option
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.layouts.layout import EXACT_LOGIT, Doubt, Layout, Named
@@ -77,7 +77,7 @@ def _with_own_score(scores: list[str | pl.Expr], vectors: Vectors) -> tuple[Plai
     """A score beside the vectors, such as a recalibrated one. It is copied, since the step makes a `score` too."""
     if len(scores) > 1:
         raise CalframeError(f"Beside class vectors, give one {spell_option('score')}.")
-    own, copy = as_role(scores[0]), f"{WORK}own_score"
+    own, copy = as_role(scores[0]), f"{INTERNAL}own_score"
     sound = Rule(vectors.name, "hold sound vectors", SOUND.expr, SOUND.expr)
     rows = PlainRows(Role(own.name, pl.col(copy), (copy,)), as_role("correct"), more_rules=(sound,))
     return rows, Derive(own.expr, copy)

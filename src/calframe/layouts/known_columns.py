@@ -18,7 +18,7 @@ def with_match_columns(layout: Layout, schema: pl.Schema) -> Layout:
         return layout
     if kind.threshold_key:
         score = layout.rows.score
-        low = replace(score, expr=score.expr.cast(pl.Float64, strict=False) < 0.1, plain=False)
+        low = replace(score, expr=score.expr.cast(pl.Float64, strict=False) < 0.1, is_column=False)
         layout = replace(layout, doubts=(*layout.doubts, Doubt(low, partial(_judge_low_scores, score))))
     # The mean of a soft target, such as IoU, is no precision.
     return replace(layout, kind=replace(kind, outcome=CONFIDENCE.outcome) if layout.rows.soft else kind)

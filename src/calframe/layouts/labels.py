@@ -32,7 +32,7 @@ def from_labels(layout: Layout, named: Named, schema: pl.Schema) -> Layout:
     number = as_float(col(label), schema[label], as_outcome)
     doubts, score = [], layout.rows.score.expr.cast(pl.Float64, strict=False)
     if step.predicted:
-        low = replace(layout.rows.score, expr=score < 0.5, plain=False)
+        low = replace(layout.rows.score, expr=score < 0.5, is_column=False)
         doubts += [Doubt(outcome, partial(_judge_agreement, step))]
         doubts += [Doubt(low, partial(_judge_low_scores, step, layout.rows.score))]
     elif "positive" in named:

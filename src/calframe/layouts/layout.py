@@ -8,14 +8,14 @@ import polars as pl
 
 from calframe.core.columns import Role
 from calframe.core.rows import PlainRows
-from calframe.core.steps import WORK, Step
+from calframe.core.steps import INTERNAL, Step
 from calframe.layouts.kinds import CONFIDENCE, Kind
 
 Named: TypeAlias = Mapping[str, Any]
 """The layout options that are set. `score`, `label`, `probs` and `logits` are lists."""
 LISTED = ("score", "label", "probs", "logits")
 
-EXACT_LOGIT = Role("logit", pl.col(f"{WORK}logit"), (f"{WORK}logit",))
+EXACT_LOGIT = Role("logit", pl.col(f"{INTERNAL}logit"), (f"{INTERNAL}logit",))
 """A step that makes a score from logits also leaves this."""
 
 

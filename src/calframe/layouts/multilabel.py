@@ -84,8 +84,8 @@ def build(named: Named, schema: pl.Schema) -> Layout:
 class EachLabel(OneVsRest):
     """Makes a row for each class, with no softmax."""
 
-    def following(self, rows: Callable[[], pl.LazyFrame]) -> Self:
-        step = super().following(rows)
+    def bind(self, rows: Callable[[], pl.LazyFrame]) -> Self:
+        step = super().bind(rows)
         # These need not sum to 1, so doing so by chance says nothing.
         return replace(step, usual=UsualLength(replace(self.vectors, logits=False), rows, step.usual.length))
 

@@ -44,7 +44,7 @@ def build(named: Named, schema: pl.Schema) -> Layout:
             formula = {first.name: f"exp({sql_name(first.name)})"}
             fix = Fix("If it holds log-probabilities", {"logits": None, "score": first.name}, {"derive": formula})
             warn(f"{quote(first.name)} is being read as logits.{suggest(fix)}")
-    elif len(wanted) > 1 or (first.plain and is_pattern(first.name, schema)):
+    elif len(wanted) > 1 or (first.is_column and is_pattern(first.name, schema)):
         besides = [*named.get("label", ()), *(named.get(name) for name in ("correct", "target", "predicted"))]
         columns = matching_columns(wanted, schema, [name for name in besides if isinstance(name, str)])
         step = StackModels.of(columns, schema)

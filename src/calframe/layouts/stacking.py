@@ -7,11 +7,11 @@ from typing import Self
 import polars as pl
 
 from calframe.core.columns import Role, col
-from calframe.core.steps import WORK, Step
+from calframe.core.steps import INTERNAL, Step
 from calframe.errors import CalframeError, quote
 from calframe.values.keys import is_text
 
-ROW = Role("row", pl.col(f"{WORK}example"), (f"{WORK}example",))
+ROW = Role("row", pl.col(f"{INTERNAL}example"), (f"{INTERNAL}example",))
 
 
 class NumberRows(Step):
@@ -34,7 +34,7 @@ class StackModels(Step):
     columns: tuple[str, ...]
     key: str = "model"
     into: str = "score"
-    repeats = True
+    repeats_rows = True
 
     @classmethod
     def of(cls, columns: Sequence[str], schema: pl.Schema, into: str = "score") -> Self:

@@ -9,18 +9,22 @@ import polars as pl
 from calframe.core.columns import Role, col
 from calframe.core.rows import logit_of
 from calframe.core.rules import Rule
-from calframe.core.steps import WORK, Step
+from calframe.core.steps import INTERNAL, Step
 from calframe.errors import CalframeError, quote, warn
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.vectors import Vectors
 from calframe.suggestions import Fix, advise
 
-_STAGES = [WORK + name for name in ("values", "width", "top", "masses", "total", "truth", "sound")]
+_STAGES = [INTERNAL + name for name in ("values", "width", "top", "masses", "total", "truth", "sound")]
 _VALUES, _WIDTH, _TOP, _MASSES, _TOTAL, _TRUTH, _SOUND = map(pl.col, _STAGES)
 _FIRST_ROWS = 64
 
-SOUND, TRUTH, VALUES = (Role(name, pl.col(WORK + name), (WORK + name,)) for name in ("sound", "truth", "values"))
-WHOLE_VECTOR = {name: Role(name, pl.col(WORK + name), (WORK + name,)) for name in ("vector_loss", "vector_brier")}
+SOUND, TRUTH, VALUES = (
+    Role(name, pl.col(INTERNAL + name), (INTERNAL + name,)) for name in ("sound", "truth", "values")
+)
+WHOLE_VECTOR = {
+    name: Role(name, pl.col(INTERNAL + name), (INTERNAL + name,)) for name in ("vector_loss", "vector_brier")
+}
 """Each row's losses over all its classes."""
 
 
@@ -70,7 +74,7 @@ class VectorStep(Step):
     def inputs(self) -> tuple[str, ...]:
         return self.vectors.inputs
 
-    def following(self, rows: Callable[[], pl.LazyFrame]) -> Self:
+    def bind(self, rows: Callable[[], pl.LazyFrame]) -> Self:
         classes = self.vectors.classes
         return replace(self, usual=UsualLength(self.vectors, rows, len(classes) if classes else self.width))
 
@@ -125,15 +129,15 @@ class TopLabel(VectorStep):
             own, mass = (each.list.get(_TRUTH, null_on_oob=True).cast(pl.Float64) for each in (_VALUES, _MASSES))
             total = _TOTAL if logits else pl.lit(1.0)
             squares = _MASSES.list.eval(pl.element().pow(2)).list.sum()
-            made[f"{WORK}vector_loss"] = _TOTAL.log() - (own - _TOP) if logits else -own.log()
-            made[f"{WORK}vector_brier"] = (squares / total.pow(2) - 2 * mass / total + 1).clip(0)
+            made[f"{INTERNAL}vector_loss"] = _TOTAL.log() - (own - _TOP) if logits else -own.log()
+            made[f"{INTERNAL}vector_brier"] = (squares / total.pow(2) - 2 * mass / total + 1).clip(0)
         return self._staged(frame).with_columns(**made)
 
 
 class OneVsRest(VectorStep):
     """Makes a row for each class, in place of the vector."""
 
-    repeats = True
+    repeats_rows = True
 
     @property
     def outputs(self) -> tuple[str, ...]:

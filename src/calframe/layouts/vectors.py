@@ -268,11 +268,11 @@ def _mend_lengths(fault: Fault) -> str | Fix:
 
 
 def _mend_signs(vectors: Vectors, fault: Fault) -> str | Fix:
-    return "" if fault.is_stray else Fix("They may be logits or log-probabilities", vectors.given_as("logits"))
+    return "" if fault.has_only_strays else Fix("They may be logits or log-probabilities", vectors.given_as("logits"))
 
 
 def _mend_totals(vectors: Vectors, fault: Fault) -> str | Fix:
-    if fault.is_stray:
+    if fault.has_only_strays:
         return ""
     if abs((fault.lowest or 0) - 100) < 5 and abs((fault.highest or 0) - 100) < 5:
         meaning = "If these are percentages, divide them by 100"
@@ -289,7 +289,7 @@ def _mend_labels(label: str, width: int | None, fault: Fault) -> str | Fix:
         if width < _MOST_SPELLED:
             return Fix(meaning, {"classes": list(range(1, width + 1))})
         return Fix(meaning, adds={"derive": {label: f"{sql_name(label)} - 1"}})
-    return "" if fault.is_stray else f"{spell_option('classes')} names the vector's positions, in order."
+    return "" if fault.has_only_strays else f"{spell_option('classes')} names the vector's positions, in order."
 
 
 def _in_class_order(labels: list[str], wanted: Sequence[str], *orders: Sequence[object]) -> list[str]:

@@ -4,21 +4,21 @@ from functools import partial
 
 import polars as pl
 
-from calframe.core.curve import wilson
-from calframe.core.reduce import Cells, Comparison, Metric, Order
+from calframe.core.curve import wilson_interval
+from calframe.core.reduce import Cells, ComparisonRule, Metric, Order
 from calframe.core.rows import logit_of, sigmoid
-from calframe.core.sums import OUTCOMES, OUTCOMES_TWICE_WEIGHTED, TOTAL, TOTAL_SQUARED, ratio
+from calframe.core.sums import OUTCOMES, OUTCOMES_TWICE_WEIGHTED, WEIGHTS, WEIGHTS_SQUARED, ratio
 from calframe.core.weights import VARIANCE_FLOOR
 from calframe.metrics.clusters import jackknife_of, occupied_blocks, with_jackknife
 from calframe.metrics.distributions import critical_at
 from calframe.metrics.rare_clusters import FEW_EVENTFUL_CLUSTERS
 
-_SUMS = (TOTAL, OUTCOMES, TOTAL_SQUARED, OUTCOMES_TWICE_WEIGHTED)
+_SUMS = (WEIGHTS, OUTCOMES, WEIGHTS_SQUARED, OUTCOMES_TWICE_WEIGHTED)
 _FEWEST_FOR_A_VERDICT = 10
 _UNORDERED_PAIRS = 1 / 512
 """The share of pairs that may be left within cells. They count half, so the area is out by under 0.001."""
 
-_EVENTS, _OTHERS = OUTCOMES.col, (TOTAL.col - OUTCOMES.col).clip(0)
+_EVENTS, _OTHERS = OUTCOMES.col, (WEIGHTS.col - OUTCOMES.col).clip(0)
 _BEATS, _BEATEN = pl.col("beats"), pl.col("beaten")
 
 
@@ -54,12 +54,12 @@ def _shifts(cells: Cells) -> pl.LazyFrame:
         occupied_blocks(cells)
         .join(placed, on=index, nulls_equal=True)
         .group_by(*keys, "block")
-        .agg(TOTAL.col.sum(), _EVENTS.sum(), beats=(_EVENTS * _BEATS).sum(), beaten=(_OTHERS * _BEATEN).sum())
+        .agg(WEIGHTS.col.sum(), _EVENTS.sum(), beats=(_EVENTS * _BEATS).sum(), beaten=(_OTHERS * _BEATEN).sum())
     )
     parts = (
         ratio(own, side.sum().over(keys) - side).fill_null(0) for own, side in ((_BEATS, _EVENTS), (_BEATEN, _OTHERS))
     )
-    return blocks.select(*keys, "block", TOTAL.col, shift=-pl.sum_horizontal(parts))
+    return blocks.select(*keys, "block", WEIGHTS.col, shift=-pl.sum_horizontal(parts))
 
 
 def _prepared(cells: Cells) -> pl.LazyFrame:
@@ -70,7 +70,7 @@ _metric = partial(Metric, sums=_SUMS, prepare=_prepared, grid="order", clusters=
 
 _area = pl.when(_BEATS.count() > 0).then(((_EVENTS * _BEATS).sum() / _EVENTS.sum()).clip(0, 1))
 _event_squares = OUTCOMES_TWICE_WEIGHTED.col
-_sides = ((_EVENTS, _event_squares, _BEATS), (_OTHERS, (TOTAL_SQUARED.col - _event_squares).clip(0), _BEATEN))
+_sides = ((_EVENTS, _event_squares, _BEATS), (_OTHERS, (WEIGHTS_SQUARED.col - _event_squares).clip(0), _BEATEN))
 _rows = [ratio(side.sum().pow(2), squares.sum()) for side, squares, _ in _sides]
 _fewer = pl.min_horizontal(_rows)
 _parts = [
@@ -84,7 +84,7 @@ _half = critical_at(_freedom) * _variance.sqrt() / (_area * (1 - _area))
 # Perfect separation shows no variance, and proves no more than as many right answers as the rarer class has.
 _ends = [
     pl.when(_area.is_between(1e-12, 1 - 1e-12)).then(sigmoid(logit_of(_area) + side * _half)).otherwise(end)
-    for side, end in zip((-1, 1), wilson(_area, _fewer, critical_at(_freedom)), strict=True)
+    for side, end in zip((-1, 1), wilson_interval(_area, _fewer, critical_at(_freedom)), strict=True)
 ]
 _noise = {
     "variance": _variance + VARIANCE_FLOOR,
@@ -95,7 +95,9 @@ _noise = {
 }
 
 AUC = (
-    _metric("auc", _area, comparison=Comparison("higher", tuple(_metric(*each) for each in _noise.items()), _shifts)),
+    _metric(
+        "auc", _area, comparison=ComparisonRule("higher", tuple(_metric(*each) for each in _noise.items()), _shifts)
+    ),
     _metric("auc_low", _ends[0], caveats=(FEW_EVENTFUL_CLUSTERS,)),
     _metric("auc_high", _ends[1], caveats=(FEW_EVENTFUL_CLUSTERS,)),
 )

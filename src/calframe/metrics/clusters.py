@@ -7,12 +7,12 @@ import polars as pl
 
 from calframe.core.curve import EFFECTIVE_ROWS
 from calframe.core.reduce import Cells
-from calframe.core.sums import GAP, OUTCOMES, TOTAL, ratio
+from calframe.core.sums import GAP, OUTCOMES, WEIGHTS, ratio
 
 _BLOCKS = pl.col("blocks")
 
 FREEDOM = pl.when(pl.len() > 1).then(
-    pl.min_horizontal(pl.len(), TOTAL.col.sum().pow(2) / TOTAL.col.pow(2).sum()).clip(2) - 1.0
+    pl.min_horizontal(pl.len(), WEIGHTS.col.sum().pow(2) / WEIGHTS.col.pow(2).sum()).clip(2) - 1.0
 )
 """Aggregates a group's blocks. Unequal blocks tell less than as many equal ones, and one tells nothing."""
 
@@ -24,7 +24,7 @@ def occupied_blocks(cells: Cells) -> pl.LazyFrame:
 
 def ece_shifts(cells: Cells) -> pl.LazyFrame:
     """The keys, `block`, its `weight` and `shift`: how far the group's ECE moves when that block is left out."""
-    keys, own, change = cells.keys, TOTAL.col, pl.col("change")
+    keys, own, change = cells.keys, WEIGHTS.col, pl.col("change")
     bin_gap = GAP.sum().over(*keys, "cell")
     total, absolute = own.sum().over(keys), pl.col("absolute").sum().over(keys)
     return (
@@ -39,7 +39,7 @@ def ece_shifts(cells: Cells) -> pl.LazyFrame:
 
 def influence_shifts(blocks: pl.LazyFrame, keys: list[str], influence: pl.Expr) -> pl.LazyFrame:
     """The same for a figure that is nearly linear in the rows. `influence` is a cell's part in its error."""
-    own = TOTAL.col
+    own = WEIGHTS.col
     summed = blocks.with_columns(influence=influence).group_by(*keys, "block").agg(own.sum(), pl.col("influence").sum())
     return summed.select(*keys, "block", own, shift=-ratio(pl.col("influence"), 1 - own / own.sum().over(keys)))
 
@@ -72,8 +72,8 @@ def bin_variances(blocks: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
     shares = (
         _occupied(blocks)
         .group_by(*keys, "block")
-        .agg(TOTAL.col.sum())
-        .select(*keys, "block", share=TOTAL.col / TOTAL.col.sum().over(keys))
+        .agg(WEIGHTS.col.sum())
+        .select(*keys, "block", share=WEIGHTS.col / WEIGHTS.col.sum().over(keys))
         .with_columns(blocks=pl.len().over(keys), squares=share.pow(2).sum().over(keys))
     )
     # The square is expanded, since a block with no row in a bin still has a term.
@@ -91,8 +91,8 @@ def with_effective_rows(tally: Cells) -> pl.LazyFrame:
     cells, blocks, keys = tally.frame, tally.blocks, tally.keys
     if blocks is None:
         return cells.with_columns(effective=EFFECTIVE_ROWS)
-    accuracy, count = OUTCOMES.col.sum() / TOTAL.col.sum(), pl.len()
-    variance = (OUTCOMES.col - accuracy * TOTAL.col).pow(2).sum() / TOTAL.col.sum().pow(2) * ratio(count, count - 1)
+    accuracy, count = OUTCOMES.col.sum() / WEIGHTS.col.sum(), pl.len()
+    variance = (OUTCOMES.col - accuracy * WEIGHTS.col).pow(2).sum() / WEIGHTS.col.sum().pow(2) * ratio(count, count - 1)
     # A bin that is all right or all wrong shows no variance, so each of its clusters counts once.
     worth = ratio(accuracy * (1 - accuracy), variance - 1e-30).fill_null(count).clip(lower_bound=1)
     by_bin = _occupied(blocks).group_by(*keys, "cell").agg(worth=worth)
@@ -101,4 +101,4 @@ def with_effective_rows(tally: Cells) -> pl.LazyFrame:
 
 
 def _occupied(blocks: pl.LazyFrame) -> pl.LazyFrame:
-    return blocks.filter(TOTAL.col > 0)
+    return blocks.filter(WEIGHTS.col > 0)

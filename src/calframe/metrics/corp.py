@@ -5,7 +5,7 @@ from functools import partial
 import polars as pl
 
 from calframe.core.reduce import Cells, Metric, Order
-from calframe.core.sums import OUTCOMES, OUTCOMES_SQUARED, SQUARED_ERRORS, TOTAL, mean
+from calframe.core.sums import OUTCOMES, OUTCOMES_SQUARED, SQUARED_ERRORS, WEIGHTS, mean
 from calframe.metrics.isotonic import with_isotonic_fit
 
 
@@ -16,15 +16,15 @@ def _with_fit(cells: Cells) -> pl.LazyFrame:
 def _may_hide_a_step(cells: pl.DataFrame, keys: list[str]) -> pl.Series:
     """A step ends where the running residual is 0. Within a cell it falls furthest if all the misses come first."""
     fitted = pl.col("fitted")
-    residual = (OUTCOMES.col - fitted * TOTAL.col).fill_null(0)
+    residual = (OUTCOMES.col - fitted * WEIGHTS.col).fill_null(0)
     before = (residual.cum_sum() - residual).over("step")
-    return with_isotonic_fit(cells, keys).select(before < fitted * (TOTAL.col - OUTCOMES.col)).to_series()
+    return with_isotonic_fit(cells, keys).select(before < fitted * (WEIGHTS.col - OUTCOMES.col)).to_series()
 
 
 # Each step's fitted value is its mean outcome, so Σ(y − q)² = Σy² − Σqy.
 _recalibrated = mean(OUTCOMES_SQUARED.col) - mean(pl.col("fitted") * OUTCOMES.col)
 _constant = mean(OUTCOMES_SQUARED.col) - mean(OUTCOMES.col).pow(2)
-_SUMS = (TOTAL, OUTCOMES, OUTCOMES_SQUARED)
+_SUMS = (WEIGHTS, OUTCOMES, OUTCOMES_SQUARED)
 
 _on_every_score = partial(Metric, prepare=_with_fit, grid="order", order=Order(_may_hide_a_step))
 

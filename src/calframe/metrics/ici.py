@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from calframe.core.reduce import CELL, Cells, Metric, Order
-from calframe.core.sums import BASIC, OUTCOMES, SCORES, TOTAL, mean
+from calframe.core.sums import BASIC, OUTCOMES, SCORES, WEIGHTS, mean
 from calframe.metrics.regression import is_too_coarse_for_a_curve
 
 if TYPE_CHECKING:
@@ -16,14 +16,14 @@ _ANCHORS = 50
 """The curve is fitted each time the scores or the rows advance by one part in this many, and is straight between."""
 _RUNS = 250
 _PAIRS_AT_ONCE = 500_000
-_SCORE = SCORES.col / TOTAL.col
+_SCORE = SCORES.col / WEIGHTS.col
 
 
 def _in_runs(cells: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
     """Neighbouring cells merged under the first of them, since AUC's are finer than a smooth curve needs."""
-    rows_so_far = (TOTAL.col.cum_sum() / TOTAL.col.sum()).over(keys, order_by="cell")
+    rows_so_far = (WEIGHTS.col.cum_sum() / WEIGHTS.col.sum()).over(keys, order_by="cell")
     steps = {"rows_step": (rows_so_far * _RUNS + 1e-7).floor(), "score_step": (_SCORE * _RUNS + 1e-7).floor()}
-    runs = cells.filter(TOTAL.col > 0).with_columns(**steps).group_by(*keys, *steps)
+    runs = cells.filter(WEIGHTS.col > 0).with_columns(**steps).group_by(*keys, *steps)
     return runs.agg(CELL.min(), *(each.col.sum() for each in BASIC)).drop(*steps)
 
 
@@ -33,14 +33,14 @@ def _with_curve(cells: Cells) -> pl.LazyFrame:
 
     keys = cells.keys
     runs = _in_runs(cells.frame, keys)
-    share = TOTAL.col / TOTAL.col.sum().over("group")
+    share = WEIGHTS.col / WEIGHTS.col.sum().over("group")
     steps = [(each * _ANCHORS + 1e-7).floor() for each in (_SCORE, share.cum_sum().over("group"))]
     # Both sides of each step, so that a gap in the scores or a heavy cell has its own fit.
     marks = (each.ne_missing(each.shift(side)) for each in (*steps, pl.col("group")) for side in (1, -1))
     used = (
         runs.sort(*keys, "cell")
         .with_columns(group=pl.struct(keys).rle_id())
-        .with_columns(score=_SCORE, share=share, rate=OUTCOMES.col / TOTAL.col, anchor=pl.any_horizontal(marks))
+        .with_columns(score=_SCORE, share=share, rate=OUTCOMES.col / WEIGHTS.col, anchor=pl.any_horizontal(marks))
         .collect()
     )
     if used.is_empty():
@@ -50,7 +50,7 @@ def _with_curve(cells: Cells) -> pl.LazyFrame:
     place = np.maximum.accumulate(score + 4.0 * used["group"].to_numpy())
     fitted = _local_lines(place, score, weight, rate, np.flatnonzero(anchor))
     gaps = pl.Series(np.abs(np.interp(place, place[anchor], fitted) - score))
-    curve = used.select(*keys, "cell", ici_gap=TOTAL.col * gaps)
+    curve = used.select(*keys, "cell", ici_gap=WEIGHTS.col * gaps)
     return cells.frame.join(curve.lazy(), on=[*keys, "cell"], how="left", nulls_equal=True)
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.core import sums
 from calframe.core.curve import ECE
-from calframe.core.reduce import Cells, Comparison, Metric
+from calframe.core.reduce import Cells, ComparisonRule, Metric
 from calframe.core.sums import (
     BASIC,
     EXPECTED_VARIANCE,
@@ -15,17 +15,17 @@ from calframe.core.sums import (
     OBSERVED_VARIANCE,
     OUTCOMES,
     SCORES,
-    TOTAL,
-    TOTAL_SQUARED,
+    WEIGHTS,
+    WEIGHTS_SQUARED,
     mean,
     ratio,
 )
-from calframe.core.weights import EVENT_WEIGHT, ONE_ROW, OTHER_WEIGHT, VARIANCE_FLOOR
+from calframe.core.weights import EVENT_WEIGHT, ONE_ROWS_SHARE, OTHER_WEIGHT, VARIANCE_FLOOR
 from calframe.metrics.clusters import bin_variances, ece_shifts, jackknife_of, with_jackknife
 from calframe.metrics.distributions import critical_at, normal_density, normal_tail
 from calframe.metrics.rare_clusters import reach_of, with_rare_reach
 
-_SUMS = (*BASIC, TOTAL_SQUARED, OBSERVED_VARIANCE, EXPECTED_VARIANCE)
+_SUMS = (*BASIC, WEIGHTS_SQUARED, OBSERVED_VARIANCE, EXPECTED_VARIANCE)
 _VARIANCE = pl.col("bin_variance")
 _FEW_ROWS = 3
 
@@ -47,12 +47,12 @@ def _with_noise(cells: Cells) -> pl.LazyFrame:
 
 def _after_down_sampling(bins: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
     """Raise the variances of the groups whose weights depend on the outcome."""
-    events, others, score = OUTCOMES.col, TOTAL.col - OUTCOMES.col, ratio(SCORES.col, TOTAL.col)
+    events, others, score = OUTCOMES.col, WEIGHTS.col - OUTCOMES.col, ratio(SCORES.col, WEIGHTS.col)
     # A bin of high scores may have kept none of its negatives. Its events tell how many it had.
     unseen = pl.when(others < _FEW_ROWS * OTHER_WEIGHT).then(events * OTHER_WEIGHT * score * (1 - score))
     # The total weight, which ECE is a share of, is unsure too.
     residuals = EVENT_WEIGHT * events * (1 - score) - OTHER_WEIGHT * others * score
-    of_total = ECE.pow(2) * TOTAL_SQUARED.col.sum() - 2 * ECE * (GAP.sign() * residuals).sum()
+    of_total = ECE.pow(2) * WEIGHTS_SQUARED.col.sum() - 2 * ECE * (GAP.sign() * residuals).sum()
     return bins.with_columns(
         bin_variance=pl.max_horizontal(_VARIANCE, unseen),
         variance_of_total=pl.when(OTHER_WEIGHT.is_not_null()).then(of_total.clip(0).over(keys)).otherwise(0.0),
@@ -69,7 +69,7 @@ _SHORTFALL = 1 / 6
 _many_bins = (1 - (20 / (_VARIANCE > 0).sum()).sqrt()).clip(0)
 _bias = mean(pl.col("bin_bias")) * (1 + _SHORTFALL * _many_bins)
 _jackknife, _freedom = jackknife_of("ece")
-_variance = ratio(_VARIANCE.sum() + pl.col("variance_of_total").first(), TOTAL.col.sum().pow(2)).clip(
+_variance = ratio(_VARIANCE.sum() + pl.col("variance_of_total").first(), WEIGHTS.col.sum().pow(2)).clip(
     lower_bound=_jackknife
 )
 _reach = reach_of("ece")
@@ -79,7 +79,7 @@ _high = (ECE + _half.clip(lower_bound=_reach)).clip(upper_bound=1)
 _lean = -mean(GAP)
 
 ECE_LOW, ECE_HIGH = _metric("ece_low", _low), _metric("ece_high", _high)
-NOISE_FLOOR = Metric("noise_floor", mean((2 / math.pi * EXPECTED_VARIANCE.col).sqrt()), (TOTAL, EXPECTED_VARIANCE))
+NOISE_FLOOR = Metric("noise_floor", mean((2 / math.pi * EXPECTED_VARIANCE.col).sqrt()), (WEIGHTS, EXPECTED_VARIANCE))
 DIRECTION = _metric(
     "direction",
     pl.when(_low == 0)
@@ -93,12 +93,12 @@ DIRECTION = _metric(
 
 ECE_NOISE = (_metric("variance", _variance), _metric("freedom", _freedom))
 DEBIASED_ECE = _metric("debiased", ECE - _bias)
-ECE_COMPARISON = Comparison(
+ECE_COMPARISON = ComparisonRule(
     "lower",
     (
         *ECE_NOISE,
         _metric("bias", mean(pl.col("bin_bias")) * (1 + _SHORTFALL)),
-        _metric("floor", (4 * ONE_ROW).pow(2)),
+        _metric("floor", (4 * ONE_ROWS_SHARE).pow(2)),
         _metric("most_freedom", pl.lit(math.inf)),
     ),
     ece_shifts,
@@ -111,10 +111,10 @@ def _with_confidence(cells: Cells) -> pl.LazyFrame:
 
 def _bound(name: str, side: int, patterns: pl.Expr | float) -> Metric:
     """ECE is the largest of 2^bins signed means, each within Maurer and Pontil's empirical Bernstein bound."""
-    log, spare = pl.col("log_odds_against").first() + patterns, TOTAL.col.sum() - 1
+    log, spare = pl.col("log_odds_against").first() + patterns, WEIGHTS.col.sum() - 1
     width = (2 * mean(sums.SQUARED_ERRORS.col) * log / spare).sqrt() + 14 * log / (3 * spare)
     figure = (ECE + side * pl.when(spare > 0).then(width).otherwise(1.0)).clip(0, 1)
-    return Metric(name, figure, (*BASIC, sums.SQUARED_ERRORS), _with_confidence, plain_only=True)
+    return Metric(name, figure, (*BASIC, sums.SQUARED_ERRORS), _with_confidence, needs_iid_rows=True)
 
 
 ECE_BOUNDS = (_bound("ece_bound_low", -1, pl.col("bins").first() * math.log(2)), _bound("ece_bound_high", 1, 0.0))

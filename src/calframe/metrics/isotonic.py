@@ -2,21 +2,21 @@
 
 import polars as pl
 
-from calframe.core.sums import OUTCOMES, TOTAL
+from calframe.core.sums import OUTCOMES, WEIGHTS
 
 
 def with_isotonic_fit(cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """Add `step` and its `fitted` outcome to cells that are sorted by keys and score. Empty cells get null."""
     from scipy.optimize import isotonic_regression
 
-    occupied = TOTAL.col > 0
+    occupied = WEIGHTS.col > 0
     # Lifting each group above the last keeps the solver from pooling across groups.
-    lifted = OUTCOMES.col / TOTAL.col + 2 * pl.struct(keys).rle_id()
+    lifted = OUTCOMES.col / WEIGHTS.col + 2 * pl.struct(keys).rle_id()
     points = cells.with_row_index("at").filter(occupied).select("at", "weight", lifted=lifted)
     steps = pl.Series("step", [None], pl.UInt32).new_from_index(0, cells.height)
     if points.height:
         fit = isotonic_regression(points["lifted"].to_numpy(), weights=points["weight"].to_numpy())
         steps = steps.scatter(points["at"], pl.Series(fit.x).rle_id())
     # The lift costs digits, so take only the steps from the solver and average them afresh.
-    fitted = pl.when(occupied).then((OUTCOMES.col.sum() / TOTAL.col.sum()).over("step"))
+    fitted = pl.when(occupied).then((OUTCOMES.col.sum() / WEIGHTS.col.sum()).over("step"))
     return cells.with_columns(steps).with_columns(fitted=fitted)

@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from calframe.core.reduce import Cells, Metric, Order
-from calframe.core.sums import BASIC, EXPECTED_VARIANCE, GAP, RESIDUAL, TOTAL, Sum, ratio
+from calframe.core.sums import BASIC, EXPECTED_VARIANCE, GAP, RESIDUAL, WEIGHTS, Sum, ratio
 
 _TERMS = 40
 _CERTAIN = 12
@@ -39,7 +39,7 @@ _standardised = ratio(_range, EXPECTED_VARIANCE.col.sum().sqrt())
 
 _on_every_score = partial(Metric, prepare=_with_running_sum, grid="order", order=Order(_may_hide_an_extreme))
 
-KUIPER = _on_every_score("kuiper", ratio(_range, TOTAL.col.sum()), (*BASIC, _RISES))
+KUIPER = _on_every_score("kuiper", ratio(_range, WEIGHTS.col.sum()), (*BASIC, _RISES))
 KUIPER_P = _on_every_score(
     "kuiper_p",
     _standardised.map_batches(_p_value, pl.Float64, is_elementwise=True),

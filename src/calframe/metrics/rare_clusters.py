@@ -8,8 +8,8 @@ import polars as pl
 
 from calframe.core.hashing import BLOCKS
 from calframe.core.reduce import Caveat, Cells, Metric
-from calframe.core.sums import OUTCOMES, TOTAL, mean, ratio
-from calframe.core.weights import ONE_ROW
+from calframe.core.sums import OUTCOMES, WEIGHTS, mean, ratio
+from calframe.core.weights import ONE_ROWS_SHARE
 from calframe.errors import warn
 from calframe.metrics.clusters import jackknife_of, occupied_blocks
 from calframe.metrics.distributions import critical_value
@@ -29,7 +29,7 @@ def with_phantom_reach(cells: Cells, name: str, loss: pl.Expr, jackknife: str) -
     keys, column = cells.keys, f"{name}_reach"
     if cells.blocks is None:
         return cells.frame.with_columns(pl.lit(None, pl.Float64).alias(column))
-    size, lost, frame = TOTAL.col, pl.col("lost"), cells.frame.collect().lazy()
+    size, lost, frame = WEIGHTS.col, pl.col("lost"), cells.frame.collect().lazy()
     blocks = occupied_blocks(cells).with_columns(lost=loss).group_by(*keys, "block").agg(size.sum(), lost.sum())
     typical_share = size.pow(2).sum() / size.sum().pow(2)
     bunching = ratio((lost.pow(2) / size).sum(), lost.sum()) - mean(lost)
@@ -38,7 +38,7 @@ def with_phantom_reach(cells: Cells, name: str, loss: pl.Expr, jackknife: str) -
     groups = (
         frame.with_columns(lost=loss)
         .group_by(keys)
-        .agg(value=mean(lost), one_row=ONE_ROW, variance=variance, freedom=freedom)
+        .agg(value=mean(lost), one_row=ONE_ROWS_SHARE, variance=variance, freedom=freedom)
         .join(phantoms, on=keys, nulls_equal=True)
         .with_columns(
             pl.col("phantom").clip(lower_bound="one_row"), t=critical_value(pl.lit(cells.tail), pl.col("freedom"))
@@ -58,8 +58,8 @@ def reach_of(name: str) -> pl.Expr:
 
 def with_rare_reach(cells: Cells, name: str) -> pl.LazyFrame:
     """The same for the share of the rarer outcome, in the groups where that amounts to few clusters."""
-    events_are_rarer = (2 * OUTCOMES.col.sum() < TOTAL.col.sum()).over(cells.keys)
-    rarer = pl.when(events_are_rarer).then(OUTCOMES.col).otherwise(TOTAL.col - OUTCOMES.col)
+    events_are_rarer = (2 * OUTCOMES.col.sum() < WEIGHTS.col.sum()).over(cells.keys)
+    rarer = pl.when(events_are_rarer).then(OUTCOMES.col).otherwise(WEIGHTS.col - OUTCOMES.col)
     frame = with_phantom_reach(cells, name, rarer, name)
     if cells.blocks is None:
         return frame
@@ -72,8 +72,8 @@ def _with_clusters(cells: Cells) -> pl.LazyFrame:
     """Add `clusters`: how many equal ones the group's are worth. Many small ones fill the blocks evenly."""
     if cells.blocks is None:
         return cells.frame.with_columns(clusters=math.inf)
-    blocks = occupied_blocks(cells).group_by(*cells.keys, "block").agg(TOTAL.col.sum())
-    unevenness = TOTAL.col.pow(2).sum() / TOTAL.col.sum().pow(2) - 1 / BLOCKS
+    blocks = occupied_blocks(cells).group_by(*cells.keys, "block").agg(WEIGHTS.col.sum())
+    unevenness = WEIGHTS.col.pow(2).sum() / WEIGHTS.col.sum().pow(2) - 1 / BLOCKS
     counts = blocks.group_by(cells.keys).agg(clusters=(1 - 1 / BLOCKS) / unevenness.clip(0))
     return cells.frame.join(counts, on=cells.keys, how="left", nulls_equal=True)
 
@@ -86,6 +86,6 @@ def _warn_of_few_eventful_clusters(groups: pl.DataFrame, where: str) -> None:
 
 
 FEW_EVENTFUL_CLUSTERS = Caveat(
-    Metric("few_eventful_clusters", _are_few, (TOTAL, OUTCOMES), _with_clusters, "any", clusters="used"),
+    Metric("few_eventful_clusters", _are_few, (WEIGHTS, OUTCOMES), _with_clusters, "any", clusters="used"),
     _warn_of_few_eventful_clusters,
 )

@@ -11,8 +11,8 @@ import polars as pl
 
 from calframe.core.reduce import Caveat, Cells, Metric, Order
 from calframe.core.rows import LOGIT, OUTCOME, sigmoid
-from calframe.core.sums import COUNT, OUTCOMES, OUTCOMES_TWICE_WEIGHTED, TOTAL, TOTAL_SQUARED, Sum, ratio
-from calframe.core.weights import row_weight
+from calframe.core.sums import COUNT, OUTCOMES, OUTCOMES_TWICE_WEIGHTED, WEIGHTS, WEIGHTS_SQUARED, Sum, ratio
+from calframe.core.weights import effective_row_weight
 from calframe.errors import note, pluralize
 from calframe.metrics.clusters import influence_shifts, jackknife_of, occupied_blocks, with_jackknife
 from calframe.metrics.distributions import critical_at
@@ -25,21 +25,21 @@ _LOGITS_SQUARED = Sum("sum_logit_squared", _FINITE_LOGIT * _FINITE_LOGIT)
 _EVENT_LOGITS = Sum("sum_event_logit", _FINITE_LOGIT * OUTCOME.cast(pl.Float64))
 _LOWEST, _HIGHEST = Sum("lowest_logit", LOGIT, power=0, fold="min"), Sum("highest_logit", LOGIT, power=0, fold="max")
 _SUMS = (
-    *(TOTAL, OUTCOMES, TOTAL_SQUARED, OUTCOMES_TWICE_WEIGHTED),
+    *(WEIGHTS, OUTCOMES, WEIGHTS_SQUARED, OUTCOMES_TWICE_WEIGHTED),
     *(_LOGITS, _LOGITS_SQUARED, _EVENT_LOGITS, _LOWEST, _HIGHEST),
 )
 
 _IS_SATURATED = _LOWEST.col.is_infinite() | _HIGHEST.col.is_infinite()
-_USED = ~_IS_SATURATED & (TOTAL.col > 0)
-_MEAN_LOGIT = (_LOGITS.col / TOTAL.col).clip(_LOWEST.col, _HIGHEST.col)
+_USED = ~_IS_SATURATED & (WEIGHTS.col > 0)
+_MEAN_LOGIT = (_LOGITS.col / WEIGHTS.col).clip(_LOWEST.col, _HIGHEST.col)
 _LARGEST_SHARE = 1 / 20
 
 
 def is_too_coarse_for_a_curve(cells: pl.DataFrame, keys: list[str]) -> pl.Series:
     """No cell may hold much of the rows, or of the doubt about their outcomes, as one does if scores are narrow."""
-    doubt = ratio(OUTCOMES.col * (TOTAL.col - OUTCOMES.col), TOTAL.col)
+    doubt = ratio(OUTCOMES.col * (WEIGHTS.col - OUTCOMES.col), WEIGHTS.col)
     return cells.select(
-        pl.any_horizontal(each > _LARGEST_SHARE * each.sum().over(keys) for each in (TOTAL.col, doubt))
+        pl.any_horizontal(each > _LARGEST_SHARE * each.sum().over(keys) for each in (WEIGHTS.col, doubt))
     ).to_series()
 
 
@@ -56,7 +56,7 @@ def _fitted(name: str, keys: list[str], cells: pl.DataFrame) -> pl.DataFrame:
 
     centre, scale = pl.col("centre"), pl.col("scale")
     used = cells.filter(_USED).sort(keys).with_columns(centre=0.0, scale=1.0)
-    hits, misses = (side > 1e-12 * TOTAL.col for side in (OUTCOMES.col, TOTAL.col - OUTCOMES.col))
+    hits, misses = (side > 1e-12 * WEIGHTS.col for side in (OUTCOMES.col, WEIGHTS.col - OUTCOMES.col))
     fixed = hits.any() & misses.any()
     if name == "slope":
         # Standardised, since the slope of narrow scores is otherwise lost to rounding.
@@ -70,11 +70,11 @@ def _fitted(name: str, keys: list[str], cells: pl.DataFrame) -> pl.DataFrame:
         ).fill_null(False)
     event_x = ((_EVENT_LOGITS.col - centre * OUTCOMES.col) / scale).sum()
     groups = used.group_by(keys, maintain_order=True).agg(
-        pl.len(), TOTAL.col.sum(), OUTCOMES.col.sum(), centre.first(), scale.first(), event_x=event_x, fixed=fixed
+        pl.len(), WEIGHTS.col.sum(), OUTCOMES.col.sum(), centre.first(), scale.first(), event_x=event_x, fixed=fixed
     )
-    sizes, weight, events = (groups[each].to_numpy() for each in ("len", TOTAL.name, OUTCOMES.name))
+    sizes, weight, events = (groups[each].to_numpy() for each in ("len", WEIGHTS.name, OUTCOMES.name))
     # Each cell stands as two points, which keep its mean and its spread.
-    variance = _LOGITS_SQUARED.col / TOTAL.col - _MEAN_LOGIT.pow(2)
+    variance = _LOGITS_SQUARED.col / WEIGHTS.col - _MEAN_LOGIT.pow(2)
     spread = variance.clip(0).sqrt().clip(upper_bound=(_HIGHEST.col - _LOWEST.col) / 2)
     points = used.select(low=(_MEAN_LOGIT - centre - spread) / scale, high=(_MEAN_LOGIT - centre + spread) / scale)
     x, halves = points.to_numpy(order="c").ravel(), used["weight"].to_numpy().repeat(2) / 2
@@ -95,7 +95,7 @@ def _with_fit(name: str, cells: Cells) -> pl.LazyFrame:
     """Add the fit, and the `NAME_lever` of each cell's residuals on the figure."""
     keys, p = cells.keys, pl.col(f"{name}_p")
     frame = _fitted(name, keys, cells.frame.collect()).lazy()
-    bend = TOTAL.col * p * (1 - p)
+    bend = WEIGHTS.col * p * (1 - p)
     if name == "slope":
         logit = pl.when(_USED).then(_MEAN_LOGIT)
         frame = frame.with_columns(slope_lever=logit - ((bend * logit).sum() / bend.sum()).over(keys))
@@ -109,7 +109,7 @@ def _with_fit(name: str, cells: Cells) -> pl.LazyFrame:
 def _shifts(name: str, cells: Cells) -> pl.LazyFrame:
     index, p, lever = [*cells.keys, "cell"], f"{name}_p", f"{name}_lever"
     blocks = occupied_blocks(cells).join(cells.frame.select(*index, p, lever).drop_nulls(p), on=index, nulls_equal=True)
-    return influence_shifts(blocks, cells.keys, (OUTCOMES.col - TOTAL.col * pl.col(p)) * pl.col(lever))
+    return influence_shifts(blocks, cells.keys, (OUTCOMES.col - WEIGHTS.col * pl.col(p)) * pl.col(lever))
 
 
 def _note_saturated(groups: pl.DataFrame, where: str) -> None:
@@ -122,8 +122,8 @@ def _note_saturated(groups: pl.DataFrame, where: str) -> None:
 
 def _metrics(name: str) -> tuple[Metric, ...]:
     value, p, lever = pl.col(f"{name}_value").first(), pl.col(f"{name}_p"), pl.col(f"{name}_lever")
-    squares, event_squares = TOTAL_SQUARED.col, OUTCOMES_TWICE_WEIGHTED.col
-    by_model = (lever.pow(2) * TOTAL.col * row_weight(p) * p * (1 - p)).sum()
+    squares, event_squares = WEIGHTS_SQUARED.col, OUTCOMES_TWICE_WEIGHTED.col
+    by_model = (lever.pow(2) * WEIGHTS.col * effective_row_weight(p) * p * (1 - p)).sum()
     # Wald's variance holds only if the logistic curve fits, which noisy labels are enough to prevent.
     observed = (lever.pow(2) * (event_squares * (1 - p).pow(2) + (squares - event_squares) * p.pow(2))).sum()
     jackknife, freedom = jackknife_of(name)

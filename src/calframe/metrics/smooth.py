@@ -7,7 +7,7 @@ import polars as pl
 from calframe.core.grids import Dimension, Grid
 from calframe.core.reduce import CELL, Cells, Metric
 from calframe.core.rows import SCORE
-from calframe.core.sums import BASIC, GAP, RESIDUAL, TOTAL, Sum
+from calframe.core.sums import BASIC, GAP, RESIDUAL, WEIGHTS, Sum
 
 if TYPE_CHECKING:
     from calframe.metrics.logistic import Floats
@@ -24,9 +24,9 @@ _UPPER = Sum("upper_residual", RESIDUAL * (SCORE * _STEPS - _cell))
 def _with_smooth_error(cells: Cells) -> pl.LazyFrame:
     import numpy as np
 
-    total = TOTAL.col.sum().over(cells.keys)
+    total = WEIGHTS.col.sum().over(cells.keys)
     frame = cells.frame.sort(cells.keys).with_columns(group=pl.struct(cells.keys).rle_id()).collect()
-    points = frame.filter(TOTAL.col > 0).select(
+    points = frame.filter(WEIGHTS.col > 0).select(
         "group", CELL, lower=(GAP - _UPPER.col) / total, upper=_UPPER.col / total
     )
     errors = np.zeros(frame["group"].n_unique())
@@ -61,5 +61,5 @@ def _fixed_points(masses: "Floats") -> "Floats":
     return error
 
 
-_figure = pl.when(TOTAL.col.sum() > 0).then(pl.col("smooth").first())
+_figure = pl.when(WEIGHTS.col.sum() > 0).then(pl.col("smooth").first())
 SMOOTH_ECE = Metric("smooth_ece", _figure, (*BASIC, _UPPER), _with_smooth_error, Grid(step=Dimension(_cell, _STEPS)))

@@ -8,7 +8,7 @@ import polars as pl
 
 from calframe.core.binning import LOGIT_EDGES
 from calframe.core.columns import as_roles
-from calframe.core.curve import CURVE_COLUMNS, curve_errors, curve_keys
+from calframe.core.curve import CURVE_COLUMNS, curve_keys, reduce_curve
 from calframe.errors import CalframeError, check_choice, escape_unprintable
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.plot._axes import Axes
@@ -71,7 +71,7 @@ def reliability(
     overlaid = [] if side_by_side or (keys and rows[keys[0]].n_unique() > len(PALETTE)) else keys[:1]
     names = {"name": joined(rows, overlaid), "place": joined(rows, keys[len(overlaid) :])}
     named = rows.select(*CURVE_COLUMNS, **names).with_columns(order=pl.struct(*names).rle_id())
-    errors = curve_errors(named.lazy(), as_roles(["order", *names])).collect().drop_nulls("ece")
+    errors = reduce_curve(named.lazy(), as_roles(["order", *names])).collect().drop_nulls("ece")
     places = errors["place"].unique(maintain_order=True).to_list()
     total = len(places)
     if total > max_panels:

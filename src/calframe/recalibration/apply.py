@@ -5,9 +5,9 @@ from typing import Literal, Self, TypeAlias
 
 import polars as pl
 
-from calframe.core.columns import as_role, col, inputs_of, listed_groups
+from calframe.core.columns import as_role, col, inputs_of, quote_groups
 from calframe.core.rows import VALID, PlainRows
-from calframe.core.steps import WORK, Derive
+from calframe.core.steps import INTERNAL, Derive
 from calframe.engine.bad_rows import check_rules, check_steps
 from calframe.engine.reading import extended
 from calframe.engine.runner import Runner
@@ -27,7 +27,7 @@ from calframe.values.keys import align_keys, as_text
 
 Unseen: TypeAlias = Literal["raise", "pooled"]
 RESULT = "calibrated_score"
-ROW = f"{WORK}row"
+ROW = f"{INTERNAL}row"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Application:
     fitted: Fitted
     source: Dataset
     dataset: Dataset
-    plain: PlainRows
+    rows: PlainRows
     passed: dict[str, str]
     """Each column of the result that is only passed through, and the extra of the plain rows that carries it."""
     derived: tuple[str, ...]
@@ -54,12 +54,12 @@ class Application:
         _refuse_new_classes(fitted, source.schema)
         # A file holds no expression, so such a column must be given again or be there already.
         formulas = {name: sql for name, sql in (reading.derive or {}).items() if sql is not None} | dict(spec.derive)
-        repeats = any(step.repeats for step in reading.steps)
+        repeats = any(step.repeats_rows for step in reading.steps)
         kept = {name: name for name in source.columns}
         made = [*formulas, *(name for step in reading.steps for name in step.outputs)]
         dataset = source.then(Derive(pl.int_range(pl.len()), ROW)) if repeats and replacing else source
         for name in (name for name in made if name in kept and not repeats):
-            kept[name] = f"{WORK}own_{name}"
+            kept[name] = f"{INTERNAL}own_{name}"
             dataset = dataset.then(Derive(col(name), kept[name]))
         dataset = extended(dataset, replace(spec, derive=formulas))
         kept |= {name: name for name in dataset.columns if name not in kept and not replacing}
@@ -110,22 +110,22 @@ class Application:
         return rows.filter(pl.col(RESULT).map_batches(explain_nulls, pl.Boolean, is_elementwise=True).is_not_null())
 
     def _explain(self) -> None:
-        keys = self.plain.key_columns
+        keys = self.rows.key_columns
         if not self.drops:
             check_steps(self.dataset, Runner())
-            check_rules(self.dataset, self.plain.rules(self.dataset.schema), Runner())
+            check_rules(self.dataset, self.rows.rules(self.dataset.schema), Runner())
         bad = ~VALID.fill_null(False)
         found = self._with_maps().group_by(keys).agg(pl.len(), MAP.first(), bad=bad.sum()).collect()
         if self.unseen == "raise" and (new := found.filter(MAP.is_null()).sort(keys)).height:
             raise CalframeError(
                 f"The fit did not see {pluralize(new.height, 'group')} of {quote_list(self.fitted.by)} "
-                f"({pluralize(int(new['len'].sum()), 'row')}): {listed_groups(new.select(keys))}. "
+                f"({pluralize(int(new['len'].sum()), 'row')}): {quote_groups(new.select(keys))}. "
                 "Fit again with them." + suggest(Fix("To give them the pooled map instead", {"unseen": "pooled"}))
             )
         warn(f"The calibrated score is null in {pluralize(int(found['bad'].sum()), 'bad row')}.")
 
     def _with_maps(self) -> pl.LazyFrame:
-        return with_maps(self.plain.of(self.dataset.scan()), self.plain.key_columns, self.fitted)
+        return with_maps(self.rows.select_from(self.dataset.scan()), self.rows.key_columns, self.fitted)
 
 
 def with_maps(rows: pl.LazyFrame, keys: list[str], fitted: Fitted) -> pl.LazyFrame:

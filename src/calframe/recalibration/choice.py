@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from calframe.core.binning import Binning
-from calframe.core.sums import LOG_LOSSES, SQUARED_ERRORS, TOTAL, mean
+from calframe.core.sums import LOG_LOSSES, SQUARED_ERRORS, WEIGHTS, mean
 from calframe.recalibration.folds import OWNER, owner_of_set
 from calframe.recalibration.methods import METHODS, NO_CHANGE
 from calframe.recalibration.score_fit import held_out
@@ -15,7 +15,7 @@ TRIED = {name: f"log_loss_{name}" for name in METHODS if name != NO_CHANGE.name}
 
 _METHOD, _LOSS = pl.col("method"), pl.col("loss")
 _JUDGED_BY = (LOG_LOSSES.col, SQUARED_ERRORS.col)
-_SUMS = [each.name for each in (TOTAL, LOG_LOSSES, SQUARED_ERRORS)]
+_SUMS = [each.name for each in (WEIGHTS, LOG_LOSSES, SQUARED_ERRORS)]
 _ROUNDING = 1e-12
 
 
@@ -35,7 +35,7 @@ def choose_maps(
     )
     served = losses.filter(OWNER == pl.col("served_by"))
     tried = served.group_by("group").agg(
-        (LOG_LOSSES.col.filter(_METHOD == name).sum() / TOTAL.col.filter(_METHOD == name).sum()).alias(column)
+        (LOG_LOSSES.col.filter(_METHOD == name).sum() / WEIGHTS.col.filter(_METHOD == name).sum()).alias(column)
         for name, column in TRIED.items()
     )
     maps = pl.concat(candidates, how="diagonal").with_columns(owner=owner_of_set(pl.col("set")))
@@ -59,6 +59,6 @@ def _simplest_near_best(losses: pl.DataFrame) -> pl.DataFrame:
 
 def _is_within_error(excess: pl.Expr) -> pl.Expr:
     """Aggregate the folds' losses beyond the best method's. Their spread allows for weights and clusters."""
-    deviation, folds = (excess - mean(excess) * TOTAL.col) / TOTAL.col.sum(), pl.len()
+    deviation, folds = (excess - mean(excess) * WEIGHTS.col) / WEIGHTS.col.sum(), pl.len()
     error = (deviation.pow(2).sum() * folds / (folds - 1).clip(lower_bound=1)).sqrt()
     return mean(excess) <= error + _ROUNDING

@@ -6,7 +6,7 @@ Their logits are infinite, so any finite stand-in would decide the curve. Each e
 import polars as pl
 
 from calframe.core.rows import LOGIT, SCORE, logit_of
-from calframe.core.sums import COUNT, OUTCOMES, TOTAL
+from calframe.core.sums import COUNT, OUTCOMES, WEIGHTS
 from calframe.recalibration.maps import ENDS, IS_END, MARGIN, inside, with_calibrated
 from calframe.recalibration.methods import Method
 
@@ -28,9 +28,9 @@ def fit_curves(method: Method, points: pl.DataFrame) -> pl.DataFrame:
 
 def _fit_ends(curves: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
     """An end's value is its event rate, with one more row that takes the curve's value at the nearest other score."""
-    events, furthest = COUNT * OUTCOMES.col / TOTAL.col, -logit_of(pl.lit(MARGIN))
+    events, furthest = COUNT * OUTCOMES.col / WEIGHTS.col, -logit_of(pl.lit(MARGIN))
     zeros, ones, others = IS_END & (LOGIT < 0), IS_END & (LOGIT > 0), LOGIT.filter(~IS_END)
-    rate = OUTCOMES.col.sum() / TOTAL.col.sum()
+    rate = OUTCOMES.col.sum() / WEIGHTS.col.sum()
     sets = points.group_by("set", maintain_order=True).agg(
         zero_rows=COUNT.filter(zeros).sum(),
         zero_events=events.filter(zeros).sum(),
@@ -38,7 +38,7 @@ def _fit_ends(curves: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
         one_events=events.filter(ones).sum(),
         other_rows=COUNT.filter(~IS_END).sum(),
         rate=(rate * COUNT.sum() + 0.5) / (COUNT.sum() + 1),
-        rises=(SCORE * (OUTCOMES.col - rate * TOTAL.col)).sum() >= 0,
+        rises=(SCORE * (OUTCOMES.col - rate * WEIGHTS.col)).sum() >= 0,
         lowest=others.min(),
         highest=others.max(),
     )

@@ -7,10 +7,10 @@ from typing import Any, Literal, TypeAlias, Unpack, get_args
 
 import polars as pl
 
-from calframe.core.columns import Role, as_role, check_key_names, in_which_groups, inputs_of
+from calframe.core.columns import Role, as_role, check_key_names, describe_groups, inputs_of
 from calframe.core.reduce import Cells, reduce
-from calframe.core.rows import OUTCOME, SCORE, logit_loss, logit_of
-from calframe.core.tally import merge
+from calframe.core.rows import OUTCOME, SCORE, log_loss_from_logit, logit_of
+from calframe.core.tally import merge_cells
 from calframe.engine import NO_DATA, Data, Evaluation, Executor, Options, Request, evaluate
 from calframe.engine.figures import warn_of_certain_misses
 from calframe.engine.public import data_call
@@ -103,7 +103,7 @@ def _fit(method: str, evaluation: Evaluation, executor: Executor) -> Recalibrato
     if reading.whole_vector:
         maps, held_out = _fit_vectors(evaluation, executor, reading, groups.drop("fallback"), members)
     else:
-        cells = score_fit.in_folds(cells, clustered=rows.unit is not None)
+        cells = score_fit.in_folds(cells, clustered=rows.cluster is not None)
         candidates = score_fit.fit_maps(cells, members, methods_tried_by(method))
         maps = candidates[0]
         if method == AUTO:
@@ -121,7 +121,9 @@ def _fit(method: str, evaluation: Evaluation, executor: Executor) -> Recalibrato
         # A lone group is the pool, and has nothing to fall back on.
         fallback=pl.col("fallback") & (table.height > 1),
     ).select("key", "count", "fallback", *FIGURES, *(TRIED.values() if method == AUTO else []), "map")
-    typed = rows.name_keys(table.lazy().select(*keys, *(["dropped"] if evaluation.spec.drops else []))).collect()
+    typed = rows.restore_key_names(
+        table.lazy().select(*keys, *(["dropped"] if evaluation.spec.drops else []))
+    ).collect()
     fitted = Fitted(method, reading, evaluation.key_names, stored, maps.drop("set"))
     return Recalibrator(fitted, Origin(_own_score(evaluation) or rows.score, rows.keys, typed, evaluation.files))
 
@@ -144,7 +146,7 @@ def _reading(evaluation: Evaluation, method: str) -> Reading:
     kept, score = tuple(map(for_new_rows, steps)), own or evaluation.rows.score
     needed = {*inputs_of(evaluation.rows.keys), *(kept[0].inputs if kept else score.inputs)}
     derive = formulas_for(needed, evaluation.spec.derive)
-    column = "score" if kept else score.name if score.plain else None
+    column = "score" if kept else score.name if score.is_column else None
     return Reading(column, kept, derive, evaluation.rows.logit is not None, whole_vector)
 
 
@@ -166,7 +168,7 @@ def _fit_vectors(
         rows = vector_fit.with_folds(rows).join(groups.lazy(), on=keys, nulls_equal=True)
         rows = rows.with_columns(map=serving_map(maps, FOLD)).drop_nulls("map")
         score = inside(vector_fit.top_probability(pl.col("logits"), parameter(maps, "temperature")))
-        loss = logit_loss(logit_of(SCORE), OUTCOME.cast(pl.Float64))
+        loss = log_loss_from_logit(logit_of(SCORE), OUTCOME.cast(pl.Float64))
         return rows.with_columns(score=score).with_columns(loss=loss)
 
     return maps, tally(Request(JUDGED_SUMS, binning=evaluation.spec.binning, prepare=(rescored,)))
@@ -174,12 +176,12 @@ def _fit_vectors(
 
 def _judged(cells: pl.DataFrame, when: str) -> pl.DataFrame:
     metrics = [replace(each, name=f"{each.name}_{when}") for each in (binned.ECE, means.BRIER[0], means.LOG_LOSS[0])]
-    return reduce(Cells(merge(cells.lazy(), ["group", "bin"], JUDGED_SUMS), ["group"]), metrics).collect()
+    return reduce(Cells(merge_cells(cells.lazy(), ["group", "bin"], JUDGED_SUMS), ["group"]), metrics).collect()
 
 
 def _warn_of_doubts(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evaluation, method: str) -> None:
     def which(rows: pl.DataFrame) -> str:
-        return in_which_groups(rows.select(evaluation.keys), table.height)
+        return describe_groups(rows.select(evaluation.keys), table.height)
 
     reason = f"under {MIN_ROWS} rows or one outcome only"
     if (weak := table.filter("fallback")).height:

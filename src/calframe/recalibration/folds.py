@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from calframe.core.sums import COUNT, OUTCOMES, TOTAL
+from calframe.core.sums import COUNT, OUTCOMES, WEIGHTS
 
 FOLDS = 5
 MIN_ROWS = 50
@@ -23,8 +23,8 @@ def with_owners(cells: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, pl.
 
     A group with too few rows, or one outcome, gives up its last key, then the one before, until its pool has enough.
     """
-    groups = cells.group_by(keys).agg(COUNT.sum(), TOTAL.col.sum(), OUTCOMES.col.sum()).sort(keys)
-    enough = (COUNT.sum() >= MIN_ROWS) & (OUTCOMES.col.sum() / TOTAL.col.sum()).is_between(1e-12, 1 - 1e-12)
+    groups = cells.group_by(keys).agg(COUNT.sum(), WEIGHTS.col.sum(), OUTCOMES.col.sum()).sort(keys)
+    enough = (COUNT.sum() >= MIN_ROWS) & (OUTCOMES.col.sum() / WEIGHTS.col.sum()).is_between(1e-12, 1 - 1e-12)
     groups = groups.with_columns(group=pl.int_range(pl.len()), fallback=~enough.over(keys))
     group = pl.col("group")
     coarser = [keys[:depth] for depth in range(len(keys) - 1, 0, -1)]
@@ -66,7 +66,7 @@ def training_sets(
     """Pool cells by `index` into sets, a left-out fold at a time."""
     owned = (
         cells.lazy()
-        .filter(TOTAL.col > 0)
+        .filter(WEIGHTS.col > 0)
         .join(members.lazy(), on="group")
         .group_by("owner", *index, "fold")
         .agg(pl.col(sums).sum())

@@ -8,7 +8,7 @@ Whatever its method, a map has one of two shapes, so whatever applies maps needs
 
 import polars as pl
 
-from calframe.core.grids import count_below
+from calframe.core.grids import search_sorted_runs
 from calframe.core.rows import LOGIT, SCORE, logit_of, sigmoid
 from calframe.recalibration.methods import METHODS, log_sigmoid
 
@@ -84,7 +84,7 @@ def _with_interpolated(rows: pl.LazyFrame, shapes: pl.DataFrame) -> pl.LazyFrame
     scores, values = (shapes[name].explode(keep_nulls=True) for name in ("scores", "values"))
     start, length, below = map(pl.col, ("start", "length", "below"))
     rows = rows.with_columns(start=parameter(runs, "start"), length=parameter(runs, "length"))
-    rows = count_below(rows, SCORE, scores, start=start, length=length, longest=max(lengths))
+    rows = search_sorted_runs(rows, SCORE, scores, start=start, length=length, longest=max(lengths))
     sides = (start + (below - 1).clip(lower_bound=0), start + pl.min_horizontal(below, length - 1))
     (x0, x1), (y0, y1) = ([pl.lit(knots).gather(side) for side in sides] for knots in (scores, values))
     return rows.with_columns(

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from calframe.core.rows import LOGIT, SCORE
-from calframe.core.sums import COUNT, OUTCOMES, TOTAL
+from calframe.core.sums import COUNT, OUTCOMES, WEIGHTS
 from calframe.metrics.isotonic import with_isotonic_fit
 from calframe.metrics.logistic import Problems
 
@@ -46,7 +46,7 @@ def _regression(
     import numpy as np
 
     named = {f"variable_{at}": variable for at, variable in enumerate(variables)}
-    points, total = points.with_columns(**named, events=outcomes), TOTAL.col.sum()
+    points, total = points.with_columns(**named, events=outcomes), WEIGHTS.col.sum()
     sets = points.group_by("set", maintain_order=True).agg(
         pl.len(),
         total,
@@ -67,8 +67,8 @@ def _fit_temperature(points: pl.DataFrame) -> pl.DataFrame:
     sets, problems, start = _regression(points, OUTCOMES.col, [LOGIT], pull=0)
     line, _ = problems.solve(start, free=[False, True])
     # With every row on its right side of a half, the loss flattens out and the slope never stops growing.
-    wrong = pl.when(LOGIT > 0).then(TOTAL.col - OUTCOMES.col).otherwise(OUTCOMES.col) * LOGIT.abs()
-    none_wrong = wrong.sum() < 1e-14 * (TOTAL.col * LOGIT.abs()).sum()
+    wrong = pl.when(LOGIT > 0).then(WEIGHTS.col - OUTCOMES.col).otherwise(OUTCOMES.col) * LOGIT.abs()
+    none_wrong = wrong.sum() < 1e-14 * (WEIGHTS.col * LOGIT.abs()).sum()
     separated = points.group_by("set", maintain_order=True).agg(separated=none_wrong)["separated"]
     fitted = 1 / pl.Series(line[:, 1], dtype=pl.Float64).clip(1 / HOTTEST, 1 / COLDEST)
     return sets.with_columns(temperature=pl.when(separated).then(COLDEST).otherwise(fitted))
@@ -76,10 +76,10 @@ def _fit_temperature(points: pl.DataFrame) -> pl.DataFrame:
 
 def _with_targets(points: pl.DataFrame) -> pl.DataFrame:
     """Add `target`: the events, or Platt's softened ones where a threshold separates them and no slope is best."""
-    hits, misses = OUTCOMES.col, TOTAL.col - OUTCOMES.col
-    hit_x, miss_x = (pl.when(side > 1e-12 * TOTAL.col).then(LOGIT) for side in (hits, misses))
+    hits, misses = OUTCOMES.col, WEIGHTS.col - OUTCOMES.col
+    hit_x, miss_x = (pl.when(side > 1e-12 * WEIGHTS.col).then(LOGIT) for side in (hits, misses))
     overlap = (hit_x.min() < miss_x.max()) & (miss_x.min() < hit_x.max())
-    rows = {name: (COUNT * side / TOTAL.col).sum() for name, side in (("hit_rows", hits), ("miss_rows", misses))}
+    rows = {name: (COUNT * side / WEIGHTS.col).sum() for name, side in (("hit_rows", hits), ("miss_rows", misses))}
     points = points.join(points.group_by("set").agg(**rows, overlap=overlap), on="set", maintain_order="left")
     softened = hits * (pl.col("hit_rows") + 1) / (pl.col("hit_rows") + 2) + misses / (pl.col("miss_rows") + 2)
     return points.with_columns(target=pl.when("overlap").then(hits).otherwise(softened))
@@ -109,7 +109,7 @@ def _fit_isotonic(points: pl.DataFrame) -> pl.DataFrame:
     """The best rising map, linear between its knots as in scikit-learn."""
     step = pl.col("step")
     # Logits can differ where their scores have rounded to one value, which can have only one knot.
-    points = points.group_by("set", "score").agg(COUNT.sum(), TOTAL.col.sum(), OUTCOMES.col.sum())
+    points = points.group_by("set", "score").agg(COUNT.sum(), WEIGHTS.col.sum(), OUTCOMES.col.sum())
     # A run of n right answers does not prove certainty, and a value of 1 would make one miss cost infinity.
     margin = 1 / (2 * (COUNT.sum().over("set") + 1))
     return (

@@ -9,7 +9,7 @@ import polars as pl
 
 from calframe.core.columns import as_role, as_roles, col
 from calframe.core.rows import PlainRows
-from calframe.core.steps import WORK, Derive
+from calframe.core.steps import INTERNAL, Derive
 from calframe.engine.inputs import as_dataset
 from calframe.engine.spec import Invalid, Spec
 from calframe.errors import CalframeError, quote, quote_list
@@ -68,7 +68,7 @@ class Predictor:
     def _key_names(self) -> set[str]:
         step = self._reading.last
         # A vector has a value for every class.
-        return set(self.fitted.by) - ({"class"} if step and step.repeats else set())
+        return set(self.fitted.by) - ({"class"} if step and step.repeats_rows else set())
 
     @cached_property
     def _column(self) -> str:
@@ -95,7 +95,7 @@ class Predictor:
         number = self._map_numbers.get(group, -1)
         if number == -1:
             columns = {f"key_{at}": self._key_column(name, keys[name], ()) for at, name in enumerate(self.fitted.by)}
-            row = table_of({WORK: [0], **columns})
+            row = table_of({INTERNAL: [0], **columns})
             number = with_maps(row.lazy(), row.columns[1:], self.fitted).collect()["map"].item()
             if len(self._map_numbers) < _REMEMBERED:
                 self._map_numbers[group] = number

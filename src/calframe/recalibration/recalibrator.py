@@ -246,7 +246,7 @@ class Recalibrator:
     def _columns(self, score: Column | None) -> tuple[Role | None, Sequence[Role]]:
         """The score, unless the stored reading tells it, and the keys. Only a fresh fit knows its expressions."""
         origin = self._origin
-        if score is None and origin and not origin.score.plain and not self._fitted.reading.steps:
+        if score is None and origin and not origin.score.is_column and not self._fitted.reading.steps:
             score = origin.score
         return None if score is None else as_role(score), origin.by if origin else as_roles(self._fitted.by)
 

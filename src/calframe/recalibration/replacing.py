@@ -18,7 +18,7 @@ from calframe.values.keys import is_text
 def replaced(plan: Application, *, as_probabilities: bool = False) -> pl.LazyFrame:
     """The rows as they were, but for their scores. Logits stay logits, unless they are wanted `as_probabilities`."""
     reading, schema = plan.fitted.reading, plan.source.schema
-    step, columns = reading.last, reading.steps[0].inputs if reading.steps else plan.plain.score.inputs
+    step, columns = reading.last, reading.steps[0].inputs if reading.steps else plan.rows.score.inputs
     _check_replaceable(plan, columns)
     in_logits = isinstance(step, Sigmoid) or (isinstance(step, VectorStep) and step.vectors.logits)
     in_logits = in_logits and not as_probabilities
@@ -30,7 +30,7 @@ def replaced(plan: Application, *, as_probabilities: bool = False) -> pl.LazyFra
     elif in_logits:
         # The softmax of the logs gives the probabilities back, rescaled.
         value = value.log() if is_one_of_several else logit_of(value)
-    if step and step.repeats:
+    if step and step.repeats_rows:
         # A row a class or model, gathered into one again.
         gathered = rows.group_by(names[ROW], maintain_order=True).agg(value.alias(ROW)).select(ROW)
         rows, value = pl.concat([plan.source.scan(), gathered], how="horizontal"), pl.col(ROW)
@@ -53,7 +53,7 @@ def replaced(plan: Application, *, as_probabilities: bool = False) -> pl.LazyFra
 def _check_replaceable(plan: Application, columns: tuple[str, ...]) -> None:
     reading, leave_out = plan.fitted.reading, f"Leave {spell_option('replace')} out, for a column {RESULT}."
     # A derived column may have the name of a stored one, but not its units.
-    is_stored = plan.plain.score.plain and set(columns) <= set(plan.source.columns) - set(plan.derived)
+    is_stored = plan.rows.score.is_column and set(columns) <= set(plan.source.columns) - set(plan.derived)
     if not is_stored or reading.steps[1:] or (len(columns) > 1 and not reading.steps):
         raise CalframeError(f"These scores are computed, with no column to go in. {leave_out}")
     if isinstance(reading.last, TopLabel) and not reading.whole_vector:

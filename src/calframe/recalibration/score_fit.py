@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from calframe.core.binning import Binning
-from calframe.core.grids import Dimension, Grid, fine_steps
-from calframe.core.hashing import bucket
-from calframe.core.rows import OUTCOME, SCORE, UNIT, PlainRows, sigmoid
-from calframe.core.sums import BASIC, LOG_LOSSES, OUTCOMES, OUTCOMES_SQUARED, SCORES, SQUARED_ERRORS, TOTAL, Sum
+from calframe.core.grids import Dimension, Grid, fine_dimension
+from calframe.core.hashing import hash_to_bucket
+from calframe.core.rows import CLUSTER_HASH, OUTCOME, SCORE, PlainRows, sigmoid
+from calframe.core.sums import BASIC, LOG_LOSSES, OUTCOMES, OUTCOMES_SQUARED, SCORES, SQUARED_ERRORS, WEIGHTS, Sum
 from calframe.engine import Request
 from calframe.recalibration.ends import fit_curves
 from calframe.recalibration.folds import FOLD, FOLDS, dealt, serving_map, training_sets
@@ -25,8 +25,8 @@ _POINT = ["step", "positive", "end", "bin"]
 """The dimensions that say where a cell's scores are. With `hit` they tell all but the fold."""
 _POINT_MEANS = {
     # Rounded, so that cells of one repeated score agree on it to the last bit, as separability needs.
-    "score": (SCORES.col / TOTAL.col).round_sig_figs(14).clip(0, 1),
-    "logit": (pl.col("sum_logit") / TOTAL.col).round(11),
+    "score": (SCORES.col / WEIGHTS.col).round_sig_figs(14).clip(0, 1),
+    "logit": (pl.col("sum_logit") / WEIGHTS.col).round(11),
     "is_end": pl.col("rows_at_ends") > 0,
 }
 
@@ -40,11 +40,11 @@ def fitting_request(plain: PlainRows, binning: Binning, rows: int) -> Request:
     bits, logit = _FINE_BITS if rows <= _FEW_ROWS else _COARSE_BITS, finite_logit(exact)
     grid = Grid(
         # A logit still tells the distance to the nearer end when the score has rounded to 1.
-        step=fine_steps(sigmoid(-logit.abs()) if exact else inside(SCORE), bits),
+        step=fine_dimension(sigmoid(-logit.abs()) if exact else inside(SCORE), bits),
         positive=Dimension(logit > 0 if exact else pl.lit(0), 2),
         end=Dimension(is_end(exact), 2),
         hit=Dimension(OUTCOME.cast(pl.Float64) > 0.5, 2),
-        fold=Dimension(bucket(UNIT, FOLDS) if plain.unit else pl.lit(0), FOLDS),
+        fold=Dimension(hash_to_bucket(CLUSTER_HASH, FOLDS) if plain.cluster else pl.lit(0), FOLDS),
     )
     sums = (*JUDGED_SUMS, Sum("sum_logit", logit), *([OUTCOMES_SQUARED] if plain.has_soft_outcomes else []))
     return Request(sums, grid, binning)
@@ -52,7 +52,7 @@ def fitting_request(plain: PlainRows, binning: Binning, rows: int) -> Request:
 
 def in_folds(cells: pl.DataFrame, clustered: bool) -> pl.DataFrame:
     """The cells that have weight, each in one fold. Clusters were given theirs by the tally."""
-    cells = cells.filter(TOTAL.col > 0).with_columns(rows_at_ends=pl.col("end").cast(pl.Int64) * pl.col("count"))
+    cells = cells.filter(WEIGHTS.col > 0).with_columns(rows_at_ends=pl.col("end").cast(pl.Int64) * pl.col("count"))
     sums = [each.name for each in (*JUDGED_SUMS, OUTCOMES_SQUARED) if each.name in cells.columns]
     return cells if clustered else dealt(cells.sort("group", *_POINT, "hit"), [*sums, "sum_logit"])
 
@@ -74,7 +74,7 @@ def fit_maps(cells: pl.DataFrame, members: pl.DataFrame, methods: Sequence[Metho
 def held_out(cells: pl.DataFrame, maps: pl.DataFrame, binning: Binning) -> pl.LazyFrame:
     """The cells as their `owner`'s maps that did not see them would score them."""
     rows = cells.lazy().with_columns(**_POINT_MEANS, map=serving_map(maps, FOLD)).drop_nulls("map")
-    score, weight, hits = pl.col("calibrated"), TOTAL.col, OUTCOMES.col
+    score, weight, hits = pl.col("calibrated"), WEIGHTS.col, OUTCOMES.col
     squares = OUTCOMES_SQUARED.col if OUTCOMES_SQUARED.name in cells.columns else hits
     rescored = {
         SCORES.name: weight * score,

@@ -36,11 +36,11 @@ def _calibrate_batch(predictor: Predictor, unseen: Unseen, invalid: Invalid, bat
 
 
 def maps_as_query(fitted: Fitted, score: Role | None, keys: Sequence[Role], unseen: Unseen) -> str:
-    if score is not None and not score.plain:
+    if score is not None and not score.is_column:
         raise CalframeError("SQL cannot hold a polars expression. Compute the score in a subquery, and pass its name.")
     score = _score_column(fitted, score)
     model = _model_named_by(fitted, score)
-    if computed := [key.name for key in keys if not key.plain]:
+    if computed := [key.name for key in keys if not key.is_column]:
         warn(f"The fit computed {quote_list(computed)}. The query must compute such keys likewise, under those names.")
     columns = [text_literal(score.name) if name == model else identifier(name) for name in fitted.by]
     return maps_as_sql(fitted, identifier(score.name), columns, pools_unseen=unseen == "pooled")

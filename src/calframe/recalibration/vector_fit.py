@@ -13,9 +13,9 @@ import polars as pl
 
 from calframe.core.columns import Role
 from calframe.core.grids import Dimension, Grid
-from calframe.core.hashing import bucket, stable_hash
-from calframe.core.rows import SCORE, UNIT, VALID
-from calframe.core.sums import TOTAL, Sum
+from calframe.core.hashing import hash_to_bucket, stable_hash
+from calframe.core.rows import CLUSTER_HASH, SCORE, VALID
+from calframe.core.sums import WEIGHTS, Sum
 from calframe.engine import Request
 from calframe.layouts.vector_steps import VALUES
 from calframe.layouts.vectors import Vectors
@@ -31,10 +31,10 @@ _NEVER = -1e6
 
 def with_folds(rows: pl.LazyFrame) -> pl.LazyFrame:
     """A cluster stays in one fold. Other rows go by a hash of their content, which no order or storage changes."""
-    if "unit" in rows.collect_schema():
-        return rows.with_columns(fold=bucket(UNIT, FOLDS))
+    if "cluster_hash" in rows.collect_schema():
+        return rows.with_columns(fold=hash_to_bucket(CLUSTER_HASH, FOLDS))
     content = SCORE.reinterpret(dtype=pl.Int64) + pl.col("truth").fill_null(0)
-    return rows.with_columns(fold=bucket(stable_hash(content, pl.Int64()), FOLDS))
+    return rows.with_columns(fold=hash_to_bucket(stable_hash(content, pl.Int64()), FOLDS))
 
 
 def shifted_logits(vectors: Vectors) -> Role:
@@ -59,7 +59,7 @@ def fit_temperatures(tally: Callable[[Request], pl.DataFrame], members: pl.DataF
     while trials:
         sums = tuple(Sum(f"slope_{trial}", pl.col(f"slope_{trial}")) for trial in trials)
         with_slopes = partial(_with_slopes, sums, lattice[trials].tolist())
-        cells = tally(Request((TOTAL, *sums), Grid(fold=Dimension(FOLD, FOLDS)), prepare=(with_slopes,)))
+        cells = tally(Request((WEIGHTS, *sums), Grid(fold=Dimension(FOLD, FOLDS)), prepare=(with_slopes,)))
         sets = pl.concat(training_sets(cells, members, [], [each.name for each in sums]))
         slopes |= {trial: sets[each.name] for trial, each in zip(trials, sums, strict=True)}
         known = np.array(sorted(slopes))

@@ -120,11 +120,14 @@ def _settings(evaluation: Evaluation, named: dict[str, tuple[Role, ...]], review
     from importlib.metadata import version
 
     rows, spec = evaluation.rows, evaluation.spec
-    single = {"Weight": rows.weight, "Count": rows.count, "Cluster": rows.unit}
+    single = {"Weight": rows.weight, "Count": rows.count, "Cluster": rows.cluster}
     roles = {"Keys": rows.keys, **named, **{title: as_roles(role) for title, role in single.items()}}
     settings = {
         "Layout": evaluation.layout.description,
-        **{title: ", ".join(each.name if each.plain else str(each.expr) for each in roles[title]) for title in roles},
+        **{
+            title: ", ".join(each.name if each.is_column else str(each.expr) for each in roles[title])
+            for title in roles
+        },
         "Derived": "; ".join(f"{name} = {formula}" for name, formula in spec.derive.items()),
         "Rows": "" if spec.where is None else f"where {spec.where}",
         "Bins": "; ".join(dict.fromkeys(str(review.binning) for review in reviews)),

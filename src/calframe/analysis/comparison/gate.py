@@ -11,7 +11,7 @@ from calframe.analysis.comparison.differences import ROUNDING, SIDES, difference
 from calframe.analysis.comparison.pairing import Measurement, Models, check_pairing, warn_if_accuracy_is_event_rate
 from calframe.analysis.comparison.requirements import DROPPED_SHARE, Requirement, parse_requirements
 from calframe.analysis.comparison.skill import warn_if_less_skilful
-from calframe.core.columns import Columns, Role, as_roles, in_which_groups
+from calframe.core.columns import Columns, Role, as_roles, describe_groups
 from calframe.core.reduce import Metric
 from calframe.core.sums import COUNT, ratio
 from calframe.engine import (
@@ -163,8 +163,8 @@ def _against(new: Evaluation, old: Evaluation, metric: Metric, id: Columns, limi
         """Of one dump, with its keys, ids and clusters in the types that it shares with the other."""
         keys = tuple(_in_common_type(key, own, other, is_key=True) for key in own.rows.keys)
         ids = [_in_common_type(role, own, other) for role in as_roles(id)]
-        unit = _in_common_type(own.rows.unit, own, other) if own.rows.unit and other.rows.unit else None
-        return Measurement.of(own.with_rows(keys=keys, unit=unit), Role(side, pl.lit(side), ()), ids, metric)
+        unit = _in_common_type(own.rows.cluster, own, other) if own.rows.cluster and other.rows.cluster else None
+        return Measurement.of(own.with_rows(keys=keys, cluster=unit), Role(side, pl.lit(side), ()), ids, metric)
 
     def take(side: str, other: Evaluation, own: Evaluation, executor: Executor) -> tuple[Measurement, Tally]:
         measurement = measure(side, own, other)
@@ -212,7 +212,7 @@ def _in_common_type(role: Role, own: Evaluation, other: Evaluation, is_key: bool
     if ours == theirs and own.dataset.is_text == other.dataset.is_text:
         return role
     aligned, _ = align_keys((role.expr, ours), (role.expr, theirs))
-    return replace(role, expr=aligned, plain=False)
+    return replace(role, expr=aligned, is_column=False)
 
 
 def _never_empty(table: pl.DataFrame) -> pl.DataFrame:
@@ -235,7 +235,7 @@ def _without_figure(table: pl.DataFrame, keys: list[str], name: str, figure: pl.
     if table.select((figure.is_null() | missing).all()).item():
         warn(f"{name} is undefined, {cause}. So the gate fails.")
         return pl.lit(True)
-    warn(f"{name} is undefined{in_which_groups(undefined, table.height)}, {cause}. Those stay undecided.")
+    warn(f"{name} is undefined{describe_groups(undefined, table.height)}, {cause}. Those stay undecided.")
     return missing
 
 

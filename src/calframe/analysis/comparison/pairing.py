@@ -11,7 +11,7 @@ from calframe.core.columns import Columns, Role, as_roles, inputs_of
 from calframe.core.hashing import stable_hash
 from calframe.core.reduce import Cells, Metric, reduce
 from calframe.core.rows import SCORE, VALID, PlainRows
-from calframe.core.sums import SCORES, TOTAL_SQUARED, Sum
+from calframe.core.sums import SCORES, WEIGHTS_SQUARED, Sum
 from calframe.engine import Evaluation, Request, Tally
 from calframe.engine.figures import by_dimension, check_metrics, request_for, warn_of_certain_misses
 from calframe.engine.runner import Runner, read_partition
@@ -71,15 +71,18 @@ class Measurement:
     def of(cls, evaluation: Evaluation, across: Role, id: Columns, metric: Metric, more: Sequence[Metric] = ()) -> Self:
         assert metric.comparison is not None
         check_metrics(evaluation, [metric, *metric.comparison.noise], metric.name)
-        paired, clustered = _paired_by(evaluation.reading(keys=[across]), across, id), evaluation.rows.unit is not None
+        paired, clustered = (
+            _paired_by(evaluation.reading(keys=[across]), across, id),
+            evaluation.rows.cluster is not None,
+        )
         fingerprint = [_FINGERPRINT] if "example" in paired.rows.extras else []
         lowest = [_LOWEST] if evaluation.layout.kind.threshold_key else []
         wanted = [metric, *metric.comparison.noise, *CONTEXT, means.CONFIDENCE, *fingerprint, *lowest, *more]
         metrics = list(dict.fromkeys(wanted))
         skill = _skill_metrics(paired) if metric is binned.ECE and not evaluation.layout.kind.is_matched else []
         request = request_for(evaluation, [*metrics, *skill], across)
-        if paired.rows.unit:
-            request = request.by_cluster(paired.rows.unit) if clustered else request.by_block()
+        if paired.rows.cluster:
+            request = request.by_cluster(paired.rows.cluster) if clustered else request.by_block()
         return cls(paired, request, metrics, clustered, skill)
 
     def models(self, shares: Iterable[Tally]) -> Models:
@@ -108,15 +111,15 @@ def _skill_metrics(evaluation: Evaluation) -> list[Metric]:
     assert brier.comparison is not None
     if not evaluation.has_rows:
         return [brier, *means.BRIER_NOISE_FROM_TALLIES, means.ACCURACY[0], means.CONFIDENCE]
-    unpaired = [] if evaluation.rows.unit else [means.BRIER_VARIANCE_GIVEN_OUTCOMES]
+    unpaired = [] if evaluation.rows.cluster else [means.BRIER_VARIANCE_GIVEN_OUTCOMES]
     return [brier, *brier.comparison.noise, *unpaired, means.ACCURACY[0], means.CONFIDENCE]
 
 
 def _with_block_scores(shifts: pl.LazyFrame, cells: Cells) -> pl.LazyFrame:
     """Add `scores`: the block's sum of scores, over the root of its model's number of rows."""
     index = [*cells.keys, "block"]
-    blocks = occupied_blocks(cells).group_by(index).agg(SCORES.col.sum(), TOTAL_SQUARED.col.sum())
-    scaled = blocks.select(*index, scores=SCORES.col / TOTAL_SQUARED.col.sum().over(cells.keys).sqrt())
+    blocks = occupied_blocks(cells).group_by(index).agg(SCORES.col.sum(), WEIGHTS_SQUARED.col.sum())
+    scaled = blocks.select(*index, scores=SCORES.col / WEIGHTS_SQUARED.col.sum().over(cells.keys).sqrt())
     return shifts.join(scaled, on=index, nulls_equal=True)
 
 
@@ -141,14 +144,14 @@ def _paired_by_row(evaluation: Evaluation) -> Evaluation:
     dataset = replace(evaluation.dataset, steps=tuple(steps), indivisible=True)
     example = replace(ROW, expr=stable_hash(ROW.expr, pl.UInt32()))
     return replace(evaluation, dataset=dataset).with_rows(
-        unit=ROW, extras={**evaluation.rows.extras, "example": example}
+        cluster=ROW, extras={**evaluation.rows.extras, "example": example}
     )
 
 
 def _paired_by(evaluation: Evaluation, across: Role, id: Columns) -> Evaluation:
     rows = evaluation.rows
     if not (roles := as_roles(id)):
-        by_row = _shares_rows(evaluation, across) and not (rows.unit or rows.count)
+        by_row = _shares_rows(evaluation, across) and not (rows.cluster or rows.count)
         return _paired_by_row(evaluation) if by_row else evaluation
     if rows.count:
         raise CalframeError(
@@ -162,7 +165,9 @@ def _paired_by(evaluation: Evaluation, across: Role, id: Columns) -> Evaluation:
         texts = pl.concat_str((as_label(each.expr, each.dtype(schema)) for each in roles), separator="\x1f")
         role, dtype = Role(", ".join(each.name for each in roles), texts, tuple(inputs_of(roles))), pl.String()
     hashed = Role(role.name, stable_hash(role.expr, dtype), role.inputs)
-    return evaluation.with_rows(unit=evaluation.rows.unit or role, extras={**evaluation.rows.extras, "example": hashed})
+    return evaluation.with_rows(
+        cluster=evaluation.rows.cluster or role, extras={**evaluation.rows.extras, "example": hashed}
+    )
 
 
 def check_pairing(models: Models, taken: Mapping[object, Measurement], runner: Runner) -> None:
@@ -189,7 +194,7 @@ def check_pairing(models: Models, taken: Mapping[object, Measurement], runner: R
             f"{', '.join(f'{quote(name)} {count:,}' for name, count in counts.head(6).rows())}). "
             "A difference may then come from the examples and not the models."
         )
-    if first.evaluation.rows.unit is not None and first.evaluation.rows.unit.inputs == ROW.inputs:
+    if first.evaluation.rows.cluster is not None and first.evaluation.rows.cluster.inputs == ROW.inputs:
         return
     # Models with the same examples have the same repeats, so one of them speaks for all.
     alike = not differing and (kinds["models"] == len(taken)).all()
@@ -227,10 +232,10 @@ def _count_repeats(rows: PlainRows, model: object, partitions: Sequence[Partitio
     *keys, part = rows.key_columns
 
     def hashes(partition: Partition) -> pl.DataFrame:
-        own = rows.of(partition.scan()).filter(pl.col(part).eq_missing(pl.lit(model)), VALID)
+        own = rows.select_from(partition.scan()).filter(pl.col(part).eq_missing(pl.lit(model)), VALID)
         return own.select(pl.struct(*keys, "example").hash() if keys else "example").collect()
 
-    name = rows.keys[-1].name if rows.keys[-1].plain else None
+    name = rows.keys[-1].name if rows.keys[-1].is_column else None
     wanted = [each for each in partitions if name is None or str(each.constants.get(name, model)) == str(model)]
     found = pl.concat(read_partition(hashes, each) for each in wanted or partitions).to_series().sort()
     return len(found) - found.n_unique()

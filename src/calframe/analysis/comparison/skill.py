@@ -4,7 +4,7 @@ import polars as pl
 
 from calframe.analysis.comparison.differences import SIDES, VERDICT, differences
 from calframe.analysis.comparison.pairing import Models
-from calframe.core.columns import in_which_groups
+from calframe.core.columns import describe_groups
 from calframe.engine import Evaluation
 from calframe.errors import pluralize, quote, warn
 from calframe.suggestions import Fix, suggest
@@ -32,7 +32,7 @@ def warn_if_less_skilful(
         return
     keys, first = evaluation.keys, worse.row(0, named=True)
     others = worse["candidate"].n_unique() - 1
-    where = in_which_groups(worse.select(keys).unique().sort(keys), models.figures.n_unique(keys))
+    where = describe_groups(worse.select(keys).unique().sort(keys), models.figures.n_unique(keys))
     warn(
         f"{quote(first['candidate'])} {won} by ECE, but its Brier score is worse beyond noise{where}: "
         f"{first['brier_candidate']:.4g} against {first['brier_baseline']:.4g} for {quote(first['baseline'])}. "

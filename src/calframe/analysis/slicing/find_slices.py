@@ -12,8 +12,8 @@ from calframe.analysis.slicing.slices import warn_of_true_labels
 from calframe.core.columns import Columns, Role, as_roles
 from calframe.core.curve import ECE
 from calframe.core.grids import Dimension, Grid
-from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SQUARED_ERRORS, TOTAL, mean
-from calframe.core.tally import merge
+from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SQUARED_ERRORS, WEIGHTS, mean
+from calframe.core.tally import merge_cells
 from calframe.engine import (
     NO_DATA,
     Eager,
@@ -95,7 +95,7 @@ def find_slices_question(
 ) -> Question:
     """The error rate is shared among this many `families` of tests."""
     evaluation.require_rows("The slice search")
-    if not all(role.plain for role in roles) or len(roles) > MAX_COLUMNS:
+    if not all(role.is_column for role in roles) or len(roles) > MAX_COLUMNS:
         raise CalframeError(
             f"The search takes up to {MAX_COLUMNS} columns, by name. {spell_option('derive')} can name an expression."
         )
@@ -128,7 +128,7 @@ def _search(
             warn_of_few_negatives("a slice of a tenth of the rows")
     if singles and (findings := find_in_rounds(search, singles, alpha)):
         return _describe(search, findings)
-    schema = evaluation.rows.of(evaluation.dataset.scan()).select(keys).collect_schema()
+    schema = evaluation.rows.select_from(evaluation.dataset.scan()).select(keys).collect_schema()
     return pl.DataFrame(schema={**schema, **_COLUMNS, "dropped": pl.Int64()})
 
 
@@ -138,18 +138,18 @@ def _describe(search: Search, findings: list[pl.DataFrame]) -> pl.DataFrame:
     marks = Grid({name: Dimension(pl.col(name), 2) for name in finding_columns(findings)})
     grid, prepare = Grid(**marks, cell=EQUAL_SCORES), (search.marker(findings),)
     request = Request((*DEPARTURE_SUMS, OUTCOMES), grid, evaluation.spec.binning, prepare=prepare)
-    (tally,) = search.executor.tally_whole(evaluation, [request.by_block() if evaluation.rows.unit else request])
-    cells, within = tally.cells.lazy(), [*keys, "cell", *(["block"] if evaluation.rows.unit else [])]
+    (tally,) = search.executor.tally_whole(evaluation, [request.by_block() if evaluation.rows.cluster else request])
+    cells, within = tally.cells.lazy(), [*keys, "cell", *(["block"] if evaluation.rows.cluster else [])]
     lean, in_none = -mean(GAP), pl.all_horizontal(pl.col(name) == 0 for name in marks)
     leaning = pl.when(lean > 0).then(pl.lit("overconfident")).otherwise(pl.lit("underconfident"))
     direction = pl.when(lean.abs() < ECE / 2).then(pl.lit("mixed")).otherwise(leaning)
     sql = pl.concat_str((search.about(side, "sql") for side in SIDES), separator=" AND ", ignore_nulls=True)
     for name, found in zip(marks, findings, strict=True):
         inside = pl.col(name) == 1
-        sides = merge(cells.with_columns(inside=inside), [*keys, "inside", "bin"], BASIC)
+        sides = merge_cells(cells.with_columns(inside=inside), [*keys, "inside", "bin"], BASIC)
         own = sides.filter("inside").group_by(keys).agg(COUNT.sum(), ece=ECE, direction=direction)
         rest = sides.filter(~pl.col("inside")).group_by(keys).agg(pl.col("dropped").sum(), ece_rest=ECE)
-        part, pool = (merge(cells.filter(rows), within, DEPARTURE_SUMS) for rows in (inside, inside | in_none))
+        part, pool = (merge_cells(cells.filter(rows), within, DEPARTURE_SUMS) for rows in (inside, inside | in_none))
         test = departures(part, pool, keys, keys, search.tolerance)
         table = found.lazy().filter(~pl.col("is_near_copy")).select(*keys, slice=sql, p_value=P_VALUE)
         for figures in (own, rest, test.select(*keys, **shift_with_interval(evaluation.spec.level))):
@@ -161,8 +161,8 @@ def _describe(search: Search, findings: list[pl.DataFrame]) -> pl.DataFrame:
 
 def _gives_away_the_outcome(cells: pl.DataFrame, position: int) -> bool:
     """Whether knowing a column alone leaves far less doubt than the model does, as a loss or an error flag would."""
-    values = cells.group_by(code_column(position)).agg(TOTAL.col.sum(), OUTCOMES.col.sum(), COUNT.sum())
+    values = cells.group_by(code_column(position)).agg(WEIGHTS.col.sum(), OUTCOMES.col.sum(), COUNT.sum())
     values = values.filter(COUNT > 1)
-    doubt = OUTCOMES.col * (1 - OUTCOMES.col / TOTAL.col) * COUNT / (COUNT - 1)
-    left, base = (each.select(doubt.sum() / TOTAL.col.sum()).item() for each in (values, values.sum()))
+    doubt = OUTCOMES.col * (1 - OUTCOMES.col / WEIGHTS.col) * COUNT / (COUNT - 1)
+    left, base = (each.select(doubt.sum() / WEIGHTS.col.sum()).item() for each in (values, values.sum()))
     return bool(values.height and left < 0.35 * min(base, cells.select(mean(SQUARED_ERRORS.col)).item()))

@@ -81,7 +81,7 @@ class Ranges:
         number = self.scale.number
         index = number.bin_intervals(self.edges[1:-1], labels=False, right_closed=True).cast(pl.Int32)
         position = pl.when(number.is_nan()).then(len(self.edges) - 1).otherwise(index)
-        return replace(self.scale.column.role, expr=position, plain=False)
+        return replace(self.scale.column.role, expr=position, is_column=False)
 
     @property
     def labels(self) -> list[str]:
@@ -102,7 +102,7 @@ def cut_into_ranges(
     """By the columns' names, from scans that they all share. A column with no number in a good row is left out."""
     levels, extras, requests = Binning(count).edges, {}, []
     for at, scale in enumerate(scales):
-        extras[f"number_{at}"] = replace(scale.column.role, expr=scale.number, plain=False)
+        extras[f"number_{at}"] = replace(scale.column.role, expr=scale.number, is_column=False)
         number = pl.col(f"number_{at}")
         refinement = replace(at_quantiles(levels), value=number, ends=scale.ends)
         requests.append(Request(quantile_sums(weighted=False), refinement=refinement, where=VALID & number.is_finite()))

@@ -6,7 +6,7 @@ from itertools import chain, combinations
 import polars as pl
 
 from calframe.analysis.slicing.search import FEWEST_ROWS, SIDES, SLICE, STANDS_OUT, Search
-from calframe.core.columns import in_which_groups
+from calframe.core.columns import describe_groups
 from calframe.core.sums import COUNT
 from calframe.engine import Request
 from calframe.errors import note, pluralize, spell_option, warn
@@ -40,7 +40,7 @@ def find_in_rounds(search: Search, singles: dict[int, pl.DataFrame], alpha: floa
     findings: list[pl.DataFrame] = []
     smaller = 0
     while kept.height:
-        if search.evaluation.rows.unit:
+        if search.evaluation.rows.cluster:
             # Clusters only ever raise a variance, so just the strongest need the dearer test.
             kept = search.retest(_strongest(kept, keys, _RECHECKED), findings, by_block=True)
         is_open = _MATTERS.any().over(keys)
@@ -105,6 +105,6 @@ def _warn_of_untested_groups(groups: pl.DataFrame, tested: pl.DataFrame) -> None
     untested = groups.join(tested, on=groups.columns, how="anti", nulls_equal=True).sort(groups.columns)
     if untested.height:
         warn(
-            f"No slice could be tested{in_which_groups(untested, groups.height)}: "
+            f"No slice could be tested{describe_groups(untested, groups.height)}: "
             f"that takes {FEWEST_ROWS} rows in a slice, others beside them, and both outcomes."
         )

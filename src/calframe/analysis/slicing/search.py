@@ -10,8 +10,8 @@ import polars as pl
 
 from calframe.analysis.slicing.conditions import Conditions
 from calframe.core.grids import Dimension, Grid
-from calframe.core.sums import COUNT, TOTAL
-from calframe.core.tally import merge
+from calframe.core.sums import COUNT, WEIGHTS
+from calframe.core.tally import merge_cells
 from calframe.engine import Evaluation, Executor, Request
 from calframe.metrics.departure import DEPARTURE_SUMS, P_VALUE, departures, equal_scores
 
@@ -57,10 +57,10 @@ class Search:
             most_cells = self._combinations(together) * self.score_cells * like.grid.size
             requests[replace(like, grid=grid, most_cells=min(self.rows, most_cells))] = served
         for tally in self.executor.tally(self.evaluation, list(requests)):
-            cells = tally.cells.lazy().filter(TOTAL.col > 0).drop("dropped")
+            cells = tally.cells.lazy().filter(WEIGHTS.col > 0).drop("dropped")
             for which in requests[tally.request]:
                 index = [*tally.keys, *map(code_column, which), "cell", *like.grid]
-                yield which, merge(cells, index, like.sums).collect()
+                yield which, merge_cells(cells, index, like.sums).collect()
 
     def retest(self, kept: pl.DataFrame, findings: list[pl.DataFrame], by_block: bool = False) -> pl.DataFrame:
         """Those slices that still stand out, among the rows that the findings leave."""
@@ -81,11 +81,13 @@ class Search:
             members = self.columns[at].table.select(pl.int_range(pl.len(), dtype=pl.Int32).alias(condition), codes)
             members = members if only is None else members.join(only, on=condition, how="semi")
             by[position] = condition
-            parts = merge(parts.join(members.explode(code).lazy(), on=code), [*keys, *by, *within], DEPARTURE_SUMS)
+            parts = merge_cells(
+                parts.join(members.explode(code).lazy(), on=code), [*keys, *by, *within], DEPARTURE_SUMS
+            )
         second = {"second": which[1]} if len(which) > 1 else {"second": -1, "second_condition": -1}
         parts, index = parts.with_columns(first=which[0], **second), [*keys, *SLICE]
         parts = parts if only is None else parts.join(only.lazy(), on=index, how="semi", nulls_equal=True)
-        whole = merge(cells.lazy(), [*keys, *within], DEPARTURE_SUMS)
+        whole = merge_cells(cells.lazy(), [*keys, *within], DEPARTURE_SUMS)
         rows = cells.lazy().group_by(keys).agg(rows=COUNT.sum())
         tested = departures(parts, whole, index, keys, self.tolerance).join(rows, on=keys, nulls_equal=True)
         return tested.filter(COUNT >= FEWEST_ROWS, COUNT < pl.col("rows")).collect()

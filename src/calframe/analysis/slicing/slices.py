@@ -96,7 +96,7 @@ def slices_question(
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
         cuts = _cut_columns(evaluation, executor, roles, ranges) if ranges and evaluation.has_rows else {}
         parts = [cuts[role.name].position if role.name in cuts else role for role in roles]
-        requests = [request_for(evaluation, _METRICS, part).by_cluster(evaluation.rows.unit) for part in parts]
+        requests = [request_for(evaluation, _METRICS, part).by_cluster(evaluation.rows.cluster) for part in parts]
         tallies = (tally for own in _sharing_a_scan(requests) for tally in executor.tally(evaluation, own))
         table = pl.concat(_figures(tally, cuts, evaluation.spec.level) for tally in tallies)
         return _ranked(table, evaluation.keys, evaluation.spec.level, top)
@@ -123,8 +123,8 @@ def _cut_columns(evaluation: Evaluation, executor: Executor, roles: tuple[Role, 
 def _sharing_a_scan(requests: list[Request]) -> list[list[Request]]:
     """All of them, unless an expression computes on a column that another keeps as typed, which may make it text."""
     parts = {request: request.part for request in requests if request.part}
-    as_typed = {part.name for part in parts.values() if part.plain}
-    apart = [request for request, part in parts.items() if not part.plain and as_typed & set(part.inputs)]
+    as_typed = {part.name for part in parts.values() if part.is_column}
+    apart = [request for request, part in parts.items() if not part.is_column and as_typed & set(part.inputs)]
     return [[request for request in requests if request not in apart], apart]
 
 

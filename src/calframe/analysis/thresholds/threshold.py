@@ -12,10 +12,10 @@ from calframe.analysis.objects import IS_POOLED, OBJECTS, with_objects
 from calframe.analysis.thresholds.best import BEST_F1, Best, Curve, least_cost
 from calframe.analysis.thresholds.guarantees import Guarantee, Precision, Recall
 from calframe.analysis.thresholds.running import FIGURES
-from calframe.core.columns import in_which_groups, listed_groups
-from calframe.core.grids import Dimension, Grid, fine_steps
-from calframe.core.hashing import bucket
-from calframe.core.rows import SCORE, UNIT
+from calframe.core.columns import describe_groups, quote_groups
+from calframe.core.grids import Dimension, Grid, fine_dimension
+from calframe.core.hashing import hash_to_bucket
+from calframe.core.rows import CLUSTER_HASH, SCORE
 from calframe.core.sums import COUNT, LOWEST, OUTCOMES, Sum
 from calframe.engine import (
     NO_DATA,
@@ -126,7 +126,7 @@ def _check_rows_suit(aim: str, evaluation: Evaluation) -> None:
             "Recall needs the number of objects, which only a whole table of matched detections has. "
             f"Aim for a {spell_option('precision')} or a {spell_option('cost')} instead."
         )
-    if aim == "recall" and kind.objects and evaluation.rows.unit:
+    if aim == "recall" and kind.objects and evaluation.rows.cluster:
         raise CalframeError(
             "Missed objects have no rows, and so no clusters, which a guarantee of recall would need. "
             f"Leave {spell_option('cluster')} out to take the objects as independent."
@@ -144,7 +144,7 @@ def _search(aim: str, value: Any, evaluation: Evaluation) -> Search:
             raise CalframeError(f"cost is how many false alarms one miss is worth, such as 10; got {quote(value)}.")
         return least_cost(float(value))
     check_probability(aim, value, 0.99 if aim == "accuracy" else 0.9)
-    return (Recall if aim == "recall" else Precision)(value, evaluation.spec.level, evaluation.rows.unit is not None)
+    return (Recall if aim == "recall" else Precision)(value, evaluation.spec.level, evaluation.rows.cluster is not None)
 
 
 def _columns(aim: str, evaluation: Evaluation) -> dict[str, pl.Expr]:
@@ -170,10 +170,10 @@ def _columns(aim: str, evaluation: Evaluation) -> dict[str, pl.Expr]:
 def _request(search: Search, sums: tuple[Sum, ...]) -> Request:
     """The cells of a guarantee's sequence must not depend on the outcomes. Other searches split those that matter."""
     if isinstance(search, Guarantee) and search.clustered:
-        clusters = Dimension(bucket(UNIT, _CLUSTERS), _CLUSTERS)
-        return Request(sums, Grid(cell=fine_steps(SCORE, _CLUSTER_BITS), cluster=clusters))
+        clusters = Dimension(hash_to_bucket(CLUSTER_HASH, _CLUSTERS), _CLUSTERS)
+        return Request(sums, Grid(cell=fine_dimension(SCORE, _CLUSTER_BITS), cluster=clusters))
     if isinstance(search, Precision):
-        return Request(sums, Grid(cell=fine_steps(SCORE, _BITS)))
+        return Request(sums, Grid(cell=fine_dimension(SCORE, _BITS)))
     return Request(sums, refinement=Refinement((search.is_unsettled,), first_bits=_BITS))
 
 
@@ -204,11 +204,11 @@ def _find_thresholds(
         cells = max(failed, key=lambda each: each["count"].sum())
         # Where the objects are unknown, that has been said.
         if not counts_objects or aim != "recall" or cells["objects"].count():
-            _warn_of_no_threshold(aim, search, cells, evaluation, in_which_groups(lacking, table.height))
+            _warn_of_no_threshold(aim, search, cells, evaluation, describe_groups(lacking, table.height))
     if aim == "maximise" and lacking.height and not counts_objects:
-        warn(f"There is no best F1{in_which_groups(lacking, table.height)}, since there are no events.")
+        warn(f"There is no best F1{describe_groups(lacking, table.height)}, since there are no events.")
     if (idle := table.filter(pl.col("threshold").is_infinite())).height:
-        where = in_which_groups(idle.select(keys).sort(keys), table.height)
+        where = describe_groups(idle.select(keys).sort(keys), table.height)
         warn(f"It costs least to keep nothing at all{where}, so the threshold is infinite.")
     return table
 
@@ -237,7 +237,7 @@ def _warn_of_no_threshold(aim: str, search: Guarantee, cells: pl.DataFrame, eval
     if cells.select(trials.sum()).item() < search.fewest:
         said.append(f"Even with no mistakes it takes {pluralize(search.fewest, unit)}.")
     if best := _best_aim(search, cells, keys):
-        whose = f" for {listed_groups(cells.select(keys).head(1))}" if where else ""
+        whose = f" for {quote_groups(cells.select(keys).head(1))}" if where else ""
         said.append(f"The best that can be shown{whose} is {best}.")
         fixes.append(Fix("To aim for that", {aim: best}))
     if kind.objects:

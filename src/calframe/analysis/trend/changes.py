@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from calframe.core.tally import merge
+from calframe.core.tally import merge_cells
 from calframe.metrics.departure import DEPARTURE_SUMS, P_BEYOND_TOLERANCE, P_VALUE, departures, shift_with_interval
 
 CELLS_AT_ONCE = 250_000
@@ -131,7 +131,7 @@ def _within(cells: pl.DataFrame) -> list[str]:
 
 
 def _added(cells: pl.DataFrame, by: list[str]) -> pl.DataFrame:
-    return merge(cells.lazy(), [*by, *_within(cells)], DEPARTURE_SUMS).collect()
+    return merge_cells(cells.lazy(), [*by, *_within(cells)], DEPARTURE_SUMS).collect()
 
 
 def _some_periods_at_a_time(cells: pl.DataFrame, keys: list[str]) -> Iterator[pl.Expr]:

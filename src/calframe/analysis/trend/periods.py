@@ -73,7 +73,7 @@ def periods_of(
     as_text, few = is_text(column.dtype), column.values is not None and len(column.values) <= _USUAL_PERIODS
     if column.kind == "temporal":
         start = column.meaning(over.expr).dt.truncate(_length_of_time(column, every))
-        return Periods(replace(over, expr=start, plain=False), as_text)
+        return Periods(replace(over, expr=start, is_column=False), as_text)
     if column.number_type and every is None and few:
         return Periods(over)
     if column.kind != "text":
@@ -127,7 +127,7 @@ def _by_number(column: Profile, every: str | None, few: bool) -> Role:
     number = value.cast(pl.Int64) if whole else pl.when(real.is_finite()).then(real)
     if every is None:
         if few or column.ends is None:
-            return over if whole else replace(over, expr=number, plain=False)
+            return over if whole else replace(over, expr=number, is_column=False)
         low, high = column.ends
         least = (high - low) / (_USUAL_PERIODS / 2)
         step = next(size for digit in (1, 2, 5, 10) if (size := digit * 10 ** math.floor(math.log10(least))) >= least)
@@ -141,4 +141,4 @@ def _by_number(column: Profile, every: str | None, few: bool) -> Role:
             )
     # Rounded, so that 0.3 is three steps of 0.1.
     start = number // int(step) * int(step) if whole else ((number / step).round(9).floor() * step).round_sig_figs(12)
-    return replace(over, expr=start, plain=False)
+    return replace(over, expr=start, is_column=False)

@@ -8,9 +8,9 @@ import polars as pl
 from calframe.analysis.trend.changes import Changes
 from calframe.analysis.trend.incomplete import is_incomplete
 from calframe.analysis.trend.periods import Over, period_type, periods_of
-from calframe.core.columns import Column, Role, as_role, in_which_groups
+from calframe.core.columns import Column, Role, as_role, describe_groups
 from calframe.core.grids import Grid
-from calframe.core.tally import merge
+from calframe.core.tally import merge_cells
 from calframe.engine import (
     NO_DATA,
     Eager,
@@ -137,7 +137,7 @@ def _with_roles(table: pl.DataFrame, keys: list[str], reference: int | None) -> 
         most = short.select(pl.col("periods").max()).item()
         (warn if reference else note)(
             f"The reference takes {'the only period' if most == 1 else f'all {most:,} periods'}"
-            f"{in_which_groups(short.select(keys), groups.height)}, so none is left to test. "
+            f"{describe_groups(short.select(keys), groups.height)}, so none is left to test. "
             f"Pass a {'shorter ' + spell_option('every') if most == 1 else 'smaller ' + spell_option('reference')}."
         )
     takes_part = has_rows & ~pl.col("incomplete")
@@ -175,9 +175,9 @@ def _tally_periods(
     if evaluation.has_rows:
         request = replace(request, grid=Grid(logit=equal_scores(2))).with_sums(*DEPARTURE_SUMS)
     tables, cells = [], []
-    for share in executor.tally(evaluation, [request.by_cluster(evaluation.rows.unit)]):
+    for share in executor.tally(evaluation, [request.by_cluster(evaluation.rows.cluster)]):
         tables.append(reduce_tally(share, metrics, evaluation.spec.level))
         if evaluation.has_rows:
-            index = [*share.keys, "logit", *(["block"] if evaluation.rows.unit else [])]
-            cells.append(merge(share.cells.lazy().drop("dropped"), index, DEPARTURE_SUMS).collect())
+            index = [*share.keys, "logit", *(["block"] if evaluation.rows.cluster else [])]
+            cells.append(merge_cells(share.cells.lazy().drop("dropped"), index, DEPARTURE_SUMS).collect())
     return pl.concat(tables), pl.concat(cells).rename({"logit": "cell"}) if cells else None

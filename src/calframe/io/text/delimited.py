@@ -31,7 +31,7 @@ _SPELLINGS = {WHOLE_NUMBERS: INTEGER, BOOLEANS: "(?i)^(true|false)$"}
 class DelimitedReader(Reader):
     syntax = "csv"
     dialect: Dialect
-    plain: bool
+    is_local_utf8: bool
     """Whether it is local, unzipped UTF-8."""
     tidy: bool
     names: Mapping[str, str]
@@ -67,7 +67,7 @@ class DelimitedReader(Reader):
         return (
             isinstance(other, DelimitedReader)
             and all(each.text_file is each.file for each in (self, other))
-            and all(each.plain and each.tidy and not each.with_verbatim for each in (self, other))
+            and all(each.is_local_utf8 and each.tidy and not each.with_verbatim for each in (self, other))
             and (other.dialect, other.kinds, other.names) == (self.dialect, self.kinds, self.names)
         )
 
@@ -115,7 +115,7 @@ class DelimitedReader(Reader):
     def _path(self) -> str:
         if not self.tidy:
             return tidy_copy(self.text_file, self.dialect)
-        return self.text_file.path if self.plain else utf8_copy(self.text_file)
+        return self.text_file.path if self.is_local_utf8 else utf8_copy(self.text_file)
 
     def _from_a_tidy_copy(self) -> Self:
         return replace(self, tidy=False, all_seen=True)._judged(list(self.names))
@@ -185,7 +185,7 @@ def _open(files: Sequence[File]) -> list[Reader]:
             readers.append(replace(model, file=file))
             continue
         readers.append(reader := _open_one(file, start))
-        if len(files) > _FEW_FILES and reader.plain and reader.tidy:
+        if len(files) > _FEW_FILES and reader.is_local_utf8 and reader.tidy:
             model = replace(reader, all_seen=False)._with(reader.kinds, frozenset(reader.names))
             header = start[: start.find(b"\n") + 1] or b"\0"
     return readers

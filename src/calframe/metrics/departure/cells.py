@@ -6,7 +6,7 @@ import polars as pl
 
 from calframe.core.grids import Dimension
 from calframe.core.rows import LOGIT
-from calframe.core.sums import OBSERVED_VARIANCE, RESIDUAL, SCORES, TOTAL, TOTAL_SQUARED, Sum, ratio
+from calframe.core.sums import OBSERVED_VARIANCE, RESIDUAL, SCORES, WEIGHTS, WEIGHTS_SQUARED, Sum, ratio
 
 _REACH = 40
 _LOGIT = LOGIT.clip(-_REACH, _REACH)
@@ -17,8 +17,8 @@ LOGITS_SQUARED = Sum("sum_bounded_logit_squared", _LOGIT * _LOGIT)
 LOGITS_BY_RESIDUAL = Sum("sum_logit_by_residual", _LOGIT * RESIDUAL)
 _RESIDUALS_TWICE_WEIGHTED = Sum("sum_residual_twice_weighted", RESIDUAL, power=2)
 DEPARTURE_SUMS = (
-    *(TOTAL, SCORES, RESIDUALS, LOGITS, LOGITS_SQUARED, LOGITS_BY_RESIDUAL),
-    *(TOTAL_SQUARED, _RESIDUALS_TWICE_WEIGHTED, OBSERVED_VARIANCE),
+    *(WEIGHTS, SCORES, RESIDUALS, LOGITS, LOGITS_SQUARED, LOGITS_BY_RESIDUAL),
+    *(WEIGHTS_SQUARED, _RESIDUALS_TWICE_WEIGHTED, OBSERVED_VARIANCE),
 )
 
 PART_SHARE, MEAN_LOGIT, MEAN_RESIDUAL = pl.col("part_share"), pl.col("mean_logit"), pl.col("mean_residual")
@@ -46,7 +46,7 @@ def compared(part: pl.LazyFrame, pool: pl.LazyFrame, on: list[str]) -> pl.LazyFr
     `surplus` is the part's events beyond the pool's at the same scores, with its `variance` if they do not differ.
     `comparable` is the weight on which that rests, and `information` the surplus that a shift of one logit would give.
     """
-    weight, pool_weight, surplus = TOTAL.col, pooled(TOTAL), pl.col("surplus")
+    weight, pool_weight, surplus = WEIGHTS.col, pooled(WEIGHTS), pl.col("surplus")
     cells = part.filter(weight > 0).join(pool, on=[*on, "cell"], suffix="_pooled", nulls_equal=True)
     cells = cells.with_columns(
         part_share=(weight / pool_weight).clip(0, 1),
@@ -63,8 +63,8 @@ def compared(part: pl.LazyFrame, pool: pl.LazyFrame, on: list[str]) -> pl.LazyFr
         residual_slope=varying.then(
             (pooled(LOGITS_BY_RESIDUAL) - pooled(RESIDUALS) * MEAN_LOGIT) / logit_squares
         ).otherwise(0.0),
-        squares=_centred_squares(TOTAL_SQUARED.col, _RESIDUALS_TWICE_WEIGHTED.col, OBSERVED_VARIANCE.col),
-        pool_squares=_centred_squares(*map(pooled, (TOTAL_SQUARED, _RESIDUALS_TWICE_WEIGHTED, OBSERVED_VARIANCE))),
+        squares=_centred_squares(WEIGHTS_SQUARED.col, _RESIDUALS_TWICE_WEIGHTED.col, OBSERVED_VARIANCE.col),
+        pool_squares=_centred_squares(*map(pooled, (WEIGHTS_SQUARED, _RESIDUALS_TWICE_WEIGHTED, OBSERVED_VARIANCE))),
     )
     rest_share, rate = 1 - PART_SHARE, pl.col("event_rate")
     comparable = weight * rest_share - LEVER * lead
@@ -75,11 +75,11 @@ def compared(part: pl.LazyFrame, pool: pl.LazyFrame, on: list[str]) -> pl.LazyFr
     )
     left = ratio(COMPARABLE, weight * rest_share).fill_null(0)
     squares, pool_squares = pl.col("squares"), pl.col("pool_squares")
-    rows = pool_weight.pow(2) / pooled(TOTAL_SQUARED)
-    noise = pl.when(rows > 1 + 1e-9).then(pool_squares / pooled(TOTAL_SQUARED) * rows / (rows - 1)).otherwise(0.0)
+    rows = pool_weight.pow(2) / pooled(WEIGHTS_SQUARED)
+    noise = pl.when(rows > 1 + 1e-9).then(pool_squares / pooled(WEIGHTS_SQUARED) * rows / (rows - 1)).otherwise(0.0)
     information = COMPARABLE * rate * (1 - rate)
     return cells.with_columns(
-        variance=left * noise * _of_a_difference(TOTAL_SQUARED.col, of_reference(TOTAL_SQUARED)),
+        variance=left * noise * _of_a_difference(WEIGHTS_SQUARED.col, of_reference(WEIGHTS_SQUARED)),
         # The same without assuming that both vary alike, which rare events need.
         variance_apart=left * _of_a_difference(squares, pool_squares - squares),
         information=information,
@@ -102,4 +102,4 @@ def _of_a_difference(own: pl.Expr, reference: pl.Expr) -> pl.Expr:
 
 def _squared_gap(side: Callable[[Sum], pl.Expr]) -> pl.Expr:
     """The square of one side's mean residual, less what noise adds to it."""
-    return ratio(side(RESIDUALS).pow(2) - side(OBSERVED_VARIANCE), side(TOTAL).pow(2)).fill_null(0)
+    return ratio(side(RESIDUALS).pow(2) - side(OBSERVED_VARIANCE), side(WEIGHTS).pow(2)).fill_null(0)

@@ -6,8 +6,8 @@ from statistics import NormalDist
 
 import polars as pl
 
-from calframe.core.sums import COUNT, OBSERVED_VARIANCE, SCORES, TOTAL, ratio
-from calframe.core.tally import merge
+from calframe.core.sums import COUNT, OBSERVED_VARIANCE, SCORES, WEIGHTS, ratio
+from calframe.core.tally import merge_cells
 from calframe.errors import CalframeError, quote, spell_option
 from calframe.metrics.departure.cells import (
     DEPARTURE_SUMS,
@@ -62,13 +62,14 @@ def departures(
     """
     clustered = "block" in parts.collect_schema()
     part, pool = (
-        merge(each, [*by, "cell"], DEPARTURE_SUMS) if clustered else each for each, by in ((parts, index), (pools, on))
+        merge_cells(each, [*by, "cell"], DEPARTURE_SUMS) if clustered else each
+        for each, by in ((parts, index), (pools, on))
     )
     cells = _with_centred_logit(compared(part, pool, on), index).collect().lazy()
     variance = pl.col("variance")
     terms = {"count": COUNT, "excess": pl.col("excess"), "cross_products": pl.col("cross_products")}
     events = RESIDUALS.col + SCORES.col
-    terms |= {"has_events": events > 1e-9 * TOTAL.col, "has_others": events < (1 - 1e-9) * TOTAL.col}
+    terms |= {"has_events": events > 1e-9 * WEIGHTS.col, "has_others": events < (1 - 1e-9) * WEIGHTS.col}
     for name, contrast in _CONTRASTS.items():
         terms[f"surplus_{name}"] = contrast * pl.col("surplus")
         terms[f"variance_{name}"] = contrast.pow(2) * variance
@@ -145,7 +146,7 @@ def _between_blocks(
         *index, "cell", PART_SHARE, MEAN_LOGIT, MEAN_RESIDUAL, SLOPE, LEVER, _CENTRED_LOGIT
     )
     # A block's residuals from its cell's line, summed; and summed again with each times its centred logit.
-    lead, centred = LOGITS.col - MEAN_LOGIT * TOTAL.col, RESIDUALS.col - MEAN_RESIDUAL * TOTAL.col
+    lead, centred = LOGITS.col - MEAN_LOGIT * WEIGHTS.col, RESIDUALS.col - MEAN_RESIDUAL * WEIGHTS.col
     residual = centred - SLOPE * lead
     products = LOGITS_BY_RESIDUAL.col - MEAN_RESIDUAL * LOGITS.col - MEAN_LOGIT * centred
     moment = products - SLOPE * (LOGITS_SQUARED.col - MEAN_LOGIT * (LOGITS.col + lead))
@@ -162,6 +163,6 @@ def _between_blocks(
 
 def _design_effects(parts: pl.LazyFrame, index: list[str]) -> pl.LazyFrame:
     """How many times more a part's summed residual varies between blocks than it would between independent rows."""
-    blocks = merge(parts, [*index, "block"], (TOTAL, RESIDUALS, OBSERVED_VARIANCE))
-    between = (RESIDUALS.col - TOTAL.col * RESIDUALS.col.sum() / TOTAL.col.sum()).pow(2).sum()
+    blocks = merge_cells(parts, [*index, "block"], (WEIGHTS, RESIDUALS, OBSERVED_VARIANCE))
+    between = (RESIDUALS.col - WEIGHTS.col * RESIDUALS.col.sum() / WEIGHTS.col.sum()).pow(2).sum()
     return blocks.group_by(index).agg(design_effect=ratio(between, OBSERVED_VARIANCE.col.sum()).fill_null(1).clip(1))

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from calframe.core.sums import OBSERVED_VARIANCE, SCORES, TOTAL, TOTAL_SQUARED, ratio
+from calframe.core.sums import OBSERVED_VARIANCE, SCORES, WEIGHTS, WEIGHTS_SQUARED, ratio
 from calframe.metrics.departure.cells import COMPARABLE, RESIDUALS, of_reference, pooled
 
 _LEAST_OVERLAP = 0.5
@@ -17,28 +17,28 @@ def moved_scores(cells: pl.LazyFrame, pool: pl.LazyFrame, index: list[str], on: 
 
     The part's rows that count are all of them if it has moved, and otherwise those in new cells.
     """
-    spread = _score_variance(SCORES.col, TOTAL.col)
-    whole = _error_sums("whole", RESIDUALS.col, OBSERVED_VARIANCE.col, TOTAL_SQUARED.col * spread)
+    spread = _score_variance(SCORES.col, WEIGHTS.col)
+    whole = _error_sums("whole", RESIDUALS.col, OBSERVED_VARIANCE.col, WEIGHTS_SQUARED.col * spread)
     totals = (
-        pool.filter(TOTAL.col > 0)
+        pool.filter(WEIGHTS.col > 0)
         .group_by(on)
         .agg(
             *(each.sum().alias(name) for name, each in whole.items()),
-            whole_weight=TOTAL.col.sum(),
-            whole_rows=TOTAL.col.sum().pow(2) / TOTAL_SQUARED.col.sum(),
+            whole_weight=WEIGHTS.col.sum(),
+            whole_rows=WEIGHTS.col.sum().pow(2) / WEIGHTS_SQUARED.col.sum(),
             whole_cells=pl.len(),
         )
     )
-    own_spread, pool_spread = spread, _score_variance(pooled(SCORES), pooled(TOTAL))
-    own = _error_sums("own", RESIDUALS.col, OBSERVED_VARIANCE.col, TOTAL_SQUARED.col * own_spread)
-    own |= {"own_weight": TOTAL.col, "own_spread": TOTAL.col * own_spread}
+    own_spread, pool_spread = spread, _score_variance(pooled(SCORES), pooled(WEIGHTS))
+    own = _error_sums("own", RESIDUALS.col, OBSERVED_VARIANCE.col, WEIGHTS_SQUARED.col * own_spread)
+    own |= {"own_weight": WEIGHTS.col, "own_spread": WEIGHTS.col * own_spread}
     # The reference has the pool's sums, but in the part's cells.
     with_part, without = (
-        _error_sums("rest", side(RESIDUALS), side(OBSERVED_VARIANCE), side(TOTAL_SQUARED) * pool_spread)
+        _error_sums("rest", side(RESIDUALS), side(OBSERVED_VARIANCE), side(WEIGHTS_SQUARED) * pool_spread)
         for side in (pooled, of_reference)
     )
-    weight = TOTAL.col.sum().over(index)
-    is_new = _OUTNUMBERED * of_reference(TOTAL) * weight < TOTAL.col * (pl.col("whole_weight") - weight)
+    weight = WEIGHTS.col.sum().over(index)
+    is_new = _OUTNUMBERED * of_reference(WEIGHTS) * weight < WEIGHTS.col * (pl.col("whole_weight") - weight)
     terms = cells.join(totals.select(*on, "whole_weight"), on=on, nulls_equal=True).select(
         *index, COMPARABLE, is_new=is_new, **own, **{name: without[name] - with_part[name] for name in without}
     )

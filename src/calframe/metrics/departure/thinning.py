@@ -3,7 +3,7 @@
 import polars as pl
 
 from calframe.core.reduce import Metric
-from calframe.core.sums import OUTCOMES, OUTCOMES_TWICE_WEIGHTED, TOTAL, TOTAL_SQUARED
+from calframe.core.sums import OUTCOMES, OUTCOMES_TWICE_WEIGHTED, WEIGHTS, WEIGHTS_SQUARED
 from calframe.core.weights import outcome_weights
 from calframe.errors import warn
 
@@ -12,8 +12,10 @@ FEWEST_KEPT = 300
 _THINNED = 10
 
 _event_weight, _other_weight = outcome_weights()
-_kept = pl.when(_other_weight > _THINNED * _event_weight).then((TOTAL.col - OUTCOMES.col).sum() / _other_weight)
-NEGATIVES_KEPT = Metric("negatives_kept", _kept, (TOTAL, OUTCOMES, TOTAL_SQUARED, OUTCOMES_TWICE_WEIGHTED), grid="any")
+_kept = pl.when(_other_weight > _THINNED * _event_weight).then((WEIGHTS.col - OUTCOMES.col).sum() / _other_weight)
+NEGATIVES_KEPT = Metric(
+    "negatives_kept", _kept, (WEIGHTS, OUTCOMES, WEIGHTS_SQUARED, OUTCOMES_TWICE_WEIGHTED), grid="any"
+)
 """Null unless they were heavily down-sampled."""
 
 
