@@ -33,8 +33,8 @@ from calframe.errors import CalframeError, note, quote_list, spell_option
 from calframe.layouts.kinds import Kind
 from calframe.metrics import auc, binned, means
 from calframe.metrics.catalogue import metrics_named
-from calframe.values.keys import as_name
-from calframe.values.sql.syntax import literal
+from calframe.values.keys import as_display_text
+from calframe.values.sql.syntax import spell_literal
 
 MAX_MODELS = 60
 _MAX_REVIEWS = 20
@@ -152,7 +152,7 @@ def _model(evaluation: Evaluation, keys: list[Role]) -> Role:
     """One key that names each group. A lone key stays as it is, which is faster."""
     if len(keys) == 1:
         return keys[0]
-    texts = [as_name(key.expr, key.dtype(evaluation.dataset.schema)) for key in keys]
+    texts = [as_display_text(key.expr, key.dtype(evaluation.dataset.schema)) for key in keys]
     return Role(
         "the model", pl.concat_str(texts, separator=", ") if keys else pl.lit("The model"), tuple(inputs_of(keys))
     )
@@ -218,7 +218,7 @@ def _review(
         metric=metric.name,
         models=table,
         curve=_named(curve.sort("part", "bin").drop("dropped", *whole.keys)),
-        pairs=pairs.with_columns(as_name(pl.col(side), names.dtype) for side in SIDES),
+        pairs=pairs.with_columns(as_display_text(pl.col(side), names.dtype) for side in SIDES),
         found=answer(find_slices_question(evaluation, tuple(role for role in on if role.is_column), families=searched)),
         slices=answer(slices_question(strict, on)) if on else None,
         risk=None if risks is None else _named(risks),
@@ -261,7 +261,7 @@ def _conditions(
     values = models.drop(INTERNAL).with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64)).to_dicts()
     conditions = [
         " AND ".join(
-            f"{sql_name(name)} {'IS NULL' if value is None else '= ' + literal(value)}"
+            f"{sql_name(name)} {'IS NULL' if value is None else '= ' + spell_literal(value)}"
             for name, value in (own | part).items()
         )
         for own in (values if keys else [{}])
@@ -291,7 +291,7 @@ def _refuse_no_rows_or_many_models(tally: Tally) -> None:
 
 def _named(table: pl.DataFrame, key: str = "part") -> pl.DataFrame:
     """With that column as the text `model`, and first."""
-    return table.select(as_name(col(key), table.schema[key]).alias("model"), *table.drop(key))
+    return table.select(as_display_text(col(key), table.schema[key]).alias("model"), *table.drop(key))
 
 
 def _rankings(own: Binning, models: pl.DataFrame, uniform: Tally, by_mass: Tally) -> pl.DataFrame:

@@ -102,7 +102,7 @@ class Derive(Formula):
         return not self.typed.helpers and self.typed.expr.meta.is_column()
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        return self.typed.use(frame, lambda rows, value: rows.with_columns(value.alias(self.name)))
+        return self.typed.apply_with(frame, lambda rows, value: rows.with_columns(value.alias(self.name)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +111,8 @@ class Where(Formula):
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         if HAS_PARTNER not in frame.collect_schema():
-            return self.typed.use(frame, pl.LazyFrame.filter)
+            return self.typed.apply_with(frame, pl.LazyFrame.filter)
         # A row with no partner has nulls, and must stay to be counted as bad.
-        return self.typed.use(frame, lambda rows, holds: rows.filter(holds.fill_null(pl.col(HAS_PARTNER).is_null())))
+        return self.typed.apply_with(
+            frame, lambda rows, holds: rows.filter(holds.fill_null(pl.col(HAS_PARTNER).is_null()))
+        )

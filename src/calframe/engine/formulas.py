@@ -12,8 +12,8 @@ from calframe.core.steps import Derive, Formula, Where
 from calframe.engine.runner import peek
 from calframe.errors import CalframeError, UnreadableError, quote
 from calframe.io.dataset import Dataset
-from calframe.values.sql.formula import columns_as_typed, typed_sql
-from calframe.values.sql.syntax import refusal
+from calframe.values.sql.formula import columns_needed_as_text, fit_sql_to_types
+from calframe.values.sql.syntax import formula_error
 from calframe.values.sql.typed import TypedFormula
 from calframe.values.text import Query, TextColumn
 from calframe.values.truth import as_boolean
@@ -23,12 +23,14 @@ def then_formula(dataset: Dataset, step: Formula) -> Dataset:
     """The dataset after this step. A formula that does not suit the columns is refused now."""
     if not isinstance(step.formula, str | pl.Expr):
         raise CalframeError(f"Expected SQL or a polars expression, not {quote(step.formula)}.")
-    dataset = dataset.reading(step.inputs, columns_as_typed(step.formula) if isinstance(step.formula, str) else ())
+    dataset = dataset.reading(
+        step.inputs, columns_needed_as_text(step.formula) if isinstance(step.formula, str) else ()
+    )
     step = replace(step, fitted=_fitted(step, dataset))
     try:
         step.apply(pl.LazyFrame(schema=dataset.schema)).collect()
     except pl.exceptions.PolarsError as error:
-        raise refusal(str(step.formula), error) from error
+        raise formula_error(str(step.formula), error) from error
     return dataset.then(step)
 
 
@@ -44,7 +46,7 @@ def _fitted(step: Formula, dataset: Dataset) -> TypedFormula:
     formula, is_condition = step.formula, isinstance(step, Where)
     types = pl.Schema({name: dataset.schema[name] for name in step.inputs})
     if isinstance(formula, str):
-        return typed_sql(
+        return fit_sql_to_types(
             formula, types, partial(_look, dataset), is_condition=is_condition, class_names=dataset.class_names
         )
     if formula.meta.is_column() and not is_condition:

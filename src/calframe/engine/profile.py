@@ -9,7 +9,7 @@ import polars as pl
 from calframe.core.columns import Role
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.executor import Executor
-from calframe.values.dates import DateFormat, Dates, choose_format, date_formats, misfits
+from calframe.values.dates import DateFormat, DateReading, choose_format, find_date_formats, find_misfits
 from calframe.values.keys import is_text
 from calframe.values.numbers import IDENTIFIER, INTEGER, as_number, is_missing
 from calframe.values.order import are_versions
@@ -34,7 +34,7 @@ class Profile:
     """The distinct ones, sorted, null included; or None if there are more than were asked for."""
     ends: pl.Series | None = None
     """The least and the greatest finite number or time, if it has any."""
-    dates: Dates | None = None
+    dates: DateReading | None = None
     """For text that holds dates."""
     number_type: pl.DataType | None = None
     """For text that holds only numbers."""
@@ -76,7 +76,7 @@ def profile(
 
     # The first rows rule out most columns of many values, whose distinct values would be slow to find.
     first = _gather(evaluation, executor, {role: _distinct(role.expr, held + 1) for role in roles}, _FIRST_ROWS)
-    dated = [role for role in texts if date_formats(first[role].head(held), date_format)]
+    dated = [role for role in texts if find_date_formats(first[role].head(held), date_format)]
     numeric = [role for role in texts if role not in dated and _could_be_numbers(first[role])]
     most = {role: most_texts if role in texts else most_values for role in roles}
     most |= dict.fromkeys(dated, held) | dict.fromkeys(numeric, max(most_values, most_texts))
@@ -93,7 +93,7 @@ def profile(
         profiles[role] = Profile(role, dtypes[role], values, _least_and_greatest(found.get((role, "ends"))))
         if role in numeric:
             profiles[role] = _with_numbers(profiles[role], set(found[role, "kinds"]))
-        elif role in texts and (own := date_formats(pl.concat([first[role].head(held), seen]), date_format)):
+        elif role in texts and (own := find_date_formats(pl.concat([first[role].head(held), seen]), date_format)):
             formats[role] = own
 
     # Every value must fit the date format. That takes a scan only if they are too many to be at hand.
@@ -124,7 +124,7 @@ def _distinct(value: pl.Expr, most: int) -> pl.Expr:
 def _try_formats(text: pl.Expr, formats: Sequence[DateFormat]) -> pl.Expr:
     """Aggregates rows into a struct: the `misfits`, then each format's earliest and latest time."""
     ends = (end for each in formats for end in (each.parse(text).min(), each.parse(text).max()))
-    return pl.struct(each.alias(str(at)) for at, each in enumerate([*misfits(text, formats), *ends]))
+    return pl.struct(each.alias(str(at)) for at, each in enumerate([*find_misfits(text, formats), *ends]))
 
 
 def _with_dates(column: Profile, formats: Sequence[DateFormat], trials: pl.DataFrame) -> Profile:

@@ -18,7 +18,7 @@ from calframe.io.reader import Reader, RowRange
 from calframe.io.spark import omits_null_columns
 from calframe.io.storage import File
 from calframe.values.keys import EXACT_INTEGERS, common_type, is_text
-from calframe.values.numbers import is_measurement, spelled_two_ways
+from calframe.values.numbers import find_version_columns, is_measurement
 
 _LARGE_ROWS = 500_000
 
@@ -133,7 +133,7 @@ class Dataset:
         dataset._refuse_clashes(dataset._stored_types)
         decimals = [name for name, dtype in dataset.types.items() if dtype == pl.Float64 and not is_measurement(name)]
         typed = dataset.before(0)._with(reader.reading((), decimals) for reader in dataset.readers)
-        versions = spelled_two_ways(typed.scan(), [name for name in decimals if typed.types[name] == pl.String])
+        versions = find_version_columns(typed.scan(), [name for name in decimals if typed.types[name] == pl.String])
         return dataset._with(reader.reading((), versions) for reader in dataset.readers)
 
     def verbatim(self) -> Self:

@@ -13,7 +13,7 @@ from calframe.layouts.layout import Doubt, Evidence, Layout, Named
 from calframe.suggestions import Fix, suggest
 from calframe.values.keys import as_label, is_numberlike, is_text
 from calframe.values.numbers import is_missing
-from calframe.values.sql.syntax import quoted
+from calframe.values.sql.syntax import spell_text
 from calframe.values.text import as_float
 from calframe.values.truth import TRUTH_WORDS, as_outcome
 
@@ -75,7 +75,7 @@ def _judge_positive(step: Agreement, evidence: Evidence) -> None:
         return
     if step.positive_number == 1 and all(TRUTH_WORDS.get(str(each).lower(), each) in (0, -1, "0") for each in seen):
         return
-    value = quoted(str(step.positive)) if isinstance(seen[0], str) else step.positive
+    value = spell_text(str(step.positive)) if isinstance(seen[0], str) else step.positive
     no_label = {"label": None, "positive": None, "correct": "correct"}
     formula = {"correct": f"{sql_name(step.label)} = {value}"}
     instead = suggest(Fix("If these rows truly have no positive", no_label, {"derive": formula}))

@@ -11,7 +11,7 @@ import polars as pl
 from calframe.core.columns import col
 from calframe.errors import quote, quote_list, spell_option, warn
 from calframe.layouts.layout import Evidence
-from calframe.values.order import natural_keys
+from calframe.values.order import as_natural_key
 
 _LABEL = pl.element().struct.field("label").cast(pl.String)
 _NUMBERED = r"^(LABEL_)?-?\d+(\.0)?$"
@@ -31,7 +31,7 @@ def _score_field(dtype: pl.DataType | None) -> str | None:
 def scores_of_records(column: str, dtype: pl.DataType, classes: Sequence[object]) -> pl.Expr:
     """The scores in the order of `classes`. Labels that are not among those go by number, and then by name."""
     position = _LABEL.replace_strict(list(map(str, classes)), range(len(classes)), default=None, return_dtype=pl.Int64)
-    numbered = pl.when(_LABEL.str.contains(_NUMBERED)).then(natural_keys(_LABEL))
+    numbered = pl.when(_LABEL.str.contains(_NUMBERED)).then(as_natural_key(_LABEL))
     score = pl.element().struct.field(str(_score_field(dtype))).cast(pl.Float64, strict=False)
     return col(column).list.eval(score.sort_by(position, _LABEL.cast(pl.Float64, strict=False), numbered, _LABEL))
 

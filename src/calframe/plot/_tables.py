@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.core.columns import col, require_columns
 from calframe.errors import CalframeError, escape_unprintable
-from calframe.values.keys import as_name
+from calframe.values.keys import as_display_text
 
 RANKED_BY = ("count", "ece", "ece_low")
 
@@ -35,7 +35,11 @@ def summary_keys(summary: pl.DataFrame) -> list[str]:
 
 def joined(table: pl.DataFrame, keys: Sequence[str]) -> pl.Expr:
     """The keys' values as one text. Vega reads dots and brackets in a column's name as a path, so ours are fixed."""
-    return pl.concat_str((as_name(col(key), table.schema[key]) for key in keys), separator=", ") if keys else pl.lit("")
+    return (
+        pl.concat_str((as_display_text(col(key), table.schema[key]) for key in keys), separator=", ")
+        if keys
+        else pl.lit("")
+    )
 
 
 def chart_of(rows: pl.DataFrame) -> alt.Chart:

@@ -15,7 +15,7 @@ from calframe.core.columns import sql_name
 from calframe.engine import Options
 from calframe.errors import spell_flag
 from calframe.suggestions import Fix, PythonCall, as_list, current_call, is_typable, spell_as_python
-from calframe.values.sql.syntax import literal
+from calframe.values.sql.syntax import spell_literal
 
 _MISCALIBRATED = ("overconfident", "underconfident", "mixed")
 _ROOM = 1.5
@@ -81,7 +81,7 @@ def _steps_in_time(review: Review, commands: Commands) -> Iterator[tuple[str, st
         """Periods of text, such as versions, have an order that SQL does not know."""
         over, start = commands.given["over"], periods["period"].min()
         is_ordered = isinstance(over, str) and periods.schema["period"] != pl.String
-        return f"{sql_name(over)} {operator} {literal(start)}" if is_ordered else None
+        return f"{sql_name(over)} {operator} {spell_literal(start)}" if is_ordered else None
 
     trend, look = review.trend.drop_nulls("period"), commands.write("trend")
     if (incomplete := trend.filter(status="incomplete")).height:

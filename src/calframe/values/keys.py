@@ -11,7 +11,7 @@ from calframe.values.truth import as_boolean
 EXACT_INTEGERS = 2**53
 """From here on a Float64 no longer tells neighbouring integers apart."""
 _EXPONENT = r"^-?\d+(\.\d+)?[eE][-+]\d+$"
-"""With a sign, as programs print it. A hexadecimal id such as 12e45 has none."""
+"""A number with a signed exponent, as programs print it. The sign keeps out hexadecimal ids such as 12e45."""
 _ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d"
 _BOOLEANS = {word: word.lower() for word in ("True", "TRUE", "False", "FALSE")}
 
@@ -34,41 +34,41 @@ def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 
 def as_label(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Text under which one value agrees with itself, whichever program printed it.
+    """A value as text that is the same whichever program printed it.
 
-    So do 0, 0.0 and -0.0, 1e-05 and 0.00001, True and true, and a time at any precision or offset. But 007
+    So 0, 0.0 and -0.0 agree, as do 1e-05 and 0.00001, True and true, and one time at any precision or offset. But 007
     stays apart from 7, and 1.10 from 1.1, since people mean those differently.
     """
     text = as_text(value, dtype)
     if is_text(dtype):
         exponent = pl.when(text.str.contains(_EXPONENT)).then(text)
-        text = pl.coalesce(_printed_again(exponent), text.replace(_BOOLEANS))
+        text = pl.coalesce(_reprint_number(exponent), text.replace(_BOOLEANS))
     if is_text(dtype) or dtype == pl.Datetime:
-        text = pl.coalesce(_plain_time(pl.when(text.str.contains(_ISO_TIME)).then(text)), text)
+        text = pl.coalesce(_normalise_time(pl.when(text.str.contains(_ISO_TIME)).then(text)), text)
     return text.str.replace(r"^-(0)\.0+$|^(-?\d+)\.0+$", "${1}${2}")
 
 
 def as_number_label(value: pl.Expr) -> pl.Expr:
-    """The same for text that must match stored numbers, which cannot tell 0.50 from 0.5."""
+    """Like `as_label`, for text that must match stored numbers. Like them, it does not tell 0.50 from 0.5."""
     text = value.cast(pl.String)
     number = pl.when(~text.str.contains(IDENTIFIER)).then(text)
-    return as_label(pl.coalesce(_printed_again(number), text), pl.String())
+    return as_label(pl.coalesce(_reprint_number(number), text), pl.String())
 
 
-def _printed_again(text: pl.Expr) -> pl.Expr:
+def _reprint_number(text: pl.Expr) -> pl.Expr:
     return text.cast(pl.Float64, strict=False).cast(pl.String)
 
 
-def _plain_time(iso: pl.Expr) -> pl.Expr:
-    """In UTC if it has an offset, and without the zeros at its end. Midnight is the date alone."""
+def _normalise_time(iso: pl.Expr) -> pl.Expr:
+    """An ISO time in UTC if it has an offset, and without trailing zeros. Midnight becomes the date alone."""
     spaced = iso.str.replace("T", " ", literal=True)
     in_utc = spaced.str.to_datetime("%F %T%.f%#z", time_unit="ns", strict=False).dt.to_string("%F %T%.f")
     short = pl.coalesce(in_utc, spaced).str.replace(r"(\.\d*[1-9])0+$|\.0+$", "${1}")
     return short.str.replace(r"( \d\d:\d\d):00$", "${1}").str.strip_suffix(" 00:00")
 
 
-def as_name(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Text to show a key by. A null reads null, so the word itself gains quotes."""
+def as_display_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """A key as it is shown to people. A null is shown as null, so the word "null" itself gains quotes."""
     return as_text(value, dtype).replace("null", '"null"').fill_null("null")
 
 
@@ -78,7 +78,7 @@ def common_type(stored: Iterable[pl.DataType]) -> pl.DataType | None:
     types = [dtype for dtype in types if dtype != pl.Null] or types
     if len(types) == 1:
         return types[0]
-    loose = [pl.String() if is_text(t) else pl.List(t.inner) if isinstance(t, pl.Array) else t for t in types]
+    loose = list(map(_loosen, types))
     if len({dtype.is_nested() for dtype in loose}) > 1:
         return None
     try:
@@ -88,13 +88,20 @@ def common_type(stored: Iterable[pl.DataType]) -> pl.DataType | None:
         return None
 
 
+def _loosen(dtype: pl.DataType) -> pl.DataType:
+    """Forget a type's categories or its fixed length, which would keep it from combining with another."""
+    if is_text(dtype):
+        return pl.String()
+    return pl.List(dtype.inner) if isinstance(dtype, pl.Array) else dtype
+
+
 def cast_key(value: pl.Expr, stored: pl.DataType, wanted: pl.DataType) -> pl.Expr:
-    """A Float32 goes by way of text, since widened bit by bit its 0.1 would not be a Float64's 0.1."""
+    """Cast a key to a wider type. A Float32 goes by way of text, so that its 0.1 becomes a Float64's 0.1."""
     return (value.cast(pl.String) if stored == pl.Float32 else value).cast(wanted)
 
 
 def align_keys(*keys: tuple[pl.Expr, pl.DataType]) -> list[pl.Expr]:
-    """Each of these keys, given with its type, in a form in which equal values of theirs compare equal."""
+    """Convert keys of different types, each given with its type, so that equal values compare equal."""
     types = [dtype for _, dtype in keys]
     if len(set(types)) == 1 and not is_text(types[0]):
         return [value for value, _ in keys]
@@ -106,7 +113,7 @@ def align_keys(*keys: tuple[pl.Expr, pl.DataType]) -> list[pl.Expr]:
 
 
 def _as_common_time(value: pl.Expr, dtype: pl.DataType, types: Sequence[pl.DataType]) -> pl.Expr:
-    """Times that all have a zone meet as instants. Otherwise each goes by its own clock."""
+    """Times that all have a zone are compared as instants. Otherwise each goes by its own clock."""
     unit: Literal["ns", "us"] = "ns" if any(getattr(each, "time_unit", None) == "ns" for each in types) else "us"
     zones = [getattr(each, "time_zone", None) for each in types]
     if all(zones):

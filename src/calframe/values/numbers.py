@@ -27,11 +27,12 @@ _MEASUREMENT = re.compile(r"score|prob|conf|logit|weight|loss|iou|target|^(p|w|h
 
 
 def is_missing(text: pl.Expr) -> pl.Expr:
+    """Whether text is null, or any word that people use for a missing value."""
     return text.str.strip_chars().str.to_lowercase().is_in(MISSING_WORDS).fill_null(True)
 
 
 def is_printed_null(text: pl.Expr) -> pl.Expr:
-    """Only what programs write for a null. Among labels, a word such as none could be a class."""
+    """Whether text is null, or a word that programs write for a null. Among labels, other words could be classes."""
     return text.str.strip_chars().str.to_lowercase().is_in(_NULL_WORDS).fill_null(True)
 
 
@@ -40,8 +41,8 @@ def is_measurement(name: str) -> bool:
     return bool(_MEASUREMENT.search(name))
 
 
-def spelled_two_ways(frame: pl.LazyFrame, names: Sequence[str]) -> list[str]:
-    """Those columns of text in which, as with versions 1.1 and 1.10, reading numbers would merge different values."""
+def find_version_columns(frame: pl.LazyFrame, names: Sequence[str]) -> list[str]:
+    """Which of these text columns would lose distinctions if read as numbers, as versions 1.1 and 1.10 would."""
     if not names:
         return []
     padded = frame.select(cs.by_name(names).str.contains(PADDED).any()).collect()
@@ -50,10 +51,14 @@ def spelled_two_ways(frame: pl.LazyFrame, names: Sequence[str]) -> list[str]:
     return [column.name for column in merged if column.item()]
 
 
-def respelled(text: pl.Expr) -> pl.Expr:
-    """A number as polars spells it, but for a decimal comma. A missing value gives null, and other text stays text."""
+def normalise_number(text: pl.Expr) -> pl.Expr:
+    """Text as polars can cast it to a number, except that a decimal comma stays.
+
+    A word for a missing value gives null, and other text stays text.
+    """
     plain = (
         text.str.to_lowercase()
+        # Spreadsheets guard a value as '12 or ="12", and group digits with spaces.
         .str.replace_all(r"""^'|^="|"$|[\s\u{a0}\u{202f}]""", "")
         .str.replace("\u2212", "-", literal=True)
         # With both marks in one number, the first is plainly the thousands separator.
@@ -65,10 +70,13 @@ def respelled(text: pl.Expr) -> pl.Expr:
 
 
 def as_number(value: pl.Expr, *, decimal_comma: bool = False) -> pl.Expr:
-    """A value of any type as a Float64, or null if it is no number. So is 1,234, unless commas are decimal marks."""
+    """A value of any type as a Float64, or null if it is no number.
+
+    1,234 is ambiguous, and gives null too unless `decimal_comma` is set.
+    """
     direct = value.cast(pl.Float64, strict=False)
-    # Only what the cast could not read is respelled, which is many times slower.
-    plain = respelled(pl.when(direct.is_null()).then(value).cast(pl.String))
+    # Normalising is many times slower than a cast, so only what the cast could not read goes through it.
+    plain = normalise_number(pl.when(direct.is_null()).then(value).cast(pl.String))
     if not decimal_comma:
         plain = pl.when(~plain.str.contains(COMMA_THOUSANDS)).then(plain)
     return direct.fill_null(plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))

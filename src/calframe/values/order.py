@@ -19,14 +19,14 @@ def natural_key(name: str) -> str:
     return re.sub(r"[0-9]+", lambda digits: digits[0].lstrip("0").zfill(_DIGITS), name)
 
 
-def natural_keys(text: pl.Expr) -> pl.Expr:
+def as_natural_key(text: pl.Expr) -> pl.Expr:
     """`natural_key` for a column."""
     padded = text.str.replace_all(r"[0-9]+", "0" * _DIGITS + "$0")
     return padded.str.replace_all(rf"0*([0-9]{{{_DIGITS},}})", "$1")
 
 
-def in_natural_order(values: pl.Series) -> pl.Series:
-    """The distinct values, null first. Only text has an order to choose: an Enum keeps its own."""
+def sort_naturally(values: pl.Series) -> pl.Series:
+    """The distinct values in natural order, null first. Other types than text keep their own order, as does an Enum."""
     values = values.unique().sort()
     if values.dtype not in (pl.String, pl.Categorical):
         return values
@@ -34,14 +34,14 @@ def in_natural_order(values: pl.Series) -> pl.Series:
     number = as_number(text, decimal_comma=True)
     month = text.str.to_lowercase().replace_strict(_MONTH_NUMBERS, default=None)
     table = values.to_frame()
-    numbered = table.filter(text.str.contains(r"[0-9]"))
-    if numbered.is_empty():
+    with_digits = table.filter(text.str.contains(r"[0-9]"))
+    if with_digits.is_empty():
         order = month if table.select(month.count() == text.count()).item() else text
-    elif numbered.select(number.is_not_null().all() & ~are_versions(text)).item():
+    elif with_digits.select(number.is_not_null().all() & ~are_versions(text)).item():
         # Words among numbers come last.
         order = number.fill_null(float("inf"))
     else:
-        order = natural_keys(text)
+        order = as_natural_key(text)
     return table.sort(text.is_not_null(), order, maintain_order=True).to_series()
 
 
@@ -49,11 +49,14 @@ def natural_rank(values: pl.Series) -> pl.Series:
     """A column that sorts as these values should."""
     if values.dtype not in (pl.String, pl.Categorical):
         return values
-    order = in_natural_order(values).drop_nulls().cast(pl.String)
+    order = sort_naturally(values).drop_nulls().cast(pl.String)
     return values.cast(pl.String).replace_strict(order, pl.int_range(len(order), eager=True), default=None)
 
 
 def are_versions(text: pl.Expr) -> pl.Expr:
-    """Nothing that prints numbers writes 1.9 beside 1.10, and no version is 1.05. But people do type 0.5 and 0.10."""
+    """Aggregates a column: whether its numbers are versions.
+
+    No program that prints numbers writes 1.9 beside 1.10, and no version is 1.05. But people do type 0.5 beside 0.10.
+    """
     one_digit, tenth = text.str.contains(r"\.[0-9]$"), text.str.contains(r"^[1-9].*\.[12]0$")
     return one_digit.any() & tenth.any() & ~text.str.contains(r"\.0[0-9]|^-|e-").any()

@@ -8,16 +8,18 @@ _TRUE = ["true", "t", "yes", "y", "wahr", "vrai", "verdadero"]
 _FALSE = ["false", "f", "no", "n", "falsch", "faux", "falso"]
 TRUTH_WORDS = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0)
 """Each word in lower case, and the number that it stands for."""
-_USUAL = {spell(word): float(number) for word, number in TRUTH_WORDS.items() for spell in (str, str.title, str.upper)}
-_USUAL |= {"0": 0.0, "1": 1.0}
+_USUAL_SPELLINGS = {
+    spell(word): float(number) for word, number in TRUTH_WORDS.items() for spell in (str, str.title, str.upper)
+}
+_USUAL_SPELLINGS |= {"0": 0.0, "1": 1.0}
 
 
 def as_outcome(text: pl.Expr) -> pl.Expr:
     """A number, or a truth word in any letter case, as a Float64. Anything else gives null."""
-    usual = text.replace_strict(_USUAL, default=None)
-    # Only the other values are respelled, which is many times slower.
-    rest = pl.when(~text.is_in(list(_USUAL))).then(text)
-    word = rest.str.strip_chars().str.to_lowercase().replace_strict(_USUAL, default=None)
+    usual = text.replace_strict(_USUAL_SPELLINGS, default=None)
+    # Trimming and lower-casing are many times slower than a lookup, so only the other values go through them.
+    rest = pl.when(~text.is_in(list(_USUAL_SPELLINGS))).then(text)
+    word = rest.str.strip_chars().str.to_lowercase().replace_strict(_USUAL_SPELLINGS, default=None)
     return pl.coalesce(usual, word, as_number(rest, decimal_comma=True))
 
 

@@ -8,7 +8,7 @@ from calframe.core.columns import describe_groups
 from calframe.engine import Evaluation
 from calframe.errors import pluralize, quote, warn
 from calframe.suggestions import Fix, suggest
-from calframe.values.keys import as_name
+from calframe.values.keys import as_display_text
 
 
 def less_skilful(models: Models, preferences: pl.DataFrame, evaluation: Evaluation) -> pl.DataFrame:
@@ -58,7 +58,7 @@ def outdone_models(brier: Models, sorting: Models, evaluation: Evaluation) -> pl
         on_brier = on_brier.join(less_accurate, on=["part", "by"], how="anti", nulls_equal=True)
     widest = pl.concat([on_sorting, on_brier]).unique("part", keep="first")
     return widest.select(
-        "part", outdone=pl.struct("metric", "own", "other", by=as_name(pl.col("by"), widest["by"].dtype))
+        "part", outdone=pl.struct("metric", "own", "other", by=as_display_text(pl.col("by"), widest["by"].dtype))
     )
 
 

@@ -17,8 +17,8 @@ from calframe.io.join import Join
 from calframe.layouts.recognition.names import PROBABILITY, conventional, is_identifier, says
 from calframe.values.keys import is_text
 from calframe.values.numbers import is_missing
-from calframe.values.sql.formula import typed_sql
-from calframe.values.sql.syntax import literal, quoted
+from calframe.values.sql.formula import fit_sql_to_types
+from calframe.values.sql.syntax import spell_literal, spell_text
 from calframe.values.text import TextColumn
 
 MAX_VALUES = 1_000
@@ -91,7 +91,7 @@ def _categories(name: str, values: pl.Series) -> Conditions:
         present = values.to_frame("text").select(TextColumn.of(values).present).to_series()
         value, texts = value.cast(pl.String), present.drop_nulls()
     code = value.replace_strict(texts, range(len(texts)), default=len(texts), return_dtype=pl.Int16)
-    literals = map(literal, texts)
+    literals = map(spell_literal, texts)
     return _conditions(
         name, code, [(f"{sql_name(name)} = {each}", at, at) for at, each in enumerate(literals)], len(texts)
     )
@@ -104,7 +104,7 @@ def _ordered(scale: Scale, cuts: Sequence[str], is_cut: bool) -> Conditions:
     rows += [(f"{column} > {cut}", at + 1, last) for at, cut in enumerate(cuts)]
     for at, (low, high) in enumerate(pairwise(cuts), 1):
         single = scale.dtype.is_integer() and int(high) - int(low) == 1
-        value = quoted(high) if is_text(scale.column.dtype) else high
+        value = spell_text(high) if is_text(scale.column.dtype) else high
         rows.append((f"{column} = {value}" if single else f"{column} > {low} AND {column} <= {high}", at, at))
     code, dates = sum(above[1:], above[0]), scale.column.dates
     if dates is None or dates.misfit is None:
@@ -112,7 +112,7 @@ def _ordered(scale: Scale, cuts: Sequence[str], is_cut: bool) -> Conditions:
     # Words among dates are not null. One of them, which is usually the only one, has a condition of its own.
     text = col(name).cast(pl.String)
     undated = pl.when(is_missing(text)).then(last + 3).when(text == dates.misfit).then(last + 1).otherwise(last + 2)
-    rows.append((f"{column} = {quoted(dates.misfit)}", last + 1, last + 1))
+    rows.append((f"{column} = {spell_text(dates.misfit)}", last + 1, last + 1))
     return _conditions(name, code.fill_null(undated.cast(pl.Int16)), rows, last + 3, last if is_cut else -1)
 
 
@@ -122,7 +122,7 @@ def _is_above(scale: Scale, cut: str) -> pl.Expr:
     if not is_text(stored):
         no_rows = pl.LazyFrame(schema={name: stored})
         condition = f"{sql_name(name)} > {cut}"
-        return typed_sql(
+        return fit_sql_to_types(
             condition, no_rows.collect_schema(), lambda query: query(no_rows).collect(), is_condition=True
         ).expr
     limit = datetime.fromisoformat(cut.strip("'")) if scale.dtype.is_temporal() else float(cut)

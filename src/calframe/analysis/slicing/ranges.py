@@ -32,7 +32,7 @@ class Scale:
         """None for a column with no order to cut by, or one that a condition could not compare by."""
         if column.dates is None:
             return None if column.kind in ("text", "other") else cls(column, column.number_type or column.dtype)
-        if column.dates.unclear or column.dtype == pl.Enum:
+        if column.dates.ambiguous or column.dtype == pl.Enum:
             return None
         return cls(column, pl.Datetime() if column.dates.format.has_times else pl.Date())
 

@@ -13,9 +13,9 @@ from calframe.engine import Evaluation, Executor
 from calframe.engine.profile import Profile, kind_of, profile
 from calframe.errors import CalframeError, note, quote, spell_option
 from calframe.suggestions import Fix, suggest
-from calframe.values.dates import Dates
+from calframe.values.dates import DateReading
 from calframe.values.keys import cast_key, is_text
-from calframe.values.order import in_natural_order
+from calframe.values.order import sort_naturally
 
 MAX_PERIODS = 5_000
 _USUAL_PERIODS = 60
@@ -39,7 +39,7 @@ class Periods:
 
     def in_order(self, found: pl.Series) -> pl.DataFrame:
         """Each `part` with its `period` as shown, and its `position`, which is null for rows with no period."""
-        values = in_natural_order(found.drop_nulls())
+        values = sort_naturally(found.drop_nulls())
         if len(values) > MAX_PERIODS:
             raise CalframeError(
                 f"That makes over {MAX_PERIODS:,} periods, the limit. Pass a longer {spell_option('every')}."
@@ -90,15 +90,15 @@ def periods_of(
     return Periods(over)
 
 
-def _refuse_doubtful_dates(name: str, dates: Dates) -> None:
+def _refuse_doubtful_dates(name: str, dates: DateReading) -> None:
     if dates.misfit is not None:
         raise CalframeError(
             f"{quote(name)} holds dates, but not {quote(dates.misfit)}. Mend that, or pass "
             f"{spell_option('date_format')}."
         )
-    if dates.unclear is not None:
+    if dates.ambiguous is not None:
         either = suggest(*(Fix(f"If it is spelled {each}", {"date_format": each}) for each in dates.choices))
-        raise CalframeError(f"{quote(dates.unclear)} in {quote(name)} could have the day or the month first.{either}")
+        raise CalframeError(f"{quote(dates.ambiguous)} in {quote(name)} could have the day or the month first.{either}")
 
 
 def _length_of_time(column: Profile, every: str | None) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from calframe.values.numbers import CODE, COMMA_THOUSANDS, INTEGER, respelled
+from calframe.values.numbers import CODE, COMMA_THOUSANDS, INTEGER, normalise_number
 
 _BOOLEANS = {"true": True, "false": False}
 
@@ -24,7 +24,7 @@ class Kind:
 
     def convert(self, text: pl.Expr) -> pl.Expr:
         """Casts are strict, so that a surprise beyond the sample is an error and never a null."""
-        plain = respelled(text)
+        plain = normalise_number(text)
         if self.decimal_comma:
             plain = plain.str.replace(",", ".", literal=True)
         if self.dtype == pl.Null:
@@ -48,7 +48,7 @@ def kinds_of(frame: pl.LazyFrame, columns: Sequence[str]) -> dict[str, Kind]:
     text, plain, number = pl.col("text"), pl.col("plain"), pl.col("number")
     pointed = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     counts = (
-        long.with_columns(plain=respelled(text))
+        long.with_columns(plain=normalise_number(text))
         .with_columns(number=pl.when(~text.str.contains(CODE)).then(pointed))
         .group_by("column")
         .agg(

@@ -12,7 +12,7 @@ from calframe.core.rules import STRAY_SHARE
 from calframe.layouts.vectors import is_vector
 from calframe.values.keys import as_label, is_numberlike, is_text
 from calframe.values.numbers import as_number, is_missing, is_printed_null
-from calframe.values.sql.syntax import quoted
+from calframe.values.sql.syntax import spell_text
 from calframe.values.text import TextColumn
 from calframe.values.truth import as_boolean, as_outcome
 
@@ -57,7 +57,7 @@ class Sample:
     def as_sql(self, name: str, label: object) -> str:
         """A class as that column spells it."""
         stored = next(iter(self.column(name).filter(self.labels(name) == str(label))), label)
-        return quoted(stored) if isinstance(stored, str) else str(stored).lower()
+        return spell_text(stored) if isinstance(stored, str) else str(stored).lower()
 
     def classes(self, name: str) -> list[str]:
         """In the order that libraries give them: numbers by size, and text by its letters."""

@@ -1,1 +1,1 @@
-"""A user's SQL, made to mean what it says of the values that they see."""
+"""Users' SQL, rewritten so that it means the same whichever types the values are stored in."""

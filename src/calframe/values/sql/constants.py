@@ -1,4 +1,4 @@
-"""A constant takes the type and the zone of what it is compared with."""
+"""Constants in SQL, spelled in the type and the time zone of the column that they are compared with."""
 
 import re
 from datetime import UTC, datetime, time
@@ -7,14 +7,14 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from calframe.errors import CalframeError, quote
-from calframe.values.dates import DateFormat, times_meant
+from calframe.values.dates import DateFormat, parse_one_time
 from calframe.values.numbers import as_number
 from calframe.values.sql.syntax import Constant
 from calframe.values.truth import TRUTH_WORDS
 
 
-def number_meant(constant: Constant) -> float | None:
-    """A truth word stands for 0 or 1."""
+def parse_number(constant: Constant) -> float | None:
+    """The number that a constant stands for, if any. A truth word stands for 0 or 1."""
     text = constant.text.strip()
     if text.lower() in TRUTH_WORDS:
         return TRUTH_WORDS[text.lower()]
@@ -25,7 +25,8 @@ def number_meant(constant: Constant) -> float | None:
     return pl.select(as_number(pl.lit(text))).item() if re.search(r"\d|nan|inf", text, re.I) else None
 
 
-def number_sql(number: float, dtype: pl.DataType) -> str:
+def spell_number(number: float, dtype: pl.DataType) -> str:
+    """A number as SQL, for comparing with a column of this type."""
     if dtype == pl.Boolean and number in (0, 1):
         return str(bool(number))
     if dtype == pl.Float32:
@@ -34,9 +35,12 @@ def number_sql(number: float, dtype: pl.DataType) -> str:
     return repr(number) if abs(number) < float("inf") else f"CAST('{number}' AS DOUBLE)"
 
 
-def time_sql(constant: Constant, name: str, dtype: pl.DataType, spelled: DateFormat | None = None) -> str:
-    """For a column with a zone, it is in UTC. `spelled` is the column's own format, if it is text."""
-    times = times_meant(constant.text, spelled)
+def spell_time(constant: Constant, name: str, dtype: pl.DataType, column_format: DateFormat | None = None) -> str:
+    """A constant as a SQL date or time, for comparing with the column `name`.
+
+    If the column has a time zone, the result is in UTC. `column_format` is its own format, if it is text.
+    """
+    times = parse_one_time(constant.text, column_format)
     if len(times) != 1:
         problem = "could have the day or the month first" if times else "is no date"
         raise CalframeError(
@@ -50,9 +54,9 @@ def time_sql(constant: Constant, name: str, dtype: pl.DataType, spelled: DateFor
             f"{quote(constant.text)} has a time zone and {quote(name)} has none, so they cannot be compared. "
             f"Write the time as {quote(name)} does, without a zone."
         )
-    return _spelled(moment.replace(tzinfo=None), dtype)
+    return _time_literal(moment.replace(tzinfo=None), dtype)
 
 
-def _spelled(moment: datetime, dtype: pl.DataType) -> str:
+def _time_literal(moment: datetime, dtype: pl.DataType) -> str:
     is_day = dtype == pl.Date and moment.time() == time()
     return f"DATE '{moment.date()}'" if is_day else f"TIMESTAMP '{moment}'"

@@ -16,19 +16,20 @@ _AS_TYPED, _RESULT = "__calframe_as_typed_", "__calframe_result"
 class TypedFormula:
     expr: pl.Expr
     types: pl.Schema = field(default_factory=pl.Schema)
-    """What it takes its columns to be."""
+    """The types that it expects its columns to have."""
     helpers: dict[str, pl.Expr] = field(default_factory=dict)
-    """Columns to add first, in order: what SQL cannot spell, such as text read as dates."""
+    """Columns to add first, in order. They hold what SQL cannot spell, such as text read as dates."""
 
     def with_helpers(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         for name, value in self.helpers.items():
             frame = frame.with_columns(value.alias(name))
         return frame
 
-    def use(self, frame: pl.LazyFrame, action: Callable[[pl.LazyFrame, pl.Expr], pl.LazyFrame]) -> pl.LazyFrame:
-        """Filter or add a column by it. Text that it takes for numbers or Booleans is converted for it alone.
+    def apply_with(self, frame: pl.LazyFrame, action: Callable[[pl.LazyFrame, pl.Expr], pl.LazyFrame]) -> pl.LazyFrame:
+        """Run `action`, such as a filter, with the frame and this formula's value.
 
-        That happens to a text file's column of numbers once it is also a key, and so is kept as typed.
+        A column that it expects to be numeric may have become text, as a text file's column does once it is also a key.
+        It is then converted for the formula alone.
         """
         schema = frame.collect_schema()
         texts = [name for name, dtype in self.types.items() if is_numberlike(dtype) and is_text(schema[name])]
@@ -36,12 +37,12 @@ class TypedFormula:
             return action(self.with_helpers(frame), self.expr).drop(self.helpers)
         converted = frame.with_columns(
             *(pl.col(name).alias(_AS_TYPED + name) for name in texts),
-            *(_converted(pl.col(name), self.types[name]).alias(name) for name in texts),
+            *(_convert_text(pl.col(name), self.types[name]).alias(name) for name in texts),
         )
         computed = self.with_helpers(converted).with_columns(self.expr.alias(_RESULT))
         restored = computed.with_columns(pl.col(_AS_TYPED + name).alias(name) for name in texts)
         return action(restored, pl.col(_RESULT)).drop(_RESULT, *self.helpers, *(_AS_TYPED + name for name in texts))
 
 
-def _converted(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+def _convert_text(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return as_boolean(text) if dtype == pl.Boolean else as_number(text, decimal_comma=True)
