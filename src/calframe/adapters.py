@@ -124,13 +124,13 @@ def stack_models(data: Frame | Eager = NO_DATA, *, scores: str | Sequence[str]) 
     >>> cf.stack_models(pl.DataFrame({"old": [0.5], "new": [0.9], "correct": [1]}), scores=["old", "new"]).rows()
     [(1, 'old', 0.5), (1, 'new', 0.9)]
     """
-    dataset = as_dataset(data).whole()
+    dataset = as_dataset(data).prepare_all_columns()
     step = StackModels(tuple(matching_columns(scores, dataset.columns)))
     if step.into in dataset.schema and step.into not in step.columns:
         raise CalframeError(
             f"The data has a column {quote(step.into)} already, which stacking would replace. Rename it."
         )
-    return _return_rows(data, dataset.then(step))
+    return _return_rows(data, dataset.with_step(step))
 
 
 @data_call
@@ -161,20 +161,22 @@ def check_scores(data: Data = NO_DATA, *, score: Column = "score") -> None:
     dataset, rows = as_dataset(data), PlainRows(as_role(score))
     if holds_tallies(dataset):
         raise CalframeError("Checking scores needs the rows, and a tally holds only sums per bin.")
-    dataset = replace(dataset.verified().reading(rows.score.inputs), indivisible=not rows.score.is_column)
+    dataset = replace(
+        dataset.verify_types().prepare_columns(rows.score.inputs), needs_whole_table=not rows.score.is_column
+    )
     check_steps(dataset, Runner(), strict_only=True)
     check_rules(dataset, rows.rules(dataset.schema), Runner(), may_drop=False)
 
 
 def _apply_vector_step(step_type: type[VectorStep], data: Frame | Eager, invalid: Invalid, **options: Any) -> Frame:
     check_choice("invalid", invalid, ("raise", "drop"))
-    dataset, named = as_dataset(data).whole(), Spec.of(options, LayoutOptions).named
+    dataset, named = as_dataset(data).prepare_all_columns(), Spec.of(options, LayoutOptions).named
     if ("probs" in named) == ("logits" in named):
         raise CalframeError("Give the class vectors as either probs or logits.")
     vectors = Vectors.of(named, dataset.columns)
     # A label that names a class is read as it was typed, so that `yes` is not taken for true.
     return _return_rows(
-        data, dataset.then(step_type(vectors, strict=invalid == "raise"), vectors.labels if vectors.named else ())
+        data, dataset.with_step(step_type(vectors, strict=invalid == "raise"), vectors.labels if vectors.named else ())
     )
 
 

@@ -99,7 +99,7 @@ def test_what_cannot_be_tallied_or_merged():
 
 @pytest.fixture
 def tiny_partitions(monkeypatch):
-    monkeypatch.setattr(Runner, "partitions", lambda self, dataset, rows=0: dataset.counted().partitions(500))
+    monkeypatch.setattr(Runner, "partitions", lambda self, dataset, rows=0: dataset.with_row_counts().partitions(500))
 
 
 @pytest.mark.usefixtures("tiny_partitions")
@@ -110,7 +110,7 @@ def test_constant_keys_come_from_statistics_only_where_they_hold():
     write("short.parquet", ROWS.sort("model"), row_group_size=100)
     expected = rows.group_by("model").agg(cf.ece()).sort("model")
     assert_same(cf.summary("d.parquet", by="model").select("model", "ece"), expected)
-    shards = Runner().partitions(as_dataset("short.parquet").reading(["model"], ["model"]))
+    shards = Runner().partitions(as_dataset("short.parquet").prepare_columns(["model"], ["model"]))
     assert {shard.constants.get("model") for shard in shards} == {"a", "b", "c", None}
 
 

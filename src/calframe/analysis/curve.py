@@ -137,5 +137,5 @@ def calibration_error(curve: Frame | Eager, *, by: Columns = None) -> Frame:
     dataset = as_dataset(curve)
     keys = as_roles(curve_keys(dataset.columns.names()) if by is None else by, dataset.columns)
     check_key_names([key.name for key in keys], ("count", "ece", "mce"))
-    errors = reduce_curve(dataset.reading([*CURVE_INPUTS, *inputs_of(keys)]).scan(), keys)
+    errors = reduce_curve(dataset.prepare_columns([*CURVE_INPUTS, *inputs_of(keys)]).scan(), keys)
     return cast(Frame, errors if isinstance(curve, pl.LazyFrame) else errors.collect())

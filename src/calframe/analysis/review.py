@@ -139,7 +139,7 @@ def reviews_of(wanted: Wanted, evaluation: Evaluation, executor: Executor) -> li
         only = Where(
             pl.all_horizontal(key.expr.eq_missing(value) for key, value in zip(within, row.values(), strict=True))
         )
-        own = replace(evaluation, dataset=evaluation.dataset.then(only))
+        own = replace(evaluation, dataset=evaluation.dataset.with_step(only))
         reviews.append(_review(own, executor, wanted, models, row, values.height))
     return reviews
 

@@ -116,7 +116,7 @@ def _stacked(datasets: list[Dataset], by: Columns) -> pl.LazyFrame:
     keys = tally_keys(columns) if by is None else inputs_of(as_roles(by, columns))
     for dataset in datasets:
         require_columns(keys, dataset.schema, "one of the tallies")
-    frames = [dataset.whole().reading(keys, keys).scan() for dataset in datasets]
+    frames = [dataset.prepare_all_columns().prepare_columns(keys, keys).scan() for dataset in datasets]
     for key in keys:
         types = [frame.collect_schema()[key] for frame in frames]
         if len(set(types)) > 1:

@@ -17,7 +17,7 @@ import calframe
 from calframe.cli.terminal import tell
 from calframe.engine.progress import showing_progress
 from calframe.errors import LOG, CalframeError, CalframeWarning, first_line, on_command_line, quote
-from calframe.io.storage import remove_litter
+from calframe.io.storage import remove_temporary_paths
 
 BAD_INPUT, OUR_FAULT, INTERRUPTED = 2, 70, 130
 
@@ -57,7 +57,7 @@ def _stoppable(work: Callable[[], int]) -> int:
     """Work on another thread, since Python handles a signal only when its main thread is not inside polars."""
 
     def stop(number: int, _: object) -> None:
-        remove_litter()
+        remove_temporary_paths()
         tell("\r\x1b[?25herror" if sys.stderr and sys.stderr.isatty() else "error", "Interrupted.")
         os._exit(128 + number)
 

@@ -25,8 +25,8 @@ from calframe.core.columns import col
 from calframe.engine import Evaluation, Options
 from calframe.engine.question import pose, run
 from calframe.errors import note, pluralize
-from calframe.io.writing.output import check_output, replacing
-from calframe.io.writing.tables import for_people
+from calframe.io.writing.output import check_output, write_atomically
+from calframe.io.writing.tables import format_value
 from calframe.metrics.catalogue import CATALOGUE
 
 _FOR_PEOPLE = "ece,ece_low,ece_high,noise_floor,direction,accuracy,confidence,mce,mce_count,brier"
@@ -85,7 +85,7 @@ def curve(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> No
     groups = table.group_by(map(col, keys), maintain_order=True) if keys else [((), table)]
     kind, sections = evaluation.layout.kind, []
     for values, rows in groups:
-        title = ", ".join(f"{key} = {for_people(value, key=True)}" for key, value in zip(keys, values, strict=True))
+        title = ", ".join(f"{key} = {format_value(value, key=True)}" for key, value in zip(keys, values, strict=True))
         sections.append((title, in_words_of(kind, _with_bars(rows, gap, scale, evaluation)), 0))
     legend = f"Bars to the left: {kind.too_high}. To the right: {kind.too_low}. A full bar is a gap of {scale:.3f}."
     show_sections(heading_of(evaluation), sections, [legend])
@@ -160,7 +160,7 @@ def plot(
         groups, heading = answer.result, heading_of(answer.evaluation)
         draw = cf.plot.trend if over else cf.plot.comparison if kind == "comparison" else cf.plot.heatmap
         chart = draw(groups)
-    with replacing(path) as draft:
+    with write_atomically(path) as draft:
         draft.write_bytes(CHART_FORMATS[draft.suffix](chart.to_dict()))
     note(heading)
     if question.evaluation.spec.drops:

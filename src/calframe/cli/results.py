@@ -16,8 +16,8 @@ from calframe.engine.progress import hide_progress
 from calframe.engine.question import pose
 from calframe.engine.stored import binning_of
 from calframe.errors import note, pluralize
-from calframe.io.writing.output import check_output, replacing
-from calframe.io.writing.tables import WRITERS, markdown_text, save_table, write_csv, write_json, write_markdown
+from calframe.io.writing.output import check_output, write_atomically
+from calframe.io.writing.tables import WRITERS, escape_markdown, save_table, write_csv, write_json, write_markdown
 from calframe.layouts.kinds import Kind
 
 
@@ -51,9 +51,9 @@ class Result:
             return
         text = io.StringIO()
         if form == "markdown":
-            text.write(f"{markdown_text(heading)}\n\n")
+            text.write(f"{escape_markdown(heading)}\n\n")
             write_markdown(table.lazy(), text, keys)
-            text.writelines(f"\n{markdown_text(line)}\n" for line in footer)
+            text.writelines(f"\n{escape_markdown(line)}\n" for line in footer)
         else:
             for line in (heading, *footer):
                 note(line)
@@ -111,7 +111,7 @@ def save(table: pl.LazyFrame, path: Path, rows: int | None = None) -> None:
 
 
 def save_text(text: str, path: Path) -> None:
-    with replacing(path) as draft:
+    with write_atomically(path) as draft:
         draft.write_text(text, encoding="utf-8")
     note(f"Wrote {path}.")
 

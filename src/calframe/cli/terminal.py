@@ -13,7 +13,7 @@ import polars as pl
 from rich.cells import cell_len, chop_cells
 
 from calframe.errors import CalframeError, escape_unprintable
-from calframe.io.writing.tables import for_people
+from calframe.io.writing.tables import format_value
 
 _GUTTER = "  "
 
@@ -79,7 +79,7 @@ class _Column:
 
     @classmethod
     def of(cls, values: pl.Series, key: bool) -> "_Column":
-        cells = [escape_unprintable(values.name), *(for_people(value, key) for value in values.to_list())]
+        cells = [escape_unprintable(values.name), *(format_value(value, key) for value in values.to_list())]
         return cls(cells, values.dtype.is_numeric(), max(map(cell_len, cells)))
 
     def padded(self, text: str) -> str:

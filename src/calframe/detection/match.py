@@ -18,10 +18,10 @@ from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, w
 from calframe.engine.public import public_call
 from calframe.errors import CalframeError, note, quote, spell_option
 from calframe.io.boxes import yolo, yolo_data_set
-from calframe.io.boxes.coco import is_data_set, no_boxes, read_data_set
+from calframe.io.boxes.coco import empty_boxes, is_data_set, read_data_set
 from calframe.io.dataset import Dataset
 from calframe.io.listing import list_files
-from calframe.io.path_keys import model_names
+from calframe.io.path_keys import name_models
 from calframe.io.storage import File
 from calframe.suggestions import current_call, use_call
 
@@ -93,7 +93,7 @@ def match_detections(truth: Data, detections: Data | Mapping[str, Data], **optio
 
 
 def input_files(path: str) -> list[File]:
-    return [] if path == "-" else yolo.label_files(path) or list_files([path])
+    return [] if path == "-" else yolo.find_label_files(path) or list_files([path])
 
 
 def detection_matches(truth: Data, detections: Data | Mapping[str, Data], settings: Settings) -> pl.LazyFrame:
@@ -130,27 +130,29 @@ def _by_file(detections: Data) -> dict[str, Data]:
         names = [file.name for file in input_files(path)]
         sources += names if names and all(".json" in PurePath(name).suffixes for name in names) else [path]
     sources = list(dict.fromkeys(sources))
-    return dict(zip(model_names(sources), sources, strict=True))
+    return dict(zip(name_models(sources), sources, strict=True))
 
 
 def _opened(data: Data) -> _Source:
     if (paths := as_paths(data)) is None:
         return as_dataset(data)
-    if len(paths) == 1 and (labels := yolo.label_files(paths[0])):
+    if len(paths) == 1 and (labels := yolo.find_label_files(paths[0])):
         return labels
     files = list_files(paths)
-    return files[0] if len(files) == 1 and is_data_set(files[0]) else Dataset.of(files).whole()
+    return files[0] if len(files) == 1 and is_data_set(files[0]) else Dataset.of(files).prepare_all_columns()
 
 
 def _truth(source: _Source, settings: Settings, detections: list[_Source]) -> Truth:
     if isinstance(source, Dataset):
         return Truth.of(source.scan().collect(), settings, "the truth")
     if isinstance(source, list):
-        keypoint_fields = yolo_data_set.keypoint_fields(source)
-        images = yolo_data_set.images_of(source, partial(_images_named_in, detections))
+        keypoint_fields = yolo_data_set.count_keypoint_fields(source)
+        images = yolo_data_set.list_images(source, partial(_images_named_in, detections))
         boxes = yolo.read_boxes(source, scored=False, keypoint_fields=keypoint_fields)
         boxes = boxes.filter(pl.col("image_id").is_in(images["id"].implode()))
-        truth = Truth.of(boxes, settings, "the YOLO labels", images, yolo_data_set.class_names(source), in_shares=True)
+        truth = Truth.of(
+            boxes, settings, "the YOLO labels", images, yolo_data_set.read_class_names(source), in_shares=True
+        )
         return replace(truth, keypoint_fields=keypoint_fields)
     found, place = read_data_set(source, settings.shape.column, extras=False), quote(source.name)
     truth = Truth.of(found.annotations, replace(settings, box_format="xywh"), place, found.images, found.categories)
@@ -178,7 +180,7 @@ def _images_named_in(detections: list[_Source]) -> set[str]:
 
 def _detections(source: _Source, model: str, truth: Truth, settings: Settings) -> Detections:
     if isinstance(source, list):
-        keypoint_fields = truth.keypoint_fields or yolo_data_set.keypoint_fields(source) or truth.keypoint_fields
+        keypoint_fields = truth.keypoint_fields or yolo_data_set.count_keypoint_fields(source) or truth.keypoint_fields
         boxes = yolo.read_boxes(source, scored=True, keypoint_fields=keypoint_fields)
         return Detections(boxes.lazy(), model, truth, settings, in_shares=True)
     if truth.in_shares:
@@ -190,6 +192,8 @@ def _detections(source: _Source, model: str, truth: Truth, settings: Settings) -
         found = read_data_set(source, settings.shape.column, extras=True)
         table = truth.renumbered(found.annotations, found.images, found.categories, quote(source.name))
         return Detections(table.lazy(), model, truth, replace(settings, box_format="xywh"), follows_box_format=False)
-    frame = source.scan().select(map(col, source.columns)) if source.schema else no_boxes(settings.shape.column).lazy()
+    frame = (
+        source.scan().select(map(col, source.columns)) if source.schema else empty_boxes(settings.shape.column).lazy()
+    )
     # Someone else's query may give its rows in another order each time.
     return Detections(frame if source.files else frame.collect().lazy(), model, truth, settings)

@@ -25,7 +25,7 @@ def check_rules(dataset: Dataset, rules: Sequence[Rule], runner: Runner, *, may_
         total: Fault = sum(faults[1:], faults[0])
         singles = next((each.by_file() for each, fault in zip(partitions, faults, strict=True) if fault.bad), [])
         # Where an expression spans the files, one file alone would not show the same fault.
-        if dataset.files and singles and (len(singles) == 1 or not dataset.indivisible):
+        if dataset.files and singles and (len(singles) == 1 or not dataset.needs_whole_table):
             again = zip(singles, runner.query(query, singles), strict=True)
             guilty = (single for single, frame in again if read_faults(frame)[position].bad)
             total = replace(total, place=quote((next(guilty) if singles[1:] else singles[0]).readers[0].file.name))
@@ -37,7 +37,7 @@ def check_steps(dataset: Dataset, runner: Runner, *, strict_only: bool = False) 
     """Raise if any row breaks a rule of one of the dataset's steps."""
     for position, step in enumerate(dataset.steps):
         if step.strict or not strict_only:
-            inputs = dataset.before(position)
+            inputs = dataset.before_step(position)
             check_rules(inputs, step.rules(inputs.schema), runner)
 
 

@@ -18,7 +18,7 @@ from calframe.engine.request import FIRST_UNIT, LAST_UNIT, Request, Tally
 from calframe.engine.runner import Runner, peek
 from calframe.engine.weighing import weight_sums
 from calframe.errors import BadRowsError, pluralize, quote, warn
-from calframe.io.join import partner_rules
+from calframe.io.join import join_rules
 from calframe.layouts.known_columns import unpooled_columns
 from calframe.layouts.layout import Evidence
 
@@ -75,7 +75,7 @@ def refuse_bad_rows(evaluation: Evaluation, runner: Runner) -> None:
     dataset, drops = evaluation.dataset, evaluation.spec.drops
     check_join_keys(dataset, drops)
     # A row with no partner breaks other rules too, which would hide the cause.
-    check_rules(dataset, () if drops else partner_rules(dataset), runner)
+    check_rules(dataset, () if drops else join_rules(dataset), runner)
     check_steps(dataset, runner, strict_only=drops)
     if not drops:
         check_rules(dataset, evaluation.rows.rules(dataset.schema), runner)

@@ -43,7 +43,7 @@ class DaskRunner(Runner):
         return runner
 
     def partitions(self, dataset: Dataset, rows: int = PARTITION_ROWS) -> list[Partition]:
-        dataset = dataset.counted()
+        dataset = dataset.with_row_counts()
         with _failures():
             self.client.wait_for_workers(1, timeout=_WORKER_SECONDS)
             wanted = _PARTITIONS_PER_WORKER * len(self.client.nthreads())

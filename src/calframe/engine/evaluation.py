@@ -88,29 +88,29 @@ class Evaluation:
         rows = replace(self.rows, **changes)
         if rows.weight or rows.count or rows.cluster:
             self.require_rows("A weight, count, cluster or id")
-        evaluation = replace(self, rows=rows).reading(rows.roles if self.has_rows else (), keys=rows.keys)
+        evaluation = replace(self, rows=rows).prepare_columns(rows.roles if self.has_rows else (), keys=rows.keys)
         if self.has_rows:
             rows.check_types(evaluation.dataset.schema)
         return evaluation
 
-    def reading(self, roles: Sequence[Role] = (), *, keys: Sequence[Role] = ()) -> Self:
+    def prepare_columns(self, roles: Sequence[Role] = (), *, keys: Sequence[Role] = ()) -> Self:
         """Refuse columns that the data lacks, and prepare to give the others. Keys stay as they were typed."""
         if not self.has_rows:
             refuse_sums(spell_option("by"), inputs_of(keys))
         every = [*roles, *keys]
-        dataset = self.dataset.reading(inputs_of(every), [key.name for key in keys if key.is_column])
+        dataset = self.dataset.prepare_columns(inputs_of(every), [key.name for key in keys if key.is_column])
         check_key_types(keys, dataset.schema)
         if any(not role.is_column and spans_rows(role.expr, dataset.schema) for role in every):
-            dataset = replace(dataset, indivisible=True)
+            dataset = replace(dataset, needs_whole_table=True)
         return replace(self, dataset=dataset)
 
     def check_key(self, key: Role) -> None:
         """Refuse a column that cannot be grouped by."""
-        self.reading(keys=[key])
+        self.prepare_columns(keys=[key])
 
     def key_type(self, key: Role) -> pl.DataType:
         """The type that a column has when it is grouped by. One that cannot be is refused."""
-        return key.dtype(self.reading(keys=[key]).dataset.schema)
+        return key.dtype(self.prepare_columns(keys=[key]).dataset.schema)
 
     def require_rows(self, what: str) -> None:
         if not self.has_rows:

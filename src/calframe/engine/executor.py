@@ -44,7 +44,7 @@ class Executor:
 
     def tally(self, evaluation: Evaluation, requests: Sequence[Request]) -> Iterator[Tally]:
         """A tally for each request, in order. One with too many cells comes as several that share no group."""
-        evaluation = evaluation.reading(keys=[request.part for request in requests if request.part])
+        evaluation = evaluation.prepare_columns(keys=[request.part for request in requests if request.part])
         if not evaluation.has_rows:
             for request in requests:
                 cells = self.query(evaluation, partial(stored_cells, evaluation.rows, request))
@@ -134,7 +134,7 @@ def _only_groups_of(cells: pl.DataFrame, evaluation: Evaluation) -> Dataset:
     """A filter on the result may have kept the plan from other groups' files, and a further scan must skip them too."""
     seen = zip(evaluation.rows.keys, evaluation.keys, strict=False)
     kept = [key.expr.is_in(cells[column].unique().implode(), nulls_equal=True) for key, column in seen if key.is_column]
-    return evaluation.dataset.then(Where(pl.all_horizontal(kept))) if kept else evaluation.dataset
+    return evaluation.dataset.with_step(Where(pl.all_horizontal(kept))) if kept else evaluation.dataset
 
 
 def _first_scan(evaluation: Evaluation, request: Request, edges: pl.DataFrame | None = None) -> Request:

@@ -23,7 +23,7 @@ def then_formula(dataset: Dataset, step: Formula) -> Dataset:
     """The dataset after this step. A formula that does not suit the columns is refused now."""
     if not isinstance(step.formula, str | pl.Expr):
         raise CalframeError(f"Expected SQL or a polars expression, not {quote(step.formula)}.")
-    dataset = dataset.reading(
+    dataset = dataset.prepare_columns(
         step.inputs, columns_needed_as_text(step.formula) if isinstance(step.formula, str) else ()
     )
     step = replace(step, fitted=_fitted(step, dataset))
@@ -31,14 +31,14 @@ def then_formula(dataset: Dataset, step: Formula) -> Dataset:
         step.apply(pl.LazyFrame(schema=dataset.schema)).collect()
     except pl.exceptions.PolarsError as error:
         raise formula_error(str(step.formula), error) from error
-    return dataset.then(step)
+    return dataset.with_step(step)
 
 
 def with_booleans_for(roles: Iterable[Role], dataset: Dataset) -> Dataset:
     """So that an expression such as `~pl.col("wrong")` can play a role, where that column holds yes and no."""
     names = (name for role in roles if not role.is_column for name in _meant_as_booleans(role.expr, dataset))
     for name in dict.fromkeys(list(names)):
-        dataset = dataset.then(Derive(as_boolean(col(name)), name))
+        dataset = dataset.with_step(Derive(as_boolean(col(name)), name))
     return dataset
 
 
@@ -72,4 +72,4 @@ def _look(dataset: Dataset, query: Query) -> pl.DataFrame:
     try:
         return peek(dataset, query)
     except UnreadableError:
-        return peek(dataset.verified(), query)
+        return peek(dataset.verify_types(), query)

@@ -74,7 +74,7 @@ def scan(source: Paths, *, encoding: str | None = None) -> pl.LazyFrame:
     """
     if as_paths(source) is None:
         raise CalframeError(f"scan takes paths, not a {type(source).__name__}. Other calls take frames as they are.")
-    dataset = as_dataset(source, encoding).whole()
+    dataset = as_dataset(source, encoding).prepare_all_columns()
     return remembered(dataset.scan(), dataset)
 
 

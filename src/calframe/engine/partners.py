@@ -20,7 +20,7 @@ def check_join_keys(dataset: Dataset, drops: bool) -> None:
     for position, join in enumerate(dataset.steps):
         if not isinstance(join, Join) or len(join.on) < 2:
             continue
-        rows = dataset.before(position)
+        rows = dataset.before_step(position)
         alone, total = _without_partner(rows, join)
         narrower = {each.on: _without_partner(rows, each)[0] for each in _with_a_key_less(join)} if alone else {}
         if narrower and narrower[keys := min(narrower, key=narrower.__getitem__)] < alone:

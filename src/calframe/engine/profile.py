@@ -69,7 +69,7 @@ def profile(
 
     A column's `values` are kept if it has at most `most_values`, or if it is text, `most_texts`.
     """
-    evaluation = evaluation.reading(roles)
+    evaluation = evaluation.prepare_columns(roles)
     held = max(most_values, most_texts, _DATE_SAMPLE)
     dtypes = {role: role.dtype(evaluation.dataset.schema) for role in roles}
     texts = [role for role in roles if is_text(dtypes[role])]

@@ -11,7 +11,7 @@ import polars as pl
 from calframe.engine.inputs import Frame, Table
 from calframe.engine.spec import described
 from calframe.errors import CalframeError
-from calframe.io.sequences import named_columns, table_of
+from calframe.io.sequences import arrays_to_table, named_columns
 from calframe.suggestions import PythonCall, current_call, find_nearest_option, spell_as_python, use_call
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -101,7 +101,7 @@ def _with_arrays_as_data(
     if not arrays:
         raise TypeError(f"{name}() needs {' and '.join(positional)}, or arrays in place of the data, as in {example}.")
     options.pop(positional[0], None)
-    return (table_of(arrays), *arguments[has_data:]), names
+    return (arrays_to_table(arrays), *arguments[has_data:]), names
 
 
 def _named_arrays(option: str, value: Any) -> dict[str, Any]:

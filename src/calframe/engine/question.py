@@ -37,7 +37,7 @@ def run(evaluation: Evaluation, analysis: Analysis[T], *, expects_rows: bool = F
     """Compute now. If later rows overturn the types that a text file's first rows showed, start again."""
     runner, spec = _runner_for(evaluation.spec), evaluation.spec
     # An empty line deep in a text file would be counted as a dropped row, with no error to reveal it.
-    source = evaluation.source.verified() if spec.drops else evaluation.source
+    source = evaluation.source.verify_types() if spec.drops else evaluation.source
     with use_call(evaluation.call):
         while True:
             if source is not evaluation.source:
@@ -47,7 +47,7 @@ def run(evaluation: Evaluation, analysis: Analysis[T], *, expects_rows: bool = F
                     step.prepare()
                 return Answer(analysis(evaluation, Executor(runner, expects_rows)), evaluation)
             except (BadRowsError, UnreadableError, pl.exceptions.PolarsError):
-                if (source := source.verified()) is evaluation.source:
+                if (source := source.verify_types()) is evaluation.source:
                     raise
 
 

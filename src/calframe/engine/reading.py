@@ -16,7 +16,7 @@ from calframe.engine.sampling import Sampler
 from calframe.engine.spec import Spec
 from calframe.errors import CalframeError, quote, spell_option
 from calframe.io.dataset import Dataset
-from calframe.io.join import Join, joined, partner_rules
+from calframe.io.join import Join, join_rules, join_table
 from calframe.layouts.layout import Layout
 from calframe.layouts.registry import complete_options, layout_of
 from calframe.suggestions import as_list
@@ -30,7 +30,7 @@ def extended(source: Dataset, spec: Spec) -> Dataset:
     )
     source = reduce(then_formula, steps[:early], source)
     if spec.join is not None:
-        source = joined(source, as_dataset(spec.join, spec.encoding), on)
+        source = join_table(source, as_dataset(spec.join, spec.encoding), on)
     return reduce(then_formula, steps[early:], source)
 
 
@@ -43,7 +43,7 @@ def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Datas
         for role in ("score", "correct", "target", "label", "predicted", "probs", "logits")
         for name in as_list(named.get(role))
     ]
-    dataset = dataset.reading(
+    dataset = dataset.prepare_columns(
         [name for name in names if isinstance(name, str) and "*" not in name and name not in dataset.schema]
     )
     named, sampler = with_positive_as_stored(named, dataset), Sampler(dataset)
@@ -63,18 +63,18 @@ def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Datas
         weight=_optional_role(spec.weight),
         count=_optional_role(spec.count),
         cluster=_cluster(spec, layout),
-        more_rules=(*partner_rules(dataset), *layout.rows.more_rules),
+        more_rules=(*join_rules(dataset), *layout.rows.more_rules),
     )
     where = [] if spec.where is None else [Where(spec.where)]
     made = {name for step in layout.steps for name in step.outputs}
     # All at once, since each reading may parse a text file.
     wanted = [*inputs_of([*rows.roles, *apart]), *(name for step in (*where, *layout.steps) for name in step.inputs)]
     typed = [*layout.as_typed, *(key.name for key in rows.keys if key.is_column)]
-    dataset = dataset.reading([name for name in wanted if name in dataset.schema and name not in made], typed)
+    dataset = dataset.prepare_columns([name for name in wanted if name in dataset.schema and name not in made], typed)
     # Filter first where the condition allows, so that rows left out need not be sound.
     early = not any(made & set(step.inputs) for step in where)
     for step in (*where, *layout.steps) if early else (*layout.steps, *where):
-        dataset = then_formula(dataset, step) if isinstance(step, Where) else dataset.then(step)
+        dataset = then_formula(dataset, step) if isinstance(step, Where) else dataset.with_step(step)
     return with_booleans_for([*rows.roles, *apart], dataset), replace(layout, rows=rows)
 
 
@@ -97,7 +97,7 @@ def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
         refuse_sums(spell_option("where"), Where(spec.where).inputs)
         dataset = then_formula(dataset, Where(spec.where))
     try:
-        dataset = dataset.reading(TALLY_COLUMNS)
+        dataset = dataset.prepare_columns(TALLY_COLUMNS)
     except CalframeError:
         # A newer format may well have other columns.
         check_versions(peek(dataset, lambda rows: rows.select("tally_version").unique()).to_series())
@@ -107,7 +107,7 @@ def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
         as_role("score"), keys=as_roles(spec.by, dataset.columns), weight=weight, count=count, cluster=unit
     )
     advice = "Check the key, or add those keys to the table. To leave them out, filter the tally first."
-    rows = replace(rows, more_rules=tuple(replace(rule, advice=advice) for rule in partner_rules(dataset)))
+    rows = replace(rows, more_rules=tuple(replace(rule, advice=advice) for rule in join_rules(dataset)))
     return dataset, Layout(rows, "From stored tallies.")
 
 

@@ -12,7 +12,7 @@ from calframe.errors import UnreadableError, first_line
 from calframe.io.dataset import Dataset
 from calframe.io.frames import IN_MEMORY
 from calframe.io.partition import Partition
-from calframe.io.reader import DECODE_ERRORS, decoding
+from calframe.io.reader import DECODE_ERRORS, blame_file
 from calframe.values.text import Query
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ def read_partition(task: Callable[[Partition], R], partition: Partition) -> R:
             raise
         refuse_changed_files([partition])
         for single in partition.by_file():
-            with decoding(single.readers[0].file):
+            with blame_file(single.readers[0].file):
                 replace(single, steps=()).scan().sink_batches(lambda batch: None)
         raise UnreadableError(f"Cannot compute the columns asked for: {first_line(error)}") from error
 

@@ -37,7 +37,7 @@ class Sampler:
 
     def _read(self, columns: list[str]) -> list[str]:
         try:
-            self.dataset = self.dataset.reading(columns)
+            self.dataset = self.dataset.prepare_columns(columns)
         except CalframeError:
             return [name for each in columns for name in self._read([each])] if columns[1:] else []
         return columns
@@ -74,5 +74,5 @@ class Sampler:
             return peek(self.dataset, query)
         except UnreadableError:
             # A text file's later rows have overturned the types that its first rows showed.
-            self.dataset = self.dataset.verified()
+            self.dataset = self.dataset.verify_types()
             return peek(self.dataset, query)

@@ -52,7 +52,7 @@ class Scan:
         for partition in dataset.partitions(PARTITION_ROWS):
             large = (partition.range.rows or 0) >= PACKED_ROWS
             keys = zip(self.rows.key_columns, self.rows.keys, strict=False)
-            packable = [column for column, key in keys if large and not set(key.inputs) & set(dataset.from_paths)]
+            packable = [column for column, key in keys if large and not set(key.inputs) & set(dataset.path_values)]
             tallies.append(self._tally(request, *self._plain_rows(partition), partition.most_rows, packable))
         # Two at a time, since one merge of them all would hold every partition's cells at once.
         while len(tallies) > 1:

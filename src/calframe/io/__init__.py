@@ -1,1 +1,1 @@
-"""Paths to LazyFrames, and safe writes."""
+"""Reading files and frames as one table, and writing results safely."""

@@ -1,4 +1,6 @@
-"""Files or a frame as one table, with its types settled, and the steps that lead from it to scores and outcomes."""
+"""Files or a frame as one table with one type for each column, and the steps that lead from it to scores and
+outcomes.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +15,7 @@ from calframe.errors import CalframeError, quote
 from calframe.io.formats import open_readers
 from calframe.io.frames import IN_MEMORY
 from calframe.io.partition import Partition
-from calframe.io.path_keys import distinct_names, hive_keys
+from calframe.io.path_keys import parse_hive_keys, shortest_distinct_names
 from calframe.io.reader import Reader, RowRange
 from calframe.io.spark import omits_null_columns
 from calframe.io.storage import File
@@ -25,28 +27,33 @@ _LARGE_ROWS = 500_000
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """A table that is not yet read: a reader for each file, and the steps to apply. Every change makes a new one."""
+
     readers: tuple[Reader, ...]
     steps: tuple[Step, ...] = ()
     keys: frozenset[str] = field(default_factory=frozenset)
-    """The columns whose values must stay apart just as they were typed."""
-    indivisible: bool = False
+    """The columns that are used as keys. A text file gives those as they were typed, so that 007 stays apart from 7."""
+    needs_whole_table: bool = False
     """Whether some expression looks beyond its own row, so that the table must be read as one partition."""
     limit: int | None = None
 
     @classmethod
     def of(cls, files: Sequence[File]) -> Self:
+        """Open the files. Where their columns differ, those with no rows are left out."""
         readers = open_readers(files)
         if any(each.schema is not readers[0].schema and each.schema != readers[0].schema for each in readers):
             # A job that had nothing to write often guesses its types, or writes no columns.
-            filled = [each for each in readers if (each.schema if each.syntax == "json" else each.row_count())]
-            readers = filled or [max(readers, key=lambda each: len(each.schema))]
-        folders = zip(readers, hive_keys([reader.file.name for reader in readers]), strict=True)
-        return cls(tuple(replace(each, given={**each.given, **keys}) if keys else each for each, keys in folders))
+            with_rows = [each for each in readers if (each.schema if each.syntax == "json" else each.row_count())]
+            readers = with_rows or [max(readers, key=lambda each: len(each.schema))]
+        folders = zip(readers, parse_hive_keys([reader.file.name for reader in readers]), strict=True)
+        return cls(
+            tuple(replace(each, path_columns={**each.path_columns, **keys}) if keys else each for each, keys in folders)
+        )
 
     @cached_property
     def types(self) -> pl.Schema:
         """Every column of any file, in a type that holds all its values. A column with no such type is left out."""
-        settled = {name: self._settled(name, types) for name, types in self._stored_types.items()}
+        settled = {name: self._choose_type(name, types) for name, types in self._stored_types.items()}
         return pl.Schema({name: dtype for name, dtype in settled.items() if dtype is not None})
 
     @cached_property
@@ -59,7 +66,7 @@ class Dataset:
 
     @property
     def columns(self) -> pl.Schema:
-        """Those of them that are the user's business."""
+        """The same without calframe's internal columns."""
         return pl.Schema({name: dtype for name, dtype in self.schema.items() if not name.startswith(INTERNAL)})
 
     @property
@@ -68,13 +75,15 @@ class Dataset:
 
     @property
     def is_text(self) -> bool:
+        """Whether any file's types are inferred from text, so that later rows could overturn them."""
         return any(reader.syntax for reader in self.readers)
 
     @cached_property
-    def from_paths(self) -> dict[str, set[object]]:
+    def path_values(self) -> dict[str, set[object]]:
+        """The values of each column that comes from the files' paths."""
         found: dict[str, set[object]] = {}
         for reader in self.readers:
-            for name, value in reader.given.items():
+            for name, value in reader.path_columns.items():
                 if name not in reader.schema:
                     found.setdefault(name, set()).add(value)
         return found
@@ -95,106 +104,129 @@ class Dataset:
             return []
         return list(dict.fromkeys(filter(None, (tuple(reader.class_names(column)) for reader in self.readers))))
 
-    def reading(self, columns: Collection[str], keys: Collection[str] = ()) -> Self:
-        """Refuse columns that any file lacks, and prepare to give the others."""
+    def prepare_columns(self, columns: Collection[str], keys: Collection[str] = ()) -> Self:
+        """Get ready to read these columns, of which `keys` must stay as they were typed.
+
+        A column that any file lacks is refused. A name such as `a.b` becomes a column if it is a field of a struct.
+        """
         made = {name for step in self.steps for name in step.outputs}
+        # A key that is a plain copy of another column makes that column a key too.
         for step in reversed(self.steps):
             if isinstance(step, Derive) and step.name in keys and step.is_copy:
                 columns, keys = [*columns, *step.inputs], [*keys, *step.inputs]
         stored = [
-            name for name in columns if name not in made and not name.startswith(INTERNAL) and self._field(name) is None
+            name
+            for name in columns
+            if name not in made and not name.startswith(INTERNAL) and self._struct_field(name) is None
         ]
-        dataset = self._reading_stored(stored, [key for key in keys if key in stored]) if stored else self
+        dataset = self._prepare_stored_columns(stored, [key for key in keys if key in stored]) if stored else self
         for name in columns:
-            if (value := dataset._field(name)) is not None:
+            if (value := dataset._struct_field(name)) is not None:
                 dataset = replace(dataset, steps=(*dataset.steps, Derive(value, name)))
         require_columns(columns, [*dataset.columns, *(name for name in columns if name.startswith(INTERNAL))])
         return dataset
 
-    def then(self, step: Step, keys: Collection[str] = ()) -> Self:
-        dataset = self.reading(step.inputs, keys)
-        indivisible = dataset.indivisible or step.spans_rows(dataset.schema)
-        return replace(dataset, steps=(*dataset.steps, step.bind(dataset.scan)), indivisible=indivisible)
+    def with_step(self, step: Step, keys: Collection[str] = ()) -> Self:
+        """The dataset with one more step. `keys` are as in `prepare_columns`."""
+        dataset = self.prepare_columns(step.inputs, keys)
+        indivisible = dataset.needs_whole_table or step.spans_rows(dataset.schema)
+        return replace(dataset, steps=(*dataset.steps, step.bind(dataset.scan)), needs_whole_table=indivisible)
 
-    def before(self, position: int) -> Self:
+    def before_step(self, position: int) -> Self:
+        """The dataset with only the steps before this position."""
         return replace(self, steps=self.steps[:position])
 
     def head(self, rows: int) -> Self:
-        """Only the first rows go through the steps."""
-        return replace(self, limit=rows, indivisible=True)
+        """The dataset with only its first rows, counted before the steps."""
+        return replace(self, limit=rows, needs_whole_table=True)
 
-    def verified(self) -> Self:
-        """With what was judged from a text file's first rows checked against all. Gives `self` if nothing changes."""
-        return self._with(reader.verified() for reader in self.readers)
+    def verify_types(self) -> Self:
+        """Check the types that were inferred from a text file's first rows against all.
 
-    def whole(self) -> Self:
-        """With every column's type settled for every row, as rows that leave our hands need."""
-        dataset = self._with(reader.whole() for reader in self.readers)
+        Gives `self` if none changes.
+        """
+        return self._with_readers(reader.verify_types() for reader in self.readers)
+
+    def prepare_all_columns(self) -> Self:
+        """Get ready to read every column, in types that hold for every row. Rows that go back to the user need this."""
+        dataset = self._with_readers(reader.prepare_all_columns() for reader in self.readers)
         dataset._refuse_clashes(dataset._stored_types)
+        # A column of decimals may hold versions, such as 1.1 and 1.10, which must stay text.
         decimals = [name for name, dtype in dataset.types.items() if dtype == pl.Float64 and not is_measurement(name)]
-        typed = dataset.before(0)._with(reader.reading((), decimals) for reader in dataset.readers)
-        versions = find_version_columns(typed.scan(), [name for name in decimals if typed.types[name] == pl.String])
-        return dataset._with(reader.reading((), versions) for reader in dataset.readers)
+        as_text = dataset.before_step(0)._with_readers(
+            reader.prepare_columns((), decimals) for reader in dataset.readers
+        )
+        versions = find_version_columns(as_text.scan(), [name for name in decimals if as_text.types[name] == pl.String])
+        return dataset._with_readers(reader.prepare_columns((), versions) for reader in dataset.readers)
 
-    def verbatim(self) -> Self:
-        return self._with(reader.verbatim() for reader in self.readers)
+    def add_verbatim_columns(self) -> Self:
+        return self._with_readers(reader.add_verbatim_columns() for reader in self.readers)
 
-    def counted(self) -> Self:
-        return self._with(reader.counted() for reader in self.readers)
+    def with_row_counts(self) -> Self:
+        return self._with_readers(reader.with_row_counts() for reader in self.readers)
 
     def scan(self) -> pl.LazyFrame:
         return self._partition(self.readers, RowRange()).scan()
 
     def partitions(self, rows: int | None) -> list[Partition]:
-        """Pieces of about this many rows, in order; or the whole as one."""
-        if rows is None or self.indivisible:
+        """Pieces of about this many rows, in order; or with None, the whole table as one.
+
+        A large file is cut into ranges. Small files that one scan can read are put together.
+        """
+        if rows is None or self.needs_whole_table:
             return [self._partition(self.readers, RowRange())]
         partitions: list[Partition] = []
-        small: list[Reader] = []
-        load: int | None = 0
+        small_files: list[Reader] = []
+        small_rows: int | None = 0
 
-        def close() -> None:
-            partitions.extend([self._partition(small, RowRange(load))] if small else [])
-            small.clear()
+        def close_small_files() -> None:
+            nonlocal small_rows
+            if small_files:
+                partitions.append(self._partition(small_files, RowRange(small_rows)))
+            small_files.clear()
+            small_rows = 0
 
         for reader in self.readers:
-            for own in reader.ranges(rows, self.keys):
-                size = own.rows or 0
-                if own.offset is not None or size >= _LARGE_ROWS:
-                    close()
-                    partitions.append(self._partition([reader], own))
+            for piece in reader.ranges(rows, self.keys):
+                size = piece.rows or 0
+                if piece.offset is not None or size >= _LARGE_ROWS:
+                    close_small_files()
+                    partitions.append(self._partition([reader], piece))
                     continue
-                if small and not ((load or 0) + size <= rows and small[0].joins(reader)):
-                    close()
-                load = None if own.rows is None or (small and load is None) else size + ((load or 0) if small else 0)
-                small.append(reader)
-        close()
+                if small_files and not ((small_rows or 0) + size <= rows and small_files[0].can_share_scan(reader)):
+                    close_small_files()
+                # The total is unknown as soon as one file's is.
+                small_rows = None if piece.rows is None or small_rows is None else small_rows + size
+                small_files.append(reader)
+        close_small_files()
         return partitions
 
     def _partition(self, readers: Sequence[Reader], rows: RowRange) -> Partition:
-        return Partition(tuple(readers), rows, self.types, self.keys, self._numbers_and_text, self.steps, self.limit)
+        return Partition(tuple(readers), rows, self.types, self.keys, self._mixed_keys, self.steps, self.limit)
 
     @cached_property
-    def _numbers_and_text(self) -> list[str]:
+    def _mixed_keys(self) -> list[str]:
         """The keys that one file stores as text, and another as floats."""
         as_text = (name for name in self.keys if self.types.get(name) == pl.String)
         return [name for name in as_text if any(dtype.is_float() for dtype in self._stored_types[name])]
 
-    def _with(self, readers: Iterable[Reader]) -> Self:
+    def _with_readers(self, readers: Iterable[Reader]) -> Self:
         readers = tuple(readers)
         return self if readers == self.readers else replace(self, readers=readers)
 
     @cached_property
-    def _unlike(self) -> list[Reader]:
-        """A reader for each kind of file, of which thousands of files are usually one."""
-        return list({(id(each.schema), *each.given): each for each in reversed(self.readers)}.values())[::-1]
+    def _distinct_readers(self) -> list[Reader]:
+        """The first reader with each set of columns. Thousands of files usually have just one."""
+        firsts = {(id(each.schema), *each.path_columns): each for each in reversed(self.readers)}
+        return list(reversed(firsts.values()))
 
     @cached_property
     def _stored_types(self) -> dict[str, list[pl.DataType]]:
+        """For each column, the different types that the files and their paths give it."""
         path_types = {type(None): pl.Null(), int: pl.Int64(), str: pl.String()}
         found = [
-            *(pair for reader in self._unlike for pair in reader.schema.items()),
-            *((name, path_types[kind]) for name, own in self.from_paths.items() for kind in set(map(type, own))),
+            *(pair for reader in self._distinct_readers for pair in reader.schema.items()),
+            *((name, path_types[kind]) for name, own in self.path_values.items() for kind in set(map(type, own))),
         ]
         types: dict[str, list[pl.DataType]] = {}
         for name, dtype in found:
@@ -202,57 +234,62 @@ class Dataset:
                 types[name].append(dtype)
         return types
 
-    def _settled(self, name: str, types: list[pl.DataType]) -> pl.DataType | None:
-        """The one place where files that disagree on a column's type are reconciled."""
+    def _choose_type(self, name: str, types: list[pl.DataType]) -> pl.DataType | None:
+        """One type for a column that the files store in these. None if there is no such type."""
         if len(types) > 1 and (times := [dtype for dtype in types if dtype == pl.Datetime]):
             types = [dtype for dtype in types if not is_text(dtype)] if name in self.keys else types
             return common_type(types or times)
         dtype = common_type(types)
-        if dtype == pl.Null and any(each.syntax == "csv" and name in each.schema for each in self._unlike):
-            # Null is a type that few other programs read.
+        if dtype == pl.Null and any(each.syntax == "csv" and name in each.schema for each in self._distinct_readers):
+            # An empty CSV column gets a real type, since few other programs read Null.
             return pl.String() if name in self.keys else pl.Float64()
         if dtype == pl.Float64 and (pl.Int64 in types or pl.UInt64 in types) and self._has_long_integers(name):
             return pl.String()
         return dtype
 
     def _has_long_integers(self, name: str) -> bool:
-        """Ids too long for a Float64, which would change them."""
+        """Whether a column holds ids that are too long for a Float64, which would change them."""
         whole = [each for each in self.readers if each.schema.get(name) in (pl.Int64, pl.UInt64) and not each.syntax]
         longest = (each.scan().select(col(name).cast(pl.Float64).abs().max()).collect().item() for each in whole)
         return any((value or 0) >= EXACT_INTEGERS for value in longest)
 
-    def _reading_stored(self, columns: list[str], keys: list[str]) -> Self:
+    def _prepare_stored_columns(self, columns: list[str], keys: list[str]) -> Self:
         # A key that some file stores as a number is one in all of them.
-        stored = (each.schema for each in self._unlike if not each.syntax)
+        stored = (each.schema for each in self._distinct_readers if not each.syntax)
         numbers = {name for schema in stored for name, dtype in schema.items() if dtype.is_numeric()}
         typed = [key for key in keys if key not in numbers]
-        dataset = self._with(reader.reading(columns, typed) for reader in self.readers)
+        dataset = self._with_readers(reader.prepare_columns(columns, typed) for reader in self.readers)
         if "file" in columns and "file" not in dataset._stored_types and self.files:
-            names = zip(dataset.readers, distinct_names([file.name for file in self.files]), strict=True)
-            dataset = dataset._with(replace(each, given={**each.given, "file": name}) for each, name in names)
+            names = zip(dataset.readers, shortest_distinct_names([file.name for file in self.files]), strict=True)
+            dataset = dataset._with_readers(
+                replace(each, path_columns={**each.path_columns, "file": name}) for each, name in names
+            )
         if not self.keys.issuperset(keys):
             dataset = replace(dataset, keys=self.keys | set(keys))
         # JSON gives a null for a nested field that it lacks, since tasks and sources differ in those.
         present = [name for name, types in dataset._stored_types.items() if "." not in name or types != [pl.Null]]
         present = present if dataset.is_text else list(dataset._stored_types)
-        shown_names = [*(name for name in present if not name.startswith(INTERNAL)), *self._made]
+        shown_names = [*(name for name in present if not name.startswith(INTERNAL)), *self._step_outputs]
         place = quote(self.files[0].name) if len(self.files) == 1 else "the data"
         require_columns(columns, shown_names, place)
-        for reader in (each for each in dataset._unlike if not omits_null_columns(each.file)):
-            require_columns(columns, [*reader.schema, *reader.given], quote(reader.file.name))
+        for reader in (each for each in dataset._distinct_readers if not omits_null_columns(each.file)):
+            require_columns(columns, [*reader.schema, *reader.path_columns], quote(reader.file.name))
         dataset._refuse_clashes(columns)
         return dataset
 
     @property
-    def _made(self) -> list[str]:
+    def _step_outputs(self) -> list[str]:
         return [name for step in self.steps for name in step.outputs if not name.startswith(INTERNAL)]
 
-    def _field(self, name: str) -> pl.Expr | None:
-        """The field of a struct that `a.b` names, unless a column has that very name or JSON can give it alone."""
+    def _struct_field(self, name: str) -> pl.Expr | None:
+        """The field of a struct that `a.b` names.
+
+        None if a column has that very name, or a JSON reader can parse it alone.
+        """
         if "." not in name or name in self.schema:
             return None
         top, *path = name.split(".")
-        if any(each.syntax == "json" for each in self.readers) and top not in self._made:
+        if any(each.syntax == "json" for each in self.readers) and top not in self._step_outputs:
             return None
         value, dtype = col(top), self.schema.get(top)
         for part in path:
@@ -262,6 +299,7 @@ class Dataset:
         return value
 
     def _refuse_clashes(self, columns: Iterable[str]) -> None:
+        """Refuse columns whose types differ so much between the files that no type holds them all."""
         for name in columns:
             if name not in self.types:
                 examples = {str(each.schema.get(name)): each.file.name for each in reversed(self.readers)}

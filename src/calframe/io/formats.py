@@ -27,13 +27,13 @@ def open_readers(files: Sequence[File]) -> list[Reader]:
     """Read each file's columns and types. A format opens all its files at once, which can be much faster."""
     by_format: dict[Format, list[File]] = {}
     for file in files:
-        by_format.setdefault(_format_of(file), []).append(file)
+        by_format.setdefault(_detect_format(file), []).append(file)
     readers = [reader for each, own in by_format.items() for reader in each.open(own)]
     order = {file.path: position for position, file in enumerate(files)}
     return sorted(readers, key=lambda reader: order[reader.file.path])
 
 
-def _format_of(file: File) -> Format:
+def _detect_format(file: File) -> Format:
     name = file.name.lower()
     if not file.size:
         raise file.unreadable("it is empty (0 bytes), as a failed job leaves it. Write it again or remove it.")
@@ -45,7 +45,8 @@ def _format_of(file: File) -> Format:
         )
     start = None
     for each in FORMATS:
-        if each.claims(file) if each.claims else name.endswith(each.suffixes):
+        is_recognised = each.recognises(file) if each.recognises else name.endswith(each.suffixes)
+        if is_recognised:
             return each
         if each.magic and (start := start or file.head(8)).startswith(each.magic):
             return each

@@ -1,4 +1,4 @@
-"""Rows that the user holds already."""
+"""Frames and arrays that the user already holds in memory."""
 
 import sys
 from collections.abc import Collection, Mapping
@@ -9,7 +9,7 @@ import polars as pl
 
 from calframe.errors import CalframeError, first_line
 from calframe.io.reader import Reader, RowRange
-from calframe.io.sequences import table_of
+from calframe.io.sequences import arrays_to_table
 from calframe.io.storage import File
 
 IN_MEMORY = File("", "the data", 0)
@@ -31,10 +31,11 @@ class FrameReader(Reader):
 
 
 def open_frame(data: Any) -> Reader:
+    """A reader for a polars or pandas frame, Arrow data, or a mapping of arrays."""
     pandas = sys.modules.get("pandas")
     try:
         if isinstance(data, Mapping):
-            data = table_of(data)
+            data = arrays_to_table(data)
         elif pandas and isinstance(data, pandas.DataFrame):
             data = pl.from_pandas(data, include_index=any(data.index.names))
         elif not isinstance(data, pl.DataFrame) and hasattr(data, "__arrow_c_stream__"):

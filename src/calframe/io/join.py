@@ -17,10 +17,13 @@ from calframe.values.keys import align_keys
 
 @dataclass(frozen=True, eq=False)
 class Join(Step):
+    """A left join to a table in memory. It adds that table's columns, and `HAS_PARTNER`."""
+
     other: pl.DataFrame
     on: tuple[str, ...]
-    """Nothing means by row position."""
+    """The keys. With none, rows are joined by position."""
     place: str
+    """What messages call the second table."""
     files: list[File]
     folder_keys: tuple[str, ...]
     """The added columns that come from the second table's paths, and so tell how it arrived."""
@@ -56,7 +59,7 @@ class Join(Step):
 
     @property
     def rule(self) -> Rule:
-        """For the rows after the step. Where all fail, the key is wrong; where some do, they may be dropped."""
+        """That each row has a partner. It is checked on the rows after this step."""
         value = (
             pl.concat_str(self.on, separator=", ") if len(self.on) > 1 else col(self.on[0]) if self.on else pl.lit(0)
         )
@@ -64,26 +67,34 @@ class Join(Step):
         return Rule(", ".join(self.on), f"have a partner in {self.place}", value, pl.col(HAS_PARTNER), advice)
 
 
-def joined(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
-    """The second table is held in memory, and checked at once."""
-    other = other.whole()
+def join_table(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
+    """Add the columns of `other`, which is read into memory and checked now.
+
+    Without `on`, the keys are the columns that both tables have. If they share none, rows are joined by position.
+    """
+    other = other.prepare_all_columns()
     place = quote(other.files[0].name) if len(other.files) == 1 else "the joined table"
-    theirs = _key_names(dataset.columns, other.columns, on)
-    keys = tuple(theirs)
-    other = other.reading(theirs.values(), theirs.values())
-    table = other.scan().select(map(col, other.columns)).rename({name: key for key, name in theirs.items()}).collect()
+    names_in_other = _match_key_names(dataset.columns, other.columns, on)
+    keys = tuple(names_in_other)
+    other = other.prepare_columns(names_in_other.values(), names_in_other.values())
+    table = (
+        other.scan()
+        .select(map(col, other.columns))
+        .rename({name: key for key, name in names_in_other.items()})
+        .collect()
+    )
     if clashing := [name for name in table.columns if name in dataset.columns and name not in keys]:
         table = table.rename({name: f"{name}_joined" for name in clashing})
         note(f"Both tables have {quote_list(clashing)}, so the names from {place} gain '_joined'.")
     if keys:
-        dataset = dataset.reading(keys, keys)
+        dataset = dataset.prepare_columns(keys, keys)
         aligned = (
             align_keys((col(key), dataset.schema[key]), (col(key), table.schema[key]))[1].alias(key) for key in keys
         )
         _refuse_repeats(table.select(aligned), place)
         note(f"Joining {place} on {quote_list(keys)}.")
     else:
-        dataset = dataset.verified()
+        dataset = dataset.verify_types()
         if (rows := sum(reader.row_count() for reader in dataset.readers)) != table.height:
             raise CalframeError(
                 f"The data has {pluralize(rows, 'row')} and {place} has {table.height:,}, and they share no column, so "
@@ -93,13 +104,16 @@ def joined(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
             " Files are taken in natural order, part-2 before part-10." if dataset.files[1:] or other.files[1:] else ""
         )
         note(f"Joining {place} by row position: they share no column, and both have {pluralize(rows, 'row')}.{order}")
-    from_paths = tuple(f"{name}_joined" if name in clashing else name for name in other.from_paths if name not in keys)
+    from_paths = tuple(f"{name}_joined" if name in clashing else name for name in other.path_values if name not in keys)
     class_names = dict(zip(table.columns, map(other.numberings, other.columns), strict=True))
-    return dataset.then(Join(table, keys, place, other.files, from_paths, class_names), keys)
+    return dataset.with_step(Join(table, keys, place, other.files, from_paths, class_names), keys)
 
 
-def _key_names(ours: Collection[str], theirs: Collection[str], on: Sequence[str]) -> dict[str, str]:
-    """Each key's name in the first table, and in the second. Letter case counts only where the names match in it."""
+def _match_key_names(ours: Collection[str], theirs: Collection[str], on: Sequence[str]) -> dict[str, str]:
+    """Each key's name in the first table, and its name in the second.
+
+    Letter case is ignored where no name matches exactly.
+    """
     by_case = {name.casefold(): name for name in theirs}
     keys = on or [name for name in theirs if name in ours] or [name for name in ours if name.casefold() in by_case]
     return {key: key if key in theirs else by_case.get(key.casefold(), key) for key in keys}
@@ -115,5 +129,5 @@ def _refuse_repeats(keys: pl.DataFrame, place: str) -> None:
         )
 
 
-def partner_rules(dataset: Dataset) -> tuple[Rule, ...]:
+def join_rules(dataset: Dataset) -> tuple[Rule, ...]:
     return tuple(step.rule for step in dataset.steps if isinstance(step, Join) and step.on)

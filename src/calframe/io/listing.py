@@ -11,8 +11,8 @@ from calframe.errors import CalframeError, first_line, note, pluralize, quote, q
 from calframe.io import s3
 from calframe.io.binary.delta import warn_of_removed_rows
 from calframe.io.formats import FORMATS, SUFFIXES
-from calframe.io.spark import committed_parts, without_empty_parts
-from calframe.io.storage import STDIN, File, local_file, spooled
+from calframe.io.spark import drop_empty_parts, drop_uncommitted_parts
+from calframe.io.storage import STDIN, File, local_file, spool_pipe
 from calframe.values.order import natural_key
 
 _SIDECAR = re.compile(r"^(_SUCCESS|_metadata|_common_metadata|_(started|committed)_.*|README.*|.*\.crc|~\$.*)$", re.I)
@@ -29,21 +29,21 @@ def list_files(sources: Sequence[str], encoding: str | None = None) -> list[File
     # A shell expands `dump/*` before we see it, so bookkeeping files can arrive by name.
     named = [source for source in sources if not _is_sidecar(source)] or sources
     if named == sorted(named):
-        # It also sorts them as text, which puts part-10 before part-2. Any other order is the user's own.
+        # A shell also sorts them as text, which puts part-10 before part-2. Any other order is the user's own.
         named = sorted(named, key=natural_key)
     found: dict[str, File] = {}
     for source in dict.fromkeys(named):
-        for file in _expand(source):
+        for file in _expand_source(source):
             found.setdefault(file.path, replace(file, encoding=encoding) if encoding else file)
     # A shell may have expanded a pattern into the files of a Delta table.
     by_name = [file for file in found.values() if not file.source and not file.remote]
     warn_of_removed_rows("The list of sources", by_name, [])
-    return without_empty_parts(list(found.values()))
+    return drop_empty_parts(list(found.values()))
 
 
 def would_list(source: str, path: Path) -> bool:
     """Whether a local folder or pattern would take a file at this path for data."""
-    top, pattern = _split(source)
+    top, pattern = _split_pattern(source)
     real, root = Path(os.path.realpath(path)), os.path.realpath(top)
     parts = real.relative_to(root).parts if real.is_relative_to(root) else ()
     return bool(parts) and _matches(parts, pattern) and not any(map(_is_hidden, parts)) and _is_data(real.name)
@@ -61,15 +61,15 @@ def _is_sidecar(source: str) -> bool:
     return bool(_SIDECAR.match(PurePath(source).name)) and not _is_data(source) and Path(source).is_file()
 
 
-def _expand(source: str) -> list[File]:
+def _expand_source(source: str) -> list[File]:
     if source == "-":
-        return [spooled(STDIN)]
+        return [spool_pipe(STDIN)]
     remote = source.startswith(s3.PREFIX)
     if "://" in source and not remote:
         raise CalframeError(f"Cannot read {quote(source)}: only local paths and s3:// are supported.")
     source = os.path.expanduser(source)  # noqa: PTH111
     try:
-        found = _in_s3(source) if remote else _on_disk(source)
+        found = _list_in_s3(source) if remote else _list_on_disk(source)
     except OSError as error:
         hint = " Check the bucket's name and the AWS_ variables." if remote else ""
         raise CalframeError(f"Cannot list {quote(source)}: {first_line(error)}.{hint}") from error
@@ -77,32 +77,34 @@ def _expand(source: str) -> list[File]:
         return [found]
     if not found and (remote or not Path(source).is_dir()):
         raise CalframeError(f"No file or folder matches {quote(source)}. Check the path.")
-    files = _data_among(source, sorted(found, key=lambda file: natural_key(file.name)))
+    files = _select_data_files(source, sorted(found, key=lambda file: natural_key(file.name)))
     warn_of_removed_rows(quote(source), files, found)
     return files
 
 
-def _data_among(source: str, candidates: list[File]) -> list[File]:
+def _select_data_files(source: str, candidates: list[File]) -> list[File]:
     """Keep the data files among those that a folder or a pattern reached."""
-    top, pattern = _split(source)
+    top, pattern = _split_pattern(source)
     asked = PurePath(source).suffix if pattern else ""
-    candidates = committed_parts(candidates)
+    candidates = drop_uncommitted_parts(candidates)
     for each in FORMATS:
-        candidates = each.sift(candidates) if each.sift else candidates
+        candidates = each.select_files(candidates) if each.select_files else candidates
     files: list[File] = []
     others: list[File] = []
     hidden: set[str] = set()
     for file in candidates:
         *folders, name = file.name.removeprefix(top).strip("/").split("/")
         if folder := next(filter(_is_hidden, folders), None):
-            hidden |= {folder} if _is_data(name) and not _BOOKKEEPING.match(folder) else set()
+            if _is_data(name) and not _BOOKKEEPING.match(folder):
+                hidden.add(folder)
         elif _is_hidden(name):
             continue
         elif _is_data(name) or (asked and name.endswith(asked)) or "/_delta_log/" in file.path:
             files.append(file)
         elif not _SIDECAR.match(name):
             # Hive writes Parquet files with no extension.
-            (files if "." not in name and file.head(4) == b"PAR1" else others).append(file)
+            is_parquet = "." not in name and file.head(4) == b"PAR1"
+            (files if is_parquet else others).append(file)
     if tables := [file for file in files if not file.name.lower().endswith(_SECOND_CHOICE)]:
         files, others = tables, others + [file for file in files if file.name.lower().endswith(_SECOND_CHOICE)]
     if not files:
@@ -120,7 +122,7 @@ def _data_among(source: str, candidates: list[File]) -> list[File]:
     return files
 
 
-def _split(source: str) -> tuple[str, list[str]]:
+def _split_pattern(source: str) -> tuple[str, list[str]]:
     """The deepest folder that a source names outright, and the pattern below it."""
     if source.startswith(s3.PREFIX):
         top = _WILDCARD.split(source)[0].rpartition("/")[0] if _WILDCARD.search(source) else source.rstrip("/")
@@ -129,19 +131,24 @@ def _split(source: str) -> tuple[str, list[str]]:
     path = Path(source)
     folder = next((each for each in (path, *path.parents) if each.is_dir()), Path())
     pattern = list(path.relative_to(folder).parts)
-    return ("" if folder == Path() else str(folder)) if pattern else source, pattern
+    if not pattern:
+        return source, []
+    return "" if folder == Path() else str(folder), pattern
 
 
-def _on_disk(source: str) -> File | list[File]:
+def _list_on_disk(source: str) -> File | list[File]:
     path = Path(source)
     if path.exists() and not path.is_dir():
-        return local_file(source) if path.is_file() else spooled(source)
-    top, pattern = _split(source)
+        return local_file(source) if path.is_file() else spool_pipe(source)
+    top, pattern = _split_pattern(source)
     return list(_walk(top, (), pattern, source, set()))
 
 
 def _walk(folder: str, below: tuple[str, ...], pattern: list[str], source: str, seen: set[str]) -> Iterator[File]:
-    """Unlike `glob`, this fails on a folder that it cannot read. Unlike pyarrow's walk, it costs no import."""
+    """The files below a folder that match a pattern.
+
+    `glob` would skip a folder that it cannot read, where this must fail, and importing pyarrow for its walk is slow.
+    """
     real = os.path.realpath(folder)
     if real in seen:
         return
@@ -157,7 +164,7 @@ def _walk(folder: str, below: tuple[str, ...], pattern: list[str], source: str, 
             yield File(path, name, status.st_size, status.st_mtime_ns, source=source)
 
 
-def _in_s3(source: str) -> File | list[File]:
+def _list_in_s3(source: str) -> File | list[File]:
     from pyarrow import fs
 
     def as_file(info: fs.FileInfo) -> File:
@@ -167,7 +174,7 @@ def _in_s3(source: str) -> File | list[File]:
     literal = s3.file_system().get_file_info(key)
     if literal.is_file:
         return as_file(literal)
-    top, pattern = _split(source) if literal.type == fs.FileType.NotFound else (source, [])
+    top, pattern = _split_pattern(source) if literal.type == fs.FileType.NotFound else (source, [])
     if not (folder := top.removeprefix(s3.PREFIX).strip("/")):
         return []
     infos = s3.file_system().get_file_info(fs.FileSelector(folder, recursive=True, allow_not_found=True))
@@ -176,7 +183,10 @@ def _in_s3(source: str) -> File | list[File]:
 
 
 def _matches(parts: Sequence[str], pattern: list[str], *, partly: bool = False) -> bool:
-    """Whether a pattern matches a path or a folder above it; or, `partly`, could match a path below it."""
+    """Whether a pattern matches a path, or a folder above it.
+
+    With `partly`, also whether it could match a path below it.
+    """
     if not pattern or not parts:
         return not pattern or partly
     if pattern[0] == "**":

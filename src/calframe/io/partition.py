@@ -19,17 +19,17 @@ class Partition:
     readers: tuple[Reader, ...]
     range: RowRange
     types: pl.Schema
-    """The dataset's, before its steps."""
+    """The dataset's types, before its steps."""
     keys: Collection[str]
-    respelled: Collection[str]
-    """Keys of text in which a number must have one spelling, since some file stores it as a float."""
+    mixed_keys: Collection[str]
+    """Keys that one file stores as text and another as floats. Their numbers are given one spelling."""
     steps: tuple[Step, ...]
     limit: int | None = None
 
     def scan(self) -> pl.LazyFrame:
-        frame = pl.concat(self._scan_alike(alike) for alike in _alike(self.readers))
-        if self.respelled:
-            frame = frame.with_columns(as_number_label(col(name)).alias(name) for name in self.respelled)
+        frame = pl.concat(self._scan_together(alike) for alike in _runs_sharing_a_scan(self.readers))
+        if self.mixed_keys:
+            frame = frame.with_columns(as_number_label(col(name)).alias(name) for name in self.mixed_keys)
         frame = frame if self.limit is None else frame.head(self.limit)
         for step in self.steps:
             frame = step.apply(frame)
@@ -38,21 +38,24 @@ class Partition:
     @property
     def constants(self) -> Mapping[str, object]:
         """The columns known to hold one value."""
-        first, *rest = map(_given, self.readers)
+        first, *rest = map(_path_only_columns, self.readers)
         shared = {name: value for name, value in first.items() if all(each.get(name, ()) == value for each in rest)}
-        made = {name for step in self.steps for name in step.outputs} | set(self.respelled)
+        made = {name for step in self.steps for name in step.outputs} | set(self.mixed_keys)
         return {name: value for name, value in {**shared, **self.range.constants}.items() if name not in made}
 
     @property
     def most_rows(self) -> int | None:
+        """An upper bound on the rows after the steps, if one is known."""
         return None if any(step.repeats_rows for step in self.steps) else self.range.rows
 
     def by_file(self) -> list[Self]:
+        """A partition for each of its files."""
         if len(self.readers) == 1:
             return [self]
         return [replace(self, readers=(reader,), range=RowRange()) for reader in self.readers]
 
-    def _scan_alike(self, readers: Sequence[Reader]) -> pl.LazyFrame:
+    def _scan_together(self, readers: Sequence[Reader]) -> pl.LazyFrame:
+        """Scan files that can share a scan, with every column of the dataset in the dataset's type."""
         first, (rows, offset, _) = readers[0], self.range
         if offset is None or rows is None:
             frame = first.scan_with(readers[1:], self.types)
@@ -61,15 +64,15 @@ class Partition:
         found = frame.collect_schema()
 
         def column(name: str, dtype: pl.DataType) -> pl.Expr:
-            if name in first.schema or (name in found and name in first.given):
-                return _settled(col(name), found[name], dtype, name in self.keys)
-            values = pl.Series([reader.given.get(name) for reader in readers], strict=False)
+            if name in first.schema or (name in found and name in first.path_columns):
+                return _cast_column(col(name), found[name], dtype, name in self.keys)
+            values = pl.Series([reader.path_columns.get(name) for reader in readers], strict=False)
             if values.n_unique() == 1:
-                return _settled(pl.lit(values[0], values.dtype), values.dtype, dtype, key=True)
+                return _cast_column(pl.lit(values[0], values.dtype), values.dtype, dtype, key=True)
             by_path = pl.col(PATH).replace_strict([reader.file.path for reader in readers], values)
-            return _settled(by_path, values.dtype, dtype, key=True)
+            return _cast_column(by_path, values.dtype, dtype, key=True)
 
-        own = {*first.schema, *first.given}
+        own = {*first.schema, *first.path_columns}
         differing = [
             column(name, dtype).alias(name)
             for name, dtype in self.types.items()
@@ -79,26 +82,27 @@ class Partition:
         return frame if found == self.types else frame.select(map(col, self.types))
 
 
-def _settled(value: pl.Expr, stored: pl.DataType, settled: pl.DataType, key: bool) -> pl.Expr:
-    if is_text(stored) and isinstance(settled, pl.Datetime):
-        return value.cast(pl.String).str.to_datetime(time_unit=settled.time_unit, time_zone=settled.time_zone)
-    if stored.is_float() and settled == pl.String:
+def _cast_column(value: pl.Expr, stored: pl.DataType, wanted: pl.DataType, key: bool) -> pl.Expr:
+    """Cast a file's column to the type that it has in the whole dataset."""
+    if is_text(stored) and isinstance(wanted, pl.Datetime):
+        return value.cast(pl.String).str.to_datetime(time_unit=wanted.time_unit, time_zone=wanted.time_zone)
+    if stored.is_float() and wanted == pl.String:
         return value.cast(pl.String).str.strip_suffix(".0")
     if stored.is_nested():
         # Only a lenient cast fills in the fields that this file's structs lack.
-        return value.cast(settled, strict=False)
-    return cast_key(value, stored, settled) if key and stored != settled else value.cast(settled)
+        return value.cast(wanted, strict=False)
+    return cast_key(value, stored, wanted) if key and stored != wanted else value.cast(wanted)
 
 
-def _given(reader: Reader) -> dict[str, object]:
-    return {name: value for name, value in reader.given.items() if name not in reader.schema}
+def _path_only_columns(reader: Reader) -> dict[str, object]:
+    return {name: value for name, value in reader.path_columns.items() if name not in reader.schema}
 
 
-def _alike(readers: Sequence[Reader]) -> Iterator[Sequence[Reader]]:
+def _runs_sharing_a_scan(readers: Sequence[Reader]) -> Iterator[Sequence[Reader]]:
     """Runs of files that one scan can read, which is much faster than a scan for each."""
     start = 0
     for position, reader in enumerate(readers):
-        if position > start and not readers[start].joins(reader):
+        if position > start and not readers[start].can_share_scan(reader):
             yield readers[start:position]
             start = position
     yield readers[start:]

@@ -9,9 +9,9 @@ from urllib.parse import unquote
 from calframe.values.numbers import INTEGER
 
 
-def hive_keys(names: Sequence[str]) -> list[dict[str, str | int | None]]:
+def parse_hive_keys(names: Sequence[str]) -> list[dict[str, str | int | None]]:
     """The values of each path's `key=value` folders. A key is an integer only if all its values are."""
-    found = [folder_pairs(name) for name in names]
+    found = [parse_folder_keys(name) for name in names]
     text = {
         key for pairs in found for key, value in pairs.items() if value is not None and not re.match(INTEGER, value)
     }
@@ -20,7 +20,8 @@ def hive_keys(names: Sequence[str]) -> list[dict[str, str | int | None]]:
     ]
 
 
-def folder_pairs(name: str) -> dict[str, str | None]:
+def parse_folder_keys(name: str) -> dict[str, str | None]:
+    """The keys and values of a path's `key=value` folders, as text."""
     if "=" not in name:
         return {}
     pairs = (folder.partition("=") for folder in PurePath(name).parts[:-1])
@@ -31,7 +32,7 @@ def folder_pairs(name: str) -> dict[str, str | None]:
     }
 
 
-def distinct_names(names: Sequence[str]) -> list[str]:
+def shortest_distinct_names(names: Sequence[str]) -> list[str]:
     """Each path's last part, with as many folders before it as it takes to tell them all apart."""
     paths = [PurePath(name).parts for name in names]
     for depth in range(1, max(map(len, paths), default=1)):
@@ -42,19 +43,21 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 
 def polars_can_read_keys(path: str, name: str, columns: Collection[str]) -> bool:
-    """Whether polars would find in a real path the keys that `name` spells, with no column to override."""
+    """Whether polars, given the real `path`, would find the same keys that `name` has, and none that is also a
+    column.
+    """
     folders = [part for part in PurePath(path).parts if "=" in part] if "=" in path else []
-    pairs = folder_pairs(path)
+    pairs = parse_folder_keys(path)
     return (
         len(folders) == len(pairs) > 0
         and all(re.fullmatch(r"[\w.-]+=[\w.:+ -]+", folder) for folder in folders)
-        and folder_pairs(name).items() <= pairs.items()
+        and parse_folder_keys(name).items() <= pairs.items()
         and not any(key in columns for key in pairs)
     )
 
 
-def model_names(paths: Sequence[str]) -> list[str]:
+def name_models(paths: Sequence[str]) -> list[str]:
     """Name models by their files or folders, without the extensions unless only those differ."""
-    names = distinct_names([os.path.abspath(path) for path in paths])  # noqa: PTH100
+    names = shortest_distinct_names([os.path.abspath(path) for path in paths])  # noqa: PTH100
     stems = [re.sub(r"\.[A-Za-z]+(\.gz)?$", "", name) for name in names]
     return stems if len(set(stems)) == len(stems) else names

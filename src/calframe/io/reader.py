@@ -12,10 +12,11 @@ from calframe.io.storage import File
 
 DECODE_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 PATH = f"{INTERNAL}path"
+"""The column that holds each row's file, where one scan reads several."""
 VERBATIM = f"{INTERNAL}verbatim_"
-"""Starts the name of a column that holds another just as the file spells it."""
+"""The prefix of a column that holds another column's values just as the file spells them."""
 VALUES_PER_ROW = 4
-"""A row of wide vectors weighs as much as many plain rows, which have about this many values."""
+"""About how many values a plain row has. By this, a row of long vectors counts as many rows of a partition."""
 
 
 class RowRange(NamedTuple):
@@ -26,18 +27,19 @@ class RowRange(NamedTuple):
     offset: int | None = None
     """None for the whole file."""
     constants: Mapping[str, object] = {}
+    """The columns that are known to hold one value in these rows."""
 
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """One opened file."""
+    """One opened file. A format overrides `scan`, and whichever other methods it can do better."""
 
     file: File
     schema: pl.Schema
-    given: Mapping[str, object] = field(default_factory=dict, kw_only=True)
-    """Columns that its path gives. One of the same name in the file wins."""
+    path_columns: Mapping[str, object] = field(default_factory=dict, kw_only=True)
+    """The columns that its path gives, with their values. A column of the same name in the file wins."""
     syntax: ClassVar[str | None] = None
-    """`csv` or `json`, for formats whose types are judged from text."""
+    """`csv` or `json`, for formats whose types are inferred from text."""
 
     def scan(self) -> pl.LazyFrame:
         raise NotImplementedError
@@ -46,13 +48,13 @@ class Reader:
         return self.scan_with([], types).slice(offset, rows)
 
     def scan_with(self, others: Sequence[Self], types: pl.Schema) -> pl.LazyFrame:
-        """Read this file and others that `joins` it in one scan, with their `PATH`s if there are others.
+        """Read this file and others that `can_share_scan` with it. With others, a `PATH` column tells them apart.
 
-        It may include the given columns, in their `types`.
+        The result may include the path columns, in their `types`.
         """
         return self.scan()
 
-    def joins(self, other: "Reader") -> bool:
+    def can_share_scan(self, other: "Reader") -> bool:
         return False
 
     def ranges(self, rows: int, keys: Collection[str]) -> list[RowRange]:
@@ -60,51 +62,53 @@ class Reader:
         return [RowRange()]
 
     def row_count(self) -> int:
-        with decoding(self.file):
+        with blame_file(self.file):
             return int(self.scan().select(pl.len()).collect().item())
 
     def class_names(self, column: str) -> list[str]:
         """What a column's whole numbers stand for, if the file says."""
         return []
 
-    def counted(self) -> Self:
-        """Ready to be cut into ranges, however small it is."""
+    def with_row_counts(self) -> Self:
+        """Learn the number of rows, so that even a small file can be cut into ranges."""
         return self
 
-    def reading(self, columns: Collection[str], keys: Collection[str]) -> Self:
-        """Prepare to give these columns, and to keep the keys among them as they were typed."""
+    def prepare_columns(self, columns: Collection[str], keys: Collection[str]) -> Self:
+        """Get ready to read these columns, and to give the keys among them as they were typed."""
         return self
 
-    def verified(self) -> Self:
-        """Check against every row what was judged from a sample. Gives `self` if nothing changes."""
+    def verify_types(self) -> Self:
+        """Check the types that were inferred from a sample against every row. Gives `self` if none changes."""
         return self
 
-    def whole(self) -> Self:
-        """Prepare to give every column, with types that hold for every row."""
+    def prepare_all_columns(self) -> Self:
+        """Get ready to read every column, in types that hold for every row."""
         return self
 
-    def verbatim(self) -> Self:
-        """Also give a `VERBATIM` twin of each column, if the format is text."""
+    def add_verbatim_columns(self) -> Self:
+        """If the format is text, also give a `VERBATIM` copy of each column."""
         return self
 
 
 @dataclass(frozen=True)
 class Format:
+    """A file format: how to recognise its files, and how to open them."""
+
     name: str
     suffixes: tuple[str, ...]
     """In lower case. A folder's files of other kinds are passed over."""
     open: Callable[[Sequence[File]], Sequence[Reader]]
-    claims: Callable[[File], bool] | None = None
-    """Recognises a file. By default its suffix does."""
+    recognises: Callable[[File], bool] | None = None
+    """Says whether a file is in this format. By default its suffix decides."""
     magic: tuple[bytes, ...] = ()
     """How a file starts, which tells its format whatever it is called."""
-    sift: Callable[[list[File]], list[File]] | None = None
-    """Takes the format's bookkeeping out of a folder's files."""
+    select_files: Callable[[list[File]], list[File]] | None = None
+    """Takes the format's bookkeeping files, and any stale data files, out of a folder's listing."""
 
 
 @contextmanager
-def decoding(file: File) -> Iterator[None]:
-    """Blame a library's failure on the file."""
+def blame_file(file: File) -> Iterator[None]:
+    """Report a library's failure as an error that names this file."""
     try:
         yield
     except DECODE_ERRORS as error:

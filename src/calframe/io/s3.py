@@ -30,12 +30,12 @@ def polars_options() -> dict[str, str]:
         "aws_endpoint_url": endpoint,
     }
     if not found["aws_access_key_id"]:
-        found = _from_profile() | {name: value for name, value in found.items() if value}
+        found = _read_profile() | {name: value for name, value in found.items() if value}
     plain_http = (found.get("aws_endpoint_url") or "").startswith("http://")
     return {name: value for name, value in found.items() if value} | {"aws_allow_http": str(plain_http).lower()}
 
 
-def _from_profile() -> dict[str, str | None]:
+def _read_profile() -> dict[str, str | None]:
     if not find_spec("botocore"):
         if os.environ.get("AWS_PROFILE"):
             raise missing_extra_error("An AWS profile", "s3")
@@ -55,7 +55,7 @@ def _from_profile() -> dict[str, str | None]:
 
 @cache
 def _session(variables: tuple[tuple[str, str], ...]) -> Any:
-    """One for each state of the variables, which it reads itself."""
+    """A botocore session. It reads the environment itself, so `variables` serves only as the cache's key."""
     from botocore.session import Session
 
     return Session()

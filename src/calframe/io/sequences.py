@@ -10,8 +10,8 @@ import polars as pl
 
 from calframe.errors import CalframeError, first_line, quote
 
-_PANDAS_OWN = "period|interval|category"
-"""Types that may hold objects of pandas' own, which are taken by their text."""
+_PANDAS_OBJECT_TYPES = "period|interval|category"
+"""The pandas types whose values may be pandas' own objects, which are converted to text."""
 
 
 def named_columns(value: Any) -> dict[str, Any]:
@@ -20,24 +20,27 @@ def named_columns(value: Any) -> dict[str, Any]:
     return {} if names == list(range(len(names))) else {str(name): value[name] for name in names}
 
 
-def table_of(arrays: Mapping[Any, Any]) -> pl.DataFrame:
-    """Rows are matched by position. A matrix becomes a column of vectors, and a frame gives its own columns."""
+def arrays_to_table(arrays: Mapping[Any, Any]) -> pl.DataFrame:
+    """A table whose rows are matched by position.
+
+    A matrix becomes a column of vectors, and a frame gives its own columns.
+    """
     if not arrays:
         raise CalframeError("The mapping holds no arrays. Give one for each column.")
     every = [pair for name, values in arrays.items() for pair in (named_columns(values) or {name: values}).items()]
-    columns = [_column(str(name), values) for name, values in every]
+    columns = [_to_column(str(name), values) for name, values in every]
     if len({len(column) for column in columns}) > 1:
         lengths = ", ".join(f"{quote(column.name)} has {len(column):,}" for column in columns)
         raise CalframeError(f"The arrays differ in length: {lengths}. Each needs a value or a vector for each example.")
     return pl.DataFrame(columns)
 
 
-def _column(name: str, values: Any) -> pl.Series:
+def _to_column(name: str, values: Any) -> pl.Series:
     pandas = sys.modules.get("pandas")
     try:
         if isinstance(values, pl.Series):
             return values.alias(name)
-        if pandas and isinstance(values, pandas.Series) and not re.match(_PANDAS_OWN, str(values.dtype)):
+        if pandas and isinstance(values, pandas.Series) and not re.match(_PANDAS_OBJECT_TYPES, str(values.dtype)):
             return pl.Series(name, values)
         return _from_numpy(name, values)
     except CalframeError:
@@ -62,13 +65,14 @@ def _from_numpy(name: str, values: Any) -> pl.Series:
         # A single output often comes as a matrix of one column.
         array = array.reshape(-1) if type(array) is not np.matrix else np.asarray(array)[:, 0]
     if array.dtype.kind == "O" or np.ma.isMaskedArray(array):
-        return pl.Series(name, [_plain(item) for item in array.tolist()], strict=False)
+        return pl.Series(name, [_to_python_value(item) for item in array.tolist()], strict=False)
     known = {"S": "U", "M": "datetime64[us]", "f": "float64" if array.itemsize > 8 else None}.get(array.dtype.kind)
     # NaN is how NumPy and pandas write a missing value.
     return pl.Series(name, np.ascontiguousarray(array, known or array.dtype.newbyteorder("=")), nan_to_null=True)
 
 
-def _plain(item: Any) -> Any:
+def _to_python_value(item: Any) -> Any:
+    """One item of an object array as a value that polars takes, with pandas' and NumPy's missing values as None."""
     item, kind = item.tolist() if hasattr(item, "tolist") else item, type(item).__name__
     if kind in ("NAType", "NaTType") or (isinstance(item, float) and math.isnan(item)):
         return None

@@ -8,7 +8,7 @@ from posixpath import basename, dirname
 from urllib.parse import unquote
 
 from calframe.errors import note, pluralize, quote_list
-from calframe.io.storage import File, file_at
+from calframe.io.storage import File, find_file
 from calframe.io.text.decoding import open_text
 
 _LOG_ENTRY = re.compile(r"(.*)/_spark_metadata/\d+(\.compact)?")
@@ -16,16 +16,19 @@ _PARTITIONS = re.compile(r"(/[^/]*=[^/]*)+$")
 
 
 def omits_null_columns(file: File) -> bool:
-    """Spark writes no null field to JSON, so a part lacks any column that is null in all its rows."""
+    """Whether a file is a Spark JSON part. Spark writes no null field, so a part lacks a column that is all null."""
     return bool(re.fullmatch(r"part-\d+.*\.json(\.gz)?", basename(file.path)))
 
 
-def without_empty_parts(files: list[File]) -> list[File]:
-    """A task with no rows writes a text file of no bytes. `_SUCCESS` tells that from a job that failed."""
+def drop_empty_parts(files: list[File]) -> list[File]:
+    """Leave out the text files of no bytes that tasks with no rows write.
+
+    `_SUCCESS` tells those from a failed job's.
+    """
 
     @cache
     def succeeded(folder: str) -> bool:
-        return any(file_at(f"{each}/_SUCCESS") for each in (folder, _PARTITIONS.sub("", folder)))
+        return any(find_file(f"{each}/_SUCCESS") for each in (folder, _PARTITIONS.sub("", folder)))
 
     def is_empty_part(file: File) -> bool:
         is_text_part = re.fullmatch(r"part-.*\.(csv|json)", basename(file.path))
@@ -34,14 +37,14 @@ def without_empty_parts(files: list[File]) -> list[File]:
     return [file for file in files if not is_empty_part(file)] or files
 
 
-def committed_parts(files: list[File]) -> list[File]:
-    """A streaming job logs the files that it committed. Others are left from attempts that failed, and repeat rows."""
+def drop_uncommitted_parts(files: list[File]) -> list[File]:
+    """Keep only the parts that a streaming job's log lists. Others are left from failed attempts, and repeat rows."""
     logs: dict[str, list[File]] = {}
     for file in files:
         if entry := _LOG_ENTRY.fullmatch(file.path):
             logs.setdefault(entry[1], []).append(file)
     for folder, entries in logs.items():
-        names = _logged_names(entries)
+        names = _read_logged_names(entries)
         parts = (
             file for file in files if file.path.startswith(f"{folder}/") and basename(file.path).startswith("part-")
         )
@@ -52,8 +55,11 @@ def committed_parts(files: list[File]) -> list[File]:
     return files
 
 
-def _logged_names(entries: Sequence[File]) -> set[str]:
-    """An entry is a line with its version, then a line of JSON a file. Only names are kept, as folders get moved."""
+def _read_logged_names(entries: Sequence[File]) -> set[str]:
+    """The names of the files in a log. Only names are kept, since the folder may have been moved.
+
+    An entry is a line with its version, then a line of JSON for each file.
+    """
     names: set[str] = set()
     for entry in entries:
         with open_text(entry) as text:

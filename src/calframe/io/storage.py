@@ -17,7 +17,7 @@ from calframe.errors import CalframeError, UnreadableError, first_line, quote
 from calframe.io import s3
 
 STDIN = "standard input"
-LITTER: set[Path] = set()
+TEMPORARY_PATHS: set[Path] = set()
 """The scratch folder and any half-written output, which must not outlive the process."""
 
 
@@ -62,20 +62,21 @@ class File:
         return (status.st_size, status.st_mtime_ns) != (self.size, self.modified)
 
     def unreadable(self, cause: BaseException | str) -> CalframeError:
+        """The error for this file, given the cause in words or as a library's own error."""
         if is_full_disk(cause):
-            # Reading never fills a disk, so it was the copy that we were making.
-            return _no_scratch_space()
+            # Reading never fills a disk, so it was a scratch copy of the file that did.
+            return _scratch_full_error()
         if not isinstance(cause, str):
             cause = f"{first_line(cause).rstrip('.')}. If it is damaged or still being written, replace or remove it."
         return UnreadableError(f"Cannot read {quote(self.name)}: {cause}")
 
 
 def is_full_disk(error: BaseException | str) -> bool:
-    """Libraries pass on the system's words, but not its error number."""
+    """Whether an error says that a disk is full. Libraries pass on the system's words, but not its error number."""
     return bool(re.search("No space left|quota exceeded|File too large", str(error)))
 
 
-def _no_scratch_space() -> CalframeError:
+def _scratch_full_error() -> CalframeError:
     return CalframeError(
         f"The temporary folder {quote(tempfile.gettempdir())} is full, and this input must be copied there. "
         "Free some space, or set TMPDIR to a roomier folder."
@@ -87,7 +88,7 @@ def local_file(path: str, name: str | None = None) -> File:
     return File(os.path.realpath(path), name or path, status.st_size, status.st_mtime_ns)
 
 
-def file_at(path: str) -> File | None:
+def find_file(path: str) -> File | None:
     """The file at a path on disk or in S3, if there is one."""
     if not path.startswith(s3.PREFIX):
         return local_file(path) if Path(path).is_file() else None
@@ -95,10 +96,10 @@ def file_at(path: str) -> File | None:
     return File(path, path, info.size, info.mtime_ns or 0) if info.is_file else None
 
 
-def spooled(name: str) -> File:
-    """Copy a pipe to disk, since reading takes more than one look at it."""
+def spool_pipe(name: str) -> File:
+    """Copy a pipe or standard input to disk, since a source is read more than once."""
     try:
-        path = scratch_path()
+        path = new_scratch_file()
         with path.open("wb") as copy, nullcontext(sys.stdin.buffer) if name == STDIN else Path(name).open("rb") as pipe:
             shutil.copyfileobj(pipe, copy)
     except OSError as error:
@@ -106,7 +107,7 @@ def spooled(name: str) -> File:
     return local_file(str(path), name)
 
 
-def scratch_path() -> Path:
+def new_scratch_file() -> Path:
     """A new file that lasts as long as this process."""
     handle, path = tempfile.mkstemp(dir=_scratch_folder())
     os.close(handle)
@@ -116,13 +117,13 @@ def scratch_path() -> Path:
 @cache
 def _scratch_folder() -> str:
     folder = tempfile.mkdtemp(prefix="calframe-")
-    LITTER.add(Path(folder))
+    TEMPORARY_PATHS.add(Path(folder))
     return folder
 
 
 @atexit.register
-def remove_litter() -> None:
-    for path in list(LITTER):
+def remove_temporary_paths() -> None:
+    for path in list(TEMPORARY_PATHS):
         if path.is_dir():
             shutil.rmtree(path, ignore_errors=True)
         else:

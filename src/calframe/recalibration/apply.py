@@ -14,7 +14,7 @@ from calframe.engine.runner import Runner
 from calframe.engine.spec import Spec
 from calframe.errors import CalframeError, pluralize, quote_list, warn
 from calframe.io.dataset import Dataset
-from calframe.io.join import partner_rules
+from calframe.io.join import join_rules
 from calframe.io.reader import VERBATIM
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.patterns import matching_columns
@@ -57,15 +57,15 @@ class Application:
         repeats = any(step.repeats_rows for step in reading.steps)
         kept = {name: name for name in source.columns}
         made = [*formulas, *(name for step in reading.steps for name in step.outputs)]
-        dataset = source.then(Derive(pl.int_range(pl.len()), ROW)) if repeats and replacing else source
+        dataset = source.with_step(Derive(pl.int_range(pl.len()), ROW)) if repeats and replacing else source
         for name in (name for name in made if name in kept and not repeats):
             kept[name] = f"{INTERNAL}own_{name}"
-            dataset = dataset.then(Derive(col(name), kept[name]))
+            dataset = dataset.with_step(Derive(col(name), kept[name]))
         dataset = extended(dataset, replace(spec, derive=formulas))
         kept |= {name: name for name in dataset.columns if name not in kept and not replacing}
         for step in reading.steps:
-            dataset = dataset.then(step)
-        dataset = dataset.reading(inputs_of(scores.roles), fitted.by)
+            dataset = dataset.with_step(step)
+        dataset = dataset.prepare_columns(inputs_of(scores.roles), fitted.by)
         if repeats:
             kept = {ROW: ROW} if replacing else {name: name for name in dataset.columns}
         kept = as_typed(kept, dataset.schema, made if repeats else ())
@@ -74,7 +74,7 @@ class Application:
         if isinstance(reading.last, TopLabel) and reading.whole_vector:
             extras |= {"logits": shifted_logits(reading.last.vectors), "values": VALUES}
         logit = EXACT_LOGIT if reading.exact_logits else None
-        plain = replace(scores, logit=logit, extras=extras, more_rules=partner_rules(dataset))
+        plain = replace(scores, logit=logit, extras=extras, more_rules=join_rules(dataset))
         plain.check_types(dataset.schema)
         return cls(fitted, source, dataset, plain, passed, tuple(formulas), unseen, spec.drops)
 

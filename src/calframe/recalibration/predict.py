@@ -13,7 +13,7 @@ from calframe.core.steps import INTERNAL, Derive
 from calframe.engine.inputs import as_dataset
 from calframe.engine.spec import Invalid, Spec
 from calframe.errors import CalframeError, quote, quote_list
-from calframe.io.sequences import named_columns, table_of
+from calframe.io.sequences import arrays_to_table, named_columns
 from calframe.layouts.vector_steps import TopLabel, VectorStep
 from calframe.recalibration.apply import RESULT, Application, Unseen, with_maps
 from calframe.recalibration.replacing import replaced
@@ -95,7 +95,7 @@ class Predictor:
         number = self._map_numbers.get(group, -1)
         if number == -1:
             columns = {f"key_{at}": self._key_column(name, keys[name], ()) for at, name in enumerate(self.fitted.by)}
-            row = table_of({INTERNAL: [0], **columns})
+            row = arrays_to_table({INTERNAL: [0], **columns})
             number = with_maps(row.lazy(), row.columns[1:], self.fitted).collect()["map"].item()
             if len(self._map_numbers) < _REMEMBERED:
                 self._map_numbers[group] = number
@@ -154,7 +154,7 @@ class Predictor:
     ) -> Application:
         fitted = replace(self.fitted, reading=self._reading)
         rows = PlainRows(as_role(self._reading.score or ""), keys=as_roles(fitted.by))
-        table = as_dataset(table_of({**scores, **keys}), None).whole()
+        table = as_dataset(arrays_to_table({**scores, **keys}), None).prepare_all_columns()
         return Application.of(fitted, table, rows, Spec(invalid=invalid), unseen, replacing)
 
 
@@ -169,7 +169,7 @@ def _for_each_score(name: str, key: Any, shape: tuple[int, ...]) -> pl.Series:
     is_matrix = getattr(key, "ndim", 1) > 1
     # As an array, a NumPy number keeps its width, and so a Float32 its digits.
     is_flattened = is_matrix or isinstance(key, np.floating)
-    values = table_of({name: np.ravel(key) if is_flattened else key if _is_array(key) else [key]}).to_series()
+    values = arrays_to_table({name: np.ravel(key) if is_flattened else key if _is_array(key) else [key]}).to_series()
     size = int(np.prod(shape))
     if _is_array(key) and (np.shape(key) != shape if is_matrix else (len(values),) != (shape[:1] or (1,))):
         raise CalframeError(f"The key {quote(name)} has {len(values):,} values, and the scores have the shape {shape}.")

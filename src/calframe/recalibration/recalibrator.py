@@ -17,8 +17,8 @@ from calframe.io.dataset import Dataset
 from calframe.io.listing import list_files
 from calframe.io.storage import File
 from calframe.io.text.json_text import load_json
-from calframe.io.writing.output import check_output, replacing
-from calframe.io.writing.tables import SYNTAX, WRITERS, save_table, to_json
+from calframe.io.writing.output import check_output, write_atomically
+from calframe.io.writing.tables import SYNTAX_BY_SUFFIX, WRITERS, save_table, to_json
 from calframe.recalibration.apply import Application, Unseen
 from calframe.recalibration.choice import TRIED
 from calframe.recalibration.maps import ENDS, parameter
@@ -116,7 +116,7 @@ class Recalibrator:
         >>> recalibrator.apply(pl.DataFrame({"score": [0.7]}))["calibrated_score"].item() > 0.9
         True
         """
-        rows = self._applied(as_dataset(data, options.get("encoding")).whole(), options)
+        rows = self._applied(as_dataset(data, options.get("encoding")).prepare_all_columns(), options)
         return rows if isinstance(data, pl.LazyFrame) else rows.collect()
 
     @public_call
@@ -141,8 +141,13 @@ class Recalibrator:
         dataset = as_dataset(data, options.get("encoding"))
         joined = list_files(paths) if (paths := as_paths(options.get("join"))) else []
         target = check_output(path, WRITERS, [*dataset.files, *joined])
-        same_syntax = {reader.syntax for reader in dataset.readers} == {SYNTAX.get(target.suffix.lower(), "")}
-        save_table(self._applied(dataset.verified().verbatim() if same_syntax else dataset.whole(), options), target)
+        same_syntax = {reader.syntax for reader in dataset.readers} == {SYNTAX_BY_SUFFIX.get(target.suffix.lower(), "")}
+        save_table(
+            self._applied(
+                dataset.verify_types().add_verbatim_columns() if same_syntax else dataset.prepare_all_columns(), options
+            ),
+            target,
+        )
 
     def predict(self, scores: Any, *, unseen: Unseen = "raise", invalid: Invalid = "raise", **keys: Any) -> Any:
         """Calibrate a number or an array. One score is quick enough for a request handler.
@@ -240,7 +245,7 @@ class Recalibrator:
         >>> recalibrator = cf.fit("data/digits", method="platt", where="model = 'random_forest'")
         >>> recalibrator.save("forest.json")
         """
-        with replacing(check_output(path, [".json"], self._origin.files if self._origin else [])) as draft:
+        with write_atomically(check_output(path, [".json"], self._origin.files if self._origin else [])) as draft:
             draft.write_text(to_json(self._fitted.to_document(), indent=1) + "\n", encoding="utf-8")
 
     def _columns(self, score: Column | None) -> tuple[Role | None, Sequence[Role]]:

@@ -13,7 +13,7 @@ from calframe.engine.inputs import FilePath, as_paths
 from calframe.engine.public import data_call
 from calframe.engine.question import run
 from calframe.errors import CalframeWarning, pluralize, warn
-from calframe.io.writing.output import check_output, replacing
+from calframe.io.writing.output import check_output, write_atomically
 from calframe.metrics.catalogue import comparable
 from calframe.report.next_steps import Commands
 
@@ -91,7 +91,7 @@ def write_report(
     file = check_output(path, [".html", ".htm"], evaluation.files)
     given = {"Slices": on, "Paired by": id, "Over": over}
     named = {name: as_roles(columns, evaluation.dataset.columns) for name, columns in given.items()}
-    evaluation.dataset.reading(inputs_of(role for roles in named.values() for role in roles))
+    evaluation.dataset.prepare_columns(inputs_of(role for roles in named.values() for role in roles))
     periods = None if over is None else Over(as_role(over), every, date_format)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CalframeWarning)
@@ -103,7 +103,7 @@ def write_report(
     own = {"metric": metric, "on": on, "id": id, "over": over, "every": every, "date_format": date_format}
     commands = Commands(as_paths(data), {**options, **own}, file)
     page = report_page(reviews, commands, doubts, evaluation.spec.level, _inputs(evaluation), settings)
-    with replacing(file) as draft:
+    with write_atomically(file) as draft:
         draft.write_text(page, encoding="utf-8")
     for doubt in doubts:
         warn(doubt)

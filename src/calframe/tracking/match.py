@@ -12,9 +12,9 @@ from calframe.detection.diagnosis import BoxReading
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
 from calframe.engine.public import public_call
 from calframe.errors import CalframeError, check_choice, note, pluralize, quote, quote_list, warn
-from calframe.io.boxes.mot import read_sequence, sequence_files, sequence_length
+from calframe.io.boxes.mot import find_sequence_files, read_sequence, read_sequence_length
 from calframe.io.listing import list_files
-from calframe.io.path_keys import model_names
+from calframe.io.path_keys import name_models
 from calframe.io.storage import File
 from calframe.tracking import diagnosis, tables
 from calframe.tracking.rules import by_box, by_track, described, match_one_tracker
@@ -93,7 +93,9 @@ def match_tracks(
 def track_files(truth: str, tracks: list[str], scores_from: str | None) -> list[File]:
     """Every file that matching would read."""
     kinds = [(truth, "gt"), *((path, "gt") for path in tracks), (scores_from, "det")]
-    found = (sequence_files(path, kind).values() or list_files([path]) for path, kind in kinds if path and path != "-")
+    found = (
+        find_sequence_files(path, kind).values() or list_files([path]) for path, kind in kinds if path and path != "-"
+    )
     return [file for files in found for file in files]
 
 
@@ -104,7 +106,7 @@ def _matches(
     known, truth_boxes = _truth(files or truth, box_format)
     names = list(files) or known["sequence"].unique(maintain_order=True).to_list()
     detections = None if scores_from is None else _detections(scores_from, names, box_format)
-    results, lengths = [], {name: sequence_length(file) for name, file in files.items()}
+    results, lengths = [], {name: read_sequence_length(file) for name, file in files.items()}
     for name, source in _trackers(tracks, names).items():
         place = f"the tracks {quote(name)}"
         rows, boxes = _tracks(source, name, names, box_format)
@@ -134,7 +136,7 @@ def _text_files(data: Data, kind: str, sequences: Sequence[str] = ()) -> dict[st
     return {
         _paired(name, sequences) if Path(path).is_file() else name: file
         for path in as_paths(data) or []
-        for name, file in sequence_files(path, kind).items()
+        for name, file in find_sequence_files(path, kind).items()
     }
 
 
@@ -151,7 +153,7 @@ def _trackers(tracks: Data | Mapping[str, Data], sequences: list[str]) -> dict[s
             path = Path(given)
             owner = path.absolute().parent if path.is_file() and path.stem in sequences else path
             owners.setdefault(str(owner.parent if owner.name == "data" and owner.is_dir() else owner), []).append(given)
-        named = dict(zip(model_names(list(owners)), owners.values(), strict=True))
+        named = dict(zip(name_models(list(owners)), owners.values(), strict=True))
     if not named:
         raise CalframeError("No tracks were given. Pass a folder, a file or a table.")
     return {name: _text_files(data, "gt", sequences) or data for name, data in named.items()}
@@ -173,7 +175,7 @@ class _Opened(NamedTuple):
 
 def _table(source: _Source, box_format: BoxFormat, place: str, side: tables.Side) -> _Opened:
     if not isinstance(source, dict):
-        rows = as_dataset(source).whole().scan().collect()
+        rows = as_dataset(source).prepare_all_columns().scan().collect()
         return _Opened(tables.plain_boxes(rows, box_format, place, side), Boxes.find(rows.schema, box_format, place))
     parts = []
     for name, file in source.items():

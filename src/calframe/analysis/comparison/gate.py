@@ -206,7 +206,8 @@ def _against(new: Evaluation, old: Evaluation, metric: Metric, id: Columns, limi
 def _in_common_type(role: Role, own: Evaluation, other: Evaluation, is_key: bool = False) -> Role:
     """Two dumps may store one key or id in different types."""
     ours, theirs = (
-        each.key_type(role) if is_key else role.dtype(each.reading([role]).dataset.schema) for each in (own, other)
+        each.key_type(role) if is_key else role.dtype(each.prepare_columns([role]).dataset.schema)
+        for each in (own, other)
     )
     # Text from a CSV may be a number as another program printed it.
     if ours == theirs and own.dataset.is_text == other.dataset.is_text:

@@ -72,7 +72,7 @@ class Measurement:
         assert metric.comparison is not None
         check_metrics(evaluation, [metric, *metric.comparison.noise], metric.name)
         paired, clustered = (
-            _paired_by(evaluation.reading(keys=[across]), across, id),
+            _paired_by(evaluation.prepare_columns(keys=[across]), across, id),
             evaluation.rows.cluster is not None,
         )
         fingerprint = [_FINGERPRINT] if "example" in paired.rows.extras else []
@@ -141,7 +141,7 @@ def _paired_by_row(evaluation: Evaluation) -> Evaluation:
     """The rows are numbered through the whole table, so that the interval is the same in any number of files."""
     steps = list(evaluation.dataset.steps)
     steps.insert(max(at for at, step in enumerate(steps) if isinstance(step, StackModels)), NumberRows())
-    dataset = replace(evaluation.dataset, steps=tuple(steps), indivisible=True)
+    dataset = replace(evaluation.dataset, steps=tuple(steps), needs_whole_table=True)
     example = replace(ROW, expr=stable_hash(ROW.expr, pl.UInt32()))
     return replace(evaluation, dataset=dataset).with_rows(
         cluster=ROW, extras={**evaluation.rows.extras, "example": example}
@@ -159,7 +159,7 @@ def _paired_by(evaluation: Evaluation, across: Role, id: Columns) -> Evaluation:
             + advise(Fix("Take the models as independent samples", {"id": None}))
         )
     evaluation.require_rows("Pairing by id")
-    schema = evaluation.dataset.reading(inputs_of(roles)).schema
+    schema = evaluation.dataset.prepare_columns(inputs_of(roles)).schema
     role, dtype = roles[0], roles[0].dtype(schema)
     if roles[1:]:
         texts = pl.concat_str((as_label(each.expr, each.dtype(schema)) for each in roles), separator="\x1f")

@@ -99,7 +99,7 @@ def find_slices_question(
         raise CalframeError(
             f"The search takes up to {MAX_COLUMNS} columns, by name. {spell_option('derive')} can name an expression."
         )
-    evaluation.reading(roles)
+    evaluation.prepare_columns(roles)
     warn_of_true_labels(evaluation, roles)
     named, alpha = list(dict.fromkeys(role.name for role in roles)), (1 - evaluation.spec.level) / families
     return Question(evaluation, _COLUMNS, partial(_search, named, tolerance, alpha))
@@ -110,7 +110,7 @@ def _search(
 ) -> pl.DataFrame:
     names, keys = named or usual_columns(evaluation), evaluation.keys
     # Reading them together parses a text file once.
-    evaluation = evaluation.reading(as_roles(names))
+    evaluation = evaluation.prepare_columns(as_roles(names))
     search = Search.of(evaluation, executor, conditions_on(evaluation, executor, names)[:MAX_COLUMNS], tolerance)
     alone = [(at,) for at in range(len(search.columns))]
     request = Request((*DEPARTURE_SUMS, OUTCOMES, SQUARED_ERRORS)).with_sums(*NEGATIVES_KEPT.sums)

@@ -106,7 +106,7 @@ def slices_question(
 
 def _cut_columns(evaluation: Evaluation, executor: Executor, roles: tuple[Role, ...], count: int) -> dict[str, Ranges]:
     """The ranges of those columns that have too many numbers or times to take a value at a time."""
-    evaluation = evaluation.reading(roles)
+    evaluation = evaluation.prepare_columns(roles)
     ordered = [role for role in roles if not names_classes(role, role.dtype(evaluation.dataset.schema))]
     scales = []
     for column in profile(evaluation, executor, ordered, most_values=_MOST_INTEGERS, most_texts=0):

@@ -62,7 +62,7 @@ def period_type(dtype: pl.DataType) -> pl.DataType:
 def periods_of(
     evaluation: Evaluation, executor: Executor, over: Role, every: str | float | None, date_format: str | None
 ) -> Periods:
-    evaluation, every = evaluation.reading(keys=[over]), None if every is None else str(every).strip().lower()
+    evaluation, every = evaluation.prepare_columns(keys=[over]), None if every is None else str(every).strip().lower()
     column = Profile(over, over.dtype(evaluation.dataset.schema), None)
     if every is None or column.kind == "text":
         (column,) = profile(

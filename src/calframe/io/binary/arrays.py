@@ -1,5 +1,6 @@
 """NumPy arrays as the columns of a table: those of one `.npz`, or the `.npy` files of one folder."""
 
+import math
 import shutil
 import zipfile
 from collections import Counter
@@ -15,25 +16,28 @@ from polars.io.plugins import register_io_source
 
 from calframe.errors import UnreadableError, note, quote, quote_list, spell_option
 from calframe.io.reader import Format, Reader, RowRange
-from calframe.io.storage import File, scratch_path
+from calframe.io.storage import File, new_scratch_file
 
 _PIECE_VALUES = 1_000_000
 
 
 @dataclass(frozen=True)
-class Array:
+class StoredArray:
     file: File
     member: str | None
     """Its name within an archive."""
     fields: tuple[str, ...] = ()
-    """The way to one field of a structured array."""
+    """The path to one field of a structured array."""
 
-    def mapped(self) -> Any:
-        """A fresh mapping. The pages that it has touched count as this process's memory until it is dropped."""
+    def memory_map(self) -> Any:
+        """Map the array afresh.
+
+        The pages that a mapping has touched count as this process's memory until it is dropped.
+        """
         import numpy as np
 
         try:
-            whole = np.load(_on_disk(self.file, self.member), mmap_mode="r", allow_pickle=False)
+            whole = np.load(_local_path(self.file, self.member), mmap_mode="r", allow_pickle=False)
             return reduce(getitem, self.fields, whole)
         except (ValueError, EOFError) as error:
             if "object" not in str(error) and "pickle" not in str(error):
@@ -43,16 +47,17 @@ class Array:
                 "loaded. Save numbers or text, as in array.astype(float) or array.astype(str)."
             ) from error
 
-    def piece(self, name: str, start: int, stop: int) -> pl.Series:
+    def read_rows(self, name: str, start: int, stop: int) -> pl.Series:
         import numpy as np
 
-        values = self.mapped()[start:stop]
+        values = self.memory_map()[start:stop]
         # A copy in this machine's byte order. A single output is often saved as a matrix of one column.
         values = np.array(values, values.dtype.newbyteorder("="), order="C")
-        return pl.Series(name, _in_a_polars_type(values[:, 0] if values.shape[1:] == (1,) else values))
+        return pl.Series(name, _to_polars_type(values[:, 0] if values.shape[1:] == (1,) else values))
 
 
-def _in_a_polars_type(values: Any) -> Any:
+def _to_polars_type(values: Any) -> Any:
+    """Convert what polars cannot take: bytes, unusual units of time, and long doubles."""
     import numpy as np
 
     kind = values.dtype.kind
@@ -60,23 +65,27 @@ def _in_a_polars_type(values: Any) -> Any:
         return np.strings.decode(values, "utf-8", "backslashreplace")
     if kind in "Mm":
         unit, step = np.datetime_data(values.dtype)
-        is_known = unit in (("D", "ms", "us", "ns") if kind == "M" else ("ms", "us", "ns"))
-        nearest = "D" if kind == "M" and unit in ("Y", "M", "W", "D") else "ns" if unit in ("ps", "fs", "as") else "us"
-        return values if is_known and step == 1 else values.astype(f"{kind}8[{nearest}]")
+        supported = ("D", "ms", "us", "ns") if kind == "M" else ("ms", "us", "ns")
+        if unit in supported and step == 1:
+            return values
+        if kind == "M" and unit in ("Y", "M", "W", "D"):
+            return values.astype("datetime64[D]")
+        nearest = "ns" if unit in ("ps", "fs", "as") else "us"
+        return values.astype(f"{kind}8[{nearest}]")
     return values.astype(float) if kind == "f" and values.itemsize > 8 else values
 
 
 @dataclass(frozen=True, eq=False)
 class ArrayReader(Reader):
-    arrays: dict[str, Array]
+    arrays: dict[str, StoredArray]
     shapes: dict[str, tuple[int, ...]]
     """Of the arrays that can be opened."""
     rows: int
 
-    def reading(self, columns: Collection[str], keys: Collection[str]) -> Self:
+    def prepare_columns(self, columns: Collection[str], keys: Collection[str]) -> Self:
         named = [name for name in columns if name in self.arrays]
         for name in named:
-            if len(shape := self.shapes.get(name) or self.arrays[name].mapped().shape) not in (1, 2):
+            if len(shape := self.shapes.get(name) or self.arrays[name].memory_map().shape) not in (1, 2):
                 raise self.file.unreadable(
                     f"{quote(name)} has the shape {shape}, and a column needs one dimension or two. For tokens or "
                     "pixels, save array.reshape(-1, classes) with the classes last; for an ensemble, its mean."
@@ -86,8 +95,8 @@ class ArrayReader(Reader):
             raise self.file.unreadable(f"its arrays differ in length ({lengths}). Name arrays with a row an example.")
         return replace(self, rows=self.shapes[named[0]][0]) if named else self
 
-    def whole(self) -> Self:
-        return self.reading(self.arrays, ())
+    def prepare_all_columns(self) -> Self:
+        return self.prepare_columns(self.arrays, ())
 
     def row_count(self) -> int:
         return self.rows
@@ -103,7 +112,8 @@ class ArrayReader(Reader):
             columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None
         ) -> Iterator[pl.DataFrame]:
             names = self.schema.names() if columns is None else columns
-            step = max(1, _PIECE_VALUES // max(1, sum((*self.shapes[name], 1)[1] for name in names)))
+            values_per_row = sum(math.prod(self.shapes[name][1:]) for name in names)
+            step = max(1, _PIECE_VALUES // max(1, values_per_row))
             end = offset + min(rows, rows if limit is None else limit)
             for start in range(offset, end, step):
                 stop = min(start + step, end)
@@ -114,75 +124,83 @@ class ArrayReader(Reader):
 
     def _column(self, name: str, start: int, stop: int) -> pl.Series:
         if self.shapes[name][0] == self.rows:
-            return self.arrays[name].piece(name, start, stop)
-        # No option names it, or `reading` would have refused it.
+            return self.arrays[name].read_rows(name, start, stop)
+        # An array of another length reads as nulls. No option names it, or `prepare_columns` would have refused it.
         return pl.Series(name, [], self.schema[name]).clear(stop - start)
 
 
 def _open(files: Sequence[File]) -> list[Reader]:
-    tables: dict[str, dict[str, Array]] = {}
+    tables: dict[str, dict[str, StoredArray]] = {}
     for file in files:
         if file.head(2) != b"PK":
-            tables.setdefault(str(PurePath(file.path).parent), {})[PurePath(file.name).stem] = Array(file, None)
+            tables.setdefault(str(PurePath(file.path).parent), {})[PurePath(file.name).stem] = StoredArray(file, None)
             continue
         try:
             with file.open() as stream, zipfile.ZipFile(stream) as archive:
-                tables[file.path] = {name.removesuffix(".npy"): Array(file, name) for name in archive.namelist()}
+                tables[file.path] = {name.removesuffix(".npy"): StoredArray(file, name) for name in archive.namelist()}
         except zipfile.BadZipFile as error:
             raise file.unreadable(error) from error
-    return [_table(_with_fields_apart(part)) for arrays in tables.values() for part in _shards(arrays)]
+    return [_open_table(_flatten_fields(part)) for arrays in tables.values() for part in _split_shards(arrays)]
 
 
-def _field_names(array: Array) -> tuple[str, ...]:
+def _field_names(array: StoredArray) -> tuple[str, ...]:
     try:
-        return array.mapped().dtype.names or ()
+        return array.memory_map().dtype.names or ()
     except UnreadableError:
         return ()
 
 
-def _shards(arrays: dict[str, Array]) -> list[dict[str, Array]]:
-    """A folder's structured arrays are parts of one table if they have the same fields."""
+def _split_shards(arrays: dict[str, StoredArray]) -> list[dict[str, StoredArray]]:
+    """The tables that these arrays make: one each if they are structured files with the same fields, and
+    otherwise one.
+    """
     are_files = all(array.member is None for array in arrays.values())
     kinds = set(map(_field_names, arrays.values())) if are_files else {()}
     return [{name: array} for name, array in arrays.items()] if len(kinds) <= 1 and () not in kinds else [arrays]
 
 
-def _with_fields_apart(arrays: dict[str, Array]) -> dict[str, Array]:
+def _flatten_fields(arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
     """A structured array gives a column for each field. Fields that share a name are called `array.field`."""
-    columns: list[tuple[str, str, Array]] = []
+    columns: list[tuple[str, str, StoredArray]] = []
     for name, array in arrays.items():
         fields = {field: replace(array, fields=(*array.fields, field)) for field in _field_names(array)}
-        flat = _with_fields_apart(fields)
+        flat = _flatten_fields(fields)
         columns += [(field, f"{name}.{field}", column) for field, column in flat.items()] or [(name, name, array)]
     uses = Counter(short for short, _, _ in columns)
     return {short if uses[short] == 1 else full: column for short, full, column in columns}
 
 
-def _table(arrays: dict[str, Array]) -> Reader:
-    """Arrays that can be no column are refused only if they are named, or if no matrix is left without them."""
+def _open_table(arrays: dict[str, StoredArray]) -> Reader:
+    """A reader for these arrays.
+
+    One that cannot be a column is refused only if it is named, or if no floats are left without it.
+    """
     shapes = {}
     for name, array in arrays.items():
         try:
-            shapes[name] = array.mapped().shape
+            shapes[name] = array.memory_map().shape
         except UnreadableError:
             continue
     usable = [name for name, shape in shapes.items() if len(shape) in (1, 2)]
     lengths = Counter(shapes[name][0] for name in usable)
     rows = max(lengths, key=lambda length: (lengths[length], length), default=0)
-    if asides := _about_the_classes(shapes, rows):
+    if non_columns := _find_non_columns(shapes, rows):
         note(
-            f"Leaving out {quote_list(asides)}, for having no value for each row. "
+            f"Leaving out {quote_list(non_columns)}, for having no value for each row. "
             f"If that lists the classes of the vectors, give them with {spell_option('classes')}."
         )
-        return _table({name: array for name, array in arrays.items() if name not in asides})
-    schema = pl.Schema({name: arrays[name].piece(name, 0, 1).dtype for name in usable})
+        return _open_table({name: array for name, array in arrays.items() if name not in non_columns})
+    schema = pl.Schema({name: arrays[name].read_rows(name, 0, 1).dtype for name in usable})
     reader = ArrayReader(next(iter(arrays.values())).file, schema, arrays, shapes, rows)
     has_scores = any(getattr(dtype, "inner", dtype).is_float() for dtype in schema.values())
-    return reader if has_scores else reader.reading([name for name in arrays if name not in usable], ())
+    return reader if has_scores else reader.prepare_columns([name for name in arrays if name not in usable], ())
 
 
-def _about_the_classes(shapes: dict[str, tuple[int, ...]], rows: int) -> list[str]:
-    """Single values, and lists as long as a vector is wide, such as the classes' names. One score implies two."""
+def _find_non_columns(shapes: dict[str, tuple[int, ...]], rows: int) -> list[str]:
+    """Single values, and lists as long as a vector is wide, such as the classes' names.
+
+    A lone score has two classes.
+    """
     widths = {2, *(shape[1] for shape in shapes.values() if len(shape) == 2)} - {rows}
     return [
         name for name, shape in shapes.items() if rows > 2 and (not shape or (len(shape) == 1 and shape[0] in widths))
@@ -190,15 +208,15 @@ def _about_the_classes(shapes: dict[str, tuple[int, ...]], rows: int) -> list[st
 
 
 @lru_cache(maxsize=4096)
-def _on_disk(file: File, member: str | None) -> str:
-    """Only a plain local file can be mapped."""
+def _local_path(file: File, member: str | None) -> str:
+    """The array as a plain local file, which is all that NumPy can map. Any other is copied first."""
     if member is None and not file.remote:
         return file.path
     try:
         with (
             file.open() as stream,
             zipfile.ZipFile(stream).open(member) if member else stream as source,
-            (path := scratch_path()).open("wb") as copy,
+            (path := new_scratch_file()).open("wb") as copy,
         ):
             shutil.copyfileobj(source, copy)
     except zipfile.BadZipFile as error:

@@ -10,9 +10,9 @@ from typing import Any, Self
 import polars as pl
 
 from calframe.io import s3
-from calframe.io.path_keys import folder_pairs, polars_can_read_keys
-from calframe.io.reader import PATH, VALUES_PER_ROW, Format, Reader, RowRange, decoding
-from calframe.io.storage import File, scratch_path
+from calframe.io.path_keys import parse_folder_keys, polars_can_read_keys
+from calframe.io.reader import PATH, VALUES_PER_ROW, Format, Reader, RowRange, blame_file
+from calframe.io.storage import File, new_scratch_file
 
 _STREAM_MAGIC = b"\xff\xff\xff\xff"
 _SMALL_BYTES = 4_000_000
@@ -34,7 +34,7 @@ class ColumnarReader(Reader):
         files = [self.file, *(other.file for other in others)]
         return _scan(self.polars_scan, files, folders, PATH if others else None)
 
-    def joins(self, other: Reader) -> bool:
+    def can_share_scan(self, other: Reader) -> bool:
         return (
             isinstance(other, ColumnarReader)
             and (other.schema is self.schema or other.schema == self.schema)
@@ -44,8 +44,8 @@ class ColumnarReader(Reader):
 
     @cached_property
     def _folder_keys(self) -> list[str]:
-        usable = self.given and polars_can_read_keys(self.file.path, self.file.name, self.schema)
-        return list(folder_pairs(self.file.path)) if usable else []
+        usable = self.path_columns and polars_can_read_keys(self.file.path, self.file.name, self.schema)
+        return list(parse_folder_keys(self.file.path)) if usable else []
 
     def row_count(self) -> int:
         return super().row_count() if self.rows is None else self.rows
@@ -53,22 +53,24 @@ class ColumnarReader(Reader):
     def class_names(self, column: str) -> list[str]:
         if self.polars_scan is not pl.scan_parquet:
             return []
-        with decoding(self.file):
-            return _class_labels(self.file.path, column)
+        with blame_file(self.file):
+            return _read_class_labels(self.file.path, column)
 
-    def counted(self) -> Self:
+    def with_row_counts(self) -> Self:
         return replace(self, rows=self.row_count()) if self.polars_scan is pl.scan_parquet else self
 
     def ranges(self, rows: int, keys: Collection[str]) -> list[RowRange]:
         # A small file's statistics cost more to look up than they could save.
         if self.rows is None or (self.rows <= min(rows, 200_000) and self.file.size < _SMALL_BYTES):
             return [RowRange(self.rows)]
-        footer = _footer(self.file)
+        footer = _read_footer(self.file)
         names = [footer.schema.column(position).path for position in range(footer.num_columns)]
-        watched = {key: names.index(key) for key in keys if key in names and _has_exact_bounds(self.schema.get(key))}
+        key_positions = {
+            key: names.index(key) for key in keys if key in names and _has_exact_bounds(self.schema.get(key))
+        }
         ranges, offset = [], 0
-        for run in _runs([footer.row_group(position) for position in range(footer.num_row_groups)], rows):
-            bounds = {key: {_constant(group.column(at)) for group in run} for key, at in watched.items()}
+        for run in _group_row_groups([footer.row_group(position) for position in range(footer.num_row_groups)], rows):
+            bounds = {key: {_constant_value(group.column(at)) for group in run} for key, at in key_positions.items()}
             constants = {key: values.pop() for key, values in bounds.items() if len(values) == 1 and None not in values}
             ranges.append(RowRange(length := sum(group.num_rows for group in run), offset, constants))
             offset += length
@@ -78,13 +80,13 @@ class ColumnarReader(Reader):
 @dataclass(frozen=True, eq=False)
 class ArrowStreamReader(Reader):
     def scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(_stream_copy(self.file), glob=False)
+        return pl.scan_parquet(_copy_stream(self.file), glob=False)
 
     def class_names(self, column: str) -> list[str]:
-        return _class_labels(_stream_copy(self.file), column)
+        return _read_class_labels(_copy_stream(self.file), column)
 
 
-def _class_labels(path: str, column: str) -> list[str]:
+def _read_class_labels(path: str, column: str) -> list[str]:
     """Hugging Face stores a ClassLabel as numbers, and their names in the Parquet file's metadata."""
     options = s3.polars_options() if path.startswith(s3.PREFIX) else None
     metadata = pl.read_parquet_metadata(path, storage_options=options)
@@ -97,16 +99,16 @@ def _class_labels(path: str, column: str) -> list[str]:
 def _open_parquet(files: Sequence[File]) -> list[Reader]:
     if len(files) <= _FEW_FILES and all(file.size < _SMALL_BYTES and not file.remote for file in files):
         # Importing pyarrow would take longer than the whole job.
-        return [ColumnarReader(file, _schema(pl.scan_parquet, file), pl.scan_parquet) for file in files]
+        return [ColumnarReader(file, _read_schema(pl.scan_parquet, file), pl.scan_parquet) for file in files]
     if any(file.remote for file in files):
         with ThreadPoolExecutor(16) as pool:
-            footers = list(pool.map(_footer, files))
+            footers = list(pool.map(_read_footer, files))
     else:
-        footers = [_footer(file) for file in files]
+        footers = [_read_footer(file) for file in files]
     readers: list[Reader] = []
     for position, (file, footer) in enumerate(zip(files, footers, strict=True)):
-        alike = position > 0 and _same_columns(footer, footers[position - 1])
-        schema = readers[-1].schema if alike else _schema(pl.scan_parquet, file)
+        alike = position > 0 and _have_same_columns(footer, footers[position - 1])
+        schema = readers[-1].schema if alike else _read_schema(pl.scan_parquet, file)
         readers.append(ColumnarReader(file, schema, pl.scan_parquet, footer.num_rows))
     return readers
 
@@ -115,7 +117,7 @@ def open_arrow(files: Sequence[File]) -> list[Reader]:
     return [
         ArrowStreamReader(file, ArrowStreamReader(file, pl.Schema()).scan().collect_schema())
         if file.head(4) == _STREAM_MAGIC
-        else ColumnarReader(file, _schema(pl.scan_ipc, file), pl.scan_ipc)
+        else ColumnarReader(file, _read_schema(pl.scan_ipc, file), pl.scan_ipc)
         for file in files
     ]
 
@@ -136,20 +138,20 @@ def _scan(
     )
 
 
-def _schema(scan: Callable[..., pl.LazyFrame], file: File) -> pl.Schema:
-    with decoding(file):
+def _read_schema(scan: Callable[..., pl.LazyFrame], file: File) -> pl.Schema:
+    with blame_file(file):
         return _scan(scan, [file]).collect_schema()
 
 
 @lru_cache(maxsize=4096)
-def _stream_copy(file: File) -> str:
-    """polars cannot scan Arrow's stream format, so copy it batch by batch."""
+def _copy_stream(file: File) -> str:
+    """Copy a file in Arrow's stream format, which polars cannot scan, to Parquet. It goes a batch at a time."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         with file.open() as stream, pa.ipc.open_stream(stream) as reader:
-            with pq.ParquetWriter(path := str(scratch_path()), reader.schema) as copy:
+            with pq.ParquetWriter(path := str(new_scratch_file()), reader.schema) as copy:
                 for batch in reader:
                     copy.write_batch(batch)
             return path
@@ -157,7 +159,7 @@ def _stream_copy(file: File) -> str:
         raise file.unreadable(error) from error
 
 
-def _footer(file: File) -> Any:
+def _read_footer(file: File) -> Any:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -170,39 +172,45 @@ def _footer(file: File) -> Any:
         raise file.unreadable(error) from error
 
 
-def _same_columns(footer: Any, other: Any) -> bool:
+def _have_same_columns(footer: Any, other: Any) -> bool:
     # Arrow's own schema, stored beside Parquet's, is what tells a Categorical from a String.
     return bool(footer.schema.equals(other.schema) and footer.metadata == other.metadata)
 
 
-def _runs(groups: list[Any], rows: int) -> Iterator[list[Any]]:
+def _group_row_groups(groups: list[Any], rows: int) -> Iterator[list[Any]]:
+    """Runs of consecutive row groups with about this many rows. Long vectors count for more, by `VALUES_PER_ROW`."""
     run: list[Any] = []
-    load = 0
+    run_rows = 0
     for group in groups:
         values = max(group.column(position).num_values for position in range(group.num_columns))
-        weight = max(group.num_rows, values // VALUES_PER_ROW)
-        if run and load + weight > rows:
+        size = max(group.num_rows, values // VALUES_PER_ROW)
+        if run and run_rows + size > rows:
             yield run
-            run, load = [], 0
+            run, run_rows = [], 0
         if group.num_rows:
             run.append(group)
-            load += weight
+            run_rows += size
     if run:
         yield run
 
 
 def _has_exact_bounds(dtype: pl.DataType | None) -> bool:
-    """Floats have not, since their statistics leave NaN out."""
+    """Whether Parquet's statistics can show that a column is constant.
+
+    Those of floats cannot, since they leave NaN out.
+    """
     return dtype is not None and (
         dtype.is_signed_integer() or dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
     )
 
 
-def _constant(column: Any) -> str | int | None:
+def _constant_value(column: Any) -> str | int | None:
+    """The one value of a row group's column, if its statistics show that it has only one."""
     stats = column.statistics
     if stats is None or not (stats.has_min_max and stats.has_null_count) or stats.null_count:
         return None
-    # Compared raw, as a bound that was cut short may be invalid text. A cut maximum is rounded up.
+    # The bounds are compared as bytes, since one that was cut short may be invalid text. A cut maximum is rounded up,
+    # so it never equals the minimum.
     value = stats.min if stats.min_raw == stats.max_raw else None
     return value if isinstance(value, str | int) else None
 

@@ -16,8 +16,8 @@ from calframe.io.storage import File
 
 _LOG = "/_delta_log/"
 _BROKEN_VERSIONS = re.compile(r"0\.|1\.[0-35]\.|1\.4\.[01]$")
-"""Those of deltalake that the extra rules out."""
-_LIVE_ROWS = {
+"""The versions of deltalake that polars cannot read through, and that the extra rules out."""
+_LIVE_ROWS_ADVICE = {
     "Delta": "Name the table's own folder to get only its live rows.",
     "Iceberg": "For the live rows, pass polars.scan_iceberg(table) to calframe in Python, or export them.",
     "Hudi": "For the live rows, export a snapshot query as Parquet.",
@@ -26,7 +26,7 @@ _LIVE_ROWS = {
 
 @dataclass(frozen=True, eq=False)
 class DeltaReader(Reader):
-    """Its file is the newest entry of the log, so every pass sees the same version."""
+    """A whole table. Its `file` is the newest entry of the log, so that every scan sees the same version."""
 
     def scan(self) -> pl.LazyFrame:
         table, _, entry = self.file.path.rpartition(_LOG)
@@ -65,7 +65,7 @@ def _open_table(file: File) -> Reader:
         raise file.unreadable(error) from error
 
 
-def _sift(files: list[File]) -> list[File]:
+def _select_files(files: list[File]) -> list[File]:
     """Let each table's newest log entry stand for all its files."""
     newest = {file.path.rpartition(_LOG)[0]: file for file in files if _is_log_entry(file)}
     if not newest or not find_spec("deltalake"):
@@ -76,7 +76,10 @@ def _sift(files: list[File]) -> list[File]:
 
 
 def warn_of_removed_rows(source_in_words: str, files: Sequence[File], beside: Sequence[File]) -> None:
-    """Warn if data files belong to a table that may have removed some of them. `beside` are the source's others."""
+    """Warn if these data files belong to a table whose log may have removed some of them.
+
+    `beside` are all the files that the source reached, which is how a log is found in S3.
+    """
     data = [file for file in files if not _is_log_entry(file)]
     folders = {Path(folder) for folder in {file.path.rpartition("/")[0] for file in data if not file.remote}}
     above = {parent for folder in folders for parent in (folder, *folder.parents)}
@@ -89,8 +92,8 @@ def warn_of_removed_rows(source_in_words: str, files: Sequence[File], beside: Se
     }
     for kind in (kind for kind, present in found.items() if present):
         lacks_extra = kind == "Delta" and not find_spec("deltalake")
-        fix = missing_extra_error("Telling the live rows", "delta") if lacks_extra else _LIVE_ROWS[kind]
+        fix = missing_extra_error("Telling the live rows", "delta") if lacks_extra else _LIVE_ROWS_ADVICE[kind]
         warn(f"{source_in_words} reaches files of a table in {kind} format, so removed rows may count. {fix}")
 
 
-DELTA = Format("Delta", (), _open, claims=_is_log_entry, sift=_sift)
+DELTA = Format("Delta", (), _open, recognises=_is_log_entry, select_files=_select_files)

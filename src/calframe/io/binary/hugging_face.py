@@ -12,19 +12,20 @@ from typing import Any
 from calframe.errors import UnreadableError, note, pluralize, quote, quote_list
 from calframe.io.binary.columnar import open_arrow
 from calframe.io.reader import Format, Reader
-from calframe.io.storage import File, file_at
+from calframe.io.storage import File, find_file
 from calframe.io.text.json_text import load_json
 
 _SHARDS, _SPLITS = "state.json", "dataset_dict.json"
 
 
-def _sift(files: list[File]) -> list[File]:
-    shards_in = cache(_shards_in)
+def _select_files(files: list[File]) -> list[File]:
+    """Leave out the manifests, the caches, and whatever an earlier save left behind."""
+    shards_in = cache(_list_shards)
     folders = {dirname(file.path) for file in files if file.path.endswith(".arrow")}
     if not (saved := {folder for folder in folders if shards_in(folder) is not None}):
         return files
-    sources = {dirname(file.path) for file in files if basename(file.path) == _SPLITS}
-    stale_splits = {folder for folder in saved if _is_superseded(folder, sources)}
+    dictionaries = {dirname(file.path) for file in files if basename(file.path) == _SPLITS}
+    stale_splits = {folder for folder in saved if _is_superseded(folder, dictionaries)}
 
     def is_bookkeeping(file: File) -> bool:
         # `map` leaves cached copies of the rows there.
@@ -42,19 +43,19 @@ def _sift(files: list[File]) -> list[File]:
     return [file for file in files if not is_stale(file)]
 
 
-def _manifest(path: str, field: str) -> list[Any] | None:
-    """None unless there is such a file with such a list."""
-    document = load_json(file) if (file := file_at(path)) else None
+def _read_manifest(path: str, field: str) -> list[Any] | None:
+    """The list under `field` in a JSON file. None if there is no such file or list."""
+    document = load_json(file) if (file := find_file(path)) else None
     entries = document.get(field) if isinstance(document, dict) else None
     return entries if isinstance(entries, list) else None
 
 
-def _shards_in(folder: str) -> set[str] | None:
+def _list_shards(folder: str) -> set[str] | None:
     """The names of a data set's own files, all of which must be there. None for any other folder."""
-    if (entries := _manifest(f"{folder}/{_SHARDS}", "_data_files")) is None:
+    if (entries := _read_manifest(f"{folder}/{_SHARDS}", "_data_files")) is None:
         return None
     names = {str(entry.get("filename")) for entry in entries if isinstance(entry, dict)}
-    if missing := sorted(name for name in names if not file_at(f"{folder}/{name}")):
+    if missing := sorted(name for name in names if not find_file(f"{folder}/{name}")):
         raise UnreadableError(
             f"The data set in {quote(folder)} lacks {quote_list(missing, 3)}, which its {_SHARDS} lists. Save it again."
         )
@@ -62,19 +63,21 @@ def _shards_in(folder: str) -> set[str] | None:
 
 
 def _is_superseded(folder: str, dictionaries: set[str]) -> bool:
-    """Whether a split is one that `load_from_disk` would not load from its parent, one of the `dictionaries`."""
+    """Whether `load_from_disk` would ignore this split. `dictionaries` are the folders that have a list of splits."""
     if (parent := dirname(folder)) not in dictionaries:
         return False
-    splits = _manifest(f"{parent}/{_SPLITS}", "splits")
-    return _shards_in(parent) is not None or (splits is not None and basename(folder) not in splits)
+    splits = _read_manifest(f"{parent}/{_SPLITS}", "splits")
+    return _list_shards(parent) is not None or (splits is not None and basename(folder) not in splits)
 
 
 def _is_split(file: File) -> bool:
-    return file.path.endswith(".arrow") and file_at(f"{dirname(dirname(file.path))}/{_SPLITS}") is not None
+    return file.path.endswith(".arrow") and find_file(f"{dirname(dirname(file.path))}/{_SPLITS}") is not None
 
 
 def _open(files: Sequence[File]) -> list[Reader]:
-    return [replace(reader, given={"split": basename(dirname(reader.file.path))}) for reader in open_arrow(files)]
+    return [
+        replace(reader, path_columns={"split": basename(dirname(reader.file.path))}) for reader in open_arrow(files)
+    ]
 
 
-HUGGING_FACE = Format("Hugging Face", (), _open, claims=_is_split, sift=_sift)
+HUGGING_FACE = Format("Hugging Face", (), _open, recognises=_is_split, select_files=_select_files)

@@ -12,7 +12,7 @@ from calframe.io.text.decoding import open_text
 _FIELDS = ("frame", "track_id", "x", "y", "w", "h", "score", "class")
 
 
-def sequence_files(path: str, kind: str) -> dict[str, File]:
+def find_sequence_files(path: str, kind: str) -> dict[str, File]:
     """The text files under a path, by sequence; empty if it holds something else.
 
     `kind` is `gt` or `det`, for the layout `<sequence>/<kind>/<kind>.txt`.
@@ -25,11 +25,11 @@ def sequence_files(path: str, kind: str) -> dict[str, File]:
         patterns = (nested, f"*/{nested}", f"*/{kind}.txt", "data/*.txt", "*.txt")
         wanted = (sorted(file for file in root.glob(pattern) if not _is_bookkeeping(file)) for pattern in patterns)
         found = next(filter(None, wanted), [])
-    return {_sequence(file, kind): local_file(str(file)) for file in found}
+    return {_sequence_name(file, kind): local_file(str(file)) for file in found}
 
 
 def _is_bookkeeping(file: Path) -> bool:
-    """TrackEval leaves its summaries beside a tracker's results."""
+    """Whether a text file is no sequence, such as the summaries that TrackEval leaves beside a tracker's results."""
     return file.name.startswith((".", "_")) or file.stem.lower() == "readme" or file.stem.endswith("_summary")
 
 
@@ -38,7 +38,7 @@ def _starts_with_number(path: Path) -> bool:
         return text.read(64).lstrip()[:1].isdigit()
 
 
-def _sequence(file: Path, kind: str) -> str:
+def _sequence_name(file: Path, kind: str) -> str:
     if file.stem != kind:
         return file.stem
     folder = file.absolute().parent
@@ -51,14 +51,16 @@ def read_sequence(file: File) -> pl.DataFrame:
         lines = pl.DataFrame({"text": stream.read().removeprefix("\ufeff").split("\n")}).with_row_index("line", 1)
     text = pl.col("text")
     lines = lines.with_columns(text.str.strip_chars(" \t,;\x1a")).filter(~text.str.contains(r"(?i)^($|#|frame)"))
-    spaced = lines.select(text.str.contains(r"[\s;]").any()).item()
-    fields = (text.str.replace_all(r"\s*[,;]\s*|\s+", ",") if spaced else text).str.splitn(",", len(_FIELDS) + 1)
+    has_other_separators = lines.select(text.str.contains(r"[\s;]").any()).item()
+    fields = (text.str.replace_all(r"\s*[,;]\s*|\s+", ",") if has_other_separators else text).str.splitn(
+        ",", len(_FIELDS) + 1
+    )
     raw = lines.select("line", "text", fields.struct.rename_fields([*_FIELDS, "rest"]).struct.unnest())
     numbers = pl.col(_FIELDS).cast(pl.Float64, strict=False)
-    whole = pl.col("frame", "track_id").cast(pl.Float64, strict=False) % 1 == 0
-    sound = pl.all_horizontal(numbers.is_null() == pl.col(_FIELDS).is_null(), whole, pl.col("h").is_not_null())
+    are_whole = pl.col("frame", "track_id").cast(pl.Float64, strict=False) % 1 == 0
+    is_valid = pl.all_horizontal(numbers.is_null() == pl.col(_FIELDS).is_null(), are_whole, pl.col("h").is_not_null())
     # With semicolons between the fields, a comma is a decimal mark, which would shift them all.
-    if (bad := raw.filter(~sound.fill_null(False) | text.str.contains(";.*,|,.*;"))).height:
+    if (bad := raw.filter(~is_valid.fill_null(False) | text.str.contains(";.*,|,.*;"))).height:
         is_yolo = re.fullmatch(r"\d+( [01]?\.\d+){4}.*", bad["text"][0])
         instead = (
             " These look like Ultralytics' lines, a file a frame. 'match coco' judges their boxes; for identities, "
@@ -72,8 +74,8 @@ def read_sequence(file: File) -> pl.DataFrame:
     return raw.select(numbers).cast({"frame": pl.Int64, "track_id": pl.Int64})
 
 
-def sequence_length(truth: File) -> int | None:
-    """From the `seqinfo.ini` beside a sequence's `gt` folder."""
+def read_sequence_length(truth: File) -> int | None:
+    """The number of frames, if a `seqinfo.ini` beside the sequence's `gt` folder gives it."""
     about = Path(truth.path).parent.parent / "seqinfo.ini"
     found = re.search(rb"(?im)^\s*seqLength\s*=\s*(\d+)", about.read_bytes()) if about.is_file() else None
     return int(found[1]) if found else None

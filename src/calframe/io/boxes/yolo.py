@@ -18,15 +18,15 @@ from calframe.io.text.decoding import open_text
 _USUALLY_NOT_LABELS = ("classes", "labels", "readme", "train", "val", "test")
 _LABEL_LINE = re.compile(r"\s*\d+(\s+[-\d.e]+){4}")
 _NUMBERS, _SHAPE = pl.col("numbers"), pl.col("shape")
-_SAY_POSES = "If they are poses, put the data set's YAML, with its kpt_shape, beside their folder."
+_POSES_ADVICE = "If they are poses, put the data set's YAML, with its kpt_shape, beside their folder."
 
 
-def label_files(path: str) -> list[File]:
+def find_label_files(path: str) -> list[File]:
     """The text files of a folder, or of its `labels`; nothing if it is no such folder."""
     folder = Path(path).expanduser()
     if not folder.is_dir() or any(folder.glob("*.parquet")) or any(folder.glob("*.csv")):
         return []
-    found = ([file for file in sorted(folder.glob(each)) if _is_labels(file)] for each in ("*.txt", "labels/*.txt"))
+    found = ([file for file in sorted(folder.glob(each)) if _is_label_file(file)] for each in ("*.txt", "labels/*.txt"))
     if labels := next(filter(None, found), []):
         _warn_of_subfolders(labels[0].parent)
         return [local_file(str(file)) for file in labels]
@@ -39,7 +39,10 @@ def label_files(path: str) -> list[File]:
 
 
 def _warn_of_subfolders(folder: Path) -> None:
-    """Ultralytics reads those too, but saves its predictions by file name alone, so two could not be told apart."""
+    """Warn of labels further down.
+
+    Ultralytics reads those too, but its predictions do not say which folder they are of.
+    """
     if below := next(filter(_has_boxes, sorted(folder.glob("*/*.txt"))), None):
         warn(
             f"The labels in subfolders, such as {quote(str(below.parent))}, are not read. If they belong to this "
@@ -47,8 +50,11 @@ def _warn_of_subfolders(folder: Path) -> None:
         )
 
 
-def _is_labels(file: Path) -> bool:
-    """`train.txt` is usually a list of images, but may be the labels of `train.jpg`."""
+def _is_label_file(file: Path) -> bool:
+    """Whether a text file holds labels.
+
+    `train.txt` is usually a list of images, but may be the labels of `train.jpg`.
+    """
     is_usual = file.stem.lower().partition(".")[0] not in _USUALLY_NOT_LABELS
     return file.name[0] != "." and (is_usual or _has_boxes(file))
 
@@ -64,21 +70,23 @@ def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: int | No
     `keypoint_fields` is how many numbers a pose has after its box: 0 if the data set has no poses, and None if
     nothing tells.
     """
-    lines = _lines(files)
+    lines = _read_lines(files)
     fields = _NUMBERS.list.len().cast(pl.Int64) - 1
-    pose = 4 + (keypoint_fields or 0)
+    pose_fields = 4 + (keypoint_fields or 0)
     # A segmenter may have been run on a data set of poses, so they are poses only if all their lengths fit.
-    beyond_pose = fields.filter(fields > 4 + 2 * scored) - pose
+    beyond_pose = fields.filter(fields > 4 + 2 * scored) - pose_fields
     are_poses = bool(keypoint_fields) and lines.select(beyond_pose.is_between(0, 2 * scored).all()).item()
 
     def is_shape(length: pl.Expr) -> pl.Expr:
-        return (length == 4) | (length == pose if are_poses else (length >= 6) & (length % 2 == 0))
+        return (length == 4) | (length == pose_fields if are_poses else (length >= 6) & (length % 2 == 0))
 
     last = _NUMBERS.list.last()
     has_id = pl.lit(scored) & ~is_shape(fields - 1) & (last % 1 == 0) & (last >= 1)
     length = fields - int(scored) - has_id.cast(pl.Int64)
     is_numbers = (_NUMBERS.list.first() % 1 == 0) & (_NUMBERS.list.drop_nulls().list.len() == _NUMBERS.list.len())
-    _refuse_lines(lines.filter(~(is_shape(length) & is_numbers).fill_null(False)), scored, pose if are_poses else None)
+    _refuse_lines(
+        lines.filter(~(is_shape(length) & is_numbers).fill_null(False)), scored, pose_fields if are_poses else None
+    )
     lines = lines.with_columns(
         shape=_NUMBERS.list.slice(1, 4 if are_poses else length),
         score=_NUMBERS.list.get(length + 1, null_on_oob=True),
@@ -87,20 +95,20 @@ def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: int | No
     if scored:
         _warn_of_ids_as_scores(lines["score"])
     else:
-        lines = _without_repeats(lines)
-    if are_poses and lines.select((length == pose).any()).item():
+        lines = _drop_repeats(lines)
+    if are_poses and lines.select((length == pose_fields).any()).item():
         note("The lines hold poses, by the kpt_shape of a YAML near them. Their boxes are matched.")
     if (outlines := lines.filter(_SHAPE.list.len() > 4)).height:
         if keypoint_fields is None:
-            _doubt_polygons(outlines)
+            _check_polygons_are_not_poses(outlines)
         note(
             f"{pluralize(outlines.height, 'line')} hold polygons or rotated boxes, whose upright envelopes are matched."
         )
     extras = [name for name in ("score", "track_id") if scored and (name == "score" or lines[name].count())]
-    return lines.select("image_id", _NUMBERS.list.first().cast(pl.Int64).alias("category_id"), *_envelope(), *extras)
+    return lines.select("image_id", _NUMBERS.list.first().cast(pl.Int64).alias("category_id"), *_box_columns(), *extras)
 
 
-def _lines(files: Sequence[File]) -> pl.DataFrame:
+def _read_lines(files: Sequence[File]) -> pl.DataFrame:
     texts, text = [(Path(file.name).stem, file.name, read_text(file)) for file in files], pl.col("text")
     return (
         pl.DataFrame(texts, ["image_id", "file", "text"], orient="row")
@@ -113,7 +121,10 @@ def _lines(files: Sequence[File]) -> pl.DataFrame:
 
 
 def read_text(file: File) -> str:
-    """Most label files are ASCII, and there may be too many to detect the encoding of each."""
+    """A small file's text.
+
+    ASCII takes a short cut, since there may be too many files to detect the encoding of each.
+    """
     raw = file.head(file.size)
     if raw.isascii() and b"\0" not in raw:
         return raw.decode().replace("\r", "\n")
@@ -133,11 +144,12 @@ def _refuse_lines(bad: pl.DataFrame, scored: bool, pose: int | None) -> None:
     elif scored and fields in (4, pose):
         fix = save_scores
     elif fields > 6:
-        fix = f"{save_scores if scored and fields % 2 == 0 else ''} {_SAY_POSES}".strip()
+        fix = f"{save_scores if scored and fields % 2 == 0 else ''} {_POSES_ADVICE}".strip()
     else:
         fix = "If these are predictions, give the truth first." if fields == 5 and not scored else ""
+    expected = "class cx cy w h score" if scored else "class cx cy w h"
     raise CalframeError(
-        f"Line {line:,} of {quote(file)} is not 'class cx cy w h{' score' * scored}': {quote(first)} "
+        f"Line {line:,} of {quote(file)} is not '{expected}': {quote(first)} "
         f"({pluralize(bad.height, 'such line')} in all). {fix}".strip()
     )
 
@@ -147,15 +159,19 @@ def _warn_of_ids_as_scores(scores: pl.Series) -> None:
         warn("The predictions end in whole numbers, which look like track ids. For scores, track with save_conf=True.")
 
 
-def _without_repeats(lines: pl.DataFrame) -> pl.DataFrame:
+def _drop_repeats(lines: pl.DataFrame) -> pl.DataFrame:
     distinct = lines.unique(["file", "numbers"], keep="first", maintain_order=True)
     if repeats := lines.height - distinct.height:
         note(f"Left out {pluralize(repeats, 'label')} that repeat another of the same image, as Ultralytics does.")
     return distinct
 
 
-def _doubt_polygons(outlines: pl.DataFrame) -> None:
-    """Polygons vary in length, and poses do not. Read as a polygon, a pose has its box's size as a stray corner."""
+def _check_polygons_are_not_poses(outlines: pl.DataFrame) -> None:
+    """Refuse or warn if lines that are read as polygons may be poses.
+
+    Polygons vary in length, and poses do not. And a pose that is read as a polygon has its box's size as its second
+    corner, which tends to lie far from the others.
+    """
     if outlines.height < 2 or outlines["shape"].list.len().n_unique() > 1:
         return
     others = _SHAPE.list.slice(0, 2).list.concat(_SHAPE.list.slice(4))
@@ -175,14 +191,15 @@ def _doubt_polygons(outlines: pl.DataFrame) -> None:
     place = quote(str(Path(outlines["file"][0]).parent))
     if rotated < 0.5 and stray > 0.25:
         raise CalframeError(
-            f"The lines in {place} look like poses, but nothing says so. {_SAY_POSES} "
+            f"The lines in {place} look like poses, but nothing says so. {_POSES_ADVICE} "
             "If they are polygons, put a data.yaml without one there."
         )
     if rotated < 0.5:
-        warn(f"The lines in {place} are read as polygons, though all have the same length. {_SAY_POSES}")
+        warn(f"The lines in {place} are read as polygons, though all have the same length. {_POSES_ADVICE}")
 
 
-def _envelope() -> list[pl.Expr]:
+def _box_columns() -> list[pl.Expr]:
+    """`x, y, w, h` from the corner: of a box that is given by its centre, or of the upright box around a polygon."""
     is_outline, sides = _SHAPE.list.len() > 4, {}
     for axis, (corner, size) in enumerate([("x", "w"), ("y", "h")]):
         along = _SHAPE.list.gather_every(2, axis)

@@ -36,13 +36,15 @@ def _folder(files: Sequence[File]) -> Path:
     return Path(files[0].name).absolute().parent
 
 
-def _nearby(files: Sequence[File]) -> list[Path]:
+def _nearby_folders(files: Sequence[File]) -> list[Path]:
     """The folders in which to look for a YAML, nearest first."""
     return [_folder(files), *_folder(files).parents[:3]]
 
 
-def _usual_yaml(files: Sequence[File]) -> dict[str, Any] | None:
-    found = next(filter(Path.is_file, (folder / name for folder in _nearby(files) for name in _USUAL_NAMES)), None)
+def _load_data_yaml(files: Sequence[File]) -> dict[str, Any] | None:
+    found = next(
+        filter(Path.is_file, (folder / name for folder in _nearby_folders(files) for name in _USUAL_NAMES)), None
+    )
     return _load_yaml(found) if found else None
 
 
@@ -55,12 +57,12 @@ def _load_yaml(path: Path) -> dict[str, Any]:
     return document if isinstance(document, dict) else {}
 
 
-def keypoint_fields(files: Sequence[File]) -> int | None:
+def count_keypoint_fields(files: Sequence[File]) -> int | None:
     """How many numbers follow a pose's box, by the nearest YAML of any name that has a `kpt_shape`.
 
     0 if a `data.yaml` nearer by has none, and None if there is neither.
     """
-    for folder in _nearby(files):
+    for folder in _nearby_folders(files):
         with suppress(OSError):
             documents = sorted(folder.glob("*.y*ml"), key=lambda path: (path.name not in _USUAL_NAMES, path.name))
             for path in documents:
@@ -75,25 +77,25 @@ def keypoint_fields(files: Sequence[File]) -> int | None:
     return None
 
 
-def class_names(files: Sequence[File]) -> pl.DataFrame | None:
+def read_class_names(files: Sequence[File]) -> pl.DataFrame | None:
     """`id` and `name`, from the nearest `data.yaml`, or else from a `classes.txt`."""
-    if (document := _usual_yaml(files)) is not None:
+    if (document := _load_data_yaml(files)) is not None:
         names = document.get("names")
     else:
-        listing = next(filter(Path.is_file, (folder / "classes.txt" for folder in _nearby(files)[:2])), None)
+        listing = next(filter(Path.is_file, (folder / "classes.txt" for folder in _nearby_folders(files)[:2])), None)
         names = list(filter(str.strip, read_text(local_file(str(listing))).split("\n"))) if listing else []
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ())
     rows = [(int(number), str(name).strip()) for number, name in pairs if str(number).isdigit()]
     return pl.DataFrame(rows, {"id": pl.Int64, "name": pl.String}, orient="row") if rows else None
 
 
-def images_of(files: Sequence[File], detected_on: Callable[[], set[str]]) -> pl.DataFrame:
+def list_images(files: Sequence[File], detected_on: Callable[[], set[str]]) -> pl.DataFrame:
     """`id`, `file_name`, and `width` and `height` where they are known.
 
     As in Ultralytics, a picture with no label file holds no objects, and a label file with no picture is ignored.
     It is kept if no label file has a picture, or if its stem is among those that were `detected_on`.
     """
-    pictures = {path.stem: path for path in _pictures(_folder(files))}
+    pictures = {path.stem: path for path in _find_pictures(_folder(files))}
     stems = [Path(file.name).stem for file in files]
     orphans = [stem for stem in stems if stem not in pictures]
     if 0 < len(orphans) < len(stems):
@@ -102,14 +104,14 @@ def images_of(files: Sequence[File], detected_on: Callable[[], set[str]]) -> pl.
             count = pluralize(len(ignored), "label file")
             note(f"Left out {count} with no image, as Ultralytics does: {quote_list(ignored, 3)}.")
         stems = [stem for stem in stems if stem not in ignored]
-    sizes = _sizes(pictures)
+    sizes = _read_sizes(pictures)
     rows = [(stem, *sizes.get(stem, (None, None)), stem) for stem in dict.fromkeys([*stems, *pictures])]
     schema = {"id": pl.String, "width": pl.Float64, "height": pl.Float64, "file_name": pl.String}
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def _pictures(labels: Path) -> Iterator[Path]:
-    """Those under `images` in place of the last `labels` of the path, and those among the labels."""
+def _find_pictures(labels: Path) -> Iterator[Path]:
+    """The pictures beside the labels, and those in the same path with `images` in place of its last `labels`."""
     before, found, after = f"{labels}/".rpartition("/labels/")
     for folder in filter(Path.is_dir, [Path(f"{before}/images/{after}"), labels] if found else [labels]):
         yield from (
@@ -117,8 +119,8 @@ def _pictures(labels: Path) -> Iterator[Path]:
         )
 
 
-def _sizes(pictures: dict[str, Path]) -> dict[str, tuple[int, int]]:
-    """Only detections in pixels need them, so a size that cannot be read is a warning."""
+def _read_sizes(pictures: dict[str, Path]) -> dict[str, tuple[int, int]]:
+    """Each picture's width and height. Only detections in pixels need them, so one that cannot be read is a warning."""
     if not pictures:
         return {}
     try:
@@ -134,7 +136,7 @@ def _sizes(pictures: dict[str, Path]) -> dict[str, tuple[int, int]]:
     try:
         for stem, path in pictures.items():
             try:
-                sizes[stem] = _shown_size(pillow, path)
+                sizes[stem] = _read_upright_size(pillow, path)
             except (OSError, ValueError, SyntaxError) as error:
                 failures.append(f"{quote(path.name)}: {first_line(error)}")
     finally:
@@ -144,8 +146,8 @@ def _sizes(pictures: dict[str, Path]) -> dict[str, tuple[int, int]]:
     return sizes
 
 
-def _shown_size(pillow: Any, path: Path) -> tuple[int, int]:
-    """Labels are drawn on the picture as it is shown, which may be turned."""
+def _read_upright_size(pillow: Any, path: Path) -> tuple[int, int]:
+    """The size of a picture as it is shown, after any turn that its EXIF asks for. Labels are drawn on that."""
     with pillow.open(path) as picture:
         # Some versions of Pillow turn a TIFF's size themselves.
         is_tiff = picture.format == "TIFF"

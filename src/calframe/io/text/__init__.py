@@ -1,1 +1,1 @@
-"""Formats whose types are judged from how their values are spelled: CSV, JSON and Excel."""
+"""Formats whose types are inferred from how their values are spelled: CSV, JSON and Excel."""

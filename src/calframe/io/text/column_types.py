@@ -12,10 +12,12 @@ _BOOLEANS = {"true": True, "false": False}
 
 
 @dataclass(frozen=True)
-class Kind:
+class TextType:
+    """The type of a column of a text file, and how to convert its text to that type."""
+
     dtype: pl.DataType
     native: bool = True
-    """Whether polars' parser reads it. If not, it is read as text and respelled."""
+    """Whether polars' own parser can read it. If not, it is read as text and converted."""
     decimal_comma: bool = False
     ambiguous: str | None = None
     """A value that could be read as two different numbers, which leaves the column as text."""
@@ -23,7 +25,10 @@ class Kind:
     """Whether it holds nothing at all, not even a word for a missing value."""
 
     def convert(self, text: pl.Expr) -> pl.Expr:
-        """Casts are strict, so that a surprise beyond the sample is an error and never a null."""
+        """Convert text to this type.
+
+        Casts are strict, so that a surprise beyond the sample is an error and never a null.
+        """
         plain = normalise_number(text)
         if self.decimal_comma:
             plain = plain.str.replace(",", ".", literal=True)
@@ -34,22 +39,25 @@ class Kind:
         return plain.cast(self.dtype)
 
 
-TEXT = Kind(pl.String())
-DECIMALS = Kind(pl.Float64())
-WHOLE_NUMBERS = Kind(pl.Int64())
-BOOLEANS = Kind(pl.Boolean())
-EMPTY = Kind(pl.Null(), native=False, is_empty=True)
+ANY_TEXT = TextType(pl.String())
+DECIMALS = TextType(pl.Float64())
+WHOLE_NUMBERS = TextType(pl.Int64())
+BOOLEANS = TextType(pl.Boolean())
+EMPTY = TextType(pl.Null(), native=False, is_empty=True)
 
 
-def kinds_of(frame: pl.LazyFrame, columns: Sequence[str]) -> dict[str, Kind]:
-    """Judge text columns by all the rows of `frame`. One value that does not fit leaves a column as text."""
+def infer_types(frame: pl.LazyFrame, columns: Sequence[str]) -> dict[str, TextType]:
+    """The type of each of these text columns, by all the rows of `frame`.
+
+    One value that does not fit leaves it as text.
+    """
     # One long column rather than a dozen expressions for each of, say, a thousand classes.
     long = frame.select(columns).unpivot(variable_name="column", value_name="text").drop_nulls("text")
     text, plain, number = pl.col("text"), pl.col("plain"), pl.col("number")
-    pointed = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    with_point = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     counts = (
         long.with_columns(plain=normalise_number(text))
-        .with_columns(number=pl.when(~text.str.contains(CODE)).then(pointed))
+        .with_columns(number=pl.when(~text.str.contains(CODE)).then(with_point))
         .group_by("column")
         .agg(
             texts=pl.len(),
@@ -69,24 +77,31 @@ def kinds_of(frame: pl.LazyFrame, columns: Sequence[str]) -> dict[str, Kind]:
         .collect()
         .rows_by_key("column", named=True, unique=True)
     )
-    commas = any(c["numbers"] > c["present"] / 2 and c["commas"] > c["comma_thousands"] for c in counts.values())
-    return {column: _kind(counts[column], commas) if column in counts else EMPTY for column in columns}
+    has_decimal_commas = any(
+        count["numbers"] > count["present"] / 2 and count["commas"] > count["comma_thousands"]
+        for count in counts.values()
+    )
+    return {
+        column: _choose_type(counts[column], has_decimal_commas) if column in counts else EMPTY for column in columns
+    }
 
 
-def _kind(count: dict[str, Any], decimal_comma: bool) -> Kind:
+def _choose_type(count: dict[str, Any], decimal_comma: bool) -> TextType:
+    """A column's type, from the counts of its values that fit each spelling."""
     for name, dtype in (("integers", pl.Int64()), ("booleans", pl.Boolean())):
         if count[f"native_{name}"] == count["texts"]:
-            return Kind(dtype)
+            return TextType(dtype)
     # 1,234 could be a thousand or one; so could 1.234 beside decimal commas.
     ambiguous = (0 < count["points"] == count["point_thousands"]) if decimal_comma else count["commas"] > 0
     if ambiguous:
-        return Kind(pl.String(), ambiguous=count["example"] if count["numbers"] == count["present"] else None)
+        return TextType(pl.String(), ambiguous=count["example"] if count["numbers"] == count["present"] else None)
     if count["native_floats"] == count["texts"]:
-        return Kind(pl.Float64())
+        return TextType(pl.Float64())
     if not count["present"]:
-        return Kind(pl.Null(), False, decimal_comma)
+        return TextType(pl.Null(), native=False, decimal_comma=decimal_comma)
     if count["booleans"] == count["present"]:
-        return Kind(pl.Boolean(), False)
+        return TextType(pl.Boolean(), native=False)
     if count["numbers"] < count["present"]:
-        return TEXT
-    return Kind(pl.Int64() if count["integers"] == count["present"] else pl.Float64(), False, decimal_comma)
+        return ANY_TEXT
+    number_type = pl.Int64() if count["integers"] == count["present"] else pl.Float64()
+    return TextType(number_type, native=False, decimal_comma=decimal_comma)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import IO, cast
 
 from calframe.errors import note, quote, spell_option
-from calframe.io.storage import File, scratch_path
+from calframe.io.storage import File, new_scratch_file
 
 GZIP_MAGIC = b"\x1f\x8b"
 MAX_LINE = 64_000_000
@@ -17,7 +17,7 @@ MAX_LINE = 64_000_000
 
 _DETECTED_BYTES = 1 << 26
 # Allowing every encoding would garble Western text, whose few accents fit many.
-_USUAL = (
+_LIKELY_ENCODINGS = (
     "ascii",
     "utf-8",
     "utf-8-sig",
@@ -42,21 +42,21 @@ def open_bytes(file: File) -> Iterator[IO[bytes]]:
 
 
 @lru_cache(maxsize=4096)
-def _detected_encoding(file: File) -> str:
+def _detect_encoding(file: File) -> str:
     import chardet
 
     with open_bytes(file) as stream:
         start = stream.read(_DETECTED_BYTES)
     # A few stray NULs, as padding leaves them, would pass for UTF-16.
     start = start.replace(b"\0", b"") if 0 < start.count(0, 0, 4096) < min(len(start), 4096) / 20 else start
-    found = chardet.detect(start, include_encodings=_USUAL, max_bytes=_DETECTED_BYTES)
+    found = chardet.detect(start, include_encodings=_LIKELY_ENCODINGS, max_bytes=_DETECTED_BYTES)
     return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
 
 
 @contextmanager
 def open_text(file: File) -> Iterator[IO[str]]:
     """Decode a file, with every kind of line ending as a newline."""
-    encoding = file.encoding or _detected_encoding(file)
+    encoding = file.encoding or _detect_encoding(file)
     fix = f"name its encoding, such as {spell_option('encoding', 'cp1251')} or {spell_option('encoding', 'shift_jis')}"
     if not file.encoding and not encoding.lower().startswith("utf"):
         note(f"{quote(file.name)} is not Unicode, so it is read as {encoding}. If its text looks garbled, {fix}.")
@@ -72,21 +72,22 @@ def first_characters(file: File, count: int) -> str:
         return text.read(count).lstrip("\ufeff \t\n")
 
 
-def too_long(file: File) -> Exception:
+def line_too_long_error(file: File) -> Exception:
     return file.unreadable(f"it has a line or record of more than {MAX_LINE:,} characters, the limit. Split it.")
 
 
-def lines_of(file: File, text: IO[str]) -> Iterator[str]:
+def read_lines(file: File, text: IO[str]) -> Iterator[str]:
+    """The lines of a text stream. One past `MAX_LINE` is refused before it is held."""
     while line := text.readline(MAX_LINE + 1):
         if len(line) > MAX_LINE:
-            raise too_long(file)
+            raise line_too_long_error(file)
         yield line
 
 
 @lru_cache(maxsize=4096)
-def utf8_copy(file: File) -> str:
-    """A file that is zipped, remote or in another encoding, as plain UTF-8 on disk."""
-    with open_text(file) as text, (path := scratch_path()).open("w", encoding="utf-8") as copy:
+def copy_as_utf8(file: File) -> str:
+    """Copy a file that is zipped, remote or in another encoding to plain UTF-8 on disk, and give the path."""
+    with open_text(file) as text, (path := new_scratch_file()).open("w", encoding="utf-8") as copy:
         while piece := text.read(1 << 20):
-            copy.write(piece + next(lines_of(file, text), ""))
+            copy.write(piece + next(read_lines(file, text), ""))
     return str(path)

@@ -1,7 +1,7 @@
 """CSV and TSV files.
 
-A tidy file goes straight to polars, with types judged from its first rows. If a later row proves
-that judgement wrong the read fails, and `verified` then judges by every row.
+A tidy file goes straight to polars, with types inferred from its first rows. If a later row does not fit them the read
+fails, and `verify_types` then infers them from every row. An untidy file is rewritten first.
 """
 
 import io
@@ -15,14 +15,14 @@ import polars as pl
 
 from calframe.core.columns import col
 from calframe.errors import note, quote, warn
-from calframe.io.reader import DECODE_ERRORS, PATH, VERBATIM, Format, Reader, decoding
+from calframe.io.reader import DECODE_ERRORS, PATH, VERBATIM, Format, Reader, blame_file
 from calframe.io.storage import File
-from calframe.io.text.column_types import BOOLEANS, DECIMALS, EMPTY, TEXT, WHOLE_NUMBERS, Kind, kinds_of
-from calframe.io.text.decoding import lines_of, utf8_copy
-from calframe.io.text.dialect import Dialect, is_cut_off, is_tidy, sniff, tidy_copy
+from calframe.io.text.column_types import ANY_TEXT, BOOLEANS, DECIMALS, EMPTY, WHOLE_NUMBERS, TextType, infer_types
+from calframe.io.text.decoding import copy_as_utf8, read_lines
+from calframe.io.text.dialect import Dialect, is_cut_off, is_tidy, make_tidy_copy, sniff_dialect
 from calframe.values.numbers import INTEGER
 
-_SAMPLE = 1 << 18
+_SAMPLE_BYTES = 1 << 18
 _FEW_FILES = 32
 _SPELLINGS = {WHOLE_NUMBERS: INTEGER, BOOLEANS: "(?i)^(true|false)$"}
 
@@ -34,63 +34,65 @@ class DelimitedReader(Reader):
     is_local_utf8: bool
     """Whether it is local, unzipped UTF-8."""
     tidy: bool
+    """Whether polars can read it as it is. If not, it reads a tidy copy."""
     names: Mapping[str, str]
-    """Columns go by position inside; this gives each its name."""
-    kinds: Mapping[str, Kind]
+    """The header's name for each column. Internally they are c0, c1 and so on, since a name may be anything."""
+    text_types: Mapping[str, TextType]
     sampled: frozenset[str]
-    """The columns whose kind rests on the first rows only."""
-    all_seen: bool
-    """Whether every line is known to be in order."""
+    """The columns whose type rests on the first rows only."""
+    is_verified: bool
+    """Whether every line is known to parse."""
     keys: frozenset[str] = frozenset()
-    with_verbatim: bool = False
+    has_verbatim: bool = False
 
     def scan(self) -> pl.LazyFrame:
         return self.scan_with([], self.schema)
 
     def scan_with(self, others: Sequence[Self], types: pl.Schema) -> pl.LazyFrame:
         # Where another file makes a column text, this one gives it as typed too.
-        kinds = {
-            column: TEXT if types[name] == pl.String else self._kind(column) for column, name in self.names.items()
+        text_types = {
+            column: ANY_TEXT if types[name] == pl.String else self._type_of(column)
+            for column, name in self.names.items()
         }
-        native = {column: kind.dtype for column, kind in kinds.items() if kind.native}
-        frame = self._raw(native, [reader._path for reader in (self, *others)] if others else None).select(
-            *(self._value(column, kind).alias(self.names[column]) for column, kind in kinds.items()),
+        native = {column: text_type.dtype for column, text_type in text_types.items() if text_type.native}
+        frame = self._scan_csv(native, [reader._path for reader in (self, *others)] if others else None).select(
+            *(self._convert(column, text_type).alias(self.names[column]) for column, text_type in text_types.items()),
             *([PATH] if others else []),
         )
-        if not self.with_verbatim:
+        if not self.has_verbatim:
             return frame
-        untrimmed = self._raw({}, None if self.tidy else tidy_copy(self.text_file, self.dialect, trim=False))
-        twins = untrimmed.rename({column: VERBATIM + name for column, name in self.names.items()})
-        return pl.concat([frame, twins], how="horizontal")
+        untrimmed = self._scan_csv({}, None if self.tidy else make_tidy_copy(self.text_file, self.dialect, trim=False))
+        verbatim = untrimmed.rename({column: VERBATIM + name for column, name in self.names.items()})
+        return pl.concat([frame, verbatim], how="horizontal")
 
-    def joins(self, other: Reader) -> bool:
+    def can_share_scan(self, other: Reader) -> bool:
         return (
             isinstance(other, DelimitedReader)
             and all(each.text_file is each.file for each in (self, other))
-            and all(each.is_local_utf8 and each.tidy and not each.with_verbatim for each in (self, other))
-            and (other.dialect, other.kinds, other.names) == (self.dialect, self.kinds, self.names)
+            and all(each.is_local_utf8 and each.tidy and not each.has_verbatim for each in (self, other))
+            and (other.dialect, other.text_types, other.names) == (self.dialect, self.text_types, self.names)
         )
 
-    def reading(self, columns: Collection[str], keys: Collection[str]) -> Self:
+    def prepare_columns(self, columns: Collection[str], keys: Collection[str]) -> Self:
         names = dict(self.names)
-        for wanted in set(columns) - set(names.values()) - set(self.given):
+        for wanted in set(columns) - set(names.values()) - set(self.path_columns):
             alike = [column for column, name in names.items() if name.casefold() == wanted.casefold()]
             if len(alike) == 1:
                 note(f"Reading the column {quote(names[alike[0]])} as {quote(wanted)}.")
                 names[alike[0]] = wanted
-        keyed = self.keys | {column for column, name in names.items() if name in keys}
+        key_columns = self.keys | {column for column, name in names.items() if name in keys}
         for column, name in names.items():
-            if (example := self.kinds[column].ambiguous) and name in columns and column not in keyed:
+            if (example := self.text_types[column].ambiguous) and name in columns and column not in key_columns:
                 raise self.file.unreadable(
                     f"{quote(example)} in column {quote(name)} could hold a decimal mark or a thousands separator. "
                     "Save the numbers with a decimal point and no thousands separator."
                 )
-        if names == self.names and all(self.kinds[column] == TEXT for column in keyed - self.keys):
+        if names == self.names and all(self.text_types[column] == ANY_TEXT for column in key_columns - self.keys):
             return self
-        return replace(self, names=names, keys=keyed)._with_spellings_checked(keyed)
+        return replace(self, names=names, keys=key_columns)._with_spellings_checked(key_columns)
 
-    def verified(self) -> Self:
-        if self.all_seen:
+    def verify_types(self) -> Self:
+        if self.is_verified:
             return self
         try:
             # Counting each column makes polars parse it.
@@ -101,41 +103,46 @@ class DelimitedReader(Reader):
             pass
         return self._from_a_tidy_copy()
 
-    def whole(self) -> Self:
-        return replace(self.verified(), all_seen=True)._with_spellings_checked(self.names)
+    def prepare_all_columns(self) -> Self:
+        return replace(self.verify_types(), is_verified=True)._with_spellings_checked(self.names)
 
-    def verbatim(self) -> Self:
-        return replace(self, with_verbatim=True)._with(self.kinds, self.sampled)
+    def add_verbatim_columns(self) -> Self:
+        return replace(self, has_verbatim=True)._with_types(self.text_types, self.sampled)
 
     @property
     def text_file(self) -> File:
+        """The file that holds the text. For a workbook it is a copy of the sheet."""
         return self.file
 
     @property
     def _path(self) -> str:
         if not self.tidy:
-            return tidy_copy(self.text_file, self.dialect)
-        return self.text_file.path if self.is_local_utf8 else utf8_copy(self.text_file)
+            return make_tidy_copy(self.text_file, self.dialect)
+        return self.text_file.path if self.is_local_utf8 else copy_as_utf8(self.text_file)
 
     def _from_a_tidy_copy(self) -> Self:
-        return replace(self, tidy=False, all_seen=True)._judged(list(self.names))
+        return replace(self, tidy=False, is_verified=True)._infer_from_all_rows(list(self.names))
 
-    def _kind(self, column: str) -> Kind:
-        kind = self.kinds[column]
-        if column in self.keys and kind not in (WHOLE_NUMBERS, BOOLEANS, EMPTY):
-            return TEXT
-        if kind.dtype == pl.Null and column in self.sampled:
+    def _type_of(self, column: str) -> TextType:
+        """The type in which a column is read. A key stays text, unless its type keeps every spelling apart."""
+        text_type = self.text_types[column]
+        if column in self.keys and text_type not in (WHOLE_NUMBERS, BOOLEANS, EMPTY):
+            return ANY_TEXT
+        if text_type.dtype == pl.Null and column in self.sampled:
             # Later rows may have values. Numbers are tried, and anything else fails the read.
-            return TEXT if column in self.keys else replace(kind, dtype=pl.Float64())
-        return kind
+            return ANY_TEXT if column in self.keys else replace(text_type, dtype=pl.Float64())
+        return text_type
 
-    def _value(self, column: str, kind: Kind) -> pl.Expr:
-        if not kind.native:
-            return kind.convert(col(column))
+    def _convert(self, column: str, text_type: TextType) -> pl.Expr:
+        if not text_type.native:
+            return text_type.convert(col(column))
         # A NaN beyond the first rows is missing, as one among them is.
-        return col(column).fill_nan(None) if kind == DECIMALS and self.all_seen else col(column)
+        return col(column).fill_nan(None) if text_type == DECIMALS and self.is_verified else col(column)
 
-    def _raw(self, dtypes: Mapping[str, pl.DataType], source: bytes | str | list[str] | None = None) -> pl.LazyFrame:
+    def _scan_csv(
+        self, dtypes: Mapping[str, pl.DataType], source: bytes | str | list[str] | None = None
+    ) -> pl.LazyFrame:
+        """Scan the file, or another `source` of its text. Columns that are not in `dtypes` are read as text."""
         frame = pl.scan_csv(
             source or self._path,
             separator=self.dialect.separator,
@@ -151,90 +158,95 @@ class DelimitedReader(Reader):
         return frame.filter(("!" + pl.col("overflow")).cast(pl.Int8).is_null()).drop("overflow")
 
     def _with_spellings_checked(self, columns: Iterable[str]) -> Self:
-        """A late 0.5 would fail to parse as an integer, but a late 007 would quietly become 7.
+        """Check on every row that these columns' integers and Booleans are spelled as such.
 
-        And a comparison with a word must know whether a column of true and false ever holds another.
+        A late 0.5 would fail to parse as an integer, but a late 007 would quietly become 7. And a comparison with a
+        word must know whether a column of true and false ever holds another word.
         """
-        doubted = [column for column in columns if column in self.sampled and self.kinds[column] in _SPELLINGS]
+        to_check = [column for column in columns if column in self.sampled and self.text_types[column] in _SPELLINGS]
         try:
-            exact = (pl.col(column).str.contains(_SPELLINGS[self.kinds[column]]).all() for column in doubted)
-            if doubted and not all(self._raw({}).select(exact).collect().row(0)):
-                return self._judged(doubted)
+            exact = (pl.col(column).str.contains(_SPELLINGS[self.text_types[column]]).all() for column in to_check)
+            if to_check and not all(self._scan_csv({}).select(exact).collect().row(0)):
+                return self._infer_from_all_rows(to_check)
         except DECODE_ERRORS:
             return self._from_a_tidy_copy()
-        return self._with(self.kinds, self.sampled - set(doubted))
+        return self._with_types(self.text_types, self.sampled - set(to_check))
 
-    def _judged(self, columns: list[str]) -> Self:
-        with decoding(self.file):
-            return self._with({**self.kinds, **kinds_of(self._raw({}), columns)}, self.sampled - set(columns))
+    def _infer_from_all_rows(self, columns: list[str]) -> Self:
+        with blame_file(self.file):
+            return self._with_types(
+                {**self.text_types, **infer_types(self._scan_csv({}), columns)}, self.sampled - set(columns)
+            )
 
-    def _with(self, kinds: Mapping[str, Kind], sampled: frozenset[str]) -> Self:
-        reader = replace(self, kinds=kinds, sampled=sampled)
-        types = {name: reader._kind(column).dtype for column, name in self.names.items()}
-        twins = {VERBATIM + name: pl.String() for name in types if self.with_verbatim}
-        return replace(reader, schema=pl.Schema(types | twins))
+    def _with_types(self, text_types: Mapping[str, TextType], sampled: frozenset[str]) -> Self:
+        reader = replace(self, text_types=text_types, sampled=sampled)
+        types = {name: reader._type_of(column).dtype for column, name in self.names.items()}
+        verbatim = {VERBATIM + name: pl.String() for name in types if self.has_verbatim}
+        return replace(reader, schema=pl.Schema(types | verbatim))
 
 
 def _open(files: Sequence[File]) -> list[Reader]:
-    """Among many small files, one that looks like the last is taken to have its types too, until `verified`."""
+    """Open each file. Among many small files, a clean one with the last one's header is taken to have its types too."""
     readers: list[Reader] = []
-    model, header = None, b""
+    template, header = None, b""
     for file in files:
-        start = file.head(_SAMPLE + 1)
-        if model and start.startswith(header) and _is_spotless(start, model.dialect.separator):
-            readers.append(replace(model, file=file))
+        start = file.head(_SAMPLE_BYTES + 1)
+        if template and start.startswith(header) and _is_clean(start, template.dialect.separator):
+            readers.append(replace(template, file=file))
             continue
         readers.append(reader := _open_one(file, start))
         if len(files) > _FEW_FILES and reader.is_local_utf8 and reader.tidy:
-            model = replace(reader, all_seen=False)._with(reader.kinds, frozenset(reader.names))
+            template = replace(reader, is_verified=False)._with_types(reader.text_types, frozenset(reader.names))
             header = start[: start.find(b"\n") + 1] or b"\0"
     return readers
 
 
-def _is_spotless(content: bytes, separator: str) -> bool:
-    """Whether a whole small file has no stray quote, padding, comment, empty line or second header."""
+def _is_clean(content: bytes, separator: str) -> bool:
+    """Whether this is all of a small file, with no stray quote, padding, comment, empty line or second header."""
     header, _, body = content.partition(b"\n")
-    if not (body.isascii() and body.endswith(b"\n") and len(content) <= _SAMPLE) or header in body:
+    if not (body.isascii() and body.endswith(b"\n") and len(content) <= _SAMPLE_BYTES) or header in body:
         return False
-    lined, between = b"\n" + body, separator.encode()
+    text, mark = b"\n" + body, separator.encode()
     if b'"' in body:
-        quoted = rb'(?<=[\n%b])"[^"\s]+(?: [^"\s]+)*"(?=[\r\n%b])' % ((re.escape(between),) * 2)
-        lined = re.sub(quoted, b"x", lined)
-    padding = (b"\n ", b" \n", b" \r", b" " + between, between + b" ") if b" " in lined else ()
-    return not any(each in lined for each in (b'"', b"#", b"\0", b"\n\n", b"\n\r", b"\n" + between, *padding))
+        quoted = rb'(?<=[\n%b])"[^"\s]+(?: [^"\s]+)*"(?=[\r\n%b])' % ((re.escape(mark),) * 2)
+        text = re.sub(quoted, b"x", text)
+    padding = (b"\n ", b" \n", b" \r", b" " + mark, mark + b" ") if b" " in text else ()
+    return not any(each in text for each in (b'"', b"#", b"\0", b"\n\n", b"\n\r", b"\n" + mark, *padding))
 
 
 def _open_one(file: File, start: bytes) -> DelimitedReader:
     plain = not file.remote and not file.encoding and _is_plain_utf8(start)
-    path = Path(file.path if plain else utf8_copy(file))
+    path = Path(file.path if plain else copy_as_utf8(file))
     with path.open(encoding="utf-8-sig", errors="replace") as text:
-        lines = lines_of(file, text)
-        sample = text.read(_SAMPLE) + next(lines, "") + next(lines, "")
+        lines = read_lines(file, text)
+        sample = text.read(_SAMPLE_BYTES) + next(lines, "") + next(lines, "")
         whole = not text.read(1)
-    dialect, ending = sniff(file, sample), _ending(path)
+    dialect, ending = sniff_dialect(file, sample), _read_ending(path)
     if "\n" in ending and is_cut_off(ending.rpartition("\n")[2], dialect):
         warn(f"The last row of {quote(file.name)} stops short, so the file may have been cut off. Check how it ends.")
     names = {f"c{position}": name or f"column_{position}" for position, name in enumerate(dialect.header)}
     tidy = is_tidy(sample, dialect) and not ending.endswith("\n\n")
     reader = DelimitedReader(file, pl.Schema(), dialect, plain, tidy, names, {}, frozenset(names), whole or not tidy)
-    if reader.all_seen:
-        return reader._judged(list(names))
-    with decoding(file):
-        return reader._with(kinds_of(reader._raw({}, sample.encode()), list(names)), reader.sampled)
+    if reader.is_verified:
+        return reader._infer_from_all_rows(list(names))
+    with blame_file(file):
+        return reader._with_types(infer_types(reader._scan_csv({}, sample.encode()), list(names)), reader.sampled)
 
 
 def _is_plain_utf8(start: bytes) -> bool:
     try:
-        text = start[: start.rfind(b"\n") + 1 or None].decode() if len(start) > _SAMPLE else start.decode()
+        text = start[: start.rfind(b"\n") + 1 or None].decode() if len(start) > _SAMPLE_BYTES else start.decode()
     except UnicodeDecodeError:
         return False
     return not re.search("\0|\r(?!\n)", text)
 
 
-def _ending(path: Path) -> str:
+def _read_ending(path: Path) -> str:
     with path.open("rb") as stream:
         stream.seek(-min(path.stat().st_size, 1 << 16), io.SEEK_END)
         return stream.read().replace(b"\r", b"").decode(errors="replace")
 
 
-CSV = Format("CSV", tuple(f".{kind}{zipped}" for kind in ("csv", "tsv") for zipped in ("", ".gz", ".gzip")), _open)
+CSV = Format(
+    "CSV", tuple(f".{text_type}{zipped}" for text_type in ("csv", "tsv") for zipped in ("", ".gz", ".gzip")), _open
+)

@@ -10,8 +10,8 @@ from functools import lru_cache
 from itertools import islice
 
 from calframe.errors import note, pluralize, quote, quote_list
-from calframe.io.storage import File, scratch_path
-from calframe.io.text.decoding import MAX_LINE, lines_of, open_text
+from calframe.io.storage import File, new_scratch_file
+from calframe.io.text.decoding import MAX_LINE, open_text, read_lines
 
 _Row = tuple[int, list[str]]
 """The line on which a row ends, and its cells."""
@@ -36,12 +36,16 @@ class Dialect:
         return not any(cells) or comment or tuple(cells) == self.header
 
 
-def sniff(file: File, sample: str) -> Dialect:
-    """Take the separator under which most rows are as wide as the header."""
+def sniff_dialect(file: File, sample: str) -> Dialect:
+    """Find the separator and the header. The separator is the one under which most rows are as wide as the header."""
     if sample.count("\0") > len(sample) / 20:
         raise file.unreadable("it is neither text, Parquet nor Arrow. Save it in one of those formats.")
-    guesses = [guess for separator in _SEPARATORS if (guess := _guess(sample, separator))]
-    best = max(guesses, key=lambda guess: guess[0], default=None) or _guess(sample, " ") or _guess(sample, ",", 1)
+    guesses = [guess for separator in _SEPARATORS if (guess := _try_separator(sample, separator))]
+    best = (
+        max(guesses, key=lambda guess: guess[0], default=None)
+        or _try_separator(sample, " ")
+        or _try_separator(sample, ",", 1)
+    )
     if best is None:
         raise file.unreadable("it has no header row. Its first line must name the columns.")
     separator = best[1].separator
@@ -57,9 +61,10 @@ def sniff(file: File, sample: str) -> Dialect:
     return dialect
 
 
-def _guess(sample: str, separator: str, narrowest: int = 2) -> tuple[int, Dialect] | None:
+def _try_separator(sample: str, separator: str, narrowest: int = 2) -> tuple[int, Dialect] | None:
+    """How many of the first rows have the usual width under this separator, and the dialect that it gives."""
     try:
-        rows = [row for row in islice(_rows(io.StringIO(sample), separator), 200) if any(row[1])]
+        rows = [row for row in islice(_parse_rows(io.StringIO(sample), separator), 200) if any(row[1])]
     except csv.Error:
         return None
     rows = [(line, cells) for line, cells in rows if not cells[0].lower().startswith("sep=")]
@@ -67,12 +72,12 @@ def _guess(sample: str, separator: str, narrowest: int = 2) -> tuple[int, Dialec
     if not wide:
         return None
     width = max(Counter(map(len, wide)).items(), key=lambda entry: (entry[1], entry[0]))[0]
-    line, header = _header([row for row in rows if len(row[1]) >= narrowest], width)
+    line, header = _find_header([row for row in rows if len(row[1]) >= narrowest], width)
     header[0] = header[0].removeprefix("# ")
     return sum(len(cells) == width for cells in wide), Dialect(separator, tuple(header), line)
 
 
-def _header(rows: list[_Row], width: int) -> _Row:
+def _find_header(rows: list[_Row], width: int) -> _Row:
     """The fullest row of names above the data. A title fills fewer cells than the header does."""
 
     def fullness(row: _Row) -> tuple[bool, int]:
@@ -90,7 +95,7 @@ def _header(rows: list[_Row], width: int) -> _Row:
     return max(names or rows, key=fullness)
 
 
-def _rows(lines: Iterable[str], separator: str, *, spaced: bool = True, trim: bool = True) -> Iterator[_Row]:
+def _parse_rows(lines: Iterable[str], separator: str, *, spaced: bool = True, trim: bool = True) -> Iterator[_Row]:
     if separator == " ":
         lines = (line.strip() for line in lines)
     # The limit belongs to the whole process, so it is only ever raised.
@@ -104,7 +109,7 @@ def is_cut_off(last_line: str, dialect: Dialect) -> bool:
     """Whether a file's last line, which has no line ending, stops short of its last field."""
     if '"' in last_line or not last_line.strip(_PADDING):
         return False
-    (_, cells), *_ = _rows([last_line], dialect.separator)
+    (_, cells), *_ = _parse_rows([last_line], dialect.separator)
     named = max(at for at, name in enumerate(dialect.header, 1) if name)
     return not dialect.is_filler(cells) and not any(cells[named - 1 :])
 
@@ -126,48 +131,51 @@ def is_tidy(sample: str, dialect: Dialect) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> str:
+def make_tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> str:
     """Write the file again as plain UTF-8. Python's parser is slow, but forgives what polars' does not."""
-    width, line, above = len(dialect.header), 0, 0
-    with open_text(file) as text, (path := scratch_path()).open("w", encoding="utf-8", newline="") as copy:
+    width, line, lines_above_header = len(dialect.header), 0, 0
+    with open_text(file) as text, (path := new_scratch_file()).open("w", encoding="utf-8", newline="") as copy:
         writer = csv.writer(copy, delimiter=dialect.separator, lineterminator="\n")
         writer.writerow(["header"] * width)
         try:
-            for ended, typed in _rows(lines_of(file, text), dialect.separator, spaced=dialect.spaced, trim=False):
-                cells = [cell.strip(_PADDING) for cell in typed]
-                start, line = line + 1, ended
+            for last_line, untrimmed in _parse_rows(
+                read_lines(file, text), dialect.separator, spaced=dialect.spaced, trim=False
+            ):
+                cells = [cell.strip(_PADDING) for cell in untrimmed]
+                start, line = line + 1, last_line
                 if line <= dialect.header_line or dialect.is_filler(cells):
-                    above += line < dialect.header_line and any(cells)
+                    lines_above_header += line < dialect.header_line and any(cells)
                     continue
                 if any(cells[width:]):
                     raise file.unreadable(
                         f"line {start:,} has {len(cells)} fields, but the header has {width}. "
-                        + _spark_advice(
+                        + _advise_on_quotes(
                             cells,
                             f"Put quotes around values that hold {quote(dialect.separator)}, or add the missing name.",
                         )
                     )
-                if line > start and _swallowed_rows(cells, dialect):
+                if line > start and _has_swallowed_rows(cells, dialect):
                     raise file.unreadable(
-                        f"a quote opens on line {start:,} and is not closed there. {_spark_advice(cells, 'Close it.')}"
+                        f"a quote opens on line {start:,} and is not closed there. "
+                        f"{_advise_on_quotes(cells, 'Close it.')}"
                     )
-                writer.writerow((cells if trim else typed)[:width] + [""] * (width - len(cells)))
+                writer.writerow((cells if trim else untrimmed)[:width] + [""] * (width - len(cells)))
         except csv.Error as error:
             raise file.unreadable(f"line {line + 1:,} is malformed ({error}). Look for an unclosed quote.") from error
-    if above:
-        note(f"Skipped {pluralize(above, 'line')} above the header of {quote(file.name)}.")
+    if lines_above_header:
+        note(f"Skipped {pluralize(lines_above_header, 'line')} above the header of {quote(file.name)}.")
     return str(path)
 
 
-def _spark_advice(cells: list[str], otherwise: str) -> str:
-    """CSV doubles a quote within a value, but Spark puts a backslash before it unless it is told not to."""
+def _advise_on_quotes(cells: list[str], otherwise: str) -> str:
+    """Advice for a row that did not parse. CSV doubles a quote within a value, but Spark escapes it by default."""
     if any("\\" in cell and '"' in cell for cell in cells):
         return """Its quotes seem to be escaped by backslashes. In Spark, write it with .option("escape", '"')."""
     return otherwise
 
 
-def _swallowed_rows(cells: list[str], dialect: Dialect) -> bool:
-    """Whether a cell of several lines holds what look like whole rows."""
+def _has_swallowed_rows(cells: list[str], dialect: Dialect) -> bool:
+    """Whether a cell of several lines holds what look like whole rows, as it does after an unclosed quote."""
     later = [line for cell in cells for line in cell.split("\n")[1:] if line]
     rows = sum(
         line.count(dialect.separator) == len(dialect.header) - 1 and any(map(str.isdigit, line)) for line in later

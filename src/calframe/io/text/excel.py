@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from calframe.errors import import_extra, note, quote, quote_list
 from calframe.io.reader import Format, Reader
-from calframe.io.storage import File, local_file, scratch_path
+from calframe.io.storage import File, local_file, new_scratch_file
 from calframe.io.text.delimited import CSV, DelimitedReader
 from calframe.values.keys import EXACT_INTEGERS
 
@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"-?[\d.,]+(e-?\d+)? ?%?")
 class SheetReader(DelimitedReader):
     @property
     def text_file(self) -> File:
-        return _sheet_as_csv(self.file).copy
+        return _convert_sheet(self.file).copy
 
 
 class _Sheet(NamedTuple):
@@ -31,7 +31,7 @@ class _Sheet(NamedTuple):
 def _open(files: Sequence[File]) -> list[Reader]:
     readers: list[Reader] = []
     for file in files:
-        sheet = _sheet_as_csv(file)
+        sheet = _convert_sheet(file)
         if sheet.others:
             note(f"Reading the sheet {quote(sheet.name)} of {quote(file.name)}, and not {quote_list(sheet.others)}.")
         (reader,) = CSV.open([sheet.copy])
@@ -40,8 +40,8 @@ def _open(files: Sequence[File]) -> list[Reader]:
 
 
 @lru_cache(maxsize=4096)
-def _sheet_as_csv(file: File) -> _Sheet:
-    """The first sheet that holds a table, or failing that, anything. Hidden sheets come last."""
+def _convert_sheet(file: File) -> _Sheet:
+    """Copy one sheet to CSV: the first that holds a table, or failing that, anything. Hidden sheets come last."""
     calamine = import_extra("python_calamine", f"The workbook {quote(file.name)}", "excel")
     try:
         with file.open() as stream:
@@ -50,7 +50,7 @@ def _sheet_as_csv(file: File) -> _Sheet:
         sheets.sort(key=lambda each: each.visible != calamine.SheetVisibleEnum.Visible)
         name, rows = "", list[list[Any]]()
         for each in sheets:
-            cells = _cells(book.get_sheet_by_name(each.name))
+            cells = _read_cells(book.get_sheet_by_name(each.name))
             if _is_table(cells):
                 name, rows = each.name, cells
                 break
@@ -60,15 +60,18 @@ def _sheet_as_csv(file: File) -> _Sheet:
         raise file.unreadable("it is no Excel workbook, or a damaged one. Save it again, or as CSV.") from error
     if not rows:
         raise file.unreadable("all its sheets are empty.")
-    if (header := _header_line(rows)) < len(rows):
+    if (header := _find_header(rows)) < len(rows):
         rows[header] = [cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in rows[header]]
-    with (path := scratch_path()).open("w", encoding="utf-8", newline="") as copy:
-        csv.writer(copy, lineterminator="\n").writerows(map(_printed, row) for row in rows)
+    with (path := new_scratch_file()).open("w", encoding="utf-8", newline="") as copy:
+        csv.writer(copy, lineterminator="\n").writerows(map(_format_cell, row) for row in rows)
     return _Sheet(name, local_file(str(path), file.name), [each.name for each in sheets if each.name != name])
 
 
-def _cells(sheet: Any) -> list[list[Any]]:
-    """Cells that are merged downwards, as pandas merges a repeated key, all get the value of the first."""
+def _read_cells(sheet: Any) -> list[list[Any]]:
+    """A sheet's values.
+
+    Cells that are merged downwards, as pandas merges a repeated key, all get the first one's value.
+    """
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
         if top < len(rows) and column < len(rows[top]):
@@ -77,7 +80,7 @@ def _cells(sheet: Any) -> list[list[Any]]:
     return rows
 
 
-def _header_line(rows: list[list[Any]]) -> int:
+def _find_header(rows: list[list[Any]]) -> int:
     """The first row with two or more names."""
     names = (sum(isinstance(cell, str) and cell != "" for cell in row) for row in rows)
     return next((at for at, count in enumerate(names) if count > 1), len(rows))
@@ -85,10 +88,10 @@ def _header_line(rows: list[list[Any]]) -> int:
 
 def _is_table(rows: list[list[Any]]) -> bool:
     """Whether a number stands below a header, as it does not on a sheet of notes."""
-    return any(_NUMBER.fullmatch(str(cell)) for row in rows[_header_line(rows) + 1 :] for cell in row)
+    return any(_NUMBER.fullmatch(str(cell)) for row in rows[_find_header(rows) + 1 :] for cell in row)
 
 
-def _printed(cell: Any) -> Any:
+def _format_cell(cell: Any) -> Any:
     """Excel stores every number as a float, and shows a whole one without its point."""
     return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < EXACT_INTEGERS else cell
 

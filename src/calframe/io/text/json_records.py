@@ -13,10 +13,10 @@ from typing import Any, Self
 import polars as pl
 
 from calframe.core.columns import col
-from calframe.io.reader import DECODE_ERRORS, VERBATIM, Format, Reader, decoding
-from calframe.io.storage import File, scratch_path
+from calframe.io.reader import DECODE_ERRORS, VERBATIM, Format, Reader, blame_file
+from calframe.io.storage import File, new_scratch_file
 from calframe.io.text.decoding import first_characters
-from calframe.io.text.json_text import record_batches
+from calframe.io.text.json_text import read_record_batches
 from calframe.values.keys import common_type
 
 _SAMPLE_CHARACTERS, _SAMPLE_RECORDS = 1 << 17, 100
@@ -31,55 +31,62 @@ _Path = tuple[str, ...]
 
 @dataclass(frozen=True, eq=False)
 class JsonReader(Reader):
-    """Until a field is parsed, its type is the one that the first records suggest, and its values are null."""
+    """One JSON file.
+
+    Until a field is parsed, its type is guessed from the first records, and its values read as null.
+    """
 
     syntax = "json"
     parsed: tuple[tuple[tuple[_Path, ...], bool], ...] = ()
-    """The fields that each reading of the file took, and whether they were all that it has."""
-    with_verbatim: bool = False
+    """For each pass over the file: the fields that it parsed, and whether those were all that the file has."""
+    has_verbatim: bool = False
 
     def scan(self) -> pl.LazyFrame:
         first_field = ((next(iter(self.schema), ""),),)
-        copies = [_copy(self.file, *each) for each in self.parsed or [(first_field, False)]]
+        copies = [_parse_fields(self.file, *each) for each in self.parsed or [(first_field, False)]]
         frames = [pl.concat(map(pl.scan_ipc, pieces), how="diagonal_relaxed") for pieces in copies if pieces]
-        if self.with_verbatim and frames:
-            frames.append(pl.concat(map(pl.scan_ipc, _verbatim_copy(self.file)), how="diagonal"))
+        if self.has_verbatim and frames:
+            frames.append(pl.concat(map(pl.scan_ipc, _copy_verbatim(self.file)), how="diagonal"))
         frame = pl.concat(frames, how="horizontal") if frames else pl.LazyFrame()
         present = frame.collect_schema()
         blanks = (pl.lit(None, dtype).alias(name) for name, dtype in self.schema.items() if name not in present)
         return frame.with_columns(blanks).select(map(col, self.schema)).head(None if frames else 0)  # type: ignore[arg-type]
 
-    def reading(self, columns: Collection[str], keys: Collection[str], complete: bool = False) -> Self:
+    def prepare_columns(self, columns: Collection[str], keys: Collection[str], complete: bool = False) -> Self:
         known = {".".join(path) for paths, _ in self.parsed for path in paths}
         new = [name for name in dict.fromkeys(columns) if name not in known and not name.startswith(VERBATIM)]
-        new = [name for name in new if name in self.schema or name not in self.given]
+        new = [name for name in new if name in self.schema or name not in self.path_columns]
         if not new:
             return self
         nested = [name for name in new if name not in self.schema and name.partition(".")[0] in self.schema]
         paths = tuple(tuple(name.split(".")) if name in nested else (name,) for name in sorted(new))
-        with decoding(self.file):
-            pieces = _copy(self.file, paths, complete)
+        with blame_file(self.file):
+            pieces = _parse_fields(self.file, paths, complete)
             found = pl.concat(map(pl.scan_ipc, pieces), how="diagonal_relaxed").collect_schema() if pieces else {}
         types = {name: dtype for name, dtype in found.items() if dtype != pl.Null or name in (*self.schema, *nested)}
         return replace(self, schema=pl.Schema({**self.schema, **types}), parsed=(*self.parsed, (paths, complete)))
 
-    def whole(self) -> Self:
+    def prepare_all_columns(self) -> Self:
         if any(complete for _, complete in self.parsed):
             return self
         if self.schema and not self.parsed:
             # The first records usually show every field, which saves a pass to list them.
             with suppress(_MoreFieldsError):
-                return self.reading(self.schema, (), complete=True)
-        names = _all_fields(self.file)
-        return replace(self, schema=pl.Schema({**dict.fromkeys(names, pl.Null()), **self.schema})).reading(names, ())
+                return self.prepare_columns(self.schema, (), complete=True)
+        names = _list_all_fields(self.file)
+        return replace(self, schema=pl.Schema({**dict.fromkeys(names, pl.Null()), **self.schema})).prepare_columns(
+            names, ()
+        )
 
-    def verbatim(self) -> Self:
-        fields = {name: self.schema.get(name, pl.Null()) for name in _all_fields(self.file)}
-        twins = {VERBATIM + name: pl.String() for name in fields}
-        return replace(self, schema=pl.Schema({**fields, **self.schema, **twins}), with_verbatim=True)
+    def add_verbatim_columns(self) -> Self:
+        fields = {name: self.schema.get(name, pl.Null()) for name in _list_all_fields(self.file)}
+        verbatim = {VERBATIM + name: pl.String() for name in fields}
+        return replace(self, schema=pl.Schema({**fields, **self.schema, **verbatim}), has_verbatim=True)
 
 
 class _MoreFieldsError(Exception):
+    """A record has a field that the first records lacked."""
+
     pass
 
 
@@ -90,20 +97,21 @@ class _UntypedError(Exception):
 def _open(files: Sequence[File]) -> list[Reader]:
     readers: list[Reader] = []
     for file in files:
-        records = next(record_batches(file, dict[str, Any], _SAMPLE_CHARACTERS), [])[:_SAMPLE_RECORDS]
-        names = islice(dict.fromkeys(name for record in records for name in record), len(records and records[0]) + 100)
-        types = {name: _likely_type(record.get(name) for record in records) for name in names}
+        records = next(read_record_batches(file, dict[str, Any], _SAMPLE_CHARACTERS), [])[:_SAMPLE_RECORDS]
+        most_names = 100 + (len(records[0]) if records else 0)
+        names = islice(dict.fromkeys(name for record in records for name in record), most_names)
+        types = {name: _guess_type(record.get(name) for record in records) for name in names}
         readers.append(JsonReader(file, pl.Schema(types)))
     return readers
 
 
-def _likely_type(values: Iterable[Any], depth: int = 0) -> pl.DataType:
+def _guess_type(values: Iterable[Any], depth: int = 0) -> pl.DataType:
     present = [value for value in values if value is not None]
     kinds = set(map(type, present))
     if kinds == {list} and depth < 2:
-        return pl.List(_likely_type((item for value in present[:10] for item in value[:10]), depth + 1))
+        return pl.List(_guess_type((item for value in present[:10] for item in value[:10]), depth + 1))
     if kinds == {dict} and depth < 2:
-        return pl.Struct({name: _likely_type([value], depth + 1) for name, value in islice(present[0].items(), 20)})
+        return pl.Struct({name: _guess_type([value], depth + 1) for name, value in islice(present[0].items(), 20)})
     scalars: Any = (
         (set(), pl.Null()),
         ({bool}, pl.Boolean()),
@@ -114,12 +122,12 @@ def _likely_type(values: Iterable[Any], depth: int = 0) -> pl.DataType:
 
 
 @lru_cache(maxsize=4096)
-def _all_fields(file: File) -> tuple[str, ...]:
+def _list_all_fields(file: File) -> tuple[str, ...]:
     from msgspec import Raw
 
     names: dict[str, Any] = {}
     most = None
-    for records in record_batches(file, dict[str, Raw]):
+    for records in read_record_batches(file, dict[str, Raw]):
         most = most or len(records[0]) + _MAX_RARE_FIELDS
         for record in records:
             names |= record
@@ -131,100 +139,111 @@ def _all_fields(file: File) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _copy(file: File, paths: tuple[_Path, ...], complete: bool) -> tuple[str, ...]:
-    """Parse these fields once, so that their types come from every record and later passes are cheap."""
+def _parse_fields(file: File, paths: tuple[_Path, ...], complete: bool) -> tuple[str, ...]:
+    """Parse these fields into Arrow files, so that their types come from every record and later scans are cheap.
+
+    If a field turns out to have no polars type, the pass starts again with that field as JSON text.
+    """
     as_text: set[str] = set()
     while True:
         try:
-            return _saved(_typed_batches(file, paths, as_text, complete))
+            return _save_batches(_read_typed_batches(file, paths, as_text, complete))
         except _UntypedError as error:
             as_text.add(error.args[0])
 
 
 @lru_cache(maxsize=4096)
-def _verbatim_copy(file: File) -> tuple[str, ...]:
+def _copy_verbatim(file: File) -> tuple[str, ...]:
     from msgspec import Raw
 
     def spelling(value: Any) -> str:
         # Line breaks in JSON are only ever spacing.
         return re.sub(r"\n\s*", "", bytes(value).decode()) if isinstance(value, Raw) else json.dumps(value)
 
-    return _saved(
+    return _save_batches(
         pl.DataFrame(
             pl.Series(VERBATIM + name, [spelling(each[name]) if name in each else None for each in records], pl.String)
-            for name in _all_fields(file)
+            for name in _list_all_fields(file)
         )
-        for records in record_batches(file, dict[str, Raw])
+        for records in read_record_batches(file, dict[str, Raw])
     )
 
 
-def _saved(batches: Iterable[pl.DataFrame]) -> tuple[str, ...]:
+def _save_batches(batches: Iterable[pl.DataFrame]) -> tuple[str, ...]:
     paths = []
     for batch in batches:
-        paths.append(str(scratch_path()))
+        paths.append(str(new_scratch_file()))
         batch.write_ipc(paths[-1], compression="lz4")
     return tuple(paths)
 
 
-def _typed_batches(
+def _read_typed_batches(
     file: File, paths: tuple[_Path, ...], as_text: Collection[str], complete: bool
 ) -> Iterator[pl.DataFrame]:
+    """The fields as frames, a batch of records at a time. With `complete`, any other field raises."""
     import msgspec
 
-    tops = list(dict.fromkeys(path[0] for path in paths))
-    fields = [(f"f{at}", msgspec.Raw, msgspec.Raw(b"null")) for at in range(len(tops))]
+    top_fields = list(dict.fromkeys(path[0] for path in paths))
+    fields = [(f"f{at}", msgspec.Raw, msgspec.Raw(b"null")) for at in range(len(top_fields))]
     try:
-        names = {f"f{at}": name for at, name in enumerate(tops)}
-        kind = msgspec.defstruct("Record", fields, rename=names, forbid_unknown_fields=complete, gc=False)
+        names = {f"f{at}": name for at, name in enumerate(top_fields)}
+        record_type = msgspec.defstruct("Record", fields, rename=names, forbid_unknown_fields=complete, gc=False)
     except ValueError:
-        kind = dict[str, Any]  # type: ignore[assignment]
-    flat = not as_text and all(len(path) == 1 for path in paths)
-    shapes: dict[str, set[_Path]] = {".".join(path): set() for path in paths}
-    types: dict[str, list[pl.DataType]] = {name: [] for name in shapes}
+        record_type = dict[str, Any]  # type: ignore[assignment]
+    is_flat = not as_text and all(len(path) == 1 for path in paths)
+    nested_keys: dict[str, set[_Path]] = {".".join(path): set() for path in paths}
+    types: dict[str, list[pl.DataType]] = {name: [] for name in nested_keys}
 
-    def typed(records: list[Any]) -> pl.DataFrame:
+    def to_frame(records: list[Any]) -> pl.DataFrame:
         if not isinstance(records[0], dict):
             text = msgspec.json.encode(records)
-            if flat and text.count(b"{") == len(records) and not _NESTED_LISTS.search(text):
+            if is_flat and text.count(b"{") == len(records) and not _NESTED_LISTS.search(text):
                 with suppress(*DECODE_ERRORS):
                     return pl.read_json(text, infer_schema_length=None)
             records = json.loads(text)
-        if complete and set().union(*records) - set(tops):
+        if complete and set().union(*records) - set(top_fields):
             raise _MoreFieldsError
-        values = {".".join(path): [_at(record, path) for record in records] for path in paths}
+        values = {".".join(path): [_get_nested(record, path) for record in records] for path in paths}
         return pl.DataFrame(
-            _texts(name, own) if name in as_text else typed_column(name, own, shapes[name])
+            _as_text_column(name, own) if name in as_text else build_typed_column(name, own, nested_keys[name])
             for name, own in values.items()
         )
 
     # polars types an array on one thread, while the next batch is being read.
     with ThreadPoolExecutor(2) as pool:
-        batches = record_batches(file, kind)
-        running = [pool.submit(typed, records) for records in islice(batches, 2)]
+        batches = read_record_batches(file, record_type)
+        running = [pool.submit(to_frame, records) for records in islice(batches, 2)]
         while running:
             batch = running.pop(0).result()
-            running += [pool.submit(typed, records) for records in islice(batches, 1)]
+            running += [pool.submit(to_frame, records) for records in islice(batches, 1)]
             for name, dtype in batch.schema.items():
-                if dtype not in types[name] and (types[name].append(dtype) or common_type(types[name]) is None):  # type: ignore[func-returns-value]
+                if dtype in types[name]:
+                    continue
+                types[name].append(dtype)
+                if common_type(types[name]) is None:
                     raise _UntypedError(name)
             yield batch
 
 
-def _at(value: Any, path: _Path) -> Any:
+def _get_nested(value: Any, path: _Path) -> Any:
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value
 
 
-def _texts(name: str, values: list[Any]) -> pl.Series:
+def _as_text_column(name: str, values: list[Any]) -> pl.Series:
     texts = [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
     return pl.Series(name, texts, pl.String)
 
 
-def typed_column(name: str, values: list[Any], seen: set[_Path] | None = None) -> pl.Series:
-    """Python's values as a column. `seen` gathers the keys of nested objects; without it, what has no type is text."""
+def build_typed_column(name: str, values: list[Any], seen: set[_Path] | None = None) -> pl.Series:
+    """Python values as a column.
+
+    `seen` gathers the keys of nested objects across batches. With it, values that have no type raise `_UntypedError`;
+    without it they become JSON text.
+    """
     keys = set() if seen is None else seen
-    if all(_is_tame(value, (), keys) for value in values if isinstance(value, dict | list)):
+    if all(_fits_a_struct(value, (), keys) for value in values if isinstance(value, dict | list)):
         # Writing them out again is several times faster than polars' conversion of Python objects.
         with suppress(*DECODE_ERRORS):
             text = json.dumps([{"": value} for value in values]).encode()
@@ -233,11 +252,12 @@ def typed_column(name: str, values: list[Any], seen: set[_Path] | None = None) -
             with suppress(*DECODE_ERRORS, TypeError, ValueError, OverflowError):
                 return pl.from_dicts([{name: value} for value in values], infer_schema_length=None, strict=False)[name]
     if seen is None:
-        return _texts(name, values)
+        return _as_text_column(name, values)
     raise _UntypedError(name)
 
 
-def _is_tame(value: dict[str, Any] | list[Any], path: _Path, seen: set[_Path]) -> bool:
+def _fits_a_struct(value: dict[str, Any] | list[Any], path: _Path, seen: set[_Path]) -> bool:
+    """Whether a nested value is shallow and narrow enough to be given a type. It adds its keys to `seen`."""
     inner = [((*path, name), item) for name, item in value.items()] if isinstance(value, dict) else []
     seen.update(place for place, _ in inner)
     inner = inner or [((*path, "[]"), item) for item in value if isinstance(item, dict | list)]
@@ -245,7 +265,7 @@ def _is_tame(value: dict[str, Any] | list[Any], path: _Path, seen: set[_Path]) -
     within = (
         len(path) < _TYPED_DEPTH and len(seen) <= _TYPED_FIELDS and (value != {} or any(path == p[:-1] for p in seen))
     )
-    return within and all(_is_tame(item, place, seen) for place, item in inner if isinstance(item, dict | list))
+    return within and all(_fits_a_struct(item, place, seen) for place, item in inner if isinstance(item, dict | list))
 
 
 def _is_json(file: File) -> bool:
@@ -256,4 +276,4 @@ def _is_json(file: File) -> bool:
     return could_be and bool(re.match(r'\{\s*"|\[\s*[{\]]', first_characters(file, 1024)))
 
 
-JSON = Format("JSON", _SUFFIXES, _open, claims=_is_json)
+JSON = Format("JSON", _SUFFIXES, _open, recognises=_is_json)

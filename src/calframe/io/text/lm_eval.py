@@ -14,13 +14,15 @@ from calframe.io.storage import File, local_file
 from calframe.io.text.decoding import open_bytes
 from calframe.io.text.json_records import JSON, JsonReader
 from calframe.io.text.json_text import load_json
-from calframe.io.text.lm_eval_confidence import METRICS, confidence
+from calframe.io.text.lm_eval_confidence import METRICS, compute_confidence
 
 _RUN = r"\d{4}-\d\d-\d\dT[\d.-]+"
 _SAMPLES = re.compile(rf"/samples_(?P<task>[^/]+)_(?P<run>{_RUN})\.jsonl(\.gz)?$")
 _RESULTS = re.compile(rf"(_{_RUN}|/results)\.json$")
 _ANSWERS, _OWN_METRIC, _CONFIDENCE = "filtered_resps", "task_acc", "_confidence"
-_SHARE = "tasks {}: acc is the probability on the true answers, as in TruthfulQA MC2, and not whether one was right"
+_SOFT_ACCURACY = (
+    "tasks {}: acc is the probability on the true answers, as in TruthfulQA MC2, and not whether one was right"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,7 @@ class SampleReader(JsonReader):
     """A task's samples, with further columns that are computed once an option names them."""
 
     added: Mapping[str, str] = field(default_factory=dict)
-    """Each such column, and the metric that it copies or is the confidence of."""
+    """The name of each such column, and the metric that it copies or is the confidence of."""
     computed: tuple[pl.Series, ...] = ()
 
     def scan(self) -> pl.LazyFrame:
@@ -39,80 +41,84 @@ class SampleReader(JsonReader):
             pl.selectors.by_name(self.schema)
         )
 
-    def reading(self, columns: Collection[str], keys: Collection[str], complete: bool = False) -> Self:
-        reader = super().reading([name for name in columns if name not in self.added], keys, complete)
+    def prepare_columns(self, columns: Collection[str], keys: Collection[str], complete: bool = False) -> Self:
+        reader = super().prepare_columns([name for name in columns if name not in self.added], keys, complete)
         known = [each.name for each in self.computed]
         new = [self._compute(name).alias(name) for name in self.added if name in columns and name not in known]
         return replace(reader, computed=(*self.computed, *new)) if new else reader
 
-    def whole(self) -> Self:
-        return super().whole().reading(self.added, ())
+    def prepare_all_columns(self) -> Self:
+        return super().prepare_all_columns().prepare_columns(self.added, ())
 
     def _compute(self, name: str) -> pl.Series:
-        samples, metric = self.scan().select(_ANSWERS, *_metrics(self)).collect(), self.added[name]
+        samples, metric = self.scan().select(_ANSWERS, *_logged_metrics(self)).collect(), self.added[name]
         if name == _OWN_METRIC:
             return samples[metric].cast(pl.Float64, strict=False)
-        return confidence(self.file, samples, metric, _delimiter(self))
+        return compute_confidence(self.file, samples, metric, _read_delimiter(self))
 
 
 def _open(files: Sequence[File]) -> list[Reader]:
-    readers = [_with_keys(reader) for reader in JSON.open(files)]
+    readers = [_add_path_columns(reader) for reader in JSON.open(files)]
     tasks = [reader for reader in readers if _ANSWERS in reader.schema]
-    tasks = [task.reading({_ANSWERS, "doc_id", "filter", *METRICS} & set(task.schema), ()) for task in tasks]
-    obstacles = {task: _obstacle(task) for task in tasks}
-    scored = [task for task in tasks if not obstacles[task]]
+    tasks = [task.prepare_columns({_ANSWERS, "doc_id", "filter", *METRICS} & set(task.schema), ()) for task in tasks]
+    reasons = {task: _reason_to_skip(task) for task in tasks}
+    scored = [task for task in tasks if not reasons[task]]
     if not scored:
-        if _SHARE in obstacles.values():
-            warn(f"There is no calibration to judge in the {_SHARE.format('of these samples')}.")
+        if _SOFT_ACCURACY in reasons.values():
+            warn(f"There is no calibration to judge in the {_SOFT_ACCURACY.format('of these samples')}.")
         return readers
     # Only a file with the harness's own name is surely nothing but a task's samples.
-    passed_over = [task for task in tasks if obstacles[task] and "task" in task.given]
-    for obstacle in dict.fromkeys(obstacles[task] for task in passed_over):
-        names = sorted({str(task.given["task"]) for task in passed_over if obstacles[task] == obstacle})
-        note(f"Passed over the {obstacle.format(quote_list(names))}.")
+    passed_over = [task for task in tasks if reasons[task] and "task" in task.path_columns]
+    for reason in dict.fromkeys(reasons[task] for task in passed_over):
+        names = sorted({str(task.path_columns["task"]) for task in passed_over if reasons[task] == reason})
+        note(f"Passed over the {reason.format(quote_list(names))}.")
     replaced = {task.file for task in (*scored, *passed_over)}
-    return [*_with_confidences(scored), *(reader for reader in readers if reader.file not in replaced)]
+    return [*_add_confidences(scored), *(reader for reader in readers if reader.file not in replaced)]
 
 
-def _with_keys(reader: Reader) -> Reader:
-    """With `--output_path m1.json`, models share a folder, and only the results file's name tells them apart."""
+def _add_path_columns(reader: Reader) -> Reader:
+    """Add `model`, `task` and `run` from the path.
+
+    The model is the folder. But with `--output_path m1.json` models share a folder, and only the results file names
+    them.
+    """
     if not (found := _SAMPLES.search(reader.file.path)):
         return reader
-    results = _results_file(reader.file, found["run"])
+    results = _find_results_file(reader.file, found["run"])
     stem = results.name.removesuffix(f"_{found['run']}.json") if results else "results"
     model = PurePath(reader.file.path).parent.name if stem == "results" else stem
-    return replace(reader, given={"model": model, **found.groupdict()})
+    return replace(reader, path_columns={"model": model, **found.groupdict()})
 
 
-def _results_file(samples: File, run: object) -> Path | None:
+def _find_results_file(samples: File, run: object) -> Path | None:
     return None if samples.remote else min(Path(samples.path).parent.glob(f"[!.]*_{run}.json"), default=None)
 
 
-def _delimiter(task: Reader) -> str:
+def _read_delimiter(task: Reader) -> str:
     """What the task puts between the question and a choice."""
-    results = _results_file(task.file, task.given.get("run"))
+    results = _find_results_file(task.file, task.path_columns.get("run"))
     document = load_json(local_file(str(results))) if results else {}
     try:
-        return str(document["configs"][task.given["task"]]["target_delimiter"])
+        return str(document["configs"][task.path_columns["task"]]["target_delimiter"])
     except (KeyError, TypeError):
         return " "
 
 
-def _metrics(task: Reader) -> list[str]:
+def _logged_metrics(task: Reader) -> list[str]:
     return [name for name in METRICS if name in task.schema]
 
 
-def _obstacle(task: Reader) -> str:
-    """Why a task has no confidence with an outcome, with a place for the tasks' names. Empty if it has."""
-    if "bits_per_byte" in task.schema and not _metrics(task):
+def _reason_to_skip(task: Reader) -> str:
+    """Why a task has no confidence that can be judged, with `{}` for the tasks' names. Empty if it has one."""
+    if "bits_per_byte" in task.schema and not _logged_metrics(task):
         return "perplexity tasks {}: they have no answer that is right or wrong"
     if not _has_likelihoods(task):
         return "generative tasks {}: they have no choices, and so no confidence"
-    if not (metrics := _metrics(task)):
+    if not (metrics := _logged_metrics(task)):
         return f"tasks {{}}: they log none of {', '.join(METRICS)}"
     outcome = pl.col(metrics[0])
-    if task.schema[metrics[0]].is_float() and _holds(task, outcome.is_between(0, 1, closed="none").any()):
-        return _SHARE
+    if task.schema[metrics[0]].is_float() and _evaluate(task, outcome.is_between(0, 1, closed="none").any()):
+        return _SOFT_ACCURACY
     return ""
 
 
@@ -122,26 +128,28 @@ def _has_likelihoods(task: Reader) -> bool:
     if not (isinstance(answers, pl.List) and isinstance(answers.inner, pl.List)) or answers.inner.inner.is_nested():
         return False
     pair = pl.col(_ANSWERS).drop_nulls().first().list.first()
-    return _holds(task, (pair.list.len() == 2) & pair.list.first().cast(pl.Float64, strict=False).is_not_null())
+    return _evaluate(task, (pair.list.len() == 2) & pair.list.first().cast(pl.Float64, strict=False).is_not_null())
 
 
-def _holds(task: Reader, condition: pl.Expr) -> bool:
+def _evaluate(task: Reader, condition: pl.Expr) -> bool:
     return bool(task.scan().select(condition).collect().item())
 
 
-def _with_confidences(tasks: Sequence[Reader]) -> list[Reader]:
-    """Add `METRIC_confidence` wherever the plain softmax of the answers is not it.
+def _add_confidences(tasks: Sequence[Reader]) -> list[Reader]:
+    """Add a column `METRIC_confidence` for each metric whose confidence is not the plain softmax of the answers.
 
-    If the tasks are judged by different metrics, `task_acc` is each one's own.
+    If the tasks are judged by different metrics, also add `task_acc`, which is each task's own.
     """
-    judged_by = {task: _metrics(task)[0] for task in tasks}
+    judged_by = {task: _logged_metrics(task)[0] for task in tasks}
     differ = len(set(judged_by.values())) > 1
     several_requests = pl.col(_ANSWERS).list.len().max() > 1
     is_plain = not differ and all(
-        "acc_mutual_info" not in each.schema and _holds(each, several_requests) for each in tasks
+        "acc_mutual_info" not in each.schema and _evaluate(each, several_requests) for each in tasks
     )
     if differ:
-        others = sorted({f"{task.given.get('task', task.file.name)}" for task in tasks if judged_by[task] != "acc"})
+        others = sorted(
+            {f"{task.path_columns.get('task', task.file.name)}" for task in tasks if judged_by[task] != "acc"}
+        )
         note(
             f"{_OWN_METRIC} is the first of {', '.join(METRICS)} that a task logs. It is not acc in "
             f"{quote_list(others)}."
@@ -149,16 +157,18 @@ def _with_confidences(tasks: Sequence[Reader]) -> list[Reader]:
     readers: list[Reader] = []
     for task in tasks:
         assert isinstance(task, JsonReader)
-        added = {name + _CONFIDENCE: name for name in _metrics(task) if name != "acc" or not is_plain}
+        added = {name + _CONFIDENCE: name for name in _logged_metrics(task) if name != "acc" or not is_plain}
         added |= dict.fromkeys((_OWN_METRIC, _OWN_METRIC + _CONFIDENCE), judged_by[task]) if differ else {}
         added = {name: metric for name, metric in added.items() if name not in task.schema}
         schema = pl.Schema({**task.schema, **dict.fromkeys(added, pl.Float64())})
-        readers.append(SampleReader(task.file, schema, task.parsed, added=added, given=task.given))
+        readers.append(SampleReader(task.file, schema, task.parsed, added=added, path_columns=task.path_columns))
     return readers
 
 
 def _is_samples(file: File) -> bool:
-    """By its name; or, if it was renamed or is from an early version, by its first field."""
+    """Whether a file holds samples: by its name or, if it was renamed or is from an early version, by its first
+    field.
+    """
     if _SAMPLES.search(file.path):
         return True
     if not file.name.lower().endswith(JSON.suffixes):
@@ -167,7 +177,7 @@ def _is_samples(file: File) -> bool:
         return bool(re.match(rb'\[?\s*\{\s*"doc_id"\s*:', stream.read(64)))
 
 
-def _sift(files: list[File]) -> list[File]:
+def _select_files(files: list[File]) -> list[File]:
     """Leave out the runs' results, which are averages."""
     named = [file for file in files if _RESULTS.search(file.path)]
     if not named or not any(map(_is_samples, files)):
@@ -178,4 +188,4 @@ def _sift(files: list[File]) -> list[File]:
     return [file for file in files if file not in usual and file not in others]
 
 
-LM_EVAL = Format("lm-evaluation-harness", (), _open, claims=_is_samples, sift=_sift)
+LM_EVAL = Format("lm-evaluation-harness", (), _open, recognises=_is_samples, select_files=_select_files)

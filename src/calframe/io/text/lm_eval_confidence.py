@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.errors import pluralize, quote, warn
 from calframe.io.storage import File
-from calframe.io.text.json_text import record_batches
+from calframe.io.text.json_text import read_record_batches
 
 _CHOICES, _LIKELIHOODS = pl.col("choices"), pl.col("likelihoods")
 _RANKED_BY = {
@@ -26,10 +26,10 @@ class _Sample(TypedDict, total=False):
 
 
 @lru_cache(maxsize=4096)
-def _prompts(file: File) -> pl.DataFrame:
+def _read_choices(file: File) -> pl.DataFrame:
     """Each sample's `target`, and as `choices` the continuation of each of its requests."""
     choices, targets = [], []
-    for samples in record_batches(file, _Sample):
+    for samples in read_record_batches(file, _Sample):
         choices += [_continuations(sample.get("arguments") or []) for sample in samples]
         targets += [str(sample.get("target")) for sample in samples]
     return pl.DataFrame({"choices": choices, "target": targets}, {"choices": pl.List(pl.String), "target": pl.String})
@@ -42,7 +42,7 @@ def _continuations(requests: Any) -> list[str]:
     return [str(request[1]) for request in requests if isinstance(request, list) and request[1:]]
 
 
-def confidence(file: File, samples: pl.DataFrame, metric: str, delimiter: str) -> pl.Series:
+def compute_confidence(file: File, samples: pl.DataFrame, metric: str, delimiter: str) -> pl.Series:
     """The top of the softmax of what `metric` ranks the choices by. With one request, its probability.
 
     `samples` holds the file's `filtered_resps` and its metrics. The harness put `delimiter` before each choice.
@@ -54,14 +54,15 @@ def confidence(file: File, samples: pl.DataFrame, metric: str, delimiter: str) -
     if rows.select((_LIKELIHOODS.list.len() == 1).all()).item():
         return rows.select(_LIKELIHOODS.list.first().exp()).to_series()
     if metric in ("acc_norm", "acc_bytes"):
-        rows = _with_choices(rows, file, metric, delimiter)
+        rows = _add_choices(rows, file, metric, delimiter)
     logits = _RANKED_BY[metric]
     total = (logits - logits.list.max()).list.eval(pl.element().fill_null(float("nan")).exp()).list.sum()
     return rows.select(1 / total).to_series()
 
 
-def _with_choices(rows: pl.DataFrame, file: File, metric: str, delimiter: str) -> pl.DataFrame:
-    rows = rows.hstack(_prompts(file)).with_columns(_CHOICES.list.head(_LIKELIHOODS.list.len()))
+def _add_choices(rows: pl.DataFrame, file: File, metric: str, delimiter: str) -> pl.DataFrame:
+    """Add `target` and `choices`: the texts whose lengths the harness divided by."""
+    rows = rows.hstack(_read_choices(file)).with_columns(_CHOICES.list.head(_LIKELIHOODS.list.len()))
     if rows.select((_CHOICES.list.len() != _LIKELIHOODS.list.len()).any()).item():
         raise file.unreadable(
             f"{metric} divides by each choice's length, and its 'arguments' do not hold the choices. "
@@ -82,7 +83,10 @@ def _with_choices(rows: pl.DataFrame, file: File, metric: str, delimiter: str) -
 
 
 def _count_contradictions(rows: pl.DataFrame, metric: str) -> int:
-    """The right lengths give the outcome that was logged. A target is a choice's text, or else its position."""
+    """In how many samples these choices' lengths give another outcome than was logged.
+
+    A target is the right choice's text, or else its position.
+    """
     target, picked = pl.col("target"), _RANKED_BY[metric].list.arg_max()
     position, is_right = target.cast(pl.UInt32, strict=False), pl.col(metric).cast(pl.Float64, strict=False) == 1
     agrees = [

@@ -4,11 +4,14 @@ from xml.etree import ElementTree
 
 import polars as pl
 
-from calframe.io.writing.tables import for_people
+from calframe.io.writing.tables import format_value
 
 
 def junit_report(table: pl.DataFrame, keys: int, strict: bool) -> str:
-    """An undecided row is a skipped test or, if `strict`, a failed one."""
+    """A gate's table, whose first `keys` columns are keys, as XML.
+
+    An undecided row is skipped or, if `strict`, fails.
+    """
     outcomes = {"fail": "failure", "undecided": "failure" if strict else "skipped"}
     found = [outcomes.get(verdict) for verdict in table["verdict"]]
     counts = {"tests": len(found), "failures": found.count("failure"), "errors": 0, "skipped": found.count("skipped")}
@@ -17,7 +20,9 @@ def junit_report(table: pl.DataFrame, keys: int, strict: bool) -> str:
         root, "testsuite", {"name": "calframe gate", **{k: str(n) for k, n in counts.items()}}
     )
     for row, outcome in zip(table.iter_rows(named=True), found, strict=True):
-        cells = [f"{for_people(name)} = {for_people(value, at < keys)}" for at, (name, value) in enumerate(row.items())]
+        cells = [
+            f"{format_value(name)} = {format_value(value, at < keys)}" for at, (name, value) in enumerate(row.items())
+        ]
         case = ElementTree.SubElement(
             suite, "testcase", classname="calframe.gate", name=", ".join(cells[:keys]) or "all rows"
         )

@@ -11,7 +11,7 @@ import polars as pl
 
 from calframe.errors import CalframeError, first_line, quote, quote_list, warn
 from calframe.io.listing import would_list
-from calframe.io.storage import LITTER, File, is_full_disk
+from calframe.io.storage import TEMPORARY_PATHS, File, is_full_disk
 
 
 def check_output(path: str | os.PathLike[str], suffixes: Collection[str], inputs: Iterable[File] = ()) -> Path:
@@ -43,11 +43,11 @@ def check_output(path: str | os.PathLike[str], suffixes: Collection[str], inputs
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
+def write_atomically(target: Path) -> Iterator[Path]:
     """Give a hidden path to write to, which takes the target's place only if all goes well."""
     real = target.resolve()
     draft = real.with_name(f".{secrets.token_hex(6)}.calframe{target.suffix.lower()}")
-    LITTER.add(draft)
+    TEMPORARY_PATHS.add(draft)
     try:
         draft.touch()
         if real.exists():
@@ -61,4 +61,4 @@ def replacing(target: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
-        LITTER.discard(draft)
+        TEMPORARY_PATHS.discard(draft)

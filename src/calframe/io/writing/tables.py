@@ -13,7 +13,7 @@ import polars.selectors as cs
 
 from calframe.errors import escape_unprintable, note, pluralize
 from calframe.io.reader import VERBATIM
-from calframe.io.writing.output import replacing
+from calframe.io.writing.output import write_atomically
 from calframe.values.keys import as_text, is_text
 
 _CONTROLS = {chr(code): f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"}
@@ -23,17 +23,19 @@ def write_csv(table: pl.LazyFrame, stream: IO[str], separator: str = ",") -> Non
     """Write text so that neither a spreadsheet nor a terminal would run it."""
     schema = table.collect_schema()
     names = pl.DataFrame({"name": [name.removeprefix(VERBATIM) for name in schema]}, {"name": pl.String})
-    stream.write(names.select(_inert(pl.col("name"))).transpose().write_csv(include_header=False, separator=separator))
-    cells = table.select(_cell(pl.nth(at), dtype).alias(str(at)) for at, dtype in enumerate(schema.dtypes()))
+    stream.write(
+        names.select(_neutralise(pl.col("name"))).transpose().write_csv(include_header=False, separator=separator)
+    )
+    cells = table.select(_as_csv_value(pl.nth(at), dtype).alias(str(at)) for at, dtype in enumerate(schema.dtypes()))
     changed: list[int] = []
 
     def write(batch: pl.DataFrame) -> None:
         texts = batch.select(cs.string())
-        inert = texts.select(_inert(pl.all()).name.keep())
-        changed.extend((inert != texts).sum().row(0) if texts.width else ())
-        stream.write(batch.with_columns(inert).write_csv(include_header=False, separator=separator))
+        safe = texts.select(_neutralise(pl.all()).name.keep())
+        changed.extend((safe != texts).sum().row(0) if texts.width else ())
+        stream.write(batch.with_columns(safe).write_csv(include_header=False, separator=separator))
 
-    _each_batch(cells, write)
+    _write_batches(cells, write)
     if sum(changed):
         note(
             f"Guarded {pluralize(sum(changed), 'cell')} that a spreadsheet or a terminal could run, "
@@ -41,12 +43,15 @@ def write_csv(table: pl.LazyFrame, stream: IO[str], separator: str = ",") -> Non
         )
 
 
-def _each_batch(table: pl.LazyFrame, write: Callable[[pl.DataFrame], object]) -> None:
-    """A sink, not an iterator: one that is abandoned on a full disk would abort the process at exit."""
-    table.sink_batches(lambda batch: bool(write(batch)) and False, chunk_size=50_000)
+def _write_batches(table: pl.LazyFrame, write: Callable[[pl.DataFrame], None]) -> None:
+    """Hand the rows to `write` a batch at a time.
+
+    This is a sink and not an iterator, since an iterator that is abandoned on a full disk aborts the process at exit.
+    """
+    table.sink_batches(write, chunk_size=50_000)
 
 
-def _cell(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+def _as_csv_value(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype.is_nested():
         return value.map_elements(
             lambda item: to_json(item.to_list() if isinstance(item, pl.Series) else item), pl.String
@@ -54,7 +59,8 @@ def _cell(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return as_text(value, dtype) if is_text(dtype) or dtype in (pl.Binary, pl.Duration) else value
 
 
-def _inert(text: pl.Expr) -> pl.Expr:
+def _neutralise(text: pl.Expr) -> pl.Expr:
+    """Put an apostrophe before text that a spreadsheet would take for a formula, and escape control characters."""
     formula = text.str.contains(r"^\s*[=+\-@]") & ~text.str.contains(r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
     return pl.when(formula).then("'" + text).otherwise(text).str.replace_many(_CONTROLS)
 
@@ -64,18 +70,18 @@ def to_json(value: Any, indent: int | None = None) -> str:
     try:
         return json.dumps(value, allow_nan=False, default=str, indent=indent)
     except ValueError:
-        return json.dumps(_finite(value), allow_nan=False, default=str, indent=indent)
+        return json.dumps(_spell_non_finite(value), allow_nan=False, default=str, indent=indent)
 
 
-def _finite(value: Any) -> Any:
+def _spell_non_finite(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _finite(item) for name, item in value.items()}
+        return {name: _spell_non_finite(item) for name, item in value.items()}
     if isinstance(value, list):
-        return [_finite(item) for item in value]
+        return [_spell_non_finite(item) for item in value]
     return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _records(batch: pl.DataFrame) -> list[str]:
+def _to_json_records(batch: pl.DataFrame) -> list[str]:
     if not any(name.startswith(VERBATIM) for name in batch.columns):
         # polars' own writer turns infinity into null, which would read as undefined.
         return [to_json(row) for row in batch.iter_rows(named=True)]
@@ -89,35 +95,37 @@ def _records(batch: pl.DataFrame) -> list[str]:
 
 
 def write_json(table: pl.LazyFrame, stream: IO[str]) -> None:
-    started: list[bool] = []
+    separator = "\n"
 
     def write(batch: pl.DataFrame) -> None:
+        nonlocal separator
         if batch.height:
-            stream.write(("," if started else "") + "\n" + ",\n".join(_records(batch)))
-            started[:] = [True]
+            stream.write(separator + ",\n".join(_to_json_records(batch)))
+            separator = ",\n"
 
     stream.write("[")
-    _each_batch(table, write)
+    _write_batches(table, write)
     stream.write("\n]\n")
 
 
 def _write_json_lines(table: pl.LazyFrame, stream: IO[str]) -> None:
-    _each_batch(table, lambda batch: stream.writelines(f"{record}\n" for record in _records(batch)))
+    _write_batches(table, lambda batch: stream.writelines(f"{record}\n" for record in _to_json_records(batch)))
 
 
-def for_people(value: object, key: bool = False) -> str:
-    """A value as a table for reading shows it: figures rounded, and keys as they are."""
+def format_value(value: object, key: bool = False) -> str:
+    """A value as a table for people shows it: a figure rounded, and a key as it is."""
     if value is None:
         return "null" if key else "-"
     if isinstance(value, bool):
-        return str(value).lower() if key else "yes" if value else "no"
+        word = "yes" if value else "no"
+        return str(value).lower() if key else word
     if isinstance(value, int | float) and not key:
         return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
     return escape_unprintable(str(value))
 
 
-def markdown_text(text: str) -> str:
-    """Text that stays text: no tag, link, mention, emphasis or new cell."""
+def escape_markdown(text: str) -> str:
+    """Escape text so that Markdown finds no tag, link, mention, emphasis or new cell in it."""
     escaped = re.sub(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", escape_unprintable(text))
     escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # Sites link these even when escaped, but not across a comment.
@@ -127,14 +135,14 @@ def markdown_text(text: str) -> str:
 def write_markdown(table: pl.LazyFrame, stream: IO[str], keys: int = 0) -> None:
     rows = table.collect()
     lines = [
-        list(map(markdown_text, rows.columns)),
+        list(map(escape_markdown, rows.columns)),
         ["--:" if dtype.is_numeric() else "---" for dtype in rows.dtypes],
-        *([markdown_text(for_people(value, at < keys)) for at, value in enumerate(row)] for row in rows.rows()),
+        *([escape_markdown(format_value(value, at < keys)) for at, value in enumerate(row)] for row in rows.rows()),
     ]
     stream.writelines(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def _to_file(write: Callable[[pl.LazyFrame, IO[str]], None]) -> Callable[[pl.LazyFrame, Path], None]:
+def _file_writer(write: Callable[[pl.LazyFrame, IO[str]], None]) -> Callable[[pl.LazyFrame, Path], None]:
     def save(table: pl.LazyFrame, path: Path) -> None:
         with path.open("w", encoding="utf-8", newline="") as stream:
             write(table, stream)
@@ -145,15 +153,15 @@ def _to_file(write: Callable[[pl.LazyFrame, IO[str]], None]) -> Callable[[pl.Laz
 WRITERS: dict[str, Callable[[pl.LazyFrame, Path], None]] = {
     ".parquet": lambda table, path: table.sink_parquet(path),
     ".arrow": lambda table, path: table.sink_ipc(path),
-    ".csv": _to_file(write_csv),
-    ".tsv": _to_file(partial(write_csv, separator="\t")),
-    ".json": _to_file(write_json),
-    ".jsonl": _to_file(_write_json_lines),
+    ".csv": _file_writer(write_csv),
+    ".tsv": _file_writer(partial(write_csv, separator="\t")),
+    ".json": _file_writer(write_json),
+    ".jsonl": _file_writer(_write_json_lines),
 }
 """The formats that keep every value, and so can be read back."""
-SYNTAX = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json"}
+SYNTAX_BY_SUFFIX = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json"}
 
 
 def save_table(table: pl.LazyFrame, target: Path) -> None:
-    with replacing(target) as draft:
+    with write_atomically(target) as draft:
         WRITERS[draft.suffix](table, draft)
