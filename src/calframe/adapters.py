@@ -16,9 +16,9 @@ from calframe.engine.runner import Runner, peek
 from calframe.engine.spec import Invalid, LayoutOptions, Spec
 from calframe.errors import CalframeError, check_choice, quote
 from calframe.io.dataset import Dataset
-from calframe.layouts.patterns import matching_columns
+from calframe.layouts.patterns import match_columns
 from calframe.layouts.stacking import StackModels
-from calframe.layouts.vector_steps import SOUND, OneVsRest, TopLabel, VectorStep
+from calframe.layouts.vector_steps import IS_VALID_VECTOR, OneVsRest, TopLabel, VectorStep
 from calframe.layouts.vectors import Vectors
 from calframe.suggestions import current_call, use_call
 
@@ -125,7 +125,7 @@ def stack_models(data: Frame | Eager = NO_DATA, *, scores: str | Sequence[str]) 
     [(1, 'old', 0.5), (1, 'new', 0.9)]
     """
     dataset = as_dataset(data).prepare_all_columns()
-    step = StackModels(tuple(matching_columns(scores, dataset.columns)))
+    step = StackModels(tuple(match_columns(scores, dataset.columns)))
     if step.into in dataset.schema and step.into not in step.columns:
         raise CalframeError(
             f"The data has a column {quote(step.into)} already, which stacking would replace. Rename it."
@@ -176,7 +176,10 @@ def _apply_vector_step(step_type: type[VectorStep], data: Frame | Eager, invalid
     vectors = Vectors.of(named, dataset.columns)
     # A label that names a class is read as it was typed, so that `yes` is not taken for true.
     return _return_rows(
-        data, dataset.with_step(step_type(vectors, strict=invalid == "raise"), vectors.labels if vectors.named else ())
+        data,
+        dataset.with_step(
+            step_type(vectors, strict=invalid == "raise"), vectors.labels if vectors.has_named_classes else ()
+        ),
     )
 
 
@@ -194,7 +197,7 @@ def _return_rows(data: Frame | Eager, dataset: Dataset) -> Frame:
         if any(step.strict for step in dataset.steps):
             # A filter that keeps every row, so that it runs whichever columns are asked for.
             rows = rows.filter(
-                SOUND.expr.map_batches(refuse_bad_vectors, pl.Boolean, is_elementwise=True).is_not_null()
+                IS_VALID_VECTOR.expr.map_batches(refuse_bad_vectors, pl.Boolean, is_elementwise=True).is_not_null()
             )
         return rows.select(map(col, dataset.columns))
 

@@ -36,7 +36,7 @@ def diagram_of(scale: Scale | None, most_groups: int, evaluation: Evaluation, ex
     crowded = curve.filter(bin=0).height > most_groups
     summary = summary_question(evaluation, metrics_named(None)).table(evaluation, executor) if crowded else None
     kind = evaluation.layout.kind
-    return Diagram(curve, scale, kind.where_rare() if rare else kind, rebinned, summary)
+    return Diagram(curve, scale, kind.for_rare_outcomes() if rare else kind, rebinned, summary)
 
 
 def is_rare(curve: pl.DataFrame) -> bool:

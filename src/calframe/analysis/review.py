@@ -170,7 +170,7 @@ def _review(
     _refuse_no_rows_or_many_models(main)
     curve = curve_from(evaluation, [main])
     rare = is_rare(curve) and not kind.is_matched
-    kind = kind.where_rare() if rare else kind
+    kind = kind.for_rare_outcomes() if rare else kind
     # Only the curve shows whether events are rare, so what that calls for takes a second scan.
     if rare and (suited := on_logit_bins(evaluation)) is not evaluation:
         evaluation, measurement = suited, _measurement(suited, id)

@@ -19,7 +19,7 @@ from calframe.engine.runner import Runner, peek
 from calframe.engine.weighing import weight_sums
 from calframe.errors import BadRowsError, pluralize, quote, warn
 from calframe.io.join import join_rules
-from calframe.layouts.known_columns import unpooled_columns
+from calframe.layouts.known_columns import find_pooled_columns
 from calframe.layouts.layout import Evidence
 
 FEW_CLUSTERS = 30
@@ -27,13 +27,13 @@ FEW_CLUSTERS = 30
 
 def with_layout_evidence(evaluation: Evaluation, request: Request) -> tuple[PlainRows, Request]:
     """The rows and the request, with the columns and sums from which `judge_layout` judges without another scan."""
-    doubts, schema = enumerate(evaluation.layout.doubts), evaluation.dataset.schema
+    doubts, schema = enumerate(evaluation.layout.value_checks), evaluation.dataset.schema
     columns = {f"suspects_{at}": doubt.suspect for at, doubt in doubts if doubt.suspect}
     sums = [*(Sum(name, pl.col(name).fill_null(False), power=0) for name in columns), *direction_sums(evaluation)]
     sums += weight_sums(evaluation)
     # Peeking at a column is cheaper, but would run a lazy caller's query again.
     for name in (
-        unpooled_columns(evaluation.layout, schema, evaluation.kept_apart) if evaluation.from_lazy_frame else ()
+        find_pooled_columns(evaluation.layout, schema, evaluation.kept_apart) if evaluation.from_lazy_frame else ()
     ):
         hashed = pl.when(col(name).is_not_null()).then(stable_hash(col(name), schema[name]))
         columns[f"hash_{name}"] = Role(name, hashed, (name,))
@@ -45,14 +45,16 @@ def with_layout_evidence(evaluation: Evaluation, request: Request) -> tuple[Plai
 def judge_layout(evaluation: Evaluation, cells: pl.DataFrame) -> None:
     """Note, warn or raise if the values speak against the layout."""
     look, rows = partial(peek, evaluation.dataset), int(cells["count"].sum())
-    for at, doubt in enumerate(evaluation.layout.doubts):
+    for at, doubt in enumerate(evaluation.layout.value_checks):
         suspects = int(cells[f"suspects_{at}"].sum()) if doubt.suspect else 0
-        doubt.judge(Evidence(suspects, rows, look, evaluation.kept_apart))
+        doubt.conclude(Evidence(suspects, rows, look, evaluation.kept_apart))
 
 
 def remark_on_pooling(evaluation: Evaluation, cells: pl.DataFrame) -> None:
     """Note or warn if models, splits or IoU thresholds are pooled."""
-    for name, remark in unpooled_columns(evaluation.layout, evaluation.dataset.schema, evaluation.kept_apart).items():
+    for name, remark in find_pooled_columns(
+        evaluation.layout, evaluation.dataset.schema, evaluation.kept_apart
+    ).items():
         if _varies(evaluation, cells, name):
             remark(name)
 

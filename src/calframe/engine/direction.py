@@ -10,7 +10,7 @@ from calframe.core.sums import BASIC, COUNT, OUTCOMES, SCORES, WEIGHTS, Sum, mea
 from calframe.engine.evaluation import Evaluation
 from calframe.engine.request import Tally
 from calframe.errors import warn
-from calframe.layouts.layout import as_written
+from calframe.layouts.layout import unwrap_single_items
 from calframe.suggestions import Fix, suggest
 
 _PRODUCTS = Sum("sum_score_by_outcome", SCORE * OUTCOME.cast(pl.Float64))
@@ -55,5 +55,5 @@ def warn_if_reversed(evaluation: Evaluation, tally: Tally) -> None:
 def _turned_round(evaluation: Evaluation) -> str:
     formulas = {name: f"1 - {sql_name(name)}" for name in evaluation.rows.score.stored_as}
     # The rest of the reading is named too, or it would be recognised anew from the new scores.
-    reading = as_written(evaluation.layout.named)
+    reading = unwrap_single_items(evaluation.layout.named)
     return suggest(Fix("If so, turn them round", reading, {"derive": formulas})) if formulas else ""

@@ -18,7 +18,7 @@ from calframe.errors import CalframeError, quote, spell_option
 from calframe.io.dataset import Dataset
 from calframe.io.join import Join, join_rules, join_table
 from calframe.layouts.layout import Layout
-from calframe.layouts.registry import complete_options, layout_of
+from calframe.layouts.registry import build_layout, complete_options
 from calframe.suggestions import as_list
 
 
@@ -50,7 +50,7 @@ def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Datas
     complete = complete_options(named, dataset.columns, sampler.samples)
     dataset = sampler.dataset
     complete = with_classes_of_records(complete, dataset)
-    layout = layout_of(complete if spec.count is None else {**complete, "count": spec.count}, dataset.columns)
+    layout = build_layout(complete if spec.count is None else {**complete, "count": spec.count}, dataset.columns)
     layout = with_class_names(layout, dataset)
     keys = as_roles(spec.by, dataset.columns)
     kept_apart = {role.name for role in (*keys, *apart)}
@@ -69,7 +69,7 @@ def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Datas
     made = {name for step in layout.steps for name in step.outputs}
     # All at once, since each reading may parse a text file.
     wanted = [*inputs_of([*rows.roles, *apart]), *(name for step in (*where, *layout.steps) for name in step.inputs)]
-    typed = [*layout.as_typed, *(key.name for key in rows.keys if key.is_column)]
+    typed = [*layout.text_columns, *(key.name for key in rows.keys if key.is_column)]
     dataset = dataset.prepare_columns([name for name in wanted if name in dataset.schema and name not in made], typed)
     # Filter first where the condition allows, so that rows left out need not be sound.
     early = not any(made & set(step.inputs) for step in where)

@@ -58,7 +58,7 @@ class Sampler:
 
         drawn = self._look(lambda rows: numbered(rows).filter(is_drawn))
         sample = Sample(drawn, is_final=True)
-        usual = {name: sample.column(name).drop_nulls().mode() for name in sample.categories}
+        usual = {name: sample.column(name).drop_nulls().mode() for name in sample.categorical_columns}
         is_rare = [
             col(name) != pl.lit(value.head(1)).first()
             for name, value in usual.items()

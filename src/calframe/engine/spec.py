@@ -16,7 +16,7 @@ from calframe.core.binning import Binning, Bins, EdgeRule, Strategy
 from calframe.core.columns import Column, Columns
 from calframe.engine.inputs import Array, Data
 from calframe.errors import CalframeError, check_choice, check_probability, quote, spell_option, warn
-from calframe.layouts.layout import LISTED, Named
+from calframe.layouts.layout import LIST_OPTIONS, Named
 from calframe.suggestions import as_list
 
 Invalid: TypeAlias = Literal["raise", "drop"]
@@ -163,7 +163,7 @@ class Spec:
         if "target" in given and isinstance(given.get("correct"), str) and given["correct"] == "correct":
             del given["correct"]
         named = {name: given.pop(name) for name in LayoutOptions.__annotations__ if name in given}
-        named |= {name: as_list(named[name]) for name in LISTED if name in named}
+        named |= {name: as_list(named[name]) for name in LIST_OPTIONS if name in named}
         if given.get("strategy") == "quantile" and given.get("edge_rule") in ("floor", "left"):
             warn(
                 f"Quantile bins are always right-closed, so {spell_option('edge_rule', given['edge_rule'])} has no "

@@ -25,7 +25,7 @@ from calframe.engine.request import Request, Tally
 from calframe.engine.runner import Runner, peek
 from calframe.engine.spec import Spec
 from calframe.errors import CalframeError, pluralize, warn
-from calframe.layouts.known_columns import keep_apart
+from calframe.layouts.known_columns import suggest_grouping
 from calframe.suggestions import DROP, Fix, suggest
 
 _ROUNDING = 0.005
@@ -82,7 +82,7 @@ def _refuse_pooled_classes(evaluation: Evaluation, request: Request) -> None:
     classes = peek(evaluation.dataset, lambda rows: rows.group_by("class").agg(sums))
     if classes.height < 2 or classes["count"].n_unique() > 1:
         return
-    fix = f"To pool them on purpose, first tally this tally without the key 'class'.{keep_apart('class')}"
+    fix = f"To pool them on purpose, first tally this tally without the key 'class'.{suggest_grouping('class')}"
     if abs(float(classes["mean"].sum()) - 1) < _ROUNDING:
         raise CalframeError(f"This tally is classwise, and pooling its classes would hide their errors. {fix}")
     warn(f"This tally may be multi-label, and then pooling its classes hides their errors. {fix}")

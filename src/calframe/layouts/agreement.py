@@ -17,27 +17,34 @@ from calframe.values.truth import TRUTH_WORDS, as_answer, as_outcome
 
 _FIRST_ROWS = 100_000
 
-Holds: TypeAlias = Literal["words", "letters", "numbers", "names"]
-"""Truth words such as yes and no; only T and F, or Y and N, which may also be classes; numbers; or anything else."""
+LabelKind: TypeAlias = Literal["words", "letters", "numbers", "names"]
+"""What a text column of labels holds: truth words such as yes and no; only T and F, or Y and N, which may also
+be classes; numbers; or other names.
+"""
 
 
 @dataclass(eq=False)
-class TextLabels:
-    """What each text column of labels holds, on which every partition must agree. It is read when first needed."""
+class LabelKinds:
+    """The kind of each text column of labels.
+
+    All partitions must agree on it, so it is read once, when first needed.
+    """
 
     names: tuple[str, ...] = ()
     rows: Callable[[], pl.LazyFrame] | None = None
-    holds: dict[str, Holds] = field(default_factory=dict)
+    found: dict[str, LabelKind] = field(default_factory=dict)
 
-    def __call__(self) -> dict[str, Holds]:
+    def get(self) -> dict[str, LabelKind]:
         if rows := self.rows:
             frame = rows()
             texts = [name for name in self.names if is_text(frame.collect_schema()[name])]
-            self.holds = {name: _holds(TextColumn(col(name), lambda query: query(frame).collect())) for name in texts}
+            self.found = {
+                name: _classify_labels(TextColumn(col(name), lambda query: query(frame).collect())) for name in texts
+            }
             self.rows = None
-            for name in (name for name in texts if self.holds[name] != "names"):
+            for name in (name for name in texts if self.found[name] != "names"):
                 _warn_of_doubtful_class(name, frame)
-        return self.holds
+        return self.found
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +57,7 @@ class Agreement(Step):
     """With neither this nor a prediction, the label is itself the outcome: 1, or a word for true."""
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What each side's numbers stand for, where the two must be compared by name. A side of text has none."""
-    texts: TextLabels = field(default_factory=TextLabels, repr=False)
+    label_kinds: LabelKinds = field(default_factory=LabelKinds, repr=False)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -62,46 +69,48 @@ class Agreement(Step):
 
     @property
     def positive_number(self) -> float | None:
+        """The positive class as a number, if it is one or is a truth word."""
         text = "1" if self.positive is None else str(self.positive)
         try:
             return TRUTH_WORDS.get(text.lower()) if text.isalpha() else int(text) if text.isdigit() else float(text)
         except ValueError:
             return None
 
-    def bind(self, rows: Callable[[], pl.LazyFrame]) -> Self:
+    def bind(self, table: Callable[[], pl.LazyFrame]) -> Self:
         is_outcome = self.predicted is None and self.positive is None
-        return self if is_outcome else replace(self, texts=TextLabels(self.inputs, rows))
+        return self if is_outcome else replace(self, label_kinds=LabelKinds(self.inputs, table))
 
     def prepare(self) -> None:
-        self.texts()
+        self.label_kinds.get()
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         schema = frame.collect_schema()
-        if self.texts.rows is None or not any(is_text(schema[name]) for name in self.inputs):
-            return frame.with_columns(self._agrees(schema, self.texts.holds).alias(self.outputs[0]))
+        if self.label_kinds.rows is None or not any(is_text(schema[name]) for name in self.inputs):
+            return frame.with_columns(self._compare(schema, self.label_kinds.found).alias(self.outputs[0]))
 
-        # Asking only when the query runs keeps a lazy plan from reading any row before.
+        # The kinds are read only once the query runs, so that making a lazy plan reads no row.
         def agrees(labels: pl.Series) -> pl.Series:
-            return labels.struct.unnest().select(self._agrees(schema, self.texts())).to_series()
+            return labels.struct.unnest().select(self._compare(schema, self.label_kinds.get())).to_series()
 
         labels = pl.struct(map(col, dict.fromkeys(self.inputs)))
         return frame.with_columns(labels.map_batches(agrees, pl.Boolean, is_elementwise=True).alias(self.outputs[0]))
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
-        labels = {name: present_label(name, schema, self.texts().get(name)) for name in self.inputs}
+        labels = {name: label_or_null(name, schema, self.label_kinds.get().get(name)) for name in self.inputs}
         if self.predicted is None:
-            labels[self.label] = self._agrees(schema, self.texts())
+            labels[self.label] = self._compare(schema, self.label_kinds.get())
         return [
             Rule(name, "hold a label", col(name), own.is_not_null(), lambda fault: "") for name, own in labels.items()
         ]
 
-    def _agrees(self, schema: pl.Schema, holds: dict[str, Holds]) -> pl.Expr:
-        sides = [(present_label(name, schema, holds.get(name)), schema[name]) for name in self.inputs]
+    def _compare(self, schema: pl.Schema, label_kinds: dict[str, LabelKind]) -> pl.Expr:
+        """Whether the label equals the prediction, or the positive class. Null where a label is missing."""
+        sides = [(label_or_null(name, schema, label_kinds.get(name)), schema[name]) for name in self.inputs]
         if self.predicted is None:
-            return self._is_positive(*sides[0], holds.get(self.label))
+            return self._is_positive(*sides[0], label_kinds.get(self.label))
         if self.class_names:
             return self._class_name(self.label) == self._class_name(self.predicted)
-        kinds = {holds.get(name, "numbers") for name in self.inputs}
+        kinds = {label_kinds.get(name, "numbers") for name in self.inputs}
         if "words" in kinds or ("letters" in kinds and "names" not in kinds):
             return as_answer(col(self.label)) == as_answer(col(self.predicted))
         label, predicted = align_keys(*sides)
@@ -115,22 +124,25 @@ class Agreement(Step):
         numbers = {number: name for number, name in names.items() if own or number not in names.values()}
         return col(column).cast(pl.String).replace(numbers)
 
-    def _is_positive(self, label: pl.Expr, dtype: pl.DataType, holds: Holds | None) -> pl.Expr:
+    def _is_positive(self, label: pl.Expr, dtype: pl.DataType, kind: LabelKind | None) -> pl.Expr:
         if (number := self.positive_number) is not None:
             if is_numberlike(dtype):
                 return (label.cast(pl.Int8) if dtype == pl.Boolean else label) == number
-            if is_text(dtype) and (self.positive is None or holds in ("words", "letters")):
+            if is_text(dtype) and (self.positive is None or kind in ("words", "letters")):
                 return as_outcome(label.cast(pl.String)) == number
         label, positive = align_keys((label, dtype), (pl.lit(str(self.positive)), pl.String()))
         return label == positive
 
 
-def present_label(name: str, schema: pl.Schema, holds: Holds | None = None) -> pl.Expr:
-    """NaN is how pandas writes a missing label, and NA how R does. Neither may count as a class."""
+def label_or_null(name: str, schema: pl.Schema, kind: LabelKind | None = None) -> pl.Expr:
+    """A label, with null where it is missing.
+
+    pandas writes that as NaN and R as NA, and neither may count as a class.
+    """
     if schema[name].is_float():
         return col(name).fill_nan(None)
     return (
-        col(name) if holds in (None, "names") else pl.when(~is_printed_null(col(name).cast(pl.String))).then(col(name))
+        col(name) if kind in (None, "names") else pl.when(~is_printed_null(col(name).cast(pl.String))).then(col(name))
     )
 
 
@@ -142,7 +154,7 @@ def _warn_of_doubtful_class(name: str, frame: pl.LazyFrame) -> None:
         warn(f"{quote(word)} in {quote(name)} counts as a class. If it marks a missing value, pass {leave_out}.")
 
 
-def _holds(column: TextColumn) -> Holds:
+def _classify_labels(column: TextColumn) -> LabelKind:
     if column.sample.is_empty():
         return "names"
     if column.holds_truth and column.sample.str.contains(r"\pL").any():

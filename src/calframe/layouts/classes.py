@@ -11,12 +11,12 @@ from calframe.core.rules import Rule
 from calframe.core.steps import INTERNAL, Derive, Step
 from calframe.errors import CalframeError, quote_list, spell_option
 from calframe.layouts.kinds import CONFIDENCE, RISK
-from calframe.layouts.layout import EXACT_LOGIT, Doubt, Layout, Named
-from calframe.layouts.patterns import matching_columns
+from calframe.layouts.layout import EXACT_LOGIT, Layout, Named, ValueCheck
+from calframe.layouts.patterns import match_columns
 from calframe.layouts.records import holds_records, warn_of_guessed_order
 from calframe.layouts.single import with_outcome_column
 from calframe.layouts.stacking import StackModels
-from calframe.layouts.vector_steps import SOUND, WHOLE_VECTOR, OneVsRest, TopLabel
+from calframe.layouts.vector_steps import IS_VALID_VECTOR, VECTOR_LOSSES, OneVsRest, TopLabel
 from calframe.layouts.vectors import Vectors, has_vectors
 
 
@@ -32,7 +32,7 @@ def build(named: Named, schema: pl.Schema) -> Layout:
         )
     role = "probs" if "probs" in named else "logits"
     steps: tuple[Step, ...] = ()
-    columns = matching_columns(named[role], schema, besides=named.get("label", ()))
+    columns = match_columns(named[role], schema, besides=named.get("label", ()))
     if len(columns) > 1 and all(schema[name].is_nested() for name in columns):
         steps = (stack := StackModels.of(columns, schema, into="vector"),)
         named, schema = {**named, role: [stack.into]}, stack.apply(pl.LazyFrame(schema=schema)).collect_schema()
@@ -44,23 +44,23 @@ def build(named: Named, schema: pl.Schema) -> Layout:
         )
     source = quote_list(columns) if steps else vectors.name
     source = f"the softmax of {source}" if vectors.logits else source
-    kind = "each class against the rest (classwise)" if classwise else "the top label's probability (top-label)"
+    scoring = "each class against the rest (classwise)" if classwise else "the top label's probability (top-label)"
     rows = PlainRows(
         Role("score", pl.col("score"), ("score",)), as_role("correct"), logit=EXACT_LOGIT if vectors.logits else None
     )
-    description = f"Score: {kind}, from {source}."
+    description = f"Score: {scoring}, from {source}."
     if "score" in named:
         rows, copy = _with_own_score(named["score"], vectors)
         steps, description = (*steps, copy), f"Score: {rows.score.name}, for the top label of {source}."
     elif vectors.labels and not classwise:
-        rows = replace(rows, extras=WHOLE_VECTOR)
+        rows = replace(rows, extras=VECTOR_LOSSES)
     layout = Layout(
         rows,
         description,
         (*steps, OneVsRest(vectors) if classwise else TopLabel(vectors)),
         model_key=next((step.key for step in steps if isinstance(step, StackModels)), None),
         class_key="class" if classwise else None,
-        as_typed=vectors.labels if vectors.named else (),
+        text_columns=vectors.labels if vectors.has_named_classes else (),
         kind=RISK if classwise else CONFIDENCE,
         has_vectors=bool(rows.extras),
     )
@@ -68,16 +68,19 @@ def build(named: Named, schema: pl.Schema) -> Layout:
         return with_outcome_column(layout, named)
     if not steps and holds_records(schema[columns[0]]):
         layout = replace(
-            layout, doubts=(Doubt(None, partial(warn_of_guessed_order, columns[0], vectors.classes or ())),)
+            layout, value_checks=(ValueCheck(None, partial(warn_of_guessed_order, columns[0], vectors.classes or ())),)
         )
     return replace(layout, description=f"{description} True class: {', '.join(vectors.labels)}.")
 
 
 def _with_own_score(scores: list[str | pl.Expr], vectors: Vectors) -> tuple[PlainRows, Step]:
-    """A score beside the vectors, such as a recalibrated one. It is copied, since the step makes a `score` too."""
+    """For a score that the user names beside the vectors, such as a recalibrated one.
+
+    It is copied first, since the step that reads the vectors makes a `score` of its own.
+    """
     if len(scores) > 1:
         raise CalframeError(f"Beside class vectors, give one {spell_option('score')}.")
     own, copy = as_role(scores[0]), f"{INTERNAL}own_score"
-    sound = Rule(vectors.name, "hold sound vectors", SOUND.expr, SOUND.expr)
+    sound = Rule(vectors.name, "hold sound vectors", IS_VALID_VECTOR.expr, IS_VALID_VECTOR.expr)
     rows = PlainRows(Role(own.name, pl.col(copy), (copy,)), as_role("correct"), more_rules=(sound,))
     return rows, Derive(own.expr, copy)

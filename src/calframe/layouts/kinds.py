@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class Kind:
-    """The words are for people. Output for programs always says accuracy, confidence and overconfident."""
+    """What a score is, and the words that people use for it.
+
+    Output for programs does not change with the kind: it always says accuracy, confidence and overconfident.
+    """
 
     outcome: str = "accuracy"
     score: str = "confidence"
@@ -22,19 +25,19 @@ class Kind:
     threshold_key: str | None = None
     """The column of the IoU threshold. A detection has a row for each, so they must not be pooled."""
     objects: str | None = None
-    """The column that tells how many objects there were to find, from which recall is known."""
+    """The column that holds how many objects there were to find, which recall needs."""
 
     @property
     def directions(self) -> dict[str, str]:
-        """The words for those values of `direction` that depend on the kind."""
+        """The words for those values of the metric `direction` that depend on the kind."""
         return {"overconfident": self.too_high, "underconfident": self.too_low}
 
     @property
     def an_outcome(self) -> str:
         return f"{'an' if self.outcome[0] in 'aeiou' else 'a'} {self.outcome}"
 
-    def where_rare(self) -> "Kind":
-        """Outcomes that hardly ever happen are events, whatever their column is called."""
+    def for_rare_outcomes(self) -> "Kind":
+        """The kind to use if the outcome hardly ever happens. That makes it an event, whatever its column is called."""
         return self if self.is_matched else RISK
 
 
@@ -57,8 +60,11 @@ DETECTION = Kind(
 TRACKING = replace(DETECTION, cluster="track_key")
 
 
-def matched_kind(columns: Collection[str]) -> Kind | None:
-    """The kind of a table that `match` wrote, less any of its columns that the user has since dropped."""
+def detect_matched_kind(columns: Collection[str]) -> Kind | None:
+    """The kind of a table that `match` wrote, without any columns that the user has since dropped.
+
+    None for other tables.
+    """
     declared = (TRACKING.cluster, TRACKING.threshold_key, TRACKING.objects)
     cluster, threshold_key, objects = (name if name in columns else None for name in declared)
     if not (cluster or threshold_key or objects):

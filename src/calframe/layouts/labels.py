@@ -7,9 +7,9 @@ import polars as pl
 
 from calframe.core.columns import Role, as_role, col, sql_name
 from calframe.errors import CalframeError, quote, quote_list, spell_option, warn
-from calframe.layouts.agreement import Agreement, present_label
+from calframe.layouts.agreement import Agreement, label_or_null
 from calframe.layouts.kinds import CONFIDENCE, RISK
-from calframe.layouts.layout import Doubt, Evidence, Layout, Named
+from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck
 from calframe.suggestions import Fix, suggest
 from calframe.values.keys import as_label, is_numberlike, is_text
 from calframe.values.numbers import is_missing
@@ -20,7 +20,8 @@ from calframe.values.truth import TRUTH_WORDS, as_outcome
 _FIRST_ROWS = 100_000
 
 
-def from_labels(layout: Layout, named: Named, schema: pl.Schema) -> Layout:
+def with_outcome_from_labels(layout: Layout, named: Named, schema: pl.Schema) -> Layout:
+    """Add the step that turns a label into the outcome, and the checks of that reading."""
     label, *others = named["label"]
     if others or schema[label].is_nested():
         raise CalframeError(
@@ -30,37 +31,38 @@ def from_labels(layout: Layout, named: Named, schema: pl.Schema) -> Layout:
     step = Agreement(label, named.get("predicted"), named.get("positive"))
     outcome = as_role(step.outputs[0])
     number = as_float(col(label), schema[label], as_outcome)
-    doubts, score = [], layout.rows.score.expr.cast(pl.Float64, strict=False)
+    checks, score = [], layout.rows.score.expr.cast(pl.Float64, strict=False)
     if step.predicted:
         low = replace(layout.rows.score, expr=score < 0.5, is_column=False)
-        doubts += [Doubt(outcome, partial(_judge_agreement, step))]
-        doubts += [Doubt(low, partial(_judge_low_scores, step, layout.rows.score))]
+        checks += [ValueCheck(outcome, partial(_check_some_prediction_is_right, step))]
+        checks += [ValueCheck(low, partial(_check_score_is_a_confidence, step, layout.rows.score))]
     elif "positive" in named:
-        doubts += [Doubt(outcome, partial(_judge_positive, step))]
+        checks += [ValueCheck(outcome, partial(_check_positive_occurs, step))]
     else:
         # A lone probability or logit is, by every library's convention, that of class 1.
         is_given = (
             ~is_missing(col(label).cast(pl.String))
             if is_text(schema[label])
-            else present_label(label, schema).is_not_null()
+            else label_or_null(label, schema).is_not_null()
         )
-        other = is_given & ~number.is_in([-1.0, 0.0, 1.0]).fill_null(False)
-        doubts += [Doubt(Role(label, other, (label,)), partial(_judge_default_positive, label, score))]
+        is_another_class = is_given & ~number.is_in([-1.0, 0.0, 1.0]).fill_null(False)
+        checks += [ValueCheck(Role(label, is_another_class, (label,)), partial(_check_labels_are_binary, label, score))]
     if schema[label].is_numeric():
-        doubts.insert(0, Doubt(Role(label, number < 0, (label,)), partial(_judge_negative_labels, step)))
+        checks.insert(0, ValueCheck(Role(label, number < 0, (label,)), partial(_check_negative_labels, step)))
     return replace(
         layout,
         rows=replace(layout.rows, outcome=outcome),
         description=f"{layout.description} Outcome: {outcome.name}{'' if step.predicted else ' (positive-class)'}.",
         steps=(step, *layout.steps),
         kind=CONFIDENCE if step.predicted else RISK,
-        doubts=(*doubts, *layout.doubts),
+        value_checks=(*checks, *layout.value_checks),
     )
 
 
-def _judge_default_positive(label: str, score: pl.Expr, evidence: Evidence) -> None:
+def _check_labels_are_binary(label: str, score: pl.Expr, evidence: Evidence) -> None:
+    """With no positive class given, the labels must be 0 and 1, or -1 and 1."""
     if evidence.suspects:
-        seen = _values(evidence, label)
+        seen = _peek_at_values(evidence, label)
         means = evidence.peek(lambda rows: rows.group_by(col(label).alias("class")).agg(mean=score.mean()))
         likeliest = means.drop_nulls().sort("mean", descending=True)["class"].head(1)
         raise CalframeError(
@@ -70,8 +72,9 @@ def _judge_default_positive(label: str, score: pl.Expr, evidence: Evidence) -> N
         )
 
 
-def _judge_positive(step: Agreement, evidence: Evidence) -> None:
-    if evidence.suspects or _ever(evidence, step) or not (seen := _values(evidence, step.label)):
+def _check_positive_occurs(step: Agreement, evidence: Evidence) -> None:
+    """Refuse a positive class that no row has, unless it is 1 and every row is a plain negative."""
+    if evidence.suspects or _agrees_anywhere(evidence, step) or not (seen := _peek_at_values(evidence, step.label)):
         return
     if step.positive_number == 1 and all(TRUTH_WORDS.get(str(each).lower(), each) in (0, -1, "0") for each in seen):
         return
@@ -85,12 +88,14 @@ def _judge_positive(step: Agreement, evidence: Evidence) -> None:
     )
 
 
-def _judge_negative_labels(step: Agreement, evidence: Evidence) -> None:
-    """-100, or -1 beside 0, is how unlabelled rows are marked."""
+def _check_negative_labels(step: Agreement, evidence: Evidence) -> None:
+    """A label of -100, or of -1 beside 0, usually marks a row with no label."""
     if not evidence.suspects:
         return
     lowest, *rest = evidence.peek(lambda rows: rows.select(col(step.label).unique().drop_nulls().sort())).to_series()
-    is_class = lowest == step.positive_number or (step.predicted and lowest in _values(evidence, step.predicted))
+    is_class = lowest == step.positive_number or (
+        step.predicted and lowest in _peek_at_values(evidence, step.predicted)
+    )
     if is_class or not (lowest < -1 or 0 in rest):
         return
     mark = f"{quote(step.label)} holds {lowest:g}, which usually marks a row with no label"
@@ -100,13 +105,14 @@ def _judge_negative_labels(step: Agreement, evidence: Evidence) -> None:
     warn(f"{mark}, and those rows count as {'wrong' if step.predicted else 'negative'} here.{fix}")
 
 
-def _judge_agreement(step: Agreement, evidence: Evidence) -> None:
+def _check_some_prediction_is_right(step: Agreement, evidence: Evidence) -> None:
+    """If no prediction ever equals its label, the two columns probably spell their classes differently."""
     label, predicted = step.inputs
-    if evidence.suspects or _ever(evidence, step):
+    if evidence.suspects or _agrees_anywhere(evidence, step):
         return
     types = evidence.peek(lambda rows: rows.head(0)).schema
     mixed = is_numberlike(types[label]) != is_numberlike(types[predicted])
-    labels, predictions = _values(evidence, label), _values(evidence, predicted)
+    labels, predictions = _peek_at_values(evidence, label), _peek_at_values(evidence, predicted)
     seen = f"{quote(label)} holds {quote_list(labels, 6)}, and {quote(predicted)} holds {quote_list(predictions, 6)}."
     if mixed and labels and predictions:
         raise CalframeError(f"Numbers cannot be compared with text: {seen} Write both the same way.")
@@ -114,16 +120,19 @@ def _judge_agreement(step: Agreement, evidence: Evidence) -> None:
         warn(f"No prediction equals its label: {seen}")
 
 
-def _judge_low_scores(step: Agreement, score: Role, evidence: Evidence) -> None:
-    """With two classes the top label's confidence is never under a half, and the chance of one class often is."""
+def _check_score_is_a_confidence(step: Agreement, score: Role, evidence: Evidence) -> None:
+    """Warn if a score looks like one class's chance.
+
+    With two classes, a top label's confidence is never under a half.
+    """
     label, predicted = step.inputs
 
-    def classes(rows: pl.LazyFrame) -> pl.LazyFrame:
+    def count_pairs(rows: pl.LazyFrame) -> pl.LazyFrame:
         schema = rows.collect_schema()
-        named = {"own": label, "said": predicted}
+        named = {"true": label, "predicted": predicted}
         return (
             rows.group_by(
-                as_label(present_label(name, schema), schema[name]).alias(role) for role, name in named.items()
+                as_label(label_or_null(name, schema), schema[name]).alias(role) for role, name in named.items()
             )
             .agg(total=score.expr.cast(pl.Float64, strict=False).sum(), rows=pl.len())
             .drop_nulls()
@@ -131,24 +140,24 @@ def _judge_low_scores(step: Agreement, score: Role, evidence: Evidence) -> None:
 
     if not evidence.suspects:
         return
-    for query in (lambda rows: classes(rows.head(_FIRST_ROWS)), classes):
+    for query in (lambda rows: count_pairs(rows.head(_FIRST_ROWS)), count_pairs):
         pairs = evidence.peek(query)
-        if len(names := {*pairs["said"], *(name for name in pairs["own"] if name != "-100")}) > 2:
+        if len(names := {*pairs["predicted"], *(name for name in pairs["true"] if name != "-100")}) > 2:
             return
-    means = pairs.group_by("said").agg(mean=pl.col("total").sum() / pl.col("rows").sum()).sort("mean")
+    means = pairs.group_by("predicted").agg(mean=pl.col("total").sum() / pl.col("rows").sum()).sort("mean")
     if len(names) < 2 and not names <= {"0", "1"}:
         return
-    low = means["said"][0]
+    low = means["predicted"][0]
     positive = next(iter(names - {low}), "1" if low == "0" else "0")
     as_risk = Fix(f"If it is the chance of {quote(positive)}", {"predicted": None, "positive": positive})
     warn(f"With two classes a top label's confidence is never under 0.5, and {quote(score.name)} is.{suggest(as_risk)}")
 
 
-def _ever(evidence: Evidence, step: Agreement) -> bool:
-    """The scan may have seen only the groups that a filter on the result asked for."""
+def _agrees_anywhere(evidence: Evidence, step: Agreement) -> bool:
+    """Whether any row of the whole table agrees. The scan may have seen only the groups that a filter asked for."""
     return not evidence.peek(lambda rows: rows.select(col(step.outputs[0])).filter(pl.first()).head(1)).is_empty()
 
 
-def _values(evidence: Evidence, column: str) -> list[object]:
+def _peek_at_values(evidence: Evidence, column: str) -> list[object]:
     found = evidence.peek(lambda rows: rows.head(_FIRST_ROWS).select(col(column)).unique())
     return found.to_series().drop_nulls().sort().to_list()

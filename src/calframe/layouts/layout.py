@@ -12,21 +12,24 @@ from calframe.core.steps import INTERNAL, Step
 from calframe.layouts.kinds import CONFIDENCE, Kind
 
 Named: TypeAlias = Mapping[str, Any]
-"""The layout options that are set. `score`, `label`, `probs` and `logits` are lists."""
-LISTED = ("score", "label", "probs", "logits")
+"""The layout options that are set, which name the columns of scores and outcomes. Those in `LIST_OPTIONS` are lists."""
+LIST_OPTIONS = ("score", "label", "probs", "logits")
 
 EXACT_LOGIT = Role("logit", pl.col(f"{INTERNAL}logit"), (f"{INTERNAL}logit",))
-"""A step that makes a score from logits also leaves this."""
+"""The column in which a step that makes scores from logits keeps the logits, which lose nothing to rounding."""
 
 
-def as_written(named: Named) -> Named:
-    """As a user would give them: a list of one as its item."""
-    return {name: value[0] if name in LISTED and len(value) == 1 else value for name, value in named.items()}
+def unwrap_single_items(named: Named) -> Named:
+    """The options as a user would write them, with a list of one as its item."""
+    return {name: value[0] if name in LIST_OPTIONS and len(value) == 1 else value for name, value in named.items()}
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """What a `ValueCheck` is told after the scan."""
+
     suspects: int
+    """How many rows met the check's condition."""
     rows: int
     peek: Callable[[Callable[[pl.LazyFrame], pl.LazyFrame]], pl.DataFrame]
     """Runs a further query on the table."""
@@ -35,31 +38,34 @@ class Evidence:
 
 
 @dataclass(frozen=True, eq=False)
-class Doubt:
-    """Something that the values could show to be wrong with a reading.
+class ValueCheck:
+    """A check that the values bear out a reading of the table.
 
-    The scan that tallies counts the suspect rows. Then `judge` may warn or raise.
+    The scan that tallies also counts the rows for which `suspect` is true. Then `conclude` may note, warn or raise.
     """
 
     suspect: Role | None
-    judge: Callable[[Evidence], None]
+    conclude: Callable[[Evidence], None]
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    """How a table gives a score and an outcome for each row."""
+
     rows: PlainRows
     """The score and the outcome, once the steps have run."""
     description: str
+    """The reading in a sentence or two, for the heading of a result."""
     steps: tuple[Step, ...] = ()
     model_key: str | None = None
-    """The key that it adds for a column a model."""
+    """The key that it adds, if each model is a column."""
     class_key: str | None = None
-    """The key that it adds for a row a class."""
-    as_typed: tuple[str, ...] = ()
-    """Columns of a text file whose values name classes, and so are read as typed."""
+    """The key that it adds, if it makes a row for each class."""
+    text_columns: tuple[str, ...] = ()
+    """The columns whose values name classes, which a text file must therefore give as they were typed."""
     kind: Kind = CONFIDENCE
     named: Named = field(default_factory=dict)
     """The layout options, as the user gave them and as they were completed."""
     has_vectors: bool = False
     """Whether each row also carries its losses over the whole class vector."""
-    doubts: tuple[Doubt, ...] = ()
+    value_checks: tuple[ValueCheck, ...] = ()

@@ -6,12 +6,15 @@ import polars as pl
 
 from calframe.errors import CalframeError, quote_list, spell_option, warn
 from calframe.layouts import classes, single
-from calframe.layouts.known_columns import keep_apart
-from calframe.layouts.layout import Doubt, Evidence, Layout, Named
+from calframe.layouts.known_columns import suggest_grouping
+from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck
 
 _ANSWERS = "filtered_resps"
 _METRICS = ("task_acc", "acc", "acc_norm", "acc_bytes", "acc_mutual_info")
-"""The outcomes, by preference. The reader adds `METRIC_confidence` where the answers' plain softmax is not that."""
+"""The outcomes, most preferred first.
+
+The reader adds `METRIC_confidence` where that is not the answers' plain softmax.
+"""
 
 
 def holds_samples(named: Named, schema: pl.Schema) -> bool:
@@ -54,9 +57,9 @@ def build(named: Named, schema: pl.Schema) -> Layout:
     if takes_softmax and "score" not in named:
         _warn_of_another_ranking(str(named.get("correct")), schema)
     layout = classes.build(named, schema) if takes_softmax else single.build(named, schema)
-    doubts = [Doubt(None, _warn_of_pooled_runs)] if {"model", "task", "run"} <= set(schema) else []
-    doubts += [Doubt(None, _warn_of_pooled_filters)] if "filter" in schema else []
-    return replace(layout, doubts=(*layout.doubts, *doubts))
+    checks = [ValueCheck(None, _warn_of_pooled_runs)] if {"model", "task", "run"} <= set(schema) else []
+    checks += [ValueCheck(None, _warn_of_pooled_filters)] if "filter" in schema else []
+    return replace(layout, value_checks=(*layout.value_checks, *checks))
 
 
 def _warn_of_another_ranking(outcome: str, schema: pl.Schema) -> None:
@@ -80,7 +83,7 @@ def _warn_of_pooled_runs(evidence: Evidence) -> None:
         model, task, times = repeated.row(0)
         warn(
             f"{quote_list([model])} has {len(times)} runs of {quote_list([task])}, which are pooled: "
-            f"{quote_list(times, 3)}." + keep_apart("run")
+            f"{quote_list(times, 3)}." + suggest_grouping("run")
         )
 
 
@@ -94,4 +97,7 @@ def _warn_of_pooled_filters(evidence: Evidence) -> None:
         return rows.group_by(task).agg(pl.col("filter").drop_nulls().unique().sort())
 
     if several := [names for names in evidence.peek(filters_by_task)["filter"].to_list() if len(names) > 1]:
-        warn(f"Each document is counted once for each of the filters {quote_list(min(several))}.{keep_apart('filter')}")
+        warn(
+            "Each document is counted once for each of the filters "
+            f"{quote_list(min(several))}.{suggest_grouping('filter')}"
+        )

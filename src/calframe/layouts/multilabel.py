@@ -11,19 +11,21 @@ from calframe.core.rows import PlainRows, sigmoid
 from calframe.core.rules import Rule
 from calframe.errors import CalframeError, quote_list, spell_option
 from calframe.layouts.kinds import RISK
-from calframe.layouts.layout import EXACT_LOGIT, Layout, Named, as_written
-from calframe.layouts.patterns import endings
-from calframe.layouts.recognition.convention import by_convention
-from calframe.layouts.recognition.names import is_bookkeeping, the_usual
+from calframe.layouts.layout import EXACT_LOGIT, Layout, Named, unwrap_single_items
+from calframe.layouts.patterns import distinct_endings
+from calframe.layouts.recognition.convention import read_by_convention
+from calframe.layouts.recognition.names import is_bookkeeping, pick_conventional
 from calframe.layouts.recognition.recognise import columns_to_sample
 from calframe.layouts.recognition.sample import Samples
-from calframe.layouts.recognition.scores import candidates
-from calframe.layouts.vector_steps import OneVsRest, UsualLength
-from calframe.layouts.vectors import FLOATS, Vectors, as_label_lists, as_lists, class_names, is_vector
+from calframe.layouts.recognition.scores import find_candidates
+from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists, is_vector
+from calframe.layouts.vector_steps import OneVsRest, VectorLength
+from calframe.layouts.vectors import Vectors, parse_classes
 from calframe.suggestions import Fix, suggest
 
 
 def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named:
+    """Find the scores and the labels, of which there are as many as there are classes."""
     if others := [
         spell_option(name) for name in ("correct", "target", "predicted", "positive", "ragged") if name in named
     ]:
@@ -31,10 +33,10 @@ def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named
             f"{spell_option('multilabel')} takes its outcomes from {spell_option('label')}, not {others[0]}."
         )
     found = {("probs" if name == "score" else name): value for name, value in named.items()}
-    usual, is_settled = by_convention(found, schema)
+    usual, is_settled = read_by_convention(found, schema)
     if usual and "label" in found and is_settled:
         return usual
-    vector = the_usual("label", [name for name, dtype in schema.items() if is_vector(dtype)])
+    vector = pick_conventional("label", [name for name, dtype in schema.items() if is_vector(dtype)])
     flags = [name for name, dtype in schema.items() if dtype.is_integer() or dtype == pl.Boolean]
     labels = found.get("label") or ([vector] if vector else [name for name in flags if not is_bookkeeping(name)])
     if not labels:
@@ -44,10 +46,10 @@ def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named
     if usual or {"probs", "logits"} & set(found):
         return {**(usual or found), "label": labels}
     sample = next(samples(columns_to_sample(found, schema)))
-    likeliest = next(filter(None, candidates({**found, "label": labels}, sample)), [])
+    likeliest = next(filter(None, find_candidates({**found, "label": labels}, sample)), [])
     if len(likeliest) != 1:
         problem = f"Name the classes' scores with {spell_option('probs')} or {spell_option('logits')}."
-        fixes = (Fix("If these are the scores", as_written(each.options)) for each in likeliest)
+        fixes = (Fix("If these are the scores", unwrap_single_items(each.options)) for each in likeliest)
         raise CalframeError(f"{problem} The columns are {quote_list(schema, 30)}.{suggest(*fixes)}")
     return {**found, **likeliest[0].options, "label": labels}
 
@@ -60,12 +62,14 @@ def build(named: Named, schema: pl.Schema) -> Layout:
     vectors = Vectors.of(named, schema)
     labels = list(vectors.labels)
     if len(labels) > 1 and vectors.classes is None:
-        own = endings(labels, named["label"][0] if len(named["label"]) == 1 else labels)
-        vectors = replace(vectors, classes=class_names(own))
+        own = distinct_endings(labels, named["label"][0] if len(named["label"]) == 1 else labels)
+        vectors = replace(vectors, classes=parse_classes(own))
     if len(labels) > 1 and len(vectors.classes or ()) != len(labels):
         raise CalframeError(
             f"The classes {quote_list(vectors.classes or ())} cannot be paired with the labels {quote_list(labels)}."
         )
+    source = f"the sigmoid of {vectors.name}" if vectors.logits else vectors.name
+    label_range = f"{labels[0]} … {labels[-1]}" if len(labels) > 1 else labels[0]
     score = Role(vectors.name, pl.col("score"), ("score",))
     return Layout(
         PlainRows(
@@ -73,8 +77,7 @@ def build(named: Named, schema: pl.Schema) -> Layout:
             Role(labels[0] if len(labels) == 1 else "labels", pl.col("correct"), ("correct",)),
             logit=EXACT_LOGIT if vectors.logits else None,
         ),
-        f"Score: each class on its own (multi-label), from {'the sigmoid of ' * vectors.logits}{vectors.name}. "
-        f"Labels: {labels[0]}{f' … {labels[-1]}' * (len(labels) > 1)}.",
+        f"Score: each class on its own (multi-label), from {source}. Labels: {label_range}.",
         (EachLabel(vectors),),
         class_key="class",
         kind=RISK,
@@ -84,27 +87,31 @@ def build(named: Named, schema: pl.Schema) -> Layout:
 class EachLabel(OneVsRest):
     """Makes a row for each class, with no softmax."""
 
-    def bind(self, rows: Callable[[], pl.LazyFrame]) -> Self:
-        step = super().bind(rows)
-        # These need not sum to 1, so doing so by chance says nothing.
-        return replace(step, usual=UsualLength(replace(self.vectors, logits=False), rows, step.usual.length))
+    def bind(self, table: Callable[[], pl.LazyFrame]) -> Self:
+        step = super().bind(table)
+        # These vectors need not sum to 1, so logits that do so by chance earn no warning.
+        return replace(step, length=VectorLength(replace(self.vectors, logits=False), table, step.length.length))
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
         sides = filter(None, (self.vectors.columns, self.vectors.labels))
         lengths = {names[0]: as_lists(names, schema).list.len() for names in sides}
-        return [Rule(name, f"hold {self.usual()} values", own, own == self.usual()) for name, own in lengths.items()]
+        return [
+            Rule(name, f"hold {self.length.get()} values", own, own == self.length.get())
+            for name, own in lengths.items()
+        ]
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         vectors, schema = self.vectors, frame.collect_schema()
         lists = {"score": as_lists(vectors.columns, schema, vectors.classes or ()).cast(FLOATS)}
         lists |= {"correct": as_label_lists(vectors.labels, schema).cast(FLOATS)} if vectors.labels else {}
-        width = self.usual.beside(lists["score"].list.len()).fill_null(1)
-        sound = pl.all_horizontal(each.list.len() == width for each in lists.values())
-        blank = pl.lit(None, pl.Float64).repeat_by(pl.when(sound).then(0).otherwise(width))
+        width = self.length.for_each_row(lists["score"].list.len()).fill_null(1)
+        is_valid = pl.all_horizontal(each.list.len() == width for each in lists.values())
+        blank = pl.lit(None, pl.Float64).repeat_by(pl.when(is_valid).then(0).otherwise(width))
         score = pl.col("score")
         return (
             frame.select(
-                *self._kept(frame), **{name: pl.when(sound).then(each).otherwise(blank) for name, each in lists.items()}
+                *self._other_columns(frame),
+                **{name: pl.when(is_valid).then(each).otherwise(blank) for name, each in lists.items()},
             )
             .with_columns(pl.int_ranges(score.list.len(), dtype=pl.Int32).alias("class"))
             .explode("class", *lists)

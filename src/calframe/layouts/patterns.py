@@ -7,8 +7,11 @@ from calframe.core.columns import require_columns
 from calframe.errors import CalframeError, quote, quote_list
 
 
-def matching_columns(wanted: str | Sequence[str], present: Collection[str], besides: Collection[str] = ()) -> list[str]:
-    """A column's own name always wins over reading it as a pattern, and patterns skip `besides`."""
+def match_columns(wanted: str | Sequence[str], present: Collection[str], besides: Collection[str] = ()) -> list[str]:
+    """The columns that some names or patterns stand for.
+
+    A column's own name is never read as a pattern. Patterns skip the columns in `besides`.
+    """
     found: list[str] = []
     for name in [wanted] if isinstance(wanted, str) else wanted:
         if not is_pattern(name, present):
@@ -29,7 +32,7 @@ def is_pattern(name: str, present: Collection[str]) -> bool:
     return "*" in name and name not in present
 
 
-def endings(columns: Sequence[str], wanted: str | Sequence[str]) -> list[str]:
+def distinct_endings(columns: Sequence[str], wanted: str | Sequence[str]) -> list[str]:
     """What tells the columns apart: `cat` and `dog` for `p_cat` and `p_dog`."""
     if isinstance(wanted, str) and wanted.count("*") == 1:
         before, after = wanted.split("*")

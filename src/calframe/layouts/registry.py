@@ -11,19 +11,23 @@ import polars as pl
 from calframe.errors import LOG, CalframeError, note, spell_option, spell_options
 from calframe.layouts import classes, lm_eval, multilabel, single
 from calframe.layouts.known_columns import with_match_columns
-from calframe.layouts.layout import Layout, Named, as_written
+from calframe.layouts.layout import Layout, Named, unwrap_single_items
 from calframe.layouts.recognition.recognise import recognise
 from calframe.layouts.recognition.sample import Samples
 from calframe.suggestions import Fix, suggest
 
 LAYOUTS = (lm_eval, multilabel, classes, single)
 
-_RIVALS = (("probs", "logits"), ("correct", "target", "predicted", "positive"), ("correct", "target", "label"))
+_EXCLUSIVE_OPTIONS = (
+    ("probs", "logits"),
+    ("correct", "target", "predicted", "positive"),
+    ("correct", "target", "label"),
+)
 
 
 def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named:
-    """With those that the user left out. A note says which they are."""
-    for names in _RIVALS:
+    """Add the layout options that the user left out. A note says which those are."""
+    for names in _EXCLUSIVE_OPTIONS:
         if len(given := [spell_option(name) for name in names if name in named]) > 1:
             raise CalframeError(f"{given[0]} and {given[1]} cannot be combined. Give one of them, not both.")
     if lm_eval.holds_samples(named, schema):
@@ -32,7 +36,9 @@ def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named
         complete = multilabel.complete_options(named, schema, samples)
     else:
         complete = recognise(named, schema, samples)
-    if chosen := {name: value for name, value in as_written(complete).items() if name not in named and value != name}:
+    if chosen := {
+        name: value for name, value in unwrap_single_items(complete).items() if name not in named and value != name
+    }:
         note(f"Going by the columns, using {spell_options(chosen)}.")
     if "calibrated_score" in schema and "score" not in named and complete.get("score") != ["calibrated_score"]:
         # A lazy call must not read rows for a note that nobody will see.
@@ -41,7 +47,7 @@ def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named
     return complete
 
 
-def layout_of(complete: Named, schema: pl.Schema) -> Layout:
-    """The first layout that fits."""
+def build_layout(complete: Named, schema: pl.Schema) -> Layout:
+    """Build the first layout that fits these options."""
     layout: Layout = next(each for each in LAYOUTS if each.fits(complete, schema)).build(complete, schema)
     return with_match_columns(replace(layout, named=complete), schema)

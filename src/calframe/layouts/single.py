@@ -11,9 +11,9 @@ from calframe.core.rows import PlainRows, sigmoid
 from calframe.core.rules import Rule
 from calframe.core.steps import Step
 from calframe.errors import CalframeError, quote, spell_option, warn
-from calframe.layouts.labels import from_labels
-from calframe.layouts.layout import EXACT_LOGIT, Doubt, Evidence, Layout, Named
-from calframe.layouts.patterns import is_pattern, matching_columns
+from calframe.layouts.labels import with_outcome_from_labels
+from calframe.layouts.layout import EXACT_LOGIT, Evidence, Layout, Named, ValueCheck
+from calframe.layouts.patterns import is_pattern, match_columns
 from calframe.layouts.stacking import StackModels
 from calframe.suggestions import Fix, advise, suggest
 from calframe.values.text import as_float
@@ -37,29 +37,32 @@ def build(named: Named, schema: pl.Schema) -> Layout:
     first = as_role(wanted[0])
     if "logits" in named:
         outside = Role(first.name, ~EXACT_LOGIT.expr.is_between(0, 1), EXACT_LOGIT.inputs)
-        doubt = Doubt(outside, partial(_judge_logits, first.name))
+        check = ValueCheck(outside, partial(_warn_if_logits_are_probabilities, first.name))
         rows = PlainRows(Role("score", pl.col("score"), ("score",)), logit=EXACT_LOGIT)
-        layout = Layout(rows, f"the sigmoid of {first.name}", (Sigmoid(first.name),), doubts=(doubt,))
+        layout = Layout(rows, f"the sigmoid of {first.name}", (Sigmoid(first.name),), value_checks=(check,))
         if re.search("log_?(prob|lik)", first.name, re.I):
             formula = {first.name: f"exp({sql_name(first.name)})"}
             fix = Fix("If it holds log-probabilities", {"logits": None, "score": first.name}, {"derive": formula})
             warn(f"{quote(first.name)} is being read as logits.{suggest(fix)}")
     elif len(wanted) > 1 or (first.is_column and is_pattern(first.name, schema)):
         besides = [*named.get("label", ()), *(named.get(name) for name in ("correct", "target", "predicted"))]
-        columns = matching_columns(wanted, schema, [name for name in besides if isinstance(name, str)])
+        columns = match_columns(wanted, schema, [name for name in besides if isinstance(name, str)])
         step = StackModels.of(columns, schema)
         score = Role("score", pl.col("score"), ("score",), stacked=step.columns)
         layout = Layout(PlainRows(score), "a column a model", (step,), step.key)
     else:
         layout = Layout(PlainRows(first), first.name)
     layout = replace(layout, description=f"Score: {layout.description}.")
-    return from_labels(layout, named, schema) if "label" in named else with_outcome_column(layout, named)
+    return with_outcome_from_labels(layout, named, schema) if "label" in named else with_outcome_column(layout, named)
 
 
 def with_outcome_column(layout: Layout, named: Named) -> Layout:
+    """For a table in which a column is itself the outcome: `correct`, or a soft `target`."""
     soft = "target" in named
     outcome = as_role(named["target" if soft else "correct"])
-    meaning = "" if not soft else " (share of events)" if "count" in named else " (soft target)"
+    meaning = ""
+    if soft:
+        meaning = " (share of events)" if "count" in named else " (soft target)"
     return replace(
         layout,
         rows=replace(layout.rows, outcome=outcome, soft=soft),
@@ -69,6 +72,8 @@ def with_outcome_column(layout: Layout, named: Named) -> Layout:
 
 @dataclass(frozen=True, eq=False)
 class Sigmoid(Step):
+    """Makes the score from a column of logits."""
+
     column: str
 
     @property
@@ -92,7 +97,7 @@ class Sigmoid(Step):
         return as_float(col(self.column), schema[self.column])
 
 
-def _judge_logits(column: str, evidence: Evidence) -> None:
+def _warn_if_logits_are_probabilities(column: str, evidence: Evidence) -> None:
     if not evidence.suspects and evidence.rows >= _ENOUGH_ROWS:
         fix = Fix("They look like probabilities and not logits", {"logits": None, "probs": column})
         warn(f"Every value of {quote(column)} lies in [0, 1].{advise(fix)}")

@@ -1,4 +1,4 @@
-"""From one column a model to one row a model."""
+"""From a column for each model to a row for each model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from calframe.core.steps import INTERNAL, Step
 from calframe.errors import CalframeError, quote
 from calframe.values.keys import is_text
 
-ROW = Role("row", pl.col(f"{INTERNAL}example"), (f"{INTERNAL}example",))
+EXAMPLE_NUMBER = Role("row", pl.col(f"{INTERNAL}example"), (f"{INTERNAL}example",))
 
 
 class NumberRows(Step):
-    """Before models are stacked, so that each example's rows can be paired again. It adds `ROW`."""
+    """Numbers the rows before models are stacked, so that each example's rows can be paired again."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -23,14 +23,16 @@ class NumberRows(Step):
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return ROW.inputs
+        return EXAMPLE_NUMBER.inputs
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        return frame.with_row_index(ROW.inputs[0])
+        return frame.with_row_index(EXAMPLE_NUMBER.inputs[0])
 
 
 @dataclass(frozen=True, eq=False)
 class StackModels(Step):
+    """Turns `columns` into rows, with each column's name under `key` and its value under `into`."""
+
     columns: tuple[str, ...]
     key: str = "model"
     into: str = "score"
@@ -38,7 +40,7 @@ class StackModels(Step):
 
     @classmethod
     def of(cls, columns: Sequence[str], schema: pl.Schema, into: str = "score") -> Self:
-        """Where the data names its models already, the columns are versions of each."""
+        """The key is `model`, unless the data has that column already. The columns are then versions of each model."""
         return cls(tuple(columns), "score_column" if "model" in schema and "model" not in columns else "model", into)
 
     @property
@@ -55,16 +57,19 @@ class StackModels(Step):
             raise CalframeError(
                 f"The data has a column {quote(self.key)} already, which stacking would replace. Rename it."
             )
-        # In a struct, so that a vector stays one item. `explode` keeps the rows in order, which `unpivot` does not.
-        vectors = self.into != "score"
+        # A vector is wrapped in a struct, so that it stays one item. `explode` keeps the rows in order, which `unpivot`
+        # does not.
+        holds_vectors = self.into != "score"
         structs = [pl.struct(value=col(name).cast(pl.List(pl.Float64))) for name in self.columns]
-        items = structs if vectors else self._scores(schema)
+        items = structs if holds_vectors else self._scores(schema)
         stacked = (
             frame.with_columns(pl.concat_list(items).alias(self.into), pl.lit(list(self.columns)).alias(self.key))
             .select(*(col(name) for name in schema if name not in (*self.columns, self.into)), self.key, self.into)
             .explode(self.key, self.into)
         )
-        return stacked.with_columns(pl.col(self.into).struct.field("value").alias(self.into)) if vectors else stacked
+        return (
+            stacked.with_columns(pl.col(self.into).struct.field("value").alias(self.into)) if holds_vectors else stacked
+        )
 
     def _scores(self, schema: pl.Schema) -> list[pl.Expr]:
         for name in self.columns:

@@ -16,27 +16,32 @@ from calframe.layouts.vectors import Vectors
 from calframe.suggestions import Fix, advise
 
 _STAGES = [INTERNAL + name for name in ("values", "width", "top", "masses", "total", "truth", "sound")]
-_VALUES, _WIDTH, _TOP, _MASSES, _TOTAL, _TRUTH, _SOUND = map(pl.col, _STAGES)
+"""The internal columns that a vector step computes in turn, each from those before it."""
+_VALUES, _WIDTH, _TOP, _MASSES, _TOTAL, _TRUTH, _IS_VALID = map(pl.col, _STAGES)
 _FIRST_ROWS = 64
 
-SOUND, TRUTH, VALUES = (
+IS_VALID_VECTOR, TRUTH, VALUES = (
     Role(name, pl.col(INTERNAL + name), (INTERNAL + name,)) for name in ("sound", "truth", "values")
 )
-WHOLE_VECTOR = {
+VECTOR_LOSSES = {
     name: Role(name, pl.col(INTERNAL + name), (INTERNAL + name,)) for name in ("vector_loss", "vector_brier")
 }
 """Each row's losses over all its classes."""
 
 
 @dataclass(eq=False)
-class UsualLength:
-    """The length of the first rows' vectors, which every partition must share. It is read when first needed."""
+class VectorLength:
+    """The length that every vector must have, which is the usual one in the first rows.
+
+    All partitions must agree on it, so it is read once, when first needed. That is also when logits that sum to 1 get
+    their warning.
+    """
 
     vectors: Vectors
     rows: Callable[[], pl.LazyFrame] | None = None
     length: int | None = None
 
-    def __call__(self) -> int | None:
+    def get(self) -> int | None:
         if rows := self.rows:
             frame = rows().head(_FIRST_ROWS)
             first = frame.select(self.vectors.values(frame.collect_schema())).collect().to_series().drop_nulls()
@@ -46,17 +51,20 @@ class UsualLength:
             if self.vectors.logits and len(first) and sums_to_one.all():
                 warn(
                     f"The vectors of {quote(self.vectors.name)} sum to 1 already, and a second softmax would flatten "
-                    "them." + advise(Fix("They look like probabilities", self.vectors.given_as("probs")))
+                    "them." + advise(Fix("They look like probabilities", self.vectors.options_as("probs")))
                 )
         return self.length
 
-    def beside(self, own: pl.Expr) -> pl.Expr:
-        """For each row. Asking only when the query runs keeps a lazy plan from reading any row before."""
+    def for_each_row(self, own: pl.Expr) -> pl.Expr:
+        """The length that each row should have, given its `own`.
+
+        It is read only once the query runs, so a lazy plan reads no row.
+        """
         if self.rows is None:
             return own if self.vectors.ragged or self.length is None else pl.lit(self.length, pl.UInt32)
 
         def lengths(own: pl.Series) -> pl.Series:
-            usual = self()
+            usual = self.get()
             return own if self.vectors.ragged or not usual else pl.repeat(usual, len(own), dtype=pl.UInt32, eager=True)
 
         return own.map_batches(lengths, pl.UInt32, is_elementwise=True)
@@ -64,47 +72,52 @@ class UsualLength:
 
 @dataclass(frozen=True, eq=False)
 class VectorStep(Step):
+    """What the steps on class vectors share: checking each vector, and finding its label's position."""
+
     vectors: Vectors
     strict: bool = False
     width: int | None = None
-    """Known beforehand where the classes were named, or seen by a fit."""
-    usual: UsualLength = field(default=None, repr=False)  # type: ignore[assignment]
+    """The number of classes, if it is known beforehand because a fit saw it."""
+    length: VectorLength = field(default=None, repr=False)  # type: ignore[assignment]
 
     @property
     def inputs(self) -> tuple[str, ...]:
         return self.vectors.inputs
 
-    def bind(self, rows: Callable[[], pl.LazyFrame]) -> Self:
+    def bind(self, table: Callable[[], pl.LazyFrame]) -> Self:
         classes = self.vectors.classes
-        return replace(self, usual=UsualLength(self.vectors, rows, len(classes) if classes else self.width))
+        return replace(self, length=VectorLength(self.vectors, table, len(classes) if classes else self.width))
 
     def prepare(self) -> None:
-        self.usual()
+        self.length.get()
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
-        return self.vectors.rules(schema, None if self.vectors.ragged else self.usual())
+        return self.vectors.rules(schema, None if self.vectors.ragged else self.length.get())
 
-    def _staged(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+    def _add_stages(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         vectors, schema = self.vectors, frame.collect_schema()
         stages = (
             vectors.values(schema),
-            self.usual.beside(_VALUES.list.len()),
+            self.length.for_each_row(_VALUES.list.len()),
             _VALUES.list.max().cast(pl.Float64),
             vectors.masses(_VALUES, _TOP),
             _MASSES.list.sum(),
-            vectors.truth(schema, _WIDTH) if vectors.labels else pl.lit(0),
-            (vectors.sound(_VALUES, _TOTAL, _WIDTH) & _TRUTH.is_not_null()).fill_null(False),
+            vectors.label_position(schema, _WIDTH) if vectors.labels else pl.lit(0),
+            (vectors.is_valid(_VALUES, _TOTAL, _WIDTH) & _TRUTH.is_not_null()).fill_null(False),
         )
         for name, stage in zip(_STAGES, stages, strict=True):
             frame = frame.with_columns(stage.alias(name))
         return frame
 
     def _correct(self, position: pl.Expr) -> dict[str, pl.Expr]:
-        return {"correct": pl.when(_SOUND).then(position == _TRUTH)} if self.vectors.labels else {}
+        return {"correct": pl.when(_IS_VALID).then(position == _TRUTH)} if self.vectors.labels else {}
 
     @property
     def _top_logit(self) -> pl.Expr:
-        """From the other classes' masses, which 1 minus the top probability would lose to rounding."""
+        """The top class's logit, from the other classes' masses.
+
+        One minus the top probability would lose it to rounding.
+        """
         lesser = _MASSES.list.eval(pl.element() * (pl.element() < 1)).list.sum()
         return -pl.when(_TOTAL < 2).then(lesser).otherwise(_TOTAL - 1).log()
 
@@ -114,15 +127,15 @@ class TopLabel(VectorStep):
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        labelled = ("correct", *(role.inputs[0] for role in WHOLE_VECTOR.values())) if self.vectors.labels else ()
+        labelled = ("correct", *(role.inputs[0] for role in VECTOR_LOSSES.values())) if self.vectors.labels else ()
         return ("score", "predicted", *labelled, *_STAGES, *EXACT_LOGIT.inputs)
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         position, logits = _VALUES.list.arg_max(), self.vectors.logits
         made = {
-            "score": pl.when(_SOUND).then(1 / _TOTAL if logits else _TOP),
+            "score": pl.when(_IS_VALID).then(1 / _TOTAL if logits else _TOP),
             **self._correct(position),
-            "predicted": pl.when(_SOUND).then(self.vectors.class_at(position)),
+            "predicted": pl.when(_IS_VALID).then(self.vectors.class_at(position)),
             EXACT_LOGIT.inputs[0]: self._top_logit if logits else logit_of(_TOP),
         }
         if self.vectors.labels:
@@ -131,7 +144,7 @@ class TopLabel(VectorStep):
             squares = _MASSES.list.eval(pl.element().pow(2)).list.sum()
             made[f"{INTERNAL}vector_loss"] = _TOTAL.log() - (own - _TOP) if logits else -own.log()
             made[f"{INTERNAL}vector_brier"] = (squares / total.pow(2) - 2 * mass / total + 1).clip(0)
-        return self._staged(frame).with_columns(**made)
+        return self._add_stages(frame).with_columns(**made)
 
 
 class OneVsRest(VectorStep):
@@ -141,17 +154,17 @@ class OneVsRest(VectorStep):
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return ("class", "score", "correct", *SOUND.inputs, *EXACT_LOGIT.inputs)
+        return ("class", "score", "correct", *IS_VALID_VECTOR.inputs, *EXACT_LOGIT.inputs)
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         vectors, position, score, logit = self.vectors, pl.col("class"), pl.col("score"), EXACT_LOGIT.expr
         # A bad vector gives a null for each class, so that every class counts it as dropped.
-        blank = pl.lit(None, pl.Float64).repeat_by(pl.when(_SOUND).then(0).otherwise(_WIDTH.fill_null(1).clip(1)))
-        scores = pl.when(_SOUND).then(_MASSES / _TOTAL if vectors.logits else _MASSES).otherwise(blank)
+        blank = pl.lit(None, pl.Float64).repeat_by(pl.when(_IS_VALID).then(0).otherwise(_WIDTH.fill_null(1).clip(1)))
+        scores = pl.when(_IS_VALID).then(_MASSES / _TOTAL if vectors.logits else _MASSES).otherwise(blank)
         top_logit = (self._top_logit if vectors.logits else logit_of(_TOP)).alias(EXACT_LOGIT.inputs[0])
         return (
-            self._staged(frame)
-            .select(*self._kept(frame), _TRUTH, _SOUND, top_logit, score=scores)
+            self._add_stages(frame)
+            .select(*self._other_columns(frame), _TRUTH, _IS_VALID, top_logit, score=scores)
             .with_columns(pl.int_ranges(score.list.len(), dtype=pl.Int32).alias("class"))
             .explode("class", "score")
             .with_columns(
@@ -161,7 +174,7 @@ class OneVsRest(VectorStep):
             )
         )
 
-    def _kept(self, frame: pl.LazyFrame) -> list[pl.Expr]:
+    def _other_columns(self, frame: pl.LazyFrame) -> list[pl.Expr]:
         schema = frame.collect_schema()
         if "class" in schema and "class" not in self.vectors.inputs:
             raise CalframeError("The data has a column 'class' already, which per-class rows would replace. Rename it.")

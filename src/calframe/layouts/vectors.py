@@ -13,14 +13,13 @@ from calframe.core.columns import col, sql_name
 from calframe.core.rules import Fault, Rule
 from calframe.errors import CalframeError, quote, quote_list, spell_option
 from calframe.layouts.layout import Named
-from calframe.layouts.patterns import endings, is_pattern, matching_columns
-from calframe.layouts.records import holds_records, scores_of_records
+from calframe.layouts.patterns import distinct_endings, is_pattern, match_columns
+from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists, split_printed_vector
 from calframe.suggestions import Fix
 from calframe.values.keys import is_text
 from calframe.values.text import as_float
 from calframe.values.truth import as_outcome
 
-FLOATS = pl.List(pl.Float64)
 _MOST_SPELLED = 30
 """A suggestion spells out fewer classes than this."""
 Classes: TypeAlias = tuple[str, ...] | tuple[int, ...]
@@ -28,28 +27,34 @@ Classes: TypeAlias = tuple[str, ...] | tuple[int, ...]
 
 @dataclass(frozen=True)
 class Vectors:
-    """Where the vectors are: one list column, a column a class, or one number for the second of two classes."""
+    """Where the class vectors are: in one list column, in a column for each class, or as one number for the
+    second of two classes.
+    """
 
     columns: tuple[str, ...]
     logits: bool
     labels: tuple[str, ...] = ()
-    """One column of classes or of one-hot vectors; or a one-hot column a class."""
+    """The columns of the truth: one of classes or of one-hot vectors, or a one-hot column for each class."""
     classes: Classes | None = None
-    """None where a class is just its position."""
+    """The class at each position. None where a class is just its position."""
     positional: bool = True
-    """False where only column names gave the classes, so that their order says nothing about integer labels."""
+    """Whether a numeric label may be taken as a position. It may not if only the columns' names gave the classes."""
     pattern: str | None = None
-    """What found the columns, if a pattern did."""
+    """The pattern that found the columns, if one did."""
     ragged: bool = False
+    """Whether each row has its own number of classes."""
     label_names: tuple[str, ...] = ()
     """The classes in the order of the label's numbers, where the file stores that."""
 
     @classmethod
     def of(cls, named: Named, schema: pl.Schema, *, stacked: bool = False) -> Self:
-        """With `stacked`, several columns of lists are a model each, and the first stands for them all."""
+        """From the options.
+
+        With `stacked`, several columns of lists are a model each, and the first stands for them all.
+        """
         wanted = named.get("probs") or named["logits"]
-        labels = matching_columns(named["label"], schema) if "label" in named else []
-        columns = matching_columns(wanted, schema, besides=labels)
+        labels = match_columns(named["label"], schema) if "label" in named else []
+        columns = match_columns(wanted, schema, besides=labels)
         pattern = wanted[0] if len(wanted) == 1 and is_pattern(wanted[0], schema) else None
         if pattern and any(schema[name].is_numeric() for name in columns):
             # tidymodels puts its `.pred_class` among the probabilities.
@@ -57,17 +62,22 @@ class Vectors:
         if stacked and all(schema[name].is_nested() for name in columns):
             columns = columns[:1]
         given = named.get("classes")
-        names = None if given is None else class_names(given.split(",") if isinstance(given, str) else given)
-        own: dict[str, str | int] = {}
+        names = None if given is None else parse_classes(given.split(",") if isinstance(given, str) else given)
+        class_of: dict[str, str | int] = {}
         if len(columns) > 1:
-            own = dict(zip(columns, class_names(endings(columns, pattern or wanted)), strict=True))
-            columns, names = _wide_classes(columns, class_names(endings(columns, pattern or wanted)), names)
+            class_of = dict(zip(columns, parse_classes(distinct_endings(columns, pattern or wanted)), strict=True))
+            columns, names = _order_class_columns(
+                columns, parse_classes(distinct_endings(columns, pattern or wanted)), names
+            )
         if len(labels) > 1:
             by_position = range(len(labels)) if names is None else ()
-            labels = _in_class_order(labels, named["label"], [own.get(name) for name in columns], names or by_position)
+            labels = _order_label_columns(
+                labels, named["label"], [class_of.get(name) for name in columns], names or by_position
+            )
         vectors = cls(
             tuple(columns), "logits" in named, tuple(labels), names, given is not None, pattern, "ragged" in named
         )
+        # This raises now if the columns hold no vectors.
         vectors.values(schema)
         return vectors
 
@@ -80,10 +90,10 @@ class Vectors:
         return (*self.columns, *self.labels)
 
     @property
-    def named(self) -> bool:
+    def has_named_classes(self) -> bool:
         return self.classes is not None and isinstance(self.classes[0], str)
 
-    def given_as(self, role: str) -> Named:
+    def options_as(self, role: str) -> Named:
         """The options that name these columns as `probs` or as `logits`."""
         columns = self.pattern or (list(self.columns) if self.columns[1:] else self.columns[0])
         return {"probs": None, "logits": None, role: columns}
@@ -97,29 +107,31 @@ class Vectors:
             return pl.concat_list((pl.lit(0.0), second.clip(-800, 800)) if self.logits else (1 - second, second))
         return as_lists(self.columns, schema, self.classes or ())
 
-    def truth(self, schema: pl.Schema, width: pl.Expr) -> pl.Expr:
+    def label_position(self, schema: pl.Schema, width: pl.Expr) -> pl.Expr:
         """The position of each row's label; null where it is no class."""
         label, dtype = col(self.labels[0]), schema[self.labels[0]]
         if len(self.labels) > 1 or dtype.is_nested():
-            return _hot_position(as_label_lists(self.labels, schema), width)
+            return _one_hot_position(as_label_lists(self.labels, schema), width)
         if not is_text(dtype):
             return self._position_of(label, dtype, width)
         label = label.cast(pl.String)
-        printed = _printed_items(pl.when(label.str.starts_with("[")).then(label)).list.eval(as_outcome(pl.element()))
-        return pl.coalesce(self._position_of(label, dtype, width), _hot_position(printed, width))
+        printed = split_printed_vector(pl.when(label.str.starts_with("[")).then(label)).list.eval(
+            as_outcome(pl.element())
+        )
+        return pl.coalesce(self._position_of(label, dtype, width), _one_hot_position(printed, width))
 
     def _position_of(self, label: pl.Expr, dtype: pl.DataType, width: pl.Expr) -> pl.Expr:
         if self.label_names:
             positions = [list(map(str, self.classes or ())).index(name) for name in self.label_names]
             return label.replace_strict(range(len(positions)), positions, default=None, return_dtype=pl.Int64)
-        if self.named and (is_text(dtype) or dtype == pl.Boolean):
+        if self.has_named_classes and (is_text(dtype) or dtype == pl.Boolean):
             names = [str(name).lower() if dtype == pl.Boolean else name for name in self.classes or ()]
             return label.cast(pl.String).replace_strict(names, range(len(names)), default=None, return_dtype=pl.Int64)
         number = as_float(label, dtype, as_outcome)
         whole = pl.when(number == number.floor()).then(number.cast(pl.Int64, strict=False))
-        if self.classes and not self.named:
+        if self.classes and not self.has_named_classes:
             return whole.replace_strict(self.classes, range(len(self.classes)), default=None, return_dtype=pl.Int64)
-        if self.named and not self.positional:
+        if self.has_named_classes and not self.positional:
             raise CalframeError(
                 f"The columns name the classes {quote_list(self.classes or ())}, "
                 f"but {quote(self.labels[0])} holds numbers. "
@@ -138,13 +150,16 @@ class Vectors:
             return values.cast(FLOATS).list.eval(pl.element().fill_null(math.nan))
         return (values.cast(FLOATS) - top).list.eval(pl.element().fill_null(math.nan).exp())
 
-    def sound(self, values: pl.Expr, total: pl.Expr, width: pl.Expr) -> pl.Expr:
+    def is_valid(self, values: pl.Expr, total: pl.Expr, width: pl.Expr) -> pl.Expr:
         """Whether a vector keeps every rule, given the total of its masses."""
         shaped = (width > 1) & (values.list.len() == width) & total.is_finite()
         return shaped if self.logits else shaped & is_distribution(values, total)
 
     def rules(self, schema: pl.Schema, usual: int | None) -> list[Rule]:
-        """`usual` is the length that every vector must have, if there is one."""
+        """The same conditions, each with its message.
+
+        `usual` is the length that every vector must have, if there is one.
+        """
         values, name = self.values(schema), self.name
         total = self.masses(values, values.list.max().cast(pl.Float64)).list.sum()
         length = values.list.len()
@@ -155,17 +170,23 @@ class Vectors:
         shaped = ((width > 1) & (length == width)) | values.is_null()
         rules = [
             Rule(name, numbers, values.list.head(8), total.is_finite()),
-            Rule(name, f"have the same length in every row, {wanted}", length, shaped, _mend_lengths),
+            Rule(name, f"have the same length in every row, {wanted}", length, shaped, _advise_on_lengths),
         ]
         if not self.logits:
             least, reported = values.list.min(), ~total.is_finite().fill_null(False)
             rules.append(
-                Rule(name, "hold no negative probability", least, (least >= 0) | reported, partial(_mend_signs, self))
+                Rule(
+                    name,
+                    "hold no negative probability",
+                    least,
+                    (least >= 0) | reported,
+                    partial(_advise_on_signs, self),
+                )
             )
             summed = _sums_to_one(values, total) | reported | (least < 0)
-            rules.append(Rule(name, "sum to about 1", total, summed, partial(_mend_totals, self)))
+            rules.append(Rule(name, "sum to about 1", total, summed, partial(_advise_on_totals, self)))
         if self.labels:
-            label, known = self.labels[0], self.truth(schema, width).is_not_null() | values.is_null()
+            label, known = self.labels[0], self.label_position(schema, width).is_not_null() | values.is_null()
             if len(self.labels) > 1 or schema[label].is_nested():
                 advice = Fix("Perhaps a row can have several classes or none", {"multilabel": True})
                 return [
@@ -173,8 +194,8 @@ class Vectors:
                     Rule(label, "be one-hot", as_label_lists(self.labels, schema).list.head(8), known, advice),
                 ]
             classes = quote_list(self.classes) if self.classes else f"0 to {usual - 1 if usual else 'the last'}"
-            mend = partial(_mend_labels, label, None if self.classes else usual)
-            rules.append(Rule(label, f"hold one of the classes {classes}", col(label), known, mend))
+            advise = partial(_advise_on_labels, label, None if self.classes else usual)
+            rules.append(Rule(label, f"hold one of the classes {classes}", col(label), known, advise))
         return rules
 
 
@@ -186,58 +207,7 @@ def has_vectors(named: Named, schema: pl.Schema) -> bool:
     return len(columns) > 1 or not schema.get(columns[0], pl.String()).is_numeric()
 
 
-def is_vector(dtype: pl.DataType) -> bool:
-    if isinstance(dtype, pl.Struct):
-        # Spark's vector. In JSON, a dense one has no size and no indices.
-        return set(dtype.to_schema()) in ({"type", "values"}, {"type", "size", "indices", "values"})
-    if not isinstance(dtype, pl.List | pl.Array):
-        return False
-    return dtype.inner.is_numeric() or dtype.inner in (pl.Null, pl.Boolean) or holds_records(dtype)
-
-
-def as_lists(columns: Sequence[str], schema: pl.Schema, classes: Sequence[object] = ()) -> pl.Expr:
-    """A vector column in any of its spellings, or a column a class, as lists of floats. `classes` orders records."""
-    first, dtype = col(columns[0]), schema[columns[0]]
-    if len(columns) > 1 and not any(schema[column].is_nested() for column in columns):
-        return pl.concat_list(as_float(col(column), schema[column]) for column in columns)
-    if len(columns) == 1 and is_text(dtype):
-        return _printed_items(first).cast(FLOATS, strict=False)
-    if isinstance(dtype, pl.Struct) and is_vector(dtype):
-        if "indices" not in dtype.to_schema():
-            return first.struct.field("values").cast(FLOATS, strict=False)
-        # Spark's vector, which is sparse where its type is 0.
-        kind, size, indices, values = (first.struct.field(name) for name in ("type", "size", "indices", "values"))
-        here = (indices.cast(pl.List(pl.Int64)) - pl.element()).list.eval((pl.element() == 0).cast(pl.Float64))
-        dense = pl.int_ranges(pl.when(kind == 0).then(size).otherwise(0)).list.eval((here * values).list.sum())
-        return pl.when(kind == 0).then(dense).otherwise(values.cast(FLOATS))
-    if len(columns) == 1 and isinstance(dtype, pl.List | pl.Array):
-        if holds_records(dtype):
-            return scores_of_records(columns[0], dtype, classes)
-        if is_vector(dtype):
-            return first.cast(pl.List(dtype.inner) if dtype.inner in (pl.Float32, pl.Float64) else FLOATS)
-        if columns[0].endswith("resps") and isinstance(dtype.inner, pl.List):
-            # lm-evaluation-harness pairs each log-likelihood with whether it was the greedy choice.
-            return first.list.eval(pl.element().list.first().cast(pl.Float64, strict=False))
-    raise CalframeError(
-        f"Column {quote(columns[0])} holds {dtype}. Class vectors are one list of numbers a row, or one column a class."
-    )
-
-
-def as_label_lists(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
-    """The same for labels that are 0 or 1, which text may spell as truth words."""
-    if not any(is_text(schema[column]) for column in columns):
-        return as_lists(columns, schema)
-    if len(columns) == 1:
-        return _printed_items(col(columns[0])).list.eval(as_outcome(pl.element()))
-    return pl.concat_list(as_outcome(col(column).cast(pl.String)) for column in columns)
-
-
-def _printed_items(text: pl.Expr) -> pl.Expr:
-    """Of a vector as pandas and NumPy print it into a CSV cell."""
-    return text.cast(pl.String).str.extract_all(r"[^\s,;\[\]()]+")
-
-
-def _hot_position(hot: pl.Expr, width: pl.Expr) -> pl.Expr:
+def _one_hot_position(hot: pl.Expr, width: pl.Expr) -> pl.Expr:
     one_hot = (hot.list.sum() == 1) & (hot.list.max() == 1) & (hot.list.min() == 0) & (hot.list.len() == width)
     return pl.when(one_hot).then(hot.list.arg_max().cast(pl.Int64))
 
@@ -246,7 +216,8 @@ def is_distribution(values: pl.Expr, total: pl.Expr) -> pl.Expr:
     return _sums_to_one(values, total) & (values.list.min() >= 0)
 
 
-def class_names(names: Sequence[str] | Sequence[int]) -> Classes:
+def parse_classes(names: Sequence[str] | Sequence[int]) -> Classes:
+    """Class names as given, or as integers if they all are."""
     texts = tuple(str(name).strip() for name in names)
     numbers = tuple(int(text) for text in texts if re.fullmatch(r"-?\d{1,18}", text))
     if len(set(texts)) != len(texts) or len(texts) < 2:
@@ -259,19 +230,19 @@ def _sums_to_one(values: pl.Expr, total: pl.Expr) -> pl.Expr:
 
 
 def rounding_allowance(classes: pl.Expr) -> pl.Expr:
-    """How far from 1 the total may be of probabilities rounded to two decimals, or to half precision."""
+    """How far from 1 so many probabilities may sum, if they were rounded to two decimals or to half precision."""
     return (classes * 0.005).clip(0.01, 0.05) + 1e-9
 
 
-def _mend_lengths(fault: Fault) -> str | Fix:
+def _advise_on_lengths(fault: Fault) -> str | Fix:
     return "" if fault.highest == 1 else Fix("Perhaps each row has its own number of choices", {"ragged": True})
 
 
-def _mend_signs(vectors: Vectors, fault: Fault) -> str | Fix:
-    return "" if fault.has_only_strays else Fix("They may be logits or log-probabilities", vectors.given_as("logits"))
+def _advise_on_signs(vectors: Vectors, fault: Fault) -> str | Fix:
+    return "" if fault.has_only_strays else Fix("They may be logits or log-probabilities", vectors.options_as("logits"))
 
 
-def _mend_totals(vectors: Vectors, fault: Fault) -> str | Fix:
+def _advise_on_totals(vectors: Vectors, fault: Fault) -> str | Fix:
     if fault.has_only_strays:
         return ""
     if abs((fault.lowest or 0) - 100) < 5 and abs((fault.highest or 0) - 100) < 5:
@@ -281,7 +252,7 @@ def _mend_totals(vectors: Vectors, fault: Fault) -> str | Fix:
     return Fix("A class's column may be missing. Or else each class is its own yes or no", {"multilabel": True})
 
 
-def _mend_labels(label: str, width: int | None, fault: Fault) -> str | Fix:
+def _advise_on_labels(label: str, width: int | None, fault: Fault) -> str | Fix:
     if fault.highest_bad is not None and fault.highest_bad < 0:
         return Fix("If that marks rows with no label, leave them out", adds={"where": f"{sql_name(label)} >= 0"})
     if width and fault.lowest == 1 and fault.highest == width:
@@ -292,10 +263,10 @@ def _mend_labels(label: str, width: int | None, fault: Fault) -> str | Fix:
     return "" if fault.has_only_strays else f"{spell_option('classes')} names the vector's positions, in order."
 
 
-def _in_class_order(labels: list[str], wanted: Sequence[str], *orders: Sequence[object]) -> list[str]:
-    """One-hot columns go by their endings, if those are the classes of one of these orders."""
+def _order_label_columns(labels: list[str], wanted: Sequence[str], *orders: Sequence[object]) -> list[str]:
+    """Sort one-hot columns by the first of these orders whose classes are the columns' endings."""
     by_class = dict(
-        zip(map(str.casefold, endings(labels, wanted[0] if len(wanted) == 1 else labels)), labels, strict=True)
+        zip(map(str.casefold, distinct_endings(labels, wanted[0] if len(wanted) == 1 else labels)), labels, strict=True)
     )
     for order in orders:
         if sorted(classes := [str(each).casefold() for each in order]) == sorted(by_class):
@@ -303,12 +274,12 @@ def _in_class_order(labels: list[str], wanted: Sequence[str], *orders: Sequence[
     return labels
 
 
-def _wide_classes(columns: list[str], own: Classes, given: Classes | None) -> tuple[list[str], Classes]:
-    """Put a column a class in order. A column's ending is its class, wherever it stands in the file."""
+def _order_class_columns(columns: list[str], own: Classes, given: Classes | None) -> tuple[list[str], Classes]:
+    """The columns in class order, and the classes. A column's ending is its class, wherever it stands in the file."""
     by_class = dict(zip(own, columns, strict=True))
     if given and set(given) == set(own):
         return [by_class[name] for name in given], given
-    ordered = class_names(sorted(own)) if isinstance(own[0], int) else own
+    ordered = parse_classes(sorted(own)) if isinstance(own[0], int) else own
     if given and len(given) != len(columns):
         raise CalframeError(f"{len(given)} classes were named for the {len(columns)} columns {quote_list(columns)}.")
     return [by_class[name] for name in ordered], given or ordered

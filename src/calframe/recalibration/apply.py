@@ -17,7 +17,7 @@ from calframe.io.dataset import Dataset
 from calframe.io.join import join_rules
 from calframe.io.reader import VERBATIM
 from calframe.layouts.layout import EXACT_LOGIT
-from calframe.layouts.patterns import matching_columns
+from calframe.layouts.patterns import match_columns
 from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
 from calframe.recalibration.maps import MAP, finite_logit, inside, is_end, parameter, with_calibrated
 from calframe.recalibration.stored import Fitted
@@ -152,7 +152,7 @@ def as_typed(kept: dict[str, str], schema: pl.Schema, made: list[str] | tuple[()
 
 def _refuse_new_classes(fitted: Fitted, schema: pl.Schema) -> None:
     if isinstance(step := fitted.reading.last, VectorStep) and (vectors := step.vectors).pattern:
-        found = matching_columns(vectors.pattern, schema)
+        found = match_columns(vectors.pattern, schema)
         if new := [name for name in found if name not in vectors.columns and schema[name].is_float()]:
             raise CalframeError(
                 f"The fit saw the class columns {quote_list(vectors.columns)}, and this data also has "

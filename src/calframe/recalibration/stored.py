@@ -212,7 +212,7 @@ def for_new_rows(step: Step) -> Step:
     """New rows need no labels, and must have vectors of the length that the fit saw."""
     if not isinstance(step, VectorStep):
         return step
-    return type(step)(replace(step.vectors, labels=()), width=None if step.vectors.ragged else step.usual())
+    return type(step)(replace(step.vectors, labels=()), width=None if step.vectors.ragged else step.length.get())
 
 
 def _layout_document(reading: Reading) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from calframe.engine.figures import by_dimension, check_metrics, request_for, wa
 from calframe.engine.runner import Runner, read_partition
 from calframe.errors import CalframeError, note, pluralize, quote, quote_list, spell_option, warn
 from calframe.io.partition import Partition
-from calframe.layouts.stacking import ROW, NumberRows, StackModels
+from calframe.layouts.stacking import EXAMPLE_NUMBER, NumberRows, StackModels
 from calframe.metrics import binned, means
 from calframe.metrics.clusters import occupied_blocks
 from calframe.suggestions import Fix, advise, suggest
@@ -142,9 +142,9 @@ def _paired_by_row(evaluation: Evaluation) -> Evaluation:
     steps = list(evaluation.dataset.steps)
     steps.insert(max(at for at, step in enumerate(steps) if isinstance(step, StackModels)), NumberRows())
     dataset = replace(evaluation.dataset, steps=tuple(steps), needs_whole_table=True)
-    example = replace(ROW, expr=stable_hash(ROW.expr, pl.UInt32()))
+    example = replace(EXAMPLE_NUMBER, expr=stable_hash(EXAMPLE_NUMBER.expr, pl.UInt32()))
     return replace(evaluation, dataset=dataset).with_rows(
-        cluster=ROW, extras={**evaluation.rows.extras, "example": example}
+        cluster=EXAMPLE_NUMBER, extras={**evaluation.rows.extras, "example": example}
     )
 
 
@@ -194,7 +194,7 @@ def check_pairing(models: Models, taken: Mapping[object, Measurement], runner: R
             f"{', '.join(f'{quote(name)} {count:,}' for name, count in counts.head(6).rows())}). "
             "A difference may then come from the examples and not the models."
         )
-    if first.evaluation.rows.cluster is not None and first.evaluation.rows.cluster.inputs == ROW.inputs:
+    if first.evaluation.rows.cluster is not None and first.evaluation.rows.cluster.inputs == EXAMPLE_NUMBER.inputs:
         return
     # Models with the same examples have the same repeats, so one of them speaks for all.
     alike = not differing and (kinds["models"] == len(taken)).all()

@@ -14,7 +14,7 @@ from calframe.core.columns import Role, as_role, col, inputs_of, sql_name
 from calframe.engine import Evaluation, Executor
 from calframe.engine.profile import profile
 from calframe.io.join import Join
-from calframe.layouts.recognition.names import PROBABILITY, conventional, is_identifier, says
+from calframe.layouts.recognition.names import PROBABILITY, filter_conventional, has_word, is_identifier
 from calframe.values.keys import is_text
 from calframe.values.numbers import is_missing
 from calframe.values.sql.formula import fit_sql_to_types
@@ -41,8 +41,8 @@ def usual_columns(evaluation: Evaluation) -> list[str]:
     """Those that are known when a prediction is made, and are neither an id nor a score."""
     schema, steps = evaluation.dataset.columns, evaluation.layout.steps
     floats = [name for name in schema if schema[name].is_float()]
-    scores = [*conventional("score", floats), *conventional("logits", floats), "calibrated_score"]
-    scores += [name for name in floats if says(name, PROBABILITY)]
+    scores = [*filter_conventional("score", floats), *filter_conventional("logits", floats), "calibrated_score"]
+    scores += [name for name in floats if has_word(name, PROBABILITY)]
     taken = {*inputs_of(evaluation.rows.roles), *revealing_columns(evaluation), *scores}
     taken |= {name for step in steps for name in step.inputs if name != evaluation.layout.named.get("predicted")}
     taken |= {name for name in schema if (is_identifier(name) or name == "run") and not _CLASS_ID.search(name)}

@@ -25,8 +25,8 @@ from calframe.engine.figures import reduce_tally, request_for
 from calframe.engine.profile import profile
 from calframe.engine.request import PART
 from calframe.errors import CalframeError, note, quote, warn
-from calframe.layouts.patterns import matching_columns
-from calframe.layouts.recognition.names import conventional
+from calframe.layouts.patterns import match_columns
+from calframe.layouts.recognition.names import filter_conventional
 from calframe.metrics import binned, interval
 from calframe.metrics.distributions import critical_value
 from calframe.suggestions import Fix, suggest
@@ -152,8 +152,12 @@ def revealing_columns(evaluation: Evaluation) -> list[str]:
     """The columns that give away some of the outcome: its own, the true label, and what matching found."""
     schema, outcome = evaluation.dataset.columns, evaluation.rows.outcome
     named = evaluation.layout.named
-    labels = matching_columns(named["label"], evaluation.source.columns | schema) if "label" in named else []
-    usual = [*conventional("label", schema), *conventional("correct", schema), *filter(_FROM_TRUTH.fullmatch, schema)]
+    labels = match_columns(named["label"], evaluation.source.columns | schema) if "label" in named else []
+    usual = [
+        *filter_conventional("label", schema),
+        *filter_conventional("correct", schema),
+        *filter(_FROM_TRUTH.fullmatch, schema),
+    ]
     return list(dict.fromkeys([*(outcome.inputs if outcome else ()), *labels, *usual]))
 
 

@@ -5,8 +5,9 @@ import polars as pl
 from calframe.core.columns import as_role
 from calframe.layouts.layout import Named
 from calframe.layouts.recognition import names
-from calframe.layouts.recognition.names import proposed, the_usual
-from calframe.layouts.vectors import Vectors, has_vectors, is_vector
+from calframe.layouts.recognition.names import pick_conventional, propose
+from calframe.layouts.vector_formats import is_vector
+from calframe.layouts.vectors import Vectors, has_vectors
 from calframe.values.keys import is_text
 
 SCORE_OPTIONS = {"score", "probs", "logits"}
@@ -14,64 +15,71 @@ CLASS_OPTIONS = {"classwise", "classes", "ragged", "multilabel"}
 """Any of these says that the scores are class vectors."""
 
 
-def by_convention(named: Named, schema: pl.Schema) -> tuple[Named | None, bool]:
-    """The options, completed if the names allow it; and whether that leaves no doubt for the values to settle."""
+def read_by_convention(named: Named, schema: pl.Schema) -> tuple[Named | None, bool]:
+    """The completed options, or None if the names do not give them; and whether they are sure without a look at
+    the values.
+    """
     scalars = [name for name, dtype in schema.items() if not dtype.is_nested()]
     if not (found := named if SCORE_OPTIONS & set(named) else _with_usual_scores(named, schema, scalars)):
         return None, False
     scores = found.get("score") or found.get("probs") or found["logits"]
     others = [name for name in (scalars if "score" in found else schema) if name not in map(str, scores)]
     if has_vectors(found, schema):
-        return _for_vectors(found, schema, others)
-    complete, is_settled = _for_single_scores(found, schema, others)
+        return _complete_for_vectors(found, schema, others)
+    complete, is_settled = _complete_for_single_scores(found, schema, others)
     # Text may be a vector as pandas prints it.
-    is_printed = found is not named and is_text(schema[scores[0]]) and bool(the_usual("probs", scores))
+    is_printed = found is not named and is_text(schema[scores[0]]) and bool(pick_conventional("probs", scores))
     # Beside a confidence, a `score` of whole numbers is a grade.
-    is_a_grade = found is not named and not schema[scores[0]].is_float() and bool(names.conventional("score", others))
+    is_a_grade = (
+        found is not named and not schema[scores[0]].is_float() and bool(names.filter_conventional("score", others))
+    )
     return complete, is_settled and not (is_printed or is_a_grade)
 
 
 def _with_usual_scores(named: Named, schema: pl.Schema, scalars: list[str]) -> Named | None:
-    if names.conventional("score", scalars) and not CLASS_OPTIONS & set(named):
-        return {**named, "score": [score]} if (score := the_usual("score", scalars)) else None
+    if names.filter_conventional("score", scalars) and not CLASS_OPTIONS & set(named):
+        return {**named, "score": [score]} if (score := pick_conventional("score", scalars)) else None
     vectors = [name for name, dtype in schema.items() if is_vector(dtype)]
-    found = {part: [name] for part in ("probs", "logits") if (name := the_usual(part, vectors))}
+    found = {part: [name] for part in ("probs", "logits") if (name := pick_conventional(part, vectors))}
     return {**named, **found} if len(found) == 1 else None
 
 
-def _for_vectors(named: Named, schema: pl.Schema, others: list[str]) -> tuple[Named | None, bool]:
+def _complete_for_vectors(named: Named, schema: pl.Schema, others: list[str]) -> tuple[Named | None, bool]:
     if {"correct", "target", "predicted", "positive"} & set(named):
         return named, True
-    labels = [name for own in proposed("label", others).values() for name in own]
+    labels = [name for own in propose("label", others).values() for name in own]
     if "label" in named:
-        return named, _pair_as_they_are(named, schema)
-    if label := the_usual("label", others):
+        return named, _labels_fit_vectors(named, schema)
+    if label := pick_conventional("label", others):
         found = {**named, "label": [label]}
-        return found, len(labels) == 1 and _pair_as_they_are(found, schema)
-    if "multilabel" not in named and (correct := the_usual("correct", others)):
+        return found, len(labels) == 1 and _labels_fit_vectors(found, schema)
+    if "multilabel" not in named and (correct := pick_conventional("correct", others)):
         return {**named, "correct": correct}, not labels and not is_text(schema[correct])
     return None, False
 
 
-def _pair_as_they_are(named: Named, schema: pl.Schema) -> bool:
-    """Whether each label is a position or a class that was listed. Other names must first be found in the columns."""
+def _labels_fit_vectors(named: Named, schema: pl.Schema) -> bool:
+    """Whether each label is surely a position, or a class that the user listed.
+
+    Other labels must be looked for in the sample.
+    """
     if {"classes", "multilabel"} & set(named):
         return True
     vectors = Vectors.of(named, schema, stacked=True)
-    return len(vectors.labels) > 1 or not (vectors.named or is_text(schema[vectors.labels[0]]))
+    return len(vectors.labels) > 1 or not (vectors.has_named_classes or is_text(schema[vectors.labels[0]]))
 
 
-def _for_single_scores(named: Named, schema: pl.Schema, others: list[str]) -> tuple[Named | None, bool]:
+def _complete_for_single_scores(named: Named, schema: pl.Schema, others: list[str]) -> tuple[Named | None, bool]:
     if {"correct", "target"} & set(named):
         return named, True
     scores = [as_role(each).name for each in named.get("score", ())]
     are_chances = all(map(names.is_a_chance, scores))
-    label = named["label"][0] if "label" in named else the_usual("label", others)
-    predicted = the_usual("predicted", [name for name in others if name != label])
-    if not {"label", "predicted", "positive"} & set(named) and (correct := the_usual("correct", others)):
+    label = named["label"][0] if "label" in named else pick_conventional("label", others)
+    predicted = pick_conventional("predicted", [name for name in others if name != label])
+    if not {"label", "predicted", "positive"} & set(named) and (correct := pick_conventional("correct", others)):
         if correct.lower() != "correct" and label and predicted:
             return None, False
-        return {**named, "correct": correct}, _is_the_confidence_in(correct, scores, schema, others)
+        return {**named, "correct": correct}, _is_surely_a_confidence(correct, scores, schema, others)
     if label is None:
         return None, False
     found = {"label": [label], **named}
@@ -80,25 +88,25 @@ def _for_single_scores(named: Named, schema: pl.Schema, others: list[str]) -> tu
         # Vectors do not go with a single score, and the layout will say so.
         return found, True
     if {"predicted", "positive"} & set(named):
-        return found, is_truth or len(proposed("label", others)) == 1
+        return found, is_truth or len(propose("label", others)) == 1
     if predicted and scores:
         return {**found, "predicted": predicted}, False
-    if not are_chances or not all(name in names.conventional("score", scores) for name in scores):
+    if not are_chances or not all(name in names.filter_conventional("score", scores) for name in scores):
         return None, False
-    is_alone = not scores or not proposed("predicted", others)
+    is_alone = not scores or not propose("predicted", others)
     return found, is_truth and is_alone and not is_text(schema.get(label, pl.Null()))
 
 
-def _is_the_confidence_in(correct: str, scores: list[str], schema: pl.Schema, others: list[str]) -> bool:
-    """Whether the names leave no doubt of it. The score may be one class's, whatever else says who was right."""
+def _is_surely_a_confidence(correct: str, scores: list[str], schema: pl.Schema, others: list[str]) -> bool:
+    """Whether the names leave no doubt that the scores predict `correct`. They could also be one class's chance."""
     others = [name for name in others if name != correct and not names.is_bookkeeping(name)]
-    if any(names.goes_with(name, score) for name in others for score in scores):
+    if any(names.shares_own_words(name, score) for name in others for score in scores):
         return False
-    if correct.lower().removeprefix("is").strip("_") != "correct" and names.conventional("label", others):
+    if correct.lower().removeprefix("is").strip("_") != "correct" and names.filter_conventional("label", others):
         return False
-    if all(names.says(name, names.CONFIDENCE | names.HIGHEST) for name in scores):
+    if all(names.has_word(name, names.CONFIDENCE | names.HIGHEST) for name in scores):
         return True
     if all(map(names.is_a_chance, scores)):
         return all(schema[name].is_float() for name in others)
     # `top_label` writes score, correct and predicted.
-    return not proposed("predicted", (name for name in others if name != "predicted" and not schema[name].is_float()))
+    return not propose("predicted", (name for name in others if name != "predicted" and not schema[name].is_float()))

@@ -1,39 +1,42 @@
-"""Columns of no telling name, such as one for each forecaster, which are offered together as a model each."""
+"""Columns whose names say nothing, such as one for each forecaster. They are offered together, as a model each."""
 
 from dataclasses import replace
 
 from calframe.core.columns import as_role
 from calframe.errors import quote_list
-from calframe.layouts.recognition.outcomes import readings_of
-from calframe.layouts.recognition.reading import Reading, together
+from calframe.layouts.recognition.outcomes import find_readings
+from calframe.layouts.recognition.reading import Reading, combine_models
 from calframe.layouts.recognition.sample import Sample
-from calframe.layouts.recognition.scores import Scores
+from calframe.layouts.recognition.scores import Candidate
 from calframe.suggestions import current_call, takes_option
 
 
 def offer_as_models(readings: list[Reading], sample: Sample) -> list[Reading]:
-    """One reading for each outcome at which some single column has skill."""
+    """One reading for each outcome that some single column predicts, with all the columns that model it."""
     by_outcome = {str(each.outcome): each for each in readings}
-    return [_all_models_beside(each, sample) for each in by_outcome.values()]
+    return [_offer_all_models(each, sample) for each in by_outcome.values()]
 
 
 def has_truth_among_models(reading: Reading, sample: Sample) -> bool:
-    """A column of 0 and 1 between two models is likelier a model that answers yes or no, than the truth."""
+    """Whether the truth's column stands between two models'. It is then more likely a model that answers yes or no."""
     models = {as_role(each).name for each in reading.scores.get("score", ())}
     places = [place for place, name in enumerate(sample.rows.columns) if name in models]
     between = sample.rows.columns[places[0] : places[-1]] if places else []
     return "label" in reading.outcome and reading.truth in between
 
 
-def _all_models_beside(found: Reading, sample: Sample) -> Reading:
-    """Every column that is a model of the same outcome. Others that could be are named, so that none is lost unseen."""
-    readings = _against_the_outcome(found, sample)
-    if not (models := _models_among(readings, sample)):
+def _offer_all_models(found: Reading, sample: Sample) -> Reading:
+    """A reading of every column that models the same outcome.
+
+    Its words name any others that might, so that none is lost.
+    """
+    readings = _read_each_against_outcome(found, sample)
+    if not (models := _select_models(readings, sample)):
         # Its skill comes from a derived score, which no column holds as it stands.
         return found
-    offer = together([each.unsure() for each in models.values()], {"score": list(models)})
+    offer = combine_models([each.as_unsure() for each in models.values()], {"score": list(models)})
     # Among models, any column of fractions may be one: a constant, or one in percent. Beside a lone score, few are.
-    could_be_models = sample.measures if len(models) > 1 else []
+    could_be_models = sample.fractional_columns if len(models) > 1 else []
     left_out = [
         name
         for name, reading in readings.items()
@@ -46,15 +49,16 @@ def _all_models_beside(found: Reading, sample: Sample) -> Reading:
     return replace(offer, meaning=f"{offer.meaning}, and {quote_list(left_out)} {are_not}")
 
 
-def _models_among(readings: dict[str, Reading], sample: Sample) -> dict[str, Reading]:
-    """A model can be so badly calibrated that it has no skill, and it is then the one most worth seeing.
+def _select_models(readings: dict[str, Reading], sample: Sample) -> dict[str, Reading]:
+    """The columns that are models: those with skill, and beside several of those, any whose AUC is as high as theirs.
 
-    A feature seldom has the AUC of a model, so beside several models a column that matches the weakest is one too.
+    A model can be so badly calibrated that it has no skill, and is then the one most worth seeing. A feature seldom has
+    a model's AUC.
     """
     chances = {
         name: reading.association
         for name, reading in readings.items()
-        if name in sample.measures and sample.holds_chances(name) and not reading.association.is_separated
+        if name in sample.fractional_columns and sample.holds_chances(name) and not reading.association.is_separated
     }
     models = {name for name, association in chances.items() if association.has_skill}
     if len(models) > 1:
@@ -65,16 +69,16 @@ def _models_among(readings: dict[str, Reading], sample: Sample) -> dict[str, Rea
     return {name: reading for name, reading in readings.items() if name in models}
 
 
-def _against_the_outcome(found: Reading, sample: Sample) -> dict[str, Reading]:
+def _read_each_against_outcome(found: Reading, sample: Sample) -> dict[str, Reading]:
     """Each column of fractions, or of 0 and 1, read as a score of the same outcome."""
     own = [*found.outcome.get("label", ()), found.outcome.get("correct"), found.outcome.get("target")]
-    yes_or_no = [name for name in sample.categories if sample.holds_chances(name)]
+    yes_or_no = [name for name in sample.categorical_columns if sample.holds_chances(name)]
     taken = {as_role(each).name for each in own if each is not None}
     return {
         name: reading
-        for name in (*sample.measures, *yes_or_no)
+        for name in (*sample.fractional_columns, *yes_or_no)
         if name not in taken
-        for reading in readings_of(Scores("score", [name], None), found.outcome, sample)
+        for reading in find_readings(Candidate("score", [name], None), found.outcome, sample)
     }
 
 

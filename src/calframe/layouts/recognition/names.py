@@ -1,4 +1,4 @@
-"""What a column's name proposes."""
+"""What a column's name suggests that it holds."""
 
 import re
 from collections.abc import Iterable
@@ -9,8 +9,8 @@ from typing import Literal, TypeAlias
 
 from calframe.values.truth import TRUTH_WORDS
 
-Part: TypeAlias = Literal["score", "probs", "logits", "correct", "label", "predicted"]
-"""What a column can be, by the option that names it."""
+Job: TypeAlias = Literal["score", "probs", "logits", "correct", "label", "predicted"]
+"""What a column can be used as, by the name of the option for it."""
 
 PROBABILITY = {"prob", "probs", "proba", "probas", "probability", "probabilities", "softmax"}
 CHANCE = {*PROBABILITY, "p", "risk", "chance", "likelihood", "pd", "propensity", "calibrated"}
@@ -36,7 +36,7 @@ CORRECT = {"correct", "match", "matched", "hit", "tp"}
 _FILLERS = {"is", "y", "ground", "test", "val", "log"}
 
 _ANY_SCORE = CHANCE | CONFIDENCE | _SCORE | _PREDICTED
-_WORDS: dict[Part, tuple[set[str], set[str]]] = {
+_WORDS: dict[Job, tuple[set[str], set[str]]] = {
     "score": (_ANY_SCORE, _LOGIT | CORRECT),
     "probs": (_ANY_SCORE, _LOGIT),
     "logits": (_LOGIT, set()),
@@ -44,14 +44,14 @@ _WORDS: dict[Part, tuple[set[str], set[str]]] = {
     "label": (_TRUE | _LABEL, _ANY_SCORE | _LOGIT),
     "predicted": (_PREDICTED | {"scored"}, PROBABILITY | CONFIDENCE | CORRECT | {"score"}),
 }
-"""The words that propose each part, and those that rule it out."""
+"""For each job: the words that suggest it, and those that rule it out."""
 _KNOWN = _ANY_SCORE | HIGHEST | _LOGIT | _TRUE | _LABEL | CORRECT | _FILLERS
 # Longest first. A lone p would make a probability of Pclass.
 _RUN_TOGETHER = "|".join(sorted(_KNOWN - {"p", "pd"}, key=lambda word: (-len(word), word)))
 
 
-class Plainness(IntEnum):
-    """How plainly a name proposes a part. The plainest columns that fit the values are taken, and the rest ignored."""
+class NameMatch(IntEnum):
+    """How clearly a name suggests a job, clearest first. The clearest columns that fit the values are taken."""
 
     EXACT = 0
     USUAL = 1
@@ -60,7 +60,7 @@ class Plainness(IntEnum):
     OTHER_WORDS = 4
 
 
-_CONVENTIONS: dict[Part, tuple[str, str]] = {
+_CONVENTIONS: dict[Job, tuple[str, str]] = {
     "score": ("y?(score|proba?)|(pred|max)prob|probability|conf|confidence(score)?", "(predicted)?risk|logprobs?"),
     "probs": ("(prob|proba)s?|probabilit(y|ies)|yproba?|softmax", ""),
     "logits": ("logits?|logprobs", ""),
@@ -68,13 +68,13 @@ _CONVENTIONS: dict[Part, tuple[str, str]] = {
     "label": ("y|ytrue|(true|gt)?label|target|gt|(ground)?truth|actual|trueclass", "labels|targets|ytest|outcome"),
     "predicted": ("y(pred|hat)|prediction|pred(icted)?(label|class)?", ""),
 }
-"""The usual and the rarer names, with their words run together. Programs rely on these winning over other names."""
+"""Each job's usual and rarer names, with their words run together. Programs rely on these winning over other names."""
 _IDENTIFIER = re.compile(r"(^|[\W_])(ids?|idx|index|key|uuid|row|hash)$|^column_\d+$|^unnamed|^__index_level_", re.I)
 
 
 @cache
-def words(name: str) -> tuple[str, ...]:
-    """Of churn_pred_proba, predictedProbability, P(class=1), p0 or ytrue, in lower case."""
+def split_words(name: str) -> tuple[str, ...]:
+    """The lower-case words of a name such as churn_pred_proba, predictedProbability, P(class=1), p0 or ytrue."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name).casefold()
     found: list[str] = []
     for word in re.findall(r"(?<![^\W_])-\d+|\d+|[^\W\d_]+", spaced):
@@ -83,65 +83,66 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(found)
 
 
-def says(name: str, meanings: set[str]) -> bool:
-    return not meanings.isdisjoint(words(name))
+def has_word(name: str, meanings: set[str]) -> bool:
+    """Whether a name has any of these words."""
+    return not meanings.isdisjoint(split_words(name))
 
 
-def stem(name: str) -> frozenset[str]:
-    """The words that are the user's own, such as churn or xgb."""
-    return frozenset(words(name)) - _KNOWN
+def own_words(name: str) -> frozenset[str]:
+    """The words of a name that are the user's own, such as churn or xgb."""
+    return frozenset(split_words(name)) - _KNOWN
 
 
-def goes_with(name: str, score: str) -> bool:
-    """Whether it has the score's own words, as gpt4_answer has those of gpt4_confidence."""
-    return bool(stem(score)) and stem(score) <= stem(name)
+def shares_own_words(name: str, score: str) -> bool:
+    """Whether a name has all of the score's own words, as gpt4_answer has those of gpt4_confidence."""
+    return bool(own_words(score)) and own_words(score) <= own_words(name)
 
 
 def is_a_chance(name: str) -> bool:
-    """As opposed to the confidence in whichever class was chosen."""
-    return says(name, CHANCE) and not says(name, HIGHEST)
+    """Whether a name suggests one class's probability, as opposed to the confidence in whichever class was chosen."""
+    return has_word(name, CHANCE) and not has_word(name, HIGHEST)
 
 
 @cache
-def plainness(part: Part, name: str) -> Plainness | None:
-    """None if the name does not propose that part."""
-    if name == part and part in ("score", "correct", "label"):
-        return Plainness.EXACT
+def match_name(job: Job, name: str) -> NameMatch | None:
+    """How clearly a name suggests a job. None if it does not."""
+    if name == job and job in ("score", "correct", "label"):
+        return NameMatch.EXACT
     # Run together, prob_a would be proba.
-    has_a_letter = any(len(word) == 1 for word in stem(name))
-    for level, pattern in zip((Plainness.USUAL, Plainness.RARER), _CONVENTIONS[part], strict=True):
-        if pattern and not has_a_letter and re.fullmatch(pattern, "".join(words(name))):
+    has_a_letter = any(len(word) == 1 for word in own_words(name))
+    for level, pattern in zip((NameMatch.USUAL, NameMatch.RARER), _CONVENTIONS[job], strict=True):
+        if pattern and not has_a_letter and re.fullmatch(pattern, "".join(split_words(name))):
             return level
-    proposing, excluding = _WORDS[part]
-    # The probability of the true class is worked out from the outcome.
-    is_hindsight = part == "score" and says(name, _TRUE - {"y", "target"}) and says(name, _LABEL)
-    if not says(name, proposing) or says(name, excluding) or is_hindsight or is_bookkeeping(name):
+    proposing, excluding = _WORDS[job]
+    # The probability of the true class is worked out from the outcome, so it is no score.
+    is_hindsight = job == "score" and has_word(name, _TRUE - {"y", "target"}) and has_word(name, _LABEL)
+    if not has_word(name, proposing) or has_word(name, excluding) or is_hindsight or is_bookkeeping(name):
         return None
-    # A column called class is as often a feature.
-    is_vague = part == "label" and not says(name, proposing - {"class"})
-    return Plainness.OTHER_WORDS if stem(name) or is_vague else Plainness.KNOWN_WORDS
+    # A column that is called just class is as often a feature.
+    is_vague = job == "label" and not has_word(name, proposing - {"class"})
+    return NameMatch.OTHER_WORDS if own_words(name) or is_vague else NameMatch.KNOWN_WORDS
 
 
-def proposed(part: Part, names: Iterable[str]) -> dict[Plainness, list[str]]:
-    """The names that propose a part, plainest first."""
-    levels = {name: level for name in names if (level := plainness(part, name)) is not None}
+def propose(job: Job, names: Iterable[str]) -> dict[NameMatch, list[str]]:
+    """The names that suggest a job, grouped by how clearly, clearest first."""
+    levels = {name: level for name in names if (level := match_name(job, name)) is not None}
     return {level: list(own) for level, own in groupby(sorted(levels, key=levels.__getitem__), levels.__getitem__)}
 
 
-def conventional(part: Part, names: Iterable[str]) -> list[str]:
-    """Those that are a convention for a part."""
-    return [name for level, own in proposed(part, names).items() if level <= Plainness.RARER for name in own]
+def filter_conventional(job: Job, names: Iterable[str]) -> list[str]:
+    """The names that are a convention for a job."""
+    return [name for level, own in propose(job, names).items() if level <= NameMatch.RARER for name in own]
 
 
-def the_usual(part: Part, names: Iterable[str]) -> str | None:
-    """The plainest of those, if there is only one."""
-    plainest = next(iter(proposed(part, conventional(part, names)).values()), [])
+def pick_conventional(job: Job, names: Iterable[str]) -> str | None:
+    """The clearest conventional name for a job, if no other is as clear."""
+    plainest = next(iter(propose(job, filter_conventional(job, names)).values()), [])
     return plainest[0] if len(plainest) == 1 else None
 
 
 def may_be_the_prediction(name: str) -> bool:
-    """Many tools call the class that they predict just its label."""
-    return set(words(name)) <= _LABEL
+    """Whether a name is just `label` or `class`, which is what many tools call the class that they predict."""
+    return set(split_words(name)) <= _LABEL
 
 
 def is_identifier(name: str) -> bool:
@@ -149,19 +150,23 @@ def is_identifier(name: str) -> bool:
 
 
 def is_bookkeeping(name: str) -> bool:
-    """Whether it is an id, or says how the experiment was run. The id of a class is neither."""
-    is_id = is_identifier(name) and not says(name, _LABEL | _TRUE)
-    return is_id or words(name)[-1:] in [(word,) for word in ("model", "split", "fold", "epoch", "step", "seed", "run")]
+    """Whether a name is an id's, or says how the experiment was run. A class's id is neither."""
+    is_id = is_identifier(name) and not has_word(name, _LABEL | _TRUE)
+    return is_id or split_words(name)[-1:] in [
+        (word,) for word in ("model", "split", "fold", "epoch", "step", "seed", "run")
+    ]
 
 
-def class_in(name: str, classes: Iterable[str]) -> str | None:
+def find_class_in_name(name: str, classes: Iterable[str]) -> str | None:
     """The class that a name such as p_dog, P_BAD1 or confidence(yes) ends in, or else mentions."""
 
-    def spelled(text: str) -> str:
-        own = (str(TRUTH_WORDS[word]) if word in TRUTH_WORDS and word[1:] else word for word in words(text))
+    def normalise(text: str) -> str:
+        own = (str(TRUTH_WORDS[word]) if word in TRUTH_WORDS and word[1:] else word for word in split_words(text))
         return f" {' '.join(own)} "
 
-    found = [each for each in classes if words(each) and spelled(each) in spelled(name)]
-    return max(
-        found, key=lambda each: (spelled(name).rindex(spelled(each)) + len(spelled(each)), len(each)), default=None
-    )
+    found = [each for each in classes if split_words(each) and normalise(each) in normalise(name)]
+
+    def end_of(each: str) -> int:
+        return normalise(name).rindex(normalise(each)) + len(normalise(each))
+
+    return max(found, key=lambda each: (end_of(each), len(each)), default=None)

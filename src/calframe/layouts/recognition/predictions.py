@@ -23,7 +23,7 @@ class Answers:
     options: Named
     meaning: str
     formulas: dict[str, str] = field(default_factory=dict)
-    """What must be derived for the two to be spelled alike."""
+    """What must be derived for the prediction and the truth to be spelled alike."""
 
     @classmethod
     def in_column(cls, name: str, truth: str, sample: Sample) -> "Answers":
@@ -31,7 +31,7 @@ class Answers:
         return cls(sample.labels(name), options, f"{quote(name)} equals {quote(truth)}")
 
     @classmethod
-    def recoded(cls, name: str, truth: str, sample: Sample) -> "Answers":
+    def with_other_codes(cls, name: str, truth: str, sample: Sample) -> "Answers":
         """For a column with other codes for the same classes, in the same order: 0 and 1 for -1 and 1."""
         ours, theirs = sample.classes(name), sample.classes(truth)
         pairs = [(sample.as_sql(name, a), sample.as_sql(truth, b)) for a, b in zip(ours, theirs, strict=True)]
@@ -41,39 +41,50 @@ class Answers:
         return cls(sample.labels(name).replace(ours, theirs), options, meaning, {name: f"CASE {cases} END"})
 
     @classmethod
-    def from_verdicts(cls, right: pl.Series, labels: pl.Series, options: Named, meaning: str) -> "Answers":
-        """Of two classes, a wrong answer is the other one."""
+    def from_correctness(cls, right: pl.Series, labels: pl.Series, options: Named, meaning: str) -> "Answers":
+        """From whether each answer was right. With two classes, a wrong answer is the other class."""
         classes = labels.drop_nulls().unique()
         wrong = labels.replace_strict(classes, classes.reverse()) if len(classes) == 2 else labels + " was missed"
         return cls(pl.select(pl.when(right).then(labels).when(~right).then(wrong)).to_series(), options, meaning)
 
 
-def named_predictions(score: str, truth: str, sample: Sample) -> list[Answers]:
-    """Those that go with this score by their names, as gpt_answer with gpt_conf; or else the plainest."""
-    others = [name for name in sample.categories if name not in (truth, score)]
-    tiers = [*names.proposed("predicted", others).values(), list(filter(names.may_be_the_prediction, others))]
-    # Beside a truth of no telling name, such a column may be the real one: churn, for churn_prob.
-    pool = others if names.conventional("label", [truth]) else [name for tier in tiers for name in tier]
-    for tier in ([name for name in pool if names.goes_with(name, score)], *tiers):
+def find_named_predictions(score: str, truth: str, sample: Sample) -> list[Answers]:
+    """The predictions that go with this score by their names, as gpt_answer does with gpt_conf.
+
+    Failing that, the best named.
+    """
+    others = [name for name in sample.categorical_columns if name not in (truth, score)]
+    tiers = [*names.propose("predicted", others).values(), list(filter(names.may_be_the_prediction, others))]
+    # If the truth's own name says nothing, a column that shares the score's words may be the real truth: churn, for
+    # churn_prob.
+    pool = others if names.filter_conventional("label", [truth]) else [name for tier in tiers for name in tier]
+    for tier in ([name for name in pool if names.shares_own_words(name, score)], *tiers):
         if recoded := [name for name in tier if _has_other_codes(name, truth, sample)]:
-            return [Answers.recoded(name, truth, sample) for name in recoded]
+            return [Answers.with_other_codes(name, truth, sample) for name in recoded]
         if fitting := [name for name in tier if _shares_classes(name, truth, sample)]:
             return [Answers.in_column(name, truth, sample) for name in fitting]
     return []
 
 
-def unnamed_predictions(truth: str, sample: Sample) -> list[Answers]:
-    """Any column with the truth's classes. Unless the truth is named, they must be words: features share numbers."""
-    if names.plainness("label", truth) is None and not is_text(sample.rows.schema[truth]):
+def find_unnamed_predictions(truth: str, sample: Sample) -> list[Answers]:
+    """Any column that has the truth's classes.
+
+    Unless the truth is named, they must be words, since features share numbers.
+    """
+    if names.match_name("label", truth) is None and not is_text(sample.rows.schema[truth]):
         return []
-    others = (name for name in sample.categories if name != truth)
+    others = (name for name in sample.categorical_columns if name != truth)
     return [Answers.in_column(name, truth, sample) for name in others if _shares_classes(name, truth, sample)]
 
 
 def _shares_classes(name: str, truth: str, sample: Sample) -> bool:
-    """Whether most of one column's values occur in the other. A few rows may have none in common."""
+    """Whether most of one column's values occur in the other. In a few rows, conventional names are enough."""
     ours, theirs = sample.labels(name).drop_nulls(), sample.labels(truth).drop_nulls()
-    if len(ours) < FEW_ROWS and names.conventional("predicted", [name]) and names.conventional("label", [truth]):
+    if (
+        len(ours) < FEW_ROWS
+        and names.filter_conventional("predicted", [name])
+        and names.filter_conventional("label", [truth])
+    ):
         return True
     if ours.is_in(theirs.implode()).sum() <= len(ours) / 2:
         return False
@@ -89,4 +100,4 @@ def _has_other_codes(name: str, truth: str, sample: Sample) -> bool:
         return True
     strangers = ((~sample.labels(name).is_in(theirs)).sum(), (~sample.labels(truth).is_in(ours)).sum())
     has_numbers = any(not is_text(sample.rows.schema[each]) for each in (name, truth))
-    return has_numbers and names.plainness("label", truth) is not None and min(strangers) > len(sample.rows) / 50
+    return has_numbers and names.match_name("label", truth) is not None and min(strangers) > len(sample.rows) / 50

@@ -23,16 +23,16 @@ class Association:
 
     rows: int
     strength: float
-    """Twice the AUC, less 1. It is 0 where either never varies."""
+    """Somers' D, which is twice the AUC less 1. It is 0 if either side never varies."""
     noise: float
-    """Three standard errors of a strength that is truly 0."""
+    """Three standard errors of the strength, if the true strength is 0."""
     brier: float
     has_skill: bool
-    """Whether its Brier score is better than that of the outcome's own rate."""
+    """Whether the Brier score is better than that of always predicting the outcome's rate."""
     margin: float | None
-    """From the highest score without the outcome up to the lowest with it. Negative if they overlap."""
+    """The lowest score with the outcome, less the highest without it. Negative if the two overlap."""
     close_calls: float
-    """How many mistakes to expect among the rows on which the score is far from sure of what happened."""
+    """The summed error of the rows that the score is far from sure of: about how many mistakes to expect there."""
 
     @classmethod
     def of(cls, score: pl.Series, outcome: pl.Series) -> Self:
@@ -55,7 +55,7 @@ class Association:
 
     @classmethod
     def of_answers(cls, confidence: pl.Series, answers: pl.Series, labels: pl.Series) -> Self:
-        """For predicted classes. With more than two, Cohen's kappa is the strength."""
+        """For a confidence in predicted classes. With more than two classes, the strength is Cohen's kappa."""
         classes = pl.concat([answers, labels]).drop_nulls().unique().sort()
         if len(classes) == 2:
             chance = confidence.zip_with(answers == classes[1], 1 - confidence)
@@ -86,31 +86,35 @@ class Association:
         return self.margin is not None and self.margin >= 0
 
     @property
-    def is_a_cut(self) -> bool:
-        """The same, on too many rows for it to be luck."""
+    def is_a_threshold(self) -> bool:
+        """Whether it is separated on too many rows for that to be luck."""
         return self.is_separated and self.is_clear
 
     @property
-    def is_too_good(self) -> bool:
-        """Whether it is always right, even by a hair and where it is unsure. So a score is of its own predictions."""
+    def is_derived_from_score(self) -> bool:
+        """Whether the outcome seems to be the model's own prediction: it always matches, even where the score
+        is unsure.
+        """
         return self.margin is not None and 0 <= self.margin < 0.11 and self.close_calls >= 8
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
+    """One way to read a table: `scores` and `outcome` are the options that give it."""
+
     scores: Named
     outcome: Named
-    """These two are the options that give this reading."""
     meaning: str
+    """The reading as a condition, such as "If 'p' is the chance that 'y' is 1"."""
     association: Association
     is_sure: bool = True
-    """Whether it may be taken without asking, if no other may."""
-    rests_on_rows: bool = False
-    """Whether the values chose what no name did, so that the table's first rows are not enough."""
-    doubt: str = ""
+    """Whether it may be taken without asking, provided that no other reading is sure too."""
+    needs_full_sample: bool = False
+    """Whether values chose what no name did. The table's first rows are then not enough."""
+    warning: str = ""
     """A warning to give if it is taken."""
-    instead: Fix | None = None
-    """What settles that doubt."""
+    warning_fix: Fix | None = None
+    """The change of options that goes with the warning."""
     formulas: Mapping[str, str] = field(default_factory=dict)
     """What must be derived first. Such a reading is never sure."""
 
@@ -122,17 +126,17 @@ class Reading:
     def truth(self) -> str:
         return str(self.outcome["label"][0])
 
-    def unsure(self) -> Self:
+    def as_unsure(self) -> Self:
         return replace(self, is_sure=False)
 
 
-def strongest_first(readings: Iterable[Reading]) -> list[Reading]:
-    """Those within noise keep their order."""
+def sort_strongest_first(readings: Iterable[Reading]) -> list[Reading]:
+    """By the strength of their association. Those within noise keep their order."""
     return sorted(readings, key=lambda each: -each.association.strength if each.association.could_be_real else 0)
 
 
-def together(readings: list[Reading], scores: Named) -> Reading:
-    """Several models' readings against one outcome, as one. A poor model among them does not spoil it."""
+def combine_models(readings: list[Reading], scores: Named) -> Reading:
+    """Several models' readings against one outcome, as one reading. A poor model among them does not spoil it."""
     best = max(readings, key=lambda each: (each.is_sure, each.association.strength))
     if len(readings) == 1:
         return replace(best, scores=scores)

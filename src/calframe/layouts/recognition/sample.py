@@ -9,7 +9,7 @@ import polars as pl
 
 from calframe.core.columns import Column, as_role, col
 from calframe.core.rules import STRAY_SHARE
-from calframe.layouts.vectors import is_vector
+from calframe.layouts.vector_formats import is_vector
 from calframe.values.keys import as_label, is_numberlike, is_text
 from calframe.values.numbers import as_number, is_missing, is_printed_null
 from calframe.values.sql.syntax import spell_text
@@ -28,11 +28,11 @@ class Sample:
     _labels: dict[str, pl.Series] = field(default_factory=dict)
 
     def column(self, name: str) -> pl.Series:
-        """Without its name, which polars might read as a pattern."""
+        """A column without its name, which polars might read as a pattern."""
         return self.rows[name].rename("")
 
     def numbers(self, column: Column) -> pl.Series:
-        """Null where a value is no number."""
+        """A column as numbers, with null where a value is none."""
         if not isinstance(column, str):
             return _as_numbers(self.rows.select(number=as_role(column).expr).to_series())
         if column not in self._numbers:
@@ -40,7 +40,7 @@ class Sample:
         return self._numbers[column]
 
     def labels(self, name: str) -> pl.Series:
-        """As text in which 1, 1.0 and yes are one class. Null where a row has none."""
+        """A column as text in which 1, 1.0 and yes are one class. Null where a row has no label."""
         if name not in self._labels:
             dtype, column = self.rows.schema[name], self.column(name)
             text = as_label(col(name), dtype)
@@ -51,16 +51,18 @@ class Sample:
         return self._labels[name]
 
     def outcomes(self, column: Column) -> pl.Series:
-        """Numbers, with true as 1 and false as 0."""
+        """A column as numbers, with true as 1 and false as 0."""
         return self.rows.select(outcome=as_outcome(as_role(column).expr.cast(pl.String))).to_series()
 
     def as_sql(self, name: str, label: object) -> str:
-        """A class as that column spells it."""
+        """A class as a SQL literal, in the spelling of that column."""
         stored = next(iter(self.column(name).filter(self.labels(name) == str(label))), label)
         return spell_text(stored) if isinstance(stored, str) else str(stored).lower()
 
     def classes(self, name: str) -> list[str]:
-        """In the order that libraries give them: numbers by size, and text by its letters."""
+        """A column's distinct labels, in the order that libraries give them: numbers by size, and text by its
+        letters.
+        """
         found = self.labels(name).drop_nulls().unique().to_frame("class")
         return found.sort(as_number(pl.col("class")), "class")["class"].to_list()
 
@@ -71,23 +73,23 @@ class Sample:
             name
             for name, dtype in self.rows.schema.items()
             if is_vector(dtype)
-            or (is_text(dtype) and mostly(self.column(name).cast(pl.String).str.contains(r"^[\[(]")))
+            or (is_text(dtype) and holds_mostly(self.column(name).cast(pl.String).str.contains(r"^[\[(]")))
         ]
 
     @cached_property
-    def measures(self) -> list[str]:
+    def fractional_columns(self) -> list[str]:
         """The columns of numbers with fractions, whether or not they are stored as text."""
         return [name for name in self._scalars if self._has_fractions(name)]
 
     @cached_property
-    def categories(self) -> list[str]:
+    def categorical_columns(self) -> list[str]:
         """The columns that could hold classes: whole numbers, truth values or text."""
-        measures = set(self.measures)
+        measures = set(self.fractional_columns)
         return [name for name in self._scalars if name not in measures]
 
     def holds_chances(self, column: Column) -> bool:
         """Whether its numbers lie in [0, 1], but for a few strays."""
-        return mostly(self.numbers(column).is_between(0, 1))
+        return holds_mostly(self.numbers(column).is_between(0, 1))
 
     @property
     def _scalars(self) -> list[str]:
@@ -102,15 +104,15 @@ class Sample:
         if not is_text(column.dtype):
             return True
         present = self.rows.select(present=~is_missing(col(name).cast(pl.String))).to_series()
-        return mostly(numbers.filter(present).is_not_null())
+        return holds_mostly(numbers.filter(present).is_not_null())
 
 
 Samples: TypeAlias = Callable[[list[str]], Iterator[Sample]]
-"""Reads some columns: first the table's first rows, and then, if asked again, rows from all over it."""
+"""Reads some columns. It yields the table's first rows and then, if asked again, rows from all over it."""
 
 
-def mostly(holds: pl.Series) -> bool:
-    """Whether all but a few strays do, of the rows that have a value."""
+def holds_mostly(holds: pl.Series) -> bool:
+    """Whether a condition is true but for a few strays, among the rows where it is not null."""
     return holds.count() > 0 and holds.sum() >= (1 - STRAY_SHARE) * holds.count()
 
 

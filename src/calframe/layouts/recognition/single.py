@@ -16,7 +16,9 @@ _WITH_CLASS_1 = {"-1", "0", "1"}
 
 
 @dataclass(frozen=True, eq=False)
-class Score:
+class SingleScore:
+    """One column of scores in a sample, and the readings that it allows."""
+
     name: str
     chances: pl.Series
     options: Named
@@ -25,6 +27,7 @@ class Score:
     sample: Sample
 
     def as_risk(self, truth: str, positive: object) -> Reading:
+        """The reading in which it is the chance that `truth` is `positive`."""
         word = str(positive).lower()
         event = self.sample.labels(truth).is_in([str(positive), str(TRUTH_WORDS.get(word, word))])
         meaning = f"If {quote(self.name)} is the chance that {quote(truth)} is {self.sample.as_sql(truth, positive)}"
@@ -32,30 +35,32 @@ class Score:
         return Reading(self.options, outcome, meaning, Association.of(self.chances, event))
 
     def as_confidence(self, truth: str, answers: Answers) -> Reading:
+        """The reading in which it is the confidence that the answers equal `truth`."""
         association = Association.of_answers(self.chances, answers.classes, self.sample.labels(truth))
         meaning = f"If {quote(self.name)} is the confidence that {answers.meaning}"
         formulas = answers.formulas
         return Reading(self.options, answers.options, meaning, association, is_sure=not formulas, formulas=formulas)
 
     def against(self, option: str, name: str, outcome: pl.Series) -> Reading:
-        """For a column that is itself the outcome."""
+        """The reading in which the column `name` is itself the outcome."""
         meaning = f"If {quote(name)} is the outcome that {quote(self.name)} predicts"
         return Reading(self.options, {option: name}, meaning, Association.of(self.chances, outcome))
 
-    def beside_answers(self, truth: str, answers: Answers) -> list[Reading]:
+    def with_answers(self, truth: str, answers: Answers) -> list[Reading]:
+        """The reading beside a column of predictions: a risk if the values show that, and otherwise a confidence."""
         classes = {*self.sample.classes(truth), *answers.classes.drop_nulls().unique()}
         named_class = self._class_in_name(truth)
-        if named_class is not None and not names.goes_with(answers.options.get("predicted", ""), self.name):
+        if named_class is not None and not names.shares_own_words(answers.options.get("predicted", ""), self.name):
             # The confidence in the likeliest of some classes is never less than an even share.
             is_ever_low = self.chances.min() < 1 / len(classes)  # type: ignore[operator]
             if len(self.chances) < FEW_ROWS or (is_ever_low and len(classes) > 2):
-                return self.alone(truth)
+                return self.without_answers(truth)
         if len(classes) <= 2 and (positive := self._class_scored(truth, answers, classes)) is not None:
             return [self.as_risk(truth, positive)]
         return [self.as_confidence(truth, answers)]
 
-    def alone(self, truth: str) -> list[Reading]:
-        """With no prediction beside it, it can only be the chance of one class."""
+    def without_answers(self, truth: str) -> list[Reading]:
+        """The readings with no prediction beside it. It can then only be the chance of one class."""
         classes, named_class = self.sample.classes(truth), self._class_in_name(truth)
         if len(classes) > 2:
             if named_class is None:
@@ -68,36 +73,39 @@ class Score:
         if named_class is not None and not readings[named_class].association.is_reversed:
             return [readings[named_class]]
         # A column that is known to be the truth is read as libraries read it, and a warning says if that is reversed.
-        is_known = "label" in self.given or names.plainness("label", truth) is not None
+        is_known = "label" in self.given or names.match_name("label", truth) is not None
         if has_class_1 and named_class in (None, "1") and (is_known or not readings["1"].association.is_reversed):
-            return self._unless_a_confidence([readings["1"]])
-        clear = [replace(each, rests_on_rows=True) for each in readings.values() if each.association.is_clear]
+            return self._doubt_if_never_low([readings["1"]])
+        clear = [replace(each, needs_full_sample=True) for each in readings.values() if each.association.is_clear]
         if clear and named_class is None and not has_class_1:
-            return self._unless_a_confidence(clear)
+            return self._doubt_if_never_low(clear)
         # With nothing to choose by, the last class comes first, as in scikit-learn.
         either = [readings[name] for name in reversed(classes)]
         if len(self.chances) < FEW_ROWS or clear:
             either = [
                 each for each in either if each.association.strength >= 0 or each is readings.get(named_class or "")
             ]
-        return self._unless_a_confidence([each.unsure() for each in either])
+        return self._doubt_if_never_low([each.as_unsure() for each in either])
 
-    def _unless_a_confidence(self, readings: list[Reading]) -> list[Reading]:
-        """A score that is never under a half is usually the confidence in a prediction, which the table lacks."""
+    def _doubt_if_never_low(self, readings: list[Reading]) -> list[Reading]:
+        """Weaken these readings if the score is never under a half.
+
+        It is then usually the confidence in a missing prediction.
+        """
         if (self.chances < 0.5).any():
             return readings
         is_vouched_for = "score" in self.given or (
-            names.is_a_chance(self.name) and names.conventional("score", [self.name])
+            names.is_a_chance(self.name) and names.filter_conventional("score", [self.name])
         )
         believable = [each for each in readings if each.association.has_skill or len(self.chances) < FEW_ROWS]
         if not is_vouched_for:
-            return [each.unsure() for each in believable]
-        doubt = (
+            return [each.as_unsure() for each in believable]
+        warning = (
             f"{quote(self.name)} is read as the chance of one class, but is never under 0.5. "
             "If it is the confidence in a prediction, that prediction is needed too."
         )
         return believable or [
-            replace(each, doubt=doubt) for each in readings if each.is_sure and not each.rests_on_rows
+            replace(each, warning=warning) for each in readings if each.is_sure and not each.needs_full_sample
         ]
 
     def _class_scored(self, truth: str, answers: Answers, classes: set[str]) -> str | None:
@@ -113,9 +121,9 @@ class Score:
         if mean < 0.5 and (cut.is_separated or chosen["class"].n_unique() == 1):
             return positive
         if not (self.chances < 0.5).any():
-            is_cut = cut.is_a_cut and not names.says(self.name, names.CONFIDENCE)
+            is_cut = cut.is_a_threshold and not names.has_word(self.name, names.CONFIDENCE)
             return positive if is_cut else None
-        if cut.is_a_cut:
+        if cut.is_a_threshold:
             return positive
         # Thresholds can differ between rows, a prediction can be another model's, and a confidence can be under a half.
         as_confidence = Association.of(self.chances, answers.classes == self.sample.labels(truth))
@@ -124,6 +132,6 @@ class Score:
         return best if briers[best] < as_confidence.brier else None
 
     def _class_in_name(self, truth: str) -> str | None:
-        """The 1 of top1_prob is no class."""
-        is_top = names.says(self.name, names.HIGHEST | {"conf"})
-        return None if is_top else names.class_in(self.name, self.sample.classes(truth))
+        """The class that the score's name mentions, if any. The 1 of top1_prob is no class."""
+        is_top = names.has_word(self.name, names.HIGHEST | {"conf"})
+        return None if is_top else names.find_class_in_name(self.name, self.sample.classes(truth))

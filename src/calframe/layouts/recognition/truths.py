@@ -7,65 +7,75 @@ from calframe.core.columns import as_role
 from calframe.errors import quote, spell_option
 from calframe.layouts.layout import Named
 from calframe.layouts.recognition import names
-from calframe.layouts.recognition.names import Plainness, proposed
-from calframe.layouts.recognition.reading import FEW_ROWS, Reading, strongest_first
+from calframe.layouts.recognition.names import NameMatch, propose
+from calframe.layouts.recognition.reading import FEW_ROWS, Reading, sort_strongest_first
 from calframe.layouts.recognition.sample import Sample
-from calframe.layouts.recognition.scores import Scores
+from calframe.layouts.recognition.scores import Candidate
 from calframe.suggestions import Fix
 
 
 @dataclass(frozen=True, eq=False)
-class Truths:
-    scores: Scores
+class TruthFinder:
+    """Looks for the truth that goes with one candidate for the scores."""
+
+    scores: Candidate
     named: Named
     sample: Sample
     read: Callable[[str], list[Reading]]
     """Gives the readings of the scores against one column."""
 
-    def by_name(self) -> list[Reading] | None:
-        """None if no name settles which column it is."""
+    def find_by_name(self) -> list[Reading] | None:
+        """The readings against the column that is named as the truth. None if no name settles which that is."""
         if "label" in self.named:
-            (name, *others), usable = self.named["label"], (*self.sample.categories, *self.sample.vectors)
+            (name, *others), usable = self.named["label"], (*self.sample.categorical_columns, *self.sample.vectors)
             return self.read(name) if name in usable and not others else []
-        tiers = proposed("label", self._free)
-        # As aux_label goes with aux_prob.
-        own = [name for name in tiers.get(Plainness.OTHER_WORDS, ()) if self._is_mentioned(name)]
-        plain = [tier for level, tier in tiers.items() if level < Plainness.OTHER_WORDS]
-        if found := self._borne_out(own):
+        tiers = propose("label", self._free_columns)
+        # A label that shares the score's own words comes first, as aux_label does for aux_prob.
+        own = [name for name in tiers.get(NameMatch.OTHER_WORDS, ()) if self._is_mentioned(name)]
+        plain = [tier for level, tier in tiers.items() if level < NameMatch.OTHER_WORDS]
+        if found := self._supported_readings(own):
             return found
         for position, tier in enumerate(plain):
             truths = [name for name in tier if not self._is_the_prediction(name, has_rival=bool(plain[position + 1 :]))]
-            found = [self._with_doubt(each) for name in truths for each in self.read(name)]
+            found = [self._add_warning(each) for name in truths for each in self.read(name)]
             if any(each.is_sure for each in found) or not all(map(names.may_be_the_prediction, tier)):
                 return found
-        return self._borne_out(filter(self._is_mentioned, self._free)) or None
+        return self._supported_readings(filter(self._is_mentioned, self._free_columns)) or None
 
-    def _borne_out(self, columns: Iterable[str]) -> list[Reading]:
-        """A score's name mentions features and predictions too."""
+    def _supported_readings(self, columns: Iterable[str]) -> list[Reading]:
+        """The readings against these columns that the values support.
+
+        A score's name can mention features and predictions too.
+        """
         found = (each for name in columns for each in self.read(name) if not self._is_a_threshold(each))
         return [each for each in found if each.association.could_be_real]
 
-    def by_values(self) -> list[Reading]:
+    def find_by_values(self) -> list[Reading]:
         """The readings against every column that the scores predict, best predicted first."""
-        filled = (name for name in self._free if self.sample.column(name).count())
+        filled = (name for name in self._free_columns if self.sample.column(name).count())
         found = [each for name in filled for each in self.read(name) if not self._is_a_threshold(each)]
         found = [each for each in found if self._has_named_classes(each.truth)] or found
         # One truth may be there twice, as words and as numbers.
         is_alone = len(found) == 1 or (len(self.sample.rows) >= FEW_ROWS and _are_alike(found))
         if not (is_alone and self._has_usual_vectors):
             found = [
-                each for each in found if each.association.could_be_real or names.conventional("label", [each.truth])
+                each
+                for each in found
+                if each.association.could_be_real or names.filter_conventional("label", [each.truth])
             ]
         if not found:
             return []
-        best, *others = strongest_first(found)
-        best = replace(self._judged(best, is_alone, others), rests_on_rows=True)
-        return [best] if is_alone else [best, *(each.unsure() for each in others)]
+        best, *others = sort_strongest_first(found)
+        best = replace(self._decide_if_sure(best, is_alone, others), needs_full_sample=True)
+        return [best] if is_alone else [best, *(each.as_unsure() for each in others)]
 
-    def _judged(self, best: Reading, is_alone: bool, others: list[Reading]) -> Reading:
-        """A column that nothing names is taken only on evidence, since the truth may be missing from the table."""
+    def _decide_if_sure(self, best: Reading, is_alone: bool, others: list[Reading]) -> Reading:
+        """Whether to take a column that nothing names.
+
+        That needs evidence, since the truth may be missing from the table.
+        """
         truth, association = best.truth, best.association
-        is_hinted = names.plainness("label", truth) is not None and not names.may_be_the_prediction(truth)
+        is_hinted = names.match_name("label", truth) is not None and not names.may_be_the_prediction(truth)
         lead = association.strength - (others[0].association.strength if others else 0)
         if is_hinted and lead > association.noise and association.has_skill:
             return best
@@ -76,82 +86,100 @@ class Truths:
         else:
             is_borne_out = association.has_skill or has_named_classes or self._has_usual_vectors
         if not (is_alone and is_borne_out):
-            return best.unsure()
-        rest = (name for name in (*self._free, *self.sample.measures) if name not in (truth, *self._own))
+            return best.as_unsure()
+        rest = (
+            name
+            for name in (*self._free_columns, *self.sample.fractional_columns)
+            if name not in (truth, *self._score_columns)
+        )
         if has_named_classes or all(map(_is_an_output, rest)):
             return best
-        doubt = f"No name says which column is the truth. {quote(truth)} is taken, as the only one that could be."
-        return replace(best, doubt=doubt, instead=Fix("If that is right, name it", {"label": truth}))
+        warning = f"No name says which column is the truth. {quote(truth)} is taken, as the only one that could be."
+        return replace(best, warning=warning, warning_fix=Fix("If that is right, name it", {"label": truth}))
 
     @property
-    def _own(self) -> list[str]:
+    def _score_columns(self) -> list[str]:
         return [as_role(each).name for each in self.scores.columns]
 
     @property
     def _has_usual_vectors(self) -> bool:
         is_usual = (
-            len(self._own) == 1
-            or self.scores.plainness == Plainness.EXACT
-            or all(names.says(name, names.CHANCE | {"logit", "logits"}) for name in self._own)
+            len(self._score_columns) == 1
+            or self.scores.name_match == NameMatch.EXACT
+            or all(names.has_word(name, names.CHANCE | {"logit", "logits"}) for name in self._score_columns)
         )
         return self.scores.are_vectors and is_usual
 
     @property
-    def _free(self) -> list[str]:
-        """A column named like a prediction is never the truth."""
-        one_hot = names.conventional("label", self.sample.vectors) if self.scores.are_vectors else []
-        taken = (*self._own, self.named.get("predicted"), *self._predictions)
-        every = (*self.sample.categories, *one_hot)
+    def _free_columns(self) -> list[str]:
+        """The columns that could be the truth. One that is named like a prediction never is."""
+        one_hot = names.filter_conventional("label", self.sample.vectors) if self.scores.are_vectors else []
+        taken = (*self._score_columns, self.named.get("predicted"), *self._predictions)
+        every = (*self.sample.categorical_columns, *one_hot)
         return [name for name in every if name not in taken and not names.is_bookkeeping(name)]
 
     @property
     def _predictions(self) -> list[str]:
-        return [name for own in proposed("predicted", self.sample.categories).values() for name in own]
+        return [name for own in propose("predicted", self.sample.categorical_columns).values() for name in own]
 
     def _is_mentioned(self, name: str) -> bool:
-        """As churn, is_churn and churn_true are by churn_prob, or by predicted_churn."""
-        stem = names.stem(name)
-        is_plain = names.plainness("label", name) is not None or set(names.words(name)) - {"is"} == stem
-        return is_plain and bool(stem) and any(stem <= names.stem(each) for each in (*self._own, *self._predictions))
+        """Whether a score's or a prediction's name points to this one, as churn_prob does to churn, is_churn
+        and churn_true.
+        """
+        stem = names.own_words(name)
+        is_plain = names.match_name("label", name) is not None or set(names.split_words(name)) - {"is"} == stem
+        return (
+            is_plain
+            and bool(stem)
+            and any(stem <= names.own_words(each) for each in (*self._score_columns, *self._predictions))
+        )
 
     def _is_the_prediction(self, name: str, has_rival: bool) -> bool:
         """Whether a column that is called just `label` follows from the scores."""
         if not names.may_be_the_prediction(name) or self._predictions:
             return False
         associations = [each.association for each in self.read(name)]
-        return any(each.is_too_good or (each.is_separated and has_rival) for each in associations)
+        return any(each.is_derived_from_score or (each.is_separated and has_rival) for each in associations)
 
     def _is_a_threshold(self, reading: Reading) -> bool:
-        """Some models do separate the classes, but then the truth is the only column that they separate."""
+        """Whether the column is only a threshold of the scores.
+
+        Some models do separate the true classes. But then the truth is the only column that they separate.
+        """
         association = reading.association
-        has_rival = association.rows >= FEW_ROWS and len(self._free) > 1
-        return association.is_too_good or (association.is_separated and has_rival and not self._predictions)
+        has_rival = association.rows >= FEW_ROWS and len(self._free_columns) > 1
+        return association.is_derived_from_score or (association.is_separated and has_rival and not self._predictions)
 
     def _has_named_classes(self, truth: str) -> bool:
         """Whether its classes are words that a prediction or a score's name also has. Any column can hold 0 and 1."""
         if truth in self.sample.vectors:
             return False
         classes = {each for each in self.sample.classes(truth) if not each.lstrip("-").isdigit()}
-        outputs = (name for name in self.sample.categories if name != truth and _is_an_output(name))
+        outputs = (name for name in self.sample.categorical_columns if name != truth and _is_an_output(name))
         is_predicted = any(classes & set(self.sample.classes(name)) for name in outputs)
-        return is_predicted or any(names.class_in(name, classes) for name in self._own)
+        return is_predicted or any(names.find_class_in_name(name, classes) for name in self._score_columns)
 
-    def _with_doubt(self, reading: Reading) -> Reading:
-        """A tool that renumbers the classes, as Spark's indexer does, leaves two columns named like the truth."""
+    def _add_warning(self, reading: Reading) -> Reading:
+        """Warn if the truth follows from the scores, or if they predict another label far better.
+
+        A tool that renumbers the classes, as Spark's indexer does, leaves two columns that are named like the truth.
+        """
         own = reading.association
-        if own.is_too_good:
-            return replace(reading, doubt=follows_from_the_scores(reading.truth))
-        for name in (name for tier in proposed("label", self._free).values() for name in tier if name != reading.truth):
+        if own.is_derived_from_score:
+            return replace(reading, warning=describe_derived_truth(reading.truth))
+        for name in (
+            name for tier in propose("label", self._free_columns).values() for name in tier if name != reading.truth
+        ):
             for other in (each.association for each in self.read(name)):
                 if other.strength > own.strength + max(0.3, own.noise) and not other.is_separated:
-                    doubt = (
+                    warning = (
                         f"{quote(reading.truth)} is taken for the truth, but the scores predict {quote(name)} better."
                     )
-                    return replace(reading, doubt=doubt, instead=Fix("If that is the truth", {"label": name}))
+                    return replace(reading, warning=warning, warning_fix=Fix("If that is the truth", {"label": name}))
         return reading
 
 
-def follows_from_the_scores(truth: str) -> str:
+def describe_derived_truth(truth: str) -> str:
     return (
         f"{quote(truth)} follows exactly from the scores, so it may be the prediction and not the truth. "
         f"If so, add the true classes with {spell_option('join')}, and name them with {spell_option('label')}."
@@ -160,8 +188,8 @@ def follows_from_the_scores(truth: str) -> str:
 
 def _is_an_output(name: str) -> bool:
     """Whether it is named like something that the model wrote."""
-    parts: tuple[names.Part, ...] = ("score", "logits", "predicted")
-    return names.may_be_the_prediction(name) or any(names.plainness(part, name) is not None for part in parts)
+    parts: tuple[names.Job, ...] = ("score", "logits", "predicted")
+    return names.may_be_the_prediction(name) or any(names.match_name(part, name) is not None for part in parts)
 
 
 def _are_alike(readings: list[Reading]) -> bool:

@@ -9,58 +9,73 @@ from calframe.errors import CalframeError, quote, quote_list
 from calframe.layouts.layout import Named
 from calframe.layouts.recognition import names
 from calframe.layouts.recognition.reading import FEW_ROWS, Association, Reading
-from calframe.layouts.recognition.sample import Sample, mostly
-from calframe.layouts.recognition.scores import Scores
+from calframe.layouts.recognition.sample import Sample, holds_mostly
+from calframe.layouts.recognition.scores import Candidate
 from calframe.layouts.vectors import Vectors
 
 
 @dataclass(frozen=True, eq=False)
 class ClassScores:
-    scores: Scores
+    """Class vectors in a sample, and the readings that they allow against a column of labels."""
+
+    scores: Candidate
     named: Named
     sample: Sample
 
-    def against(self, truth: str) -> list[Reading]:
+    def against_labels(self, truth: str) -> list[Reading]:
+        """The readings in which `truth` holds the true classes. There are none if its values do not fit."""
         if (positions := self.positions(truth)) is not None:
-            # Any feature of 0 and 1 is within the classes, but it lacks others that the model often chooses.
-            has_them_all = self.chosen.is_in(positions.cast(pl.Int64).implode()).mean() > 0.8  # type: ignore[operator]
-            is_vouched_for = "label" in self.named or names.conventional("label", [truth]) or len(positions) < FEW_ROWS
-            return [self._reading(truth, positions)] if has_them_all or is_vouched_for else []
+            # Any feature of 0 and 1 fits the positions too, but it lacks other classes that the model often chooses.
+            has_them_all = self.top_position.is_in(positions.cast(pl.Int64).implode()).mean() > 0.8  # type: ignore[operator]
+            is_vouched_for = (
+                "label" in self.named or names.filter_conventional("label", [truth]) or len(positions) < FEW_ROWS
+            )
+            return [self._build_reading(truth, positions)] if has_them_all or is_vouched_for else []
         if "classes" in self.named:
             return []
-        if by_name := self._by_name(truth):
-            return [self._in_order(truth, by_name)]
+        if by_name := self._order_by_name(truth):
+            return [self._read_in_order(truth, by_name)]
         classes = self.sample.classes(truth)
         if len(classes) != self._values.list.len().max():
             return []
-        if by_initials := self._by_initials(classes):
-            return [self._in_order(truth, by_initials).unsure()]
-        # Libraries sort the classes. That is taken for granted only if each class's own position is highest for it.
-        in_sorted_order, by_values = self._in_order(truth, classes), self._by_values(truth)
+        if by_initials := self._order_by_initials(classes):
+            return [self._read_in_order(truth, by_initials).as_unsure()]
+        # Libraries sort the classes. That order is sure only if, in it, each position scores highest for its own class.
+        in_sorted_order, by_values = self._read_in_order(truth, classes), self._order_by_values(truth)
         if by_values == classes:
             return [replace(in_sorted_order, is_sure=in_sorted_order.association.is_clear)]
-        return [(self._in_order(truth, by_values) if by_values else in_sorted_order).unsure()]
+        return [(self._read_in_order(truth, by_values) if by_values else in_sorted_order).as_unsure()]
 
-    def against_verdicts(self, option: str, name: str, right: pl.Series) -> Reading:
+    def against_correctness(self, option: str, name: str, right: pl.Series) -> Reading:
+        """The reading in which the column `name` says whether the top class was right."""
         meaning = f"If {quote(name)} says whether the top class of {self._vectors.name} was right"
-        return Reading(self.scores.options, {option: name}, meaning, Association.of(self._top, right))
+        return Reading(self.scores.options, {option: name}, meaning, Association.of(self._top_probability, right))
 
     def against_one_hot(self) -> list[Reading]:
-        """Labels such as y_cat and y_dog, beside p_cat and p_dog."""
-        hot = [name for name in self.sample.categories if names.plainness("label", name) is not None]
+        """The reading in which columns such as y_cat and y_dog are the labels of p_cat and p_dog."""
+        hot = [name for name in self.sample.categorical_columns if names.match_name("label", name) is not None]
         hot = [name for name in hot if set(self.sample.classes(name)) <= {"0", "1"}]
-        columns = [name for each in self._vectors.classes or () for name in hot if names.class_in(name, [str(each)])]
+        columns = [
+            name for each in self._vectors.classes or () for name in hot if names.find_class_in_name(name, [str(each)])
+        ]
         if len(set(columns)) != len(self._vectors.columns):
             return []
         vectors = replace(self._vectors, labels=tuple(columns))
-        positions = self.sample.rows.select(vectors.truth(self.sample.rows.schema, pl.lit(len(columns)))).to_series()
-        return [replace(self._reading(columns[0], positions), outcome={"label": columns})]
+        positions = self.sample.rows.select(
+            vectors.label_position(self.sample.rows.schema, pl.lit(len(columns)))
+        ).to_series()
+        return [replace(self._build_reading(columns[0], positions), outcome={"label": columns})]
 
     def positions(self, truth: str) -> pl.Series | None:
-        """Of each row's label, if the labels are classes of the vectors just as they are."""
+        """The position of each row's label in its vector.
+
+        None unless the labels are the vectors' classes just as they are.
+        """
         rows, width = self.sample.rows, pl.lit(self._values.list.len())
         try:
-            positions = rows.select(replace(self._vectors, labels=(truth,)).truth(rows.schema, width)).to_series()
+            positions = rows.select(
+                replace(self._vectors, labels=(truth,)).label_position(rows.schema, width)
+            ).to_series()
         except CalframeError:
             return None
         if truth in self.sample.vectors:
@@ -68,10 +83,10 @@ class ClassScores:
         # Beside all the classes, -1 marks a row with no label.
         labels, is_a_class = self.sample.labels(truth), len(self.sample.classes(truth)) == self._values.list.len().max()
         has_label = labels.is_not_null() & ((labels != "-1") | is_a_class)
-        return positions if mostly(positions.filter(has_label).is_not_null()) else None
+        return positions if holds_mostly(positions.filter(has_label).is_not_null()) else None
 
     @cached_property
-    def chosen(self) -> pl.Series:
+    def top_position(self) -> pl.Series:
         return self._values.list.arg_max().cast(pl.Int64)
 
     @cached_property
@@ -84,31 +99,40 @@ class ClassScores:
         return self.sample.rows.select(self._vectors.values(self.sample.rows.schema)).to_series()
 
     @cached_property
-    def _top(self) -> pl.Series:
+    def _top_probability(self) -> pl.Series:
         values = pl.lit(self._values)
         masses = self._vectors.masses(values, values.list.max().cast(pl.Float64))
         return pl.select((masses.list.max() / masses.list.sum()).fill_nan(None)).to_series()
 
-    def _reading(self, truth: str, positions: pl.Series) -> Reading:
+    def _build_reading(self, truth: str, positions: pl.Series) -> Reading:
         meaning = f"If {quote(truth)} holds the true classes of {self._vectors.name}"
-        association = Association.of_answers(self._top, self.chosen, positions.cast(pl.Int64))
+        association = Association.of_answers(self._top_probability, self.top_position, positions.cast(pl.Int64))
         return Reading(self.scores.options, {"label": [truth]}, meaning, association)
 
-    def _in_order(self, truth: str, classes: list[str]) -> Reading:
+    def _read_in_order(self, truth: str, classes: list[str]) -> Reading:
         positions = self.sample.labels(truth).replace_strict(classes, range(len(classes)), default=None)
-        reading = self._reading(truth, positions)
+        reading = self._build_reading(truth, positions)
         meaning = f"{reading.meaning}, which are {quote_list(classes, 6)} in that order"
-        return replace(reading, outcome={**reading.outcome, "classes": classes}, meaning=meaning, rests_on_rows=True)
+        return replace(
+            reading, outcome={**reading.outcome, "classes": classes}, meaning=meaning, needs_full_sample=True
+        )
 
-    def _by_name(self, truth: str) -> list[str] | None:
-        """In another letter case, or as part of a longer name. A class that no row has keeps its column's name."""
+    def _order_by_name(self, truth: str) -> list[str] | None:
+        """The class that each column's name holds, in any letter case.
+
+        A class that no row has keeps its column's name.
+        """
         classes, columns = self.sample.classes(truth), self._vectors.columns
-        found = [names.class_in(column, classes) or column for column in columns]
+        found = [names.find_class_in_name(column, classes) or column for column in columns]
         return found if len(set(found)) == len(columns) > 1 and classes and set(classes) <= set(found) else None
 
-    def _by_initials(self, classes: list[str]) -> list[str] | None:
-        """As with W, D and L beside win, draw and loss."""
-        endings = [str(each).casefold() for each in self._vectors.classes or ()] if self._vectors.named else []
+    def _order_by_initials(self, classes: list[str]) -> list[str] | None:
+        """The class that each column's ending abbreviates, or the reverse, as with W, D and L beside win, draw
+        and loss.
+        """
+        endings = (
+            [str(each).casefold() for each in self._vectors.classes or ()] if self._vectors.has_named_classes else []
+        )
         found = [
             each
             for ending in endings
@@ -117,7 +141,7 @@ class ClassScores:
         ]
         return found if sorted(found) == sorted(classes) else None
 
-    def _by_values(self, truth: str) -> list[str] | None:
+    def _order_by_values(self, truth: str) -> list[str] | None:
         """For each position, the class whose rows score highest there."""
         rows = pl.DataFrame({"class": self.sample.labels(truth), "value": self._values}).drop_nulls()
         long = rows.with_columns(position=pl.int_ranges(pl.col("value").list.len())).explode("value", "position")
