@@ -11,7 +11,7 @@ from calframe.core.binning import Binning
 from calframe.engine import Evaluation, Executor
 from calframe.engine.stored import binning_of
 from calframe.layouts.kinds import Kind
-from calframe.metrics.catalogue import metrics_named
+from calframe.metrics.catalogue import find_metrics
 
 Scale: TypeAlias = Literal["linear", "logit"]
 
@@ -34,7 +34,7 @@ def diagram_of(scale: Scale | None, most_groups: int, evaluation: Evaluation, ex
     if rebinned := suited is not evaluation:
         curve = curve_question(suited).table(suited, executor)
     crowded = curve.filter(bin=0).height > most_groups
-    summary = summary_question(evaluation, metrics_named(None)).table(evaluation, executor) if crowded else None
+    summary = summary_question(evaluation, find_metrics(None)).table(evaluation, executor) if crowded else None
     kind = evaluation.layout.kind
     return Diagram(curve, scale, kind.for_rare_outcomes() if rare else kind, rebinned, summary)
 

@@ -32,7 +32,7 @@ from calframe.engine.profile import profile
 from calframe.errors import CalframeError, note, quote_list, spell_option
 from calframe.layouts.kinds import Kind
 from calframe.metrics import auc, binned, means
-from calframe.metrics.catalogue import metrics_named
+from calframe.metrics.catalogue import find_metrics
 from calframe.values.keys import as_display_text
 from calframe.values.sql.syntax import spell_literal
 
@@ -64,7 +64,7 @@ class Review:
     """Best first, with the figures of `summary` and of `rank`. The ranks by ECE are there too, as `ece_rank` and so on.
 
     Also `outdone`, as `outdone_models` gives it; the SQL `condition` for the model's rows, if there is one;
-    `on_edges`; for risks, `auc` and `auc_low`; and for detections, `recall` and `lowest`.
+    `share_on_edges`; for risks, `auc` and `auc_low`; and for detections, `recall` and `lowest`.
     """
     curve: pl.DataFrame
     pairs: pl.DataFrame
@@ -174,7 +174,7 @@ def _review(
     # Only the curve shows whether events are rare, so what that calls for takes a second scan.
     if rare and (suited := on_logit_bins(evaluation)) is not evaluation:
         evaluation, measurement = suited, _measurement(suited, id)
-    risk, whole = Figures.of(evaluation, metrics_named("risk"), model), measurement.evaluation
+    risk, whole = Figures.of(evaluation, find_metrics("risk"), model), measurement.evaluation
     rebinned = [] if measurement.request is main.request else [measurement.request]
     metric = wanted.metric or (_BRIER if kind.is_event else binned.ECE)
     sorting = auc.AUC[0] if kind.is_event else means.ACCURACY[0]
@@ -272,8 +272,8 @@ def _conditions(
 
 def _measurement(evaluation: Evaluation, id: Columns) -> Measurement:
     """The summary, what comparisons need, and the curve, all from one tally."""
-    more = metrics_named("ece_low,ece_high,noise_floor,direction,mce,mce_count")
-    more.append(binned.on_edges(evaluation.spec.binning))
+    more = find_metrics("ece_low,ece_high,noise_floor,direction,mce,mce_count")
+    more.append(binned.share_on_edges(evaluation.spec.binning))
     if evaluation.layout.kind.objects:
         evaluation, more = with_objects(evaluation), [*more, *_FOUND]
     return Measurement.of(evaluation.with_rows(keys=()), evaluation.rows.keys[0], id, binned.ECE, more)

@@ -25,7 +25,7 @@ from calframe.engine.figures import Figures, check_metrics
 from calframe.engine.question import FromTallies
 from calframe.errors import note
 from calframe.metrics import binned, means
-from calframe.metrics.catalogue import metrics_named
+from calframe.metrics.catalogue import find_metrics
 from calframe.suggestions import Fix, suggest
 
 RARE = 0.03
@@ -76,7 +76,7 @@ def summary(
     >>> cf.summary(score=[0.25, 0.75, 0.75], label=[0, 1, 1], metrics="ece").rows()
     [(3, 0.25)]
     """
-    chosen = metrics_named(metrics)
+    chosen = find_metrics(metrics)
     return table_for(data, summary_question(evaluate(data, options), chosen))
 
 

@@ -47,15 +47,16 @@ WITH_INTERVALS = [name for name in CATALOGUE if f"{name}_low" in CATALOGUE]
 COMPARABLE = [name for name, metric in CATALOGUE.items() if metric.comparison]
 
 
-def with_interval(name: str) -> list[str]:
+def with_interval_names(name: str) -> list[str]:
     return [name, f"{name}_low", f"{name}_high"]
 
 
-_RISK = [each for name in ("oe_ratio", "intercept", "slope", "auc") for each in with_interval(name)]
+_RISK = [each for name in ("oe_ratio", "intercept", "slope", "auc") for each in with_interval_names(name)]
 SETS = {"risk": [*_RISK, "ici", "brier"]}
 
 
-def metrics_named(names: str | Sequence[str] | None) -> list[Metric]:
+def find_metrics(names: str | Sequence[str] | None) -> list[Metric]:
+    """The metrics for some names, which may be one comma-separated string and may include a set such as "risk"."""
     asked = DEFAULT_METRICS if names is None else map(str.strip, names.split(",")) if isinstance(names, str) else names
     chosen = [name for each in asked for name in SETS.get(each, [each])]
     if not chosen:
@@ -66,6 +67,6 @@ def metrics_named(names: str | Sequence[str] | None) -> list[Metric]:
     return [CATALOGUE[name] for name in dict.fromkeys(chosen)]
 
 
-def comparable(name: str) -> Metric:
+def find_comparable_metric(name: str) -> Metric:
     check_choice("The metric to compare on", name, COMPARABLE)
     return CATALOGUE[name]

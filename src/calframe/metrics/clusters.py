@@ -1,4 +1,8 @@
-"""Standard errors for rows that come in clusters, from sums per block of clusters."""
+"""Standard errors for rows that come in clusters: a jackknife that leaves out one block of clusters at a time.
+
+A *shift* is how far a figure moves when one block is left out. The formulas are in docs/uncertainty.md, under
+"Clusters".
+"""
 
 import math
 from collections.abc import Callable
@@ -11,10 +15,10 @@ from calframe.core.sums import GAP, OUTCOMES, WEIGHTS, ratio
 
 _BLOCKS = pl.col("blocks")
 
-FREEDOM = pl.when(pl.len() > 1).then(
+DEGREES_OF_FREEDOM = pl.when(pl.len() > 1).then(
     pl.min_horizontal(pl.len(), WEIGHTS.col.sum().pow(2) / WEIGHTS.col.pow(2).sum()).clip(2) - 1.0
 )
-"""Aggregates a group's blocks. Unequal blocks tell less than as many equal ones, and one tells nothing."""
+"""Aggregates a group's blocks: their effective number (Kish's), less 1. Null for a single block."""
 
 
 def occupied_blocks(cells: Cells) -> pl.LazyFrame:
@@ -24,50 +28,63 @@ def occupied_blocks(cells: Cells) -> pl.LazyFrame:
 
 def ece_shifts(cells: Cells) -> pl.LazyFrame:
     """The keys, `block`, its `weight` and `shift`: how far the group's ECE moves when that block is left out."""
-    keys, own, change = cells.keys, WEIGHTS.col, pl.col("change")
+    keys, weight, change = cells.keys, WEIGHTS.col, pl.col("change")
     bin_gap = GAP.sum().over(*keys, "cell")
-    total, absolute = own.sum().over(keys), pl.col("absolute").sum().over(keys)
+    total, absolute = weight.sum().over(keys), pl.col("absolute").sum().over(keys)
     return (
         occupied_blocks(cells)
         # `absolute` is a block's part of its bin's absolute gap, so a group's add up to its ECE times its weight.
         .with_columns(change=(bin_gap - GAP).abs() - bin_gap.abs(), absolute=GAP * bin_gap.sign())
         .group_by(*keys, "block")
-        .agg(own.sum(), change.sum(), pl.col("absolute").sum())
-        .select(*keys, "block", own, shift=ratio(absolute + change, total - own) - absolute / total)
+        .agg(weight.sum(), change.sum(), pl.col("absolute").sum())
+        .select(*keys, "block", weight, shift=ratio(absolute + change, total - weight) - absolute / total)
     )
 
 
 def influence_shifts(blocks: pl.LazyFrame, keys: list[str], influence: pl.Expr) -> pl.LazyFrame:
-    """The same for a figure that is nearly linear in the rows. `influence` is a cell's part in its error."""
-    own = WEIGHTS.col
-    summed = blocks.with_columns(influence=influence).group_by(*keys, "block").agg(own.sum(), pl.col("influence").sum())
-    return summed.select(*keys, "block", own, shift=-ratio(pl.col("influence"), 1 - own / own.sum().over(keys)))
+    """The same for a figure that is nearly linear in the rows.
+
+    `influence` is what a cell adds to the figure's error.
+    """
+    weight = WEIGHTS.col
+    summed = (
+        blocks.with_columns(influence=influence).group_by(*keys, "block").agg(weight.sum(), pl.col("influence").sum())
+    )
+    return summed.select(
+        *keys, "block", weight, shift=-ratio(pl.col("influence"), 1 - weight / weight.sum().over(keys))
+    )
 
 
 def jackknife_variance(total: pl.Expr, squares: pl.Expr, blocks: pl.Expr) -> pl.Expr:
-    """From the sum of the blocks' shifts and of their squares. Null for a single block."""
+    """The jackknife's variance, from the sum of the blocks' shifts and of their squares. Null for a single block."""
     return pl.when(blocks > 1).then((blocks - 1) / blocks * (squares - total.pow(2) / blocks).clip(0))
 
 
 def with_jackknife(
     frame: pl.LazyFrame, cells: Cells, name: str, shifts: Callable[[Cells], pl.LazyFrame]
 ) -> pl.LazyFrame:
-    """Add `tail`, and the group's `NAME_jackknife` and `NAME_freedom`: 0 and infinity for independent rows."""
+    """Add `tail`, and the group's variance `NAME_jackknife` with its degrees of freedom `NAME_freedom`.
+
+    For independent rows those are 0 and infinity, which leave any other variance as it is.
+    """
     variance, freedom, shift = f"{name}_jackknife", f"{name}_freedom", pl.col("shift")
     frame = frame.with_columns(tail=cells.tail)
     if cells.blocks is None:
         return frame.with_columns(**{variance: 0.0, freedom: math.inf})
-    figures = {variance: jackknife_variance(shift.sum(), shift.pow(2).sum(), pl.len()), freedom: FREEDOM}
+    figures = {variance: jackknife_variance(shift.sum(), shift.pow(2).sum(), pl.len()), freedom: DEGREES_OF_FREEDOM}
     return frame.join(shifts(cells).group_by(cells.keys).agg(**figures), on=cells.keys, how="left", nulls_equal=True)
 
 
-def jackknife_of(name: str) -> tuple[pl.Expr, pl.Expr]:
-    """Aggregates that fetch what `with_jackknife` added."""
+def get_jackknife(name: str) -> tuple[pl.Expr, pl.Expr]:
+    """Aggregates that fetch the variance and the degrees of freedom that `with_jackknife` added."""
     return pl.col(f"{name}_jackknife").first(), pl.col(f"{name}_freedom").first()
 
 
-def bin_variances(blocks: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
-    """The keys, `cell` and `observed`: `G/(G−1) · Σ_g (R_gb − R_b·n_g/n)²` over the G blocks."""
+def clustered_bin_variances(blocks: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
+    """The keys, `cell`, and `observed`: the variance of each bin's summed residual between blocks.
+
+    It is `G/(G−1) · Σ_g (R_gb − R_b·n_g/n)²`, for G blocks of weights `n_g`, with residuals `R_gb` in bin b.
+    """
     share = pl.col("share")
     shares = (
         _occupied(blocks)
@@ -94,10 +111,10 @@ def with_effective_rows(tally: Cells) -> pl.LazyFrame:
     accuracy, count = OUTCOMES.col.sum() / WEIGHTS.col.sum(), pl.len()
     variance = (OUTCOMES.col - accuracy * WEIGHTS.col).pow(2).sum() / WEIGHTS.col.sum().pow(2) * ratio(count, count - 1)
     # A bin that is all right or all wrong shows no variance, so each of its clusters counts once.
-    worth = ratio(accuracy * (1 - accuracy), variance - 1e-30).fill_null(count).clip(lower_bound=1)
-    by_bin = _occupied(blocks).group_by(*keys, "cell").agg(worth=worth)
+    from_clusters = ratio(accuracy * (1 - accuracy), variance - 1e-30).fill_null(count).clip(lower_bound=1)
+    by_bin = _occupied(blocks).group_by(*keys, "cell").agg(from_clusters=from_clusters)
     joined = cells.join(by_bin, on=[*keys, "cell"], how="left", nulls_equal=True)
-    return joined.with_columns(effective=pl.min_horizontal("worth", EFFECTIVE_ROWS))
+    return joined.with_columns(effective=pl.min_horizontal("from_clusters", EFFECTIVE_ROWS))
 
 
 def _occupied(blocks: pl.LazyFrame) -> pl.LazyFrame:

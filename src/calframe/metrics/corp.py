@@ -1,4 +1,7 @@
-"""The CORP decomposition: Brier score = miscalibration − discrimination + uncertainty."""
+"""The CORP decomposition (Dimitriadis et al.): Brier score = miscalibration − discrimination + uncertainty.
+
+Each term compares the Brier scores of the model, of its isotonic recalibration, and of the base rate.
+"""
 
 from functools import partial
 
@@ -14,7 +17,10 @@ def _with_fit(cells: Cells) -> pl.LazyFrame:
 
 
 def _may_hide_a_step(cells: pl.DataFrame, keys: list[str]) -> pl.Series:
-    """A step ends where the running residual is 0. Within a cell it falls furthest if all the misses come first."""
+    """Which cells to split, because the isotonic fit could take a step inside them.
+
+    A step ends where the running residual is 0. Within a cell the residual falls furthest if all the misses come first.
+    """
     fitted = pl.col("fitted")
     residual = (OUTCOMES.col - fitted * WEIGHTS.col).fill_null(0)
     before = (residual.cum_sum() - residual).over("step")
@@ -22,12 +28,12 @@ def _may_hide_a_step(cells: pl.DataFrame, keys: list[str]) -> pl.Series:
 
 
 # Each step's fitted value is its mean outcome, so Σ(y − q)² = Σy² − Σqy.
-_recalibrated = mean(OUTCOMES_SQUARED.col) - mean(pl.col("fitted") * OUTCOMES.col)
-_constant = mean(OUTCOMES_SQUARED.col) - mean(OUTCOMES.col).pow(2)
+_recalibrated_brier = mean(OUTCOMES_SQUARED.col) - mean(pl.col("fitted") * OUTCOMES.col)
+_base_rate_brier = mean(OUTCOMES_SQUARED.col) - mean(OUTCOMES.col).pow(2)
 _SUMS = (WEIGHTS, OUTCOMES, OUTCOMES_SQUARED)
 
 _on_every_score = partial(Metric, prepare=_with_fit, grid="order", order=Order(_may_hide_a_step))
 
-MCB = _on_every_score("mcb", (mean(SQUARED_ERRORS.col) - _recalibrated).clip(0), (*_SUMS, SQUARED_ERRORS))
-DSC = _on_every_score("dsc", (_constant - _recalibrated).clip(0), _SUMS)
-UNC = Metric("unc", _constant.clip(0), _SUMS, grid="any")
+MCB = _on_every_score("mcb", (mean(SQUARED_ERRORS.col) - _recalibrated_brier).clip(0), (*_SUMS, SQUARED_ERRORS))
+DSC = _on_every_score("dsc", (_base_rate_brier - _recalibrated_brier).clip(0), _SUMS)
+UNC = Metric("unc", _base_rate_brier.clip(0), _SUMS, grid="any")

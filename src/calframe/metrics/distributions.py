@@ -11,11 +11,15 @@ def normal_density(x: pl.Expr) -> pl.Expr:
 
 
 def normal_tail(x: pl.Expr) -> pl.Expr:
+    """The probability that a standard normal variable exceeds `x`."""
     return (x / math.sqrt(2)).erfc() / 2
 
 
 def critical_value(tail: pl.Expr, freedom: pl.Expr) -> pl.Expr:
-    """The point with `tail` above it under Student's t. Infinite freedom gives the normal; none gives null."""
+    """The point that Student's t exceeds with probability `tail`.
+
+    Infinite degrees of `freedom` give the normal's, and null gives null.
+    """
 
     def quantiles(rows: pl.Series) -> pl.Series:
         tails, freedoms = rows.struct.unnest()
@@ -30,6 +34,6 @@ def critical_value(tail: pl.Expr, freedom: pl.Expr) -> pl.Expr:
     return pair.map_batches(quantiles, pl.Float64, is_elementwise=True)
 
 
-def critical_at(freedom: pl.Expr) -> pl.Expr:
-    """Aggregates a group's cells: the critical value for the `tail` that they carry."""
+def group_critical_value(freedom: pl.Expr) -> pl.Expr:
+    """Aggregates a group's cells: the critical value for the `tail` column that `with_jackknife` added."""
     return critical_value(pl.col("tail").first(), freedom)

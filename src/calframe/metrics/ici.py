@@ -12,15 +12,22 @@ if TYPE_CHECKING:
     from calframe.metrics.logistic import Floats
 
 _SPAN = 0.75
+"""The share of the rows that each local line is fitted to."""
 _ANCHORS = 50
-"""The curve is fitted each time the scores or the rows advance by one part in this many, and is straight between."""
+"""The curve is fitted wherever the scores or the rows have advanced by one part in this many, and is straight
+between.
+"""
 _RUNS = 250
+"""Cells are merged until the scores or the rows have advanced by one part in this many."""
 _PAIRS_AT_ONCE = 500_000
 _SCORE = SCORES.col / WEIGHTS.col
 
 
-def _in_runs(cells: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
-    """Neighbouring cells merged under the first of them, since AUC's are finer than a smooth curve needs."""
+def _merge_into_runs(cells: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
+    """Merge neighbouring cells, under the first one's number.
+
+    They may be as fine as AUC needs, which a smooth curve does not.
+    """
     rows_so_far = (WEIGHTS.col.cum_sum() / WEIGHTS.col.sum()).over(keys, order_by="cell")
     steps = {"rows_step": (rows_so_far * _RUNS + 1e-7).floor(), "score_step": (_SCORE * _RUNS + 1e-7).floor()}
     runs = cells.filter(WEIGHTS.col > 0).with_columns(**steps).group_by(*keys, *steps)
@@ -32,7 +39,7 @@ def _with_curve(cells: Cells) -> pl.LazyFrame:
     import numpy as np
 
     keys = cells.keys
-    runs = _in_runs(cells.frame, keys)
+    runs = _merge_into_runs(cells.frame, keys)
     share = WEIGHTS.col / WEIGHTS.col.sum().over("group")
     steps = [(each * _ANCHORS + 1e-7).floor() for each in (_SCORE, share.cum_sum().over("group"))]
     # Both sides of each step, so that a gap in the scores or a heavy cell has its own fit.
@@ -48,40 +55,56 @@ def _with_curve(cells: Cells) -> pl.LazyFrame:
     score, weight, rate, anchor = (used[name].to_numpy() for name in ("score", "share", "rate", "anchor"))
     # Groups lie on one line, too far apart for any window to reach another.
     place = np.maximum.accumulate(score + 4.0 * used["group"].to_numpy())
-    fitted = _local_lines(place, score, weight, rate, np.flatnonzero(anchor))
+    fitted = _fit_local_lines(place, score, weight, rate, np.flatnonzero(anchor))
     gaps = pl.Series(np.abs(np.interp(place, place[anchor], fitted) - score))
     curve = used.select(*keys, "cell", ici_gap=WEIGHTS.col * gaps)
     return cells.frame.join(curve.lazy(), on=[*keys, "cell"], how="left", nulls_equal=True)
 
 
-def _local_lines(place: "Floats", score: "Floats", weight: "Floats", rate: "Floats", anchors: Any) -> "Floats":
-    """At each anchor, the height of a line fitted with tricube weights to the nearest three quarters of the rows."""
+def _fit_local_lines(place: "Floats", score: "Floats", weight: "Floats", rate: "Floats", anchors: Any) -> "Floats":
+    """Loess: at each anchor, the height of a line fitted with tricube weights to the nearest `_SPAN` of the rows."""
     import numpy as np
 
-    held, centre = np.r_[0, weight.cumsum()], place[anchors]
+    weight_so_far, centre = np.r_[0, weight.cumsum()], place[anchors]
     low, high = np.zeros(len(anchors)), np.ones(len(anchors))
 
     def window(reach: "Floats") -> tuple[Any, Any]:
         return place.searchsorted(centre - reach), place.searchsorted(centre + reach, "right")
 
+    # Find by bisection how far each anchor's window must reach.
     for _ in range(36):
         first, last = window(middle := (low + high) / 2)
-        enough = held[last] - held[first] >= _SPAN - 1e-9
+        enough = weight_so_far[last] - weight_so_far[first] >= _SPAN - 1e-9
         low, high = np.where(enough, low, middle), np.where(enough, middle, high)
     first, last = window(high)
     sizes, fitted = last - first, np.empty(len(anchors))
-    for part in np.split(np.arange(len(anchors)), np.flatnonzero(np.diff(sizes.cumsum() // _PAIRS_AT_ONCE)) + 1):
-        own = sizes[part]
-        starts = own.cumsum() - own
-        near = np.arange(own.sum()) + (first[part] - starts).repeat(own)
-        d = (score[near] - score[anchors[part]].repeat(own)) / high[part].repeat(own)
-        kernel = np.maximum(1 - np.abs(d) * d * d, 1e-6)
-        w = weight[near] * kernel * kernel * kernel
-        wd, y = w * d, rate[near]
-        total, sum_d, sum_dd, sum_y, sum_dy = (np.add.reduceat(each, starts) for each in (w, wd, wd * d, w * y, wd * y))
-        spread = sum_dd - sum_d**2 / total
-        slope = np.divide(sum_dy - sum_d * sum_y / total, spread, out=np.zeros(len(part)), where=spread > 1e-10 * total)
-        fitted[part] = (sum_y - slope * sum_d) / total
+    # Every pair of an anchor and a cell in its window is laid out flat, a bounded number of pairs at a time.
+    for batch in np.split(np.arange(len(anchors)), np.flatnonzero(np.diff(sizes.cumsum() // _PAIRS_AT_ONCE)) + 1):
+        window_sizes = sizes[batch]
+        starts = window_sizes.cumsum() - window_sizes
+        neighbours = np.arange(window_sizes.sum()) + (first[batch] - starts).repeat(window_sizes)
+        distance = (score[neighbours] - score[anchors[batch]].repeat(window_sizes)) / high[batch].repeat(window_sizes)
+        kernel = np.maximum(1 - np.abs(distance) * distance * distance, 1e-6)
+        point_weight = weight[neighbours] * kernel * kernel * kernel
+        weighted_distance, point_rate = point_weight * distance, rate[neighbours]
+        total, sum_distance, sum_squares, sum_rate, sum_products = (
+            np.add.reduceat(each, starts)
+            for each in (
+                point_weight,
+                weighted_distance,
+                weighted_distance * distance,
+                point_weight * point_rate,
+                weighted_distance * point_rate,
+            )
+        )
+        spread = sum_squares - sum_distance**2 / total
+        slope = np.divide(
+            sum_products - sum_distance * sum_rate / total,
+            spread,
+            out=np.zeros(len(batch)),
+            where=spread > 1e-10 * total,
+        )
+        fitted[batch] = (sum_rate - slope * sum_distance) / total
     return fitted
 
 

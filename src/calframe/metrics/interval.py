@@ -1,4 +1,4 @@
-"""Intervals for ECE that allow for its upward bias. docs/uncertainty.md gives the methods."""
+"""Intervals for ECE that allow for its upward bias. The formulas are in docs/uncertainty.md, under "One model"."""
 
 import math
 from dataclasses import replace
@@ -21,9 +21,9 @@ from calframe.core.sums import (
     ratio,
 )
 from calframe.core.weights import EVENT_WEIGHT, ONE_ROWS_SHARE, OTHER_WEIGHT, VARIANCE_FLOOR
-from calframe.metrics.clusters import bin_variances, ece_shifts, jackknife_of, with_jackknife
-from calframe.metrics.distributions import critical_at, normal_density, normal_tail
-from calframe.metrics.rare_clusters import reach_of, with_rare_reach
+from calframe.metrics.clusters import clustered_bin_variances, ece_shifts, get_jackknife, with_jackknife
+from calframe.metrics.distributions import group_critical_value, normal_density, normal_tail
+from calframe.metrics.rare_clusters import get_reach, with_rare_reach
 
 _SUMS = (*BASIC, WEIGHTS_SQUARED, OBSERVED_VARIANCE, EXPECTED_VARIANCE)
 _VARIANCE = pl.col("bin_variance")
@@ -31,30 +31,34 @@ _FEW_ROWS = 3
 
 
 def _with_noise(cells: Cells) -> pl.LazyFrame:
-    """Add each bin's variance and bias, and its group's jackknife."""
+    """Add each bin's variance and bias, and its group's jackknife.
+
+    The bias is what normal noise adds to the absolute gap, if the true gap is one standard error less than the observed
+    one.
+    """
     frame = with_rare_reach(replace(cells, frame=with_jackknife(cells.frame, cells, "ece", ece_shifts)), "ece")
     if cells.blocks is None:
         frame = frame.with_columns(observed=OBSERVED_VARIANCE.col)
     else:
-        observed = bin_variances(cells.blocks, cells.keys)
+        observed = clustered_bin_variances(cells.blocks, cells.keys)
         frame = frame.join(observed, on=[*cells.keys, "cell"], how="left", nulls_equal=True)
-    deviation, t = _VARIANCE.sqrt(), pl.col("t")
+    deviation, shrunk_z = _VARIANCE.sqrt(), pl.col("shrunk_z")
     frame = frame.with_columns(bin_variance=pl.max_horizontal("observed", EXPECTED_VARIANCE.col), variance_of_total=0.0)
-    frame = _after_down_sampling(frame, cells.keys) if cells.is_weighted else frame
-    frame = frame.with_columns(t=(ratio(GAP.abs(), deviation) - 1).clip(0))
-    return frame.with_columns(bin_bias=2 * deviation * (normal_density(t) - t * normal_tail(t)))
+    frame = _allow_for_down_sampling(frame, cells.keys) if cells.is_weighted else frame
+    frame = frame.with_columns(shrunk_z=(ratio(GAP.abs(), deviation) - 1).clip(0))
+    return frame.with_columns(bin_bias=2 * deviation * (normal_density(shrunk_z) - shrunk_z * normal_tail(shrunk_z)))
 
 
-def _after_down_sampling(bins: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
+def _allow_for_down_sampling(bins: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
     """Raise the variances of the groups whose weights depend on the outcome."""
     events, others, score = OUTCOMES.col, WEIGHTS.col - OUTCOMES.col, ratio(SCORES.col, WEIGHTS.col)
     # A bin of high scores may have kept none of its negatives. Its events tell how many it had.
-    unseen = pl.when(others < _FEW_ROWS * OTHER_WEIGHT).then(events * OTHER_WEIGHT * score * (1 - score))
-    # The total weight, which ECE is a share of, is unsure too.
+    variance_of_unseen = pl.when(others < _FEW_ROWS * OTHER_WEIGHT).then(events * OTHER_WEIGHT * score * (1 - score))
+    # The total weight, which ECE is divided by, is uncertain too.
     residuals = EVENT_WEIGHT * events * (1 - score) - OTHER_WEIGHT * others * score
     of_total = ECE.pow(2) * WEIGHTS_SQUARED.col.sum() - 2 * ECE * (GAP.sign() * residuals).sum()
     return bins.with_columns(
-        bin_variance=pl.max_horizontal(_VARIANCE, unseen),
+        bin_variance=pl.max_horizontal(_VARIANCE, variance_of_unseen),
         variance_of_total=pl.when(OTHER_WEIGHT.is_not_null()).then(of_total.clip(0).over(keys)).otherwise(0.0),
     )
 
@@ -65,18 +69,18 @@ def _metric(name: str, figure: pl.Expr, dtype: pl.DataType | None = None) -> Met
 
 # In a calibrated bin the estimate averages six sevenths of the true bias. Up to 20 bins the interval's
 # width absorbs that, but the shortfall grows faster with the bins than the width does.
-_SHORTFALL = 1 / 6
+_BIAS_SHORTFALL = 1 / 6
 _many_bins = (1 - (20 / (_VARIANCE > 0).sum()).sqrt()).clip(0)
-_bias = mean(pl.col("bin_bias")) * (1 + _SHORTFALL * _many_bins)
-_jackknife, _freedom = jackknife_of("ece")
+_bias = mean(pl.col("bin_bias")) * (1 + _BIAS_SHORTFALL * _many_bins)
+_jackknife, _freedom = get_jackknife("ece")
 _variance = ratio(_VARIANCE.sum() + pl.col("variance_of_total").first(), WEIGHTS.col.sum().pow(2)).clip(
     lower_bound=_jackknife
 )
-_reach = reach_of("ece")
-_low = (ECE - _bias - (critical_at(_freedom) * _variance.sqrt()).clip(lower_bound=_reach)).clip(0)
-_half = critical_at(_freedom) * (_variance + VARIANCE_FLOOR).sqrt()
-_high = (ECE + _half.clip(lower_bound=_reach)).clip(upper_bound=1)
-_lean = -mean(GAP)
+_rare_reach = get_reach("ece")
+_low = (ECE - _bias - (group_critical_value(_freedom) * _variance.sqrt()).clip(lower_bound=_rare_reach)).clip(0)
+_half_width = group_critical_value(_freedom) * (_variance + VARIANCE_FLOOR).sqrt()
+_high = (ECE + _half_width.clip(lower_bound=_rare_reach)).clip(upper_bound=1)
+_net_overconfidence = -mean(GAP)
 
 ECE_LOW, ECE_HIGH = _metric("ece_low", _low), _metric("ece_high", _high)
 NOISE_FLOOR = Metric("noise_floor", mean((2 / math.pi * EXPECTED_VARIANCE.col).sqrt()), (WEIGHTS, EXPECTED_VARIANCE))
@@ -84,10 +88,10 @@ DIRECTION = _metric(
     "direction",
     pl.when(_low == 0)
     .then(pl.lit("within noise"))
-    .when((_low > 0) & (_lean.abs() < (ECE - _bias) / 2))
+    .when((_low > 0) & (_net_overconfidence.abs() < (ECE - _bias) / 2))
     .then(pl.lit("mixed"))
     .when(_low > 0)
-    .then(pl.when(_lean > 0).then(pl.lit("overconfident")).otherwise(pl.lit("underconfident"))),
+    .then(pl.when(_net_overconfidence > 0).then(pl.lit("overconfident")).otherwise(pl.lit("underconfident"))),
     pl.String(),
 )
 
@@ -97,7 +101,7 @@ ECE_COMPARISON = ComparisonRule(
     "lower",
     (
         *ECE_NOISE,
-        _metric("bias", mean(pl.col("bin_bias")) * (1 + _SHORTFALL)),
+        _metric("bias", mean(pl.col("bin_bias")) * (1 + _BIAS_SHORTFALL)),
         _metric("floor", (4 * ONE_ROWS_SHARE).pow(2)),
         _metric("most_freedom", pl.lit(math.inf)),
     ),
@@ -105,16 +109,25 @@ ECE_COMPARISON = ComparisonRule(
 )
 
 
-def _with_confidence(cells: Cells) -> pl.LazyFrame:
+def _with_bound_inputs(cells: Cells) -> pl.LazyFrame:
     return cells.frame.with_columns(log_odds_against=math.log(4 / (1 - cells.level)), bins=cells.bins)
 
 
-def _bound(name: str, side: int, patterns: pl.Expr | float) -> Metric:
-    """ECE is the largest of 2^bins signed means, each within Maurer and Pontil's empirical Bernstein bound."""
-    log, spare = pl.col("log_odds_against").first() + patterns, WEIGHTS.col.sum() - 1
-    width = (2 * mean(sums.SQUARED_ERRORS.col) * log / spare).sqrt() + 14 * log / (3 * spare)
-    figure = (ECE + side * pl.when(spare > 0).then(width).otherwise(1.0)).clip(0, 1)
-    return Metric(name, figure, (*BASIC, sums.SQUARED_ERRORS), _with_confidence, needs_iid_rows=True)
+def _bernstein_bound(name: str, side: int, log_patterns: pl.Expr | float) -> Metric:
+    """One end of a proven interval, by Maurer and Pontil's empirical Bernstein bound.
+
+    ECE is the largest of the 2^bins ways to sign the bins' gaps, so the lower end must hold for all of them at once.
+    `log_patterns` is the log of that number.
+    """
+    log_factor, rows_less_one = pl.col("log_odds_against").first() + log_patterns, WEIGHTS.col.sum() - 1
+    width = (2 * mean(sums.SQUARED_ERRORS.col) * log_factor / rows_less_one).sqrt() + 14 * log_factor / (
+        3 * rows_less_one
+    )
+    figure = (ECE + side * pl.when(rows_less_one > 0).then(width).otherwise(1.0)).clip(0, 1)
+    return Metric(name, figure, (*BASIC, sums.SQUARED_ERRORS), _with_bound_inputs, needs_iid_rows=True)
 
 
-ECE_BOUNDS = (_bound("ece_bound_low", -1, pl.col("bins").first() * math.log(2)), _bound("ece_bound_high", 1, 0.0))
+ECE_BOUNDS = (
+    _bernstein_bound("ece_bound_low", -1, pl.col("bins").first() * math.log(2)),
+    _bernstein_bound("ece_bound_high", 1, 0.0),
+)

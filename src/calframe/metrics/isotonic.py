@@ -6,7 +6,10 @@ from calframe.core.sums import OUTCOMES, WEIGHTS
 
 
 def with_isotonic_fit(cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    """Add `step` and its `fitted` outcome to cells that are sorted by keys and score. Empty cells get null."""
+    """Add each cell's `step` of the isotonic fit, and that step's `fitted` outcome.
+
+    The cells must be sorted by keys and score. Empty ones get null.
+    """
     from scipy.optimize import isotonic_regression
 
     occupied = WEIGHTS.col > 0

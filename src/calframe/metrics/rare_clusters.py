@@ -1,4 +1,9 @@
-"""Rare events that bunch in clusters. Most samples miss the clusters that hold most events, and look too sure."""
+"""Intervals for rare events that bunch in clusters.
+
+Most samples miss the clusters that hold most of the events, and so look too sure. An interval therefore reaches at
+least as far as one more such cluster, the *phantom*, would take it. The formulas are in docs/uncertainty.md, under
+"Rare events in unequal clusters".
+"""
 
 import math
 from dataclasses import replace
@@ -11,20 +16,20 @@ from calframe.core.reduce import Caveat, Cells, Metric
 from calframe.core.sums import OUTCOMES, WEIGHTS, mean, ratio
 from calframe.core.weights import ONE_ROWS_SHARE
 from calframe.errors import warn
-from calframe.metrics.clusters import jackknife_of, occupied_blocks
+from calframe.metrics.clusters import get_jackknife, occupied_blocks
 from calframe.metrics.distributions import critical_value
 
 _PHANTOM_SIZE = 2
-"""In typical clusters' worth of loss. It was tuned on the simulations."""
+"""The phantom's loss, as a multiple of a typical cluster's. It was tuned on the simulations."""
 _FEWEST_CLUSTERS = 5
 _rarer_share = pl.min_horizontal(mean(OUTCOMES.col), 1 - mean(OUTCOMES.col))
 _are_few = (_rarer_share > 0) & (pl.col("clusters").first() * _rarer_share < _FEWEST_CLUSTERS)
 
 
 def with_phantom_reach(cells: Cells, name: str, loss: pl.Expr, jackknife: str) -> pl.LazyFrame:
-    """Add `NAME_reach`: how far the mean of the cells' `loss` could rise, had the sample not missed one cluster.
+    """Add `NAME_reach`: how far the mean of the cells' `loss` could rise with the phantom cluster.
 
-    It is null for independent rows. The cells need what `with_jackknife` adds under the name `jackknife`.
+    It is null for independent rows. The cells need the columns that `with_jackknife` adds under the name `jackknife`.
     """
     keys, column = cells.keys, f"{name}_reach"
     if cells.blocks is None:
@@ -34,7 +39,7 @@ def with_phantom_reach(cells: Cells, name: str, loss: pl.Expr, jackknife: str) -
     typical_share = size.pow(2).sum() / size.sum().pow(2)
     bunching = ratio((lost.pow(2) / size).sum(), lost.sum()) - mean(lost)
     phantoms = blocks.group_by(keys).agg(phantom=(_PHANTOM_SIZE * typical_share * bunching).fill_null(0))
-    variance, freedom = jackknife_of(jackknife)
+    variance, freedom = get_jackknife(jackknife)
     groups = (
         frame.with_columns(lost=loss)
         .group_by(keys)
@@ -51,25 +56,27 @@ def with_phantom_reach(cells: Cells, name: str, loss: pl.Expr, jackknife: str) -
     return frame.join(groups.select(*keys, reach.fill_nan(None).alias(column)), on=keys, how="left", nulls_equal=True)
 
 
-def reach_of(name: str) -> pl.Expr:
+def get_reach(name: str) -> pl.Expr:
     """An aggregate that fetches what `with_phantom_reach` added."""
     return pl.col(f"{name}_reach").first()
 
 
 def with_rare_reach(cells: Cells, name: str) -> pl.LazyFrame:
-    """The same for the share of the rarer outcome, in the groups where that amounts to few clusters."""
+    """Add `NAME_reach` for the share of the rarer outcome, but only in groups where that outcome amounts to few
+    clusters.
+    """
     events_are_rarer = (2 * OUTCOMES.col.sum() < WEIGHTS.col.sum()).over(cells.keys)
     rarer = pl.when(events_are_rarer).then(OUTCOMES.col).otherwise(WEIGHTS.col - OUTCOMES.col)
     frame = with_phantom_reach(cells, name, rarer, name)
     if cells.blocks is None:
         return frame
-    return _with_clusters(replace(cells, frame=frame)).with_columns(
+    return _with_effective_clusters(replace(cells, frame=frame)).with_columns(
         pl.when(_are_few.over(cells.keys)).then(f"{name}_reach")
     )
 
 
-def _with_clusters(cells: Cells) -> pl.LazyFrame:
-    """Add `clusters`: how many equal ones the group's are worth. Many small ones fill the blocks evenly."""
+def _with_effective_clusters(cells: Cells) -> pl.LazyFrame:
+    """Add `clusters`: the effective number in the group, from how unevenly they fill the blocks."""
     if cells.blocks is None:
         return cells.frame.with_columns(clusters=math.inf)
     blocks = occupied_blocks(cells).group_by(*cells.keys, "block").agg(WEIGHTS.col.sum())
@@ -86,6 +93,6 @@ def _warn_of_few_eventful_clusters(groups: pl.DataFrame, where: str) -> None:
 
 
 FEW_EVENTFUL_CLUSTERS = Caveat(
-    Metric("few_eventful_clusters", _are_few, (WEIGHTS, OUTCOMES), _with_clusters, "any", clusters="used"),
+    Metric("few_eventful_clusters", _are_few, (WEIGHTS, OUTCOMES), _with_effective_clusters, "any", clusters="used"),
     _warn_of_few_eventful_clusters,
 )

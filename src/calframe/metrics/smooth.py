@@ -17,8 +17,8 @@ _GROUPS_AT_ONCE = 2048
 _BISECTIONS = 22
 
 _cell = (SCORE * _STEPS).cast(pl.Int32, wrap_numerical=True).clip(upper_bound=_STEPS - 1)
-_UPPER = Sum("upper_residual", RESIDUAL * (SCORE * _STEPS - _cell))
-"""Each residual is shared between the two ends of its cell, by nearness. This is the upper end's part."""
+_UPPER_RESIDUALS = Sum("upper_residual", RESIDUAL * (SCORE * _STEPS - _cell))
+"""Each residual is shared between the two ends of its cell, by nearness. This sums the upper end's shares."""
 
 
 def _with_smooth_error(cells: Cells) -> pl.LazyFrame:
@@ -27,7 +27,7 @@ def _with_smooth_error(cells: Cells) -> pl.LazyFrame:
     total = WEIGHTS.col.sum().over(cells.keys)
     frame = cells.frame.sort(cells.keys).with_columns(group=pl.struct(cells.keys).rle_id()).collect()
     points = frame.filter(WEIGHTS.col > 0).select(
-        "group", CELL, lower=(GAP - _UPPER.col) / total, upper=_UPPER.col / total
+        "group", CELL, lower=(GAP - _UPPER_RESIDUALS.col) / total, upper=_UPPER_RESIDUALS.col / total
     )
     errors = np.zeros(frame["group"].n_unique())
     for first in range(0, len(errors), _GROUPS_AT_ONCE):
@@ -37,14 +37,14 @@ def _with_smooth_error(cells: Cells) -> pl.LazyFrame:
         masses = np.zeros((len(chunk), _STEPS + 1))
         masses[group - first, cell] = lower
         masses[group - first, cell + 1] += upper
-        chunk[:] = _fixed_points(masses)
+        chunk[:] = _solve_bandwidth(masses)
     return frame.lazy().with_columns(smooth=pl.lit(pl.Series(errors)).gather(pl.col("group")))
 
 
-def _fixed_points(masses: "Floats") -> "Floats":
-    """For each row of masses, the error at the bandwidth that equals it.
+def _solve_bandwidth(masses: "Floats") -> "Floats":
+    """For each row of residual masses: the smoothed error at the bandwidth that equals it, found by bisection.
 
-    Smoothing by a Gaussian reflected at 0 and 1 just damps each cosine of the masses' DCT.
+    Smoothing by a Gaussian that is reflected at 0 and 1 only damps each term of the masses' cosine transform.
     """
     import numpy as np
     from scipy.fft import dct, idct
@@ -62,4 +62,6 @@ def _fixed_points(masses: "Floats") -> "Floats":
 
 
 _figure = pl.when(WEIGHTS.col.sum() > 0).then(pl.col("smooth").first())
-SMOOTH_ECE = Metric("smooth_ece", _figure, (*BASIC, _UPPER), _with_smooth_error, Grid(step=Dimension(_cell, _STEPS)))
+SMOOTH_ECE = Metric(
+    "smooth_ece", _figure, (*BASIC, _UPPER_RESIDUALS), _with_smooth_error, Grid(step=Dimension(_cell, _STEPS))
+)

@@ -9,7 +9,7 @@ import polars as pl
 from calframe.core.rows import LOGIT, SCORE
 from calframe.core.sums import COUNT, OUTCOMES, WEIGHTS
 from calframe.metrics.isotonic import with_isotonic_fit
-from calframe.metrics.logistic import Problems
+from calframe.metrics.logistic import Regressions
 
 COLDEST, HOTTEST = 0.01, 100.0
 """Bounds on a temperature, which keep separable and hopeless data finite."""
@@ -41,7 +41,7 @@ def log_sigmoid(logit: pl.Expr) -> pl.Expr:
 
 def _regression(
     points: pl.DataFrame, outcomes: pl.Expr, variables: Sequence[pl.Expr], pull: float
-) -> tuple[pl.DataFrame, Problems, Any]:
+) -> tuple[pl.DataFrame, Regressions, Any]:
     """The sets, the logistic regression of each, and the coefficients to start from."""
     import numpy as np
 
@@ -60,7 +60,7 @@ def _regression(
     # Huge logits would start the search where the loss is flat.
     slope = 3 / sets["size"].to_numpy().clip(3)
     start = np.column_stack([np.zeros(sets.height), *(slope for _ in named)])
-    return sets.select("set"), Problems(sizes, columns, weights, event_sums, pull), start
+    return sets.select("set"), Regressions(sizes, columns, weights, event_sums, pull), start
 
 
 def _fit_temperature(points: pl.DataFrame) -> pl.DataFrame:
@@ -101,7 +101,7 @@ def _fit_beta(points: pl.DataFrame) -> pl.DataFrame:
     found, _ = problems.solve(start)
     while (refit := (found[:, 1:] < 0).any(axis=1)).any():
         free[refit, 1 + found[refit, 1:].argmin(axis=1)] = False
-        found[refit], _ = problems.only(refit).solve((start * free)[refit], free[refit])
+        found[refit], _ = problems.subset(refit).solve((start * free)[refit], free[refit])
     return sets.with_columns(pl.DataFrame(found, ["beta_c", "beta_a", "beta_b"], orient="row"))
 
 

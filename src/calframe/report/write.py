@@ -14,7 +14,7 @@ from calframe.engine.public import data_call
 from calframe.engine.question import run
 from calframe.errors import CalframeWarning, pluralize, warn
 from calframe.io.writing.output import check_output, write_atomically
-from calframe.metrics.catalogue import comparable
+from calframe.metrics.catalogue import find_comparable_metric
 from calframe.report.next_steps import Commands
 
 _FILES_NAMED = 20
@@ -85,7 +85,7 @@ def write_report(
     """
     from calframe.report.html import report_page
 
-    ranked_by = None if metric is None else comparable(metric)
+    ranked_by = None if metric is None else find_comparable_metric(metric)
     evaluation = evaluate(data, options)
     evaluation.require_rows("A report")
     file = check_output(path, [".html", ".htm"], evaluation.files)

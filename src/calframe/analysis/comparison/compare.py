@@ -24,7 +24,7 @@ from calframe.engine import (
     table_for,
 )
 from calframe.errors import CalframeError, quote, quote_list, spell_option
-from calframe.metrics.catalogue import comparable
+from calframe.metrics.catalogue import find_comparable_metric
 from calframe.suggestions import Fix, as_list, suggest
 from calframe.values.keys import as_text
 
@@ -81,7 +81,7 @@ def compare(
     >>> pairs.filter(candidate="naive_bayes")["verdict"].item()
     'worse'
     """
-    chosen = comparable(metric)
+    chosen = find_comparable_metric(metric)
     evaluation, role, dtype = across_models(data, options, across, id, chosen)
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:

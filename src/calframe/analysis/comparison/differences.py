@@ -5,7 +5,7 @@ import polars as pl
 from calframe.analysis.comparison.pairing import CONTEXT, Models
 from calframe.core.reduce import Metric
 from calframe.engine import Evaluation
-from calframe.metrics.clusters import FREEDOM, jackknife_variance
+from calframe.metrics.clusters import DEGREES_OF_FREEDOM, jackknife_variance
 from calframe.metrics.distributions import critical_value
 
 SIDES = ("baseline", "candidate")
@@ -104,7 +104,7 @@ def _paired_variance(shifts: pl.LazyFrame, pairs: pl.LazyFrame, keys: list[str])
         blocks=pl.len().cast(pl.Int64),
         total=pl.when(pl.len() > 1).then(shift.sum()),
         squares=shift.pow(2).sum(),
-        freedom=FREEDOM,
+        freedom=DEGREES_OF_FREEDOM,
         score_squares=scores.pow(2).sum(),
     )
     shared = (

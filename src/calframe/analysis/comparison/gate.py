@@ -31,7 +31,7 @@ from calframe.engine import (
 from calframe.engine.figures import Figures, check_metrics
 from calframe.engine.question import run
 from calframe.errors import CalframeError, pluralize, silence_messages, spell_option, warn
-from calframe.metrics.catalogue import comparable, metrics_named, with_interval
+from calframe.metrics.catalogue import find_comparable_metric, find_metrics, with_interval_names
 from calframe.suggestions import as_list, never_suggest
 from calframe.values.keys import align_keys
 
@@ -104,7 +104,7 @@ def gate(
         never_suggest("derive", "logits")
         new, old = (evaluate(each, options, beside_rows=True) for each in (data, against))
         warn_if_accuracy_is_event_rate(new, [metric])
-        return table_for(data, _against(new, old, comparable(metric), id, limit, per_group))
+        return table_for(data, _against(new, old, find_comparable_metric(metric), id, limit, per_group))
     if id is not None or metric != "ece":
         raise CalframeError(
             f"{spell_option('id')} and {spell_option('metric')} compare two dumps, so they go with "
@@ -112,15 +112,15 @@ def gate(
             f"dependent rows, {spell_option('cluster')}."
         )
     every = [*([] if max_ece is None else [Requirement("ece", "<=", max_ece)]), *rules]
-    estimated = [name for rule in every if rule.metric != DROPPED_SHARE for name in with_interval(rule.metric)]
-    metrics = metrics_named([*estimated, "confidence"])
+    estimated = [name for rule in every if rule.metric != DROPPED_SHARE for name in with_interval_names(rule.metric)]
+    metrics = find_metrics([*estimated, "confidence"])
     evaluation = evaluate(data, options)
     check_metrics(evaluation, metrics)
     warn_if_accuracy_is_event_rate(evaluation, [rule.metric for rule in every])
     judge = partial(_judge_rules, every, Figures.of(evaluation, metrics), per_group)
     if rules:
         return table_for(data, Question(evaluation, {**_BY_RULE, "verdict": pl.String()}, judge, expects_rows=False))
-    names = dict(zip(("value", "low", "high"), with_interval("ece"), strict=True))
+    names = dict(zip(("value", "low", "high"), with_interval_names("ece"), strict=True))
     columns = {"count": pl.Int64(), **dict.fromkeys(names.values(), pl.Float64()), **_DECISION}
     return table_for(data, Question(evaluation, columns, lambda *run: judge(*run).rename(names), expects_rows=False))
 

@@ -10,7 +10,7 @@ from calframe.analysis.comparison.pairing import Models
 from calframe.analysis.comparison.skill import warn_if_less_skilful
 from calframe.core.columns import Column, Columns, check_key_names
 from calframe.engine import NO_DATA, Eager, Evaluation, Executor, Frame, Options, Question, table_call, table_for
-from calframe.metrics.catalogue import comparable
+from calframe.metrics.catalogue import find_comparable_metric
 
 RANK_COLUMNS = {**dict.fromkeys(("rank", "rank_low", "rank_high"), pl.Int64()), "tied_with_best": pl.Boolean()}
 
@@ -48,7 +48,7 @@ def rank(
     >>> cf.rank("data/digits", id="example_id").select("model", "rank", "tied_with_best").row(0)
     ('logistic', 1, True)
     """
-    chosen = comparable(metric)
+    chosen = find_comparable_metric(metric)
     evaluation, role, dtype = across_models(data, options, across, id, chosen)
     columns = {"count": pl.Int64(), metric: pl.Float64(), **RANK_COLUMNS}
     dropped = ["dropped"] if evaluation.spec.drops else []

@@ -34,7 +34,7 @@ from calframe.metrics.departure import (
     SHIFT_COLUMNS,
     TOLERANCE,
     check_tolerance,
-    departures,
+    measure_departures,
     shift_with_interval,
 )
 from calframe.metrics.departure.thinning import FEWEST_KEPT, NEGATIVES_KEPT, warn_of_few_negatives
@@ -150,7 +150,7 @@ def _describe(search: Search, findings: list[pl.DataFrame]) -> pl.DataFrame:
         own = sides.filter("inside").group_by(keys).agg(COUNT.sum(), ece=ECE, direction=direction)
         rest = sides.filter(~pl.col("inside")).group_by(keys).agg(pl.col("dropped").sum(), ece_rest=ECE)
         part, pool = (merge_cells(cells.filter(rows), within, DEPARTURE_SUMS) for rows in (inside, inside | in_none))
-        test = departures(part, pool, keys, keys, search.tolerance)
+        test = measure_departures(part, pool, keys, keys, search.tolerance)
         table = found.lazy().filter(~pl.col("is_near_copy")).select(*keys, slice=sql, p_value=P_VALUE)
         for figures in (own, rest, test.select(*keys, **shift_with_interval(evaluation.spec.level))):
             table = table.join(figures, on=keys, nulls_equal=True)

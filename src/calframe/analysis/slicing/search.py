@@ -13,7 +13,7 @@ from calframe.core.grids import Dimension, Grid
 from calframe.core.sums import COUNT, WEIGHTS
 from calframe.core.tally import merge_cells
 from calframe.engine import Evaluation, Executor, Request
-from calframe.metrics.departure import DEPARTURE_SUMS, P_VALUE, departures, equal_scores
+from calframe.metrics.departure import DEPARTURE_SUMS, P_VALUE, logit_dimension, measure_departures
 
 Which: TypeAlias = tuple[int, ...]
 """The positions of one or two of the search's columns."""
@@ -26,7 +26,7 @@ STANDS_OUT = (P_VALUE < pl.col("alpha")) & pl.col("is_worse")
 FEWEST_ROWS = 30
 _AS_AT_FIRST = ["alpha", "whole_count"]
 _CROSSED_CODES = 1_000
-EQUAL_SCORES = equal_scores(4)
+EQUAL_SCORES = logit_dimension(4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ class Search:
         parts = parts if only is None else parts.join(only.lazy(), on=index, how="semi", nulls_equal=True)
         whole = merge_cells(cells.lazy(), [*keys, *within], DEPARTURE_SUMS)
         rows = cells.lazy().group_by(keys).agg(rows=COUNT.sum())
-        tested = departures(parts, whole, index, keys, self.tolerance).join(rows, on=keys, nulls_equal=True)
+        tested = measure_departures(parts, whole, index, keys, self.tolerance).join(rows, on=keys, nulls_equal=True)
         return tested.filter(COUNT >= FEWEST_ROWS, COUNT < pl.col("rows")).collect()
 
     def about(self, side: str, name: str) -> pl.Expr:

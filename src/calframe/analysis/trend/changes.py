@@ -6,7 +6,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from calframe.core.tally import merge_cells
-from calframe.metrics.departure import DEPARTURE_SUMS, P_BEYOND_TOLERANCE, P_VALUE, departures, shift_with_interval
+from calframe.metrics.departure import (
+    DEPARTURE_SUMS,
+    P_BEYOND_TOLERANCE,
+    P_VALUE,
+    measure_departures,
+    shift_with_interval,
+)
 
 CELLS_AT_ONCE = 250_000
 """Each period is set against all its group's cells, so the periods are tested a few at a time."""
@@ -38,7 +44,7 @@ class Changes:
             tested = later.filter(some)
             own = cells.join(tested, on=index, how="semi", nulls_equal=True)
             pools = _added(pl.concat([tested.join(reference, on=keys, nulls_equal=True), own], how="diagonal"), index)
-            tests.append(departures(own.lazy(), pools.lazy(), index, index, self.tolerance).collect())
+            tests.append(measure_departures(own.lazy(), pools.lazy(), index, index, self.tolerance).collect())
         table = pl.concat(tests).with_columns(p_value=P_VALUE, p_beyond=P_BEYOND_TOLERANCE)
         table = self._by_holm(self._by_holm(table, "p_value", "changed"), "p_beyond", "matters")
         # The few scores that still overlap cannot show that the rest got better.
@@ -115,14 +121,14 @@ class Changes:
         splits, singles, following = [], [], cells.clear()
         for some in _some_periods_at_a_time(cells, keys):
             own = cells.filter(some)
-            singles.append(departures(own.lazy(), whole.lazy(), index, keys, self.tolerance).collect())
+            singles.append(measure_departures(own.lazy(), whole.lazy(), index, keys, self.tolerance).collect())
             # From each period to the end: these periods' running sums, on top of those of all that follow.
             filled = periods.filter(some).join(whole.select(*keys, *within), on=keys, nulls_equal=True)
             filled = filled.join(own, on=[*index, *within], how="left", nulls_equal=True)
             to_the_end = pl.concat([filled, following], how="diagonal").with_columns(running).filter(some)
             following = to_the_end.filter(_T == _T.min())
             after = to_the_end.lazy().filter(_T > 0)
-            splits.append(departures(after, whole.lazy(), index, keys, self.tolerance).collect())
+            splits.append(measure_departures(after, whole.lazy(), index, keys, self.tolerance).collect())
         return pl.concat(splits), pl.concat(singles)
 
 

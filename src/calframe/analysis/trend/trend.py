@@ -25,11 +25,11 @@ from calframe.engine import (
 )
 from calframe.engine.figures import reduce_tally, request_for
 from calframe.errors import CalframeError, note, pluralize, quote_list, spell_option, warn
-from calframe.metrics.catalogue import metrics_named
-from calframe.metrics.departure import DEPARTURE_SUMS, SHIFT_COLUMNS, TOLERANCE, check_tolerance, equal_scores
+from calframe.metrics.catalogue import find_metrics
+from calframe.metrics.departure import DEPARTURE_SUMS, SHIFT_COLUMNS, TOLERANCE, check_tolerance, logit_dimension
 from calframe.metrics.departure.thinning import FEWEST_KEPT, NEGATIVES_KEPT, warn_of_few_negatives
 
-_METRICS = metrics_named("accuracy,confidence,ece,ece_low,ece_high")
+_METRICS = find_metrics("accuracy,confidence,ece,ece_low,ece_high")
 _VERDICTS = {
     "p_value": pl.Float64(),
     "changed": pl.Boolean(),
@@ -173,7 +173,7 @@ def _tally_periods(
     metrics = [*_METRICS, *([NEGATIVES_KEPT] if evaluation.rows.weight else [])]
     request = request_for(evaluation, metrics, period)
     if evaluation.has_rows:
-        request = replace(request, grid=Grid(logit=equal_scores(2))).with_sums(*DEPARTURE_SUMS)
+        request = replace(request, grid=Grid(logit=logit_dimension(2))).with_sums(*DEPARTURE_SUMS)
     tables, cells = [], []
     for share in executor.tally(evaluation, [request.by_cluster(evaluation.rows.cluster)]):
         tables.append(reduce_tally(share, metrics, evaluation.spec.level))

@@ -3,7 +3,7 @@
 A difference of ECEs would not do: it moves whenever the mix of scores does. docs/departures.md gives the formulas.
 """
 
-from calframe.metrics.departure.cells import DEPARTURE_SUMS, equal_scores
+from calframe.metrics.departure.cells import DEPARTURE_SUMS, logit_dimension
 from calframe.metrics.departure.departures import (
     CHI_SQUARED,
     P_BEYOND_TOLERANCE,
@@ -11,7 +11,7 @@ from calframe.metrics.departure.departures import (
     SHIFT_COLUMNS,
     TOLERANCE,
     check_tolerance,
-    departures,
+    measure_departures,
     shift_with_interval,
 )
 
@@ -23,7 +23,7 @@ __all__ = [
     "SHIFT_COLUMNS",
     "TOLERANCE",
     "check_tolerance",
-    "departures",
-    "equal_scores",
+    "logit_dimension",
+    "measure_departures",
     "shift_with_interval",
 ]

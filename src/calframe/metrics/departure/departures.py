@@ -11,21 +11,21 @@ from calframe.core.tally import merge_cells
 from calframe.errors import CalframeError, quote, spell_option
 from calframe.metrics.departure.cells import (
     DEPARTURE_SUMS,
-    LEVER,
+    LEVERAGE,
     LOGITS,
     LOGITS_BY_RESIDUAL,
     LOGITS_SQUARED,
     MEAN_LOGIT,
     MEAN_RESIDUAL,
     PART_SHARE,
+    RESIDUAL_SLOPE,
     RESIDUALS,
-    SLOPE,
-    compared,
+    compare_cells,
 )
-from calframe.metrics.departure.moved import error_beyond_reference, moved_scores
+from calframe.metrics.departure.moved import detect_moved_scores, error_beyond_reference
 
 TOLERANCE = 0.2
-"""In logits: about a fifth more or less in the odds of the outcome."""
+"""The default for how large a shift must be to matter, in logits. It is about a fifth more or less in the odds."""
 _MOST_TOLERANCE = 20
 SHIFT_COLUMNS = dict.fromkeys(("shift", "shift_low", "shift_high"), pl.Float64())
 
@@ -35,9 +35,10 @@ P_BEYOND_TOLERANCE = (-pl.col("chi_squared_beyond") / 2).exp()
 
 _CENTRED_LOGIT = pl.col("centred_logit")
 _CONTRASTS = {"shift": pl.lit(1.0), "tilt": _CENTRED_LOGIT}
-_LONGEST_LEVER = 8
-"""Scores of 0 and 1 would otherwise decide the tilt alone."""
-_MORE, _FEWER = pl.col("more_events"), pl.col("fewer_events")
+_LARGEST_CENTRED_LOGIT = 8
+"""Without this bound, scores of 0 and 1 would decide the tilt alone."""
+_MORE_EVENTS, _FEWER_EVENTS = pl.col("more_events"), pl.col("fewer_events")
+"""Mantel and Haenszel's two cross products, whose ratio is the odds ratio of the part to its reference."""
 
 
 def check_tolerance(tolerance: float) -> None:
@@ -48,16 +49,17 @@ def check_tolerance(tolerance: float) -> None:
         )
 
 
-def departures(
+def measure_departures(
     parts: pl.LazyFrame, pools: pl.LazyFrame, index: list[str], on: list[str], tolerance: float
 ) -> pl.LazyFrame:
-    """Test each part. `parts` has a row for each `index` and cell; `pools` has it with its reference, by `on` and cell.
+    """Test each part against its reference. The formulas are in docs/departures.md.
 
-    If both are also split by `block`, the variances allow for clusters. The result has `index`, `count` and
-
-    - normal scores: `z_shift`, more or fewer events at equal scores; `z_tilt`, sharper or flatter; and `z_moved`,
-      more error where the scores cannot be compared;
-    - `size`, the larger of the shift and the tilt in logits, and `chi_squared_beyond` the tolerance;
+    `parts` has a row for each `index` and cell. `pools` has each part together with its reference, by `on` and cell. If
+    both are also split by `block`, the variances allow for clusters. The result has `index`, `count` and:
+    - `z_shift`, a normal score for more or fewer events at equal scores;
+    - `z_tilt`, for scores that are sharper or flatter;
+    - `z_moved`, for more error where the scores cannot be compared;
+    - `size`, the larger of the shift and the tilt in logits, and `chi_squared_beyond`, the test beyond the tolerance;
     - `moved`, `is_worse`, `is_tested`, and what `shift_with_interval` needs.
     """
     clustered = "block" in parts.collect_schema()
@@ -65,7 +67,7 @@ def departures(
         merge_cells(each, [*by, "cell"], DEPARTURE_SUMS) if clustered else each
         for each, by in ((parts, index), (pools, on))
     )
-    cells = _with_centred_logit(compared(part, pool, on), index).collect().lazy()
+    cells = _with_centred_logit(compare_cells(part, pool, on), index).collect().lazy()
     variance = pl.col("variance")
     terms = {"count": COUNT, "excess": pl.col("excess"), "cross_products": pl.col("cross_products")}
     events = RESIDUALS.col + SCORES.col
@@ -78,31 +80,43 @@ def departures(
     table = cells.select(*index, **terms).group_by(index).sum()
     table = table.with_columns(pl.col(f"variance_{name}") + pl.col(f"extra_{name}").clip(0) / 2 for name in _CONTRASTS)
     if clustered:
-        table = table.join(_between_blocks(cells, parts, pools, index, on), on=index, nulls_equal=True)
+        table = table.join(_variance_between_blocks(cells, parts, pools, index, on), on=index, nulls_equal=True)
         table = table.with_columns(pl.max_horizontal(f"variance_{name}", f"blocks_{name}") for name in _CONTRASTS)
         table = table.join(_design_effects(parts, index), on=index, nulls_equal=True)
-    table = table.join(moved_scores(cells, pool, index, on), on=index, nulls_equal=True)
-    return _judged(table.collect().lazy(), index, tolerance, pl.col("design_effect") if clustered else pl.lit(1.0))
+    table = table.join(detect_moved_scores(cells, pool, index, on), on=index, nulls_equal=True)
+    return _compute_statistics(
+        table.collect().lazy(), index, tolerance, pl.col("design_effect") if clustered else pl.lit(1.0)
+    )
 
 
 def shift_with_interval(level: float) -> dict[str, pl.Expr]:
-    """The log of Mantel and Haenszel's odds ratio, with the values that the test would not reject (after Sato)."""
+    """The log of Mantel and Haenszel's odds ratio, and the range of values that the test would not reject
+    (after Sato).
+    """
     reach = NormalDist().inv_cdf((1 + level) / 2) * pl.col("variance_shift").sqrt()
-    far = (reach + (reach.pow(2) + 4 * _MORE * _FEWER).sqrt()) / 2
-    figures = ((_MORE / _FEWER).log(), 2 * (_MORE / far).log(), 2 * (far / _FEWER).log())
-    defined = pl.when("is_tested", _MORE + _FEWER > 0)
+    far = (reach + (reach.pow(2) + 4 * _MORE_EVENTS * _FEWER_EVENTS).sqrt()) / 2
+    figures = ((_MORE_EVENTS / _FEWER_EVENTS).log(), 2 * (_MORE_EVENTS / far).log(), 2 * (far / _FEWER_EVENTS).log())
+    defined = pl.when("is_tested", _MORE_EVENTS + _FEWER_EVENTS > 0)
     return {name: defined.then(figure) for name, figure in zip(SHIFT_COLUMNS, figures, strict=True)}
 
 
 def _with_centred_logit(cells: pl.LazyFrame, index: list[str]) -> pl.LazyFrame:
+    """Add `centred_logit`, the tilt's contrast.
+
+    It is centred again after clipping, so that tilt and shift are uncorrelated.
+    """
+
     def centred(value: pl.Expr) -> pl.Expr:
         return value - ratio((value * pl.col("variance")).sum(), pl.col("variance").sum()).over(index).fill_null(0)
 
-    cells = cells.with_columns(centred_logit=centred(MEAN_LOGIT).clip(-_LONGEST_LEVER, _LONGEST_LEVER))
+    cells = cells.with_columns(centred_logit=centred(MEAN_LOGIT).clip(-_LARGEST_CENTRED_LOGIT, _LARGEST_CENTRED_LOGIT))
     return cells.with_columns(centred_logit=centred(_CENTRED_LOGIT))
 
 
-def _judged(table: pl.LazyFrame, index: list[str], tolerance: float, design_effect: pl.Expr) -> pl.LazyFrame:
+def _compute_statistics(
+    table: pl.LazyFrame, index: list[str], tolerance: float, design_effect: pl.Expr
+) -> pl.LazyFrame:
+    """From each part's summed surpluses and variances to its normal scores."""
     surplus, tilt, products = pl.col("surplus_shift"), pl.col("surplus_tilt"), pl.col("cross_products")
     # A variance that is this small is rounding, as when there are no events, or all the scores fall in one cell.
     is_tested = pl.col("information_shift") > 1e-12 * (pl.col("rest_weight") + pl.col("variance_shift"))
@@ -119,9 +133,13 @@ def _judged(table: pl.LazyFrame, index: list[str], tolerance: float, design_effe
         z_moved=error_beyond_reference(0, design_effect),
         z_moved_beyond=error_beyond_reference(tolerance, design_effect),
     )
-    larger, smaller, half = pl.max_horizontal(_MORE, _FEWER), pl.min_horizontal(_MORE, _FEWER), math.exp(tolerance / 2)
+    larger, smaller, root_of_odds = (
+        pl.max_horizontal(_MORE_EVENTS, _FEWER_EVENTS),
+        pl.min_horizontal(_MORE_EVENTS, _FEWER_EVENTS),
+        math.exp(tolerance / 2),
+    )
     beyond = (
-        (larger / half - smaller * half).clip(0) / pl.col("shift_error"),
+        (larger / root_of_odds - smaller * root_of_odds).clip(0) / pl.col("shift_error"),
         (tilt.abs() - tolerance * pl.col("unit_tilt")).clip(0) / pl.col("tilt_error"),
         pl.col("z_moved_beyond"),
     )
@@ -135,26 +153,26 @@ def _judged(table: pl.LazyFrame, index: list[str], tolerance: float, design_effe
     )
     is_worse = (2 * z_moved.pow(2) > CHI_SQUARED) | (pl.col("excess") > 0)
     figures = ("z_shift", "z_tilt", "z_moved", "size", "chi_squared_beyond", "moved", "is_tested", "variance_shift")
-    return table.select(*index, COUNT, *figures, _MORE, _FEWER, is_worse=is_worse)
+    return table.select(*index, COUNT, *figures, _MORE_EVENTS, _FEWER_EVENTS, is_worse=is_worse)
 
 
-def _between_blocks(
+def _variance_between_blocks(
     cells: pl.LazyFrame, parts: pl.LazyFrame, pools: pl.LazyFrame, index: list[str], on: list[str]
 ) -> pl.LazyFrame:
-    """Each block's part in the two surpluses, squared and summed."""
+    """The cluster-robust variances of the shift's and the tilt's surplus: each block's term, squared and summed."""
     lines = cells.filter(pl.col("comparable") > 0).select(
-        *index, "cell", PART_SHARE, MEAN_LOGIT, MEAN_RESIDUAL, SLOPE, LEVER, _CENTRED_LOGIT
+        *index, "cell", PART_SHARE, MEAN_LOGIT, MEAN_RESIDUAL, RESIDUAL_SLOPE, LEVERAGE, _CENTRED_LOGIT
     )
     # A block's residuals from its cell's line, summed; and summed again with each times its centred logit.
     lead, centred = LOGITS.col - MEAN_LOGIT * WEIGHTS.col, RESIDUALS.col - MEAN_RESIDUAL * WEIGHTS.col
-    residual = centred - SLOPE * lead
+    residual = centred - RESIDUAL_SLOPE * lead
     products = LOGITS_BY_RESIDUAL.col - MEAN_RESIDUAL * LOGITS.col - MEAN_LOGIT * centred
-    moment = products - SLOPE * (LOGITS_SQUARED.col - MEAN_LOGIT * (LOGITS.col + lead))
+    moment = products - RESIDUAL_SLOPE * (LOGITS_SQUARED.col - MEAN_LOGIT * (LOGITS.col + lead))
     terms = (
         blocks.join(lines, on=[*by, "cell"], nulls_equal=True).select(
             *index, "block", **{f"blocks_{name}": term * contrast for name, contrast in _CONTRASTS.items()}
         )
-        for blocks, by, term in ((parts, index, residual), (pools, on, -PART_SHARE * residual - LEVER * moment))
+        for blocks, by, term in ((parts, index, residual), (pools, on, -PART_SHARE * residual - LEVERAGE * moment))
     )
     squares = pl.col("blocks_shift", "blocks_tilt").pow(2).sum()
     found = pl.concat(terms).group_by(*index, "block").sum().group_by(index).agg(squares)

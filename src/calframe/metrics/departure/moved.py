@@ -1,21 +1,26 @@
-"""Scores that lie where the reference has none. They cannot be compared at equal scores, so their own error is."""
+"""The test for scores that lie where the reference has none.
+
+They cannot be compared at equal scores, so their own error is compared with the reference's. The formulas are in
+docs/departures.md, under "Where the scores have moved".
+"""
 
 import polars as pl
 
 from calframe.core.sums import OBSERVED_VARIANCE, SCORES, WEIGHTS, WEIGHTS_SQUARED, ratio
-from calframe.metrics.departure.cells import COMPARABLE, RESIDUALS, of_reference, pooled
+from calframe.metrics.departure.cells import COMPARABLE_WEIGHT, RESIDUALS, of_reference, pooled
 
 _LEAST_OVERLAP = 0.5
-_OUTNUMBERED = 20
+_NEW_CELL_RATIO = 20
 """A cell is new if it holds this many times more of the part than of the reference."""
 _LEAST_NEW_SHARE = 0.05
 _REFERENCE_ERROR = pl.col("rest_gaps") / pl.col("rest_weight")
 
 
-def moved_scores(cells: pl.LazyFrame, pool: pl.LazyFrame, index: list[str], on: list[str]) -> pl.LazyFrame:
-    """For each part of the `compared` cells: `moved`, and the sums from which `error_beyond_reference` is taken.
+def detect_moved_scores(cells: pl.LazyFrame, pool: pl.LazyFrame, index: list[str], on: list[str]) -> pl.LazyFrame:
+    """For each part, from `compare_cells`: whether it has `moved`, and the sums for `error_beyond_reference`.
 
-    The part's rows that count are all of them if it has moved, and otherwise those in new cells.
+    Those sums cover all the part's rows if it has moved, and otherwise its rows in new cells. Their prefixes are `own`
+    for the part, `rest` for the reference, `whole` for both, and `new` for the part's new cells.
     """
     spread = _score_variance(SCORES.col, WEIGHTS.col)
     whole = _error_sums("whole", RESIDUALS.col, OBSERVED_VARIANCE.col, WEIGHTS_SQUARED.col * spread)
@@ -32,20 +37,20 @@ def moved_scores(cells: pl.LazyFrame, pool: pl.LazyFrame, index: list[str], on: 
     own_spread, pool_spread = spread, _score_variance(pooled(SCORES), pooled(WEIGHTS))
     own = _error_sums("own", RESIDUALS.col, OBSERVED_VARIANCE.col, WEIGHTS_SQUARED.col * own_spread)
     own |= {"own_weight": WEIGHTS.col, "own_spread": WEIGHTS.col * own_spread}
-    # The reference has the pool's sums, but in the part's cells.
+    # The reference's sums are the pool's, corrected in the cells that the part has rows in.
     with_part, without = (
         _error_sums("rest", side(RESIDUALS), side(OBSERVED_VARIANCE), side(WEIGHTS_SQUARED) * pool_spread)
         for side in (pooled, of_reference)
     )
     weight = WEIGHTS.col.sum().over(index)
-    is_new = _OUTNUMBERED * of_reference(WEIGHTS) * weight < WEIGHTS.col * (pl.col("whole_weight") - weight)
+    is_new = _NEW_CELL_RATIO * of_reference(WEIGHTS) * weight < WEIGHTS.col * (pl.col("whole_weight") - weight)
     terms = cells.join(totals.select(*on, "whole_weight"), on=on, nulls_equal=True).select(
-        *index, COMPARABLE, is_new=is_new, **own, **{name: without[name] - with_part[name] for name in without}
+        *index, COMPARABLE_WEIGHT, is_new=is_new, **own, **{name: without[name] - with_part[name] for name in without}
     )
     in_new_cells = ((pl.col(name) * pl.col("is_new")).alias(name.replace("own", "new")) for name in own)
     table = terms.with_columns(in_new_cells).drop("is_new").group_by(index).sum().join(totals, on=on, nulls_equal=True)
     rest_weight = pl.col("whole_weight") - pl.col("own_weight")
-    overlap = ratio(COMPARABLE * pl.col("whole_weight"), pl.col("own_weight") * rest_weight)
+    overlap = ratio(COMPARABLE_WEIGHT * pl.col("whole_weight"), pl.col("own_weight") * rest_weight)
     # Few rows overlap little by chance. The shortfall, in rows, is then a χ² with up to two degrees of freedom a cell.
     freedom = 2 * pl.col("whole_cells")
     beyond_chance = pl.col("whole_rows") * (1 - overlap) > freedom + 3 * (2 * freedom).sqrt()
@@ -61,7 +66,7 @@ def moved_scores(cells: pl.LazyFrame, pool: pl.LazyFrame, index: list[str], on: 
 
 
 def error_beyond_reference(tolerance: float, design_effect: pl.Expr) -> pl.Expr:
-    """A normal score: by how much the error of those rows lies above the reference's interval, or else 0.
+    """A normal score for how far those rows' error lies above the reference's interval. It is 0 if it does not.
 
     A lower error proves nothing: where events are rare, scores that are all 0 have a small one.
     """

@@ -1,4 +1,4 @@
-"""Where the test does not hold: so few negatives were kept that many cells have none."""
+"""A warning for where the test does not hold: so few negatives were kept that many cells have none."""
 
 import polars as pl
 
@@ -8,15 +8,17 @@ from calframe.core.weights import outcome_weights
 from calframe.errors import warn
 
 FEWEST_KEPT = 300
-"""In one period or slice."""
-_THINNED = 10
+"""How many negatives a period or slice needs after a heavy down-sampling."""
+_HEAVY_WEIGHT_RATIO = 10
 
 _event_weight, _other_weight = outcome_weights()
-_kept = pl.when(_other_weight > _THINNED * _event_weight).then((WEIGHTS.col - OUTCOMES.col).sum() / _other_weight)
+_kept = pl.when(_other_weight > _HEAVY_WEIGHT_RATIO * _event_weight).then(
+    (WEIGHTS.col - OUTCOMES.col).sum() / _other_weight
+)
 NEGATIVES_KEPT = Metric(
     "negatives_kept", _kept, (WEIGHTS, OUTCOMES, WEIGHTS_SQUARED, OUTCOMES_TWICE_WEIGHTED), grid="any"
 )
-"""Null unless they were heavily down-sampled."""
+"""How many negatives a group has. Null unless they were heavily down-sampled."""
 
 
 def warn_of_few_negatives(where: str) -> None:
