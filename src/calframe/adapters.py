@@ -9,7 +9,7 @@ import polars as pl
 from calframe.core.columns import Column, as_role, col
 from calframe.core.rows import PlainRows
 from calframe.engine.bad_rows import check_rules, check_steps
-from calframe.engine.inputs import NO_DATA, Data, Eager, Frame, as_dataset, remembered
+from calframe.engine.inputs import NO_DATA, Data, Eager, Frame, as_dataset, remember_origin
 from calframe.engine.public import data_call
 from calframe.engine.reading import holds_tallies
 from calframe.engine.runner import Runner, peek
@@ -202,7 +202,7 @@ def _return_rows(data: Frame | Eager, dataset: Dataset) -> Frame:
         return rows.select(map(col, dataset.columns))
 
     if isinstance(data, pl.LazyFrame):
-        return cast(Frame, remembered(select_users_columns(dataset.scan()), dataset))
+        return cast(Frame, remember_origin(select_users_columns(dataset.scan()), dataset))
     for step in dataset.steps:
         step.prepare()
     return cast(Frame, peek(dataset, select_users_columns))

@@ -46,8 +46,8 @@ def test_requests_that_share_a_scan_get_what_each_would_alone(monkeypatch):
         Request(BASIC, binning=Binning.of(4, strategy="quantile"), part=as_role("new")),
         Request(BASIC, binning=Binning(5), where=SCORE > 0.3),
     ]
-    for together in Executor().tally_whole(evaluation, requests):
-        (alone,) = Executor().tally_whole(evaluation, [together.request])
+    for together in Executor().tally_all_groups(evaluation, requests):
+        (alone,) = Executor().tally_all_groups(evaluation, [together.request])
         index = [*alone.keys, "bin"]
         assert_same(together.cells.sort(index), alone.cells.sort(index), 1e-9)
 

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from calframe.engine.spec import meanings
+from calframe.engine.spec import read_option_meanings
 from tests.layouts.test_recognition import risks
 from tests.rows import DIGITS, assert_same, near
 
@@ -140,7 +140,7 @@ def test_arrays_must_be_named(arguments):
 @pytest.mark.parametrize("call", [cf.summary, cf.rank, cf.fit, cf.write_report, cf.Options])
 def test_help_shows_every_option_with_its_meaning(call):
     text = pydoc.render_doc(call, renderer=pydoc.plaintext)
-    assert [name for name in cf.Options.__annotations__ if meanings()[name] not in text] == []
+    assert [name for name in cf.Options.__annotations__ if read_option_meanings()[name] not in text] == []
 
 
 def test_a_signature_has_the_calls_own_options_and_no_others(run):

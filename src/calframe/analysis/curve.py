@@ -77,7 +77,7 @@ def curve_from(evaluation: Evaluation, shares: Iterable[Tally]) -> pl.DataFrame:
             groups += share.cells.n_unique(share.keys)
             if groups * share.binning.count > MAX_CURVE_ROWS:
                 raise _too_many(evaluation, groups)
-            cells = share.along("bin", evaluation.spec.level)
+            cells = share.cells_along("bin", evaluation.spec.level)
             # Blocks of ids only pair models, and leave the rows independent.
             curves.append(
                 _curve(share, share.binning, cells if evaluation.rows.cluster else replace(cells, blocks=None))

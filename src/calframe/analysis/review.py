@@ -28,7 +28,7 @@ from calframe.core.steps import INTERNAL, Where
 from calframe.core.sums import BASIC, OUTCOMES, ratio
 from calframe.engine import Evaluation, Executor, Question, Request, Tally
 from calframe.engine.figures import Figures
-from calframe.engine.profile import profile
+from calframe.engine.profile import profile_columns
 from calframe.errors import CalframeError, note, quote_list, spell_option
 from calframe.layouts.kinds import Kind
 from calframe.metrics import auc, binned, means
@@ -123,7 +123,7 @@ def reviews_of(wanted: Wanted, evaluation: Evaluation, executor: Executor) -> li
         within, roles = [key for key in within if key.name != class_key], (*roles, as_role(class_key))
         if len(ids := as_roles(wanted.id)) == 1 and not evaluation.rows.cluster:
             evaluation, wanted = evaluation.with_rows(cluster=ids[0]), wanted._replace(id=None)
-    evaluation = replace(evaluation.with_rows(keys=(_model(evaluation, models),)), apart=(*keys, *roles))
+    evaluation = replace(evaluation.with_rows(keys=(_model(evaluation, models),)), implicit_keys=(*keys, *roles))
     wanted = wanted._replace(on=roles)
     if not within:
         return [_review(evaluation, executor, wanted, models, {}, 1)]
@@ -145,7 +145,10 @@ def reviews_of(wanted: Wanted, evaluation: Evaluation, executor: Executor) -> li
 
 
 def _has_many_values(evaluation: Evaluation, executor: Executor, role: Role) -> bool:
-    return profile(evaluation, executor, [role], most_values=_MAX_REVIEWS, most_texts=_MAX_REVIEWS)[0].values is None
+    return (
+        profile_columns(evaluation, executor, [role], most_values=_MAX_REVIEWS, most_texts=_MAX_REVIEWS)[0].values
+        is None
+    )
 
 
 def _model(evaluation: Evaluation, keys: list[Role]) -> Role:
@@ -166,7 +169,7 @@ def _review(
     measurement = _measurement(evaluation, id)
     uniform = Request(BASIC, Grid({str(each): bin_dimension(each) for each in _OTHER_BINS}), part=model)
     by_mass = Request(BASIC, binning=_QUANTILE_BINS, part=model)
-    main, *others = executor.tally_whole(measurement.evaluation, [measurement.request, uniform, by_mass])
+    main, *others = executor.tally_all_groups(measurement.evaluation, [measurement.request, uniform, by_mass])
     _refuse_no_rows_or_many_models(main)
     curve = curve_from(evaluation, [main])
     rare = is_rare(curve) and not kind.is_matched
@@ -182,7 +185,7 @@ def _review(
     also = [each for each in dict.fromkeys([metric, *([sorting] if judges_skill else [])]) if each != binned.ECE]
     more = [Measurement.of(evaluation.with_rows(keys=()), model, id, each) for each in also]
     requests = [*rebinned, *(each.request for each in more), *(risk.requests if kind.is_event else [])]
-    tallies = executor.tally_whole(whole, requests)
+    tallies = executor.tally_all_groups(whole, requests)
     if rebinned:
         main = tallies.pop(0)
         curve = curve_from(evaluation, [main])
@@ -295,7 +298,10 @@ def _named(table: pl.DataFrame, key: str = "part") -> pl.DataFrame:
 
 
 def _rankings(own: Binning, models: pl.DataFrame, uniform: Tally, by_mass: Tally) -> pl.DataFrame:
-    others = {**{binning: uniform.along(str(binning)) for binning in _OTHER_BINS}, _QUANTILE_BINS: by_mass.along("bin")}
+    others = {
+        **{binning: uniform.cells_along(str(binning)) for binning in _OTHER_BINS},
+        _QUANTILE_BINS: by_mass.cells_along("bin"),
+    }
     tables = {own: models.select("model", "ece")}
     for binning, cells in others.items():
         tables.setdefault(binning, _named(cells.frame.group_by("part").agg(ece=ECE).sort("part").collect()))

@@ -15,7 +15,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 import calframe
 from calframe.cli.terminal import tell
-from calframe.engine.progress import showing_progress
+from calframe.engine.progress import show_progress
 from calframe.errors import LOG, CalframeError, CalframeWarning, first_line, on_command_line, quote
 from calframe.io.storage import remove_temporary_paths
 
@@ -80,7 +80,7 @@ def _exit_code(arguments: Sequence[str]) -> int:
     LOG.addHandler(notes)
     LOG.setLevel(logging.INFO)
     try:
-        with warnings.catch_warnings(), showing_progress(), on_command_line(arguments):
+        with warnings.catch_warnings(), show_progress(), on_command_line(arguments):
             warnings.simplefilter("always", CalframeWarning)
             warnings.showwarning = lambda message, *_, **__: tell_once("warning", str(message))
             return _app(arguments)(arguments, exit_on_error=False, print_error=False) or 0

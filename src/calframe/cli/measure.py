@@ -23,7 +23,7 @@ from calframe.cli.options import (
 from calframe.cli.results import ask, heading_of, in_words_of, interval, show_sections, span
 from calframe.core.columns import col
 from calframe.engine import Evaluation, Options
-from calframe.engine.question import pose, run
+from calframe.engine.question import build_question, run
 from calframe.errors import note, pluralize
 from calframe.io.writing.output import check_output, write_atomically
 from calframe.io.writing.tables import format_value
@@ -102,7 +102,7 @@ def _with_bars(rows: pl.DataFrame, gap: pl.Expr, scale: float, evaluation: Evalu
         interval("accuracy_low", "accuracy_high", evaluation.spec.level, 3, "–"),
         gap.alias("gap"),
         (gap / scale).map_elements(_bar, pl.String).fill_null("").alias(" "),
-        *(["dropped"] if evaluation.spec.drops else []),
+        *(["dropped"] if evaluation.spec.drops_bad_rows else []),
     )
 
 
@@ -141,9 +141,9 @@ def plot(
 
     periods = {name: options.pop(name, None) for name in ("every", "date_format")}
     if over:
-        question = pose(cf.trend, sources, over=over, **periods, **options)
+        question = build_question(cf.trend, sources, over=over, **periods, **options)
     else:
-        question = pose(cf.calibration_curve if kind == "reliability" else cf.summary, sources, **options)
+        question = build_question(cf.calibration_curve if kind == "reliability" else cf.summary, sources, **options)
     path = check_output(output, CHART_FORMATS, question.evaluation.files)
     if kind == "reliability" and not over:
         drawn = run(question.evaluation, partial(diagram_of, scale, max_panels), expects_rows=True)
@@ -163,7 +163,7 @@ def plot(
     with write_atomically(path) as draft:
         draft.write_bytes(CHART_FORMATS[draft.suffix](chart.to_dict()))
     note(heading)
-    if question.evaluation.spec.drops:
+    if question.evaluation.spec.drops_bad_rows:
         note(f"Left out {pluralize(int(groups['dropped'].sum()), 'bad row')}.")
     note(f"Wrote {path}.")
 

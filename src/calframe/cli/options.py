@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from cyclopts import Group, Parameter
 
 from calframe.core.binning import Bins
-from calframe.engine.spec import Flag, meanings
+from calframe.engine.spec import Flag, read_option_meanings
 from calframe.errors import CalframeError, command_words, quote
 from calframe.suggestions import CommandLine, find_nearest_option, use_call
 
@@ -73,7 +73,7 @@ def takes(declared: type | None = None, without: Collection[str] = (), **own: An
 
 def _help_for(name: str, declaration: Flag) -> str:
     spelling = " Write 'NAME = SQL'." if name == "derive" else ""
-    return meanings().get(name, "") + spelling + (" Repeatable." if declaration.type == list[str] else "")
+    return read_option_meanings().get(name, "") + spelling + (" Repeatable." if declaration.type == list[str] else "")
 
 
 def _refuse_unknown_flags(arguments: Sequence[Any], accepted: Collection[str]) -> None:

@@ -13,7 +13,7 @@ from calframe.cli.terminal import paragraph, print_exactly, show, table_lines
 from calframe.core.columns import col
 from calframe.engine import Evaluation
 from calframe.engine.progress import hide_progress
-from calframe.engine.question import pose
+from calframe.engine.question import build_question
 from calframe.engine.stored import binning_of
 from calframe.errors import note, pluralize
 from calframe.io.writing.output import check_output, write_atomically
@@ -85,7 +85,7 @@ def ask(
     call: Callable[..., Any], sources: list[str], output: Output, more_suffixes: Collection[str] = (), **options: Any
 ) -> Result:
     """Make a public call. The output's path is checked before the work is done."""
-    question = pose(call, sources, **options)
+    question = build_question(call, sources, **options)
     form, path = output.format, None
     if output.output is not None:
         inputs = [*question.evaluation.files, *question.other_files]

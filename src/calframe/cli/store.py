@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import calframe as cf
 from calframe.cli.options import Sources, output_option, takes
 from calframe.cli.results import save
-from calframe.engine.question import pose
+from calframe.engine.question import build_question
 from calframe.engine.spec import TallyOptions
 from calframe.errors import note, pluralize
 from calframe.io.writing.output import check_output
@@ -26,7 +26,7 @@ def tally(
     calframe summary tallies/ --by model
     ```
     """
-    question = pose(cf.tally, sources, **options)
+    question = build_question(cf.tally, sources, **options)
     path = check_output(output, [".parquet"], question.evaluation.files)
     table = question.answer().result
     if dropped := int(table["dropped"].sum()):

@@ -1,4 +1,4 @@
-"""The second look that a bad row earns: which rule, which value, how many, in which file."""
+"""Explaining bad rows, in a second scan: which rule they break, with which value, how many, and in which file."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,12 +23,13 @@ def check_rules(dataset: Dataset, rules: Sequence[Rule], runner: Runner, *, may_
     for position in range(len(rules)):
         faults = [row[position] for row in found]
         total: Fault = sum(faults[1:], faults[0])
-        singles = next((each.by_file() for each, fault in zip(partitions, faults, strict=True) if fault.bad), [])
+        single_files = next((each.by_file() for each, fault in zip(partitions, faults, strict=True) if fault.bad), [])
         # Where an expression spans the files, one file alone would not show the same fault.
-        if dataset.files and singles and (len(singles) == 1 or not dataset.needs_whole_table):
-            again = zip(singles, runner.query(query, singles), strict=True)
-            guilty = (single for single, frame in again if read_faults(frame)[position].bad)
-            total = replace(total, place=quote((next(guilty) if singles[1:] else singles[0]).readers[0].file.name))
+        if dataset.files and single_files and (len(single_files) == 1 or not dataset.needs_whole_table):
+            again = zip(single_files, runner.query(query, single_files), strict=True)
+            at_fault = (single_file for single_file, frame in again if read_faults(frame)[position].bad)
+            first = next(at_fault) if len(single_files) > 1 else single_files[0]
+            total = replace(total, place=quote(first.readers[0].file.name))
         totals.append(total)
     refuse_faults(rules, totals, may_drop=may_drop)
 
@@ -42,7 +43,7 @@ def check_steps(dataset: Dataset, runner: Runner, *, strict_only: bool = False) 
 
 
 def check_frame(frame: pl.LazyFrame, rules: Sequence[Rule], place: str) -> None:
-    """Raise if any row of a frame breaks a rule for which dropping the row is no remedy."""
+    """Raise if any row of a frame breaks a rule, without offering to drop it. `place` is what to call the frame."""
     if frame.select(pl.all_horizontal(rule.holds.fill_null(False) for rule in rules).all()).collect().item():
         return
     faults = read_faults(find_faults(frame, rules).collect())

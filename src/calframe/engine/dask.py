@@ -20,7 +20,7 @@ R = TypeVar("R")
 _CONNECT_SECONDS = 4
 _WORKER_SECONDS = 30
 _PARTITIONS_PER_WORKER = 4
-_SHARED = ("calframe", "polars")
+_PACKAGES_TO_MATCH = ("calframe", "polars")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class DaskRunner(Runner):
     client: Any
 
     @classmethod
-    def at(cls, address: str) -> Self:
+    def connect(cls, address: str) -> Self:
         distributed = import_extra("distributed", "A cluster", "dask")
         try:
             runner = cls(distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False))
@@ -44,18 +44,18 @@ class DaskRunner(Runner):
 
     def partitions(self, dataset: Dataset, rows: int = PARTITION_ROWS) -> list[Partition]:
         dataset = dataset.with_row_counts()
-        with _failures():
+        with _explain_failures():
             self.client.wait_for_workers(1, timeout=_WORKER_SECONDS)
             wanted = _PARTITIONS_PER_WORKER * len(self.client.nthreads())
         total = sum(partition.range.rows or 0 for partition in dataset.partitions(rows))
         return dataset.partitions(min(rows, max(1, total // max(1, wanted))))
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-        with _failures():
-            futures = [self.client.submit(_sealed(task, item), pure=False) for item in items]
+        with _explain_failures():
+            futures = [self.client.submit(_pickle_with_version_check(task, item), pure=False) for item in items]
         try:
             while futures:
-                with _failures():
+                with _explain_failures():
                     mismatch, result = self._result(futures[0])
                 if mismatch:
                     raise CalframeError(f"A Dask worker has {mismatch}. Install the same versions on every worker.")
@@ -66,7 +66,7 @@ class DaskRunner(Runner):
                 future.release()
 
     def _result(self, future: Any) -> Any:
-        """Dask would wait for ever for a new worker."""
+        """Wait for a result. Give up if the cluster has no workers for long, where Dask itself would wait for ever."""
         last_seen = time.monotonic()
         while True:
             try:
@@ -80,13 +80,16 @@ class DaskRunner(Runner):
                     raise TimeoutError(f"it has had no workers for {_WORKER_SECONDS} seconds") from None
 
 
-def _sealed(task: Callable[[T], R], item: T) -> Callable[[], tuple[str, R | None]]:
-    """A task that needs only the standard library until it has checked the worker. The scheduler needs no more."""
+def _pickle_with_version_check(task: Callable[[T], R], item: T) -> Callable[[], tuple[str, R | None]]:
+    """Wrap a task so that it checks the worker's versions before it unpickles anything.
+
+    The wrapper needs only the standard library, so the scheduler can do without calframe.
+    """
     from importlib.metadata import version
 
     import cloudpickle
 
-    wanted, payload = {name: version(name) for name in _SHARED}, cloudpickle.dumps((task, item))
+    wanted, payload = {name: version(name) for name in _PACKAGES_TO_MATCH}, cloudpickle.dumps((task, item))
 
     def run():  # type: ignore[no-untyped-def]
         # No annotations, which would be pickled with it.
@@ -115,7 +118,7 @@ def check_distributable(dataset: Dataset) -> None:
 
 
 @contextmanager
-def _failures() -> Iterator[None]:
+def _explain_failures() -> Iterator[None]:
     from distributed import KilledWorker
 
     try:

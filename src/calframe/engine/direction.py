@@ -17,16 +17,17 @@ _PRODUCTS = Sum("sum_score_by_outcome", SCORE * OUTCOME.cast(pl.Float64))
 _SQUARES = Sum("sum_score_squared", SCORE.pow(2))
 _FALSE_ALARMS = 0.001
 _LEAST_GAP = 0.3
-"""In standard deviations of the score: about an AUC of 0.42. A smaller gap could come of dependent rows."""
+"""In standard deviations of the score, which is about an AUC of 0.42. Dependent rows alone could give a smaller gap."""
 _FEWEST_OF_EACH = 5
 
 
 def direction_sums(evaluation: Evaluation) -> tuple[Sum, ...]:
-    """A rare event's risks can all share one bin. Other scores spread over the cells, whose means are enough."""
+    """The sums that the warning needs. Cells' means are enough, except for risks, which can all fall in one bin."""
     return (*BASIC, _PRODUCTS, _SQUARES) if evaluation.layout.kind.is_event else BASIC
 
 
 def warn_if_reversed(evaluation: Evaluation, tally: Tally) -> None:
+    """Warn of groups whose mean score is lower where the outcome is 1, by a z-test with Bonferroni's correction."""
     cells, keys = tally.cells.filter(COUNT > 0), tally.keys
     if not {each.name for each in BASIC} <= set(cells.columns):
         return
@@ -48,11 +49,11 @@ def warn_if_reversed(evaluation: Evaluation, tally: Tally) -> None:
     which = describe_groups(found.select(keys), groups.height)
     warn(
         f"The scores run against the outcome{which}: the higher the score, the rarer the outcome, beyond noise. "
-        "They may be the other class's." + (_turned_round(evaluation) if found.height == groups.height else "")
+        "They may be the other class's." + (_suggest_reversing(evaluation) if found.height == groups.height else "")
     )
 
 
-def _turned_round(evaluation: Evaluation) -> str:
+def _suggest_reversing(evaluation: Evaluation) -> str:
     formulas = {name: f"1 - {sql_name(name)}" for name in evaluation.rows.score.stored_as}
     # The rest of the reading is named too, or it would be recognised anew from the new scores.
     reading = unwrap_single_items(evaluation.layout.named)

@@ -1,4 +1,7 @@
-"""A Spec on a Dataset: what a call is about, as a value. Making one checks all that can be checked without a row."""
+"""An Evaluation is what a call is about: its options, its data, and how that data is read.
+
+Making one checks everything that can be checked without scanning the rows.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -35,8 +38,11 @@ class Evaluation:
     """The same after the join, the formulas and the layout's steps."""
     layout: Layout
     rows: PlainRows
-    apart: tuple[Role, ...]
-    """Columns that the question keeps apart itself, as `compare` does the models."""
+    implicit_keys: tuple[Role, ...]
+    """Columns that the analysis groups by itself, as `compare` does the models.
+
+    They are not pooled, though not in `by`.
+    """
     has_rows: bool
     """False if the data is stored tallies."""
     from_lazy_frame: bool
@@ -44,27 +50,28 @@ class Evaluation:
     """What the user asked for. A lazy result makes its suggestions after that call has returned."""
 
     @classmethod
-    def of(cls, source: Dataset, spec: Spec, apart: tuple[Role, ...], from_lazy_frame: bool) -> Self:
+    def of(cls, source: Dataset, spec: Spec, implicit_keys: tuple[Role, ...], from_lazy_frame: bool) -> Self:
         has_rows = not holds_tallies(source)
-        dataset, layout = read_rows(source, spec, apart) if has_rows else read_tallies(source, spec)
-        return cls(spec, source, dataset, layout, layout.rows, apart, has_rows, from_lazy_frame).with_rows()
+        dataset, layout = read_rows(source, spec, implicit_keys) if has_rows else read_tallies(source, spec)
+        return cls(spec, source, dataset, layout, layout.rows, implicit_keys, has_rows, from_lazy_frame).with_rows()
 
     @property
     def keys(self) -> list[str]:
-        """What the keys' columns are called until the result is handed over."""
+        """The keys' internal column names, which they have until the result is handed over."""
         return self.rows.key_columns
 
     @property
     def key_names(self) -> list[str]:
+        """The keys' names as the user knows them."""
         return [key.name for key in self.rows.keys]
 
     @property
-    def kept_apart(self) -> list[str]:
-        """The columns whose values are not being pooled."""
-        return inputs_of([*self.rows.keys, *self.apart])
+    def grouped_columns(self) -> list[str]:
+        """The columns whose values are kept apart, as opposed to pooled."""
+        return inputs_of([*self.rows.keys, *self.implicit_keys])
 
     def sums_for(self, wanted: Iterable[Sum]) -> tuple[Sum, ...]:
-        """These, and for weighted rows or their tallies, those that the weights call for."""
+        """These sums, and for weighted rows or their tallies, those that the weights call for."""
         return with_weight_sums(wanted) if self.is_weighted else tuple(wanted)
 
     @property
@@ -80,11 +87,11 @@ class Evaluation:
         return [*self.dataset.files, *(file for join in joins for file in join.files)]
 
     def with_options(self, **changes: Any) -> Self:
-        """With other bins or another level: options that do not change how the table is read."""
+        """The same with other options, such as the bins or the level, that do not change how the table is read."""
         return replace(self, spec=replace(self.spec, **changes))
 
     def with_rows(self, **changes: Any) -> Self:
-        """With other keys, extras and so on."""
+        """The same with other fields of its `PlainRows`, such as the keys or the extras."""
         rows = replace(self.rows, **changes)
         if rows.weight or rows.count or rows.cluster:
             self.require_rows("A weight, count, cluster or id")
@@ -94,7 +101,7 @@ class Evaluation:
         return evaluation
 
     def prepare_columns(self, roles: Sequence[Role] = (), *, keys: Sequence[Role] = ()) -> Self:
-        """Refuse columns that the data lacks, and prepare to give the others. Keys stay as they were typed."""
+        """Get ready to read these roles, and refuse any that the data lacks. Keys stay as they were typed."""
         if not self.has_rows:
             refuse_sums(spell_option("by"), inputs_of(keys))
         every = [*roles, *keys]
@@ -113,6 +120,7 @@ class Evaluation:
         return key.dtype(self.prepare_columns(keys=[key]).dataset.schema)
 
     def require_rows(self, what: str) -> None:
+        """Refuse stored tallies, for a feature that is called `what`."""
         if not self.has_rows:
             raise CalframeError(
                 f"{what} needs the rows, and a tally holds only sums per bin. Run it on the original dump."
@@ -124,25 +132,25 @@ def evaluate(
     options: Mapping[str, Any],
     accepted: type = Options,
     *,
-    apart: Columns = None,
-    beside_rows: bool = False,
+    implicit_keys: Columns = None,
+    tally_ignores_layout: bool = False,
 ) -> Evaluation:
     """Open any data with the shared options, of which the call takes those that `accepted` declares.
 
-    `beside_rows` lets tallies ignore the layout options, which are then meant for another dump.
+    With `tally_ignores_layout`, a stored tally ignores the layout options, which are then meant for another dump.
     """
     spec = Spec.of(options, accepted)
     source = as_dataset(data, spec.encoding)
     if spec.is_distributed:
         check_distributable(source)
-    if beside_rows and holds_tallies(source):
+    if tally_ignores_layout and holds_tallies(source):
         spec = replace(spec, named={})
     elif call := current_call():
-        call.trials.append(partial(try_changes, partial(_rows_with, source, accepted), options))
-    return Evaluation.of(source, spec, as_roles(apart, source.columns), isinstance(data, pl.LazyFrame))
+        call.trials.append(partial(try_changes, partial(_open_for_trial, source, accepted), options))
+    return Evaluation.of(source, spec, as_roles(implicit_keys, source.columns), isinstance(data, pl.LazyFrame))
 
 
-def _rows_with(source: Dataset, accepted: type, options: Mapping[str, Any]) -> tuple[Dataset, Sequence[Rule]]:
+def _open_for_trial(source: Dataset, accepted: type, options: Mapping[str, Any]) -> tuple[Dataset, Sequence[Rule]]:
     shared = {name: value for name, value in options.items() if name in accepted.__annotations__}
     evaluation = Evaluation.of(source, Spec.of(shared, accepted), (), from_lazy_frame=False)
     dataset, rows = evaluation.dataset, evaluation.rows

@@ -17,15 +17,16 @@ from calframe.core.steps import Where
 from calframe.core.tally import set_bad_rows_aside
 from calframe.engine import checks
 from calframe.engine.budget import scan_within_budget
+from calframe.engine.checks import warn_if_many_were_dropped
+from calframe.engine.count_like_weights import note_if_weights_look_like_counts
 from calframe.engine.direction import warn_if_reversed
 from calframe.engine.evaluation import Evaluation
-from calframe.engine.quantiles import at_quantiles, between_edges, merge_into_bins, quantile_sums
-from calframe.engine.refiner import first_scan, refine
-from calframe.engine.request import FIRST_UNIT, Request, Tally
+from calframe.engine.quantiles import merge_into_bins, quantile_sums, refine_at_quantiles, with_known_edges
+from calframe.engine.refiner import refine, request_first_scan
+from calframe.engine.request import LEAST_CLUSTER_HASH, Request, Tally
 from calframe.engine.runner import Runner
 from calframe.engine.scan import Scan
-from calframe.engine.stored import checked_stored_tally, stored_cells
-from calframe.engine.weighing import note_if_weights_look_like_counts, warn_if_many_were_dropped
+from calframe.engine.stored import check_stored_tally, merge_stored_cells
 from calframe.errors import warn
 from calframe.io.dataset import Dataset
 from calframe.values.text import Query
@@ -33,53 +34,56 @@ from calframe.values.text import Query
 
 @dataclass(eq=False)
 class Executor:
-    """Reads the rows for one run of one question. It remembers its checks, so as to make each only once."""
+    """Reads the rows for one run of one question. It remembers which checks it has made, so that it makes each once."""
 
     runner: Runner = field(default_factory=Runner)
     expects_rows: bool = False
-    """Whether to warn if there are none."""
-    _witness: Request | None = None
-    """The first request that saw every row. Its tally is the one that the layout is judged by."""
+    """Whether to warn if there are no rows."""
+    _checked_request: Request | None = None
+    """The first request that saw every row. The checks of the data are made on its tally."""
     _bad_rows_seen: bool = False
 
     def tally(self, evaluation: Evaluation, requests: Sequence[Request]) -> Iterator[Tally]:
-        """A tally for each request, in order. One with too many cells comes as several that share no group."""
+        """A tally for each request, in order.
+
+        One with too many cells comes as several shards, with no group in common.
+        """
         evaluation = evaluation.prepare_columns(keys=[request.part for request in requests if request.part])
         if not evaluation.has_rows:
             for request in requests:
-                cells = self.query(evaluation, partial(stored_cells, evaluation.rows, request))
-                yield self.accept(evaluation, request, cells)
+                cells = self.query(evaluation, partial(merge_stored_cells, evaluation.rows, request))
+                yield self.check_cells(evaluation, request, cells)
             return
-        rows, edges = evaluation.rows, self._edges_in_advance(evaluation, requests)
-        firsts = [_first_scan(evaluation, request, edges.get(request)) for request in requests]
-        if self._witness is None and firsts and firsts[0].where is None:
-            rows, firsts[0] = checks.with_layout_evidence(evaluation, firsts[0])
-        asked = dict(zip(firsts, requests, strict=True))
+        rows, edges = evaluation.rows, self._find_edges_first(evaluation, requests)
+        first_requests = [_for_first_scan(evaluation, request, edges.get(request)) for request in requests]
+        if self._checked_request is None and first_requests and first_requests[0].where is None:
+            rows, first_requests[0] = checks.with_check_sums(evaluation, first_requests[0])
+        original = dict(zip(first_requests, requests, strict=True))
         scan = partial(scan_within_budget, evaluation.dataset, self.runner, rows)
-        for found in scan(firsts):
-            for tally in refine([self.accept(evaluation, first, cells) for first, cells in found.items()], scan):
-                request = asked[tally.request]
+        for found in scan(first_requests):
+            for tally in refine([self.check_cells(evaluation, first, cells) for first, cells in found.items()], scan):
+                request = original[tally.request]
                 if request.has_quantile_bins and request not in edges:
                     yield merge_into_bins(request, tally)
                 else:
                     yield replace(tally, request=request, binning=request.binning, edges=edges.get(request))
 
-    def tally_whole(self, evaluation: Evaluation, requests: Sequence[Request]) -> list[Tally]:
+    def tally_all_groups(self, evaluation: Evaluation, requests: Sequence[Request]) -> list[Tally]:
         """One tally for each request, with all its groups, however many cells that takes."""
-        shares: dict[Request, list[Tally]] = {request: [] for request in requests}
+        shards: dict[Request, list[Tally]] = {request: [] for request in requests}
         for tally in self.tally(evaluation, requests):
-            shares[tally.request].append(tally)
-        return [Tally.together(own) for own in shares.values()]
+            shards[tally.request].append(tally)
+        return [Tally.concatenate(own) for own in shards.values()]
 
     def query(self, evaluation: Evaluation, query: Query) -> pl.DataFrame:
-        """For what is no tally: run a query on each partition of the table, and stack the results."""
+        """Run any other query on each partition of the table, and stack the results."""
         return pl.concat(self.runner.query(query, self.runner.partitions(evaluation.dataset)))
 
     def finish_plan(self, evaluation: Evaluation, request: Request, cells: pl.DataFrame) -> Tally:
-        """The tally of what `plan_tally` gave. If its cells prove too coarse, the rows are read again."""
+        """Check the cells that `plan_tally` gave. If they prove too coarse, the rows are read again."""
         if not evaluation.has_rows:
-            return self.accept(evaluation, request, cells)
-        first = self.accept(evaluation, _first_scan(evaluation, request), cells)
+            return self.check_cells(evaluation, request, cells)
+        first = self.check_cells(evaluation, _for_first_scan(evaluation, request), cells)
 
         def scan(requests: list[Request]) -> Iterator[dict[Request, pl.DataFrame]]:
             return scan_within_budget(_only_groups_of(cells, evaluation), self.runner, evaluation.rows, requests)
@@ -87,63 +91,69 @@ class Executor:
         (tally,) = refine([first], scan)
         return replace(tally, request=request, binning=request.binning)
 
-    def accept(self, evaluation: Evaluation, request: Request, cells: pl.DataFrame) -> Tally:
+    def check_cells(self, evaluation: Evaluation, request: Request, cells: pl.DataFrame) -> Tally:
         """Check the cells that a scan or a plan gave, and set the bad rows aside if they may be dropped."""
-        if self._witness is None and request.where is None:
-            self._witness = request
-        if is_witness := request is self._witness:
-            checks.judge_layout(evaluation, cells)
+        if self._checked_request is None and request.where is None:
+            self._checked_request = request
+        if runs_checks := request is self._checked_request:
+            checks.run_value_checks(evaluation, cells)
         if evaluation.has_rows:
             good = pl.col(request.dimensions[0]) != BAD_CELL
             if not self._bad_rows_seen and not cells.select(good.all()).item():
                 checks.refuse_bad_rows(evaluation, self.runner)
                 self._bad_rows_seen = True
-            sound = set_bad_rows_aside(cells, good, request.sums)
-            tally = Tally(request, request.keys(evaluation.keys), sound, request.binning)
+            checked = set_bad_rows_aside(cells, good, request.sums)
+            tally = Tally(request, request.keys(evaluation.keys), checked, request.binning)
         else:
-            tally = checked_stored_tally(evaluation, request, cells, self.runner)
-        if is_witness:
-            checks.remark_on_pooling(evaluation, cells)
+            tally = check_stored_tally(evaluation, request, cells, self.runner)
+        if runs_checks:
+            checks.report_pooled_columns(evaluation, cells)
             warn_if_reversed(evaluation, tally)
             note_if_weights_look_like_counts(evaluation, tally)
-        if is_witness and evaluation.spec.drops:
+        if runs_checks and evaluation.spec.drops_bad_rows:
             warn_if_many_were_dropped(tally)
-        if is_witness and self.expects_rows and not tally.cells["count"].sum():
+        if runs_checks and self.expects_rows and not tally.cells["count"].sum():
             warn("There are no rows to evaluate, so there are no figures. Check the source and any filter.")
-        if FIRST_UNIT in request.sums:
+        if LEAST_CLUSTER_HASH in request.sums:
             checks.warn_of_few_clusters(evaluation, tally)
-        return checks.with_a_group(tally) if tally.cells.is_empty() and tally.keys == [SINGLE_GROUP] else tally
+        return checks.with_one_empty_group(tally) if tally.cells.is_empty() and tally.keys == [SINGLE_GROUP] else tally
 
-    def _edges_in_advance(self, evaluation: Evaluation, requests: Sequence[Request]) -> dict[Request, pl.DataFrame]:
-        """Quantile bins beside other dimensions take one more scan, since refining all those cells would cost more."""
+    def _find_edges_first(self, evaluation: Evaluation, requests: Sequence[Request]) -> dict[Request, pl.DataFrame]:
+        """The quantile edges of requests that have other dimensions too.
+
+        Finding those alone takes one more scan, but refining the cells of all the dimensions would cost more.
+        """
         crossed = [request for request in requests if request.has_quantile_bins and request.grid]
         alone = [Request((), binning=each.binning, part=each.part, most_groups=each.most_groups) for each in crossed]
-        found = self.tally_whole(evaluation, alone) if alone else []
+        found = self.tally_all_groups(evaluation, alone) if alone else []
         return {request: tally.edges for request, tally in zip(crossed, found, strict=True) if tally.edges is not None}
 
 
 def plan_tally(evaluation: Evaluation, request: Request) -> pl.LazyFrame:
     """The cells of a request's first scan, as a query on the caller's plan."""
     if not evaluation.has_rows:
-        return stored_cells(evaluation.rows, request, evaluation.dataset.scan())
-    rows, first = checks.with_layout_evidence(evaluation, _first_scan(evaluation, request))
+        return merge_stored_cells(evaluation.rows, request, evaluation.dataset.scan())
+    rows, first = checks.with_check_sums(evaluation, _for_first_scan(evaluation, request))
     return Scan(rows, [first]).plan(evaluation.dataset)
 
 
 def _only_groups_of(cells: pl.DataFrame, evaluation: Evaluation) -> Dataset:
-    """A filter on the result may have kept the plan from other groups' files, and a further scan must skip them too."""
+    """The dataset with only the groups in these cells.
+
+    A filter on a lazy result may have let the plan skip others' files.
+    """
     seen = zip(evaluation.rows.keys, evaluation.keys, strict=False)
     kept = [key.expr.is_in(cells[column].unique().implode(), nulls_equal=True) for key, column in seen if key.is_column]
     return evaluation.dataset.with_step(Where(pl.all_horizontal(kept))) if kept else evaluation.dataset
 
 
-def _first_scan(evaluation: Evaluation, request: Request, edges: pl.DataFrame | None = None) -> Request:
-    """The request with all its dimensions in its grid."""
+def _for_first_scan(evaluation: Evaluation, request: Request, edges: pl.DataFrame | None = None) -> Request:
+    """The request as its first scan needs it, with all its dimensions in its grid."""
     if edges is not None:
-        return between_edges(request, edges)
+        return with_known_edges(request, edges)
     if request.binning and request.has_quantile_bins:
         sums = quantile_sums(weighted=evaluation.rows.weight is not None)
-        return first_scan(request.with_sums(*sums), at_quantiles(request.binning.edges))
+        return request_first_scan(request.with_sums(*sums), refine_at_quantiles(request.binning.edges))
     if request.binning:
         request = replace(request, grid=Grid(bin=bin_dimension(request.binning), **request.grid), binning=None)
-    return first_scan(request, request.refinement) if request.refinement else request
+    return request_first_scan(request, request.refinement) if request.refinement else request

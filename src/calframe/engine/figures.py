@@ -18,24 +18,29 @@ from calframe.errors import CalframeError, pluralize, spell_option, warn
 
 @dataclass(frozen=True, eq=False)
 class Figures:
-    """Some metrics, by the request that serves them. Those of a single scan share one, for a lazy plan."""
+    """Some metrics, grouped by the request that serves them.
+
+    All that take one scan share one, which a lazy plan needs.
+    """
 
     metrics_of: Mapping[Request, Sequence[Metric]]
 
     @classmethod
     def of(cls, evaluation: Evaluation, metrics: Sequence[Metric], part: Role | None = None) -> Self:
-        refined = ["order"] * _is_exact(metrics) + ["bin"] * (evaluation.spec.strategy == "quantile")
+        # A dimension that takes further scans gets a request of its own.
+        refined = ["order"] if _needs_exact_order(metrics) else []
+        refined += ["bin"] if evaluation.spec.strategy == "quantile" else []
         sharing: dict[str, list[Metric]] = {}
-        doubts = (caveat.metric for metric in metrics for caveat in metric.caveats)
-        for dimension, own in by_dimension(list(dict.fromkeys([*metrics, *doubts]))).items():
+        caveat_metrics = (caveat.metric for metric in metrics for caveat in metric.caveats)
+        for dimension, own in group_by_dimension(list(dict.fromkeys([*metrics, *caveat_metrics]))).items():
             sharing.setdefault(dimension if dimension in refined else "fixed", []).extend(own)
 
-        def request(own: list[Metric]) -> Request:
-            plain = request_for(evaluation, own, part)
+        def request_for(own: list[Metric]) -> Request:
+            plain = build_request(evaluation, own, part)
             needs_blocks = any(metric.clusters == "used" for metric in own)
             return plain.by_cluster(evaluation.rows.cluster) if needs_blocks else plain
 
-        return cls({request(own): own for own in sharing.values()})
+        return cls({request_for(own): own for own in sharing.values()})
 
     @property
     def requests(self) -> list[Request]:
@@ -43,28 +48,28 @@ class Figures:
 
     def reduce(self, evaluation: Evaluation, tallies: Iterable[Tally]) -> pl.DataFrame:
         """The keys, `count`, `dropped` and the metrics."""
-        shares: dict[Request, list[pl.DataFrame]] = {request: [] for request in self.metrics_of}
+        shards: dict[Request, list[pl.DataFrame]] = {request: [] for request in self.metrics_of}
         for tally in tallies:
-            # Each share is reduced before the next is tallied, so that only one is held.
-            shares[tally.request].append(reduce_tally(tally, self.metrics_of[tally.request], evaluation.spec.level))
+            # Each shard is reduced before the next is tallied, so that only one is held.
+            shards[tally.request].append(reduce_tally(tally, self.metrics_of[tally.request], evaluation.spec.level))
         keys = self.requests[0].keys(evaluation.keys)
-        table = _side_by_side([pl.concat(own) for own in shares.values()], keys)
+        table = _join_figures([pl.concat(own) for own in shards.values()], keys)
         metrics = [metric for own in self.metrics_of.values() for metric in own]
         for metric in metrics:
             if metric.clusters == "undefined" and evaluation.rows.cluster:
                 warn(f"{metric.name} is null: it assumes independent rows, and these are clustered.")
                 table = table.with_columns(pl.lit(None, metric.dtype).alias(metric.name))
-        warn_of_certain_misses(table, [metric.name for metric in metrics if metric.unbounded])
+        warn_of_infinite_losses(table, [metric.name for metric in metrics if metric.unbounded])
         for caveat in dict.fromkeys(caveat for metric in metrics for caveat in metric.caveats):
             if (groups := table.filter(pl.col(caveat.metric.name) > 0).sort(keys)).height:
                 caveat.tell(groups, describe_groups(groups.select(keys), table.height))
         return table
 
 
-def by_dimension(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
+def group_by_dimension(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
     """Group metrics by the dimension that they need. Plain means work on any, so they join the cheapest."""
     needs = [metric.grid if isinstance(metric.grid, str) else next(iter(metric.grid)) for metric in metrics]
-    joins_order = "order" in needs and not _is_exact(metrics)
+    joins_order = "order" in needs and not _needs_exact_order(metrics)
     first = next((need for need in needs if need not in ("any", "order")), "order" if joins_order else "bin")
     grouped: dict[str, list[Metric]] = {}
     for metric, need in zip(metrics, needs, strict=True):
@@ -72,29 +77,30 @@ def by_dimension(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
     return grouped
 
 
-def request_for(evaluation: Evaluation, metrics: Sequence[Metric], part: Role | None = None) -> Request:
+def build_request(evaluation: Evaluation, metrics: Sequence[Metric], part: Role | None = None) -> Request:
     """One request for metrics that can share a tally."""
     grid = Grid(item for metric in metrics if isinstance(metric.grid, Grid) for item in metric.grid.items())
-    binning = evaluation.spec.binning if "bin" in by_dimension(metrics) else None
-    return Request(evaluation.sums_for(sums_of(metrics)), grid, binning, _refinement(evaluation, metrics), part)
+    binning = evaluation.spec.binning if "bin" in group_by_dimension(metrics) else None
+    return Request(evaluation.sums_for(sums_of(metrics)), grid, binning, _build_refinement(evaluation, metrics), part)
 
 
-def _is_exact(metrics: Sequence[Metric]) -> bool:
+def _needs_exact_order(metrics: Sequence[Metric]) -> bool:
     return any(metric.order.first_bits is None for metric in metrics if metric.order)
 
 
-def _refinement(evaluation: Evaluation, metrics: Sequence[Metric]) -> Refinement | None:
+def _build_refinement(evaluation: Evaluation, metrics: Sequence[Metric]) -> Refinement | None:
     if not (orders := dict.fromkeys(metric.order for metric in metrics if metric.order)):
         return None
-    bits = None if _is_exact(metrics) else max(order.first_bits or 0 for order in orders)
+    bits = None if _needs_exact_order(metrics) else max(order.first_bits or 0 for order in orders)
     refinement = Refinement(tuple(order.needs_split for order in orders), first_bits=bits)
     # Logits keep their order where their scores have all rounded to 1.
     return replace(refinement, value=LOGIT, ends=(-1.0, 1.0)) if evaluation.rows.logit else refinement
 
 
 def reduce_tally(tally: Tally, metrics: Sequence[Metric], level: float) -> pl.DataFrame:
-    plans = (reduce(tally.along(dimension, level), own) for dimension, own in by_dimension(metrics).items())
-    return _side_by_side([plan.collect() for plan in plans], tally.keys)
+    """The keys, `count`, `dropped` and these metrics, from one tally."""
+    plans = (reduce(tally.cells_along(dimension, level), own) for dimension, own in group_by_dimension(metrics).items())
+    return _join_figures([plan.collect() for plan in plans], tally.keys)
 
 
 def check_metrics(evaluation: Evaluation, metrics: Iterable[Metric], name: str | None = None) -> None:
@@ -113,13 +119,13 @@ def check_metrics(evaluation: Evaluation, metrics: Iterable[Metric], name: str |
             )
 
 
-def warn_of_certain_misses(table: pl.DataFrame, columns: Iterable[str]) -> None:
+def warn_of_infinite_losses(table: pl.DataFrame, columns: Iterable[str]) -> None:
     for column in columns:
         if infinite := int(table[column].is_infinite().sum()):
             warn(f"{column} is infinite in {pluralize(infinite, 'group')}: a score of exactly 0 or 1 was wrong.")
 
 
-def _side_by_side(tables: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
+def _join_figures(tables: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
     table, *others = tables
     for other in others:
         table = table.join(other.drop("count", "dropped"), on=keys, nulls_equal=True)

@@ -1,4 +1,4 @@
-"""Adding a user's condition or column to a dataset, fitted to what its columns hold."""
+"""Adding a user's condition or derived column to a dataset, adapted to what its columns hold."""
 
 import re
 from collections.abc import Iterable
@@ -19,14 +19,14 @@ from calframe.values.text import Query, TextColumn
 from calframe.values.truth import as_boolean
 
 
-def then_formula(dataset: Dataset, step: Formula) -> Dataset:
+def add_formula(dataset: Dataset, step: Formula) -> Dataset:
     """The dataset after this step. A formula that does not suit the columns is refused now."""
     if not isinstance(step.formula, str | pl.Expr):
         raise CalframeError(f"Expected SQL or a polars expression, not {quote(step.formula)}.")
     dataset = dataset.prepare_columns(
         step.inputs, columns_needed_as_text(step.formula) if isinstance(step.formula, str) else ()
     )
-    step = replace(step, fitted=_fitted(step, dataset))
+    step = replace(step, fitted=_fit_formula(step, dataset))
     try:
         step.apply(pl.LazyFrame(schema=dataset.schema)).collect()
     except pl.exceptions.PolarsError as error:
@@ -35,27 +35,32 @@ def then_formula(dataset: Dataset, step: Formula) -> Dataset:
 
 
 def with_booleans_for(roles: Iterable[Role], dataset: Dataset) -> Dataset:
-    """So that an expression such as `~pl.col("wrong")` can play a role, where that column holds yes and no."""
-    names = (name for role in roles if not role.is_column for name in _meant_as_booleans(role.expr, dataset))
+    """Convert a CSV's yes and no to Booleans wherever a role's expression needs them so, as `~pl.col("wrong")` does."""
+    names = (name for role in roles if not role.is_column for name in _find_boolean_operands(role.expr, dataset))
     for name in dict.fromkeys(list(names)):
         dataset = dataset.with_step(Derive(as_boolean(col(name)), name))
     return dataset
 
 
-def _fitted(step: Formula, dataset: Dataset) -> TypedFormula:
+def _fit_formula(step: Formula, dataset: Dataset) -> TypedFormula:
     formula, is_condition = step.formula, isinstance(step, Where)
     types = pl.Schema({name: dataset.schema[name] for name in step.inputs})
     if isinstance(formula, str):
         return fit_sql_to_types(
-            formula, types, partial(_look, dataset), is_condition=is_condition, class_names=dataset.class_names
+            formula, types, partial(_run_query, dataset), is_condition=is_condition, class_names=dataset.class_names
         )
     if formula.meta.is_column() and not is_condition:
         return TypedFormula(formula)
-    return TypedFormula(formula, pl.Schema(types | dict.fromkeys(_meant_as_booleans(formula, dataset), pl.Boolean())))
+    return TypedFormula(
+        formula, pl.Schema(types | dict.fromkeys(_find_boolean_operands(formula, dataset), pl.Boolean()))
+    )
 
 
-def _meant_as_booleans(expr: pl.Expr, dataset: Dataset) -> list[str]:
-    """A CSV's columns of truth words, unless the expression treats them as text. Other formats state their types."""
+def _find_boolean_operands(expr: pl.Expr, dataset: Dataset) -> list[str]:
+    """The expression's columns that hold truth words in a CSV, unless it treats them as text.
+
+    Other formats state their types.
+    """
     without_names = re.sub(r'(col|alias)\("[^"]*"\)', "", str(expr))
     if re.search(r'"|\.str\.|String', without_names):
         return []
@@ -64,11 +69,11 @@ def _meant_as_booleans(expr: pl.Expr, dataset: Dataset) -> list[str]:
     # A column that only splits the rows into windows works as text, and may also be a key of the output.
     without_windows = re.sub(r'over\(\[(col\("[^"]*"\)(, )?)+\]\)', "", str(expr))
     operands = [name for name in texts if str(col(name)) in without_windows]
-    return [name for name in operands if TextColumn(col(name), partial(_look, dataset)).holds_truth]
+    return [name for name in operands if TextColumn(col(name), partial(_run_query, dataset)).holds_truth]
 
 
-def _look(dataset: Dataset, query: Query) -> pl.DataFrame:
-    """Earlier steps may read other columns, whose types a text file's later rows can overturn."""
+def _run_query(dataset: Dataset, query: Query) -> pl.DataFrame:
+    """Run a query, and again with verified types if a text file's later rows overturn those of its first."""
     try:
         return peek(dataset, query)
     except UnreadableError:

@@ -41,7 +41,7 @@ NO_DATA: Any = None
 T = TypeVar("T")
 
 _ORIGINS: dict[int, Dataset] = {}
-"""The datasets behind the LazyFrames that we made, so that those can still be partitioned and name their files."""
+"""The dataset behind each LazyFrame that we made, by the frame's id, so that it can still be partitioned."""
 
 
 def scan(source: Paths, *, encoding: str | None = None) -> pl.LazyFrame:
@@ -75,15 +75,17 @@ def scan(source: Paths, *, encoding: str | None = None) -> pl.LazyFrame:
     if as_paths(source) is None:
         raise CalframeError(f"scan takes paths, not a {type(source).__name__}. Other calls take frames as they are.")
     dataset = as_dataset(source, encoding).prepare_all_columns()
-    return remembered(dataset.scan(), dataset)
+    return remember_origin(dataset.scan(), dataset)
 
 
 def as_paths(data: object) -> list[str] | None:
+    """The data as a list of paths. None if it is anything else."""
     items: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
     return [os.fspath(item) for item in items] if all(isinstance(item, str | os.PathLike) for item in items) else None
 
 
 def as_dataset(data: Data, encoding: str | None = None) -> Dataset:
+    """Open any input. A frame from `scan` goes back to its files, unless they have changed since."""
     if isinstance(data, Dataset):
         return data
     if (paths := as_paths(data)) is not None:
@@ -92,8 +94,8 @@ def as_dataset(data: Data, encoding: str | None = None) -> Dataset:
     return origin if origin and not any(file.has_changed() for file in origin.files) else Dataset((open_frame(data),))
 
 
-def remembered(frame: pl.LazyFrame, dataset: Dataset) -> pl.LazyFrame:
-    """Let `as_dataset` recognise this very frame. Any further polars call makes a new one, which it will not."""
+def remember_origin(frame: pl.LazyFrame, dataset: Dataset) -> pl.LazyFrame:
+    """Let `as_dataset` recognise this very frame. Any further polars call makes a new frame, which it will not know."""
     _ORIGINS[id(frame)] = dataset
     weakref.finalize(frame, _ORIGINS.pop, id(frame))
     return frame
@@ -107,7 +109,7 @@ def is_lazy(*inputs: object) -> bool:
 
 
 def without_rows(data: T) -> T:
-    """Stand an empty frame in for each LazyFrame, to learn a result's columns without running it."""
+    """Replace each LazyFrame by an empty DataFrame, to learn a result's columns without running it."""
     if isinstance(data, Mapping):
         return cast(T, {name: without_rows(each) for name, each in data.items()})
     return cast(T, pl.DataFrame(schema=data.collect_schema())) if isinstance(data, pl.LazyFrame) else data

@@ -15,7 +15,7 @@ from calframe.values.numbers import IDENTIFIER, INTEGER, as_number, is_missing
 from calframe.values.order import are_versions
 
 K = TypeVar("K")
-Kind: TypeAlias = Literal["whole", "real", "temporal", "text", "other"]
+ValueKind: TypeAlias = Literal["whole", "real", "temporal", "text", "other"]
 
 _ORDERED = ("whole", "real", "temporal")
 _FIRST_ROWS = 50_000
@@ -27,36 +27,38 @@ _THINNING = 64
 
 @dataclass(frozen=True, eq=False)
 class Profile:
+    """What one column holds."""
+
     role: Role
     dtype: pl.DataType
-    """As it is stored."""
+    """The type that it is stored in."""
     values: pl.Series | None
-    """The distinct ones, sorted, null included; or None if there are more than were asked for."""
+    """Its distinct values, sorted, null included. None if there are more than were asked for."""
     ends: pl.Series | None = None
     """The least and the greatest finite number or time, if it has any."""
     dates: DateReading | None = None
-    """For text that holds dates."""
+    """How to read it, if it is text that holds dates."""
     number_type: pl.DataType | None = None
-    """For text that holds only numbers."""
+    """The type to read it as, if it is text that holds only numbers."""
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ValueKind:
         return "temporal" if self.dates else kind_of(self.number_type or self.dtype)
 
-    def meaning(self, value: pl.Expr) -> pl.Expr:
+    def parse(self, value: pl.Expr) -> pl.Expr:
         """A value of this column as the time or the number that it stands for."""
         if self.dates:
             return self.dates.format.parse(value)
         return as_number(value.cast(pl.String)).fill_nan(None).cast(self.number_type) if self.number_type else value
 
 
-def kind_of(dtype: pl.DataType) -> Kind:
+def kind_of(dtype: pl.DataType) -> ValueKind:
     if dtype.is_numeric():
         return "whole" if dtype.is_integer() else "real"
     return "temporal" if dtype in (pl.Date, pl.Datetime, pl.Duration) else "text" if is_text(dtype) else "other"
 
 
-def profile(
+def profile_columns(
     evaluation: Evaluation,
     executor: Executor,
     roles: Sequence[Role],
@@ -65,40 +67,46 @@ def profile(
     most_texts: int,
     date_format: str | None = None,
 ) -> list[Profile]:
-    """All the columns from one scan, and one more if text holds very many different dates.
+    """Profile all the columns in one scan, or in two if text holds very many different dates.
 
-    A column's `values` are kept if it has at most `most_values`, or if it is text, `most_texts`.
+    A column's `values` are kept if it has at most `most_values` of them; or if it is text, at most `most_texts`.
     """
     evaluation = evaluation.prepare_columns(roles)
-    held = max(most_values, most_texts, _DATE_SAMPLE)
+    most_held = max(most_values, most_texts, _DATE_SAMPLE)
     dtypes = {role: role.dtype(evaluation.dataset.schema) for role in roles}
     texts = [role for role in roles if is_text(dtypes[role])]
 
     # The first rows rule out most columns of many values, whose distinct values would be slow to find.
-    first = _gather(evaluation, executor, {role: _distinct(role.expr, held + 1) for role in roles}, _FIRST_ROWS)
-    dated = [role for role in texts if find_date_formats(first[role].head(held), date_format)]
-    numeric = [role for role in texts if role not in dated and _could_be_numbers(first[role])]
+    first = _gather_distinct(
+        evaluation, executor, {role: _distinct(role.expr, most_held + 1) for role in roles}, _FIRST_ROWS
+    )
+    date_roles = [role for role in texts if find_date_formats(first[role].head(most_held), date_format)]
+    number_roles = [role for role in texts if role not in date_roles and _could_be_numbers(first[role])]
     most = {role: most_texts if role in texts else most_values for role in roles}
-    most |= dict.fromkeys(dated, held) | dict.fromkeys(numeric, max(most_values, most_texts))
-    few = [role for role in roles if len(first[role]) <= most[role]]
-    wanted = {(role, "values"): _distinct(role.expr.gather_every(_THINNING), held) for role in dated}
-    wanted |= {(role, "values"): _distinct(role.expr, most[role] + 1) for role in few}
-    wanted |= {(role, "ends"): _ends(role.expr, dtypes[role]) for role in roles if kind_of(dtypes[role]) in _ORDERED}
-    wanted |= {(role, "kinds"): _kind_of_text(role.expr).unique() for role in numeric}
-    wanted |= {(role, "ends"): _ends(as_number(role.expr.cast(pl.String)), pl.Float64()) for role in numeric}
-    found, profiles, formats = _gather(evaluation, executor, wanted), {}, {}
+    most |= dict.fromkeys(date_roles, most_held) | dict.fromkeys(number_roles, max(most_values, most_texts))
+    with_few_values = [role for role in roles if len(first[role]) <= most[role]]
+    wanted = {(role, "values"): _distinct(role.expr.gather_every(_THINNING), most_held) for role in date_roles}
+    wanted |= {(role, "values"): _distinct(role.expr, most[role] + 1) for role in with_few_values}
+    wanted |= {
+        (role, "ends"): _finite_range(role.expr, dtypes[role]) for role in roles if kind_of(dtypes[role]) in _ORDERED
+    }
+    wanted |= {(role, "kinds"): _kind_of_text(role.expr).unique() for role in number_roles}
+    wanted |= {
+        (role, "ends"): _finite_range(as_number(role.expr.cast(pl.String)), pl.Float64()) for role in number_roles
+    }
+    found, profiles, formats = _gather_distinct(evaluation, executor, wanted), {}, {}
     for role in roles:
         seen = found.get((role, "values"), first[role].clear())
-        values = seen.sort() if role in few and len(seen) <= most[role] else None
+        values = seen.sort() if role in with_few_values and len(seen) <= most[role] else None
         profiles[role] = Profile(role, dtypes[role], values, _least_and_greatest(found.get((role, "ends"))))
-        if role in numeric:
+        if role in number_roles:
             profiles[role] = _with_numbers(profiles[role], set(found[role, "kinds"]))
-        elif role in texts and (own := find_date_formats(pl.concat([first[role].head(held), seen]), date_format)):
+        elif role in texts and (own := find_date_formats(pl.concat([first[role].head(most_held), seen]), date_format)):
             formats[role] = own
 
     # Every value must fit the date format. That takes a scan only if they are too many to be at hand.
     unseen = {role: _try_formats(role.expr, own) for role, own in formats.items() if profiles[role].values is None}
-    trials = _gather(evaluation, executor, unseen)
+    trials = _gather_distinct(evaluation, executor, unseen)
     for role, own in formats.items():
         if (values := profiles[role].values) is not None:
             trials[role] = values.to_frame().select(_try_formats(pl.first(), own)).to_series()
@@ -106,7 +114,7 @@ def profile(
     return list(profiles.values())
 
 
-def _gather(
+def _gather_distinct(
     evaluation: Evaluation, executor: Executor, wanted: Mapping[K, pl.Expr], first_rows: int | None = None
 ) -> dict[K, pl.Series]:
     """The distinct values that each expression gives on any partition, from one scan."""
@@ -135,7 +143,7 @@ def _with_dates(column: Profile, formats: Sequence[DateFormat], trials: pl.DataF
 
 
 def _kind_of_text(value: pl.Expr) -> pl.Expr:
-    """For each value. A code such as 007 is text, and a missing value has no kind."""
+    """For each value: whole, real or text. A code such as 007 is text, and a missing value gives null."""
     text = value.cast(pl.String)
     is_number = as_number(text).is_not_null() & ~text.str.contains(IDENTIFIER)
     kind = pl.when(~is_number).then(pl.lit("text")).when(text.str.contains(INTEGER)).then(pl.lit("whole"))
@@ -143,7 +151,10 @@ def _kind_of_text(value: pl.Expr) -> pl.Expr:
 
 
 def _could_be_numbers(first: pl.Series) -> bool:
-    """An Enum has an order of its own, and so have versions."""
+    """Whether the first values are all numbers.
+
+    An Enum has an order of its own, and so have versions, so they stay text.
+    """
     kinds, has_versions = (
         first.to_frame()
         .select(
@@ -155,13 +166,13 @@ def _could_be_numbers(first: pl.Series) -> bool:
     return first.dtype != pl.Enum and bool(kinds) and "text" not in kinds and not has_versions
 
 
-def _with_numbers(column: Profile, kinds: set[Kind]) -> Profile:
+def _with_numbers(column: Profile, kinds: set[ValueKind]) -> Profile:
     if "text" in kinds:
         return replace(column, ends=None)
     return replace(column, number_type=pl.Float64() if "real" in kinds else pl.Int64())
 
 
-def _ends(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+def _finite_range(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if kind_of(dtype) == "real":
         value = pl.when(value.cast(pl.Float64).is_finite()).then(value.cast(pl.Float64))
     return value.min().append(value.max())

@@ -28,7 +28,7 @@ _BAR: ContextVar[_Bar | None] = ContextVar("bar", default=None)
 
 
 @contextmanager
-def showing_progress() -> Iterator[None]:
+def show_progress() -> Iterator[None]:
     """Show a bar on stderr if it is a terminal and the work takes more than a second."""
     _BAR.set(_Bar() if sys.stderr and sys.stderr.isatty() else None)
     try:
@@ -46,8 +46,8 @@ def hide_progress() -> None:
         bar.progress.live.stop()
 
 
-def tracked(results: Iterable[T], total: int) -> Iterator[T]:
-    """Count one scan of a dataset."""
+def track_scan(results: Iterable[T], total: int) -> Iterator[T]:
+    """Pass on one scan's results, and move the bar for each."""
     if bar := _BAR.get():
         bar.scans += 1
         # A single partition has no fraction to show, so its bar pulses.

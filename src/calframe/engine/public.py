@@ -9,13 +9,13 @@ from typing import Any, TypeVar, cast, get_args
 import polars as pl
 
 from calframe.engine.inputs import Frame, Table
-from calframe.engine.spec import described
+from calframe.engine.spec import describe_options
 from calframe.errors import CalframeError
 from calframe.io.sequences import arrays_to_table, named_columns
 from calframe.suggestions import PythonCall, current_call, find_nearest_option, spell_as_python, use_call
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-"""The decorators keep a function's very type. With any other, editors no longer show its options' docstrings."""
+"""The decorators keep a function's exact type. With any other, editors no longer show its options' docstrings."""
 
 _KEYS = {"by": "group", "across": "model", "over": "time", "on": "slice", "id": "id", "cluster": "cluster"}
 """The options that take keys, and what the column is called if its array has no name."""
@@ -24,42 +24,48 @@ _COLUMNS = (*_VALUES, *_KEYS)
 
 
 def data_call(function: Function) -> Function:
-    """A public call whose data may be left out, if its column options hold arrays."""
+    """Like `public_call`, for a call whose data may be left out if its column options hold arrays."""
     return public_call(function, takes_arrays=True)
 
 
 def public_call(function: Function, *, takes_arrays: bool = False) -> Function:
-    """Its signature and its docstring gain the options that `**options` stands for."""
+    """Check a call's keywords, and record it for suggestions.
+
+    Its signature and its docstring also gain each of the options that `**options` stands for.
+    """
     signature, is_method = inspect.signature(function), "." in function.__qualname__
     name = f"recalibrator.{function.__name__}" if is_method else f"cf.{function.__name__}"
     own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
     positional = [each.name for each in own if each.kind != each.KEYWORD_ONLY]
+    users_positional = positional[1:] if is_method else positional
     unpacked = get_args(function.__annotations__.get("options"))
     declared = unpacked[0].__annotations__ if unpacked else {}
     keywords = [*(each.name for each in own if each.kind == each.KEYWORD_ONLY), *declared]
 
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
-        _check_keywords(name, options, positional[is_method:], keywords)
+        _check_keywords(name, options, users_positional, keywords)
         arrays: dict[str, str | list[str]] = {}
         if takes_arrays:
             arguments, arrays = _with_arrays_as_data(name, positional, arguments, options)
         options |= arrays
         values = dict(zip(positional, arguments, strict=False)) | options
-        written = [spell_as_python(each, values.get(each)) for each in positional[is_method + bool(arrays) :]]
+        # With arrays, the user passed no data.
+        passed = users_positional[1:] if arrays else users_positional
+        written = [spell_as_python(each, values.get(each)) for each in passed]
         given = {each: value for each, value in options.items() if each in keywords and value is not None}
         own_call = PythonCall(name=name, positional=written, given=given, accepted=keywords, arrays=arrays)
-        # A command, or another public call, is what the user made.
+        # If a command or another public call is under way, that is the one that the user made.
         with use_call(current_call() or own_call):
             return function(*arguments, **options)
 
-    shown = [*own, *(inspect.Parameter(each, inspect.Parameter.KEYWORD_ONLY, default=None) for each in declared)]
+    parameters = [*own, *(inspect.Parameter(each, inspect.Parameter.KEYWORD_ONLY, default=None) for each in declared)]
     if takes_arrays and len(positional) == 1:
-        shown[0] = shown[0].replace(default=None)
+        parameters[0] = parameters[0].replace(default=None)
     # Written out, the annotations' unions would fill a screen.
-    shown = [each.replace(annotation=each.empty) for each in shown]
+    parameters = [each.replace(annotation=each.empty) for each in parameters]
     returned = Table if signature.return_annotation is Frame else signature.return_annotation
-    call.__signature__ = signature.replace(parameters=shown, return_annotation=returned)  # type: ignore[attr-defined]
+    call.__signature__ = signature.replace(parameters=parameters, return_annotation=returned)  # type: ignore[attr-defined]
     call.__doc__ = _with_options(inspect.getdoc(function) or "", list(declared))
     return cast(Function, call)
 
@@ -84,7 +90,7 @@ def _with_arrays_as_data(
     by_keyword = [each for each in positional if options.get(each) is not None]
     has_data = positional[0] in by_keyword or len(arguments) + len(by_keyword) == len(positional)
     if has_data and (not arguments or arguments[0] is not None):
-        for option in (each for each in _COLUMNS if _holds_numbers(options.get(each))):
+        for option in (each for each in _COLUMNS if _is_array_of_values(options.get(each))):
             raise CalframeError(
                 f"With data given, {option}= names one of its columns, and this is an array. "
                 f"Add it to the data, or leave the data out and give every column as an array, as in {example}."
@@ -101,11 +107,12 @@ def _with_arrays_as_data(
     if not arrays:
         raise TypeError(f"{name}() needs {' and '.join(positional)}, or arrays in place of the data, as in {example}.")
     options.pop(positional[0], None)
-    return (arrays_to_table(arrays), *arguments[has_data:]), names
+    others = arguments[1:] if has_data else arguments
+    return (arrays_to_table(arrays), *others), names
 
 
 def _named_arrays(option: str, value: Any) -> dict[str, Any]:
-    """A mapping or a frame gives several columns: models, classes or keys. So does a list of arrays of keys."""
+    """The columns that one option's array gives, by name. A mapping, a frame or a list of key arrays gives several."""
     if isinstance(value, Mapping) and value:
         return {str(name): values for name, values in value.items()}
     if columns := named_columns(value):
@@ -120,12 +127,12 @@ def _named_arrays(option: str, value: Any) -> dict[str, Any]:
 
 
 def _key_name(values: Any) -> str | None:
-    """A Series keeps its name, unless another option's array may need that."""
+    """A Series' own name, unless another option's array may need that name."""
     name = getattr(values, "name", None)
     return name if isinstance(name, str) and name not in _COLUMNS else None
 
 
-def _holds_numbers(value: Any) -> bool:
+def _is_array_of_values(value: Any) -> bool:
     """Whether it is an array of values, as opposed to one of column names."""
     if isinstance(value, str | pl.Expr | Mapping) or not hasattr(value, "__len__") or not len(value):
         return False
@@ -134,9 +141,9 @@ def _holds_numbers(value: Any) -> bool:
 
 
 def _with_options(docstring: str, options: Sequence[str]) -> str:
-    """A section before the last ones, for each option that the docstring does not explain itself."""
+    """A docstring with an "Other Parameters" section, for the options that it does not explain itself."""
     missing = [name for name in options if not re.search(rf"^{name}$", docstring, re.M)]
-    if not (entries := described(missing)):
+    if not (entries := describe_options(missing)):
         return docstring
     section = f"Other Parameters\n----------------\n{entries}\n\n"
     return re.sub(r"^(?=(Returns|Raises|Examples)\n-)", lambda _: section, docstring, count=1, flags=re.M)

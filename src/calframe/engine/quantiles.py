@@ -1,4 +1,4 @@
-"""Exact quantiles of each group, from cells that the refiner splits until those that hold an edge have one value."""
+"""Exact quantiles of each group. The refiner splits cells until each that holds an edge has only one value."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ def quantile_sums(weighted: bool) -> tuple[Sum, ...]:
     return (WEIGHTS, _LIGHTEST) if weighted else (WEIGHTS,)
 
 
-def at_quantiles(levels: Sequence[float]) -> Refinement:
+def refine_at_quantiles(levels: Sequence[float]) -> Refinement:
     return Refinement((partial(_holds_an_edge, levels),))
 
 
@@ -31,13 +31,16 @@ def quantile_edges(levels: Sequence[float], cells: pl.DataFrame, keys: list[str]
     fraction = pl.col("fraction")
     # From the nearer neighbour, as NumPy does, to agree to the last bit.
     blend = pl.when(fraction < 0.5).then(low + (high - low) * fraction).otherwise(high - (high - low) * (1 - fraction))
-    found = _neighbours(levels, cells, keys).with_columns(edges=blend)
+    found = _find_neighbours(levels, cells, keys).with_columns(edges=blend)
     edges = found.group_by("group", maintain_order=True).agg(pl.col("below").first(), "edges")
     return cells[edges["below"]].select(*keys, edges["edges"])
 
 
 def merge_into_bins(request: Request, settled: Tally) -> Tally:
-    """No edge passes through a settled cell, so each goes whole into the bin of its lowest score."""
+    """Add up refined cells by quantile bin.
+
+    No edge passes through a cell, so each goes whole to its lowest score's bin.
+    """
     assert request.binning is not None
     cells, keys = settled.cells, settled.keys
     edges = quantile_edges(request.binning.edges, cells, keys)
@@ -46,7 +49,7 @@ def merge_into_bins(request: Request, settled: Tally) -> Tally:
     return Tally(request, keys, merge_cells(binned, [*keys, "bin"], request.sums).collect(), request.binning, edges)
 
 
-def between_edges(request: Request, edges: pl.DataFrame) -> Request:
+def with_known_edges(request: Request, edges: pl.DataFrame) -> Request:
     """A request for quantile bins as a plain one, once their edges are known."""
     assert request.binning is not None
     column = f"{request.binning} {request.part_column}"
@@ -69,24 +72,26 @@ def _with_bin(edges: pl.DataFrame, value: pl.Expr, name: str, rows: pl.LazyFrame
 
 
 def _holds_an_edge(levels: Sequence[float], cells: pl.DataFrame, keys: list[str]) -> pl.Series:
-    """The cells of each edge's two neighbours, and any between them, whose rows then have no weight."""
-    spans = _neighbours(levels, cells, keys).select(pl.int_ranges("below", pl.col("above") + 1))
+    """Which cells to split: those of each edge's two neighbouring rows, and any between them, whose rows have
+    no weight.
+    """
+    spans = _find_neighbours(levels, cells, keys).select(pl.int_ranges("below", pl.col("above") + 1))
     return pl.repeat(False, cells.height, eager=True).scatter(spans.to_series().explode(), True)
 
 
-def _neighbours(levels: Sequence[float], cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+def _find_neighbours(levels: Sequence[float], cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """For each `group` and level: the positions of the cells `below` and `above` it, and its `fraction` between.
 
     A weight counts as that many rows. Where a group has weights below 1, its lightest row counts as one,
     so that weights which sum to 1 work too.
     """
-    unit = _LIGHTEST.col.min().over("group").clip(upper_bound=1) if _LIGHTEST.name in cells else pl.lit(1.0)
+    weight_of_a_row = _LIGHTEST.col.min().over("group").clip(upper_bound=1) if _LIGHTEST.name in cells else pl.lit(1.0)
     # Rounded, so that ten weights of 0.1 make ten rows and not 9.999999999999998.
     ranked = (
         cells.with_row_index("position")
         .filter(WEIGHTS.col > 0)
         .with_columns(group=pl.struct(keys).rle_id().set_sorted())
-        .select("group", "position", rows_so_far=(WEIGHTS.col.cum_sum().over("group") / unit).round(6))
+        .select("group", "position", rows_so_far=(WEIGHTS.col.cum_sum().over("group") / weight_of_a_row).round(6))
         .with_columns(first_rank=pl.col("rows_so_far").shift(fill_value=0).over("group"))
     )
     # scikit-learn goes through percentages, and the rounding on the way can move an edge past a score.

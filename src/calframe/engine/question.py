@@ -24,6 +24,7 @@ from calframe.values.order import natural_rank
 
 T = TypeVar("T")
 Analysis: TypeAlias = Callable[[Evaluation, Executor], T]
+"""Computes a result from an evaluation, with an executor to read its rows."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,14 @@ class Answer(Generic[T]):
 
 
 def run(evaluation: Evaluation, analysis: Analysis[T], *, expects_rows: bool = False) -> Answer[T]:
-    """Compute now. If later rows overturn the types that a text file's first rows showed, start again."""
+    """Run an analysis now. If a text file's later rows overturn the types of its first, start again."""
     runner, spec = _runner_for(evaluation.spec), evaluation.spec
     # An empty line deep in a text file would be counted as a dropped row, with no error to reveal it.
-    source = evaluation.source.verify_types() if spec.drops else evaluation.source
+    source = evaluation.source.verify_types() if spec.drops_bad_rows else evaluation.source
     with use_call(evaluation.call):
         while True:
             if source is not evaluation.source:
-                evaluation = Evaluation.of(source, spec, evaluation.apart, evaluation.from_lazy_frame)
+                evaluation = Evaluation.of(source, spec, evaluation.implicit_keys, evaluation.from_lazy_frame)
             try:
                 for step in evaluation.dataset.steps:
                     step.prepare()
@@ -64,7 +65,7 @@ class FromTallies:
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """A call whose result is a table: the keys by name and sorted, then `columns`."""
+    """A call whose result is a table: the keys, under their names and sorted, and then `columns`."""
 
     evaluation: Evaluation
     columns: Mapping[str, pl.DataType]
@@ -74,17 +75,19 @@ class Question:
     """What to sort by after the keys."""
     expects_rows: bool = True
     other_files: Sequence[File] = ()
-    """Those that it reads beside its evaluation's."""
+    """The files that it reads beside its evaluation's."""
 
     def __post_init__(self) -> None:
-        check_key_names(self.evaluation.key_names, self._shown)
+        check_key_names(self.evaluation.key_names, self._result_columns)
 
     def answer(self) -> Answer[pl.DataFrame]:
         return run(self.evaluation, self.table, expects_rows=self.expects_rows)
 
     def table(self, evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
         """The result, as part of a run that is under way."""
-        return evaluation.rows.restore_key_names(self._tidy(evaluation, self.analysis(evaluation, executor))).collect()
+        return evaluation.rows.restore_key_names(
+            self._sort_and_cast(evaluation, self.analysis(evaluation, executor))
+        ).collect()
 
     def lazy(self) -> pl.LazyFrame:
         """The caller's plan, extended by the tally if one scan is enough. Otherwise the whole run is deferred."""
@@ -92,64 +95,76 @@ class Question:
         if isinstance(analysis, FromTallies) and _fits_in_a_plan(evaluation, analysis.requests):
             return self._extend_plan(analysis)
         keys = {key.name: key.dtype(evaluation.dataset.schema) for key in evaluation.rows.keys}
-        return pl.defer(lambda: self.answer().result, schema=keys | self._shown)
+        return pl.defer(lambda: self.answer().result, schema=keys | self._result_columns)
 
     @property
-    def _shown(self) -> dict[str, pl.DataType]:
-        return {**self.columns, **({"dropped": pl.Int64()} if self.evaluation.spec.drops else {})}
+    def _result_columns(self) -> dict[str, pl.DataType]:
+        return {**self.columns, **({"dropped": pl.Int64()} if self.evaluation.spec.drops_bad_rows else {})}
 
     def _extend_plan(self, analysis: FromTallies) -> pl.LazyFrame:
-        """Checks are Python, and standard errors join a tally to itself, which blocks filter pushdown.
+        """The caller's plan, then the tally, then one opaque step that checks and reduces it.
 
-        So the tally is checked and reduced in one opaque step, which a filter on a key can pass.
+        The checks are Python, and standard errors join a tally to itself, which would block filter pushdown. A filter
+        on a key can pass the opaque step.
         """
         evaluation, keys, (request,) = self.evaluation, self.evaluation.keys, analysis.requests
 
         def finish(cells: pl.DataFrame) -> pl.DataFrame:
             with use_call(evaluation.call):
                 tally = Executor(expects_rows=self.expects_rows).finish_plan(evaluation, request, cells)
-                return self._tidy(evaluation, analysis.reduce(evaluation, [tally])).collect()
+                return self._sort_and_cast(evaluation, analysis.reduce(evaluation, [tally])).collect()
 
         plan = plan_tally(evaluation, request)
-        schema = {**plan.select(keys).collect_schema(), **self._shown}
+        schema = {**plan.select(keys).collect_schema(), **self._result_columns}
         figures = plan.map_batches(
             finish, schema=schema, predicate_pushdown=True, projection_pushdown=False, slice_pushdown=False
         )
         # The grouping changes nothing, but keeps other filters and `head` from passing too.
         return evaluation.rows.restore_key_names(
-            figures.group_by(keys, maintain_order=True).all().explode(*self._shown)
+            figures.group_by(keys, maintain_order=True).all().explode(*self._result_columns)
         )
 
-    def _tidy(self, evaluation: Evaluation, table: pl.DataFrame) -> pl.LazyFrame:
+    def _sort_and_cast(self, evaluation: Evaluation, table: pl.DataFrame) -> pl.LazyFrame:
         order = (pl.lit(natural_rank(table[key])).alias(key) for key in evaluation.keys)
         table = table.sort(*order, *self.order, maintain_order=True)
-        return table.lazy().select(*evaluation.keys, *(col(name).cast(dtype) for name, dtype in self._shown.items()))
+        return table.lazy().select(
+            *evaluation.keys, *(col(name).cast(dtype) for name, dtype in self._result_columns.items())
+        )
 
 
 def table_call(function: Function) -> Function:
-    """Make a public call of a function that poses a question: a LazyFrame gives a LazyFrame, all else a DataFrame."""
-    posing = data_call(function)
+    """Make a public call of a function that builds a `Question`.
 
-    @wraps(posing)
+    A LazyFrame gives a LazyFrame, and all else a DataFrame.
+    """
+    asking = data_call(function)
+
+    @wraps(asking)
     def call(*arguments: Any, **options: Any) -> Table:
-        question: Question = posing(*arguments, **options)
+        question: Question = asking(*arguments, **options)
         return question.lazy() if question.evaluation.from_lazy_frame else question.answer().result
 
     return cast(Function, call)
 
 
 def table_for(data: Frame | Eager, question: Question) -> Frame:
-    """End a `table_call` function. This only gives the question the type of the table that it will become."""
+    """What a `table_call` function returns.
+
+    It only tells type checkers which kind of table the question will become.
+    """
     return cast(Frame, question)
 
 
-def pose(call: Callable[..., Any], data: Data, **options: Any) -> Question:
+def build_question(call: Callable[..., Any], data: Data, **options: Any) -> Question:
     """The question behind a public call, for a caller that wants more than its table."""
     return cast(Question, inspect.unwrap(call)(data, **options))
 
 
 def _fits_in_a_plan(evaluation: Evaluation, requests: Sequence[Request]) -> bool:
-    """A text file's types may have to be judged again, and an exact order takes several scans."""
+    """Whether one lazy plan can serve.
+
+    A text file's types may have to be inferred again, and an exact order takes more scans.
+    """
     one_scan = len(requests) == 1 and requests[0].usually_takes_one_scan
     return one_scan and not (evaluation.spec.is_distributed or evaluation.dataset.is_text)
 
@@ -157,4 +172,4 @@ def _fits_in_a_plan(evaluation: Evaluation, requests: Sequence[Request]) -> bool
 def _runner_for(spec: Spec) -> Runner:
     if spec.client is not None:
         return DaskRunner(spec.client)
-    return DaskRunner.at(spec.scheduler) if spec.scheduler else Runner()
+    return DaskRunner.connect(spec.scheduler) if spec.scheduler else Runner()

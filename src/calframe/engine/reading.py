@@ -9,7 +9,7 @@ from calframe.core.rows import PlainRows
 from calframe.core.steps import Derive, Where
 from calframe.core.stored import TALLY_COLUMNS, check_versions, is_tally, refuse_sums
 from calframe.engine.class_labels import with_class_names, with_classes_of_records, with_positive_as_stored
-from calframe.engine.formulas import then_formula, with_booleans_for
+from calframe.engine.formulas import add_formula, with_booleans_for
 from calframe.engine.inputs import as_dataset
 from calframe.engine.runner import peek
 from calframe.engine.sampling import Sampler
@@ -22,21 +22,21 @@ from calframe.layouts.registry import build_layout, complete_options
 from calframe.suggestions import as_list
 
 
-def extended(source: Dataset, spec: Spec) -> Dataset:
-    """With the joined and the derived columns. A key to join on is derived first, with the formulas before it."""
+def with_joined_and_derived(source: Dataset, spec: Spec) -> Dataset:
+    """Add the joined and the derived columns. A derived key of the join comes first, with the formulas before it."""
     steps, on = [Derive(formula, name) for name, formula in spec.derive.items()], as_list(spec.join_on)
-    early = max(
+    before_join = max(
         (at + 1 for at, step in enumerate(steps) if step.name in on and step.name not in source.columns), default=0
     )
-    source = reduce(then_formula, steps[:early], source)
+    source = reduce(add_formula, steps[:before_join], source)
     if spec.join is not None:
         source = join_table(source, as_dataset(spec.join, spec.encoding), on)
-    return reduce(then_formula, steps[early:], source)
+    return reduce(add_formula, steps[before_join:], source)
 
 
-def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Dataset, Layout]:
+def read_rows(source: Dataset, spec: Spec, implicit_keys: Sequence[Role]) -> tuple[Dataset, Layout]:
     """The table, and its layout with every role filled in."""
-    dataset, named = extended(source, spec), spec.named
+    dataset, named = with_joined_and_derived(source, spec), spec.named
     # A name that is not yet a column may be a field, or a header in another letter case.
     names = [
         name
@@ -53,29 +53,34 @@ def read_rows(source: Dataset, spec: Spec, apart: Sequence[Role]) -> tuple[Datas
     layout = build_layout(complete if spec.count is None else {**complete, "count": spec.count}, dataset.columns)
     layout = with_class_names(layout, dataset)
     keys = as_roles(spec.by, dataset.columns)
-    kept_apart = {role.name for role in (*keys, *apart)}
-    first, last = (
-        () if key is None or key in kept_apart else (as_role(key),) for key in (layout.model_key, layout.class_key)
+    grouped = {role.name for role in (*keys, *implicit_keys)}
+    model_key, class_key = (
+        () if key is None or key in grouped else (as_role(key),) for key in (layout.model_key, layout.class_key)
     )
     rows = replace(
         layout.rows,
-        keys=(*first, *keys, *last),
+        keys=(*model_key, *keys, *class_key),
         weight=_optional_role(spec.weight),
         count=_optional_role(spec.count),
-        cluster=_cluster(spec, layout),
+        cluster=_choose_cluster(spec, layout),
         more_rules=(*join_rules(dataset), *layout.rows.more_rules),
     )
     where = [] if spec.where is None else [Where(spec.where)]
-    made = {name for step in layout.steps for name in step.outputs}
-    # All at once, since each reading may parse a text file.
-    wanted = [*inputs_of([*rows.roles, *apart]), *(name for step in (*where, *layout.steps) for name in step.inputs)]
-    typed = [*layout.text_columns, *(key.name for key in rows.keys if key.is_column)]
-    dataset = dataset.prepare_columns([name for name in wanted if name in dataset.schema and name not in made], typed)
-    # Filter first where the condition allows, so that rows left out need not be sound.
-    early = not any(made & set(step.inputs) for step in where)
-    for step in (*where, *layout.steps) if early else (*layout.steps, *where):
-        dataset = then_formula(dataset, step) if isinstance(step, Where) else dataset.with_step(step)
-    return with_booleans_for([*rows.roles, *apart], dataset), replace(layout, rows=rows)
+    made_by_layout = {name for step in layout.steps for name in step.outputs}
+    # The columns are prepared all at once, since each call may parse a text file.
+    wanted = [
+        *inputs_of([*rows.roles, *implicit_keys]),
+        *(name for step in (*where, *layout.steps) for name in step.inputs),
+    ]
+    as_text = [*layout.text_columns, *(key.name for key in rows.keys if key.is_column)]
+    dataset = dataset.prepare_columns(
+        [name for name in wanted if name in dataset.schema and name not in made_by_layout], as_text
+    )
+    # Filter first where the condition allows, so that the rows that it leaves out need not be valid.
+    filters_first = not any(made_by_layout & set(step.inputs) for step in where)
+    for step in (*where, *layout.steps) if filters_first else (*layout.steps, *where):
+        dataset = add_formula(dataset, step) if isinstance(step, Where) else dataset.with_step(step)
+    return with_booleans_for([*rows.roles, *implicit_keys], dataset), replace(layout, rows=rows)
 
 
 def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
@@ -89,13 +94,13 @@ def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
             raise CalframeError(
                 f"A tally's {quote(name)} says how it was made, so {spell_option('derive')} cannot change it."
             )
-    dataset = extended(source, spec)
+    dataset = with_joined_and_derived(source, spec)
     for step in dataset.steps:
         if isinstance(step, Join) and (not step.on or set(step.on) & set(TALLY_COLUMNS)):
             raise CalframeError(f"A tally can be joined only on its keys. Name them with {spell_option('join_on')}.")
     if spec.where is not None:
         refuse_sums(spell_option("where"), Where(spec.where).inputs)
-        dataset = then_formula(dataset, Where(spec.where))
+        dataset = add_formula(dataset, Where(spec.where))
     try:
         dataset = dataset.prepare_columns(TALLY_COLUMNS)
     except CalframeError:
@@ -126,7 +131,7 @@ def _optional_role(column: Column | None) -> Role | None:
     return None if column is None else as_role(column)
 
 
-def _cluster(spec: Spec, layout: Layout) -> Role | None:
-    """The layout's own cluster applies unless the user names another, or "" for none."""
+def _choose_cluster(spec: Spec, layout: Layout) -> Role | None:
+    """The user's cluster, or else the layout's own. An empty name turns that off."""
     cluster = layout.kind.cluster if spec.cluster is None and spec.takes_clusters else spec.cluster
     return None if cluster is None or (isinstance(cluster, str) and not cluster) else as_role(cluster)

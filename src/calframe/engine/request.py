@@ -17,20 +17,23 @@ from calframe.core.tally import merge_cells
 from calframe.core.weights import has_weight_sums, with_outcome_weights
 
 PART = pl.col("part")
-FIRST_UNIT = Sum("first_unit", CLUSTER_HASH, power=0, fold="min")
-LAST_UNIT = Sum("last_unit", CLUSTER_HASH, power=0, fold="max")
+LEAST_CLUSTER_HASH = Sum("least_cluster_hash", CLUSTER_HASH, power=0, fold="min")
+GREATEST_CLUSTER_HASH = Sum("greatest_cluster_hash", CLUSTER_HASH, power=0, fold="max")
 
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
-    """Cells in the order of a value, which are split until no test finds one unsettled. See `refiner.py`."""
+    """Asks for cells in the order of a value, which are split until no test wants any split further.
+
+    See `refiner.py`.
+    """
 
     tests: tuple[SplitTest, ...]
     value: pl.Expr = SCORE
     ends: tuple[float, float] | None = None
-    """For any value but the score: about its least and its greatest, which the first cells are suited to."""
+    """For any value but the score: roughly its least and its greatest, to which the first cells are fitted."""
     first_bits: int | None = None
-    """As in `Order`. None for an exact answer, which takes further scans as a rule."""
+    """As in `Order`. None asks for an exact answer, which usually takes further scans."""
 
     @property
     def sums(self) -> tuple[Sum, Sum]:
@@ -49,9 +52,9 @@ class Request:
     refinement: Refinement | None = None
     """Adds the dimension `order`."""
     part: Role | None = None
-    """Adds the key `part`, such as the model, the period or the slice."""
+    """Adds one more key, called `part`: whatever an analysis compares, such as the model, the period or the slice."""
     prepare: tuple[Callable[[pl.LazyFrame], pl.LazyFrame], ...] = ()
-    """These change the plain rows first: once, and for every request of the same scan."""
+    """Changes to make to the plain rows first. They are made once, and so for every request of the same scan."""
     where: pl.Expr | None = None
     """Keeps only some of the plain rows. Beside a refinement, it must keep only valid ones."""
     most_cells: int = 0
@@ -84,35 +87,37 @@ class Request:
         return replace(self, sums=tuple(dict.fromkeys((*self.sums, *more))))
 
     def by_block(self) -> Self:
-        """Also by `block` of the rows' clusters or ids."""
+        """The request, also split by `block` of the rows' clusters or ids."""
         return replace(self, grid=Grid(**self.grid, block=BLOCK))
 
     def by_cluster(self, cluster: Role | None) -> Self:
-        """If there is a cluster: by `block`, with the sums from which the executor warns of too few clusters."""
-        return self.by_block().with_sums(WEIGHTS, FIRST_UNIT, LAST_UNIT) if cluster else self
+        """If there is a cluster: the request split by `block`, with the sums that show whether the clusters are
+        too few.
+        """
+        return self.by_block().with_sums(WEIGHTS, LEAST_CLUSTER_HASH, GREATEST_CLUSTER_HASH) if cluster else self
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """The answer to a request, for all the groups or for a share of them."""
+    """The answer to a request, for all the groups or for a shard of them."""
 
     request: Request
     keys: list[str]
     cells: pl.DataFrame
     """The keys, the request's dimensions, `count`, `dropped` and the sums."""
     binning: Binning | None = None
-    """The request's; or that of stored tallies, which cannot be cut again."""
+    """The request's binning; or that of stored tallies, which cannot be cut again."""
     edges: pl.DataFrame | None = None
     """For quantile bins: the keys, and each group's own `edges`."""
 
     @classmethod
-    def together(cls, shares: Sequence[Self]) -> Self:
-        edges = [share.edges for share in shares if share.edges is not None]
-        cells = pl.concat(share.cells for share in shares)
-        return replace(shares[0], cells=cells, edges=pl.concat(edges) if edges else None)
+    def concatenate(cls, shards: Sequence[Self]) -> Self:
+        edges = [shard.edges for shard in shards if shard.edges is not None]
+        cells = pl.concat(shard.cells for shard in shards)
+        return replace(shards[0], cells=cells, edges=pl.concat(edges) if edges else None)
 
-    def along(self, dimension: str, level: float = 0.95) -> Cells:
-        """Added up over every other dimension but `block`."""
+    def cells_along(self, dimension: str, level: float = 0.95) -> Cells:
+        """The cells along one dimension, added up over all the others except `block`."""
         request = self.request.with_sums(*self.request.refinement.sums) if self.request.refinement else self.request
         cells, sums, dimensions = self.cells.lazy(), request.sums, request.dimensions
         kept = [name for name in dimensions if name in (dimension, "block")]

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from calframe.engine.progress import tracked
+from calframe.engine.progress import track_scan
 from calframe.errors import UnreadableError, first_line
 from calframe.io.dataset import Dataset
 from calframe.io.frames import IN_MEMORY
@@ -19,7 +19,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 PARTITION_ROWS = 8_000_000
-"""A streaming group-by with many cells grows with its rows; at this many it stays near half a gigabyte."""
+"""A streaming group-by with many cells grows with its rows. At this many it stays near half a gigabyte."""
 
 
 class Runner:
@@ -34,7 +34,7 @@ class Runner:
 
     def read(self, task: Callable[[Partition], R], partitions: Sequence[Partition]) -> Iterator[R]:
         """One scan of the data, shown on the progress bar."""
-        yield from tracked(self.map(partial(read_partition, task), partitions), len(partitions))
+        yield from track_scan(self.map(partial(read_partition, task), partitions), len(partitions))
         refuse_changed_files(partitions)
 
     def query(self, query: Query, partitions: Sequence[Partition]) -> Iterator[pl.DataFrame]:
@@ -65,7 +65,10 @@ def _collect(query: Query, partition: Partition) -> pl.DataFrame:
 
 
 def refuse_changed_files(partitions: Sequence[Partition]) -> None:
-    """Passes that saw different versions of a file would give figures that belong to neither."""
+    """Refuse a file that changed during the run.
+
+    Scans that saw two versions would give figures that belong to neither.
+    """
     for file in {reader.file for partition in partitions for reader in partition.readers} - {IN_MEMORY}:
         if file.has_changed():
             raise file.unreadable("it changed while it was being read. Run again once it is complete.")

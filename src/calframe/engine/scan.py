@@ -16,20 +16,24 @@ from calframe.io.dataset import Dataset
 from calframe.io.partition import Partition
 
 PACKED_ROWS = 1_000_000
-"""From here on a lazy plan packs its keys. That is faster, but a filter on those keys no longer reaches the scan."""
+"""From this many rows on, a lazy plan packs its keys.
+
+That is faster, but a filter on those keys no longer reaches the scan.
+"""
 BATCH_ROWS = 2_000_000
-"""Several requests take turns on this many rows at a time."""
+"""Requests that share a scan take turns on this many rows at a time."""
 
 _MERGED_FROM = 1_000_000
+"""Partial tallies are not merged before they hold this many cells."""
 
 
-class CrowdedError(Exception):
-    """Carries the first request's tally so far, which shows the keys to share its groups by."""
+class TooManyCellsError(Exception):
+    """Carries the first request's tally so far, which shows which keys to shard its groups by."""
 
 
 @dataclass(frozen=True)
-class Share:
-    """The groups whose `keys` hash to one of `count` parts."""
+class Shard:
+    """Some of the groups: those whose `keys` hash to `position`, out of `count` shards."""
 
     keys: tuple[str, ...]
     position: int
@@ -38,13 +42,16 @@ class Share:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """It holds no dataset, since it is sent to workers. Each request's `grid` must have all its dimensions."""
+    """Tallies several requests from one reading of the rows. Each request's `grid` must have all its dimensions.
+
+    It holds no dataset, since it is sent to workers.
+    """
 
     rows: PlainRows
     requests: Sequence[Request]
-    share: Share | None = None
+    shard: Shard | None = None
     most_cells: float = math.inf
-    """With more than this many, it gives up with a `CrowdedError`."""
+    """With more cells than this, it gives up with a `TooManyCellsError`."""
 
     def plan(self, dataset: Dataset) -> pl.LazyFrame:
         """The tally of a lone request, as one lazy query."""
@@ -66,36 +73,37 @@ class Scan:
             return [self._tally(self.requests[0], rows, constants, partition.most_rows).collect()]
         # Every expression is computed once, and each request then groups the results. That goes a batch at a time,
         # since queries that share a scan within polars buffer more of it the longer it is.
-        rows, requests = self._computed(rows)
+        rows, requests = self._precompute_expressions(rows)
 
-        def tallies(batch: pl.DataFrame) -> list[pl.DataFrame]:
-            # A part has few values as a rule, and coding those anew for each batch would cost more than it saves.
+        def tally_batch(batch: pl.DataFrame) -> list[pl.DataFrame]:
+            # The part is not packed. It usually has few values, and coding those for each batch would cost more than it
+            # saves.
             packable = self.rows.key_columns
             plans = [self._tally(each, batch.lazy(), constants, batch.height, packable) for each in requests]
             return pl.collect_all(plans)
 
         batches = rows.collect_batches(chunk_size=BATCH_ROWS, maintain_order=False)
-        return self.add_up(map(tallies, batches)) or tallies(pl.DataFrame(schema=rows.collect_schema()))
+        return self.merge_tallies(map(tally_batch, batches)) or tally_batch(pl.DataFrame(schema=rows.collect_schema()))
 
-    def add_up(self, pieces: Iterable[list[pl.DataFrame]]) -> list[pl.DataFrame]:
+    def merge_tallies(self, pieces: Iterable[list[pl.DataFrame]]) -> list[pl.DataFrame]:
         """Merge the tallies of partitions or batches, request by request."""
 
-        def cells(tallies: list[pl.DataFrame]) -> int:
+        def count_cells(tallies: list[pl.DataFrame]) -> int:
             return sum(each.height for each in tallies)
 
-        def merged() -> list[pl.DataFrame]:
+        def merge_pending() -> list[pl.DataFrame]:
             by_request = zip(self.requests, zip(*pending, strict=True), strict=False)
             return pl.collect_all(self._merge(request, [each.lazy() for each in own]) for request, own in by_request)
 
         pending: list[list[pl.DataFrame]] = []
         for piece in pieces:
             pending.append(piece)
-            # Merging only once the newcomers outnumber the merged cells keeps the total work linear.
-            if sum(map(cells, pending[1:])) > max(cells(pending[0]), _MERGED_FROM):
-                pending = [merged()]
-                if cells(pending[0]) > self.most_cells:
-                    raise CrowdedError(pending[0][0])
-        return merged() if pending else []
+            # Merging only when the new cells outnumber the merged ones keeps the total work linear.
+            if sum(map(count_cells, pending[1:])) > max(count_cells(pending[0]), _MERGED_FROM):
+                pending = [merge_pending()]
+                if count_cells(pending[0]) > self.most_cells:
+                    raise TooManyCellsError(pending[0][0])
+        return merge_pending() if pending else []
 
     def _plain_rows(self, partition: Partition) -> tuple[pl.LazyFrame, pl.DataFrame]:
         """The rows that all the requests start from, and one row of the keys that hold a single value in them."""
@@ -115,7 +123,7 @@ class Scan:
             rows = prepare(rows)
         return rows, constants
 
-    def _computed(self, rows: pl.LazyFrame) -> tuple[pl.LazyFrame, list[Request]]:
+    def _precompute_expressions(self, rows: pl.LazyFrame) -> tuple[pl.LazyFrame, list[Request]]:
         """The rows with a column for each expression of the requests, and the requests in terms of those columns."""
         computed: dict[int, pl.Expr] = {}
         columns: dict[int, pl.Expr] = {}
@@ -148,9 +156,9 @@ class Scan:
         if request.part:
             rows = rows.with_columns(part=pl.col(request.part_column))
             constants = constants.rename({request.part_column: "part"}, strict=False)
-        if self.share:
-            hashed = hash_keys(self.share.keys, rows.collect_schema())
-            rows = rows.filter(hashed % self.share.count == self.share.position)
+        if self.shard:
+            hashed = hash_keys(self.shard.keys, rows.collect_schema())
+            rows = rows.filter(hashed % self.shard.count == self.shard.position)
         return tally(
             rows if request.where is None else rows.filter(request.where),
             keys,

@@ -109,7 +109,7 @@ class Options(TallyOptions, NoiseOptions, total=False):
 
 
 @cache
-def meanings() -> dict[str, str]:
+def read_option_meanings() -> dict[str, str]:
     """The docstring under each option above. Editors show those, but Python keeps them only in the source."""
     try:
         module = ast.parse(inspect.getsource(sys.modules[__name__]))
@@ -124,12 +124,14 @@ def meanings() -> dict[str, str]:
     }
 
 
-def described(options: Iterable[str]) -> str:
-    """The entries of a NumPy docstring's section, for those of these that are shared options."""
-    return "\n".join(f"{name}\n    {meanings()[name]}" for name in options if name in meanings())
+def describe_options(options: Iterable[str]) -> str:
+    """The entries of a NumPy docstring's section, for those of these names that are shared options."""
+    return "\n".join(
+        f"{name}\n    {read_option_meanings()[name]}" for name in options if name in read_option_meanings()
+    )
 
 
-Options.__doc__ = f"{Options.__doc__}\n\nAttributes\n----------\n{described(Options.__annotations__)}"
+Options.__doc__ = f"{Options.__doc__}\n\nAttributes\n----------\n{describe_options(Options.__annotations__)}"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -159,7 +161,9 @@ class Spec:
 
     @classmethod
     def of(cls, options: Mapping[str, Any], accepted: type) -> Self:
+        """From a call's keywords. `accepted` declares the options that the call takes."""
         given = {name: value for name, value in options.items() if _is_set(name, value)}
+        # `correct="correct"` is only the default spelled out, so it does not clash with a target.
         if "target" in given and isinstance(given.get("correct"), str) and given["correct"] == "correct":
             del given["correct"]
         named = {name: given.pop(name) for name in LayoutOptions.__annotations__ if name in given}
@@ -181,6 +185,7 @@ class Spec:
         if self.join_on is not None and self.join is None:
             raise CalframeError(f"{spell_option('join_on')} goes with {spell_option('join')}.")
         try:
+            # Encoding nothing also refuses codecs that are not for text, such as base64.
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
             raise CalframeError(f"There is no encoding {quote(self.encoding)}. Try a name such as cp1251.") from None
@@ -188,7 +193,7 @@ class Spec:
         object.__setattr__(self, "binning", Binning.of(self.bins, self.edge_rule, self.strategy))
 
     @property
-    def drops(self) -> bool:
+    def drops_bad_rows(self) -> bool:
         return self.invalid == "drop"
 
     @property

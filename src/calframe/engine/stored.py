@@ -32,7 +32,7 @@ _ROUNDING = 0.005
 """How far from 1 the mean of many vectors' totals may lie."""
 
 
-def stored_cells(rows: PlainRows, request: Request, stored: pl.LazyFrame) -> pl.LazyFrame:
+def merge_stored_cells(rows: PlainRows, request: Request, stored: pl.LazyFrame) -> pl.LazyFrame:
     """The stored sums, added up by the request's keys."""
     assert request.dimensions == ["bin"], "callers check with `require_rows`"
     cells = stored.select(
@@ -49,9 +49,9 @@ def stored_cells(rows: PlainRows, request: Request, stored: pl.LazyFrame) -> pl.
     return merge_cells(cells, index, request.sums)
 
 
-def checked_stored_tally(evaluation: Evaluation, request: Request, cells: pl.DataFrame, runner: Runner) -> Tally:
+def check_stored_tally(evaluation: Evaluation, request: Request, cells: pl.DataFrame, runner: Runner) -> Tally:
     binning, keys = (
-        _agreed_binning(cells.select(FORMAT_COLUMNS).unique(), evaluation.spec),
+        _check_binning(cells.select(FORMAT_COLUMNS).unique(), evaluation.spec),
         request.keys(evaluation.keys),
     )
     if cells["damaged"].any() or (cells["bin"] >= binning.count).any():
@@ -61,20 +61,20 @@ def checked_stored_tally(evaluation: Evaluation, request: Request, cells: pl.Dat
     if not makes_a_tally:
         _refuse_pooled_classes(evaluation, request)
     # A new tally keeps the count of dropped rows, and so does a result that shows it.
-    if (dropped := int(cells["dropped"].sum())) and not (evaluation.spec.drops or makes_a_tally):
+    if (dropped := int(cells["dropped"].sum())) and not (evaluation.spec.drops_bad_rows or makes_a_tally):
         where = suggest(Fix("To show where", DROP.sets))
         warn(f"These tallies were made without {pluralize(dropped, 'bad row')}.{where}")
     return Tally(request, keys, merge_cells(cells.lazy(), [*keys, "bin"], request.sums).collect(), binning)
 
 
 def _refuse_pooled_classes(evaluation: Evaluation, request: Request) -> None:
-    """The rows of a classwise tally would have kept their classes apart.
+    """Refuse to pool the classes of a classwise tally, which hides their errors.
 
-    A tally does not say that it is classwise. But then every class has all the examples, and the
-    classes' mean scores add up to 1. Multi-label scores need not, so equal counts alone earn a warning.
+    A tally does not record that it is classwise. But if it is, every class has all the examples, and the classes' mean
+    scores add up to 1. Multi-label scores need not, so equal counts alone earn only a warning.
     """
-    apart = [*evaluation.kept_apart, *(request.part.inputs if request.part else ())]
-    if "class" not in evaluation.source.columns or "class" in apart:
+    grouped = [*evaluation.grouped_columns, *(request.part.inputs if request.part else ())]
+    if "class" not in evaluation.source.columns or "class" in grouped:
         return
     if any("class" in step.inputs for step in evaluation.dataset.steps):
         return
@@ -89,14 +89,14 @@ def _refuse_pooled_classes(evaluation: Evaluation, request: Request) -> None:
 
 
 def binning_of(evaluation: Evaluation) -> Binning:
-    """The bins that its figures have. Stored tallies are read to find that out."""
+    """The bins that an evaluation's figures have. Stored tallies are read to find that out."""
     if evaluation.has_rows:
         return evaluation.spec.binning
-    return _agreed_binning(peek(evaluation.dataset, lambda rows: rows.select(FORMAT_COLUMNS).unique()), evaluation.spec)
+    return _check_binning(peek(evaluation.dataset, lambda rows: rows.select(FORMAT_COLUMNS).unique()), evaluation.spec)
 
 
-def _agreed_binning(descriptions: pl.DataFrame, spec: Spec) -> Binning:
-    """The tallies' own, which any binning options must match."""
+def _check_binning(descriptions: pl.DataFrame, spec: Spec) -> Binning:
+    """The tallies' own binning. Any binning options that were given must match it."""
     check_versions(descriptions["tally_version"])
     stored = common_binning(descriptions["binning"]) or spec.binning
     bins = (stored.listed_edges or stored.count) if spec.bins is None else spec.bins

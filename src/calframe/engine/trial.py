@@ -20,7 +20,10 @@ def try_changes(
     options: Mapping[str, Any],
     changes: Mapping[str, Any],
 ) -> TrialResult:
-    """`read` opens the table with some options, and gives the rules that its rows must then keep."""
+    """Try a call's options, with these changes, on the first rows.
+
+    `read` opens the table with some options, and gives the rules that its rows must then keep.
+    """
     changed = {**options, **changes}
     try:
         with silence_messages(), use_call(None):
@@ -30,7 +33,9 @@ def try_changes(
             check_steps(dataset.head(_ROWS), Runner())
             check_rules(dataset.head(_ROWS), rules, Runner())
     except BadRowsError as error:
-        return "works" if changed.get("invalid") == "drop" else "has gaps" if error.are_strays else "fails"
+        if changed.get("invalid") == "drop":
+            return "works"
+        return "has gaps" if error.are_strays else "fails"
     except (CalframeError, pl.exceptions.PolarsError):
         return "fails"
     return "works"

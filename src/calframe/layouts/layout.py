@@ -33,7 +33,7 @@ class Evidence:
     rows: int
     peek: Callable[[Callable[[pl.LazyFrame], pl.LazyFrame]], pl.DataFrame]
     """Runs a further query on the table."""
-    kept_apart: Collection[str]
+    grouped_columns: Collection[str]
     """The columns whose values are not being pooled."""
 
 

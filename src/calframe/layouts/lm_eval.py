@@ -76,7 +76,7 @@ def _warn_of_another_ranking(outcome: str, schema: pl.Schema) -> None:
 
 
 def _warn_of_pooled_runs(evidence: Evidence) -> None:
-    if "run" in evidence.kept_apart or "file" in evidence.kept_apart:
+    if "run" in evidence.grouped_columns or "file" in evidence.grouped_columns:
         return
     runs = evidence.peek(lambda rows: rows.group_by("model", "task").agg(pl.col("run").unique().sort()))
     if (repeated := runs.filter(pl.col("run").list.len() > 1).sort("model", "task")).height:
@@ -89,7 +89,7 @@ def _warn_of_pooled_runs(evidence: Evidence) -> None:
 
 def _warn_of_pooled_filters(evidence: Evidence) -> None:
     """A task with several filters logs each document once for each."""
-    if "filter" in evidence.kept_apart:
+    if "filter" in evidence.grouped_columns:
         return
 
     def filters_by_task(rows: pl.LazyFrame) -> pl.LazyFrame:

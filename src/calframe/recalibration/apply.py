@@ -9,7 +9,7 @@ from calframe.core.columns import as_role, col, inputs_of, quote_groups
 from calframe.core.rows import VALID, PlainRows
 from calframe.core.steps import INTERNAL, Derive
 from calframe.engine.bad_rows import check_rules, check_steps
-from calframe.engine.reading import extended
+from calframe.engine.reading import with_joined_and_derived
 from calframe.engine.runner import Runner
 from calframe.engine.spec import Spec
 from calframe.errors import CalframeError, pluralize, quote_list, warn
@@ -61,7 +61,7 @@ class Application:
         for name in (name for name in made if name in kept and not repeats):
             kept[name] = f"{INTERNAL}own_{name}"
             dataset = dataset.with_step(Derive(col(name), kept[name]))
-        dataset = extended(dataset, replace(spec, derive=formulas))
+        dataset = with_joined_and_derived(dataset, replace(spec, derive=formulas))
         kept |= {name: name for name in dataset.columns if name not in kept and not replacing}
         for step in reading.steps:
             dataset = dataset.with_step(step)
@@ -76,7 +76,7 @@ class Application:
         logit = EXACT_LOGIT if reading.exact_logits else None
         plain = replace(scores, logit=logit, extras=extras, more_rules=join_rules(dataset))
         plain.check_types(dataset.schema)
-        return cls(fitted, source, dataset, plain, passed, tuple(formulas), unseen, spec.drops)
+        return cls(fitted, source, dataset, plain, passed, tuple(formulas), unseen, spec.drops_bad_rows)
 
     def added(self) -> pl.LazyFrame:
         """The rows with `RESULT`."""

@@ -12,7 +12,7 @@ from calframe.core.reduce import Cells, reduce
 from calframe.core.rows import OUTCOME, SCORE, log_loss_from_logit, logit_of
 from calframe.core.tally import merge_cells
 from calframe.engine import NO_DATA, Data, Evaluation, Executor, Options, Request, evaluate
-from calframe.engine.figures import warn_of_certain_misses
+from calframe.engine.figures import warn_of_infinite_losses
 from calframe.engine.public import data_call
 from calframe.engine.question import Analysis, run
 from calframe.errors import CalframeError, check_choice, warn
@@ -93,7 +93,7 @@ def fitting(data: Data, method: str, options: Mapping[str, Any]) -> tuple[Evalua
 def _fit(method: str, evaluation: Evaluation, executor: Executor) -> Recalibrator:
     rows, keys, binning = evaluation.rows, evaluation.keys, evaluation.spec.binning
     count = executor.query(evaluation, lambda table: table.select(pl.len().cast(pl.Int64)))["len"].sum()
-    cells = executor.tally_whole(evaluation, [score_fit.fitting_request(rows, binning, int(count))])[0].cells
+    cells = executor.tally_all_groups(evaluation, [score_fit.fitting_request(rows, binning, int(count))])[0].cells
     if not cells["weight"].sum():
         raise CalframeError("There are no rows to fit on. Check the source, the weights and any filter.")
     groups, members = with_owners(cells, keys)
@@ -122,7 +122,7 @@ def _fit(method: str, evaluation: Evaluation, executor: Executor) -> Recalibrato
         fallback=pl.col("fallback") & (table.height > 1),
     ).select("key", "count", "fallback", *FIGURES, *(TRIED.values() if method == AUTO else []), "map")
     typed = rows.restore_key_names(
-        table.lazy().select(*keys, *(["dropped"] if evaluation.spec.drops else []))
+        table.lazy().select(*keys, *(["dropped"] if evaluation.spec.drops_bad_rows else []))
     ).collect()
     fitted = Fitted(method, reading, evaluation.key_names, stored, maps.drop("set"))
     return Recalibrator(fitted, Origin(_own_score(evaluation) or rows.score, rows.keys, typed, evaluation.files))
@@ -159,7 +159,7 @@ def _fit_vectors(
     evaluation = evaluation.with_rows(extras={"logits": logits, "truth": TRUTH})
 
     def tally(request: Request) -> pl.DataFrame:
-        cells = executor.tally_whole(evaluation, [request])[0].cells
+        cells = executor.tally_all_groups(evaluation, [request])[0].cells
         return cells.join(groups, on=keys, nulls_equal=True).drop("owner")
 
     maps = vector_fit.fit_temperatures(tally, members)
@@ -210,4 +210,4 @@ def _warn_of_doubts(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evaluat
         )
     elif table["ece_after"].has_nulls():
         warn("Some figures after recalibration are null: there were too few rows or clusters to hold any out.")
-    warn_of_certain_misses(table, ["log_loss_before"])
+    warn_of_infinite_losses(table, ["log_loss_before"])

@@ -107,7 +107,7 @@ def across_models(
     data: Data, options: Options, across: Column | None, id: Columns, metric: Metric
 ) -> tuple[Evaluation, Role, pl.DataType]:
     """Open the data, and find the column that names the models and its type."""
-    evaluation = evaluate(data, options, apart=across if across is not None else MODEL_KEYS)
+    evaluation = evaluate(data, options, implicit_keys=across if across is not None else MODEL_KEYS)
     role = as_role((evaluation.layout.model_key or "model") if across is None else across)
     if role.name in evaluation.key_names:
         raise CalframeError(

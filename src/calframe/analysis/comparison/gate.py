@@ -102,7 +102,7 @@ def gate(
     if against is not None:
         # Either would change the scores of both dumps, when one alone may be at fault.
         never_suggest("derive", "logits")
-        new, old = (evaluate(each, options, beside_rows=True) for each in (data, against))
+        new, old = (evaluate(each, options, tally_ignores_layout=True) for each in (data, against))
         warn_if_accuracy_is_event_rate(new, [metric])
         return table_for(data, _against(new, old, find_comparable_metric(metric), id, limit, per_group))
     if id is not None or metric != "ece":
@@ -168,7 +168,7 @@ def _against(new: Evaluation, old: Evaluation, metric: Metric, id: Columns, limi
 
     def take(side: str, other: Evaluation, own: Evaluation, executor: Executor) -> tuple[Measurement, Tally]:
         measurement = measure(side, own, other)
-        return measurement, executor.tally_whole(measurement.evaluation, [measurement.request])[0]
+        return measurement, executor.tally_all_groups(measurement.evaluation, [measurement.request])[0]
 
     for each in (new, old):
         Measurement.of(each, Role("dump", pl.lit(0), ()), id, metric)
@@ -180,7 +180,7 @@ def _against(new: Evaluation, old: Evaluation, metric: Metric, id: Columns, limi
             raise CalframeError(
                 f"The older dump has {older.binning} and the newer has {newer.binning}. Bin both alike."
             )
-        models = Models.together([before.models([older]), after.models([newer])])
+        models = Models.concatenate([before.models([older]), after.models([newer])])
         check_pairing(models, {"baseline": before, "candidate": after}, executor.runner)
         pair = pl.DataFrame({side: [side] for side in SIDES})
         table = differences(models, pair, candidate, per_group, for_gate=True)

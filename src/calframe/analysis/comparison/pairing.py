@@ -13,7 +13,7 @@ from calframe.core.reduce import Cells, Metric, reduce
 from calframe.core.rows import SCORE, VALID, PlainRows
 from calframe.core.sums import SCORES, WEIGHTS_SQUARED, Sum
 from calframe.engine import Evaluation, Request, Tally
-from calframe.engine.figures import by_dimension, check_metrics, request_for, warn_of_certain_misses
+from calframe.engine.figures import build_request, check_metrics, group_by_dimension, warn_of_infinite_losses
 from calframe.engine.runner import Runner, read_partition
 from calframe.errors import CalframeError, note, pluralize, quote, quote_list, spell_option, warn
 from calframe.io.partition import Partition
@@ -46,11 +46,11 @@ class Models:
     """The same on the Brier score, beside a metric that says nothing of skill."""
 
     @classmethod
-    def together(cls, parts: list[Self]) -> Self:
+    def concatenate(cls, parts: list[Self]) -> Self:
         shifts = [part.shifts for part in parts if part.shifts is not None]
         figures = pl.concat((part.figures for part in parts), how="diagonal")
         skills = [part.skill for part in parts if part.skill]
-        skill = Models.together(skills) if skills else None
+        skill = Models.concatenate(skills) if skills else None
         return cls(parts[0].metric, figures, pl.concat(shifts) if shifts else None, skill)
 
 
@@ -80,19 +80,19 @@ class Measurement:
         wanted = [metric, *metric.comparison.noise, *CONTEXT, means.CONFIDENCE, *fingerprint, *lowest, *more]
         metrics = list(dict.fromkeys(wanted))
         skill = _skill_metrics(paired) if metric is binned.ECE and not evaluation.layout.kind.is_matched else []
-        request = request_for(evaluation, [*metrics, *skill], across)
+        request = build_request(evaluation, [*metrics, *skill], across)
         if paired.rows.cluster:
             request = request.by_cluster(paired.rows.cluster) if clustered else request.by_block()
         return cls(paired, request, metrics, clustered, skill)
 
     def models(self, shares: Iterable[Tally]) -> Models:
-        (dimension,), parts = by_dimension(self.metrics), []
+        (dimension,), parts = group_by_dimension(self.metrics), []
         for share in shares:
-            cells = share.along(dimension, self.evaluation.spec.level)
+            cells = share.cells_along(dimension, self.evaluation.spec.level)
             skill = self._reduced(cells, self.skill) if self.skill else None
             parts.append(replace(self._reduced(cells, self.metrics), skill=skill))
-        models = Models.together(parts)
-        warn_of_certain_misses(models.figures, [models.metric.name])
+        models = Models.concatenate(parts)
+        warn_of_infinite_losses(models.figures, [models.metric.name])
         return models
 
     def _reduced(self, cells: Cells, metrics: list[Metric]) -> Models:

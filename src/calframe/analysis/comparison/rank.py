@@ -51,7 +51,7 @@ def rank(
     chosen = find_comparable_metric(metric)
     evaluation, role, dtype = across_models(data, options, across, id, chosen)
     columns = {"count": pl.Int64(), metric: pl.Float64(), **RANK_COLUMNS}
-    dropped = ["dropped"] if evaluation.spec.drops else []
+    dropped = ["dropped"] if evaluation.spec.drops_bad_rows else []
     check_key_names([role.name], [*columns, *dropped])
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:

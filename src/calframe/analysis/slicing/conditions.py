@@ -12,7 +12,7 @@ from calframe.analysis.slicing.ranges import Scale, cut_into_ranges, names_class
 from calframe.analysis.slicing.slices import revealing_columns
 from calframe.core.columns import Role, as_role, col, inputs_of, sql_name
 from calframe.engine import Evaluation, Executor
-from calframe.engine.profile import profile
+from calframe.engine.profile import profile_columns
 from calframe.io.join import Join
 from calframe.layouts.recognition.names import PROBABILITY, filter_conventional, has_word, is_identifier
 from calframe.values.keys import is_text
@@ -54,7 +54,7 @@ def conditions_on(evaluation: Evaluation, executor: Executor, names: Sequence[st
     """A column is left out if it has one value, too many, or a type that SQL cannot spell."""
     schema = evaluation.dataset.schema
     roles = [as_role(name) for name in names if _has_literals(schema[name])]
-    columns = profile(evaluation, executor, roles, most_values=MAX_VALUES, most_texts=MAX_VALUES)
+    columns = profile_columns(evaluation, executor, roles, most_values=MAX_VALUES, most_texts=MAX_VALUES)
     cuttable = (column for column in columns if not names_classes(column.role, column.dtype))
     scales = {column.role.name: scale for column in cuttable if (scale := Scale.of(column))}
     few = {name: numbers for name, scale in scales.items() if (numbers := _few_numbers(scale)) is not None}

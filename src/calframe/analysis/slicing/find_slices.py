@@ -138,7 +138,9 @@ def _describe(search: Search, findings: list[pl.DataFrame]) -> pl.DataFrame:
     marks = Grid({name: Dimension(pl.col(name), 2) for name in finding_columns(findings)})
     grid, prepare = Grid(**marks, cell=EQUAL_SCORES), (search.marker(findings),)
     request = Request((*DEPARTURE_SUMS, OUTCOMES), grid, evaluation.spec.binning, prepare=prepare)
-    (tally,) = search.executor.tally_whole(evaluation, [request.by_block() if evaluation.rows.cluster else request])
+    (tally,) = search.executor.tally_all_groups(
+        evaluation, [request.by_block() if evaluation.rows.cluster else request]
+    )
     cells, within = tally.cells.lazy(), [*keys, "cell", *(["block"] if evaluation.rows.cluster else [])]
     lean, in_none = -mean(GAP), pl.all_horizontal(pl.col(name) == 0 for name in marks)
     leaning = pl.when(lean > 0).then(pl.lit("overconfident")).otherwise(pl.lit("underconfident"))

@@ -13,7 +13,7 @@ from calframe.core.columns import Role
 from calframe.core.rows import VALID
 from calframe.engine import Evaluation, Executor, Request
 from calframe.engine.profile import Profile
-from calframe.engine.quantiles import at_quantiles, quantile_edges, quantile_sums
+from calframe.engine.quantiles import quantile_edges, quantile_sums, refine_at_quantiles
 
 _CLASS_NAME = re.compile(r"label|class|categor|predict|(^|[_ ])id$|^y_(true|pred)$", re.I)
 _PER_SECOND = 1_000_000
@@ -41,7 +41,7 @@ class Scale:
         return self.number_of(self.column.role.expr)
 
     def number_of(self, value: pl.Expr) -> pl.Expr:
-        return self.counted(self.column.meaning(value))
+        return self.counted(self.column.parse(value))
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -104,10 +104,10 @@ def cut_into_ranges(
     for at, scale in enumerate(scales):
         extras[f"number_{at}"] = replace(scale.column.role, expr=scale.number, is_column=False)
         number = pl.col(f"number_{at}")
-        refinement = replace(at_quantiles(levels), value=number, ends=scale.ends)
+        refinement = replace(refine_at_quantiles(levels), value=number, ends=scale.ends)
         requests.append(Request(quantile_sums(weighted=False), refinement=refinement, where=VALID & number.is_finite()))
     ranges = {}
-    tallies = executor.tally_whole(evaluation.with_rows(keys=(), weight=None, extras=extras), requests)
+    tallies = executor.tally_all_groups(evaluation.with_rows(keys=(), weight=None, extras=extras), requests)
     for scale, tally in zip(scales, tallies, strict=True):
         for least, *rest in quantile_edges(levels, tally.cells, tally.keys)["edges"].to_list():
             ends = {*map(math.floor, rest[:-1]), math.ceil(rest[-1])} if scale.is_whole else set(rest)

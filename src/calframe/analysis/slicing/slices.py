@@ -21,8 +21,8 @@ from calframe.engine import (
     table_call,
     table_for,
 )
-from calframe.engine.figures import reduce_tally, request_for
-from calframe.engine.profile import profile
+from calframe.engine.figures import build_request, reduce_tally
+from calframe.engine.profile import profile_columns
 from calframe.engine.request import PART
 from calframe.errors import CalframeError, note, quote, warn
 from calframe.layouts.patterns import match_columns
@@ -80,7 +80,7 @@ def slices(
     """
     if not 0 <= ranges <= 1000 or (top is not None and top < 1):
         raise CalframeError(f"ranges must be from 0 to 1,000 and top at least 1; got {ranges} and {top}.")
-    evaluation = evaluate(data, options, apart=on)
+    evaluation = evaluate(data, options, implicit_keys=on)
     return table_for(data, slices_question(evaluation, as_roles(on, evaluation.dataset.columns), ranges, top))
 
 
@@ -96,7 +96,7 @@ def slices_question(
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
         cuts = _cut_columns(evaluation, executor, roles, ranges) if ranges and evaluation.has_rows else {}
         parts = [cuts[role.name].position if role.name in cuts else role for role in roles]
-        requests = [request_for(evaluation, _METRICS, part).by_cluster(evaluation.rows.cluster) for part in parts]
+        requests = [build_request(evaluation, _METRICS, part).by_cluster(evaluation.rows.cluster) for part in parts]
         tallies = (tally for own in _sharing_a_scan(requests) for tally in executor.tally(evaluation, own))
         table = pl.concat(_figures(tally, cuts, evaluation.spec.level) for tally in tallies)
         return _ranked(table, evaluation.keys, evaluation.spec.level, top)
@@ -109,7 +109,7 @@ def _cut_columns(evaluation: Evaluation, executor: Executor, roles: tuple[Role, 
     evaluation = evaluation.prepare_columns(roles)
     ordered = [role for role in roles if not names_classes(role, role.dtype(evaluation.dataset.schema))]
     scales = []
-    for column in profile(evaluation, executor, ordered, most_values=_MOST_INTEGERS, most_texts=0):
+    for column in profile_columns(evaluation, executor, ordered, most_values=_MOST_INTEGERS, most_texts=0):
         if scale := Scale.of(column):
             most = _MOST_INTEGERS if scale.dtype.is_integer() or scale.dtype == pl.Date else _MOST_FLOATS
             scales += [scale] if column.values is None or len(column.values) > most else []

@@ -10,7 +10,7 @@ import polars as pl
 
 from calframe.core.columns import Role
 from calframe.engine import Evaluation, Executor
-from calframe.engine.profile import Profile, kind_of, profile
+from calframe.engine.profile import Profile, kind_of, profile_columns
 from calframe.errors import CalframeError, note, quote, spell_option
 from calframe.suggestions import Fix, suggest
 from calframe.values.dates import DateReading
@@ -65,14 +65,14 @@ def periods_of(
     evaluation, every = evaluation.prepare_columns(keys=[over]), None if every is None else str(every).strip().lower()
     column = Profile(over, over.dtype(evaluation.dataset.schema), None)
     if every is None or column.kind == "text":
-        (column,) = profile(
+        (column,) = profile_columns(
             evaluation, executor, [over], most_values=_USUAL_PERIODS, most_texts=MAX_PERIODS, date_format=date_format
         )
     if column.dates:
         _refuse_doubtful_dates(over.name, column.dates)
     as_text, few = is_text(column.dtype), column.values is not None and len(column.values) <= _USUAL_PERIODS
     if column.kind == "temporal":
-        start = column.meaning(over.expr).dt.truncate(_length_of_time(column, every))
+        start = column.parse(over.expr).dt.truncate(_length_of_time(column, every))
         return Periods(replace(over, expr=start, is_column=False), as_text)
     if column.number_type and every is None and few:
         return Periods(over)
@@ -122,7 +122,7 @@ def _length_of_time(column: Profile, every: str | None) -> str:
 
 def _by_number(column: Profile, every: str | None, few: bool) -> Role:
     over, whole = column.role, column.kind == "whole"
-    value = column.meaning(over.expr)
+    value = column.parse(over.expr)
     real = cast_key(value, column.dtype, pl.Float64())
     number = value.cast(pl.Int64) if whole else pl.when(real.is_finite()).then(real)
     if every is None:

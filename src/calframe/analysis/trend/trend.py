@@ -23,7 +23,7 @@ from calframe.engine import (
     table_call,
     table_for,
 )
-from calframe.engine.figures import reduce_tally, request_for
+from calframe.engine.figures import build_request, reduce_tally
 from calframe.errors import CalframeError, note, pluralize, quote_list, spell_option, warn
 from calframe.metrics.catalogue import find_metrics
 from calframe.metrics.departure import DEPARTURE_SUMS, SHIFT_COLUMNS, TOLERANCE, check_tolerance, logit_dimension
@@ -95,7 +95,7 @@ def trend(
     return table_for(
         data,
         trend_question(
-            evaluate(data, options, apart=over), Over(as_role(over), every, date_format), reference, tolerance
+            evaluate(data, options, implicit_keys=over), Over(as_role(over), every, date_format), reference, tolerance
         ),
     )
 
@@ -171,7 +171,7 @@ def _tally_periods(
 ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     """Each period's figures, and its cells for the tests, which stored tallies cannot give."""
     metrics = [*_METRICS, *([NEGATIVES_KEPT] if evaluation.rows.weight else [])]
-    request = request_for(evaluation, metrics, period)
+    request = build_request(evaluation, metrics, period)
     if evaluation.has_rows:
         request = replace(request, grid=Grid(logit=logit_dimension(2))).with_sums(*DEPARTURE_SUMS)
     tables, cells = [], []
