@@ -17,8 +17,8 @@ from calframe.cli.options import (
 from calframe.cli.results import ask, heading_of, save
 from calframe.core.binning import EdgeRule
 from calframe.detection.boxes import BoxFormat
-from calframe.detection.match import detection_matches, input_files
-from calframe.detection.settings import Settings
+from calframe.detection.match import list_input_files, stream_matches
+from calframe.detection.settings import MatchSettings
 from calframe.detection.shapes import IouType
 from calframe.engine.spec import GroupOptions
 from calframe.errors import CalframeError, note, quote
@@ -63,9 +63,9 @@ def coco(truth: _Objects, detections: _Detections, /, *, output: TableFile, **op
         options["sigmas"] = None if sigmas is None else [float(each) for each in sigmas.strip("[] ").split(",")]
     except ValueError:
         raise CalframeError(f"--sigmas takes numbers such as 0.026,0.025; got {quote(sigmas)}.") from None
-    settings = Settings.of(options)
-    path = check_output(output, WRITERS, [file for source in (truth, *detections) for file in input_files(source)])
-    save(detection_matches(truth, detections, settings), path)
+    settings = MatchSettings.of(options)
+    path = check_output(output, WRITERS, [file for source in (truth, *detections) for file in list_input_files(source)])
+    save(stream_matches(truth, detections, settings), path)
     by = " --by iou_threshold" if len(settings.thresholds) > 1 else ""
     note(f"Next: calframe summary {shlex.quote(output)} --by model{by} --cluster image_id")
 

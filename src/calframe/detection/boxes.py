@@ -1,4 +1,4 @@
-"""Boxes in a table: where their columns are, what makes one sound, and how two overlap."""
+"""Boxes in a table: which columns hold them, what makes one valid, and how two overlap."""
 
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
@@ -25,7 +25,7 @@ _USUAL_NAMES = {
     "frame": ("frame", "frame_id"),
     "sequence": ("sequence", "seq", "video"),
 }
-"""The names that each role goes by, likeliest first. Any other role goes by its own."""
+"""The names that each kind of column goes by, likeliest first. A kind that is not listed goes by its own name."""
 _FOUR_COLUMNS: dict[tuple[str, ...], BoxFormat] = {
     ("x", "y", "w", "h"): "xywh",
     ("x", "y", "width", "height"): "xywh",
@@ -59,13 +59,13 @@ def require_column(schema: pl.Schema, role: str, table: str) -> str:
 
 
 def optional_column(schema: pl.Schema, role: str) -> pl.Expr:
-    """Null if the table has none."""
+    """The column for a role, or null if the table has none."""
     return col(found) if (found := find_column(schema, role)) else pl.lit(None)
 
 
 @dataclass(frozen=True)
-class Boxes:
-    """One list column, or four columns."""
+class BoxColumns:
+    """Where a table has its boxes: in one list column, or in four columns."""
 
     columns: tuple[str, ...]
     format: BoxFormat
@@ -74,7 +74,10 @@ class Boxes:
 
     @classmethod
     def find(cls, schema: pl.Schema, box_format: BoxFormat, table: str) -> Self:
-        """Four columns say by their names what they are; only a list needs `box_format`."""
+        """Find the boxes, or say why there are none.
+
+        Four columns tell their format by their names; only a list needs `box_format`.
+        """
         # Writers of masks often leave every box empty.
         is_blank = any(name in schema for name in OTHER_SHAPES) and schema.get("bbox") == pl.List(pl.Null)
         if not is_blank and (column := find_column(schema, "box")):
@@ -100,8 +103,8 @@ class Boxes:
         )
 
     @classmethod
-    def beside(cls, shape: str | None, schema: pl.Schema, box_format: BoxFormat, table: str) -> Self | None:
-        """Where a mask or a pose is matched, a box is optional."""
+    def find_beside_shape(cls, shape: str | None, schema: pl.Schema, box_format: BoxFormat, table: str) -> Self | None:
+        """Like `find`. But where a mask or a pose is matched, a box is optional, and the result may be None."""
         if shape is None:
             return cls.find(schema, box_format, table)
         require_column(schema, shape, table)
@@ -111,12 +114,12 @@ class Boxes:
             return None
 
     @property
-    def follows_option(self) -> bool:
-        """Whether `box_format` says how they are read."""
+    def follows_box_format(self) -> bool:
+        """Whether the option `box_format` says how they are read."""
         return len(self.columns) == 1 and not self.is_outline
 
     @property
-    def raw(self) -> pl.Expr:
+    def as_list(self) -> pl.Expr:
         if len(self.columns) == 1:
             return col(self.columns[0]).cast(pl.List(pl.Float64), strict=False)
         return pl.concat_list(self._numbers())
@@ -128,34 +131,37 @@ class Boxes:
         return dict(zip(BOX, (x, y, *sizes), strict=True))
 
     @property
-    def absent(self) -> pl.Expr:
+    def is_absent(self) -> pl.Expr:
         return pl.all_horizontal(number.is_null() for number in self._numbers())
 
     def rule(self, *, negative_sizes: bool = False) -> Rule:
         x, y, w, h = self.xywh.values()
         holds = (x + y + w + h).is_finite() & (pl.lit(negative_sizes) | ((w >= 0) & (h >= 0)))
         if self.is_outline:
-            return Rule("poly", "hold four corners' x and y", self.raw, holds & (self.raw.list.len() == 8))
+            return Rule("poly", "hold four corners' x and y", self.as_list, holds & (self.as_list.list.len() == 8))
         if len(self.columns) == 1:
-            holds &= self.raw.list.len() == 4
+            holds &= self.as_list.list.len() == 4
         demand = "hold four finite numbers" + ("" if negative_sizes else " with no negative size")
         advice = (
             f"They were read as {self.format}; for a list column, {spell_option('box_format')} changes that. "
             "Rotated boxes are not matched: give their upright envelopes."
         )
-        return Rule(", ".join(self.columns), demand, self.raw, holds, advice)
+        return Rule(", ".join(self.columns), demand, self.as_list, holds, advice)
 
     def _numbers(self) -> list[pl.Expr]:
         if self.is_outline:
-            across, down = (self.raw.list.gather_every(2, axis) for axis in (0, 1))
+            across, down = (self.as_list.list.gather_every(2, axis) for axis in (0, 1))
             return [across.list.min(), down.list.min(), across.list.max(), down.list.max()]
         if len(self.columns) == 1:
-            return [self.raw.list.get(position, null_on_oob=True) for position in range(4)]
+            return [self.as_list.list.get(position, null_on_oob=True) for position in range(4)]
         return [col(column).cast(pl.Float64, strict=False) for column in self.columns]
 
 
-def overlap(crowd: pl.Expr | None = None) -> pl.Expr:
-    """IoU of the boxes `x, y, w, h` and `x_right, …`; against a crowd, the share of the first that it covers."""
+def box_iou(crowd: pl.Expr | None = None) -> pl.Expr:
+    """The IoU of the boxes `x, y, w, h` and `x_right, …`.
+
+    Against a crowd it is the share of the first box that is covered.
+    """
     x, y, w, h = map(pl.col, BOX)
     other_x, other_y, other_w, other_h = (pl.col(f"{name}_right") for name in BOX)
     across = pl.min_horizontal(x + w, other_x + other_w) - pl.max_horizontal(x, other_x)
@@ -168,10 +174,10 @@ def overlap(crowd: pl.Expr | None = None) -> pl.Expr:
     return pl.when((across > 0) & (down > 0)).then((shared / union).clip(upper_bound=1)).otherwise(0.0)
 
 
-def position_among(value: pl.Expr, dtype: pl.DataType, known: pl.Series) -> pl.Expr:
-    """Where each id stands in `known`, or null. Ids are compared as text unless both sides are numbers."""
+def find_position(value: pl.Expr, dtype: pl.DataType, known: pl.Series) -> pl.Expr:
+    """The position of each id in `known`, or null. Ids are compared as text unless both sides are numbers."""
     if known.is_empty():
-        # A bare literal would make one row of none.
+        # The product gives a null for each row, where a bare literal would give one row even for an empty table.
         return value.is_null() * pl.lit(None, pl.Int32)
     positions = pl.int_range(len(known), dtype=pl.Int32, eager=True)
     common = common_type([dtype, known.dtype]) if dtype.is_numeric() and known.dtype.is_numeric() else None

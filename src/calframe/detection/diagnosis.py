@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import polars as pl
 
-from calframe.detection.boxes import BOX, BoxFormat, overlap, position_among
-from calframe.detection.settings import Settings
+from calframe.detection.boxes import BOX, BoxFormat, box_iou, find_position
+from calframe.detection.settings import MatchSettings
 from calframe.detection.truth import Truth
 from calframe.errors import warn
 from calframe.suggestions import Fix, suggest
 
 _SAMPLE_ROWS = 20_000
-_ENOUGH = 20
+_FEWEST_TO_JUDGE = 20
 _X, _Y, _W, _H = map(pl.col, BOX)
 _OTHER_READINGS = {
     "xywh": {
@@ -31,12 +31,13 @@ class BoxReading(NamedTuple):
     """Whether `box_format` would change these boxes, and leave the truth's alone."""
 
 
-def diagnose(
-    found: pl.DataFrame, truth: Truth, settings: Settings, hits: int, place: str, reading: BoxReading | None
+def warn_of_poor_match(
+    found: pl.DataFrame, truth: Truth, settings: MatchSettings, hits: int, place: str, reading: BoxReading | None
 ) -> None:
-    """`found` are plain detections, of which `hits` were correct at the lowest threshold.
+    """If few detections are correct, look for the cause and warn.
 
-    `reading` is None where the boxes' format cannot have been mistaken.
+    `found` are plain detections, of which `hits` were correct at the lowest threshold. `reading` is None where the
+    boxes' format cannot have been mistaken.
     """
     objects = truth.boxes.filter(~pl.col("ignored"), pl.col("image").is_in(found["image"].implode()))
     possible = min(found.height, objects.height)
@@ -44,34 +45,35 @@ def diagnose(
         return
     sample = found.head(_SAMPLE_ROWS)
 
-    def touched(detections: pl.DataFrame) -> int:
+    def count_overlapped(detections: pl.DataFrame) -> int:
         known = truth.boxes.lazy().with_row_index("box").select("box", "image", "category", *BOX)
         pairs = detections.lazy().select("image", "category", *BOX).join(known, on=["image", "category"])
-        return pairs.filter(overlap() >= max(0.5, min(settings.thresholds))).select("box").unique().collect().height
+        return pairs.filter(box_iou() >= max(0.5, min(settings.thresholds))).select("box").unique().collect().height
 
-    cause = _shifted_classes(sample, truth, settings.class_offset, touched, place)
-    if cause := cause or (misread_boxes(sample, reading, touched, place) if reading else ""):
+    cause = _explain_by_class_offset(sample, truth, settings.class_offset, count_overlapped, place)
+    if cause := cause or (explain_by_box_format(sample, reading, count_overlapped, place) if reading else ""):
         warn(cause)
         return
-    cause = other_units(found, truth.boxes, place)
-    if hits <= possible / 50 and (cause or possible >= _ENOUGH):
+    cause = explain_by_units(found, truth.boxes, place)
+    if hits <= possible / 50 and (cause or possible >= _FEWEST_TO_JUDGE):
         cause = cause or "Check that both sides have the same image ids, classes and image sizes."
         warn(f"Hardly any of {place} are correct ({hits:,} of {found.height:,}). {cause}")
 
 
-def _is_far_more(touched: int, as_read: int) -> bool:
-    return touched >= 2 * as_read + 3
+def _is_far_more(overlapped: int, as_read: int) -> bool:
+    return overlapped >= 2 * as_read + 3
 
 
-def _shifted_classes(
-    found: pl.DataFrame, truth: Truth, offset: int, touched: Callable[[pl.DataFrame], int], place: str
+def _explain_by_class_offset(
+    found: pl.DataFrame, truth: Truth, offset: int, count_overlapped: Callable[[pl.DataFrame], int], place: str
 ) -> str:
+    """Say so if far more objects would be overlapped with the class numbers shifted by one. Otherwise empty."""
     ids = truth.categories["id"]
     if not (found.schema["own_category"].is_integer() and ids.dtype.is_integer()):
         return ""
     number = pl.col("own_category").cast(pl.Int64) + offset
     counts = {
-        shift: touched(found.with_columns(category=position_among(number + shift, pl.Int64(), ids)))
+        shift: count_overlapped(found.with_columns(category=find_position(number + shift, pl.Int64(), ids)))
         for shift in (-1, 0, 1)
     }
     best = max(counts, key=lambda shift: counts[shift])
@@ -84,11 +86,13 @@ def _shifted_classes(
     )
 
 
-def misread_boxes(found: pl.DataFrame, reading: BoxReading, touched: Callable[[pl.DataFrame], int], place: str) -> str:
-    """Name another reading of the boxes, if they have `touched` far more objects in it. Otherwise, nothing."""
+def explain_by_box_format(
+    found: pl.DataFrame, reading: BoxReading, count_overlapped: Callable[[pl.DataFrame], int], place: str
+) -> str:
+    """Say so if far more objects would be overlapped with the boxes read in another format. Otherwise empty."""
     read_as, has_option = reading
-    as_read = touched(found)
-    counts = {name: touched(found.with_columns(**sides)) for name, sides in _OTHER_READINGS[read_as].items()}
+    as_read = count_overlapped(found)
+    counts = {name: count_overlapped(found.with_columns(**sides)) for name, sides in _OTHER_READINGS[read_as].items()}
     best = max(counts, key=lambda name: counts[name])
     if not _is_far_more(counts[best], as_read):
         return ""
@@ -98,8 +102,8 @@ def misread_boxes(found: pl.DataFrame, reading: BoxReading, touched: Callable[[p
     return f"{cause} Write them as {'left, top, width, height' if read_as == 'xywh' else 'left, top, right, bottom'}."
 
 
-def other_units(found: pl.DataFrame, truth: pl.DataFrame, place: str) -> str:
-    """Say so if one side is in pixels and the other in shares of the image."""
+def explain_by_units(found: pl.DataFrame, truth: pl.DataFrame, place: str) -> str:
+    """Say so if one side is in pixels and the other in shares of the image. Otherwise empty."""
     ours, theirs = (table.select(pl.max_horizontal(BOX).max()).item() <= 1.5 for table in (found, truth))
     shares, pixels = (place, "the truth") if ours else ("the truth", place)
     cause = f"The boxes of {shares} are in shares of the image, and those of {pixels} in pixels. Scale them alike."

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import polars as pl
 
 from calframe.detection.boxes import BOX
-from calframe.detection.shapes import Shape
+from calframe.detection.shapes import IouKind
 
 
-def beyond_cap(detections: pl.DataFrame, scene: Sequence[str], cap: int) -> pl.Series:
-    """The `row`s past the `cap` highest scores of their scene. Ties keep their input order."""
+def find_rows_beyond_cap(detections: pl.DataFrame, scene: Sequence[str], cap: int) -> pl.Series:
+    """The `row`s beyond the `cap` highest scores in each group of the `scene` columns. Ties keep their input order."""
     crowded = detections.select("row", "score", *scene).filter(pl.len().over(scene) > cap)
     ranked = crowded.sort("score", "row", descending=[True, False])
     return ranked.filter(pl.int_range(pl.len()).over(scene) >= cap)["row"]
 
 
 def match_greedily(
-    detections: pl.DataFrame, truth: pl.DataFrame, thresholds: Sequence[float], shape: Shape, sigmas: Sequence[float]
+    detections: pl.DataFrame, truth: pl.DataFrame, thresholds: Sequence[float], shape: IouKind, sigmas: Sequence[float]
 ) -> list[pl.DataFrame]:
     """For each threshold: the `row`, `box` and `iou` of each match, and whether that box is `ignored`."""
     # As pycocotools does, so that a threshold of 1 survives rounding.
@@ -24,30 +24,34 @@ def match_greedily(
     iou, ignored = pl.col("iou"), pl.col("ignored")
     found = detections.lazy().with_row_index("at").select("at", "row", "model", "image", "category", "score", *BOX)
     known = truth.lazy().with_row_index("box").select("box", "image", "category", "crowd", "ignored", *BOX)
-    # Each model has every box to itself, and a crowd can be taken any number of times.
-    seat = pl.when(~pl.col("crowd")).then(pl.col("model").cast(pl.Int64) * truth.height + pl.col("box"))
+    # A claim can be taken once. Each model has its own claim to each box, and a crowd needs none, since it absorbs any
+    # number.
+    claim = pl.when(~pl.col("crowd")).then(pl.col("model").cast(pl.Int64) * truth.height + pl.col("box"))
     pairs = (
         shape.overlaps(found.join(known, on=["image", "category"]), detections, truth, sigmas)
         .filter(iou >= min(thresholds))
-        .select("row", "score", "ignored", "iou", "box", seat=seat)
+        .select("row", "score", "ignored", "iou", "box", claim=claim)
         # Each detection's first choice comes first: a box that counts, the highest IoU, and the later box on a tie.
         .sort("score", "row", "ignored", "iou", "box", descending=[True, False, False, True, True])
         .collect()
     )
     eligible = (pairs.filter(iou >= threshold) for threshold in thresholds)
     return [
-        each.select("row", "box", iou, ignored)[_first_come(each["row"].to_list(), each["seat"].to_list())]
+        each.select("row", "box", iou, ignored)[_take_in_order(each["row"].to_list(), each["claim"].to_list())]
         for each in eligible
     ]
 
 
-def _first_come(rows: list[int], seats: list[int | None]) -> list[int]:
-    """The positions of the pairs that are taken. Each choice depends on those before, so this is a loop."""
+def _take_in_order(rows: list[int], claims: list[int | None]) -> list[int]:
+    """The positions of the pairs that are matched: each row's first whose claim is free.
+
+    Each depends on those before, so this is a loop.
+    """
     taken: set[int | None] = set()
-    chosen, served = [], -1
-    for position, (row, seat) in enumerate(zip(rows, seats, strict=True)):
-        if row != served and (seat is None or seat not in taken):
-            taken.add(seat)
+    chosen, last_matched = [], -1
+    for position, (row, claim) in enumerate(zip(rows, claims, strict=True)):
+        if row != last_matched and (claim is None or claim not in taken):
+            taken.add(claim)
             chosen.append(position)
-            served = row
+            last_matched = row
     return chosen

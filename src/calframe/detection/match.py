@@ -11,7 +11,7 @@ import polars as pl
 from calframe.core.columns import col
 from calframe.detection.boxes import find_column
 from calframe.detection.detections import OUTCOME_COLUMNS, Detections
-from calframe.detection.settings import MatchOptions, Settings
+from calframe.detection.settings import MatchOptions, MatchSettings
 from calframe.detection.shapes import COCO_SIGMAS
 from calframe.detection.truth import Truth, file_stem
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
@@ -79,61 +79,64 @@ def match_detections(truth: Data, detections: Data | Mapping[str, Data], **optio
     >>> cf.match_detections(truth, found).select("score", "correct", "iou").rows()
     [(0.9, True, 0.8), (0.6, False, 0.0)]
     """
-    settings, call = Settings.of(options), current_call()
+    settings, call = MatchSettings.of(options), current_call()
 
     def compute() -> pl.DataFrame:
         with use_call(call):
-            return detection_matches(truth, detections, settings).collect()
+            return stream_matches(truth, detections, settings).collect()
 
     if not is_lazy(truth, detections):
         return compute()
-    unread = _models(without_rows(truth), without_rows(detections), settings)
+    unread = _open_models(without_rows(truth), without_rows(detections), settings)
     nothing = [pl.DataFrame(schema=OUTCOME_COLUMNS)] * len(settings.thresholds)
-    return pl.defer(compute, schema=_together(model.rows_with(nothing) for model in unread).collect_schema())
+    return pl.defer(compute, schema=_stack(model.rows_with_outcomes(nothing) for model in unread).collect_schema())
 
 
-def input_files(path: str) -> list[File]:
+def list_input_files(path: str) -> list[File]:
     return [] if path == "-" else yolo.find_label_files(path) or list_files([path])
 
 
-def detection_matches(truth: Data, detections: Data | Mapping[str, Data], settings: Settings) -> pl.LazyFrame:
-    """Match now. The rows are left to stream, so that they can be written without being held."""
-    return _together(model.matches() for model in _models(truth, detections, settings))
+def stream_matches(truth: Data, detections: Data | Mapping[str, Data], settings: MatchSettings) -> pl.LazyFrame:
+    """Match now, but leave the rows to stream, so that they can be written without being held."""
+    return _stack(model.match() for model in _open_models(truth, detections, settings))
 
 
-def _together(frames: Iterable[pl.LazyFrame]) -> pl.LazyFrame:
+def _stack(frames: Iterable[pl.LazyFrame]) -> pl.LazyFrame:
     return pl.concat(frames, how="diagonal_relaxed")
 
 
-def _models(truth: Data, detections: Data | Mapping[str, Data], settings: Settings) -> list[Detections]:
-    truth_source = _opened(truth)
-    named = detections if isinstance(detections, Mapping) else _by_file(detections)
+def _open_models(truth: Data, detections: Data | Mapping[str, Data], settings: MatchSettings) -> list[Detections]:
+    truth_source = _open_source(truth)
+    named = detections if isinstance(detections, Mapping) else _name_by_file(detections)
     if not named:
         raise CalframeError("No detections were given. Pass a file or a table.")
-    sources = {str(name): _opened(data) for name, data in named.items()}
+    sources = {str(name): _open_source(data) for name, data in named.items()}
     if settings.shape.column and any(isinstance(each, list) for each in (truth_source, *sources.values())):
         raise CalframeError(
             f"YOLO's text is matched by its boxes only. Leave {spell_option('iou_type')} out, or use COCO JSON on "
             "both sides."
         )
-    known = _truth(truth_source, settings, list(sources.values()))
-    return [_detections(source, name, known, settings) for name, source in sources.items()]
+    known = _read_truth(truth_source, settings, list(sources.values()))
+    return [_read_detections(source, name, known, settings) for name, source in sources.items()]
 
 
-def _by_file(detections: Data) -> dict[str, Data]:
-    """A JSON file is a model, even in a folder. Other files under one path are shards of one table."""
+def _name_by_file(detections: Data) -> dict[str, Data]:
+    """The detections by model.
+
+    Each JSON file is a model, even in a folder; other files under one path are one model's shards.
+    """
     paths = as_paths(detections)
     if paths is None:
         return {"detections": detections}
     sources = []
     for path in paths:
-        names = [file.name for file in input_files(path)]
+        names = [file.name for file in list_input_files(path)]
         sources += names if names and all(".json" in PurePath(name).suffixes for name in names) else [path]
     sources = list(dict.fromkeys(sources))
     return dict(zip(name_models(sources), sources, strict=True))
 
 
-def _opened(data: Data) -> _Source:
+def _open_source(data: Data) -> _Source:
     if (paths := as_paths(data)) is None:
         return as_dataset(data)
     if len(paths) == 1 and (labels := yolo.find_label_files(paths[0])):
@@ -142,7 +145,7 @@ def _opened(data: Data) -> _Source:
     return files[0] if len(files) == 1 and is_data_set(files[0]) else Dataset.of(files).prepare_all_columns()
 
 
-def _truth(source: _Source, settings: Settings, detections: list[_Source]) -> Truth:
+def _read_truth(source: _Source, settings: MatchSettings, detections: list[_Source]) -> Truth:
     if isinstance(source, Dataset):
         return Truth.of(source.scan().collect(), settings, "the truth")
     if isinstance(source, list):
@@ -170,15 +173,14 @@ def _images_named_in(detections: list[_Source]) -> set[str]:
             continue
         rows = source.scan() if isinstance(source, Dataset) else read_data_set(source, None, extras=False).images.lazy()
         schema = rows.collect_schema()
-        if (column := find_column(schema, "file_name") or find_column(schema, "image")) and not schema[
-            column
-        ].is_nested():
+        column = find_column(schema, "file_name") or find_column(schema, "image")
+        if column and not schema[column].is_nested():
             names = rows.select(col(column).cast(pl.String).unique().alias("name")).collect()
             stems |= {*names["name"], *names.select(file_stem(pl.col("name"))).to_series()}
     return stems
 
 
-def _detections(source: _Source, model: str, truth: Truth, settings: Settings) -> Detections:
+def _read_detections(source: _Source, model: str, truth: Truth, settings: MatchSettings) -> Detections:
     if isinstance(source, list):
         keypoint_fields = truth.keypoint_fields or yolo_data_set.count_keypoint_fields(source) or truth.keypoint_fields
         boxes = yolo.read_boxes(source, scored=True, keypoint_fields=keypoint_fields)
@@ -190,7 +192,7 @@ def _detections(source: _Source, model: str, truth: Truth, settings: Settings) -
         )
     if isinstance(source, File):
         found = read_data_set(source, settings.shape.column, extras=True)
-        table = truth.renumbered(found.annotations, found.images, found.categories, quote(source.name))
+        table = truth.with_truths_ids(found.annotations, found.images, found.categories, quote(source.name))
         return Detections(table.lazy(), model, truth, replace(settings, box_format="xywh"), follows_box_format=False)
     frame = (
         source.scan().select(map(col, source.columns)) if source.schema else empty_boxes(settings.shape.column).lazy()

@@ -1,4 +1,4 @@
-"""The options of a match, checked."""
+"""The options of `match_detections`, checked."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypedDict
 
 from calframe.detection.boxes import BoxFormat
-from calframe.detection.shapes import COCO_SIGMAS, SHAPES, IouType, Shape
+from calframe.detection.shapes import COCO_SIGMAS, SHAPES, IouKind, IouType
 from calframe.errors import CalframeError, check_choice, quote, quote_list, spell_option
 
 
@@ -23,7 +23,7 @@ class MatchOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Settings:
+class MatchSettings:
     thresholds: Sequence[float]
     iou_type: IouType | None = None
     sigmas: Sequence[float] = COCO_SIGMAS
@@ -39,7 +39,7 @@ class Settings:
         given = {name: value for name, value in options.items() if value is not None}
         iou, size = given.pop("iou", 0.5), given.pop("image_size", None)
         thresholds = list(dict.fromkeys(map(float, iou if isinstance(iou, Iterable) else [iou])))
-        settings = cls(thresholds, image_size=None if size is None else _size(size), **given)
+        settings = cls(thresholds, image_size=None if size is None else _parse_image_size(size), **given)
         if not thresholds or not all(0 <= threshold <= 1 for threshold in thresholds):
             raise CalframeError(f"An IoU threshold must be from 0 to 1, such as 0.5; got {quote_list(thresholds)}.")
         check_choice("box_format", settings.box_format, ("xywh", "xyxy"))
@@ -53,11 +53,11 @@ class Settings:
         return settings
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> IouKind:
         return SHAPES[self.iou_type or "bbox"]
 
 
-def _size(size: object) -> tuple[int, int]:
+def _parse_image_size(size: object) -> tuple[int, int]:
     text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
     if not (found := re.fullmatch(r"\s*([1-9]\d*)\s*(?:[x×,]\s*([1-9]\d*)\s*)?", text, re.I)):
         raise CalframeError(

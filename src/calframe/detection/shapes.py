@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
-from calframe.detection.boxes import BOX, overlap
+from calframe.detection.boxes import BOX, box_iou
 from calframe.errors import CalframeError, first_line, import_extra, pluralize, spell_option
 
 IouType: TypeAlias = Literal["bbox", "segm", "keypoints"]
@@ -17,30 +17,35 @@ _PAIRS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
-class Shape:
+class IouKind:
+    """What one `iou_type` matches, and how."""
+
     column: str | None
-    """The field that holds it, beside the box."""
-    most: int
-    """How many detections count in an image and category."""
+    """The field that holds the mask or the pose. None for boxes."""
+    max_detections: int
+    """How many detections count in an image and category, by default."""
     chunk_rows: int
     """How many detections to hold at once."""
     overlaps: Callable[[pl.LazyFrame, pl.DataFrame, pl.DataFrame, Sequence[float]], pl.LazyFrame]
-    """Adds `iou` to pairs of a detection's position `at` and the truth's `box`, given both tables and the sigmas."""
+    """Adds `iou` to pairs of a detection's position `at` and an object's position `box`.
+
+    It gets both tables, and the sigmas.
+    """
     envelope: Callable[[pl.DataFrame], pl.DataFrame] | None = None
-    """`x, y, w, h` for rows that have a `shape` and no box."""
+    """Gives the box `x, y, w, h` around each row's `shape`."""
 
 
 def _box_overlaps(pairs: pl.LazyFrame, *_: object) -> pl.LazyFrame:
-    return pairs.with_columns(iou=overlap(pl.col("crowd")))
+    return pairs.with_columns(iou=box_iou(pl.col("crowd")))
 
 
-def _mask_module() -> Any:
+def _import_mask_module() -> Any:
     return import_extra("hotcoco", "Matching masks", "masks").mask
 
 
-def _encoded(rows: pl.DataFrame, wanted: pl.Series) -> dict[int, Any]:
+def _encode_masks(rows: pl.DataFrame, wanted: pl.Series) -> dict[int, Any]:
     """The `shape` of the rows at these positions, each as a run-length code of its image's size."""
-    mask, codes = _mask_module(), []
+    mask, codes = _import_mask_module(), []
     for shape, height, width in rows[wanted].select("shape", "image_height", "image_width").iter_rows():
         try:
             shape = json.loads(shape) if isinstance(shape, str) else shape
@@ -66,8 +71,8 @@ def _encoded(rows: pl.DataFrame, wanted: pl.Series) -> dict[int, Any]:
 def _mask_overlaps(pairs: pl.LazyFrame, detections: pl.DataFrame, truth: pl.DataFrame, _: object) -> pl.LazyFrame:
     import numpy as np
 
-    mask, ordered = _mask_module(), pairs.sort("model", "image", "category", "at", "box").collect()
-    found, known = _encoded(detections, ordered["at"].unique()), _encoded(truth, ordered["box"].unique())
+    mask, ordered = _import_mask_module(), pairs.sort("model", "image", "category", "at", "box").collect()
+    found, known = _encode_masks(detections, ordered["at"].unique()), _encode_masks(truth, ordered["box"].unique())
     scenes = ordered.group_by("model", "image", "category", maintain_order=True)
     crowd = truth["crowd"].cast(pl.UInt8).to_list()
     try:
@@ -89,13 +94,13 @@ def _mask_overlaps(pairs: pl.LazyFrame, detections: pl.DataFrame, truth: pl.Data
 def _mask_envelopes(rows: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
-    codes = _encoded(rows, pl.int_range(rows.height, eager=True))
-    boxes = _mask_module().toBbox(list(codes.values())) if rows.height else []
+    codes = _encode_masks(rows, pl.int_range(rows.height, eager=True))
+    boxes = _import_mask_module().toBbox(list(codes.values())) if rows.height else []
     return pl.DataFrame(np.array(boxes, float).reshape(-1, 4), list(BOX), orient="row")
 
 
-def _points(rows: pl.DataFrame, count: int | None = None) -> Any:
-    """An array of rows by keypoints by x, y and visibility."""
+def _keypoint_array(rows: pl.DataFrame, count: int | None = None) -> Any:
+    """The poses as an array of rows × keypoints × (x, y, visibility). `count` is how many keypoints each must have."""
     import numpy as np
 
     shapes = rows["shape"].str.json_decode(pl.List(pl.Float64)) if rows.schema["shape"] == pl.String else rows["shape"]
@@ -116,10 +121,10 @@ def _points(rows: pl.DataFrame, count: int | None = None) -> Any:
 def _pose_overlaps(
     pairs: pl.LazyFrame, detections: pl.DataFrame, truth: pl.DataFrame, sigmas: Sequence[float]
 ) -> pl.LazyFrame:
-    """Object keypoint similarity."""
+    """Object keypoint similarity (OKS), as COCO defines it."""
     import numpy as np
 
-    found, known = _points(detections, len(sigmas)), _points(truth, len(sigmas))
+    found, known = _keypoint_array(detections, len(sigmas)), _keypoint_array(truth, len(sigmas))
     table, corner, size = pairs.collect(), truth.select("x", "y").to_numpy(), truth.select("w", "h").to_numpy()
     spread = 2 * (truth["area"].to_numpy()[:, None] + np.spacing(1)) * (2 * np.array(sigmas)) ** 2
     parts = [np.zeros(0)]
@@ -137,16 +142,16 @@ def _pose_overlaps(
 def _pose_envelopes(rows: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
-    points = _points(rows)[..., :2]
+    points = _keypoint_array(rows)[..., :2]
     return pl.DataFrame(np.hstack([points.min(axis=1), np.ptp(points, axis=1)]), list(BOX), orient="row")
 
 
-def unlabelled_poses(rows: pl.DataFrame) -> pl.Series:
-    return pl.Series(~(_points(rows)[..., 2] > 0).any(axis=1), dtype=pl.Boolean)
+def find_unlabelled_poses(rows: pl.DataFrame) -> pl.Series:
+    return pl.Series(~(_keypoint_array(rows)[..., 2] > 0).any(axis=1), dtype=pl.Boolean)
 
 
-SHAPES: dict[str, Shape] = {
-    "bbox": Shape(None, 100, 1_000_000, _box_overlaps),
-    "segm": Shape("segmentation", 100, 50_000, _mask_overlaps, _mask_envelopes),
-    "keypoints": Shape("keypoints", 20, 200_000, _pose_overlaps, _pose_envelopes),
+SHAPES: dict[str, IouKind] = {
+    "bbox": IouKind(None, 100, 1_000_000, _box_overlaps),
+    "segm": IouKind("segmentation", 100, 50_000, _mask_overlaps, _mask_envelopes),
+    "keypoints": IouKind("keypoints", 20, 200_000, _pose_overlaps, _pose_envelopes),
 }

@@ -10,14 +10,14 @@ from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.detection.boxes import (
     BOX,
-    Boxes,
+    BoxColumns,
     find_column,
+    find_position,
     optional_column,
-    position_among,
     require_column,
 )
-from calframe.detection.settings import Settings
-from calframe.detection.shapes import Shape, unlabelled_poses
+from calframe.detection.settings import MatchSettings
+from calframe.detection.shapes import IouKind, find_unlabelled_poses
 from calframe.engine.bad_rows import check_frame, present_rule
 from calframe.errors import CalframeError, note, pluralize, quote_list, spell_option, warn
 from calframe.values.keys import is_text
@@ -26,18 +26,24 @@ from calframe.values.truth import as_boolean
 
 @dataclass(frozen=True, eq=False)
 class Truth:
+    """The objects that there are to find, with the lists of images and categories."""
+
     images: pl.DataFrame
     """`id`, `width`, `height` and `file_name`, of which the last three may be null; and LVIS's lists of categories."""
     categories: pl.DataFrame
     """`id` and `name`."""
     boxes: pl.DataFrame
-    """In input order: `id`; `image` and `category` as positions in the above; `x, y, w, h`, `area` and any `shape`;
-    whether it is `ignored`; and whether it is a `crowd`, which is ignored and can absorb many detections."""
+    """One row an object, in input order.
+
+    It has `id`; `image` and `category` as positions in the lists above; `x, y, w, h`, `area` and any `shape`; whether
+    it is `ignored`; and whether it is a `crowd`, which is ignored and can absorb many detections.
+    """
     lists_categories: bool
+    """Whether the source has a list of categories. Only then is a detection of another category an error."""
     in_shares: bool = False
     """Whether the images' sizes are unknown, and every box is in shares of its image."""
     columns: tuple[str, ...] = ()
-    """Those of the table that it was read from."""
+    """The columns of the table that it was read from."""
     follows_box_format: bool = False
     """Whether `box_format` says how its boxes are read."""
     keypoint_fields: int | None = None
@@ -47,32 +53,35 @@ class Truth:
     def of(
         cls,
         table: pl.DataFrame,
-        settings: Settings,
+        settings: MatchSettings,
         place: str,
         images: pl.DataFrame | None = None,
         categories: pl.DataFrame | None = None,
         *,
         in_shares: bool = False,
     ) -> Self:
-        """Without lists of its own, a table's images and categories are those that its rows name."""
+        """Check a table of objects.
+
+        Without lists of their own, the images and categories are those that its rows name.
+        """
         shape, schema, lists_categories = settings.shape, table.schema, categories is not None
-        boxes = Boxes.beside(shape.column, schema, settings.box_format, place)
+        boxes = BoxColumns.find_beside_shape(shape.column, schema, settings.box_format, place)
         image, category = (require_column(schema, role, place) for role in ("image", "category"))
         number = find_column(schema, "truth_id")
         table = table.with_columns(truth_id=col(number) if number else pl.int_range(pl.len()))
-        follows_box_format = images is None and boxes is not None and boxes.follows_option
+        follows_box_format = images is None and boxes is not None and boxes.follows_box_format
         if images is None:
             check_frame(table.lazy(), [present_rule(image)], place)
-            images = _images_named(table, image)
+            images = _list_images(table, image)
             # A row with no box is how a table lists an image that holds nothing.
-            table = table.filter(~boxes.absent if boxes else col(str(shape.column)).is_not_null())
+            table = table.filter(~boxes.is_absent if boxes else col(str(shape.column)).is_not_null())
         sizes = zip(("width", "height"), settings.image_size or (), strict=False)
         images = images.with_columns(pl.col(side).cast(pl.Float64).fill_null(pixels) for side, pixels in sizes)
         if unsized := in_shares and images["width"].has_nulls():
             images = images.with_columns(width=1.0, height=1.0)
-        categories = _categories_named(table, category) if categories is None else categories
-        categories = _with_distinct_names(_once_each(categories, "category", place))
-        images = _once_each(images, "image", place)
+        categories = _list_categories(table, category) if categories is None else categories
+        categories = _with_distinct_names(_drop_repeated_ids(categories, "category", place))
+        images = _drop_repeated_ids(images, "image", place)
         truth = cls(images, categories, pl.DataFrame(), lists_categories, unsized, tuple(schema), follows_box_format)
         rules = [present_rule(image), present_rule(category), *([boxes.rule()] if boxes else [])]
         check_frame(table.lazy(), [*rules, *([present_rule(shape.column)] if shape.column else [])], place)
@@ -85,22 +94,24 @@ class Truth:
             crowd=as_boolean(optional_column(schema, "crowd")).fill_null(False),
             area=optional_column(schema, "area").cast(pl.Float64, strict=False),
         ).head(table.height)
-        if unlisted := rows.height - (rows := rows.drop_nulls(["image", "category"])).height:
+        rows = rows.drop_nulls(["image", "category"])
+        if unlisted := table.height - rows.height:
             if rows.is_empty():
                 raise CalframeError(f"No annotation of {place} has an image and category that it lists. Mend the ids.")
             annotations = pluralize(unlisted, "annotation")
             note(f"Left out {annotations} of images or categories that {place} does not list, as COCO does.")
-        rows = truth.placed(rows.lazy(), shape, in_shares).collect()
-        if truth.is_lvis and (empty := rows.height - (rows := rows.filter(pl.col("area").ne_missing(0))).height):
+        rows = truth.in_truths_units(rows.lazy(), shape, in_shares).collect()
+        if truth.is_lvis and (empty := int((rows["area"] == 0).sum())):
+            rows = rows.filter(pl.col("area").ne_missing(0))
             note(f"Left out {pluralize(empty, 'annotation')} of no area, as LVIS does.")
-        ignored = pl.col("crowd") | (unlabelled_poses(rows) if settings.iou_type == "keypoints" else False)
+        ignored = pl.col("crowd") | (find_unlabelled_poses(rows) if settings.iou_type == "keypoints" else False)
         # Where no area is given, COCO's masks fill about 0.53 of their box.
         area = pl.col("area").fill_null(0.53 * pl.col("w") * pl.col("h"))
         return replace(truth, boxes=rows.with_columns(area, ignored=ignored))
 
     @cached_property
     def objects(self) -> pl.Series:
-        """How many count in each category."""
+        """How many objects count in each category."""
         categories, counts = self.boxes.filter(~pl.col("ignored")).group_by("category").len()
         return pl.zeros(self.categories.height, pl.Int64, eager=True).scatter(categories, counts.cast(pl.Int64))
 
@@ -109,23 +120,25 @@ class Truth:
         return "neg_category_ids" in self.images.columns
 
     @cached_property
-    def judged(self) -> pl.DataFrame | None:
-        """In LVIS, the `image` and `category` of all that was looked for: those present, and those known absent."""
+    def checked_pairs(self) -> pl.DataFrame | None:
+        """For LVIS: each `image` and `category` that annotators looked for, whether they found it or not."""
         present = self.boxes.select("image", "category")
-        return pl.concat([present, self._listed("neg_category_ids")]) if self.is_lvis else None
+        return pl.concat([present, self._pairs_listed_in("neg_category_ids")]) if self.is_lvis else None
 
     @cached_property
-    def incomplete(self) -> pl.DataFrame:
-        """Likewise where not every object was labelled, so that a detection with no match may still be right."""
+    def non_exhaustive_pairs(self) -> pl.DataFrame:
+        """For LVIS: each `image` and `category` in which not every object was labelled, so that an unmatched
+        detection may be right.
+        """
         none = self.boxes.select("image", "category").clear()
-        return self._listed("not_exhaustive_category_ids") if self.is_lvis else none
+        return self._pairs_listed_in("not_exhaustive_category_ids") if self.is_lvis else none
 
-    def _listed(self, column: str) -> pl.DataFrame:
+    def _pairs_listed_in(self, column: str) -> pl.DataFrame:
         ids = self.images.select(column, image=pl.int_range(pl.len(), dtype=pl.Int32)).explode(column).drop_nulls()
         return ids.select("image", category=self.category_position(ids.schema, column))
 
-    def placed(self, rows: pl.LazyFrame, shape: Shape, in_shares: bool) -> pl.LazyFrame:
-        """Add each row's image's size, and leave it with a box in the truth's units."""
+    def in_truths_units(self, rows: pl.LazyFrame, shape: IouKind, in_shares: bool) -> pl.LazyFrame:
+        """Add the size of each row's image, and give each row a box in the truth's units."""
         sides = self.images.select("width", "height").cast(pl.Float64)
         sizes = {f"image_{side.name}": pl.lit(side).gather(pl.col("image")) for side in sides}
         rows = rows.with_columns(**sizes)
@@ -146,23 +159,25 @@ class Truth:
         return rows.with_columns(pl.col("x", "w") * pl.col("image_width"), pl.col("y", "h") * pl.col("image_height"))
 
     def image_position(self, schema: pl.Schema, column: str, file_name: str | None = None) -> pl.Expr:
-        """By file name where a column gives one; else by id, or by a name or stem in its place."""
+        """Each row's position among the images: by file name if a column has one, else by id, or by a name or
+        stem in its place.
+        """
         names, found = self.images["file_name"], []
         stems = pl.select(file_stem(pl.lit(names))).to_series()
         if file_name and file_name != column:
-            found += [_by_name(file_name, schema[file_name], names)]
+            found += [_position_by_name(file_name, schema[file_name], names)]
         if file_name and is_text(schema[file_name]) and self.images["id"].equals(names):
             # YOLO's labels know an image only by its stem.
-            found += [position_among(file_stem(col(file_name).cast(pl.String)), pl.String(), names)]
-        found += [position_among(col(column), schema[column], self.images["id"])]
+            found += [find_position(file_stem(col(file_name).cast(pl.String)), pl.String(), names)]
+        found += [find_position(col(column), schema[column], self.images["id"])]
         if is_text(schema[column]) or is_text(self.images["id"].dtype):
             # Ultralytics names an image by its stem, and makes a number of one that is all digits.
             spellings = (names, stems, stems.str.replace(r"^0+(\d+)$", "${1}"))
-            found += [_by_name(column, schema[column], each) for each in spellings]
+            found += [_position_by_name(column, schema[column], each) for each in spellings]
         return pl.coalesce(found)
 
     def warn_of_equal_numbers(self, place: str) -> None:
-        """For detections that give an image's name as a number."""
+        """Warn of images such as 01 and 1, which detections that give only a number cannot tell apart."""
         names = self.images["id"].cast(pl.String)
         names = names.filter(names.str.contains(r"^\d+$"))
         if equal := names.filter(names.str.strip_chars_start("0").is_duplicated()).to_list():
@@ -174,17 +189,19 @@ class Truth:
     def category_position(self, schema: pl.Schema, column: str, offset: int = 0) -> pl.Expr:
         dtype, ids = schema[column], self.categories["id"]
         if offset:
-            return position_among(col(column).cast(pl.Int64, strict=False) + offset, pl.Int64(), ids)
-        by_id = position_among(col(column), dtype, ids)
-        return pl.coalesce(by_id, _by_name(column, dtype, self.categories["name"])) if is_text(dtype) else by_id
+            return find_position(col(column).cast(pl.Int64, strict=False) + offset, pl.Int64(), ids)
+        by_id = find_position(col(column), dtype, ids)
+        return (
+            pl.coalesce(by_id, _position_by_name(column, dtype, self.categories["name"])) if is_text(dtype) else by_id
+        )
 
-    def renumbered(
+    def with_truths_ids(
         self, results: pl.DataFrame, images: pl.DataFrame, categories: pl.DataFrame | None, place: str
     ) -> pl.DataFrame:
-        """Give our ids to results that were saved as a whole data set, with ids of their own."""
+        """For results that were saved as a whole data set with ids of its own: map those to the truth's, by name."""
 
         def entry(column: str, entries: pl.DataFrame, names: pl.Series) -> pl.Expr:
-            return pl.lit(names).gather(position_among(pl.col(column), results.schema[column], entries["id"]))
+            return pl.lit(names).gather(find_position(pl.col(column), results.schema[column], entries["id"]))
 
         if categories is not None:
             results = results.with_columns(category_id=entry("category_id", categories, categories["name"]))
@@ -200,34 +217,35 @@ class Truth:
         name = entry("image_id", images, theirs)
         rule = Rule("image_id", "name a listed image", pl.col("image_id"), name.is_not_null())
         check_frame(results.lazy(), [rule], place)
-        return results.with_columns(image_id=pl.lit(self.images["id"]).gather(position_among(name, pl.String(), ours)))
+        return results.with_columns(image_id=pl.lit(self.images["id"]).gather(find_position(name, pl.String(), ours)))
 
 
 def file_stem(name: pl.Expr) -> pl.Expr:
     return name.str.replace(r"^.*[/\\]", "").str.replace(r"\.([A-Za-z]{3,4}|jp2)$", "")
 
 
-def _by_name(column: str, dtype: pl.DataType, names: pl.Series) -> pl.Expr:
+def _position_by_name(column: str, dtype: pl.DataType, names: pl.Series) -> pl.Expr:
     usable = not (names.has_nulls() or names.is_duplicated().any())
-    return position_among(col(column), dtype, names if usable else names.clear())
+    return find_position(col(column), dtype, names if usable else names.clear())
 
 
-def _once_each(entries: pl.DataFrame, kind: str, place: str) -> pl.DataFrame:
+def _drop_repeated_ids(entries: pl.DataFrame, kind: str, place: str) -> pl.DataFrame:
     if entries["id"].has_nulls():
         raise CalframeError(f"Each {kind} in {place} needs an id, but one has none.")
-    if repeats := entries.height - (entries := entries.unique("id", keep="last", maintain_order=True)).height:
+    distinct = entries.unique("id", keep="last", maintain_order=True)
+    if repeats := entries.height - distinct.height:
         note(f"In {place}, {pluralize(repeats, f'{kind} id')} is listed again. The last entry counts, as in COCO.")
-    return entries
+    return distinct
 
 
-def _images_named(table: pl.DataFrame, image: str) -> pl.DataFrame:
+def _list_images(table: pl.DataFrame, image: str) -> pl.DataFrame:
     width, height, name = (optional_column(table.schema, role) for role in ("image_width", "image_height", "file_name"))
     rows = table.select(id=col(image), file_name=name.cast(pl.String, strict=False), width=width, height=height)
     size = pl.col("width", "height").cast(pl.Float64, strict=False)
     return rows.with_columns(pl.when(size > 0).then(size)).group_by("id", maintain_order=True).max()
 
 
-def _categories_named(table: pl.DataFrame, category: str) -> pl.DataFrame:
+def _list_categories(table: pl.DataFrame, category: str) -> pl.DataFrame:
     """A table may have names beside its ids, so that detections can go by either."""
     texts = pl.Schema({name: dtype for name, dtype in table.schema.items() if is_text(dtype)})
     name = find_column(texts, "category_name") or category
@@ -236,7 +254,7 @@ def _categories_named(table: pl.DataFrame, category: str) -> pl.DataFrame:
 
 
 def _with_distinct_names(categories: pl.DataFrame) -> pl.DataFrame:
-    """Two categories of one name would be pooled by every later grouping."""
+    """Add the id to a name that two categories share. Otherwise every later grouping would pool them."""
     if not categories["name"].is_duplicated().any():
         return categories
     name, numbered = pl.col("name"), pl.format("{} ({})", "name", "id")

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from calframe.detection.boxes import BOX, overlap
-from calframe.detection.diagnosis import BoxReading, misread_boxes, other_units
+from calframe.detection.boxes import BOX, box_iou
+from calframe.detection.diagnosis import BoxReading, explain_by_box_format, explain_by_units
 from calframe.errors import pluralize, quote, warn
 
 _SAMPLE_ROWS = 20_000
@@ -54,11 +54,11 @@ def diagnose(matched: pl.DataFrame, truth: pl.DataFrame, place: str, reading: Bo
 
     def touched(tracks: pl.DataFrame) -> int:
         pairs = tracks.lazy().select("sequence", "frame", *BOX).join(known, on=["sequence", "frame"])
-        return pairs.filter(overlap() >= 0.5).select("box").unique().collect().height
+        return pairs.filter(box_iou() >= 0.5).select("box").unique().collect().height
 
-    if cause := misread_boxes(matched.head(_SAMPLE_ROWS), reading, touched, place):
+    if cause := explain_by_box_format(matched.head(_SAMPLE_ROWS), reading, touched, place):
         warn(cause)
     elif touched(matched) <= possible / 50:
-        cause = other_units(matched, truth, place)
+        cause = explain_by_units(matched, truth, place)
         cause = cause or "Check that both sides have the same sequences, frame numbers and image size."
         warn(f"Hardly any of {place} are correct ({hits:,} of {matched.height:,}). {cause}")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from calframe.detection.boxes import BOX, Boxes, BoxFormat
+from calframe.detection.boxes import BOX, BoxColumns, BoxFormat
 from calframe.detection.diagnosis import BoxReading
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
 from calframe.engine.public import public_call
@@ -124,7 +124,7 @@ def _matches(
             tables.check_own_scores(rows, place)
         else:
             rows = tables.with_detection_scores(rows, detections, place)
-        reading = BoxReading(boxes.format, boxes.follows_option and not truth_boxes.follows_option)
+        reading = BoxReading(boxes.format, boxes.follows_box_format and not truth_boxes.follows_box_format)
         for one in rows.partition_by("model") or [rows]:
             results.append(match_one_tracker(known, one, iou))
             diagnosis.diagnose(results[-1], known, place, reading)
@@ -169,20 +169,22 @@ def _paired(name: str, sequences: Sequence[str]) -> str:
 
 class _Opened(NamedTuple):
     rows: pl.DataFrame
-    boxes: Boxes
+    boxes: BoxColumns
     """Where the source had them."""
 
 
 def _table(source: _Source, box_format: BoxFormat, place: str, side: tables.Side) -> _Opened:
     if not isinstance(source, dict):
         rows = as_dataset(source).prepare_all_columns().scan().collect()
-        return _Opened(tables.plain_boxes(rows, box_format, place, side), Boxes.find(rows.schema, box_format, place))
+        return _Opened(
+            tables.plain_boxes(rows, box_format, place, side), BoxColumns.find(rows.schema, box_format, place)
+        )
     parts = []
     for name, file in source.items():
         rows = read_sequence(file)
         boxes = tables.plain_boxes(rows.drop("class"), "xywh", quote(file.name), side)
         parts.append(boxes.with_columns(rows["class"], sequence=pl.lit(name)))
-    return _Opened(pl.concat(parts), Boxes(BOX, "xywh"))
+    return _Opened(pl.concat(parts), BoxColumns(BOX, "xywh"))
 
 
 def _in_sequences(table: pl.DataFrame, sequences: list[str]) -> pl.DataFrame:

@@ -4,7 +4,7 @@ import sys
 
 import polars as pl
 
-from calframe.detection.boxes import BOX, overlap
+from calframe.detection.boxes import BOX, box_iou
 from calframe.errors import note, pluralize, quote, warn
 from calframe.values.keys import align_keys
 
@@ -32,7 +32,7 @@ def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: floa
     pairs = (
         tracks.lazy()
         .join(truth.lazy(), on=_FRAME)
-        .select(*_FRAME, "row", "box", "track", "identity", "scene", "counts", "distractor", iou=overlap())
+        .select(*_FRAME, "row", "box", "track", "identity", "scene", "counts", "distractor", iou=box_iou())
         .filter(_IOU >= min(threshold, _DISTRACTOR_IOU) - _SLACK)
         .collect()
     )

@@ -8,7 +8,7 @@ from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.detection.boxes import (
     BOX,
-    Boxes,
+    BoxColumns,
     BoxFormat,
     find_column,
     optional_column,
@@ -27,7 +27,7 @@ def plain_boxes(table: pl.DataFrame, box_format: BoxFormat, place: str, side: Si
     Detections need no id. A filter that extrapolates can give a track a negative size, so only the truth's are refused.
     """
     schema = table.schema
-    boxes = Boxes.find(schema, box_format, place)
+    boxes = BoxColumns.find(schema, box_format, place)
     frame = require_column(schema, "frame", place)
     names = {"track_id": require_column(schema, "track_id", place)} if side != "detections" else {}
     for role in ("sequence", "category", "score", "flag", "model"):
