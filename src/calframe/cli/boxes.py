@@ -24,7 +24,7 @@ from calframe.engine.spec import GroupOptions
 from calframe.errors import CalframeError, note, quote
 from calframe.io.writing.output import check_output
 from calframe.io.writing.tables import WRITERS
-from calframe.tracking.match import track_files
+from calframe.tracking.match import list_track_files
 
 match = App(name="match", help="Turn boxes into a table of scores and outcomes.")
 
@@ -87,7 +87,7 @@ def mot(truth: _TrueTracks, tracks: _Tracks, /, *, output: TableFile, **options:
     calframe summary tracks.parquet --correct same_identity
     ```
     """
-    path = check_output(output, WRITERS, track_files(truth, tracks, options.get("scores_from")))
+    path = check_output(output, WRITERS, list_track_files(truth, tracks, options.get("scores_from")))
     save(cf.match_tracks(truth, tracks, **options).lazy(), path)
     note(f"Next: calframe summary {shlex.quote(output)} --by model")
 

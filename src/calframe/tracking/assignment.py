@@ -1,4 +1,7 @@
-"""Optimal one-to-one assignment among candidate pairs."""
+"""Optimal one-to-one assignment among candidate pairs.
+
+A *scene* is a set of pairs that is solved on its own, such as a frame.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,22 +13,25 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-_Places = NDArray[np.uint32]
-_CONTINUITY = 1000
+_Indices = NDArray[np.uint32]
+_CONTINUITY_BONUS = 1000
 """TrackEval's bonus for keeping the previous frame's pair, larger than any sum of IoUs."""
 
 
-def best_pairs(pairs: pl.DataFrame, scene: str, left: str, right: str, gain: str) -> pl.DataFrame:
-    """In each scene, the pairs with the greatest total gain that use no left or right twice."""
+def assign_pairs(pairs: pl.DataFrame, scene: str, left: str, right: str, gain: str) -> pl.DataFrame:
+    """The Hungarian method: in each scene, the pairs with the greatest total gain that use no left or right twice."""
     pairs = pairs.sort(scene, left, right)
     gains, chosen = pairs[gain].cast(pl.Float64).to_numpy(), np.zeros(pairs.height, bool)
-    for span, rows, columns in _scenes(pairs, scene, left, right):
+    for span, rows, columns in _split_scenes(pairs, scene, left, right):
         chosen[span] = _solve(rows, columns, gains[span])
     return pairs.filter(chosen)
 
 
-def best_sparse_pairs(pairs: pl.DataFrame, left: str, right: str, gain: str) -> pl.DataFrame:
-    """The same for one large scene, in memory that follows the pairs. Of equally good answers it may give another."""
+def assign_sparse_pairs(pairs: pl.DataFrame, left: str, right: str, gain: str) -> pl.DataFrame:
+    """The same for one large scene, in memory that grows only with the pairs.
+
+    Among equally good answers it may give another.
+    """
     if pairs.is_empty():
         return pairs
     pairs = pairs.sort(left, right)
@@ -39,8 +45,8 @@ def best_sparse_pairs(pairs: pl.DataFrame, left: str, right: str, gain: str) -> 
     return pairs.filter(partners[rows] == columns)
 
 
-def continued_pairs(pairs: pl.DataFrame) -> pl.DataFrame:
-    """CLEAR's matching: frame by frame, on IoU, but first keeping the pairs of the frame before.
+def assign_frame_by_frame(pairs: pl.DataFrame) -> pl.DataFrame:
+    """CLEAR's matching: by IoU in each frame, but first keeping the pairs of the frame before.
 
     `step` numbers the frames, consecutively within a sequence. Each needs the one before, so this is a loop.
     """
@@ -48,23 +54,23 @@ def continued_pairs(pairs: pl.DataFrame) -> pl.DataFrame:
     step, identity, track, iou = (pairs[name].to_numpy() for name in ("step", "identity", "track", "iou"))
     partner, last_step = np.full((2, identity.max(initial=0) + 1), -2)
     chosen = np.zeros(pairs.height, bool)
-    for span, rows, columns in _scenes(pairs, "step", "identity", "track"):
-        who, now = identity[span], int(step[span.start])
-        kept = (partner[who] == track[span]) & (last_step[who] == now - 1)
-        chosen[span] = taken = _solve(rows, columns, iou[span] + _CONTINUITY * kept)
-        partner[who[taken]], last_step[who[taken]] = track[span][taken], now
+    for span, rows, columns in _split_scenes(pairs, "step", "identity", "track"):
+        identities, this_step = identity[span], int(step[span.start])
+        continues = (partner[identities] == track[span]) & (last_step[identities] == this_step - 1)
+        chosen[span] = taken = _solve(rows, columns, iou[span] + _CONTINUITY_BONUS * continues)
+        partner[identities[taken]], last_step[identities[taken]] = track[span][taken], this_step
     return pairs.filter(chosen)
 
 
-def _scenes(pairs: pl.DataFrame, scene: str, left: str, right: str) -> Iterator[tuple[slice, _Places, _Places]]:
-    """Each scene's span in the sorted pairs, and its pairs' places in a small matrix."""
+def _split_scenes(pairs: pl.DataFrame, scene: str, left: str, right: str) -> Iterator[tuple[slice, _Indices, _Indices]]:
+    """Each scene's span in the sorted pairs, and its pairs' rows and columns in a small matrix."""
     rows, columns = (side.to_numpy() for side in pairs.select(pl.col(left, right).rank("dense").over(scene) - 1))
     starts = pairs[scene].is_first_distinct().arg_true().to_list()
     for start, end in pairwise([*starts, pairs.height]):
         yield slice(start, end), rows[start:end], columns[start:end]
 
 
-def _solve(rows: _Places, columns: _Places, gains: NDArray[np.float64]) -> NDArray[np.bool_]:
+def _solve(rows: _Indices, columns: _Indices, gains: NDArray[np.float64]) -> NDArray[np.bool_]:
     matrix = np.zeros((rows.max() + 1, columns.max() + 1))
     matrix[rows, columns] = gains
     assigned = np.zeros(matrix.shape, bool)

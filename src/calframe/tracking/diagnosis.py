@@ -11,7 +11,10 @@ _FRAME = pl.col("frame")
 
 
 def warn_of_frames(tracks: pl.DataFrame, truth: pl.DataFrame, lengths: dict[str, int | None], place: str) -> None:
-    """`lengths` are those of MOTChallenge's sequences, whose frames count from 1."""
+    """Warn of rows outside their sequence's frames, or outside those that the truth covers.
+
+    `lengths` are those of MOTChallenge's sequences, whose frames count from 1.
+    """
     length = (
         pl.col("sequence").replace_strict(lengths, default=None, return_dtype=pl.Int64) if lengths else pl.lit(None)
     )
@@ -45,20 +48,20 @@ def warn_of_negative_sizes(tracks: pl.DataFrame, place: str) -> None:
         )
 
 
-def diagnose(matched: pl.DataFrame, truth: pl.DataFrame, place: str, reading: BoxReading) -> None:
-    """`matched` are one tracker's plain rows, with `correct`."""
+def warn_of_poor_tracks(matched: pl.DataFrame, truth: pl.DataFrame, place: str, reading: BoxReading) -> None:
+    """If few of one tracker's rows are `correct`, look for the cause and warn."""
     hits, possible = int(matched["correct"].sum()), min(matched.height, truth.height)
     if hits >= possible / 2:
         return
     known = truth.lazy().with_row_index("box").select("box", "sequence", "frame", *BOX)
 
-    def touched(tracks: pl.DataFrame) -> int:
+    def count_overlapped(tracks: pl.DataFrame) -> int:
         pairs = tracks.lazy().select("sequence", "frame", *BOX).join(known, on=["sequence", "frame"])
         return pairs.filter(box_iou() >= 0.5).select("box").unique().collect().height
 
-    if cause := explain_by_box_format(matched.head(_SAMPLE_ROWS), reading, touched, place):
+    if cause := explain_by_box_format(matched.head(_SAMPLE_ROWS), reading, count_overlapped, place):
         warn(cause)
-    elif touched(matched) <= possible / 50:
+    elif count_overlapped(matched) <= possible / 50:
         cause = explain_by_units(matched, truth, place)
         cause = cause or "Check that both sides have the same sequences, frame numbers and image size."
         warn(f"Hardly any of {place} are correct ({hits:,} of {matched.height:,}). {cause}")

@@ -18,13 +18,15 @@ from calframe.engine.bad_rows import check_frame, number_rule, present_rule
 from calframe.errors import CalframeError, note, pluralize, quote, quote_list, spell_option, warn
 from calframe.values.truth import as_boolean
 
-Side: TypeAlias = Literal["truth", "tracks", "detections"]
+TableKind: TypeAlias = Literal["truth", "tracks", "detections"]
 
 
-def plain_boxes(table: pl.DataFrame, box_format: BoxFormat, place: str, side: Side) -> pl.DataFrame:
-    """`frame`, `track_id` and the box; and `sequence`, `score`, `category`, `flag` and `model` where present.
+def to_plain_boxes(table: pl.DataFrame, box_format: BoxFormat, place: str, side: TableKind) -> pl.DataFrame:
+    """Check a table, and give `frame`, `track_id` and the box; and `sequence`, `score`, `category`, `flag` and `model`
+    if it has them.
 
-    Detections need no id. A filter that extrapolates can give a track a negative size, so only the truth's are refused.
+    Detections need no id. A tracker's filter can extrapolate a box to a negative size, so only the truth's are refused
+    for that.
     """
     schema = table.schema
     boxes = BoxColumns.find(schema, box_format, place)
@@ -73,6 +75,7 @@ def warn_of_other_classes(tracks: pl.DataFrame, place: str) -> None:
 
 
 def check_own_scores(tracks: pl.DataFrame, place: str) -> None:
+    """Refuse a tracker that wrote a constant such as -1 or 1 in place of its scores."""
     advice = f"Take them from the detections that it was given, with {spell_option('scores_from')}."
     for (model,), rows in tracks.group_by("model", maintain_order=True):
         scores = rows["score"].unique().sort().to_list()
@@ -84,7 +87,10 @@ def check_own_scores(tracks: pl.DataFrame, place: str) -> None:
 
 
 def with_detection_scores(tracks: pl.DataFrame, detections: pl.DataFrame, place: str) -> pl.DataFrame:
-    """Join on frame and box, to a hundredth of a pixel. Of detections that share a box, the highest score counts."""
+    """Give each row the score of the detection with the same frame and box, to a hundredth of a pixel.
+
+    If detections share a box, the highest score counts.
+    """
     keys = [pl.col("sequence"), pl.col("frame"), *((pl.col(side) * 100).round().cast(pl.Int64) for side in BOX)]
     keyed = {f"key_{position}": key for position, key in enumerate(keys)}
     scores = detections.with_columns(**keyed).group_by(list(keyed)).agg(pl.col("score").max())
