@@ -26,7 +26,7 @@ from calframe.io.listing import list_files
 from calframe.io.writing.output import check_output
 from calframe.io.writing.tables import WRITERS
 from calframe.recalibration.apply import Unseen
-from calframe.recalibration.fit import MethodName, fitting
+from calframe.recalibration.fit import MethodName, prepare_fit
 
 _Method = Annotated[MethodName, option("The form of the map. auto tries them all, and may change nothing.")]
 _MapFile = Annotated[str, output_option("The .json file to save the recalibrator in.")]
@@ -46,7 +46,7 @@ def fit(sources: Sources, /, *, method: _Method, output: _MapFile, format: Forma
     calframe fit val.parquet --logits logits --label label --method temperature -o t.json
     ```
     """
-    evaluation, analysis = fitting(sources, method, options)
+    evaluation, analysis = prepare_fit(sources, method, options)
     path = check_output(output, [".json"], evaluation.files)
     answer = run(evaluation, analysis)
     answer.result.save(path)

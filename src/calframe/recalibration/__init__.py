@@ -1,1 +1,1 @@
-"""Maps from a score to a better one, fitted from sums."""
+"""Maps from a score to a better-calibrated one: fitting them from sums, storing them, and applying them."""

@@ -19,99 +19,116 @@ from calframe.io.reader import VERBATIM
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.patterns import match_columns
 from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
-from calframe.recalibration.maps import MAP, finite_logit, inside, is_end, parameter, with_calibrated
+from calframe.recalibration.maps import MAP, clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
 from calframe.recalibration.stored import Fitted
 from calframe.recalibration.vector_fit import shifted_logits, top_probability
 from calframe.suggestions import Call, Fix, current_call, suggest, use_call
 from calframe.values.keys import align_keys, as_text
 
 Unseen: TypeAlias = Literal["raise", "pooled"]
-RESULT = "calibrated_score"
-ROW = f"{INTERNAL}row"
+CALIBRATED_SCORE = "calibrated_score"
+ROW_NUMBER = f"{INTERNAL}row"
 
 
 @dataclass(frozen=True, eq=False)
 class Application:
+    """A recalibrator and a dataset, checked against each other. `source` is the dataset as it was given."""
+
     fitted: Fitted
     source: Dataset
     dataset: Dataset
     rows: PlainRows
-    passed: dict[str, str]
-    """Each column of the result that is only passed through, and the extra of the plain rows that carries it."""
+    passed_through: dict[str, str]
+    """For each column that is only passed through: the extra of the plain rows that carries it."""
     derived: tuple[str, ...]
     unseen: Unseen
-    drops: bool
+    drops_bad_rows: bool
     call: Call | None = field(default_factory=current_call)
 
     @classmethod
     def of(
         cls, fitted: Fitted, source: Dataset, scores: PlainRows, spec: Spec, unseen: Unseen, replacing: bool
     ) -> Self:
-        """`scores` says where the score and the keys are."""
-        reading = fitted.reading
-        if RESULT in source.schema and not replacing:
-            raise CalframeError(f"The data has a column {RESULT!r} already. Rename it, or use the original dump.")
+        """Add the steps that the fit had. `scores` says where the score and the keys are."""
+        score_source = fitted.score_source
+        if CALIBRATED_SCORE in source.schema and not replacing:
+            raise CalframeError(
+                f"The data has a column {CALIBRATED_SCORE!r} already. Rename it, or use the original dump."
+            )
         _refuse_new_classes(fitted, source.schema)
         # A file holds no expression, so such a column must be given again or be there already.
-        formulas = {name: sql for name, sql in (reading.derive or {}).items() if sql is not None} | dict(spec.derive)
-        repeats = any(step.repeats_rows for step in reading.steps)
+        formulas = {name: sql for name, sql in (score_source.derive or {}).items() if sql is not None} | dict(
+            spec.derive
+        )
+        repeats = any(step.repeats_rows for step in score_source.steps)
         kept = {name: name for name in source.columns}
-        made = [*formulas, *(name for step in reading.steps for name in step.outputs)]
-        dataset = source.with_step(Derive(pl.int_range(pl.len()), ROW)) if repeats and replacing else source
+        made = [*formulas, *(name for step in score_source.steps for name in step.outputs)]
+        dataset = source.with_step(Derive(pl.int_range(pl.len()), ROW_NUMBER)) if repeats and replacing else source
+        # A column that a formula or a step would replace is copied first, so that the output keeps the user's values.
         for name in (name for name in made if name in kept and not repeats):
             kept[name] = f"{INTERNAL}own_{name}"
             dataset = dataset.with_step(Derive(col(name), kept[name]))
         dataset = with_joined_and_derived(dataset, replace(spec, derive=formulas))
         kept |= {name: name for name in dataset.columns if name not in kept and not replacing}
-        for step in reading.steps:
+        for step in score_source.steps:
             dataset = dataset.with_step(step)
         dataset = dataset.prepare_columns(inputs_of(scores.roles), fitted.by)
         if repeats:
-            kept = {ROW: ROW} if replacing else {name: name for name in dataset.columns}
-        kept = as_typed(kept, dataset.schema, made if repeats else ())
+            kept = {ROW_NUMBER: ROW_NUMBER} if replacing else {name: name for name in dataset.columns}
+        kept = prefer_verbatim(kept, dataset.schema, made if repeats else ())
         passed = {name: f"column_{position}" for position, name in enumerate(kept)}
         extras = {extra: as_role(kept[name]) for name, extra in passed.items()}
-        if isinstance(reading.last, TopLabel) and reading.whole_vector:
-            extras |= {"logits": shifted_logits(reading.last.vectors), "values": VALUES}
-        logit = EXACT_LOGIT if reading.exact_logits else None
-        plain = replace(scores, logit=logit, extras=extras, more_rules=join_rules(dataset))
-        plain.check_types(dataset.schema)
-        return cls(fitted, source, dataset, plain, passed, tuple(formulas), unseen, spec.drops_bad_rows)
+        if isinstance(score_source.last_step, TopLabel) and score_source.whole_vector:
+            extras |= {"logits": shifted_logits(score_source.last_step.vectors), "values": VALUES}
+        logit = EXACT_LOGIT if score_source.exact_logits else None
+        rows = replace(scores, logit=logit, extras=extras, more_rules=join_rules(dataset))
+        rows.check_types(dataset.schema)
+        return cls(fitted, source, dataset, rows, passed, tuple(formulas), unseen, spec.drops_bad_rows)
 
-    def added(self) -> pl.LazyFrame:
-        """The rows with `RESULT`."""
-        return self.calibrated().select(*(pl.col(extra).alias(name) for name, extra in self.passed.items()), RESULT)
+    def with_added_column(self) -> pl.LazyFrame:
+        """The user's rows, with `CALIBRATED_SCORE` added."""
+        return self.calibrated_rows().select(
+            *(pl.col(extra).alias(name) for name, extra in self.passed_through.items()), CALIBRATED_SCORE
+        )
 
-    def calibrated(self) -> pl.LazyFrame:
-        """The plain rows with `RESULT`. A bad score or an unseen group gives a null, and `_explain` says which."""
+    def calibrated_rows(self) -> pl.LazyFrame:
+        """The plain rows with `CALIBRATED_SCORE`.
+
+        A bad score or an unseen group gives a null. The first null makes a second look at the rows, which raises or
+        warns.
+        """
         fitted = self.fitted
-        explained: list[bool] = []
+        is_explained = False
 
         def explain_nulls(results: pl.Series) -> pl.Series:
-            if results.has_nulls() and not explained:
-                explained.append(True)
+            nonlocal is_explained
+            if results.has_nulls() and not is_explained:
+                is_explained = True
                 try:
                     with use_call(self.call):
-                        self._explain()
+                        self._explain_nulls()
                 except CalframeError:
-                    explained.clear()
+                    # The caller may run the plan again, and it must raise again.
+                    is_explained = False
                     raise
             return results.is_null()
 
         rows = self._with_maps().with_columns(known=MAP.is_not_null() | (self.unseen == "pooled"), map=MAP.fill_null(0))
-        if fitted.reading.whole_vector:
-            top = top_probability(pl.col("logits"), parameter(fitted.maps, "temperature"))
-            rows = rows.with_columns(calibrated=inside(top))
+        if fitted.score_source.whole_vector:
+            top = top_probability(pl.col("logits"), map_parameter(fitted.maps, "temperature"))
+            rows = rows.with_columns(calibrated=clip_to_margin(top))
         else:
-            exact = fitted.reading.exact_logits
+            exact = fitted.score_source.exact_logits
             rows = with_calibrated(rows.with_columns(logit=finite_logit(exact), is_end=is_end(exact)), fitted.maps)
-        rows = rows.with_columns(pl.when(VALID & pl.col("known")).then("calibrated").alias(RESULT))
+        rows = rows.with_columns(pl.when(VALID & pl.col("known")).then("calibrated").alias(CALIBRATED_SCORE))
         # A filter that keeps every row, so that it runs whichever columns are asked for.
-        return rows.filter(pl.col(RESULT).map_batches(explain_nulls, pl.Boolean, is_elementwise=True).is_not_null())
+        return rows.filter(
+            pl.col(CALIBRATED_SCORE).map_batches(explain_nulls, pl.Boolean, is_elementwise=True).is_not_null()
+        )
 
-    def _explain(self) -> None:
+    def _explain_nulls(self) -> None:
         keys = self.rows.key_columns
-        if not self.drops:
+        if not self.drops_bad_rows:
             check_steps(self.dataset, Runner())
             check_rules(self.dataset, self.rows.rules(self.dataset.schema), Runner())
         bad = ~VALID.fill_null(False)
@@ -129,7 +146,10 @@ class Application:
 
 
 def with_maps(rows: pl.LazyFrame, keys: list[str], fitted: Fitted) -> pl.LazyFrame:
-    """Add `map`, null for an unseen group. Keys are matched as text, since another dump may have another type."""
+    """Add `map`: each row's map, or null for an unseen group.
+
+    Keys are matched by value, since another dump may store another type.
+    """
     if not fitted.by:
         return rows.with_columns(map=pl.lit(0, pl.Int64))
     groups = fitted.groups.select("map", **{key: pl.col("key").list.get(at) for at, key in enumerate(keys)})
@@ -144,14 +164,14 @@ def with_maps(rows: pl.LazyFrame, keys: list[str], fitted: Fitted) -> pl.LazyFra
     return rows.join(groups.lazy(), on=keys, how="left", nulls_equal=True, maintain_order="left")
 
 
-def as_typed(kept: dict[str, str], schema: pl.Schema, made: list[str] | tuple[()]) -> dict[str, str]:
-    """Put each column's verbatim twin in its place, where there is one."""
-    twins = {name: VERBATIM + name for name in kept if VERBATIM + name in schema and name not in made}
-    return {twins.get(name, name): twins.get(name, stored) for name, stored in kept.items()}
+def prefer_verbatim(kept: dict[str, str], schema: pl.Schema, made: list[str] | tuple[()]) -> dict[str, str]:
+    """Replace each column by its `VERBATIM` copy, where the file has one and no step has changed the column."""
+    verbatim = {name: VERBATIM + name for name in kept if VERBATIM + name in schema and name not in made}
+    return {verbatim.get(name, name): verbatim.get(name, stored) for name, stored in kept.items()}
 
 
 def _refuse_new_classes(fitted: Fitted, schema: pl.Schema) -> None:
-    if isinstance(step := fitted.reading.last, VectorStep) and (vectors := step.vectors).pattern:
+    if isinstance(step := fitted.score_source.last_step, VectorStep) and (vectors := step.vectors).pattern:
         found = match_columns(vectors.pattern, schema)
         if new := [name for name in found if name not in vectors.columns and schema[name].is_float()]:
             raise CalframeError(

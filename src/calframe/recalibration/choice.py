@@ -8,13 +8,13 @@ from calframe.core.binning import Binning
 from calframe.core.sums import LOG_LOSSES, SQUARED_ERRORS, WEIGHTS, mean
 from calframe.recalibration.folds import OWNER, owner_of_set
 from calframe.recalibration.methods import METHODS, NO_CHANGE
-from calframe.recalibration.score_fit import held_out
+from calframe.recalibration.score_fit import score_held_out
 
-TRIED = {name: f"log_loss_{name}" for name in METHODS if name != NO_CHANGE.name}
+LOSS_COLUMNS = {name: f"log_loss_{name}" for name in METHODS if name != NO_CHANGE.name}
 """The report's column for each method's held-out log loss. That of no change is `log_loss_before`."""
 
 _METHOD, _LOSS = pl.col("method"), pl.col("loss")
-_JUDGED_BY = (LOG_LOSSES.col, SQUARED_ERRORS.col)
+_CRITERIA = (LOG_LOSSES.col, SQUARED_ERRORS.col)
 _SUMS = [each.name for each in (WEIGHTS, LOG_LOSSES, SQUARED_ERRORS)]
 _ROUNDING = 1e-12
 
@@ -22,11 +22,11 @@ _ROUNDING = 1e-12
 def choose_maps(
     cells: pl.DataFrame, members: pl.DataFrame, candidates: Sequence[pl.DataFrame], binning: Binning
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The maps of each owner's chosen method; and `group` with the `TRIED` columns."""
+    """The maps of each owner's chosen method; and for each `group`, the `LOSS_COLUMNS`."""
     # A pool is judged on all its members, and not only on those that it serves.
     owned = cells.rename({"owner": "served_by"}).join(members, on="group")
     losses = pl.concat(
-        held_out(owned, maps, binning)
+        score_held_out(owned, maps, binning)
         .group_by("owner", "served_by", "group", "fold")
         .agg(pl.col(_SUMS).sum())
         .with_columns(method=pl.lit(name, pl.Enum(list(METHODS))))
@@ -36,29 +36,32 @@ def choose_maps(
     served = losses.filter(OWNER == pl.col("served_by"))
     tried = served.group_by("group").agg(
         (LOG_LOSSES.col.filter(_METHOD == name).sum() / WEIGHTS.col.filter(_METHOD == name).sum()).alias(column)
-        for name, column in TRIED.items()
+        for name, column in LOSS_COLUMNS.items()
     )
     maps = pl.concat(candidates, how="diagonal").with_columns(owner=owner_of_set(pl.col("set")))
-    maps = maps.join(_simplest_near_best(losses), on="owner", how="left", maintain_order="left")
+    maps = maps.join(_choose_simplest_near_best(losses), on="owner", how="left", maintain_order="left")
     # With no rows to hold out, there is no evidence for any change.
     return maps.filter(_METHOD == pl.col("chosen").fill_null(NO_CHANGE.name)).drop("owner", "chosen"), tried
 
 
-def _simplest_near_best(losses: pl.DataFrame) -> pl.DataFrame:
-    """`owner` and its `chosen` method, by the one-standard-error rule. The best has the least log loss.
+def _choose_simplest_near_best(losses: pl.DataFrame) -> pl.DataFrame:
+    """Each `owner` and its `chosen` method, by the one-standard-error rule on log loss.
 
-    A few confident misses make log loss noisy enough to excuse a poor map, so the Brier score must be as near.
+    A few confident misses make log loss noisy enough to excuse a poor map, so the Brier score must pass the same rule.
     """
     folds = losses.group_by("owner", "method", "fold").agg(pl.col(_SUMS).sum())
     folds = folds.with_columns(loss=mean(LOG_LOSSES.col).over("owner", "method")).filter(_LOSS.is_finite())
-    excesses = (each - each.sort_by(_LOSS, _METHOD).first().over("owner", "fold") for each in _JUDGED_BY)
-    is_near = [_is_within_error(each) for each in _JUDGED_BY]
+    excesses = (each - each.sort_by(_LOSS, _METHOD).first().over("owner", "fold") for each in _CRITERIA)
+    is_near = [_is_within_error(each) for each in _CRITERIA]
     methods = folds.with_columns(excesses).group_by("owner", "method").agg(is_near=pl.all_horizontal(is_near))
     return methods.filter("is_near").group_by("owner").agg(chosen=_METHOD.min().cast(pl.String))
 
 
 def _is_within_error(excess: pl.Expr) -> pl.Expr:
-    """Aggregate the folds' losses beyond the best method's. Their spread allows for weights and clusters."""
+    """Aggregates the folds: whether the loss beyond the best method's is within one standard error.
+
+    The error comes from the spread between folds, which allows for weights and clusters.
+    """
     deviation, folds = (excess - mean(excess) * WEIGHTS.col) / WEIGHTS.col.sum(), pl.len()
     error = (deviation.pow(2).sum() * folds / (folds - 1).clip(lower_bound=1)).sqrt()
     return mean(excess) <= error + _ROUNDING

@@ -1,13 +1,14 @@
-"""Fitting a curve to scores of which some are exactly 0 or 1.
+"""Fitting a curve to scores of which some are exactly 0 or 1, the *ends*.
 
-Their logits are infinite, so any finite stand-in would decide the curve. Each end gets a value of its own instead.
+Their logits are infinite, so any finite stand-in would decide the curve. Each end gets a value of its own instead. See
+docs/recalibration.md, under "Scores of exactly 0 and 1".
 """
 
 import polars as pl
 
 from calframe.core.rows import LOGIT, SCORE, logit_of
 from calframe.core.sums import COUNT, OUTCOMES, WEIGHTS
-from calframe.recalibration.maps import ENDS, IS_END, MARGIN, inside, with_calibrated
+from calframe.recalibration.maps import ENDS, IS_END, MARGIN, clip_to_margin, with_calibrated
 from calframe.recalibration.methods import Method
 
 _FEW_ROWS = 10
@@ -16,7 +17,9 @@ _IDENTITY = {"temperature": 1.0, "slope": 1.0, "intercept": 0.0, "beta_a": 1.0, 
 
 
 def fit_curves(method: Method, points: pl.DataFrame) -> pl.DataFrame:
-    """`set`, `method`, its parameters, and `at_zero` and `at_one`: both null for a set with no row at either end."""
+    """For each `set`: `method`, its parameters, and `at_zero` and `at_one`, which are null if it has no row at
+    either end.
+    """
     sets = points.group_by("set", maintain_order=True).agg(has_ends=IS_END.any())
     curves = sets.join(method.fit(points.filter(~IS_END)), on="set", how="left", maintain_order="left").with_columns(
         *(pl.col(name).fill_null(_IDENTITY[name]) for name in method.parameters), method=pl.lit(method.name)
@@ -27,7 +30,9 @@ def fit_curves(method: Method, points: pl.DataFrame) -> pl.DataFrame:
 
 
 def _fit_ends(curves: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
-    """An end's value is its event rate, with one more row that takes the curve's value at the nearest other score."""
+    """Each end's value: its event rate, smoothed by one imagined row that has the curve's value at the nearest
+    other score.
+    """
     events, furthest = COUNT * OUTCOMES.col / WEIGHTS.col, -logit_of(pl.lit(MARGIN))
     zeros, ones, others = IS_END & (LOGIT < 0), IS_END & (LOGIT > 0), LOGIT.filter(~IS_END)
     rate = OUTCOMES.col.sum() / WEIGHTS.col.sum()
@@ -58,6 +63,8 @@ def _fit_ends(curves: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
         # The other scores are kept between the ends, so a few odd rows at one must not cut into the curve.
         bounded = [own, *nearest.values()]
         values.append(
-            inside(pl.when(is_lower).then(pl.min_horizontal(bounded)).otherwise(pl.max_horizontal(bounded))).alias(name)
+            clip_to_margin(
+                pl.when(is_lower).then(pl.min_horizontal(bounded)).otherwise(pl.max_horizontal(bounded))
+            ).alias(name)
         )
     return sets.select("set", *values)

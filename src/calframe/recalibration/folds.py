@@ -1,6 +1,7 @@
 """Cross-validation: which rows train which map, and which map then serves which rows.
 
-A map's *owner* is a group, or a pool of groups. A *set* is the rows that train it: the owner's, less one fold or none.
+A map's *owner* is a group, or a pool of groups. A training *set* is an owner's rows without one fold, or with all
+folds.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,16 +13,18 @@ from calframe.core.sums import COUNT, OUTCOMES, WEIGHTS
 FOLDS = 5
 MIN_ROWS = 50
 POOLED = -1
-"""The owner that is all groups together. Smaller pools count down from it."""
+"""The number of the owner that is all groups together. Smaller pools have numbers below it, and groups from 0 up."""
 NONE_LEFT_OUT = FOLDS
+"""Stands for the left-out fold of a set that has every fold."""
 
 FOLD, OWNER = pl.col("fold"), pl.col("owner")
 
 
-def with_owners(cells: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The groups with their `group` number, `fallback` and `owner`; and which groups train which `owner`.
+def assign_owners(cells: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The groups with their `group` number, `fallback` and `owner`; and which `group`s train each `owner`.
 
-    A group with too few rows, or one outcome, gives up its last key, then the one before, until its pool has enough.
+    A group with too few rows, or only one outcome, falls back to a pool. It gives up its last key, then the one before,
+    until the pool is large enough.
     """
     groups = cells.group_by(keys).agg(COUNT.sum(), WEIGHTS.col.sum(), OUTCOMES.col.sum()).sort(keys)
     enough = (COUNT.sum() >= MIN_ROWS) & (OUTCOMES.col.sum() / WEIGHTS.col.sum()).is_between(1e-12, 1 - 1e-12)
@@ -29,16 +32,16 @@ def with_owners(cells: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, pl.
     group = pl.col("group")
     coarser = [keys[:depth] for depth in range(len(keys) - 1, 0, -1)]
     pools = [POOLED - len(kept) - len(keys) * group.min().over(kept) for kept in coarser]
-    fit = [pl.when(enough.over(kept)).then(pool) for kept, pool in zip(coarser, pools, strict=True)]
+    first_large_enough = [pl.when(enough.over(kept)).then(pool) for kept, pool in zip(coarser, pools, strict=True)]
     own = pl.when(~pl.col("fallback"), pl.len() > 1).then(group)
-    groups = groups.with_columns(owner=pl.coalesce(own, *fit, POOLED))
+    groups = groups.with_columns(owner=pl.coalesce(own, *first_large_enough, POOLED))
     members = pl.concat(groups.select(group, owner=each) for each in (group, *pools, group * 0 + POOLED))
     members = members.filter(OWNER.is_in(groups["owner"].implode()) | (OWNER == POOLED))
     return groups.select(*keys, "group", "fallback", "owner"), members
 
 
-def dealt(cells: pl.DataFrame, sums: Sequence[str]) -> pl.DataFrame:
-    """Deal the rows of each of these sorted cells out to the folds by lot.
+def deal_into_folds(cells: pl.DataFrame, sums: Sequence[str]) -> pl.DataFrame:
+    """Share out each of these sorted cells' rows among the folds, at random with a fixed seed.
 
     Dealing the sorted tally, and not the rows, makes the folds the same however the rows are ordered or stored.
     """
@@ -53,6 +56,7 @@ def dealt(cells: pl.DataFrame, sums: Sequence[str]) -> pl.DataFrame:
 
 
 def set_number(owner: pl.Expr, left_out: pl.Expr | int) -> pl.Expr:
+    """One integer for an owner and the fold that it leaves out."""
     return owner.cast(pl.Int64) * (FOLDS + 1) + left_out
 
 
@@ -60,10 +64,10 @@ def owner_of_set(number: pl.Expr) -> pl.Expr:
     return number // (FOLDS + 1)
 
 
-def training_sets(
+def build_training_sets(
     cells: pl.DataFrame, members: pl.DataFrame, index: Sequence[str], sums: Sequence[str]
 ) -> Iterator[pl.DataFrame]:
-    """Pool cells by `index` into sets, a left-out fold at a time."""
+    """For each left-out fold in turn: the other folds' cells, added up by owner and `index`, with their `set`."""
     owned = (
         cells.lazy()
         .filter(WEIGHTS.col > 0)
@@ -79,8 +83,8 @@ def training_sets(
         yield points.agg(OWNER.first(), pl.col(sums).sum()).select(pl.col(sums), set=set_number(OWNER, left_out))
 
 
-def final_maps(maps: pl.DataFrame) -> pl.DataFrame:
-    """Those that saw every fold, with the pooled one first."""
+def select_final_maps(maps: pl.DataFrame) -> pl.DataFrame:
+    """The maps that were trained on every fold, with the pooled one first."""
     number = pl.col("set")
     return maps.filter(number % (FOLDS + 1) == NONE_LEFT_OUT).sort(owner_of_set(number) != POOLED, number)
 

@@ -24,13 +24,16 @@ _SHAPE = dict.fromkeys(("slope", "skew", "intercept", *ENDS), pl.Float64()) | di
 )
 
 
-def inside(score: pl.Expr) -> pl.Expr:
+def clip_to_margin(score: pl.Expr) -> pl.Expr:
     return score.clip(MARGIN, 1 - MARGIN)
 
 
 def finite_logit(exact: bool) -> pl.Expr:
-    """Logits that the data gave keep their size, however large."""
-    from_score = logit_of(inside(SCORE))
+    """A row's logit, kept finite by `MARGIN`.
+
+    With `exact`, a finite logit that the data gave keeps its size, however large.
+    """
+    from_score = logit_of(clip_to_margin(SCORE))
     return pl.when(LOGIT.is_finite()).then(LOGIT).otherwise(from_score) if exact else from_score
 
 
@@ -39,11 +42,12 @@ def is_end(exact: bool) -> pl.Expr:
     return LOGIT.is_infinite() if exact else (SCORE == 0) | (SCORE == 1)
 
 
-def parameter(maps: pl.DataFrame, name: str) -> pl.Expr:
+def map_parameter(maps: pl.DataFrame, name: str) -> pl.Expr:
+    """A column of the table of maps, looked up for each row's `map`."""
     return pl.lit(maps[name]).gather(MAP)
 
 
-def shapes_of(maps: pl.DataFrame) -> pl.DataFrame:
+def to_shapes(maps: pl.DataFrame) -> pl.DataFrame:
     """From each map's `method` and parameters to the columns of its shape. The other shape's are null."""
     numbered = maps.with_row_index("map")
     parts = [
@@ -55,7 +59,7 @@ def shapes_of(maps: pl.DataFrame) -> pl.DataFrame:
 
 def with_calibrated(rows: pl.LazyFrame, maps: pl.DataFrame) -> pl.LazyFrame:
     """Add `calibrated` to rows with `score`, a finite `logit`, `is_end` and `map`."""
-    shapes, values = shapes_of(maps), []
+    shapes, values = to_shapes(maps), []
     if shapes["slope"].count():
         values.append(_on_curve(shapes))
     if shapes["scores"].count():
@@ -65,25 +69,25 @@ def with_calibrated(rows: pl.LazyFrame, maps: pl.DataFrame) -> pl.LazyFrame:
 
 
 def _on_curve(shapes: pl.DataFrame) -> pl.Expr:
-    logit = LOGIT * parameter(shapes, "slope") + parameter(shapes, "intercept")
+    logit = LOGIT * map_parameter(shapes, "slope") + map_parameter(shapes, "intercept")
     if (shapes["skew"] != 0).any():
-        logit += log_sigmoid(LOGIT) * parameter(shapes, "skew")
-    value = inside(sigmoid(logit))
+        logit += log_sigmoid(LOGIT) * map_parameter(shapes, "skew")
+    value = clip_to_margin(sigmoid(logit))
     if not shapes["at_zero"].count():
         return value
-    at_zero, at_one = (parameter(shapes, name) for name in ENDS)
+    at_zero, at_one = (map_parameter(shapes, name) for name in ENDS)
     # A null bound, of a map that has no ends, clips nothing.
     between = value.clip(pl.min_horizontal(at_zero, at_one), pl.max_horizontal(at_zero, at_one))
     return pl.coalesce(pl.when(IS_END, LOGIT < 0).then(at_zero).when(IS_END).then(at_one), between)
 
 
 def _with_interpolated(rows: pl.LazyFrame, shapes: pl.DataFrame) -> pl.LazyFrame:
-    # A curve stands as one null knot, which gives its rows a null.
+    # A map that is a curve counts as one null knot, which gives its rows a null here.
     lengths = shapes["scores"].list.len().fill_null(1).cast(pl.Int32)
     runs = pl.DataFrame({"length": lengths, "start": lengths.cum_sum() - lengths})
     scores, values = (shapes[name].explode(keep_nulls=True) for name in ("scores", "values"))
     start, length, below = map(pl.col, ("start", "length", "below"))
-    rows = rows.with_columns(start=parameter(runs, "start"), length=parameter(runs, "length"))
+    rows = rows.with_columns(start=map_parameter(runs, "start"), length=map_parameter(runs, "length"))
     rows = search_sorted_runs(rows, SCORE, scores, start=start, length=length, longest=max(lengths))
     sides = (start + (below - 1).clip(lower_bound=0), start + pl.min_horizontal(below, length - 1))
     (x0, x1), (y0, y1) = ([pl.lit(knots).gather(side) for side in sides] for knots in (scores, values))

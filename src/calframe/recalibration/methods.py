@@ -11,23 +11,31 @@ from calframe.core.sums import COUNT, OUTCOMES, WEIGHTS
 from calframe.metrics.isotonic import with_isotonic_fit
 from calframe.metrics.logistic import Regressions
 
-COLDEST, HOTTEST = 0.01, 100.0
+MIN_TEMPERATURE, MAX_TEMPERATURE = 0.01, 100.0
 """Bounds on a temperature, which keep separable and hopeless data finite."""
 
-_PULL = 1e-10
-"""A pull towards the identity, too weak to matter unless there are too few distinct scores to fix the slopes."""
+_PENALTY = 1e-10
+"""A ridge penalty towards the identity.
+
+It is too weak to matter unless there are too few distinct scores to fix the slopes.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Method:
+    """One way to fit a map."""
+
     name: str
     parameters: Mapping[str, pl.DataType]
     fit: Callable[[pl.DataFrame], pl.DataFrame]
-    """From points with `set`, `score`, `logit`, `count`, `weight` and `sum_outcome`, to `set` and the parameters."""
+    """Takes points with `set`, `score`, `logit`, `count`, `weight` and `sum_outcome`.
+
+    Gives each `set` and its parameters.
+    """
     shape: Mapping[str, pl.Expr]
     """Its parameters as those of a curve, or as knots. See `maps.py`."""
-    sound: pl.Expr
-    """Whether a row of parameters could have come from `fit`."""
+    is_valid: pl.Expr
+    """Whether a row of parameters could have come from `fit`. A stored file is checked by it."""
 
     @property
     def is_curve(self) -> bool:
@@ -39,8 +47,8 @@ def log_sigmoid(logit: pl.Expr) -> pl.Expr:
     return logit.clip(upper_bound=0) - (-logit.abs()).exp().log1p()
 
 
-def _regression(
-    points: pl.DataFrame, outcomes: pl.Expr, variables: Sequence[pl.Expr], pull: float
+def _build_regressions(
+    points: pl.DataFrame, outcomes: pl.Expr, variables: Sequence[pl.Expr], penalty: float
 ) -> tuple[pl.DataFrame, Regressions, Any]:
     """The sets, the logistic regression of each, and the coefficients to start from."""
     import numpy as np
@@ -60,25 +68,29 @@ def _regression(
     # Huge logits would start the search where the loss is flat.
     slope = 3 / sets["size"].to_numpy().clip(3)
     start = np.column_stack([np.zeros(sets.height), *(slope for _ in named)])
-    return sets.select("set"), Regressions(sizes, columns, weights, event_sums, pull), start
+    return sets.select("set"), Regressions(sizes, columns, weights, event_sums, penalty), start
 
 
 def _fit_temperature(points: pl.DataFrame) -> pl.DataFrame:
-    sets, problems, start = _regression(points, OUTCOMES.col, [LOGIT], pull=0)
-    line, _ = problems.solve(start, free=[False, True])
+    """Temperature scaling (Guo et al.): a logistic regression on the logit, with no intercept."""
+    sets, regressions, start = _build_regressions(points, OUTCOMES.col, [LOGIT], penalty=0)
+    line, _ = regressions.solve(start, free=[False, True])
     # With every row on its right side of a half, the loss flattens out and the slope never stops growing.
     wrong = pl.when(LOGIT > 0).then(WEIGHTS.col - OUTCOMES.col).otherwise(OUTCOMES.col) * LOGIT.abs()
     none_wrong = wrong.sum() < 1e-14 * (WEIGHTS.col * LOGIT.abs()).sum()
     separated = points.group_by("set", maintain_order=True).agg(separated=none_wrong)["separated"]
-    fitted = 1 / pl.Series(line[:, 1], dtype=pl.Float64).clip(1 / HOTTEST, 1 / COLDEST)
-    return sets.with_columns(temperature=pl.when(separated).then(COLDEST).otherwise(fitted))
+    fitted = 1 / pl.Series(line[:, 1], dtype=pl.Float64).clip(1 / MAX_TEMPERATURE, 1 / MIN_TEMPERATURE)
+    return sets.with_columns(temperature=pl.when(separated).then(MIN_TEMPERATURE).otherwise(fitted))
 
 
 def _with_targets(points: pl.DataFrame) -> pl.DataFrame:
-    """Add `target`: the events, or Platt's softened ones where a threshold separates them and no slope is best."""
+    """Add `target`: the events.
+
+    Where a threshold separates the outcomes no slope is best, so they are Platt's softened targets.
+    """
     hits, misses = OUTCOMES.col, WEIGHTS.col - OUTCOMES.col
-    hit_x, miss_x = (pl.when(side > 1e-12 * WEIGHTS.col).then(LOGIT) for side in (hits, misses))
-    overlap = (hit_x.min() < miss_x.max()) & (miss_x.min() < hit_x.max())
+    hit_logits, miss_logits = (pl.when(side > 1e-12 * WEIGHTS.col).then(LOGIT) for side in (hits, misses))
+    overlap = (hit_logits.min() < miss_logits.max()) & (miss_logits.min() < hit_logits.max())
     rows = {name: (COUNT * side / WEIGHTS.col).sum() for name, side in (("hit_rows", hits), ("miss_rows", misses))}
     points = points.join(points.group_by("set").agg(**rows, overlap=overlap), on="set", maintain_order="left")
     softened = hits * (pl.col("hit_rows") + 1) / (pl.col("hit_rows") + 2) + misses / (pl.col("miss_rows") + 2)
@@ -86,8 +98,9 @@ def _with_targets(points: pl.DataFrame) -> pl.DataFrame:
 
 
 def _fit_platt(points: pl.DataFrame) -> pl.DataFrame:
-    sets, problems, start = _regression(_with_targets(points), pl.col("target"), [LOGIT], _PULL)
-    line, _ = problems.solve(start)
+    """Platt scaling: a logistic regression on the logit."""
+    sets, regressions, start = _build_regressions(_with_targets(points), pl.col("target"), [LOGIT], _PENALTY)
+    line, _ = regressions.solve(start)
     return sets.with_columns(slope=pl.Series(line[:, 1]), intercept=pl.Series(line[:, 0]))
 
 
@@ -96,17 +109,17 @@ def _fit_beta(points: pl.DataFrame) -> pl.DataFrame:
     import numpy as np
 
     variables = [log_sigmoid(LOGIT), -log_sigmoid(-LOGIT)]
-    sets, problems, start = _regression(_with_targets(points), pl.col("target"), variables, _PULL)
+    sets, regressions, start = _build_regressions(_with_targets(points), pl.col("target"), variables, _PENALTY)
     free = np.ones(start.shape, bool)
-    found, _ = problems.solve(start)
+    found, _ = regressions.solve(start)
     while (refit := (found[:, 1:] < 0).any(axis=1)).any():
         free[refit, 1 + found[refit, 1:].argmin(axis=1)] = False
-        found[refit], _ = problems.subset(refit).solve((start * free)[refit], free[refit])
+        found[refit], _ = regressions.subset(refit).solve((start * free)[refit], free[refit])
     return sets.with_columns(pl.DataFrame(found, ["beta_c", "beta_a", "beta_b"], orient="row"))
 
 
 def _fit_isotonic(points: pl.DataFrame) -> pl.DataFrame:
-    """The best rising map, linear between its knots as in scikit-learn."""
+    """Isotonic regression: the best rising map, linear between its knots as in scikit-learn."""
     step = pl.col("step")
     # Logits can differ where their scores have rounded to one value, which can have only one knot.
     points = points.group_by("set", "score").agg(COUNT.sum(), WEIGHTS.col.sum(), OUTCOMES.col.sum())
@@ -126,12 +139,12 @@ def _fit_nothing(points: pl.DataFrame) -> pl.DataFrame:
     return points.select(pl.col("set").unique(maintain_order=True))
 
 
-def _rises_within_unit(name: str) -> pl.Expr:
+def _rises_from_0_to_1(name: str) -> pl.Expr:
     knots = pl.element()
     return pl.col(name).list.eval(knots.is_between(0, 1).fill_null(False) & (knots.diff().fill_null(0) >= 0)).list.all()
 
 
-def _numbers(*names: str) -> dict[str, pl.DataType]:
+def _float_parameters(*names: str) -> dict[str, pl.DataType]:
     return dict.fromkeys(names, pl.Float64())
 
 
@@ -141,40 +154,40 @@ _scores, _values = pl.col("scores"), pl.col("values")
 _knots_pair_up = (_scores.list.len() > 0) & (_scores.list.len() == _values.list.len())
 
 NO_CHANGE = Method(
-    "none", {}, _fit_nothing, {"scores": pl.lit([0.0, 1.0]), "values": pl.lit([0.0, 1.0])}, sound=pl.lit(True)
+    "none", {}, _fit_nothing, {"scores": pl.lit([0.0, 1.0]), "values": pl.lit([0.0, 1.0])}, is_valid=pl.lit(True)
 )
 TEMPERATURE = Method(
     "temperature",
-    _numbers("temperature"),
+    _float_parameters("temperature"),
     _fit_temperature,
     {"slope": 1 / _temperature, "intercept": pl.lit(0.0), "skew": pl.lit(0.0)},
-    sound=_temperature.is_finite() & (_temperature > 0),
+    is_valid=_temperature.is_finite() & (_temperature > 0),
 )
 PLATT = Method(
     "platt",
-    _numbers("slope", "intercept"),
+    _float_parameters("slope", "intercept"),
     _fit_platt,
     {"slope": _slope, "intercept": _intercept, "skew": pl.lit(0.0)},
-    sound=(_slope + _intercept).is_finite(),
+    is_valid=(_slope + _intercept).is_finite(),
 )
 BETA = Method(
     "beta",
-    _numbers("beta_a", "beta_b", "beta_c"),
+    _float_parameters("beta_a", "beta_b", "beta_c"),
     _fit_beta,
     {"slope": _b, "intercept": _c, "skew": _a - _b},
-    sound=(_a + _b + _c).is_finite() & (_a >= 0) & (_b >= 0),
+    is_valid=(_a + _b + _c).is_finite() & (_a >= 0) & (_b >= 0),
 )
 ISOTONIC = Method(
     "isotonic",
     dict.fromkeys(("scores", "values"), pl.List(pl.Float64)),
     _fit_isotonic,
     {"scores": _scores, "values": _values},
-    sound=_knots_pair_up & _rises_within_unit("scores") & _rises_within_unit("values"),
+    is_valid=_knots_pair_up & _rises_from_0_to_1("scores") & _rises_from_0_to_1("values"),
 )
 METHODS = {method.name: method for method in (NO_CHANGE, TEMPERATURE, PLATT, BETA, ISOTONIC)}
 """From the simplest to the most flexible."""
 AUTO = "auto"
-"""Tries them all."""
+"""The name that tries every method."""
 
 
 def methods_tried_by(name: str) -> list[Method]:

@@ -20,10 +20,10 @@ from calframe.io.text.json_text import load_json
 from calframe.io.writing.output import check_output, write_atomically
 from calframe.io.writing.tables import SYNTAX_BY_SUFFIX, WRITERS, save_table, to_json
 from calframe.recalibration.apply import Application, Unseen
-from calframe.recalibration.choice import TRIED
-from calframe.recalibration.maps import ENDS, parameter
+from calframe.recalibration.choice import LOSS_COLUMNS
+from calframe.recalibration.maps import ENDS, map_parameter
 from calframe.recalibration.predict import Predictor
-from calframe.recalibration.replacing import replaced
+from calframe.recalibration.replacing import replace_scores
 from calframe.recalibration.serving import maps_as_expression, maps_as_query
 from calframe.recalibration.stored import FIGURES, Fitted, report_parameters
 
@@ -37,12 +37,12 @@ class ApplyOptions(ReadOptions, total=False):
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """What only a fresh fit knows, and a file does not."""
+    """What only a fresh fit knows, and a saved file does not."""
 
     score: Role
     by: tuple[Role, ...]
     keys: pl.DataFrame
-    """In their own types, and `dropped` if it was asked for."""
+    """The groups' keys in their own types, and `dropped` if it was asked for."""
     files: list[File]
 
 
@@ -66,13 +66,13 @@ class Recalibrator:
         place of the parameters, as ``log_loss_platt`` and so on.
         """
         fitted = self._fitted
-        parameters = [parameter(fitted.maps, name) for name in report_parameters(fitted.method)]
-        tried = [name for name in TRIED.values() if name in fitted.groups.columns]
+        parameters = [map_parameter(fitted.maps, name) for name in report_parameters(fitted.method)]
+        tried = [name for name in LOSS_COLUMNS.values() if name in fitted.groups.columns]
         figures = fitted.groups.select("count", "fallback", *FIGURES, *parameters, *tried)
         maps = pl.concat([pl.DataFrame(schema=dict.fromkeys(ENDS, pl.Float64)), fitted.maps], how="diagonal")
         # A key may well be called method.
         about_maps = fitted.groups.select(
-            parameter(maps, name).alias(f"map_{name}" if name in fitted.by else name) for name in ("method", *ENDS)
+            map_parameter(maps, name).alias(f"map_{name}" if name in fitted.by else name) for name in ("method", *ENDS)
         )
         if self._origin:
             keys = self._origin.keys
@@ -116,7 +116,7 @@ class Recalibrator:
         >>> recalibrator.apply(pl.DataFrame({"score": [0.7]}))["calibrated_score"].item() > 0.9
         True
         """
-        rows = self._applied(as_dataset(data, options.get("encoding")).prepare_all_columns(), options)
+        rows = self._build_plan(as_dataset(data, options.get("encoding")).prepare_all_columns(), options)
         return rows if isinstance(data, pl.LazyFrame) else rows.collect()
 
     @public_call
@@ -143,7 +143,7 @@ class Recalibrator:
         target = check_output(path, WRITERS, [*dataset.files, *joined])
         same_syntax = {reader.syntax for reader in dataset.readers} == {SYNTAX_BY_SUFFIX.get(target.suffix.lower(), "")}
         save_table(
-            self._applied(
+            self._build_plan(
                 dataset.verify_types().add_verbatim_columns() if same_syntax else dataset.prepare_all_columns(), options
             ),
             target,
@@ -174,7 +174,7 @@ class Recalibrator:
         >>> round(recalibrator.predict(0.5, model="random_forest"), 2)
         0.97
         """
-        _check_rules(unseen, invalid)
+        _check_choices(unseen, invalid)
         return self._predictor.predict(scores, keys, unseen, invalid)
 
     def expr(self, score: Column | None = None, *, unseen: Unseen = "raise", invalid: Invalid = "raise") -> pl.Expr:
@@ -201,8 +201,8 @@ class Recalibrator:
         >>> rows.select(recalibrator.expr("p").round(2)).item()
         0.97
         """
-        _check_rules(unseen, invalid)
-        return maps_as_expression(self._fitted, *self._columns(score), unseen, invalid)
+        _check_choices(unseen, invalid)
+        return maps_as_expression(self._fitted, *self._score_and_keys(score), unseen, invalid)
 
     def to_sql(self, score: str | None = None, *, unseen: Unseen = "raise") -> str:
         """The maps of single scores as a SQL expression. SQL cannot refuse, so a bad score gives null.
@@ -228,8 +228,8 @@ class Recalibrator:
         >>> sqlite3.connect(":memory:").execute(query).fetchone()
         (0.97,)
         """
-        _check_rules(unseen, "drop")
-        return maps_as_query(self._fitted, *self._columns(score), unseen)
+        _check_choices(unseen, "drop")
+        return maps_as_query(self._fitted, *self._score_and_keys(score), unseen)
 
     def save(self, path: FilePath) -> None:
         """Write readable, versioned JSON, which every later calframe will open.
@@ -248,24 +248,26 @@ class Recalibrator:
         with write_atomically(check_output(path, [".json"], self._origin.files if self._origin else [])) as draft:
             draft.write_text(to_json(self._fitted.to_document(), indent=1) + "\n", encoding="utf-8")
 
-    def _columns(self, score: Column | None) -> tuple[Role | None, Sequence[Role]]:
-        """The score, unless the stored reading tells it, and the keys. Only a fresh fit knows its expressions."""
+    def _score_and_keys(self, score: Column | None) -> tuple[Role | None, Sequence[Role]]:
+        """The score, unless the stored source tells it, and the keys. Only a fresh fit knows its expressions."""
         origin = self._origin
-        if score is None and origin and not origin.score.is_column and not self._fitted.reading.steps:
+        if score is None and origin and not origin.score.is_column and not self._fitted.score_source.steps:
             score = origin.score
         return None if score is None else as_role(score), origin.by if origin else as_roles(self._fitted.by)
 
-    def _applied(self, dataset: Dataset, options: ApplyOptions) -> pl.LazyFrame:
+    def _build_plan(self, dataset: Dataset, options: ApplyOptions) -> pl.LazyFrame:
         shared = {name: value for name, value in options.items() if name not in ("score", "unseen", "replace")}
         spec, fitted, origin = Spec.of(shared, ApplyOptions), self._fitted, self._origin
         score, unseen, replaces = options.get("score"), options.get("unseen") or "raise", bool(options.get("replace"))
         check_choice("unseen", unseen, ("raise", "pooled"))
-        if score is not None and fitted.reading.steps:
-            inputs = quote_list(fitted.reading.steps[0].inputs)
+        if score is not None and fitted.score_source.steps:
+            inputs = quote_list(fitted.score_source.steps[0].inputs)
             raise CalframeError(f"This recalibrator reads its scores from {inputs}, so it takes no score.")
         if score is None:
-            score = origin.score if origin and not fitted.reading.steps else fitted.reading.score
-        lost = [name for name, sql in (fitted.reading.derive or {}).items() if sql is None and name not in spec.derive]
+            score = origin.score if origin and not fitted.score_source.steps else fitted.score_source.score
+        lost = [
+            name for name, sql in (fitted.score_source.derive or {}).items() if sql is None and name not in spec.derive
+        ]
         if score is None or lost:
             again = spell_option("derive") + f" for {quote_list(lost)}" if lost else spell_option("score")
             raise CalframeError(
@@ -273,10 +275,10 @@ class Recalibrator:
             )
         scores = PlainRows(as_role(score), keys=origin.by if origin else as_roles(fitted.by))
         plan = Application.of(fitted, dataset, scores, spec, unseen, replaces)
-        return replaced(plan) if replaces else plan.added()
+        return replace_scores(plan) if replaces else plan.with_added_column()
 
 
-def _check_rules(unseen: str, invalid: str) -> None:
+def _check_choices(unseen: str, invalid: str) -> None:
     check_choice("unseen", unseen, ("raise", "pooled"))
     check_choice("invalid", invalid, ("raise", "drop"))
 

@@ -11,18 +11,18 @@ from calframe.core.rows import CLUSTER_HASH, OUTCOME, SCORE, PlainRows, sigmoid
 from calframe.core.sums import BASIC, LOG_LOSSES, OUTCOMES, OUTCOMES_SQUARED, SCORES, SQUARED_ERRORS, WEIGHTS, Sum
 from calframe.engine import Request
 from calframe.recalibration.ends import fit_curves
-from calframe.recalibration.folds import FOLD, FOLDS, dealt, serving_map, training_sets
-from calframe.recalibration.maps import finite_logit, inside, is_end, parameter, with_calibrated
+from calframe.recalibration.folds import FOLD, FOLDS, build_training_sets, deal_into_folds, serving_map
+from calframe.recalibration.maps import clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
 from calframe.recalibration.methods import NO_CHANGE, Method
 
-_FEW_ROWS = 500_000
+_MOST_ROWS_FOR_FINE_GRID = 500_000
 _FINE_BITS, _COARSE_BITS = 20, 7
 """Few rows can afford about a cell each, and need it: pooling neighbours moves a fit most where rows are sparse."""
 
-JUDGED_SUMS = (*BASIC, SQUARED_ERRORS, LOG_LOSSES)
+REPORT_SUMS = (*BASIC, SQUARED_ERRORS, LOG_LOSSES)
 _POINT_SUMS = ["count", *(each.name for each in BASIC), "sum_logit", "rows_at_ends"]
 _POINT = ["step", "positive", "end", "bin"]
-"""The dimensions that say where a cell's scores are. With `hit` they tell all but the fold."""
+"""The dimensions that say where a cell's scores lie. With `hit` and the fold they identify the cell."""
 _POINT_MEANS = {
     # Rounded, so that cells of one repeated score agree on it to the last bit, as separability needs.
     "score": (SCORES.col / WEIGHTS.col).round_sig_figs(14).clip(0, 1),
@@ -31,30 +31,30 @@ _POINT_MEANS = {
 }
 
 
-def fitting_request(plain: PlainRows, binning: Binning, rows: int) -> Request:
-    """Cells that are narrow in the logit, and never mix bins, hits with misses, or the folds of clusters.
+def build_fitting_request(plain_rows: PlainRows, binning: Binning, rows: int) -> Request:
+    """Ask for cells that are narrow in the logit, and never mix bins, hits with misses, or the folds of clusters.
 
-    Keeping bins apart makes the figures before recalibration exact.
+    Keeping bins apart makes the figures before recalibration exact. See docs/recalibration.md, under "The grid".
     """
-    exact = plain.logit is not None
-    bits, logit = _FINE_BITS if rows <= _FEW_ROWS else _COARSE_BITS, finite_logit(exact)
+    exact = plain_rows.logit is not None
+    bits, logit = _FINE_BITS if rows <= _MOST_ROWS_FOR_FINE_GRID else _COARSE_BITS, finite_logit(exact)
     grid = Grid(
         # A logit still tells the distance to the nearer end when the score has rounded to 1.
-        step=fine_dimension(sigmoid(-logit.abs()) if exact else inside(SCORE), bits),
+        step=fine_dimension(sigmoid(-logit.abs()) if exact else clip_to_margin(SCORE), bits),
         positive=Dimension(logit > 0 if exact else pl.lit(0), 2),
         end=Dimension(is_end(exact), 2),
         hit=Dimension(OUTCOME.cast(pl.Float64) > 0.5, 2),
-        fold=Dimension(hash_to_bucket(CLUSTER_HASH, FOLDS) if plain.cluster else pl.lit(0), FOLDS),
+        fold=Dimension(hash_to_bucket(CLUSTER_HASH, FOLDS) if plain_rows.cluster else pl.lit(0), FOLDS),
     )
-    sums = (*JUDGED_SUMS, Sum("sum_logit", logit), *([OUTCOMES_SQUARED] if plain.has_soft_outcomes else []))
+    sums = (*REPORT_SUMS, Sum("sum_logit", logit), *([OUTCOMES_SQUARED] if plain_rows.has_soft_outcomes else []))
     return Request(sums, grid, binning)
 
 
-def in_folds(cells: pl.DataFrame, clustered: bool) -> pl.DataFrame:
-    """The cells that have weight, each in one fold. Clusters were given theirs by the tally."""
+def assign_folds(cells: pl.DataFrame, clustered: bool) -> pl.DataFrame:
+    """The cells that have weight, each in one fold. Clustered rows were given theirs by the tally."""
     cells = cells.filter(WEIGHTS.col > 0).with_columns(rows_at_ends=pl.col("end").cast(pl.Int64) * pl.col("count"))
-    sums = [each.name for each in (*JUDGED_SUMS, OUTCOMES_SQUARED) if each.name in cells.columns]
-    return cells if clustered else dealt(cells.sort("group", *_POINT, "hit"), [*sums, "sum_logit"])
+    sums = [each.name for each in (*REPORT_SUMS, OUTCOMES_SQUARED) if each.name in cells.columns]
+    return cells if clustered else deal_into_folds(cells.sort("group", *_POINT, "hit"), [*sums, "sum_logit"])
 
 
 def fit_maps(cells: pl.DataFrame, members: pl.DataFrame, methods: Sequence[Method]) -> list[pl.DataFrame]:
@@ -63,7 +63,7 @@ def fit_maps(cells: pl.DataFrame, members: pl.DataFrame, methods: Sequence[Metho
     # For a curve, nearby hits and misses stay separate points, each at its own mean.
     for is_curve in {method.is_curve for method in methods}:
         index = [*_POINT, "hit"] if is_curve else _POINT
-        for sums in training_sets(cells.drop("owner"), members, index, _POINT_SUMS):
+        for sums in build_training_sets(cells.drop("owner"), members, index, _POINT_SUMS):
             points = sums.with_columns(**_POINT_MEANS)
             for method in (each for each in methods if each.is_curve == is_curve):
                 maps = fit_curves(method, points) if is_curve else method.fit(points)
@@ -71,8 +71,8 @@ def fit_maps(cells: pl.DataFrame, members: pl.DataFrame, methods: Sequence[Metho
     return [pl.concat(parts) for parts in found.values()]
 
 
-def held_out(cells: pl.DataFrame, maps: pl.DataFrame, binning: Binning) -> pl.LazyFrame:
-    """The cells as their `owner`'s maps that did not see them would score them."""
+def score_held_out(cells: pl.DataFrame, maps: pl.DataFrame, binning: Binning) -> pl.LazyFrame:
+    """The cells with the sums that they would have under their `owner`'s map that was trained without their fold."""
     rows = cells.lazy().with_columns(**_POINT_MEANS, map=serving_map(maps, FOLD)).drop_nulls("map")
     score, weight, hits = pl.col("calibrated"), WEIGHTS.col, OUTCOMES.col
     squares = OUTCOMES_SQUARED.col if OUTCOMES_SQUARED.name in cells.columns else hits
@@ -83,7 +83,7 @@ def held_out(cells: pl.DataFrame, maps: pl.DataFrame, binning: Binning) -> pl.La
         "bin": binning.index(score),
     }
     # Where nothing changes, the tally's own sums are exact.
-    changes = parameter(maps.select(changes=pl.col("method") != NO_CHANGE.name), "changes")
+    changes = map_parameter(maps.select(changes=pl.col("method") != NO_CHANGE.name), "changes")
     return with_calibrated(rows, maps).with_columns(
         pl.when(changes).then(value).otherwise(name).alias(name) for name, value in rescored.items()
     )

@@ -1,11 +1,14 @@
-"""One map at a time, in NumPy: the arithmetic of `maps.py`, without the millisecond that planning a query takes."""
+"""One map at a time, in NumPy.
+
+It is the arithmetic of `maps.py`, without the millisecond that planning a query takes.
+"""
 
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import polars as pl
 
-from calframe.recalibration.maps import MARGIN, shapes_of
+from calframe.recalibration.maps import MARGIN, to_shapes
 
 
 @dataclass(frozen=True)
@@ -50,13 +53,13 @@ class Knots:
         return self.values[left] + (self.values[right] - self.values[left]) * (score - self.scores[left]) / width
 
 
-Shape: TypeAlias = Curve | Knots
+MapShape: TypeAlias = Curve | Knots
 
 
-def each_shape(maps: pl.DataFrame) -> list[Shape]:
+def list_shapes(maps: pl.DataFrame) -> list[MapShape]:
     import numpy as np
 
-    rows = shapes_of(maps).select("slope", "skew", "intercept", "at_zero", "at_one", "scores", "values").iter_rows()
+    rows = to_shapes(maps).select("slope", "skew", "intercept", "at_zero", "at_one", "scores", "values").iter_rows()
     return [
         Curve(slope, skew, intercept, None if at_zero is None else (at_zero, at_one))
         if scores is None

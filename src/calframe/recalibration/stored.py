@@ -14,7 +14,7 @@ from calframe.layouts.single import Sigmoid
 from calframe.layouts.stacking import StackModels
 from calframe.layouts.vector_steps import OneVsRest, TopLabel, VectorStep
 from calframe.layouts.vectors import Vectors
-from calframe.recalibration.choice import TRIED
+from calframe.recalibration.choice import LOSS_COLUMNS
 from calframe.recalibration.maps import ENDS
 from calframe.recalibration.methods import AUTO, BETA, METHODS, TEMPERATURE, methods_tried_by
 
@@ -39,12 +39,12 @@ class _StoredLayout(msgspec.Struct):
     ragged: bool = False
     whole_vector: bool = True
     exact_logits: bool = False
-    models: tuple[str, ...] = ()
+    stack_step: tuple[str, ...] = ()
     model_key: str = "model"
     derive: dict[str, str | None] = msgspec.field(default_factory=dict)
 
 
-Formula: TypeAlias = str | pl.Expr | None
+StoredFormula: TypeAlias = str | pl.Expr | None
 _StoredMap: TypeAlias = dict[str, float | str | list[float]]
 
 
@@ -72,67 +72,76 @@ class _StoredFile(msgspec.Struct):
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    """How the scores are found in a table."""
+class ScoreSource:
+    """How a recalibrator finds its scores in a table."""
 
     score: str | None
-    """None if it was an expression, which cannot be stored."""
+    """The column of scores. None if it was an expression, which cannot be stored."""
     steps: tuple[Step, ...] = ()
-    derive: Mapping[str, Formula] | None = None
-    """The derived columns that the scores and keys rest on. A file has None for an expression."""
+    derive: Mapping[str, StoredFormula] | None = None
+    """The derived columns that the scores and the keys need. A file has None in place of an expression."""
     exact_logits: bool = False
-    """False in files from before logits kept their size beyond ±27.6, whose maps expect them capped."""
+    """Whether logits keep their size beyond ±27.6.
+
+    Older files do not say so, and their maps expect logits capped there.
+    """
     whole_vector: bool = False
     """Whether a temperature scales the class vector, and not just the top label's logit."""
 
     @property
-    def last(self) -> Step | None:
+    def last_step(self) -> Step | None:
         return self.steps[-1] if self.steps else None
 
     @property
     def inputs(self) -> tuple[str, ...]:
         """The columns, stored or derived, that hold the scores."""
-        return self.steps[0].inputs if self.steps else () if self.score is None else (self.score,)
+        if self.steps:
+            return self.steps[0].inputs
+        return () if self.score is None else (self.score,)
 
     @property
     def takes_logits(self) -> bool:
         """Whether the column holds one logit a row."""
-        return isinstance(self.last, Sigmoid)
+        return isinstance(self.last_step, Sigmoid)
 
     @property
-    def models(self) -> StackModels | None:
-        """The step that makes rows of a column a model, if there is one."""
+    def stack_step(self) -> StackModels | None:
+        """If each model was a column: the step that turns those into rows."""
         return next((step for step in self.steps if isinstance(step, StackModels)), None)
 
     def for_one_model(self) -> Self:
-        """For scores that come with their model's name as a key, where the fit had a column a model."""
-        if not self.models:
+        """The source without that step, for scores that come with their model's name as a key."""
+        if not self.stack_step:
             return self
-        if self.derive and set(self.derive) & set(self.models.columns):
+        if self.derive and set(self.derive) & set(self.stack_step.columns):
             raise CalframeError("Each model's scores are derived by a formula of its own, so they need apply.")
         return replace(self, steps=self.steps[1:])
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """Everything that a recalibrator's file holds."""
+
     method: str
-    """As it was asked for, so it may be auto."""
-    reading: Reading
+    """The method that was asked for, which may be auto."""
+    score_source: ScoreSource
     by: list[str]
     groups: pl.DataFrame
-    """`key` (a list of the keys' values as text), `count`, `fallback`, the `FIGURES`, and `map`: a row of `maps`.
+    """A row for each group: `key` (its keys' values as a list of text), `count`, `fallback`, the `FIGURES`, and `map`.
 
-    After auto, also the `TRIED` columns.
+    `map` is a row number of `maps`. After auto there are also the `LOSS_COLUMNS`.
     """
     maps: pl.DataFrame
-    """Each one's `method` and parameters, and for curves their `ENDS`. The first row is the pooled map."""
+    """Each map's `method` and parameters, and for a curve its `ENDS`. The first row is the pooled map."""
 
     def to_document(self) -> dict[str, Any]:
         is_auto = self.method == AUTO
         rows = (self.maps if is_auto else self.maps.drop("method")).to_dicts()
         maps = [{name: value for name, value in row.items() if value is not None} for row in rows]
         tried = (
-            [pl.struct(pl.col(column).alias(name) for name, column in TRIED.items()).alias("tried")] if is_auto else []
+            [pl.struct(pl.col(column).alias(name) for name, column in LOSS_COLUMNS.items()).alias("tried")]
+            if is_auto
+            else []
         )
         groups = self.groups.select(*_GROUP_COLUMNS, *tried, "map").to_dicts()
         is_newer = self.method in (AUTO, BETA.name) or any(ENDS[0] in each for each in maps)
@@ -140,7 +149,7 @@ class Fitted:
             "format": FORMAT,
             "format_version": VERSION if is_newer else 1,
             "method": self.method,
-            "layout": _layout_document(self.reading),
+            "layout": _write_layout(self.score_source),
             "by": self.by,
             "pooled": maps[0],
             "groups": [group | {"map": maps[group["map"]] if group["map"] else None} for group in groups],
@@ -175,12 +184,14 @@ class Fitted:
         )
         if method == AUTO:
             tried = [group.tried for group in stored.groups]
-            groups = groups.with_columns(pl.DataFrame(tried, dict.fromkeys(TRIED, pl.Float64)).rename(TRIED))
+            groups = groups.with_columns(
+                pl.DataFrame(tried, dict.fromkeys(LOSS_COLUMNS, pl.Float64)).rename(LOSS_COLUMNS)
+            )
         return cls(method, _read_layout(stored.layout, method), stored.by, groups, maps)
 
 
-def formulas_for(columns: Iterable[str], formulas: Mapping[str, Formula]) -> dict[str, Formula]:
-    """Those that these columns rest on, in their order."""
+def select_formulas(columns: Iterable[str], formulas: Mapping[str, StoredFormula]) -> dict[str, StoredFormula]:
+    """The formulas that these columns need, directly or through others, in their order."""
     needed, kept = set(columns), {}
     for name, formula in reversed(list(formulas.items())):
         if name in needed:
@@ -190,7 +201,10 @@ def formulas_for(columns: Iterable[str], formulas: Mapping[str, Formula]) -> dic
 
 
 def report_parameters(method: str) -> list[str]:
-    """Those that are single numbers. Auto's differ from group to group, and are only in the file."""
+    """A method's parameters that are single numbers.
+
+    Those of auto differ from group to group, and are only in the file.
+    """
     return [name for name, dtype in METHODS[method].parameters.items() if dtype.is_float()] if method != AUTO else []
 
 
@@ -201,55 +215,56 @@ def _read_maps(found: list[_StoredMap], method: str) -> pl.DataFrame:
     maps = pl.DataFrame({name: [each.get(name) for each in found] for name in schema}, schema)
     names = [METHODS[str(each["method"])].name if method == AUTO else method for each in found]
     maps = maps.with_columns(method=pl.Series(names))
-    sound = pl.any_horizontal((pl.col("method") == each.name) & each.sound for each in methods)
+    sound = pl.any_horizontal((pl.col("method") == each.name) & each.is_valid for each in methods)
     has_ends = pl.all_horizontal(pl.col(ENDS).is_between(0, 1, closed="none"))
     sound &= has_ends | pl.all_horizontal(pl.col(ENDS).is_null())
     _expect(maps.select(sound.fill_null(False).all()).item(), "a map's parameters")
     return maps
 
 
-def for_new_rows(step: Step) -> Step:
-    """New rows need no labels, and must have vectors of the length that the fit saw."""
+def adapt_to_new_rows(step: Step) -> Step:
+    """A fit's step as `apply` needs it. New rows have no labels, and their vectors must be as long as the fit's."""
     if not isinstance(step, VectorStep):
         return step
     return type(step)(replace(step.vectors, labels=()), width=None if step.vectors.ragged else step.length.get())
 
 
-def _layout_document(reading: Reading) -> dict[str, Any]:
-    step, formulas = reading.last, reading.derive or {}
-    document: dict[str, Any] = {"kind": "score", "columns": [] if reading.score is None else [reading.score]}
+def _write_layout(score_source: ScoreSource) -> dict[str, Any]:
+    step, formulas = score_source.last_step, score_source.derive or {}
+    document: dict[str, Any] = {"kind": "score", "columns": [] if score_source.score is None else [score_source.score]}
     if isinstance(step, VectorStep):
         vectors, kind = step.vectors, next(name for name, cls in _VECTOR_STEPS.items() if type(step) is cls)
         document = {"kind": kind, "columns": vectors.columns, "logits": vectors.logits, "classes": vectors.classes}
-        document |= {"width": step.width, "pattern": vectors.pattern, "whole_vector": reading.whole_vector}
+        document |= {"width": step.width, "pattern": vectors.pattern, "whole_vector": score_source.whole_vector}
         document |= {"ragged": True} if vectors.ragged else {}
-        document |= {"models": reading.steps[0].inputs} if reading.steps[1:] else {}
+        document |= {"models": score_source.steps[0].inputs} if score_source.steps[1:] else {}
     elif step:
         document = {"kind": "sigmoid" if isinstance(step, Sigmoid) else "models", "columns": step.inputs}
-    stack = reading.models
+    stack = score_source.stack_step
     document |= {"model_key": stack.key} if stack and stack.key != "model" else {}
     if formulas:
         document["derive"] = {name: sql if isinstance(sql, str) else None for name, sql in formulas.items()}
-    return document | ({"exact_logits": True} if reading.exact_logits else {})
+    return document | ({"exact_logits": True} if score_source.exact_logits else {})
 
 
-def _read_layout(layout: _StoredLayout, method: str) -> Reading:
+def _read_layout(layout: _StoredLayout, method: str) -> ScoreSource:
     kind, columns, classes = layout.kind, layout.columns, layout.classes
-    reading = Reading("score", derive=layout.derive, exact_logits=layout.exact_logits)
+    score_source = ScoreSource("score", derive=layout.derive, exact_logits=layout.exact_logits)
     if kind == "score":
-        return replace(reading, score=next(iter(columns), None))
+        return replace(score_source, score=next(iter(columns), None))
     _expect(columns, "the layout's columns")
     if kind in ("sigmoid", "models"):
         step = Sigmoid(columns[0]) if kind == "sigmoid" else StackModels(columns, layout.model_key)
-        return replace(reading, steps=(step,))
+        return replace(score_source, steps=(step,))
     _expect(layout.logits is not None and (layout.ragged or layout.width is not None), "the layout")
     _expect(classes is None or layout.ragged or len(classes) == layout.width, "the layout's classes")
     vectors = Vectors(columns, bool(layout.logits), (), classes, pattern=layout.pattern, ragged=layout.ragged)
-    stack = (StackModels(layout.models, layout.model_key, columns[0]),) if layout.models else ()
+    stack = (StackModels(layout.stack_step, layout.model_key, columns[0]),) if layout.stack_step else ()
     whole = method == TEMPERATURE.name and kind == "top_label" and layout.whole_vector
-    return replace(reading, steps=(*stack, _VECTOR_STEPS[kind](vectors, width=layout.width)), whole_vector=whole)
+    return replace(score_source, steps=(*stack, _VECTOR_STEPS[kind](vectors, width=layout.width)), whole_vector=whole)
 
 
 def _expect(condition: object, what: str) -> None:
+    """Raise if a part of a stored file is not as it must be. The caller says that the file is damaged."""
     if not condition:
         raise ValueError(f"look at {what}")

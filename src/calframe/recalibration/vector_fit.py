@@ -19,18 +19,21 @@ from calframe.core.sums import WEIGHTS, Sum
 from calframe.engine import Request
 from calframe.layouts.vector_steps import VALUES
 from calframe.layouts.vectors import Vectors
-from calframe.recalibration.folds import FOLD, FOLDS, training_sets
-from calframe.recalibration.methods import HOTTEST, TEMPERATURE
+from calframe.recalibration.folds import FOLD, FOLDS, build_training_sets
+from calframe.recalibration.methods import MAX_TEMPERATURE, TEMPERATURE
 
 _STEPS = 128
-_REACH = math.log(HOTTEST)
+_LOG_MAX_TEMPERATURE = math.log(MAX_TEMPERATURE)
 _LOGITS = pl.col("logits")
-_NEVER = -1e6
+_IMPOSSIBLE_LOGIT = -1e6
 """Stands in for the logit of an impossible class, where −inf times 0 would be NaN."""
 
 
 def with_folds(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """A cluster stays in one fold. Other rows go by a hash of their content, which no order or storage changes."""
+    """Add `fold`.
+
+    A cluster stays in one. Other rows go by a hash of their content, which no order or storage changes.
+    """
     if "cluster_hash" in rows.collect_schema():
         return rows.with_columns(fold=hash_to_bucket(CLUSTER_HASH, FOLDS))
     content = SCORE.reinterpret(dtype=pl.Int64) + pl.col("truth").fill_null(0)
@@ -41,7 +44,11 @@ def shifted_logits(vectors: Vectors) -> Role:
     """Float64 logits whose largest is 0."""
     values = VALUES.expr.cast(pl.List(pl.Float64))
     logits = values if vectors.logits else values.list.eval(pl.element().log())
-    return Role("logits", (logits - logits.list.max()).list.eval(pl.element().clip(lower_bound=_NEVER)), VALUES.inputs)
+    return Role(
+        "logits",
+        (logits - logits.list.max()).list.eval(pl.element().clip(lower_bound=_IMPOSSIBLE_LOGIT)),
+        VALUES.inputs,
+    )
 
 
 def top_probability(logits: pl.Expr, temperature: pl.Expr) -> pl.Expr:
@@ -49,18 +56,18 @@ def top_probability(logits: pl.Expr, temperature: pl.Expr) -> pl.Expr:
 
 
 def fit_temperatures(tally: Callable[[Request], pl.DataFrame], members: pl.DataFrame) -> pl.DataFrame:
-    """A map for each `set`. `tally` gives cells with `group`, from rows that carry `logits` and `truth`."""
+    """A temperature for each `set`. `tally` gives cells with `group`, from rows that carry `logits` and `truth`."""
     import numpy as np
     from scipy.interpolate import CubicSpline
 
-    lattice = np.linspace(-_REACH, _REACH, _STEPS + 1)
+    lattice = np.linspace(-_LOG_MAX_TEMPERATURE, _LOG_MAX_TEMPERATURE, _STEPS + 1)
     slopes: dict[int, pl.Series] = {}
     trials = [0, _STEPS // 2, _STEPS]
     while trials:
         sums = tuple(Sum(f"slope_{trial}", pl.col(f"slope_{trial}")) for trial in trials)
         with_slopes = partial(_with_slopes, sums, lattice[trials].tolist())
         cells = tally(Request((WEIGHTS, *sums), Grid(fold=Dimension(FOLD, FOLDS)), prepare=(with_slopes,)))
-        sets = pl.concat(training_sets(cells, members, [], [each.name for each in sums]))
+        sets = pl.concat(build_training_sets(cells, members, [], [each.name for each in sums]))
         slopes |= {trial: sets[each.name] for trial, each in zip(trials, sums, strict=True)}
         known = np.array(sorted(slopes))
         curves = np.column_stack([slopes[trial] for trial in known])
@@ -76,7 +83,10 @@ def fit_temperatures(tally: Callable[[Request], pl.DataFrame], members: pl.DataF
 
 
 def _temperature_at_root(slope: Callable[[float], Any], low: float, high: float) -> float:
-    """Minimise log loss, given its rising slope as a function of −log(temperature)."""
+    """The temperature of least log loss.
+
+    `slope` is the loss's rising derivative, as a function of −log(temperature).
+    """
     from scipy.optimize import brentq
 
     at_low, at_high = slope(low), slope(high)
@@ -86,12 +96,12 @@ def _temperature_at_root(slope: Callable[[float], Any], low: float, high: float)
 
 
 def _with_slopes(sums: Sequence[Sum], trials: Sequence[float], rows: pl.LazyFrame) -> pl.LazyFrame:
-    """Each row's d(loss)/d(1/temperature): its expected logit less its true class's."""
+    """Add each row's d(loss)/d(1/temperature) at each trial, which is its expected logit less its true class's."""
     true, masses = pl.col("true"), pl.col("masses")
     rows = with_folds(rows).with_columns(true=_LOGITS.list.get(pl.when(VALID).then("truth"), null_on_oob=True))
     for each, trial in zip(sums, trials, strict=True):
         rows = rows.with_columns(masses=_LOGITS.list.eval((pl.element() * math.exp(trial)).exp()))
         slope = (masses * _LOGITS).list.sum() / masses.list.sum() - true
         # A true class of probability 0 costs infinity at every temperature, so it cannot favour one.
-        rows = rows.with_columns(pl.when(true > _NEVER).then(slope).otherwise(0.0).alias(each.name))
+        rows = rows.with_columns(pl.when(true > _IMPOSSIBLE_LOGIT).then(slope).otherwise(0.0).alias(each.name))
     return rows
