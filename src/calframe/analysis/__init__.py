@@ -1,1 +1,1 @@
-"""A question a file: its public call, and the statistics that answer it."""
+"""The public calls that give figures, each in a file or folder with the statistics behind it."""

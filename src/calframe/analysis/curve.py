@@ -65,29 +65,29 @@ def calibration_curve(data: Frame | Eager = NO_DATA, **options: Unpack[Options])
 def curve_question(evaluation: Evaluation) -> Question:
     binning = evaluation.spec.binning
     request = Request(evaluation.sums_for(CURVE_SUMS), binning=binning, most_groups=MAX_CURVE_ROWS // binning.count)
-    analysis = FromTallies([request.by_cluster(evaluation.rows.cluster)], curve_from)
+    analysis = FromTallies([request.by_cluster(evaluation.rows.cluster)], build_curve)
     return Question(evaluation, CURVE_COLUMNS, analysis, order=["bin"])
 
 
-def curve_from(evaluation: Evaluation, shares: Iterable[Tally]) -> pl.DataFrame:
+def build_curve(evaluation: Evaluation, shards: Iterable[Tally]) -> pl.DataFrame:
     curves, groups = [], 0
     try:
-        for share in shares:
-            assert share.binning is not None
-            groups += share.cells.n_unique(share.keys)
-            if groups * share.binning.count > MAX_CURVE_ROWS:
-                raise _too_many(evaluation, groups)
-            cells = share.cells_along("bin", evaluation.spec.level)
+        for shard in shards:
+            assert shard.binning is not None
+            groups += shard.cells.n_unique(shard.keys)
+            if groups * shard.binning.count > MAX_CURVE_ROWS:
+                raise _too_many_groups_error(evaluation, groups)
+            cells = shard.cells_along("bin", evaluation.spec.level)
             # Blocks of ids only pair models, and leave the rows independent.
             curves.append(
-                _curve(share, share.binning, cells if evaluation.rows.cluster else replace(cells, blocks=None))
+                _curve_of_shard(shard, shard.binning, cells if evaluation.rows.cluster else replace(cells, blocks=None))
             )
     except TooManyGroupsError as error:
-        raise _too_many(evaluation, error.args[0]) from None
+        raise _too_many_groups_error(evaluation, error.args[0]) from None
     return pl.concat(curves)
 
 
-def _curve(tally: Tally, binning: Binning, cells: Cells) -> pl.DataFrame:
+def _curve_of_shard(tally: Tally, binning: Binning, cells: Cells) -> pl.DataFrame:
     table = expand_to_all_bins(with_effective_rows(cells), tally.keys, binning.count, cells.level)
     lower, upper = pl.col("bin"), pl.col("bin") + 1
     if tally.edges is None:
@@ -97,7 +97,7 @@ def _curve(tally: Tally, binning: Binning, cells: Cells) -> pl.DataFrame:
     return table.with_columns(bin_lower=own.get(lower), bin_upper=own.get(upper)).drop("edges").collect()
 
 
-def _too_many(evaluation: Evaluation, groups: int) -> CalframeError:
+def _too_many_groups_error(evaluation: Evaluation, groups: int) -> CalframeError:
     bins = binning_of(evaluation).count
     return CalframeError(
         f"About {groups:,} groups of {bins:,} bins make a curve of more than {MAX_CURVE_ROWS:,} "

@@ -1,4 +1,4 @@
-"""`cf.laece` and `cf.d_ece`: short recipes over the core."""
+"""`cf.laece` and `cf.d_ece`: the calibration errors that are particular to detectors."""
 
 from collections.abc import Mapping
 from typing import Any, Unpack
@@ -129,11 +129,12 @@ def d_ece(
         grid[column] = Dimension(pl.col(column), binning.count)
         demand = "lie in [0, 1], give or take an overhanging box"
         rules.append(Rule(name, demand, col(name), value.is_between(-1, 2), advice))
+    # Check the features' columns now, before any row is read.
     evaluation.with_rows(extras=extras)
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
         evaluation = evaluation.with_rows(extras=extras, more_rules=(*evaluation.rows.more_rules, *rules))
-        shares = executor.tally(evaluation, [Request(BASIC, grid, evaluation.spec.binning)])
-        return pl.concat(share.cells.group_by(share.keys).agg(pl.col("dropped").sum(), d_ece=ECE) for share in shares)
+        shards = executor.tally(evaluation, [Request(BASIC, grid, evaluation.spec.binning)])
+        return pl.concat(shard.cells.group_by(shard.keys).agg(pl.col("dropped").sum(), d_ece=ECE) for shard in shards)
 
     return table_for(matches, Question(evaluation, {"d_ece": pl.Float64()}, compute))

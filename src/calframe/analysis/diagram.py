@@ -22,15 +22,16 @@ class Diagram:
     scale: Scale
     kind: Kind
     rebinned: bool
+    """Whether logit bins were used in place of the default ones."""
     summary: pl.DataFrame | None
     """The groups' figures, if there are too many groups to draw them all."""
 
 
-def diagram_of(scale: Scale | None, most_groups: int, evaluation: Evaluation, executor: Executor) -> Diagram:
+def build_diagram(scale: Scale | None, most_groups: int, evaluation: Evaluation, executor: Executor) -> Diagram:
     curve = curve_question(evaluation).table(evaluation, executor)
-    rare = is_rare(curve)
+    rare = has_rare_events(curve)
     scale = scale or ("logit" if rare or binning_of(evaluation) == Binning.of("logit") else "linear")
-    suited = on_logit_bins(evaluation) if scale == "logit" else evaluation
+    suited = with_logit_bins(evaluation) if scale == "logit" else evaluation
     if rebinned := suited is not evaluation:
         curve = curve_question(suited).table(suited, executor)
     crowded = curve.filter(bin=0).height > most_groups
@@ -39,14 +40,14 @@ def diagram_of(scale: Scale | None, most_groups: int, evaluation: Evaluation, ex
     return Diagram(curve, scale, kind.for_rare_outcomes() if rare else kind, rebinned, summary)
 
 
-def is_rare(curve: pl.DataFrame) -> bool:
+def has_rare_events(curve: pl.DataFrame) -> bool:
     """Whether most scores are so low that a linear axis would crowd them into its corner."""
     low = curve.filter(pl.col("avg_confidence") < 0.1)
     return bool(low["count"].sum() > 0.8 * int(curve["count"].sum()))
 
 
-def on_logit_bins(evaluation: Evaluation) -> Evaluation:
-    """Unless the bins were chosen by the user, or by a tally."""
+def with_logit_bins(evaluation: Evaluation) -> Evaluation:
+    """The evaluation with logit bins. It is unchanged if the user or a stored tally chose the bins."""
     spec = evaluation.spec
     if spec.bins is not None or spec.binning.strategy == "quantile" or not evaluation.has_rows:
         return evaluation

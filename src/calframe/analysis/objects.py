@@ -1,4 +1,4 @@
-"""How many objects a group of matched detections had to find, which its recall is a share of."""
+"""How many objects a group of matched detections had to find, which is the denominator of its recall."""
 
 import polars as pl
 
@@ -10,29 +10,32 @@ from calframe.engine import Evaluation
 from calframe.errors import quote_list, warn
 from calframe.io.join import Join
 
-MOST_OBJECTS = Sum("objects", pl.col("objects"), 0, "max")
-_FIRST, _LAST = Sum("first_truth", pl.col("truth"), 0, "min"), Sum("last_truth", pl.col("truth"), 0, "max")
-OBJECTS = (MOST_OBJECTS, _FIRST, _LAST)
+MOST_OBJECTS = Sum("objects", pl.col("objects"), power=0, fold="max")
+_FIRST, _LAST = (
+    Sum("first_truth", pl.col("truth"), power=0, fold="min"),
+    Sum("last_truth", pl.col("truth"), power=0, fold="max"),
+)
+OBJECT_SUMS = (MOST_OBJECTS, _FIRST, _LAST)
 IS_POOLED = (OUTCOMES.col.sum() > MOST_OBJECTS.col.max()) | (_FIRST.col.min() < _LAST.col.max())
-"""Aggregates a group's cells: whether they are of several runs or chosen categories, and so have no one recall."""
+"""Aggregates a group's cells: whether they mix several runs or several chosen categories, and so have no one recall."""
 
 _CATEGORY = ("category", "category_id", "category_objects")
-_LEAVE_OBJECTS_ALONE = ("model", "iou_threshold", "category_has_truth", "all_objects", *_CATEGORY)
+_KEYS_WITH_KNOWN_OBJECTS = ("model", "iou_threshold", "category_has_truth", "all_objects", *_CATEGORY)
 
 
 def with_objects(evaluation: Evaluation) -> Evaluation:
-    """Carry `objects`. It is null, with a warning, where the table does not tell.
+    """Give the rows the extra `objects`. Where the table cannot tell, it is null and there is a warning.
 
-    A table of matches counts the objects of each category, and of all. Missed ones have no row, so it cannot count
-    those of some images or sizes.
+    A table of matches counts the objects of each category, and of all. A missed object has no row, so it cannot count
+    those of only some images or sizes.
     """
     where = () if evaluation.spec.where is None else Where(evaluation.spec.where).inputs
-    # A floor on the score is only another threshold.
-    filtered = _stored_columns(evaluation, set(where) - {evaluation.rows.score.name}) - {"score"}
-    used = _stored_columns(evaluation, set(inputs_of(evaluation.rows.keys))) | filtered
+    # A condition on the score is only another threshold, and leaves the objects as they are.
+    filtered = _trace_to_stored_columns(evaluation, set(where) - {evaluation.rows.score.name}) - {"score"}
+    used = _trace_to_stored_columns(evaluation, set(inputs_of(evaluation.rows.keys))) | filtered
     categories = [name for name in _CATEGORY if name in used]
     objects = pl.col("category_objects" if categories else "all_objects")
-    others = sorted(used.difference(_LEAVE_OBJECTS_ALONE))
+    others = sorted(used.difference(_KEYS_WITH_KNOWN_OBJECTS))
     if choosing := [name for name in others if name in MATCH_COLUMNS]:
         warn(
             f"Recall is null, and so is what rests on it: missed objects have no rows, so they cannot be chosen by "
@@ -43,14 +46,14 @@ def with_objects(evaluation: Evaluation) -> Evaluation:
         warn(
             f"Recall is a share of the objects in all images. It is too low if {quote_list(others)} chooses among them."
         )
-    # Two categories may have as many objects as each other.
+    # This tells whether a group mixes truths. It includes the category, since two may have equally many objects.
     truth = pl.struct(objects.alias("objects"), *(pl.col(name).cast(pl.String) for name in categories)).hash()
     extras = {"objects": as_role(objects.alias("objects")), "truth": as_role(truth.alias("truth"))}
     return evaluation.with_rows(extras=extras)
 
 
-def _stored_columns(evaluation: Evaluation, names: set[str]) -> set[str]:
-    """With each derived or joined column traced back to those that decide it."""
+def _trace_to_stored_columns(evaluation: Evaluation, names: set[str]) -> set[str]:
+    """The same names, with each derived or joined column replaced by those that decide it."""
     for step in reversed(evaluation.dataset.steps):
         if isinstance(step, Derive | Join) and step.inputs and names & set(step.outputs):
             names = names.difference(step.outputs).union(step.inputs)

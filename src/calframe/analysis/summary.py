@@ -28,7 +28,7 @@ from calframe.metrics import binned, means
 from calframe.metrics.catalogue import find_metrics
 from calframe.suggestions import Fix, suggest
 
-RARE = 0.03
+_RARE_RATE = 0.03
 """Below this rate of events, nearly every score falls in the first uniform bin."""
 _RATE = means.EVENT_RATE[0]
 
@@ -85,13 +85,13 @@ def summary_question(evaluation: Evaluation, chosen: list[Metric]) -> Question:
     if means.LOG_LOSS[0] in chosen and evaluation.layout.has_vectors:
         note("log_loss is the top label's: whether it was right. multiclass_log_loss is over the whole vector.")
 
-    # The rate of events takes no sum that ECE does not.
+    # The rate of events needs no sum that ECE does not, so it comes free for the note on rare events.
     figures = Figures.of(evaluation, [*chosen, _RATE] if binned.ECE in chosen and _RATE not in chosen else chosen)
 
     def reduce(evaluation: Evaluation, tallies: Iterable[Tally]) -> pl.DataFrame:
         table = figures.reduce(evaluation, tallies)
         if binned.ECE in chosen:
-            _mention_rare_events(evaluation.spec.binning, table)
+            _note_rare_events(evaluation.spec.binning, table)
         return table
 
     columns = {"count": pl.Int64(), **{metric.name: metric.dtype for metric in chosen}}
@@ -104,9 +104,9 @@ def classwise_means(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     return table.group_by(map(col, keys), maintain_order=True).agg(average) if keys else table.select(average)
 
 
-def _mention_rare_events(binning: Binning, table: pl.DataFrame) -> None:
+def _note_rare_events(binning: Binning, table: pl.DataFrame) -> None:
     rate = table.select((COUNT * pl.col(_RATE.name)).sum() / COUNT.sum()).item()
-    if 0 < rate < RARE and binning.strategy == "uniform" and not binning.listed_edges:
+    if 0 < rate < _RARE_RATE and binning.strategy == "uniform" and not binning.listed_edges:
         note(
             f"Only {rate:.2%} of the outcomes are positive, so uniform bins tell little and any ECE is small."
             + suggest(Fix("For figures that suit rare events", {"metrics": "risk"}), try_first=False)

@@ -65,11 +65,11 @@ def tally(data: Frame | Eager = NO_DATA, **options: Unpack[TallyOptions]) -> Fra
         evaluation = evaluation.with_rows(keys=as_roles(tally_keys(evaluation.dataset.columns)))
     request = Request(evaluation.sums_for(STORED_SUMS), binning=evaluation.spec.binning)
     columns = WEIGHTED_TALLY_COLUMNS if evaluation.is_weighted else TALLY_COLUMNS
-    return table_for(data, Question(evaluation, columns, FromTallies([request], _stored), order=["bin"]))
+    return table_for(data, Question(evaluation, columns, FromTallies([request], _to_stored_tally), order=["bin"]))
 
 
-def _stored(evaluation: Evaluation, shares: Iterable[Tally]) -> pl.DataFrame:
-    return pl.concat(to_stored(share.cells, share.binning or evaluation.spec.binning) for share in shares)
+def _to_stored_tally(evaluation: Evaluation, shards: Iterable[Tally]) -> pl.DataFrame:
+    return pl.concat(to_stored(shard.cells, shard.binning or evaluation.spec.binning) for shard in shards)
 
 
 @public_call
@@ -107,11 +107,12 @@ def merge_tallies(tallies: Iterable[Data] | Data, *, by: Columns = None) -> Tabl
         raise CalframeError("Only tallies can be merged, and one of these holds rows. Pass it through cf.tally first.")
     if len(datasets) == 1 and not is_lazy(*items):
         return tally(datasets[0], by=by)
-    merged = tally(_stacked(datasets, by), by=by)
+    merged = tally(_stack_tallies(datasets, by), by=by)
     return merged if is_lazy(*items) else merged.collect()
 
 
-def _stacked(datasets: list[Dataset], by: Columns) -> pl.LazyFrame:
+def _stack_tallies(datasets: list[Dataset], by: Columns) -> pl.LazyFrame:
+    """The tallies one under another, with each key in a type that they share."""
     columns = pl.Schema({name: dtype for dataset in datasets for name, dtype in dataset.columns.items()})
     keys = tally_keys(columns) if by is None else inputs_of(as_roles(by, columns))
     for dataset in datasets:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import polars as pl
 
 import calframe as cf
-from calframe.analysis.trend.sentences import trend_in_words
+from calframe.analysis.trend.sentences import describe_trend
 from calframe.cli.options import (
     DATE_FORMAT,
     EVERY,
@@ -92,5 +92,5 @@ def trend(sources: Sources, /, *, over: _Over, output: Output = OUTPUT, **option
     def verdicts_first(table: pl.DataFrame) -> pl.DataFrame:
         return result.with_intervals(table.select(map(col, dict.fromkeys([*keys, *first, *later, *table.columns]))))
 
-    words = trend_in_words(result.table, keys, options.get("tolerance", TOLERANCE))
+    words = describe_trend(result.table, keys, options.get("tolerance", TOLERANCE))
     result.send(labels=1, for_people=verdicts_first, footer=words)

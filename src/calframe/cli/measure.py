@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import polars as pl
 
 import calframe as cf
-from calframe.analysis.diagram import Scale, diagram_of
+from calframe.analysis.diagram import Scale, build_diagram
 from calframe.analysis.summary import classwise_means
 from calframe.cli.options import (
     DATE_FORMAT,
@@ -146,7 +146,7 @@ def plot(
         question = build_question(cf.calibration_curve if kind == "reliability" else cf.summary, sources, **options)
     path = check_output(output, CHART_FORMATS, question.evaluation.files)
     if kind == "reliability" and not over:
-        drawn = run(question.evaluation, partial(diagram_of, scale, max_panels), expects_rows=True)
+        drawn = run(question.evaluation, partial(build_diagram, scale, max_panels), expects_rows=True)
         diagram, groups = drawn.result, drawn.result.curve.filter(bin=0)
         style: dict[str, Any] = {"scale": diagram.scale, "positive_class": diagram.kind.is_event}
         style["outcome"] = diagram.kind.outcome.capitalize()

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from calframe.analysis.review import Review
+from calframe.analysis.review.review import Review
 from calframe.errors import pluralize
 
 _MANY_ON_EDGES = 0.02

@@ -9,7 +9,7 @@ import polars as pl
 
 from calframe import plot
 from calframe.analysis.diagram import Scale
-from calframe.analysis.review import Review
+from calframe.analysis.review.review import Review
 from calframe.errors import escape_unprintable, missing_extra_error
 from calframe.plot._style import words_of
 from calframe.report.findings import cautions, findings, metric_title, recommendation, weak_spots

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from calframe.analysis.review import Review
+from calframe.analysis.review.review import Review
 from calframe.analysis.thresholds.threshold import ThresholdOptions
 from calframe.core.columns import sql_name
 from calframe.engine import Options

@@ -5,8 +5,9 @@ from functools import partial
 from typing import Unpack, overload
 
 from calframe.analysis.comparison.pairing import warn_if_accuracy_is_event_rate
-from calframe.analysis.review import Review, Wanted, reviews_of
-from calframe.analysis.trend.periods import Over
+from calframe.analysis.review.build import ReviewOptions, build_reviews
+from calframe.analysis.review.review import Review
+from calframe.analysis.trend.periods import TimeAxis
 from calframe.core.columns import Column, Columns, Role, as_role, as_roles, inputs_of
 from calframe.engine import Data, Evaluation, Options, evaluate
 from calframe.engine.inputs import FilePath, as_paths
@@ -92,11 +93,11 @@ def write_report(
     given = {"Slices": on, "Paired by": id, "Over": over}
     named = {name: as_roles(columns, evaluation.dataset.columns) for name, columns in given.items()}
     evaluation.dataset.prepare_columns(inputs_of(role for roles in named.values() for role in roles))
-    periods = None if over is None else Over(as_role(over), every, date_format)
+    periods = None if over is None else TimeAxis(as_role(over), every, date_format)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CalframeWarning)
         warn_if_accuracy_is_event_rate(evaluation, [metric or ""])
-        answer = run(evaluation, partial(reviews_of, Wanted(on, id, periods, ranked_by)))
+        answer = run(evaluation, partial(build_reviews, ReviewOptions(on, id, periods, ranked_by)))
     reviews, evaluation = answer.result, answer.evaluation
     doubts = list(dict.fromkeys(str(each.message) for each in caught if each.category is CalframeWarning))
     settings = _settings(evaluation, named, reviews)

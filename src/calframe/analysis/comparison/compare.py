@@ -5,8 +5,13 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.comparison.differences import SIDES, VERDICT, difference_columns, differences
-from calframe.analysis.comparison.pairing import Measurement, Models, check_pairing, warn_if_accuracy_is_event_rate
+from calframe.analysis.comparison.differences import SIDES, VERDICT, compute_differences, difference_columns
+from calframe.analysis.comparison.pairing import (
+    Measurement,
+    ModelFigures,
+    check_pairing,
+    warn_if_accuracy_is_event_rate,
+)
 from calframe.analysis.comparison.skill import warn_if_less_skilful
 from calframe.core.columns import Column, Columns, Role, as_role
 from calframe.core.reduce import Metric
@@ -30,7 +35,7 @@ from calframe.values.keys import as_text
 
 MAX_PAIRS = 5_000
 MODEL_KEYS = ("model", "score_column")
-"""What may name the models when the caller does not say."""
+"""The columns that may name the models when the caller does not say which does."""
 
 
 @table_call
@@ -82,17 +87,17 @@ def compare(
     'worse'
     """
     chosen = find_comparable_metric(metric)
-    evaluation, role, dtype = across_models(data, options, across, id, chosen)
+    evaluation, role, dtype = open_for_comparison(data, options, across, id, chosen)
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
-        models = models_of(evaluation, executor, role, id, chosen)
+        models = measure_models(evaluation, executor, role, id, chosen)
         names = models.figures["part"].unique().sort()
         if len(names) < 2:
             raise CalframeError(
                 f"A comparison needs two or more models, but {quote(role.name)} holds: {quote_list(names)}."
             )
-        pairs = pairs_of(names, baseline, role.name)
-        table = differences(models, pairs, evaluation, per_group).with_columns(verdict=VERDICT)
+        pairs = list_pairs(names, baseline, role.name)
+        table = compute_differences(models, pairs, evaluation, per_group).with_columns(verdict=VERDICT)
         better, worse = (table.filter(verdict=each).select(*evaluation.keys, *SIDES) for each in ("better", "worse"))
         swapped = worse.with_columns(baseline="candidate", candidate="baseline")
         warn_if_less_skilful(models, pl.concat([better, swapped]), evaluation, "is better")
@@ -103,42 +108,46 @@ def compare(
     return table_for(data, Question(evaluation, columns, compute, order=SIDES, expects_rows=False))
 
 
-def across_models(
+def open_for_comparison(
     data: Data, options: Options, across: Column | None, id: Columns, metric: Metric
 ) -> tuple[Evaluation, Role, pl.DataType]:
-    """Open the data, and find the column that names the models and its type."""
+    """Open the data, and give the evaluation, the column that names the models, and that column's type."""
     evaluation = evaluate(data, options, implicit_keys=across if across is not None else MODEL_KEYS)
     role = as_role((evaluation.layout.model_key or "model") if across is None else across)
     if role.name in evaluation.key_names:
         raise CalframeError(
             f"{quote(role.name)} names the models, so it cannot also be a key to group by."
-            + suggest(_as_the_models(role.name, evaluation))
+            + suggest(_fix_to_compare_on(role.name, evaluation))
         )
     if across is None and role.name not in evaluation.dataset.columns:
         raise CalframeError(
             f"There is no column {quote(role.name)} to name the models. Say which does with {spell_option('across')}. "
             f"Or, if each model is a column, name them all with {spell_option('score')}. "
             f"The columns are {quote_list(evaluation.source.columns, 30)}."
-            + suggest(*(_as_the_models(name, evaluation) for name in evaluation.key_names))
+            + suggest(*(_fix_to_compare_on(name, evaluation) for name in evaluation.key_names))
             + (suggest(Fix("If each file is a model", {"across": "file"})) if evaluation.dataset.files[1:] else "")
         )
     warn_if_accuracy_is_event_rate(evaluation, [metric.name])
     return evaluation, role, role.dtype(Measurement.of(evaluation, role, id, metric).evaluation.dataset.schema)
 
 
-def _as_the_models(key: str, evaluation: Evaluation) -> Fix:
+def _fix_to_compare_on(key: str, evaluation: Evaluation) -> Fix:
     others = [each for each in as_list(evaluation.spec.by) if not (isinstance(each, str) and each == key)]
     return Fix(f"To compare the values of {quote(key)}", {"by": others or None, "across": key})
 
 
-def models_of(evaluation: Evaluation, executor: Executor, across: Role, id: Columns, metric: Metric) -> Models:
+def measure_models(
+    evaluation: Evaluation, executor: Executor, across: Role, id: Columns, metric: Metric
+) -> ModelFigures:
+    """Tally the rows, and give each model's figures after checking how the models are paired."""
     measurement = Measurement.of(evaluation, across, id, metric)
-    models = measurement.models(executor.tally(measurement.evaluation, [measurement.request]))
+    models = measurement.reduce_models(executor.tally(measurement.evaluation, [measurement.request]))
     check_pairing(models, dict.fromkeys(models.figures["part"].unique().sort(), measurement), executor.runner)
     return models
 
 
-def pairs_of(names: pl.Series, baseline: object, column: str) -> pl.DataFrame:
+def list_pairs(names: pl.Series, baseline: object, column: str) -> pl.DataFrame:
+    """Each `baseline` and `candidate` to compare: every pair, or the given baseline with each of the others."""
     count = len(names)
     if (count - 1 if baseline is not None else count * (count - 1) // 2) > MAX_PAIRS:
         raise CalframeError(
@@ -149,7 +158,7 @@ def pairs_of(names: pl.Series, baseline: object, column: str) -> pl.DataFrame:
     if baseline is None:
         positions = list(combinations(range(count), 2))
     else:
-        # The command line has only text to name it by.
+        # The command line can name the baseline only as text.
         texts = pl.select(as_text(pl.lit(names), names.dtype)).to_series()
         found = [at for at in range(count) if baseline == names[at] or str(baseline) in (texts[at], str(names[at]))]
         if not found:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from calframe.analysis.comparison.pairing import CONTEXT, Models
+from calframe.analysis.comparison.pairing import CONTEXT_METRICS, ModelFigures
 from calframe.core.reduce import Metric
 from calframe.engine import Evaluation
 from calframe.metrics.clusters import DEGREES_OF_FREEDOM, jackknife_variance
@@ -25,18 +25,20 @@ VERDICT = (
 def difference_columns(metric: Metric) -> tuple[dict[str, pl.DataType], dict[str, pl.DataType]]:
     """The columns of the metric and its difference, and those of the figures that stand beside it."""
     own = [*(f"{metric.name}_{side}" for side in SIDES), "difference", "difference_low", "difference_high"]
-    context = [f"{other.name}_{side}" for other in CONTEXT if other != metric for side in SIDES]
+    context = [f"{other.name}_{side}" for other in CONTEXT_METRICS if other != metric for side in SIDES]
     return dict.fromkeys(own, pl.Float64()), dict.fromkeys(context, pl.Float64())
 
 
-def differences(
-    models: Models, pairs: pl.DataFrame, evaluation: Evaluation, per_group: bool, *, for_gate: bool = False
+def compute_differences(
+    models: ModelFigures, pairs: pl.DataFrame, evaluation: Evaluation, per_group: bool, *, for_gate: bool = False
 ) -> pl.DataFrame:
     """A row for each group and each pair of `baseline` and `candidate`, with null figures for an absent model.
 
-    `harm_low` to `harm_high` is the interval of the difference, signed so that more is worse. It widens by how
-    much the two figures' biases differ. A gate's upper end claims that the candidate is no worse: that takes all
-    of the baseline's bias, but no allowance for the number of groups, since every one of them must pass.
+    `harm_low` to `harm_high` is the interval of the difference, signed so that more is worse. It has Bonferroni's
+    correction, and widens by how much the two figures' biases differ.
+
+    A gate's upper end claims that the candidate is no worse. That takes all of the baseline's bias, but no correction
+    for the number of groups, since every one of them must pass.
     """
     keys, metric = evaluation.keys, models.metric
     assert metric.comparison is not None
@@ -75,16 +77,20 @@ def differences(
     sign, harm = 1 if metric.comparison.better == "lower" else -1, pl.col("harm")
     tests = harm.count().over(keys) if per_group else harm.count()
 
-    def half(count: pl.Expr) -> pl.Expr:
+    def half_width(count: pl.Expr) -> pl.Expr:
         width = critical_value((1 - evaluation.spec.level) / 2 / count.clip(1), freedom) * pl.col("variance").sqrt()
         return pl.when(harm.is_infinite()).then(0.0).otherwise(width.fill_nan(None))
 
-    high = both("bias")[0] + half(pl.lit(1)) if for_gate else half(tests) - change("bias").clip(upper_bound=0)
-    low, high = harm - change("bias").clip(0) - half(tests), harm + high
+    if for_gate:
+        above = both("bias")[0] + half_width(pl.lit(1))
+    else:
+        above = half_width(tests) - change("bias").clip(upper_bound=0)
+    low, high = harm - change("bias").clip(0) - half_width(tests), harm + above
     return (
         table.with_columns(harm=(sign * change(metric.name)).fill_nan(None))
         .with_columns(harm_low=low, harm_high=high, dropped=pl.sum_horizontal(both("dropped")))
         .with_columns(
+            # Adding 0.0 turns -0.0 into 0.0.
             difference=sign * harm + 0.0,
             difference_low=pl.col("harm_low") if sign > 0 else -pl.col("harm_high"),
             difference_high=pl.col("harm_high") if sign > 0 else -pl.col("harm_low"),
@@ -94,7 +100,9 @@ def differences(
 
 
 def _paired_variance(shifts: pl.LazyFrame, pairs: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
-    """The jackknife over the blocks of either model. A block that a model lacks shifts it by nothing.
+    """The jackknife's variance of each difference, over the blocks of either model.
+
+    A block that a model lacks shifts it by 0.
 
     `score_gap` is about the mean squared difference of the models' scores; or 1, if the blocks carry no `scores`.
     """

@@ -7,8 +7,13 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.comparison.differences import ROUNDING, SIDES, difference_columns, differences
-from calframe.analysis.comparison.pairing import Measurement, Models, check_pairing, warn_if_accuracy_is_event_rate
+from calframe.analysis.comparison.differences import ROUNDING, SIDES, compute_differences, difference_columns
+from calframe.analysis.comparison.pairing import (
+    Measurement,
+    ModelFigures,
+    check_pairing,
+    warn_if_accuracy_is_event_rate,
+)
 from calframe.analysis.comparison.requirements import DROPPED_SHARE, Requirement, parse_requirements
 from calframe.analysis.comparison.skill import warn_if_less_skilful
 from calframe.core.columns import Columns, Role, as_roles, describe_groups
@@ -36,7 +41,7 @@ from calframe.suggestions import as_list, never_suggest
 from calframe.values.keys import align_keys
 
 _DECISION = {"limit": pl.Float64(), "verdict": pl.String()}
-_BY_RULE = {"rule": pl.String(), "count": pl.Int64(), **dict.fromkeys(("value", "low", "high"), pl.Float64())}
+_RULE_COLUMNS = {"rule": pl.String(), "count": pl.Int64(), **dict.fromkeys(("value", "low", "high"), pl.Float64())}
 
 
 @table_call
@@ -104,93 +109,108 @@ def gate(
         never_suggest("derive", "logits")
         new, old = (evaluate(each, options, tally_ignores_layout=True) for each in (data, against))
         warn_if_accuracy_is_event_rate(new, [metric])
-        return table_for(data, _against(new, old, find_comparable_metric(metric), id, limit, per_group))
+        return table_for(data, _compare_with_older_dump(new, old, find_comparable_metric(metric), id, limit, per_group))
     if id is not None or metric != "ece":
         raise CalframeError(
             f"{spell_option('id')} and {spell_option('metric')} compare two dumps, so they go with "
             f"{spell_option('against')}. For a limit on another metric, pass {spell_option('require')}; for "
             f"dependent rows, {spell_option('cluster')}."
         )
-    every = [*([] if max_ece is None else [Requirement("ece", "<=", max_ece)]), *rules]
-    estimated = [name for rule in every if rule.metric != DROPPED_SHARE for name in with_interval_names(rule.metric)]
+    all_rules = [*([] if max_ece is None else [Requirement("ece", "<=", max_ece)]), *rules]
+    estimated = [
+        name for rule in all_rules if rule.metric != DROPPED_SHARE for name in with_interval_names(rule.metric)
+    ]
     metrics = find_metrics([*estimated, "confidence"])
     evaluation = evaluate(data, options)
     check_metrics(evaluation, metrics)
-    warn_if_accuracy_is_event_rate(evaluation, [rule.metric for rule in every])
-    judge = partial(_judge_rules, every, Figures.of(evaluation, metrics), per_group)
+    warn_if_accuracy_is_event_rate(evaluation, [rule.metric for rule in all_rules])
+    apply_rules = partial(_apply_rules, all_rules, Figures.of(evaluation, metrics), per_group)
     if rules:
-        return table_for(data, Question(evaluation, {**_BY_RULE, "verdict": pl.String()}, judge, expects_rows=False))
+        return table_for(
+            data, Question(evaluation, {**_RULE_COLUMNS, "verdict": pl.String()}, apply_rules, expects_rows=False)
+        )
     names = dict(zip(("value", "low", "high"), with_interval_names("ece"), strict=True))
     columns = {"count": pl.Int64(), **dict.fromkeys(names.values(), pl.Float64()), **_DECISION}
-    return table_for(data, Question(evaluation, columns, lambda *run: judge(*run).rename(names), expects_rows=False))
+    return table_for(
+        data, Question(evaluation, columns, lambda *run: apply_rules(*run).rename(names), expects_rows=False)
+    )
 
 
-def _judge_rules(
+def _apply_rules(
     rules: list[Requirement], figures: Figures, per_group: bool, evaluation: Evaluation, executor: Executor
 ) -> pl.DataFrame:
+    """A row for each group and rule. The end of an interval that could fail its rule has Bonferroni's correction."""
     tallies, level = list(executor.tally(evaluation, figures.requests)), evaluation.spec.level
 
     def at_level(level: float) -> pl.DataFrame:
         return figures.reduce(evaluation.with_options(level=level), tallies)
 
-    alone = _never_empty(at_level(level))
-    tests = sum(rule.metric != DROPPED_SHARE for rule in rules) * (1 if per_group else alone.height)
+    uncorrected = _with_at_least_one_row(at_level(level))
+    tests = sum(rule.metric != DROPPED_SHARE for rule in rules) * (1 if per_group else uncorrected.height)
     with silence_messages():
-        wider = alone if tests <= 1 else _never_empty(at_level(1 - (1 - level) / tests))
-    table = alone.join(wider, on=evaluation.keys, suffix="_wider", nulls_equal=True)
+        corrected = uncorrected if tests <= 1 else _with_at_least_one_row(at_level(1 - (1 - level) / tests))
+    table = uncorrected.join(corrected, on=evaluation.keys, suffix="_corrected", nulls_equal=True)
     table = table.with_columns(ratio(pl.col("dropped"), COUNT + pl.col("dropped")).alias(DROPPED_SHARE))
-    missing = _warned(table, pl.col("confidence").is_null())
+    missing = pl.col("confidence").is_null()
+    _warn_of_missing_groups(table, missing)
     names = dict.fromkeys(rule.metric for rule in rules)
-    fails = {name: _without_figure(table, evaluation.keys, name, pl.col(name), missing) for name in names}
+    fails = {name: _fails_without_figure(table, evaluation.keys, name, pl.col(name), missing) for name in names}
 
-    def rows(rule: Requirement) -> pl.DataFrame:
+    def rows_for(rule: Requirement) -> pl.DataFrame:
         value, at_most, fail = pl.col(rule.metric), rule.is_upper_limit, fails[rule.metric]
-        low, high = (
-            value if rule.metric == DROPPED_SHARE else pl.col(f"{rule.metric}_{end}" + "_wider" * wide)
-            for end, wide in (("low", at_most), ("high", not at_most))
-        )
+        if rule.metric == DROPPED_SHARE:
+            low = high = value
+        elif at_most:
+            low, high = pl.col(f"{rule.metric}_low_corrected"), pl.col(f"{rule.metric}_high")
+        else:
+            low, high = pl.col(f"{rule.metric}_low"), pl.col(f"{rule.metric}_high_corrected")
         verdict = _verdict(low, high, rule.limit, fail) if at_most else _verdict(-high, -low, -rule.limit, fail)
         if rule.metric == DROPPED_SHARE:
             low = high = pl.lit(None, pl.Float64)
         figures = {"value": value, "low": low, "high": high, "limit": pl.lit(rule.limit, pl.Float64)}
         return table.select(*evaluation.keys, "count", "dropped", rule=pl.lit(str(rule)), **figures, verdict=verdict)
 
-    return pl.concat(map(rows, rules))
+    return pl.concat(map(rows_for, rules))
 
 
-def _against(new: Evaluation, old: Evaluation, metric: Metric, id: Columns, limit: float, per_group: bool) -> Question:
+def _compare_with_older_dump(
+    new: Evaluation, old: Evaluation, metric: Metric, id: Columns, limit: float, per_group: bool
+) -> Question:
     def measure(side: str, own: Evaluation, other: Evaluation) -> Measurement:
         """Of one dump, with its keys, ids and clusters in the types that it shares with the other."""
         keys = tuple(_in_common_type(key, own, other, is_key=True) for key in own.rows.keys)
         ids = [_in_common_type(role, own, other) for role in as_roles(id)]
-        unit = _in_common_type(own.rows.cluster, own, other) if own.rows.cluster and other.rows.cluster else None
-        return Measurement.of(own.with_rows(keys=keys, cluster=unit), Role(side, pl.lit(side), ()), ids, metric)
+        cluster = _in_common_type(own.rows.cluster, own, other) if own.rows.cluster and other.rows.cluster else None
+        return Measurement.of(own.with_rows(keys=keys, cluster=cluster), Role(side, pl.lit(side), ()), ids, metric)
 
-    def take(side: str, other: Evaluation, own: Evaluation, executor: Executor) -> tuple[Measurement, Tally]:
+    def tally_dump(side: str, other: Evaluation, own: Evaluation, executor: Executor) -> tuple[Measurement, Tally]:
         measurement = measure(side, own, other)
         return measurement, executor.tally_all_groups(measurement.evaluation, [measurement.request])[0]
 
+    # Check both dumps now, before any row is read.
     for each in (new, old):
         Measurement.of(each, Role("dump", pl.lit(0), ()), id, metric)
 
     def compare(candidate: Evaluation, executor: Executor) -> pl.DataFrame:
-        baseline = run(old, partial(take, "baseline", candidate))
-        (before, older), (after, newer) = baseline.result, take("candidate", baseline.evaluation, candidate, executor)
+        baseline = run(old, partial(tally_dump, "baseline", candidate))
+        (before, older), (after, newer) = (
+            baseline.result,
+            tally_dump("candidate", baseline.evaluation, candidate, executor),
+        )
         if older.binning != newer.binning:
             raise CalframeError(
                 f"The older dump has {older.binning} and the newer has {newer.binning}. Bin both alike."
             )
-        models = Models.concatenate([before.models([older]), after.models([newer])])
+        models = ModelFigures.concatenate([before.reduce_models([older]), after.reduce_models([newer])])
         check_pairing(models, {"baseline": before, "candidate": after}, executor.runner)
         pair = pl.DataFrame({side: [side] for side in SIDES})
-        table = differences(models, pair, candidate, per_group, for_gate=True)
-        table = _never_empty(table.with_columns(count=pl.col("count_candidate").fill_null(0)))
-        missing = _warned(
-            table, pl.col("confidence_candidate").is_null() | pl.col("confidence_baseline").is_null().all()
-        )
+        table = compute_differences(models, pair, candidate, per_group, for_gate=True)
+        table = _with_at_least_one_row(table.with_columns(count=pl.col("count_candidate").fill_null(0)))
+        missing = pl.col("confidence_candidate").is_null() | pl.col("confidence_baseline").is_null().all()
+        _warn_of_missing_groups(table, missing)
         is_new = pl.col("confidence_baseline").is_null()
         figure = pl.when(is_new).then(0.0).otherwise("difference")
-        fails = _without_figure(table, candidate.keys, f"The difference in {metric.name}", figure, missing)
+        fails = _fails_without_figure(table, candidate.keys, f"The difference in {metric.name}", figure, missing)
         verdict = _verdict(pl.col("harm_low"), pl.col("harm_high"), limit, fails)
         table = table.with_columns(limit=pl.lit(limit), verdict=verdict)
         warn_if_less_skilful(
@@ -204,7 +224,7 @@ def _against(new: Evaluation, old: Evaluation, metric: Metric, id: Columns, limi
 
 
 def _in_common_type(role: Role, own: Evaluation, other: Evaluation, is_key: bool = False) -> Role:
-    """Two dumps may store one key or id in different types."""
+    """A key or an id of one dump, in a type that it shares with the other dump, which may store it in another."""
     ours, theirs = (
         each.key_type(role) if is_key else role.dtype(each.prepare_columns([role]).dataset.schema)
         for each in (own, other)
@@ -216,19 +236,20 @@ def _in_common_type(role: Role, own: Evaluation, other: Evaluation, is_key: bool
     return replace(role, expr=aligned, is_column=False)
 
 
-def _never_empty(table: pl.DataFrame) -> pl.DataFrame:
-    """With no row at all, a check that "nothing failed" would succeed."""
+def _with_at_least_one_row(table: pl.DataFrame) -> pl.DataFrame:
+    """An empty table gets a row with a count of 0. Otherwise a check that nothing failed would succeed."""
     return table.clear(1).with_columns(count=0, dropped=0) if table.is_empty() else table
 
 
-def _warned(table: pl.DataFrame, missing: pl.Expr) -> pl.Expr:
+def _warn_of_missing_groups(table: pl.DataFrame, missing: pl.Expr) -> None:
     if absent := int(table.select(missing.sum()).item()):
         warn(f"A dump has no rows that count for {pluralize(absent, 'group')}, which therefore cannot pass.")
-    return missing
 
 
-def _without_figure(table: pl.DataFrame, keys: list[str], name: str, figure: pl.Expr, missing: pl.Expr) -> pl.Expr:
-    """Which groups fail for want of evidence: the `missing` ones, or all if none has the figure."""
+def _fails_without_figure(
+    table: pl.DataFrame, keys: list[str], name: str, figure: pl.Expr, missing: pl.Expr
+) -> pl.Expr:
+    """Which groups fail for lack of evidence: the `missing` ones, or all of them if none has the figure."""
     undefined = table.filter(figure.is_null(), ~missing).select(keys).sort(keys)
     if undefined.is_empty():
         return missing
@@ -241,7 +262,10 @@ def _without_figure(table: pl.DataFrame, keys: list[str], name: str, figure: pl.
 
 
 def _verdict(low: pl.Expr, high: pl.Expr, limit: float, missing: pl.Expr) -> pl.Expr:
-    """Missing rows fail rather than stay undecided, which would let a pipeline carry on without them."""
+    """The verdict on an upper limit.
+
+    A missing group fails, since undecided would let a pipeline carry on without it.
+    """
     return (
         pl.when(missing | (low > limit + ROUNDING))
         .then(pl.lit("fail"))

@@ -23,34 +23,35 @@ from calframe.metrics.clusters import occupied_blocks
 from calframe.suggestions import Fix, advise, suggest
 from calframe.values.keys import as_label
 
-CONTEXT = (means.ACCURACY[0], means.BRIER[0])
-"""These stand beside any comparison."""
+CONTEXT_METRICS = (means.ACCURACY[0], means.BRIER[0])
+"""These are shown beside any comparison, since a model can be well calibrated and useless."""
 
 # Twenty bits of each hash, so that the Float64 sum stays exact for billions of rows.
 _HASHES = Sum("hashes", (pl.col("example") & (2**20 - 1)).cast(pl.Float64), power=0)
 _FINGERPRINT = Metric("fingerprint", _HASHES.col.sum(), (_HASHES,), grid="any")
+"""A sum of the ids' hashes, which is equal for two models only if they saw the same examples."""
 _LOWEST_SCORE = Sum("lowest_score", SCORE, power=0, fold="min")
 _LOWEST = Metric("lowest", _LOWEST_SCORE.col.min(), (_LOWEST_SCORE,), grid="any")
 
 
 @dataclass(frozen=True, eq=False)
-class Models:
-    """The column `part` names the model."""
+class ModelFigures:
+    """Several models' figures on one metric. In each table, the column `part` names the model."""
 
     metric: Metric
     figures: pl.DataFrame
-    """The keys, `part`, `count`, `dropped`, the metric, its noise, `CONTEXT` and `confidence`."""
+    """The keys, `part`, `count`, `dropped`, the metric, its noise, `CONTEXT_METRICS` and `confidence`."""
     shifts: pl.DataFrame | None
     """The keys, `part`, `block`, `weight` and `shift`, where the models' rows are paired by block."""
-    skill: "Models | None" = None
-    """The same on the Brier score, beside a metric that says nothing of skill."""
+    skill: "ModelFigures | None" = None
+    """Beside a metric that says nothing of skill, as ECE does not: the same for the Brier score."""
 
     @classmethod
     def concatenate(cls, parts: list[Self]) -> Self:
         shifts = [part.shifts for part in parts if part.shifts is not None]
         figures = pl.concat((part.figures for part in parts), how="diagonal")
         skills = [part.skill for part in parts if part.skill]
-        skill = Models.concatenate(skills) if skills else None
+        skill = ModelFigures.concatenate(skills) if skills else None
         return cls(parts[0].metric, figures, pl.concat(shifts) if shifts else None, skill)
 
 
@@ -59,25 +60,25 @@ class Measurement:
     """What to tally so that models can be compared on a metric, and how to read the tally."""
 
     evaluation: Evaluation
-    """With the rows blocked by their cluster, or else by their id."""
+    """Its rows are hashed into blocks by their cluster, or else by their id."""
     request: Request
     metrics: list[Metric]
-    """The one to compare on comes first."""
+    """The metric to compare on, and then those that the comparison needs."""
     clustered: bool
     skill: list[Metric]
-    """Those for `Models.skill`, if any."""
+    """Those for `ModelFigures.skill`, if any."""
 
     @classmethod
     def of(cls, evaluation: Evaluation, across: Role, id: Columns, metric: Metric, more: Sequence[Metric] = ()) -> Self:
         assert metric.comparison is not None
         check_metrics(evaluation, [metric, *metric.comparison.noise], metric.name)
         paired, clustered = (
-            _paired_by(evaluation.prepare_columns(keys=[across]), across, id),
+            _with_pairing(evaluation.prepare_columns(keys=[across]), across, id),
             evaluation.rows.cluster is not None,
         )
         fingerprint = [_FINGERPRINT] if "example" in paired.rows.extras else []
         lowest = [_LOWEST] if evaluation.layout.kind.threshold_key else []
-        wanted = [metric, *metric.comparison.noise, *CONTEXT, means.CONFIDENCE, *fingerprint, *lowest, *more]
+        wanted = [metric, *metric.comparison.noise, *CONTEXT_METRICS, means.CONFIDENCE, *fingerprint, *lowest, *more]
         metrics = list(dict.fromkeys(wanted))
         skill = _skill_metrics(paired) if metric is binned.ECE and not evaluation.layout.kind.is_matched else []
         request = build_request(evaluation, [*metrics, *skill], across)
@@ -85,25 +86,25 @@ class Measurement:
             request = request.by_cluster(paired.rows.cluster) if clustered else request.by_block()
         return cls(paired, request, metrics, clustered, skill)
 
-    def models(self, shares: Iterable[Tally]) -> Models:
+    def reduce_models(self, shards: Iterable[Tally]) -> ModelFigures:
         (dimension,), parts = group_by_dimension(self.metrics), []
-        for share in shares:
-            cells = share.cells_along(dimension, self.evaluation.spec.level)
-            skill = self._reduced(cells, self.skill) if self.skill else None
-            parts.append(replace(self._reduced(cells, self.metrics), skill=skill))
-        models = Models.concatenate(parts)
+        for shard in shards:
+            cells = shard.cells_along(dimension, self.evaluation.spec.level)
+            skill = self._reduce(cells, self.skill) if self.skill else None
+            parts.append(replace(self._reduce(cells, self.metrics), skill=skill))
+        models = ModelFigures.concatenate(parts)
         warn_of_infinite_losses(models.figures, [models.metric.name])
         return models
 
-    def _reduced(self, cells: Cells, metrics: list[Metric]) -> Models:
+    def _reduce(self, cells: Cells, metrics: list[Metric]) -> ModelFigures:
         comparison, shifts = metrics[0].comparison, None
         assert comparison is not None
         if cells.blocks is not None:
             shifts = comparison.shifts(cells)
             shifts = _with_block_scores(shifts, cells) if comparison.floor_follows_scores else shifts
-        # Ids pair the models, and leave each model's own rows independent.
+        # Ids only pair the models. Each model's own rows are still independent, unless they have clusters.
         figures = reduce(cells if self.clustered else replace(cells, blocks=None), metrics).collect()
-        return Models(metrics[0], figures, None if shifts is None else shifts.collect())
+        return ModelFigures(metrics[0], figures, None if shifts is None else shifts.collect())
 
 
 def _skill_metrics(evaluation: Evaluation) -> list[Metric]:
@@ -132,13 +133,16 @@ def warn_if_accuracy_is_event_rate(evaluation: Evaluation, metrics: Iterable[str
         )
 
 
-def _shares_rows(evaluation: Evaluation, across: Role) -> bool:
+def _are_columns_of_same_rows(evaluation: Evaluation, across: Role) -> bool:
     """Whether the models are columns of the same rows."""
     return evaluation.layout.model_key in across.inputs
 
 
-def _paired_by_row(evaluation: Evaluation) -> Evaluation:
-    """The rows are numbered through the whole table, so that the interval is the same in any number of files."""
+def _pair_by_row(evaluation: Evaluation) -> Evaluation:
+    """Pair the models by row number.
+
+    It counts through the whole table, so that the interval is the same in any number of files.
+    """
     steps = list(evaluation.dataset.steps)
     steps.insert(max(at for at, step in enumerate(steps) if isinstance(step, StackModels)), NumberRows())
     dataset = replace(evaluation.dataset, steps=tuple(steps), needs_whole_table=True)
@@ -148,11 +152,12 @@ def _paired_by_row(evaluation: Evaluation) -> Evaluation:
     )
 
 
-def _paired_by(evaluation: Evaluation, across: Role, id: Columns) -> Evaluation:
+def _with_pairing(evaluation: Evaluation, across: Role, id: Columns) -> Evaluation:
+    """Give the rows the id or the row number that pairs them, if there is one, with its hash as the extra `example`."""
     rows = evaluation.rows
     if not (roles := as_roles(id)):
-        by_row = _shares_rows(evaluation, across) and not (rows.cluster or rows.count)
-        return _paired_by_row(evaluation) if by_row else evaluation
+        by_row = _are_columns_of_same_rows(evaluation, across) and not (rows.cluster or rows.count)
+        return _pair_by_row(evaluation) if by_row else evaluation
     if rows.count:
         raise CalframeError(
             f"{spell_option('id')} pairs single examples, and with {spell_option('count')} a row stands for many."
@@ -170,13 +175,16 @@ def _paired_by(evaluation: Evaluation, across: Role, id: Columns) -> Evaluation:
     )
 
 
-def check_pairing(models: Models, taken: Mapping[object, Measurement], runner: Runner) -> None:
-    """Say how the models were paired, and what is amiss with their ids. `taken` has each model's measurement."""
-    if len(taken) < 2:
+def check_pairing(models: ModelFigures, measurements: Mapping[object, Measurement], runner: Runner) -> None:
+    """Say how the models were paired, and warn if their examples differ or repeat.
+
+    `measurements` has each model's own.
+    """
+    if len(measurements) < 2:
         return
-    first = next(iter(taken.values()))
+    first = next(iter(measurements.values()))
     if "lowest" in models.figures.columns:
-        _warn_of_different_floors(models.figures)
+        _warn_of_different_lowest_scores(models.figures)
     if models.shifts is None:
         pairing = f"If they share examples, {spell_option('id')} pairs them."
         cannot = "Counted rows cannot be paired, so the interval may be wider than that of the examples themselves."
@@ -185,22 +193,24 @@ def check_pairing(models: Models, taken: Mapping[object, Measurement], runner: R
         return
     present = models.figures.filter(pl.col("count") > 0)
     examples = pl.struct("count", "fingerprint").n_unique()
-    kinds = present.group_by(first.evaluation.keys).agg(kinds=examples, models=pl.len())
-    differing = kinds.filter(pl.col("kinds") > 1).height
+    groups = present.group_by(first.evaluation.keys).agg(example_sets=examples, models=pl.len())
+    differing = groups.filter(pl.col("example_sets") > 1).height
     if differing:
         counts = present.group_by("part").agg(pl.col("count").sum()).sort("part")
         warn(
-            f"The models' examples differ in {differing:,} of {pluralize(kinds.height, 'group')} (rows: "
+            f"The models' examples differ in {differing:,} of {pluralize(groups.height, 'group')} (rows: "
             f"{', '.join(f'{quote(name)} {count:,}' for name, count in counts.head(6).rows())}). "
             "A difference may then come from the examples and not the models."
         )
     if first.evaluation.rows.cluster is not None and first.evaluation.rows.cluster.inputs == EXAMPLE_NUMBER.inputs:
         return
     # Models with the same examples have the same repeats, so one of them speaks for all.
-    alike = not differing and (kinds["models"] == len(taken)).all()
-    repeats = {name: _repeats(own, name, runner) for name, own in list(taken.items())[: 1 if alike else None]}
+    alike = not differing and (groups["models"] == len(measurements)).all()
+    repeats = {
+        name: _find_repeats(own, name, runner) for name, own in list(measurements.items())[: 1 if alike else None]
+    }
     if any(repeats.values()):
-        names = list(taken) if alike else [name for name, count in repeats.items() if count]
+        names = list(measurements) if alike else [name for name, count in repeats.items() if count]
         together = f" If rows with one id belong together, pass it as {spell_option('cluster')} instead."
         warn(
             f"Ids repeat within {quote_list(names)}: {pluralize(max(repeats.values()), 'row')} had the id of an "
@@ -208,19 +218,25 @@ def check_pairing(models: Models, taken: Mapping[object, Measurement], runner: R
         )
 
 
-def _warn_of_different_floors(figures: pl.DataFrame) -> None:
-    """A detector's ECE depends on the lowest score that it was exported with. A higher floor also leaves fewer rows."""
+def _warn_of_different_lowest_scores(figures: pl.DataFrame) -> None:
+    """Warn if detectors were exported with different cut-offs, which changes their ECE.
+
+    A higher one also leaves fewer rows.
+    """
     floors_and_rows = figures.group_by("part").agg(pl.col("lowest").min(), pl.col("count").sum())
     models = floors_and_rows.drop_nulls("lowest").sort("lowest").rows()
-    if models and models[-1][1] - models[0][1] > 0.02 and models[-1][2] < 0.95 * models[0][2]:
-        floors = ", ".join(f"{quote(name)} {lowest:.3g}" for name, lowest, _ in (models[0], models[-1]))
+    if not models:
+        return
+    (lower_model, lower_floor, more_rows), (higher_model, higher_floor, fewer_rows) = models[0], models[-1]
+    if higher_floor - lower_floor > 0.02 and fewer_rows < 0.95 * more_rows:
+        floors = f"{quote(lower_model)} {lower_floor:.3g}, {quote(higher_model)} {higher_floor:.3g}"
         warn(
             f"The models' lowest scores differ ({floors}), and many low scores make an ECE small."
-            + suggest(Fix("To compare like with like", adds={"where": f"score >= {models[-1][1]:.3g}"}))
+            + suggest(Fix("To compare like with like", adds={"where": f"score >= {higher_floor:.3g}"}))
         )
 
 
-def _repeats(measurement: Measurement, model: object, runner: Runner) -> int:
+def _find_repeats(measurement: Measurement, model: object, runner: Runner) -> int:
     evaluation, across = measurement.evaluation, measurement.request.part
     assert across is not None
     task = partial(_count_repeats, replace(evaluation.rows, keys=(*evaluation.rows.keys, across)), model)
@@ -228,7 +244,10 @@ def _repeats(measurement: Measurement, model: object, runner: Runner) -> int:
 
 
 def _count_repeats(rows: PlainRows, model: object, partitions: Sequence[Partition]) -> int:
-    """One task for all the partitions, so that on a cluster the hashes stay with a worker."""
+    """How many of a model's rows repeat an id.
+
+    It is one task for all the partitions, so that the hashes stay on one worker.
+    """
     *keys, part = rows.key_columns
 
     def hashes(partition: Partition) -> pl.DataFrame:

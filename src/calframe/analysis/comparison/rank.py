@@ -4,9 +4,9 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.comparison.compare import across_models, models_of, pairs_of
-from calframe.analysis.comparison.differences import VERDICT, differences
-from calframe.analysis.comparison.pairing import Models
+from calframe.analysis.comparison.compare import list_pairs, measure_models, open_for_comparison
+from calframe.analysis.comparison.differences import VERDICT, compute_differences
+from calframe.analysis.comparison.pairing import ModelFigures
 from calframe.analysis.comparison.skill import warn_if_less_skilful
 from calframe.core.columns import Column, Columns, check_key_names
 from calframe.engine import NO_DATA, Eager, Evaluation, Executor, Frame, Options, Question, table_call, table_for
@@ -49,31 +49,34 @@ def rank(
     ('logistic', 1, True)
     """
     chosen = find_comparable_metric(metric)
-    evaluation, role, dtype = across_models(data, options, across, id, chosen)
+    evaluation, role, dtype = open_for_comparison(data, options, across, id, chosen)
     columns = {"count": pl.Int64(), metric: pl.Float64(), **RANK_COLUMNS}
     dropped = ["dropped"] if evaluation.spec.drops_bad_rows else []
     check_key_names([role.name], [*columns, *dropped])
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
-        models = models_of(evaluation, executor, role, id, chosen)
+        models = measure_models(evaluation, executor, role, id, chosen)
         names = models.figures["part"].unique().sort()
-        pairs = differences(models, pairs_of(names, None, role.name), evaluation, per_group)
-        table = leaderboard(models, pairs, evaluation.keys)
-        warn_if_less_skilful(models, leaders_and_others(table, evaluation.keys), evaluation, "ranks first")
+        pairs = compute_differences(models, list_pairs(names, None, role.name), evaluation, per_group)
+        table = build_leaderboard(models, pairs, evaluation.keys)
+        warn_if_less_skilful(models, pair_leaders_with_others(table, evaluation.keys), evaluation, "ranks first")
         return table.select(*evaluation.keys, "part", *columns, *dropped).rename({"part": role.name})
 
     return table_for(data, Question(evaluation, {role.name: dtype, **columns}, compute))
 
 
-def leaders_and_others(board: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+def pair_leaders_with_others(board: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """The keys, each model that ranks first as `candidate`, and each other one as its `baseline`."""
     leaders = board.filter(rank=1).select(*keys, candidate="part")
     pairs = leaders.join(board.select(*keys, baseline="part"), on=keys, nulls_equal=True)
     return pairs.filter(pl.col("candidate").ne_missing(pl.col("baseline")))
 
 
-def leaderboard(models: Models, pairs: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    """The models' figures with `RANK_COLUMNS`, best first."""
+def build_leaderboard(models: ModelFigures, pairs: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The models' figures with `RANK_COLUMNS`, best first.
+
+    A rank's range follows from how many models beat it, or lose to it.
+    """
     assert models.metric.comparison is not None
     value, verdict = pl.col(models.metric.name), pl.col("verdict")
     pairs = pairs.with_columns(verdict=VERDICT)

@@ -27,7 +27,7 @@ class Requirement:
 
 
 def parse_requirements(text: str) -> list[Requirement]:
-    """Either side may have the number, and a metric may stand between two."""
+    """The rules in one text. The number may be on either side, and a metric between two numbers makes two rules."""
     parts = re.split(r"\s*([<>]=?)\s*", str(text).strip().lower().replace("≤", "<=").replace("≥", ">="))
     rules = []
     for left, operator, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False):

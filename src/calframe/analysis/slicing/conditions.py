@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import polars as pl
 
-from calframe.analysis.slicing.ranges import Scale, cut_into_ranges, names_classes
-from calframe.analysis.slicing.slices import revealing_columns
+from calframe.analysis.slicing.ranges import Scale, cut_into_ranges, holds_class_ids
+from calframe.analysis.slicing.slices import find_revealing_columns
 from calframe.core.columns import Role, as_role, col, inputs_of, sql_name
 from calframe.engine import Evaluation, Executor
 from calframe.engine.profile import profile_columns
@@ -28,36 +28,45 @@ _CLASS_ID = re.compile(r"class|categor", re.I)
 
 @dataclass(frozen=True, eq=False)
 class Conditions:
-    """One column, with a code for each of its values or ranges. Each condition holds for a run of codes."""
+    """The conditions on one column.
+
+    Each of its values or ranges has a code, and each condition holds for a run of codes.
+    """
 
     name: str
     code: Role
     codes: int
+    """How many codes there are."""
     table: pl.DataFrame
-    """`sql`, the `low` and the `high` code, and `is_cut`: whether its ends are quantiles, and so rough."""
+    """A row a condition: `sql`, its `low` and `high` code, and `is_cut`, which is true if its ends are
+    quantiles and so rough.
+    """
 
 
-def usual_columns(evaluation: Evaluation) -> list[str]:
-    """Those that are known when a prediction is made, and are neither an id nor a score."""
+def default_search_columns(evaluation: Evaluation) -> list[str]:
+    """The columns that are known when a prediction is made, and are neither an id nor a score."""
     schema, steps = evaluation.dataset.columns, evaluation.layout.steps
     floats = [name for name in schema if schema[name].is_float()]
     scores = [*filter_conventional("score", floats), *filter_conventional("logits", floats), "calibrated_score"]
     scores += [name for name in floats if has_word(name, PROBABILITY)]
-    taken = {*inputs_of(evaluation.rows.roles), *revealing_columns(evaluation), *scores}
+    taken = {*inputs_of(evaluation.rows.roles), *find_revealing_columns(evaluation), *scores}
     taken |= {name for step in steps for name in step.inputs if name != evaluation.layout.named.get("predicted")}
     taken |= {name for name in schema if (is_identifier(name) or name == "run") and not _CLASS_ID.search(name)}
     taken |= {name for step in evaluation.dataset.steps if isinstance(step, Join) for name in step.folder_keys}
     return [name for name in schema if name not in taken and not schema[name].is_nested()]
 
 
-def conditions_on(evaluation: Evaluation, executor: Executor, names: Sequence[str]) -> list[Conditions]:
-    """A column is left out if it has one value, too many, or a type that SQL cannot spell."""
+def build_conditions(evaluation: Evaluation, executor: Executor, names: Sequence[str]) -> list[Conditions]:
+    """The conditions on each of these columns.
+
+    One is left out if it has one value, too many, or a type that SQL cannot spell.
+    """
     schema = evaluation.dataset.schema
     roles = [as_role(name) for name in names if _has_literals(schema[name])]
     columns = profile_columns(evaluation, executor, roles, most_values=MAX_VALUES, most_texts=MAX_VALUES)
-    cuttable = (column for column in columns if not names_classes(column.role, column.dtype))
+    cuttable = (column for column in columns if not holds_class_ids(column.role, column.dtype))
     scales = {column.role.name: scale for column in cuttable if (scale := Scale.of(column))}
-    few = {name: numbers for name, scale in scales.items() if (numbers := _few_numbers(scale)) is not None}
+    few = {name: numbers for name, scale in scales.items() if (numbers := _values_if_few(scale)) is not None}
     many = [scale for name, scale in scales.items() if name not in few]
     cuts = {name: own.edges[1:-1] for name, own in cut_into_ranges(evaluation, executor, many, _RANGES).items()}
     cuts |= {name: numbers[:-1] for name, numbers in few.items()}
@@ -65,10 +74,10 @@ def conditions_on(evaluation: Evaluation, executor: Executor, names: Sequence[st
     for column in columns:
         name, values = column.role.name, column.values
         if cuts.get(name):
-            literals = _literals(scales[name], cuts[name], exact=name in few)
-            found.append(_ordered(scales[name], literals, is_cut=name not in few))
+            literals = _spell_cuts(scales[name], cuts[name], exact=name in few)
+            found.append(_conditions_on_ranges(scales[name], literals, is_cut=name not in few))
         elif name not in scales and values is not None and 2 <= len(values) <= MAX_VALUES:
-            found.append(_categories(name, values.drop_nulls()))
+            found.append(_conditions_on_values(name, values.drop_nulls()))
     return found
 
 
@@ -76,7 +85,7 @@ def _has_literals(dtype: pl.DataType) -> bool:
     return is_text(dtype) or dtype.is_numeric() or dtype in (pl.Boolean, pl.Date, pl.Datetime)
 
 
-def _few_numbers(scale: Scale) -> list[float] | None:
+def _values_if_few(scale: Scale) -> list[float] | None:
     """A column's finite values, if there are so few that each can be a range of its own."""
     if scale.column.values is None:
         return None
@@ -84,7 +93,7 @@ def _few_numbers(scale: Scale) -> list[float] | None:
     return numbers.filter(numbers.is_finite()).to_list() if len(numbers) <= _RANGES + 1 else None
 
 
-def _categories(name: str, values: pl.Series) -> Conditions:
+def _conditions_on_values(name: str, values: pl.Series) -> Conditions:
     value, texts = col(name), values
     if is_text(values.dtype):
         # Words such as NA may count as null, as they will when the condition is pasted.
@@ -92,12 +101,12 @@ def _categories(name: str, values: pl.Series) -> Conditions:
         value, texts = value.cast(pl.String), present.drop_nulls()
     code = value.replace_strict(texts, range(len(texts)), default=len(texts), return_dtype=pl.Int16)
     literals = map(spell_literal, texts)
-    return _conditions(
+    return _with_null_condition(
         name, code, [(f"{sql_name(name)} = {each}", at, at) for at, each in enumerate(literals)], len(texts)
     )
 
 
-def _ordered(scale: Scale, cuts: Sequence[str], is_cut: bool) -> Conditions:
+def _conditions_on_ranges(scale: Scale, cuts: Sequence[str], is_cut: bool) -> Conditions:
     name, last = scale.column.role.name, len(cuts)
     column, above = sql_name(name), [_is_above(scale, cut).cast(pl.Int16) for cut in cuts]
     rows = [(f"{column} <= {cut}", 0, at) for at, cut in enumerate(cuts)]
@@ -108,16 +117,19 @@ def _ordered(scale: Scale, cuts: Sequence[str], is_cut: bool) -> Conditions:
         rows.append((f"{column} = {value}" if single else f"{column} > {low} AND {column} <= {high}", at, at))
     code, dates = sum(above[1:], above[0]), scale.column.dates
     if dates is None or dates.misfit is None:
-        return _conditions(name, code.fill_null(last + 1), rows, last + 1, last if is_cut else -1)
+        return _with_null_condition(name, code.fill_null(last + 1), rows, last + 1, last if is_cut else -1)
     # Words among dates are not null. One of them, which is usually the only one, has a condition of its own.
     text = col(name).cast(pl.String)
     undated = pl.when(is_missing(text)).then(last + 3).when(text == dates.misfit).then(last + 1).otherwise(last + 2)
     rows.append((f"{column} = {spell_text(dates.misfit)}", last + 1, last + 1))
-    return _conditions(name, code.fill_null(undated.cast(pl.Int16)), rows, last + 3, last if is_cut else -1)
+    return _with_null_condition(name, code.fill_null(undated.cast(pl.Int16)), rows, last + 3, last if is_cut else -1)
 
 
 def _is_above(scale: Scale, cut: str) -> pl.Expr:
-    """From the very constant that is printed, so that pasting the condition gives the same rows."""
+    """Whether a value is above a cut.
+
+    It uses the constant that is printed, so that pasting the condition gives the same rows.
+    """
     name, stored = scale.column.role.name, scale.column.dtype
     if not is_text(stored):
         no_rows = pl.LazyFrame(schema={name: stored})
@@ -126,26 +138,29 @@ def _is_above(scale: Scale, cut: str) -> pl.Expr:
             condition, no_rows.collect_schema(), lambda query: query(no_rows).collect(), is_condition=True
         ).expr
     limit = datetime.fromisoformat(cut.strip("'")) if scale.dtype.is_temporal() else float(cut)
-    return scale.number > scale.counted(pl.lit(limit))
+    return scale.number > scale.to_number(pl.lit(limit))
 
 
-def _conditions(
+def _with_null_condition(
     name: str, code: pl.Expr, rows: list[tuple[str, int, int]], null: int, last_range: int = -1
 ) -> Conditions:
-    """The codes up to `last_range` are ranges between quantiles."""
+    """These conditions, and `IS NULL` for the code `null`.
+
+    The codes up to `last_range` are ranges between quantiles.
+    """
     schema = {"sql": pl.String, "low": pl.Int16, "high": pl.Int16}
     table = pl.DataFrame([*rows, (f"{sql_name(name)} IS NULL", null, null)], schema, orient="row")
     table = table.with_columns(is_cut=pl.col("high") <= last_range)
     return Conditions(name, Role(f"{name} code", code, (name,)), null + 1, table)
 
 
-def _literals(scale: Scale, cuts: Sequence[float], exact: bool) -> list[str]:
-    """As round as they can be while they stay apart."""
+def _spell_cuts(scale: Scale, cuts: Sequence[float], exact: bool) -> list[str]:
+    """The cuts as SQL, with as few digits as keep them apart; or with `exact`, as keep their values."""
     if scale.dtype in (pl.Date, pl.Datetime):
-        texts = [scale.spelled(cut) for cut in cuts]
+        texts = [scale.spell(cut) for cut in cuts]
         days = [text[:10] for text in texts]
         return [f"'{text}'" for text in dict.fromkeys(days if len(set(days)) == len(texts) and not exact else texts)]
-    spellings = ([scale.spelled(cut, digits) for cut in cuts] for digits in range(3, 18))
+    spellings = ([scale.spell(cut, digits) for cut in cuts] for digits in range(3, 18))
     texts = next(
         each
         for each in spellings

@@ -5,9 +5,9 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.slicing.conditions import MAX_VALUES, conditions_on, usual_columns
+from calframe.analysis.slicing.conditions import MAX_VALUES, build_conditions, default_search_columns
 from calframe.analysis.slicing.rounds import find_in_rounds
-from calframe.analysis.slicing.search import EQUAL_SCORES, SIDES, Search, code_column, finding_columns
+from calframe.analysis.slicing.search import CONDITION_SIDES, LOGIT_CELLS, SliceSearch, code_column, finding_columns
 from calframe.analysis.slicing.slices import warn_of_true_labels
 from calframe.core.columns import Columns, Role, as_roles
 from calframe.core.curve import ECE
@@ -93,7 +93,7 @@ def find_slices(
 def find_slices_question(
     evaluation: Evaluation, roles: tuple[Role, ...], tolerance: float = TOLERANCE, families: int = 1
 ) -> Question:
-    """The error rate is shared among this many `families` of tests."""
+    """The question behind `find_slices`. The error rate is divided among this many `families` of tests."""
     evaluation.require_rows("The slice search")
     if not all(role.is_column for role in roles) or len(roles) > MAX_COLUMNS:
         raise CalframeError(
@@ -108,44 +108,48 @@ def find_slices_question(
 def _search(
     named: list[str], tolerance: float, alpha: float, evaluation: Evaluation, executor: Executor
 ) -> pl.DataFrame:
-    names, keys = named or usual_columns(evaluation), evaluation.keys
+    names, keys = named or default_search_columns(evaluation), evaluation.keys
     # Reading them together parses a text file once.
     evaluation = evaluation.prepare_columns(as_roles(names))
-    search = Search.of(evaluation, executor, conditions_on(evaluation, executor, names)[:MAX_COLUMNS], tolerance)
+    search = SliceSearch.of(
+        evaluation, executor, build_conditions(evaluation, executor, names)[:MAX_COLUMNS], tolerance
+    )
     alone = [(at,) for at in range(len(search.columns))]
     request = Request((*DEPARTURE_SUMS, OUTCOMES, SQUARED_ERRORS)).with_sums(*NEGATIVES_KEPT.sums)
-    shares = list(search.tally(alone, request))
-    singles = {at: pl.concat(cells for which, cells in shares if which == (at,)) for (at,) in alone}
+    shards = list(search.tally(alone, request))
+    singles = {at: pl.concat(cells for which, cells in shards if which == (at,)) for (at,) in alone}
     singles = {at: cells for at, cells in singles.items() if named or not _gives_away_the_outcome(cells, at)}
     used = [search.columns[at].name for at in singles]
     unused = [name for name in names if name not in used]
-    said = f"Searching {quote_list(used, MAX_COLUMNS)}." if used else "There is no column to search."
+    summary = f"Searching {quote_list(used, MAX_COLUMNS)}." if used else "There is no column to search."
     rule = f"the search takes {MAX_COLUMNS} columns of 2 to {MAX_VALUES:,} values that do not give away the outcome"
-    note(f"{said} Left out {quote_list(unused)}: {rule}." if unused else said)
+    note(f"{summary} Left out {quote_list(unused)}: {rule}." if unused else summary)
     if singles and evaluation.rows.weight:
         kept = next(iter(singles.values())).group_by(keys).agg(kept=NEGATIVES_KEPT.figure)["kept"]
         if (kept / 10 < FEWEST_KEPT).any():
             warn_of_few_negatives("a slice of a tenth of the rows")
     if singles and (findings := find_in_rounds(search, singles, alpha)):
-        return _describe(search, findings)
+        return _describe_findings(search, findings)
     schema = evaluation.rows.select_from(evaluation.dataset.scan()).select(keys).collect_schema()
     return pl.DataFrame(schema={**schema, **_COLUMNS, "dropped": pl.Int64()})
 
 
-def _describe(search: Search, findings: list[pl.DataFrame]) -> pl.DataFrame:
+def _describe_findings(search: SliceSearch, findings: list[pl.DataFrame]) -> pl.DataFrame:
     """Each finding's figures on all its rows, as its SQL would give them. Its shift is from the rows in no finding."""
     evaluation, keys, tables = search.evaluation, search.evaluation.keys, []
     marks = Grid({name: Dimension(pl.col(name), 2) for name in finding_columns(findings)})
-    grid, prepare = Grid(**marks, cell=EQUAL_SCORES), (search.marker(findings),)
+    grid, prepare = Grid(**marks, cell=LOGIT_CELLS), (search.build_marker(findings),)
     request = Request((*DEPARTURE_SUMS, OUTCOMES), grid, evaluation.spec.binning, prepare=prepare)
     (tally,) = search.executor.tally_all_groups(
         evaluation, [request.by_block() if evaluation.rows.cluster else request]
     )
     cells, within = tally.cells.lazy(), [*keys, "cell", *(["block"] if evaluation.rows.cluster else [])]
-    lean, in_none = -mean(GAP), pl.all_horizontal(pl.col(name) == 0 for name in marks)
-    leaning = pl.when(lean > 0).then(pl.lit("overconfident")).otherwise(pl.lit("underconfident"))
-    direction = pl.when(lean.abs() < ECE / 2).then(pl.lit("mixed")).otherwise(leaning)
-    sql = pl.concat_str((search.about(side, "sql") for side in SIDES), separator=" AND ", ignore_nulls=True)
+    net_overconfidence, in_none = -mean(GAP), pl.all_horizontal(pl.col(name) == 0 for name in marks)
+    one_sided = pl.when(net_overconfidence > 0).then(pl.lit("overconfident")).otherwise(pl.lit("underconfident"))
+    direction = pl.when(net_overconfidence.abs() < ECE / 2).then(pl.lit("mixed")).otherwise(one_sided)
+    sql = pl.concat_str(
+        (search.condition_field(side, "sql") for side in CONDITION_SIDES), separator=" AND ", ignore_nulls=True
+    )
     for name, found in zip(marks, findings, strict=True):
         inside = pl.col(name) == 1
         sides = merge_cells(cells.with_columns(inside=inside), [*keys, "inside", "bin"], BASIC)
@@ -162,9 +166,9 @@ def _describe(search: Search, findings: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def _gives_away_the_outcome(cells: pl.DataFrame, position: int) -> bool:
-    """Whether knowing a column alone leaves far less doubt than the model does, as a loss or an error flag would."""
+    """Whether a column alone predicts the outcome far better than the model does, as a loss or an error flag would."""
     values = cells.group_by(code_column(position)).agg(WEIGHTS.col.sum(), OUTCOMES.col.sum(), COUNT.sum())
     values = values.filter(COUNT > 1)
-    doubt = OUTCOMES.col * (1 - OUTCOMES.col / WEIGHTS.col) * COUNT / (COUNT - 1)
-    left, base = (each.select(doubt.sum() / WEIGHTS.col.sum()).item() for each in (values, values.sum()))
+    variance = OUTCOMES.col * (1 - OUTCOMES.col / WEIGHTS.col) * COUNT / (COUNT - 1)
+    left, base = (each.select(variance.sum() / WEIGHTS.col.sum()).item() for each in (values, values.sum()))
     return bool(values.height and left < 0.35 * min(base, cells.select(mean(SQUARED_ERRORS.col)).item()))

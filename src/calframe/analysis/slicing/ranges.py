@@ -25,11 +25,11 @@ class Scale:
 
     column: Profile
     dtype: pl.DataType
-    """The type of what its values stand for, if they are stored as text."""
+    """The column's type; or if it is text, the type that its values stand for."""
 
     @classmethod
     def of(cls, column: Profile) -> "Scale | None":
-        """None for a column with no order to cut by, or one that a condition could not compare by."""
+        """None for a column that has no order to cut by, or that a SQL condition could not compare."""
         if column.dates is None:
             return None if column.kind in ("text", "other") else cls(column, column.number_type or column.dtype)
         if column.dates.ambiguous or column.dtype == pl.Enum:
@@ -41,15 +41,15 @@ class Scale:
         return self.number_of(self.column.role.expr)
 
     def number_of(self, value: pl.Expr) -> pl.Expr:
-        return self.counted(self.column.parse(value))
+        return self.to_number(self.column.parse(value))
 
     @property
     def ends(self) -> tuple[float, float]:
         ends = self.column.ends
-        low, high = (0.0, 0.0) if ends is None else pl.select(self.counted(pl.lit(ends))).to_series()
+        low, high = (0.0, 0.0) if ends is None else pl.select(self.to_number(pl.lit(ends))).to_series()
         return low, high
 
-    def counted(self, value: pl.Expr) -> pl.Expr:
+    def to_number(self, value: pl.Expr) -> pl.Expr:
         if self.dtype == pl.Datetime:
             # By the column's own clock, which is how a condition reads a time.
             return value.dt.replace_time_zone(None).dt.epoch("us") / _PER_SECOND
@@ -61,7 +61,7 @@ class Scale:
     def is_whole(self) -> bool:
         return self.dtype.is_integer() or self.dtype in (pl.Date, pl.Datetime)
 
-    def spelled(self, number: float, digits: int = 17) -> str:
+    def spell(self, number: float, digits: int = 17) -> str:
         if self.dtype == pl.Date:
             return str(pl.Series([int(number)]).cast(pl.Date).item())
         if self.dtype == pl.Datetime:
@@ -85,21 +85,24 @@ class Ranges:
 
     @property
     def labels(self) -> list[str]:
-        """With as many digits as it takes to tell the edges apart."""
-        spellings = ([self.scale.spelled(edge, digits) for edge in self.edges] for digits in range(3, 18))
+        """The ranges as text, with as many digits as it takes to tell the edges apart."""
+        spellings = ([self.scale.spell(edge, digits) for edge in self.edges] for digits in range(3, 18))
         texts = next(texts for texts in spellings if len(set(texts)) == len(set(self.edges)) or self.scale.is_whole)
         return [f"{'(' if at else '['}{low}, {high}]" for at, (low, high) in enumerate(pairwise(texts))]
 
 
-def names_classes(role: Role, dtype: pl.DataType) -> bool:
-    """Whether a column's integers are names, which no range would group sensibly."""
+def holds_class_ids(role: Role, dtype: pl.DataType) -> bool:
+    """Whether a column's integers name classes, which no range would group sensibly."""
     return dtype.is_integer() and bool(_CLASS_NAME.search(role.name))
 
 
 def cut_into_ranges(
     evaluation: Evaluation, executor: Executor, scales: Sequence[Scale], count: int
 ) -> dict[str, Ranges]:
-    """By the columns' names, from scans that they all share. A column with no number in a good row is left out."""
+    """Each column's quantile ranges, by its name.
+
+    A column with no number in any good row is left out. All share their scans.
+    """
     levels, extras, requests = Binning(count).edges, {}, []
     for at, scale in enumerate(scales):
         extras[f"number_{at}"] = replace(scale.column.role, expr=scale.number, is_column=False)

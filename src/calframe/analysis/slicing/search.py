@@ -15,67 +15,85 @@ from calframe.core.tally import merge_cells
 from calframe.engine import Evaluation, Executor, Request
 from calframe.metrics.departure import DEPARTURE_SUMS, P_VALUE, logit_dimension, measure_departures
 
-Which: TypeAlias = tuple[int, ...]
+ColumnSet: TypeAlias = tuple[int, ...]
 """The positions of one or two of the search's columns."""
 
-SIDES = ("first", "second")
-SLICE = ["first", "first_condition", "second", "second_condition"]
-"""Names a slice by its columns' and conditions' positions. A single condition has -1 for the second."""
+CONDITION_SIDES = ("first", "second")
+SLICE_ID = ["first", "first_condition", "second", "second_condition"]
+"""The columns that identify a slice, by the positions of its columns and conditions.
+
+A single condition has -1 for the second.
+"""
 STANDS_OUT = (P_VALUE < pl.col("alpha")) & pl.col("is_worse")
 
 FEWEST_ROWS = 30
-_AS_AT_FIRST = ["alpha", "whole_count"]
-_CROSSED_CODES = 1_000
-EQUAL_SCORES = logit_dimension(4)
+_KEPT_FROM_FIRST_TEST = ["alpha", "whole_count"]
+_MOST_CROSSED_CODES = 1_000
+LOGIT_CELLS = logit_dimension(4)
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
-    """Its methods' `findings` are a table for each round, with a slice for the groups that had one left."""
+class SliceSearch:
+    """The columns to search, and the means to test their slices.
+
+    Where a method takes `findings`, those are a table for each round so far, with one slice for each group that had one
+    left.
+    """
 
     evaluation: Evaluation
-    """Its rows carry each column's code."""
+    """Its rows carry each column's code as an extra."""
     executor: Executor
     columns: list[Conditions]
     tolerance: float
     groups: int = 1
     rows: int = 0
     score_cells: int = 1
-    """These three bound the cells, once a tally has shown them."""
+    """The numbers of groups, rows and logit cells, once a tally has shown them.
+
+    They bound the cells of later tallies.
+    """
 
     @classmethod
     def of(cls, evaluation: Evaluation, executor: Executor, columns: list[Conditions], tolerance: float) -> Self:
         codes = {code_column(at): each.code for at, each in enumerate(columns)}
         return cls(evaluation.with_rows(extras=codes), executor, columns, tolerance)
 
-    def tally(self, wanted: Sequence[Which], like: Request) -> Iterator[tuple[Which, pl.DataFrame]]:
-        """The occupied cells by the codes of each column or pair; in shares, if there are very many groups."""
+    def tally(self, wanted: Sequence[ColumnSet], template: Request) -> Iterator[tuple[ColumnSet, pl.DataFrame]]:
+        """The occupied cells by the codes of each column or pair, with `template`'s sums.
+
+        Very many groups come in shards.
+        """
         requests = {}
-        for together, served in self._crossings(wanted).items():
+        for together, served in self._plan_crossings(wanted).items():
             codes = {code_column(at): Dimension(pl.col(code_column(at)), self.columns[at].codes) for at in together}
-            grid = Grid(**codes, cell=EQUAL_SCORES, **like.grid)
-            most_cells = self._combinations(together) * self.score_cells * like.grid.size
-            requests[replace(like, grid=grid, most_cells=min(self.rows, most_cells))] = served
+            grid = Grid(**codes, cell=LOGIT_CELLS, **template.grid)
+            most_cells = self._combinations(together) * self.score_cells * template.grid.size
+            requests[replace(template, grid=grid, most_cells=min(self.rows, most_cells))] = served
         for tally in self.executor.tally(self.evaluation, list(requests)):
             cells = tally.cells.lazy().filter(WEIGHTS.col > 0).drop("dropped")
             for which in requests[tally.request]:
-                index = [*tally.keys, *map(code_column, which), "cell", *like.grid]
-                yield which, merge_cells(cells, index, like.sums).collect()
+                index = [*tally.keys, *map(code_column, which), "cell", *template.grid]
+                yield which, merge_cells(cells, index, template.sums).collect()
 
     def retest(self, kept: pl.DataFrame, findings: list[pl.DataFrame], by_block: bool = False) -> pl.DataFrame:
-        """Those slices that still stand out, among the rows that the findings leave."""
-        slices = {tuple(at for at in key if at >= 0): own for key, own in kept.group_by(SIDES)}
-        like = Request(DEPARTURE_SUMS, prepare=(self.marker(findings), partial(_leave_out, finding_columns(findings))))
-        tallies = self.tally(sorted(slices), like.by_block() if by_block else like)
+        """The slices that still stand out among the rows that are in no finding."""
+        slices = {tuple(at for at in key if at >= 0): own for key, own in kept.group_by(CONDITION_SIDES)}
+        template = Request(
+            DEPARTURE_SUMS, prepare=(self.build_marker(findings), partial(_leave_out, finding_columns(findings)))
+        )
+        tallies = self.tally(sorted(slices), template.by_block() if by_block else template)
         tested = (self.test(which, cells, slices[which]) for which, cells in tallies)
-        table, index = pl.concat([kept.clear().drop(_AS_AT_FIRST), *tested]), [*self.evaluation.keys, *SLICE]
-        return table.join(kept.select(*index, *_AS_AT_FIRST), on=index, nulls_equal=True).filter(STANDS_OUT)
+        table, index = (
+            pl.concat([kept.clear().drop(_KEPT_FROM_FIRST_TEST), *tested]),
+            [*self.evaluation.keys, *SLICE_ID],
+        )
+        return table.join(kept.select(*index, *_KEPT_FROM_FIRST_TEST), on=index, nulls_equal=True).filter(STANDS_OUT)
 
-    def test(self, which: Which, cells: pl.DataFrame, only: pl.DataFrame | None = None) -> pl.DataFrame:
+    def test(self, which: ColumnSet, cells: pl.DataFrame, only: pl.DataFrame | None = None) -> pl.DataFrame:
         """Each slice of these columns, or `only` some, against the other rows of its group."""
         keys, within = self.evaluation.keys, ["cell", *(["block"] if "block" in cells.columns else [])]
         parts, by = cells.lazy(), list(map(code_column, which))
-        for position, (at, side) in enumerate(zip(which, SIDES, strict=False)):
+        for position, (at, side) in enumerate(zip(which, CONDITION_SIDES, strict=False)):
             code, condition = code_column(at), f"{side}_condition"
             codes = pl.int_ranges("low", pl.col("high") + 1, dtype=pl.Int32).alias(code)
             members = self.columns[at].table.select(pl.int_range(pl.len(), dtype=pl.Int32).alias(condition), codes)
@@ -85,40 +103,46 @@ class Search:
                 parts.join(members.explode(code).lazy(), on=code), [*keys, *by, *within], DEPARTURE_SUMS
             )
         second = {"second": which[1]} if len(which) > 1 else {"second": -1, "second_condition": -1}
-        parts, index = parts.with_columns(first=which[0], **second), [*keys, *SLICE]
+        parts, index = parts.with_columns(first=which[0], **second), [*keys, *SLICE_ID]
         parts = parts if only is None else parts.join(only.lazy(), on=index, how="semi", nulls_equal=True)
         whole = merge_cells(cells.lazy(), [*keys, *within], DEPARTURE_SUMS)
         rows = cells.lazy().group_by(keys).agg(rows=COUNT.sum())
         tested = measure_departures(parts, whole, index, keys, self.tolerance).join(rows, on=keys, nulls_equal=True)
         return tested.filter(COUNT >= FEWEST_ROWS, COUNT < pl.col("rows")).collect()
 
-    def about(self, side: str, name: str) -> pl.Expr:
-        """A column of the conditions' tables, for a slice's first or second condition."""
+    def condition_field(self, side: str, name: str) -> pl.Expr:
+        """A column of the conditions' tables, looked up for a slice's first or second condition."""
         condition = pl.col(f"{side}_condition")
         return pl.coalesce(
             pl.when(pl.col(side) == at).then(pl.lit(each.table[name]).gather(condition, null_on_oob=True))
             for at, each in enumerate(self.columns)
         )
 
-    def marker(self, findings: list[pl.DataFrame]) -> Callable[[pl.LazyFrame], pl.LazyFrame]:
-        """What adds the `finding_columns` to rows. It holds nothing of the search, since it may be sent to a worker."""
-        keys = self.evaluation.keys
-        ends = {f"{side}_{end}": self.about(side, end) for side in SIDES for end in ("low", "high")}
-        return partial(_mark_findings, keys, [found.select(*keys, *SIDES, **ends) for found in findings])
+    def build_marker(self, findings: list[pl.DataFrame]) -> Callable[[pl.LazyFrame], pl.LazyFrame]:
+        """A function that adds the `finding_columns` to rows.
 
-    def _crossings(self, wanted: Sequence[Which]) -> dict[Which, list[Which]]:
-        """Which columns to tally together, and whom each such tally serves. A few cost little more than two do."""
-        crossings: dict[Which, list[Which]] = {}
+        It holds nothing of the search, since it may be sent to a worker.
+        """
+        keys = self.evaluation.keys
+        ends = {f"{side}_{end}": self.condition_field(side, end) for side in CONDITION_SIDES for end in ("low", "high")}
+        return partial(_mark_findings, keys, [found.select(*keys, *CONDITION_SIDES, **ends) for found in findings])
+
+    def _plan_crossings(self, wanted: Sequence[ColumnSet]) -> dict[ColumnSet, list[ColumnSet]]:
+        """Which columns to tally together, and the wanted sets that each such tally serves.
+
+        A few cost little more than two.
+        """
+        crossings: dict[ColumnSet, list[ColumnSet]] = {}
         for which in wanted:
             unions = {own: tuple(sorted({*own, *which})) for own in crossings}
-            with_room = [own for own in crossings if self._combinations(unions[own]) <= _CROSSED_CODES]
-            # The one that has to gain the fewest columns; or else none, which starts a new one.
+            with_room = [own for own in crossings if self._combinations(unions[own]) <= _MOST_CROSSED_CODES]
+            # Join the crossing that has to gain the fewest columns. If none has room, start a new one.
             host = min(with_room, key=lambda own: len(unions[own]) - len(own), default=())
             served = [*crossings.pop(host, []), which]
             crossings.setdefault(unions.get(host, which), []).extend(served)
         return crossings
 
-    def _combinations(self, which: Which) -> int:
+    def _combinations(self, which: ColumnSet) -> int:
         return self.groups * math.prod(self.columns[at].codes for at in which)
 
 
@@ -138,7 +162,7 @@ def _leave_out(marks: list[str], rows: pl.LazyFrame) -> pl.LazyFrame:
 def _mark_findings(keys: list[str], findings: list[pl.DataFrame], rows: pl.LazyFrame) -> pl.LazyFrame:
     for name, slices in zip(finding_columns(findings), findings, strict=True):
         holds = pl.col("first").is_not_null()
-        for side in SIDES:
+        for side in CONDITION_SIDES:
             for at in set(slices[side]) - {-1}:
                 holds &= (pl.col(side) != at) | pl.col(code_column(at)).is_between(f"{side}_low", f"{side}_high")
         rows = rows.join(slices.lazy(), on=keys, how="left", nulls_equal=True).with_columns(holds.alias(name))

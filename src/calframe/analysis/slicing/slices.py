@@ -5,7 +5,7 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.slicing.ranges import Ranges, Scale, cut_into_ranges, names_classes
+from calframe.analysis.slicing.ranges import Ranges, Scale, cut_into_ranges, holds_class_ids
 from calframe.core.columns import Columns, Role, as_roles
 from calframe.engine import (
     NO_DATA,
@@ -97,17 +97,17 @@ def slices_question(
         cuts = _cut_columns(evaluation, executor, roles, ranges) if ranges and evaluation.has_rows else {}
         parts = [cuts[role.name].position if role.name in cuts else role for role in roles]
         requests = [build_request(evaluation, _METRICS, part).by_cluster(evaluation.rows.cluster) for part in parts]
-        tallies = (tally for own in _sharing_a_scan(requests) for tally in executor.tally(evaluation, own))
-        table = pl.concat(_figures(tally, cuts, evaluation.spec.level) for tally in tallies)
-        return _ranked(table, evaluation.keys, evaluation.spec.level, top)
+        tallies = (tally for own in _group_by_scan(requests) for tally in executor.tally(evaluation, own))
+        table = pl.concat(_reduce_slices(tally, cuts, evaluation.spec.level) for tally in tallies)
+        return _rank_slices(table, evaluation.keys, evaluation.spec.level, top)
 
     return Question(evaluation, _COLUMNS, compute)
 
 
 def _cut_columns(evaluation: Evaluation, executor: Executor, roles: tuple[Role, ...], count: int) -> dict[str, Ranges]:
-    """The ranges of those columns that have too many numbers or times to take a value at a time."""
+    """The ranges of the columns that have too many numbers or times to slice by each value."""
     evaluation = evaluation.prepare_columns(roles)
-    ordered = [role for role in roles if not names_classes(role, role.dtype(evaluation.dataset.schema))]
+    ordered = [role for role in roles if not holds_class_ids(role, role.dtype(evaluation.dataset.schema))]
     scales = []
     for column in profile_columns(evaluation, executor, ordered, most_values=_MOST_INTEGERS, most_texts=0):
         if scale := Scale.of(column):
@@ -120,15 +120,18 @@ def _cut_columns(evaluation: Evaluation, executor: Executor, roles: tuple[Role, 
     return cuts
 
 
-def _sharing_a_scan(requests: list[Request]) -> list[list[Request]]:
-    """All of them, unless an expression computes on a column that another keeps as typed, which may make it text."""
+def _group_by_scan(requests: list[Request]) -> list[list[Request]]:
+    """The requests in up to two groups that can each share a scan.
+
+    A column that is a key may be read as text, so an expression that computes on the same column needs another scan.
+    """
     parts = {request: request.part for request in requests if request.part}
     as_typed = {part.name for part in parts.values() if part.is_column}
     apart = [request for request, part in parts.items() if not part.is_column and as_typed & set(part.inputs)]
     return [[request for request in requests if request not in apart], apart]
 
 
-def _figures(tally: Tally, cuts: dict[str, Ranges], level: float) -> pl.DataFrame:
+def _reduce_slices(tally: Tally, cuts: dict[str, Ranges], level: float) -> pl.DataFrame:
     assert tally.request.part is not None
     name, table = tally.request.part.name, reduce_tally(tally, _METRICS, level)
     labels = as_text(PART, table.schema["part"])
@@ -137,8 +140,10 @@ def _figures(tally: Tally, cuts: dict[str, Ranges], level: float) -> pl.DataFram
     return table.with_columns(column=pl.lit(name), value=labels).drop("part")
 
 
-def _ranked(table: pl.DataFrame, keys: list[str], level: float, top: int | None) -> pl.DataFrame:
-    """Worst first by the lower bound, since the largest raw ECEs belong to the smallest slices."""
+def _rank_slices(table: pl.DataFrame, keys: list[str], level: float, top: int | None) -> pl.DataFrame:
+    """Flag the slices, and sort them worst first by `ece_low`, since the largest raw ECEs belong to the
+    smallest slices.
+    """
     excess, error = pl.col("debiased"), pl.col("variance").sqrt()
     tail = (1 - level) / 2 / pl.col("ece").count().over(keys).clip(lower_bound=1)
     table = table.with_columns(flagged=(excess > critical_value(tail, pl.col("freedom")) * error).fill_null(False))
@@ -148,7 +153,7 @@ def _ranked(table: pl.DataFrame, keys: list[str], level: float, top: int | None)
     return table if top is None else table.filter(pl.int_range(pl.len()).over(keys) < top)
 
 
-def revealing_columns(evaluation: Evaluation) -> list[str]:
+def find_revealing_columns(evaluation: Evaluation) -> list[str]:
     """The columns that give away some of the outcome: its own, the true label, and what matching found."""
     schema, outcome = evaluation.dataset.columns, evaluation.rows.outcome
     named = evaluation.layout.named
@@ -162,7 +167,7 @@ def revealing_columns(evaluation: Evaluation) -> list[str]:
 
 
 def warn_of_true_labels(evaluation: Evaluation, roles: tuple[Role, ...]) -> None:
-    revealing = revealing_columns(evaluation)
+    revealing = find_revealing_columns(evaluation)
     for name in (name for role in roles for name in role.inputs if name in revealing):
         warn(
             f"{quote(name)} gives away part of the outcome, so even a perfectly calibrated model can look wrong "

@@ -7,7 +7,7 @@ from calframe.core.sums import COUNT, LOWEST, OUTCOMES, ratio
 KEPT, HITS, ROWS, EVENTS = map(pl.col, ("kept", "hits", "rows", "events"))
 FALSE_ALARMS = KEPT - HITS
 
-FIGURES = {
+THRESHOLD_FIGURES = {
     "threshold": LOWEST.col,
     "coverage": KEPT / ROWS,
     "accuracy": ratio(HITS, KEPT),
@@ -33,6 +33,6 @@ def with_running_sums(cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     )
 
 
-def each_threshold(cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+def list_thresholds(cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """The cells that hold rows, with their running sums, from the highest score down."""
     return with_running_sums(cells.filter(COUNT > 0).sort(LOWEST.col, descending=True), keys)

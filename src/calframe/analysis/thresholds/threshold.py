@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeAlias, Unpack
 
 import polars as pl
 
-from calframe.analysis.objects import IS_POOLED, OBJECTS, with_objects
-from calframe.analysis.thresholds.best import BEST_F1, Best, Curve, least_cost
+from calframe.analysis.objects import IS_POOLED, OBJECT_SUMS, with_objects
+from calframe.analysis.thresholds.best import BEST_F1, BestThreshold, ThresholdCurve, least_cost
 from calframe.analysis.thresholds.guarantees import Guarantee, Precision, Recall
-from calframe.analysis.thresholds.running import FIGURES
+from calframe.analysis.thresholds.running import THRESHOLD_FIGURES
 from calframe.core.columns import describe_groups, quote_groups
 from calframe.core.grids import Dimension, Grid, fine_dimension
 from calframe.core.hashing import hash_to_bucket
@@ -34,11 +34,14 @@ from calframe.engine.spec import NoiseOptions, RowOptions
 from calframe.errors import CalframeError, check_choice, check_probability, pluralize, quote, spell_option, warn
 from calframe.suggestions import Fix, never_suggest, suggest
 
-Search: TypeAlias = Precision | Recall | Best | Curve
+ThresholdSearch: TypeAlias = Precision | Recall | BestThreshold | ThresholdCurve
 
 _BITS, _CLUSTER_BITS = 10, 5
 _CLUSTERS = 1 << 14
-"""Clusters are hashed into this many. Two that share a hash count as one, which errs on the side of caution."""
+"""Clusters are hashed into this many buckets.
+
+Two that share one count as one cluster, which errs on the side of caution.
+"""
 _NEED_RECALL = ("recall", "maximise")
 
 
@@ -109,14 +112,14 @@ def threshold(
     ((aim, value),) = given.items()
     never_suggest("target")
     evaluation = evaluate(data, options, ThresholdOptions)
-    _check_rows_suit(aim, evaluation)
-    columns = _columns(aim, evaluation)
-    compute = partial(_find_thresholds, aim, _search(aim, value, evaluation), columns)
+    _check_aim_suits_data(aim, evaluation)
+    columns = _result_columns(aim, evaluation)
+    compute = partial(_find_thresholds, aim, _choose_search(aim, value, evaluation), columns)
     order = ["threshold"] if curve else []
     return table_for(data, Question(evaluation, dict.fromkeys(columns, pl.Float64()), compute, order))
 
 
-def _check_rows_suit(aim: str, evaluation: Evaluation) -> None:
+def _check_aim_suits_data(aim: str, evaluation: Evaluation) -> None:
     kind = evaluation.layout.kind
     evaluation.require_rows("A threshold")
     if evaluation.rows.has_soft_outcomes:
@@ -133,9 +136,9 @@ def _check_rows_suit(aim: str, evaluation: Evaluation) -> None:
         )
 
 
-def _search(aim: str, value: Any, evaluation: Evaluation) -> Search:
+def _choose_search(aim: str, value: Any, evaluation: Evaluation) -> ThresholdSearch:
     if aim == "curve":
-        return Curve()
+        return ThresholdCurve()
     if aim == "maximise":
         check_choice(aim, value, ("f1",))
         return BEST_F1
@@ -147,7 +150,7 @@ def _search(aim: str, value: Any, evaluation: Evaluation) -> Search:
     return (Recall if aim == "recall" else Precision)(value, evaluation.spec.level, evaluation.rows.cluster is not None)
 
 
-def _columns(aim: str, evaluation: Evaluation) -> dict[str, pl.Expr]:
+def _result_columns(aim: str, evaluation: Evaluation) -> dict[str, pl.Expr]:
     kind = evaluation.layout.kind
     names = ["threshold", "coverage", "precision", "recall", "false_positive_rate", "f1"]
     if aim == "accuracy":
@@ -159,7 +162,7 @@ def _columns(aim: str, evaluation: Evaluation) -> dict[str, pl.Expr]:
         names.append(f"{aim}_low")
     elif aim == "curve" and kind.is_event:
         names.append("net_benefit")
-    figures = FIGURES | {f"{aim}_low": pl.col("low")}
+    figures = THRESHOLD_FIGURES | {f"{aim}_low": pl.col("low")}
     if kind.is_matched:
         # A detector has no true negatives, and a table of tracks does not say what was missed.
         unknown = ["false_positive_rate", *([] if kind.objects else ["recall", "f1"])]
@@ -167,25 +170,28 @@ def _columns(aim: str, evaluation: Evaluation) -> dict[str, pl.Expr]:
     return {name: figures[name] for name in names}
 
 
-def _request(search: Search, sums: tuple[Sum, ...]) -> Request:
-    """The cells of a guarantee's sequence must not depend on the outcomes. Other searches split those that matter."""
+def _build_request(search: ThresholdSearch, sums: tuple[Sum, ...]) -> Request:
+    """What to tally.
+
+    A guarantee's cells must not depend on the outcomes; other searches split the cells that matter.
+    """
     if isinstance(search, Guarantee) and search.clustered:
         clusters = Dimension(hash_to_bucket(CLUSTER_HASH, _CLUSTERS), _CLUSTERS)
         return Request(sums, Grid(cell=fine_dimension(SCORE, _CLUSTER_BITS), cluster=clusters))
     if isinstance(search, Precision):
         return Request(sums, Grid(cell=fine_dimension(SCORE, _BITS)))
-    return Request(sums, refinement=Refinement((search.is_unsettled,), first_bits=_BITS))
+    return Request(sums, refinement=Refinement((search.needs_split,), first_bits=_BITS))
 
 
 def _find_thresholds(
-    aim: str, search: Search, columns: dict[str, pl.Expr], evaluation: Evaluation, executor: Executor
+    aim: str, search: ThresholdSearch, columns: dict[str, pl.Expr], evaluation: Evaluation, executor: Executor
 ) -> pl.DataFrame:
     keys, sums, tables, failed = evaluation.keys, [OUTCOMES, LOWEST], [], []
     tied_at_one = 0
     if counts_objects := bool(evaluation.layout.kind.objects) and "recall" in columns:
-        evaluation, sums = with_objects(evaluation), [*sums, *OBJECTS]
-    for share in executor.tally(evaluation, [_request(search, tuple(sums))]):
-        cells = _without_pooled_objects(share.cells, keys, aim) if counts_objects else share.cells
+        evaluation, sums = with_objects(evaluation), [*sums, *OBJECT_SUMS]
+    for shard in executor.tally(evaluation, [_build_request(search, tuple(sums))]):
+        cells = _without_pooled_objects(shard.cells, keys, aim) if counts_objects else shard.cells
         chosen = search.choose(cells, keys)
         groups = cells.group_by(keys).agg(COUNT.sum(), pl.col("dropped").sum())
         if evaluation.rows.logit:
@@ -202,7 +208,7 @@ def _find_thresholds(
     lacking = table.filter(pl.col("threshold").is_null()).select(keys).sort(keys)
     if isinstance(search, Guarantee) and lacking.height:
         cells = max(failed, key=lambda each: each["count"].sum())
-        # Where the objects are unknown, that has been said.
+        # Where the number of objects is unknown, a warning has said so already.
         if not counts_objects or aim != "recall" or cells["objects"].count():
             _warn_of_no_threshold(aim, search, cells, evaluation, describe_groups(lacking, table.height))
     if aim == "maximise" and lacking.height and not counts_objects:
@@ -214,6 +220,7 @@ def _find_thresholds(
 
 
 def _without_pooled_objects(cells: pl.DataFrame, keys: list[str], aim: str) -> pl.DataFrame:
+    """Make `objects` null in groups that have no one recall. An aim that needs recall is refused."""
     is_pooled = IS_POOLED.over(keys).fill_null(False) & pl.col("objects").max().over(keys).is_not_null()
     if cells.select(is_pooled.any()).item():
         message = (
@@ -227,26 +234,26 @@ def _without_pooled_objects(cells: pl.DataFrame, keys: list[str], aim: str) -> p
 
 
 def _warn_of_no_threshold(aim: str, search: Guarantee, cells: pl.DataFrame, evaluation: Evaluation, where: str) -> None:
-    """`cells` are those of the largest group without one."""
+    """Say that no threshold passed, and what would. `cells` are those of the largest group without one."""
     keys, kind = evaluation.keys, evaluation.layout.kind
     wanted = "an accuracy" if aim == "accuracy" else f"a {aim}"
-    said, fixes = [f"No threshold can be shown to reach {wanted} of {search.aim}{where}."], []
+    sentences, fixes = [f"No threshold can be shown to reach {wanted} of {search.aim}{where}."], []
     unit, trials = ("event", OUTCOMES.col) if aim == "recall" else ("row", COUNT)
     if search.clustered:
         unit, trials = "cluster", pl.col("cluster").filter(trials > 0).is_first_distinct()
-    if cells.select(trials.sum()).item() < search.fewest:
-        said.append(f"Even with no mistakes it takes {pluralize(search.fewest, unit)}.")
-    if best := _best_aim(search, cells, keys):
+    if cells.select(trials.sum()).item() < search.fewest_successes:
+        sentences.append(f"Even with no mistakes it takes {pluralize(search.fewest_successes, unit)}.")
+    if best := _find_best_aim(search, cells, keys):
         whose = f" for {quote_groups(cells.select(keys).head(1))}" if where else ""
-        said.append(f"The best that can be shown{whose} is {best}.")
+        sentences.append(f"The best that can be shown{whose} is {best}.")
         fixes.append(Fix("To aim for that", {aim: best}))
     if kind.objects:
         fixes.append(Fix("For a working threshold", {aim: None, "maximise": "f1"}))
-    warn(" ".join(said) + suggest(*fixes, try_first=False))
+    warn(" ".join(sentences) + suggest(*fixes, try_first=False))
 
 
-def _best_aim(search: Guarantee, cells: pl.DataFrame, keys: list[str]) -> float:
-    """An aim that passes while one a thousandth higher fails, by bisection; or 0."""
+def _find_best_aim(search: Guarantee, cells: pl.DataFrame, keys: list[str]) -> float:
+    """By bisection, an aim that passes while one a thousandth higher fails. 0 if none passes."""
     passes, fails = 0, math.ceil(search.aim * 1000)
     while fails - passes > 1:
         trial = (passes + fails) // 2

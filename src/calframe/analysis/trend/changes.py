@@ -15,16 +15,19 @@ from calframe.metrics.departure import (
 )
 
 CELLS_AT_ONCE = 250_000
-"""Each period is set against all its group's cells, so the periods are tested a few at a time."""
-LASTING = 3
+"""Each period is set against all its group's cells, so periods are tested in batches of about this many cells."""
+_LASTING_PERIODS = 3
 """A change has lasted once it holds for this many periods."""
 
-_T = pl.col("t")
+_PERIOD_NUMBER = pl.col("period_number")
 
 
 @dataclass(frozen=True, eq=False)
-class Changes:
-    """Its methods take cells by the keys and `t`, which numbers each group's periods from 0, with no gap."""
+class ChangeTests:
+    """The two tests of a trend.
+
+    They take cells by the keys and `period_number`, which counts each group's periods from 0.
+    """
 
     keys: list[str]
     alpha: float
@@ -34,19 +37,21 @@ class Changes:
 
     @property
     def index(self) -> list[str]:
-        return [*self.keys, "t"]
+        return [*self.keys, "period_number"]
 
-    def against_reference(self, cells: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:
-        """For the `later` periods: `p_value`, `changed`, `status`, the shift with its interval, and `z_moved`."""
+    def test_against_reference(self, cells: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:
+        """Test each of the `later` periods: `p_value`, `changed`, `status`, the shift with its interval, and
+        `z_moved`.
+        """
         keys, index, tests = self.keys, self.index, []
-        reference = _added(cells.join(later, on=index, how="anti", nulls_equal=True), keys)
-        for some in _some_periods_at_a_time(cells, keys):
-            tested = later.filter(some)
+        reference = _add_up(cells.join(later, on=index, how="anti", nulls_equal=True), keys)
+        for in_batch in _batches_of_periods(cells, keys):
+            tested = later.filter(in_batch)
             own = cells.join(tested, on=index, how="semi", nulls_equal=True)
-            pools = _added(pl.concat([tested.join(reference, on=keys, nulls_equal=True), own], how="diagonal"), index)
+            pools = _add_up(pl.concat([tested.join(reference, on=keys, nulls_equal=True), own], how="diagonal"), index)
             tests.append(measure_departures(own.lazy(), pools.lazy(), index, index, self.tolerance).collect())
         table = pl.concat(tests).with_columns(p_value=P_VALUE, p_beyond=P_BEYOND_TOLERANCE)
-        table = self._by_holm(self._by_holm(table, "p_value", "changed"), "p_beyond", "matters")
+        table = self._apply_holm(self._apply_holm(table, "p_value", "changed"), "p_beyond", "matters")
         # The few scores that still overlap cannot show that the rest got better.
         status = (
             pl.when("matters", "is_worse")
@@ -60,47 +65,54 @@ class Changes:
         )
         return table.select(*index, "p_value", "changed", "z_moved", **shift_with_interval(self.level), status=status)
 
-    def change_points(self, cells: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
-        """The keys and `t` of each lasting change. `verdicts` are those of `against_reference`."""
-        best = self._best_splits(cells, verdicts, fewest_after=1)
+    def find_change_points(self, cells: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
+        """The keys and `period_number` of each lasting change. `verdicts` are those of `test_against_reference`."""
+        best = self._find_best_splits(cells, verdicts, fewest_after=1)
         # A few odd periods at the end are no lasting change, and can hide one.
-        late = best.filter(pl.col("periods_after") < LASTING).select(*self.keys, end="t")
-        earlier = cells.join(late, on=self.keys, nulls_equal=True).filter(_T < pl.col("end")).drop("end")
-        again = [self._best_splits(earlier, verdicts, fewest_after=LASTING)] if earlier.height else []
-        found = pl.concat([best, *again]).filter("is_clear", pl.col("periods_after") >= LASTING)
+        late = best.filter(pl.col("periods_after") < _LASTING_PERIODS).select(*self.keys, end="period_number")
+        earlier = cells.join(late, on=self.keys, nulls_equal=True).filter(_PERIOD_NUMBER < pl.col("end")).drop("end")
+        again = [self._find_best_splits(earlier, verdicts, fewest_after=_LASTING_PERIODS)] if earlier.height else []
+        found = pl.concat([best, *again]).filter("is_clear", pl.col("periods_after") >= _LASTING_PERIODS)
         # Where the scores move too, a later split has more to compare. The change began with its run of alarms.
         runs = verdicts.sort(self.index).with_columns(run=pl.struct(*self.keys, "status").rle_id())
         alarms = runs.filter(pl.col("status").is_in(["worse", "better"])).select(
-            *self.index, first=_T.min().over("run")
+            *self.index, first=_PERIOD_NUMBER.min().over("run")
         )
         found = found.join(alarms, on=self.index, how="left", nulls_equal=True)
-        return found.select(*self.keys, t=pl.coalesce("first", "t"))
+        return found.select(*self.keys, period_number=pl.coalesce("first", "period_number"))
 
-    def _by_holm(self, tests: pl.DataFrame, p_value: str, name: str) -> pl.DataFrame:
-        """The k-th smallest of m p-values must pass at alpha / (m - k), as must all before it."""
+    def _apply_holm(self, tests: pl.DataFrame, p_value: str, name: str) -> pl.DataFrame:
+        """Add the column `name`: whether a test passes by Holm's method.
+
+        The k-th smallest of m p-values needs alpha / (m − k).
+        """
         needed = self.alpha / (pl.len() - pl.int_range(pl.len()))
         return tests.sort(p_value).with_columns(((pl.col(p_value) > needed).cum_sum() == 0).over(self.keys).alias(name))
 
-    def _best_splits(self, cells: pl.DataFrame, verdicts: pl.DataFrame, fewest_after: int) -> pl.DataFrame:
+    def _find_best_splits(self, cells: pl.DataFrame, verdicts: pl.DataFrame, fewest_after: int) -> pl.DataFrame:
         """Each group's split into before and after that departs most, and whether it `is_clear`.
 
-        That takes more than the tolerance, and more than the periods wobble anyway.
+        To be clear it must exceed the tolerance, and also the variation between neighbouring periods.
         """
-        keys, (splits, periods) = self.keys, self._splits_and_periods(cells)
+        keys, (splits, periods) = self.keys, self._test_splits_and_periods(cells)
         scores = ("z_shift", "z_tilt")
-        wobbles = ((pl.col(z).sort_by("t").diff().pow(2).mean() / 2).clip(1).alias(f"{z}_wobble") for z in scores)
-        splits = splits.join(periods.group_by(keys).agg(*wobbles, periods=pl.len()), on=keys, nulls_equal=True)
+        variances = (
+            (pl.col(z).sort_by("period_number").diff().pow(2).mean() / 2).clip(1).alias(f"{z}_variance") for z in scores
+        )
+        splits = splits.join(periods.group_by(keys).agg(*variances, periods=pl.len()), on=keys, nulls_equal=True)
         alone = verdicts.select(*self.index, has_new_scores=(pl.col("z_moved") != 0) & pl.col("changed"))
         splits = splits.join(alone, on=self.index, how="left", nulls_equal=True)
         has_new_scores, after = pl.col("has_new_scores").fill_null(False), pl.col("periods_after")
-        splits = splits.with_columns(periods_after=pl.col("periods") - _T)
+        splits = splits.with_columns(periods_after=pl.col("periods") - _PERIOD_NUMBER)
         # One period's broken scores stand out in every split before it, but have not lasted.
-        mostly_new = has_new_scores & (has_new_scores.cum_sum(reverse=True).over(keys, order_by="t") > after / 2)
+        mostly_new = has_new_scores & (
+            has_new_scores.cum_sum(reverse=True).over(keys, order_by="period_number") > after / 2
+        )
         moved = pl.when(pl.col("moved") | mostly_new).then(pl.col("z_moved").pow(2)).otherwise(0.0)
-        strength = (pl.sum_horizontal(pl.col(z).pow(2) / pl.col(f"{z}_wobble") for z in scores) + moved) / 2
+        strength = (pl.sum_horizontal(pl.col(z).pow(2) / pl.col(f"{z}_variance") for z in scores) + moved) / 2
         tests = pl.col("periods") - 1
         freedom = 4 * tests / 3
-        # The tail of F with 2 degrees of freedom above has this closed form.
+        # The tail of an F distribution with 2 degrees of freedom in its numerator has this closed form.
         tail = (1 + 2 * pl.col("strength") / freedom).pow(-freedom / 2)
         # The best of many splits overstates its size, so one standard error is taken off.
         least_size = pl.col("size") * (1 - 1 / (2 * pl.col("strength")).sqrt())
@@ -108,40 +120,49 @@ class Changes:
         return (
             splits.with_columns(strength=strength)
             .filter(after >= fewest_after)
-            .sort("strength", "t", descending=[True, False])
+            .sort("strength", "period_number", descending=[True, False])
             .unique(keys, keep="first", maintain_order=True)
             .select(*self.index, after, is_clear=is_clear)
         )
 
-    def _splits_and_periods(self, cells: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The tests of the periods from each `t` on against those before, and of each period against all the others."""
-        keys, index, within = self.keys, self.index, _within(cells)
-        whole, periods = _added(cells, keys), cells.select(index).unique()
-        running = pl.exclude(*index, *within).fill_null(0).cum_sum(reverse=True).over(*keys, *within, order_by="t")
+    def _test_splits_and_periods(self, cells: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Two tables of tests: of the periods from each one on against those before it, and of each period
+        against all the others.
+        """
+        keys, index, within = self.keys, self.index, _cell_dimensions(cells)
+        whole, periods = _add_up(cells, keys), cells.select(index).unique()
+        running = (
+            pl.exclude(*index, *within)
+            .fill_null(0)
+            .cum_sum(reverse=True)
+            .over(*keys, *within, order_by="period_number")
+        )
         splits, singles, following = [], [], cells.clear()
-        for some in _some_periods_at_a_time(cells, keys):
-            own = cells.filter(some)
+        for in_batch in _batches_of_periods(cells, keys):
+            own = cells.filter(in_batch)
             singles.append(measure_departures(own.lazy(), whole.lazy(), index, keys, self.tolerance).collect())
             # From each period to the end: these periods' running sums, on top of those of all that follow.
-            filled = periods.filter(some).join(whole.select(*keys, *within), on=keys, nulls_equal=True)
+            filled = periods.filter(in_batch).join(whole.select(*keys, *within), on=keys, nulls_equal=True)
             filled = filled.join(own, on=[*index, *within], how="left", nulls_equal=True)
-            to_the_end = pl.concat([filled, following], how="diagonal").with_columns(running).filter(some)
-            following = to_the_end.filter(_T == _T.min())
-            after = to_the_end.lazy().filter(_T > 0)
+            to_the_end = pl.concat([filled, following], how="diagonal").with_columns(running).filter(in_batch)
+            following = to_the_end.filter(_PERIOD_NUMBER == _PERIOD_NUMBER.min())
+            after = to_the_end.lazy().filter(_PERIOD_NUMBER > 0)
             splits.append(measure_departures(after, whole.lazy(), index, keys, self.tolerance).collect())
         return pl.concat(splits), pl.concat(singles)
 
 
-def _within(cells: pl.DataFrame) -> list[str]:
+def _cell_dimensions(cells: pl.DataFrame) -> list[str]:
     return ["cell", *(["block"] if "block" in cells.columns else [])]
 
 
-def _added(cells: pl.DataFrame, by: list[str]) -> pl.DataFrame:
-    return merge_cells(cells.lazy(), [*by, *_within(cells)], DEPARTURE_SUMS).collect()
+def _add_up(cells: pl.DataFrame, by: list[str]) -> pl.DataFrame:
+    return merge_cells(cells.lazy(), [*by, *_cell_dimensions(cells)], DEPARTURE_SUMS).collect()
 
 
-def _some_periods_at_a_time(cells: pl.DataFrame, keys: list[str]) -> Iterator[pl.Expr]:
-    """Conditions on `t`, from the last periods back to the first."""
-    step = max(1, CELLS_AT_ONCE // max(1, cells.n_unique([*keys, *_within(cells)])))
-    last = cells.select(_T.max()).item() or 0
-    return (_T.is_between(start, start + step, closed="left") for start in reversed(range(0, last + 1, step)))
+def _batches_of_periods(cells: pl.DataFrame, keys: list[str]) -> Iterator[pl.Expr]:
+    """A condition on `period_number` for each batch, from the last periods back to the first."""
+    step = max(1, CELLS_AT_ONCE // max(1, cells.n_unique([*keys, *_cell_dimensions(cells)])))
+    last = cells.select(_PERIOD_NUMBER.max()).item() or 0
+    return (
+        _PERIOD_NUMBER.is_between(start, start + step, closed="left") for start in reversed(range(0, last + 1, step))
+    )

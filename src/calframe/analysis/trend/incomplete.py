@@ -1,14 +1,14 @@
-"""Periods whose labels have not all arrived. Those that have are seldom a fair sample."""
+"""Periods whose labels have not all arrived. The labels that have are seldom a fair sample."""
 
 import polars as pl
 
 from calframe.core.sums import COUNT, ratio
 
-_CRITICAL = 3.3
+_CRITICAL_Z = 3.3
 _LEAST_RATIO = 1.5
-"""The share of bad rows wobbles from day to day for reasons of its own."""
+"""How many times the reference's share of bad rows a period must have. That share varies from day to day anyway."""
 _LEAST_SHIFT = 0.05
-"""About the shift in logits if all the extra rows that are missing have the rarer outcome."""
+"""The least shift in logits that the extra missing rows could cause, if all of them had the rarer outcome."""
 
 
 def is_incomplete(keys: list[str], in_reference: pl.Expr) -> pl.Expr:
@@ -24,5 +24,5 @@ def is_incomplete(keys: list[str], in_reference: pl.Expr) -> pl.Expr:
     error = (pooled * (1 - pooled) * (1 / rows + 1 / reference_rows)).sqrt()
     rate = ratio(of_reference(COUNT * pl.col("accuracy")), of_reference(COUNT))
     could_matter = share - usual > _LEAST_SHIFT * pl.min_horizontal(rate, 1 - rate)
-    is_above = (share - usual > _CRITICAL * error) & (share > _LEAST_RATIO * usual) & could_matter
+    is_above = (share - usual > _CRITICAL_Z * error) & (share > _LEAST_RATIO * usual) & could_matter
     return ((is_above & ~in_reference) | (share == 1)).fill_null(False)

@@ -19,12 +19,22 @@ from calframe.values.order import sort_naturally
 
 MAX_PERIODS = 5_000
 _USUAL_PERIODS = 60
-_DAYS = {"1m": 1 / 1440, "15m": 1 / 96, "1h": 1 / 24, "6h": 1 / 4, "1d": 1, "1w": 7, "1mo": 30.4, "1q": 91.3, "1y": 365}
+_DAYS_IN = {
+    "1m": 1 / 1440,
+    "15m": 1 / 96,
+    "1h": 1 / 24,
+    "6h": 1 / 4,
+    "1d": 1,
+    "1w": 7,
+    "1mo": 30.4,
+    "1q": 91.3,
+    "1y": 365,
+}
 _DURATION = re.compile(r"[1-9]\d*(s|m|h|d|w|mo|q|y)")
 
 
-class Over(NamedTuple):
-    """What to take a trend over."""
+class TimeAxis(NamedTuple):
+    """The column that a trend runs over, and the options that cut it into periods."""
 
     column: Role
     every: str | float | None
@@ -34,8 +44,9 @@ class Over(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Periods:
     key: Role
+    """The start of each row's period, or its name."""
     as_text: bool = False
-    """Whether they are times or numbers that were parsed from text, and go back to it."""
+    """Whether they are times or numbers that were parsed from text, and are shown as text again."""
 
     def in_order(self, found: pl.Series) -> pl.DataFrame:
         """Each `part` with its `period` as shown, and its `position`, which is null for rows with no period."""
@@ -59,7 +70,7 @@ def period_type(dtype: pl.DataType) -> pl.DataType:
     return {"text": pl.String(), "whole": pl.Int64(), "real": pl.Float64()}.get(kind_of(dtype), dtype)
 
 
-def periods_of(
+def choose_periods(
     evaluation: Evaluation, executor: Executor, over: Role, every: str | float | None, date_format: str | None
 ) -> Periods:
     evaluation, every = evaluation.prepare_columns(keys=[over]), None if every is None else str(every).strip().lower()
@@ -72,12 +83,12 @@ def periods_of(
         _refuse_doubtful_dates(over.name, column.dates)
     as_text, few = is_text(column.dtype), column.values is not None and len(column.values) <= _USUAL_PERIODS
     if column.kind == "temporal":
-        start = column.parse(over.expr).dt.truncate(_length_of_time(column, every))
+        start = column.parse(over.expr).dt.truncate(_choose_duration(column, every))
         return Periods(replace(over, expr=start, is_column=False), as_text)
     if column.number_type and every is None and few:
         return Periods(over)
     if column.kind != "text":
-        return Periods(_by_number(column, every, few), as_text)
+        return Periods(_numeric_periods(column, every, few), as_text)
     if every is not None:
         raise CalframeError(
             f"{quote(over.name)} holds neither dates nor numbers, so it takes no {spell_option('every')}."
@@ -101,14 +112,15 @@ def _refuse_doubtful_dates(name: str, dates: DateReading) -> None:
         raise CalframeError(f"{quote(dates.ambiguous)} in {quote(name)} could have the day or the month first.{either}")
 
 
-def _length_of_time(column: Profile, every: str | None) -> str:
+def _choose_duration(column: Profile, every: str | None) -> str:
+    """The length of a period: `every`, checked; or the shortest usual one that gives at most `_USUAL_PERIODS`."""
     if every is None:
         ends = [] if column.ends is None else column.ends.to_list()
         days = (ends[1] - ends[0]) / timedelta(days=1) if ends else 0
         only_dates = all(getattr(end, "hour", 0) == getattr(end, "minute", 0) == 0 for end in ends)
         usable = (
             name
-            for name, length in _DAYS.items()
+            for name, length in _DAYS_IN.items()
             if days / length <= _USUAL_PERIODS and (length >= 1 or not only_dates)
         )
         every = next(usable, "1y")
@@ -120,25 +132,29 @@ def _length_of_time(column: Profile, every: str | None) -> str:
     return every
 
 
-def _by_number(column: Profile, every: str | None, few: bool) -> Role:
-    over, whole = column.role, column.kind == "whole"
+def _numeric_periods(column: Profile, every: str | None, has_few_values: bool) -> Role:
+    """Periods of a column of numbers: each value, if there are few, or else steps of a round size."""
+    over, is_whole = column.role, column.kind == "whole"
     value = column.parse(over.expr)
     real = cast_key(value, column.dtype, pl.Float64())
-    number = value.cast(pl.Int64) if whole else pl.when(real.is_finite()).then(real)
+    number = value.cast(pl.Int64) if is_whole else pl.when(real.is_finite()).then(real)
     if every is None:
-        if few or column.ends is None:
-            return over if whole else replace(over, expr=number, is_column=False)
+        if has_few_values or column.ends is None:
+            return over if is_whole else replace(over, expr=number, is_column=False)
         low, high = column.ends
         least = (high - low) / (_USUAL_PERIODS / 2)
         step = next(size for digit in (1, 2, 5, 10) if (size := digit * 10 ** math.floor(math.log10(least))) >= least)
         note(f"Taking periods of {step:g}; {spell_option('every')} changes that.")
     else:
         step = float(every) if re.fullmatch(r"\d*\.?\d+(e-?\d+)?", every) else 0
-        if not step or (whole and step % 1):
+        if not step or (is_whole and step % 1):
+            numbers = "whole numbers" if is_whole else "numbers"
             raise CalframeError(
-                f"{quote(over.name)} holds {'whole ' * whole}numbers, so {spell_option('every')} must be one above "
+                f"{quote(over.name)} holds {numbers}, so {spell_option('every')} must be one above "
                 f"0, not {quote(every)}. If they stand for dates, make them text with {spell_option('derive')}."
             )
     # Rounded, so that 0.3 is three steps of 0.1.
-    start = number // int(step) * int(step) if whole else ((number / step).round(9).floor() * step).round_sig_figs(12)
+    start = (
+        number // int(step) * int(step) if is_whole else ((number / step).round(9).floor() * step).round_sig_figs(12)
+    )
     return replace(over, expr=start, is_column=False)

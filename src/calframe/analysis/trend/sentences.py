@@ -11,8 +11,8 @@ from calframe.errors import pluralize
 from calframe.metrics.departure import TOLERANCE
 
 _STATUS, _SHIFT = pl.col("status"), pl.col("shift")
-_SINCE = pl.col("change_point").fill_null(False).cum_sum() > 0
-_IS_JUDGED = pl.col("changed").is_not_null()
+_SINCE_CHANGE = pl.col("change_point").fill_null(False).cum_sum() > 0
+_HAS_VERDICT = pl.col("changed").is_not_null()
 _WIDEST_SHIFT = pl.max_horizontal(pl.col("shift_low", "shift_high").abs())
 
 
@@ -22,13 +22,15 @@ def _mean_ece(periods: pl.Expr) -> pl.Expr:
 
 
 _TAKES_PART = _STATUS.ne_missing("incomplete") & pl.col("period").is_not_null()
-_ECE_BEFORE, _ECE_SINCE = _mean_ece(_TAKES_PART & ~_SINCE), _mean_ece(_TAKES_PART & _SINCE)
-_LEAN = (_STATUS == "worse").filter(_SINCE).cast(pl.Int64).sum() - (_STATUS == "better").filter(_SINCE).sum()
-GOT_WORSE = pl.when(_LEAN != 0).then(_LEAN > 0).otherwise(_ECE_SINCE > _ECE_BEFORE)
+_ECE_BEFORE, _ECE_SINCE = _mean_ece(_TAKES_PART & ~_SINCE_CHANGE), _mean_ece(_TAKES_PART & _SINCE_CHANGE)
+_NET_WORSE = (_STATUS == "worse").filter(_SINCE_CHANGE).cast(pl.Int64).sum() - (_STATUS == "better").filter(
+    _SINCE_CHANGE
+).sum()
+GOT_WORSE = pl.when(_NET_WORSE != 0).then(_NET_WORSE > 0).otherwise(_ECE_SINCE > _ECE_BEFORE)
 """Aggregates a group's periods: which way its lasting change went. Where no period shows that alone, the ECEs do."""
 
 
-def trend_in_words(table: pl.DataFrame, keys: list[str], tolerance: float = TOLERANCE) -> list[str]:
+def describe_trend(table: pl.DataFrame, keys: list[str], tolerance: float = TOLERANCE) -> list[str]:
     """A line for each group that has anything to report, or one to say that none has."""
     statuses = ("worse", "better", "moved", "incomplete")
     alarms_shifts = _SHIFT.filter(_STATUS.is_in(["worse", "better"])).drop_nulls()
@@ -36,14 +38,14 @@ def trend_in_words(table: pl.DataFrame, keys: list[str], tolerance: float = TOLE
         **{status: (_STATUS == status).sum() for status in statuses},
         **{f"ece_{status}": _mean_ece(_STATUS == status) for status in ("reference", "moved", "incomplete")},
         "periods": _TAKES_PART.sum(),
-        "judged": _IS_JUDGED.sum(),
-        "untested": (_IS_JUDGED & _STATUS.is_null()).sum(),
-        "latest": _STATUS.filter(_IS_JUDGED).last(),
+        "judged": _HAS_VERDICT.sum(),
+        "untested": (_HAS_VERDICT & _STATUS.is_null()).sum(),
+        "latest": _STATUS.filter(_HAS_VERDICT).last(),
         "start": pl.col("period").filter("change_point").first(),
         "got_worse": GOT_WORSE,
         "ece_before": _ECE_BEFORE,
         "ece_since": _ECE_SINCE,
-        "shift_since": _SHIFT.filter(_SINCE & (_STATUS != "moved")).median(),
+        "shift_since": _SHIFT.filter(_SINCE_CHANGE & (_STATUS != "moved")).median(),
         "largest_shift": alarms_shifts.sort_by(alarms_shifts.abs()).last(),
     }
     name = pl.struct(map(col, keys)) if keys else pl.lit(None)
@@ -51,12 +53,12 @@ def trend_in_words(table: pl.DataFrame, keys: list[str], tolerance: float = TOLE
     notable = groups.filter(pl.col("start").is_not_null() | (pl.sum_horizontal(*statuses, "untested") > 0))
     lines = []
     for group in notable.to_dicts():
-        line = " ".join([*_alarms(group, tolerance), *_without_verdict(group)])
+        line = " ".join([*_describe_alarms(group, tolerance), *_describe_untested(group)])
         lines.append(f"{', '.join(map(str, group['group'].values()))}: {line[0].lower()}{line[1:]}" if keys else line)
-    return lines or _all_clear(table, tolerance, max(groups["periods"], default=0))
+    return lines or _describe_all_clear(table, tolerance, max(groups["periods"], default=0))
 
 
-def _alarms(group: dict[str, Any], tolerance: float) -> Iterator[str]:
+def _describe_alarms(group: dict[str, Any], tolerance: float) -> Iterator[str]:
     has_lasted = group["start"] is not None
     if has_lasted:
         way, before, since = "worse" if group["got_worse"] else "better", group["ece_before"], group["ece_since"]
@@ -80,7 +82,7 @@ def _alarms(group: dict[str, Any], tolerance: float) -> Iterator[str]:
         yield f"No lasting change was found{_if_too_few(group['periods'])}."
 
 
-def _without_verdict(group: dict[str, Any]) -> Iterator[str]:
+def _describe_untested(group: dict[str, Any]) -> Iterator[str]:
     def their_error(status: str) -> str:
         own, usual = group[f"ece_{status}"], group["ece_reference"]
         return "" if None in (own, usual) else f" The ECE there is {own:.4f}, against {usual:.4f} in the reference."
@@ -104,19 +106,19 @@ def _if_too_few(periods: int) -> str:
     return ", but it takes about a dozen periods to show one" if periods < 12 else ""
 
 
-def _all_clear(table: pl.DataFrame, tolerance: float, periods: int) -> list[str]:
-    judged = table.filter(_IS_JUDGED)
+def _describe_all_clear(table: pl.DataFrame, tolerance: float, periods: int) -> list[str]:
+    judged = table.filter(_HAS_VERDICT)
     if judged.is_empty():
         return []
-    said = f"No period differs from the reference, and no lasting change was found{_if_too_few(periods)}."
+    sentence = f"No period differs from the reference, and no lasting change was found{_if_too_few(periods)}."
     if (changed := judged.filter("changed").sort(_SHIFT.abs())).height:
         largest = "" if changed["shift"][-1] is None else f", with shifts of up to {changed['shift'][-1]:+.2f}"
-        said = (
+        sentence = (
             f"{pluralize(changed.height, 'period')} {_are(changed.height)} different from the reference beyond noise"
             f"{largest}, but none clearly by more than the tolerance of {tolerance:g}. "
             f"No lasting change was found{_if_too_few(periods)}."
         )
     if (widest := judged.select(_WIDEST_SHIFT.median()).item()) is not None and widest > 2 * max(tolerance, TOLERANCE):
         size = f"a shift of {widest:.1f}" if widest < float("inf") else "any shift"
-        said += f" A typical period has too few rows or events to rule out {size}."
-    return [said]
+        sentence += f" A typical period has too few rows or events to rule out {size}."
+    return [sentence]

@@ -5,9 +5,9 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.trend.changes import Changes
+from calframe.analysis.trend.changes import ChangeTests
 from calframe.analysis.trend.incomplete import is_incomplete
-from calframe.analysis.trend.periods import Over, period_type, periods_of
+from calframe.analysis.trend.periods import TimeAxis, choose_periods, period_type
 from calframe.core.columns import Column, Role, as_role, describe_groups
 from calframe.core.grids import Grid
 from calframe.core.tally import merge_cells
@@ -95,22 +95,32 @@ def trend(
     return table_for(
         data,
         trend_question(
-            evaluate(data, options, implicit_keys=over), Over(as_role(over), every, date_format), reference, tolerance
+            evaluate(data, options, implicit_keys=over),
+            TimeAxis(as_role(over), every, date_format),
+            reference,
+            tolerance,
         ),
     )
 
 
 def trend_question(
-    evaluation: Evaluation, over: Over, reference: int | None = None, tolerance: float = TOLERANCE, families: int = 1
+    evaluation: Evaluation,
+    over: TimeAxis,
+    reference: int | None = None,
+    tolerance: float = TOLERANCE,
+    families: int = 1,
 ) -> Question:
-    """The verdicts share their error rate among this many `families` of tests. The intervals keep their level."""
+    """The question behind `trend`.
+
+    The verdicts' error rate is divided among this many `families` of tests; intervals are not.
+    """
     if over.column.name in evaluation.key_names:
         name = quote_list([over.column.name])
         raise CalframeError(f"The trend runs over {name}, so that cannot also be a key to group by.")
     dtype = period_type(evaluation.key_type(over.column))
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
-        periods, level = periods_of(evaluation, executor, *over), evaluation.spec.level
+        periods, level = choose_periods(evaluation, executor, *over), evaluation.spec.level
         table, cells = _tally_periods(evaluation, executor, periods.key)
         order = periods.in_order(table["part"])
         table = table.join(order, on="part", nulls_equal=True).sort("position", nulls_last=True)
@@ -118,15 +128,17 @@ def trend_question(
             note("A tally's bins are too coarse to test for a change, so there are figures and no verdicts.")
             return table.with_columns(**dict.fromkeys(_VERDICTS))
         # Either test can raise the alarm, so each has half of the error rate.
-        changes = Changes(evaluation.keys, (1 - level) / families / 2, tolerance, level)
-        return _with_verdicts(_with_roles(table, evaluation.keys, reference), cells, changes)
+        changes = ChangeTests(evaluation.keys, (1 - level) / families / 2, tolerance, level)
+        return _with_verdicts(_mark_reference_periods(table, evaluation.keys, reference), cells, changes)
 
     columns = {"period": dtype, "count": pl.Int64(), **{each.name: each.dtype for each in _METRICS}, **_VERDICTS}
     return Question(evaluation, columns, compute)
 
 
-def _with_roles(table: pl.DataFrame, keys: list[str], reference: int | None) -> pl.DataFrame:
-    """Add `in_reference` and `incomplete` to periods in order, and `t`, which numbers those that take part."""
+def _mark_reference_periods(table: pl.DataFrame, keys: list[str], reference: int | None) -> pl.DataFrame:
+    """Add `in_reference` and `incomplete` to periods in order, and `period_number`, which counts those that are
+    tested.
+    """
     is_period = pl.col("position").is_not_null()
     has_rows = pl.col("ece").is_not_null() & is_period
     first = reference or (has_rows.sum() // 4).clip(1)
@@ -141,25 +153,27 @@ def _with_roles(table: pl.DataFrame, keys: list[str], reference: int | None) -> 
             f"Pass a {'shorter ' + spell_option('every') if most == 1 else 'smaller ' + spell_option('reference')}."
         )
     takes_part = has_rows & ~pl.col("incomplete")
-    return table.with_columns(t=pl.when(takes_part).then(takes_part.cum_sum().over(keys).cast(pl.Int64) - 1))
+    return table.with_columns(
+        period_number=pl.when(takes_part).then(takes_part.cum_sum().over(keys).cast(pl.Int64) - 1)
+    )
 
 
-def _with_verdicts(table: pl.DataFrame, cells: pl.DataFrame, changes: Changes) -> pl.DataFrame:
-    keys, index, periods = changes.keys, changes.index, table.drop_nulls("t")
+def _with_verdicts(table: pl.DataFrame, cells: pl.DataFrame, changes: ChangeTests) -> pl.DataFrame:
+    keys, index, periods = changes.keys, changes.index, table.drop_nulls("period_number")
     cells = cells.join(periods.select(*index, "part"), on=[*keys, "part"], nulls_equal=True).drop("part")
-    verdicts = changes.against_reference(cells, periods.filter(~pl.col("in_reference")).select(index))
-    if NEGATIVES_KEPT.name in periods and (thin := int((periods[NEGATIVES_KEPT.name] < FEWEST_KEPT).sum())):
-        warn_of_few_negatives(pluralize(thin, "period"))
+    verdicts = changes.test_against_reference(cells, periods.filter(~pl.col("in_reference")).select(index))
+    if NEGATIVES_KEPT.name in periods and (few_negatives := int((periods[NEGATIVES_KEPT.name] < FEWEST_KEPT).sum())):
+        warn_of_few_negatives(pluralize(few_negatives, "period"))
     if untested := verdicts["status"].null_count():
         note(
             f"There is no verdict on {pluralize(untested, 'period')}: at the scores that are shared with the "
             f"reference, the rows are too few to show both outcomes. A longer {spell_option('every')} or "
             f"{spell_option('reference')} may help."
         )
-    for found in (verdicts, changes.change_points(cells, verdicts).with_columns(change_point=True)):
+    for found in (verdicts, changes.find_change_points(cells, verdicts).with_columns(change_point=True)):
         table = table.join(found, on=index, how="left", nulls_equal=True, maintain_order="left")
     status = pl.when("in_reference").then(pl.lit("reference")).when("incomplete").then(pl.lit("incomplete"))
-    has_period = pl.col("t").is_not_null() | pl.col("incomplete")
+    has_period = pl.col("period_number").is_not_null() | pl.col("incomplete")
     return table.with_columns(
         status=status.otherwise("status"),
         change_point=pl.when(has_period).then(pl.col("change_point").fill_null(False)),
@@ -175,9 +189,9 @@ def _tally_periods(
     if evaluation.has_rows:
         request = replace(request, grid=Grid(logit=logit_dimension(2))).with_sums(*DEPARTURE_SUMS)
     tables, cells = [], []
-    for share in executor.tally(evaluation, [request.by_cluster(evaluation.rows.cluster)]):
-        tables.append(reduce_tally(share, metrics, evaluation.spec.level))
+    for shard in executor.tally(evaluation, [request.by_cluster(evaluation.rows.cluster)]):
+        tables.append(reduce_tally(shard, metrics, evaluation.spec.level))
         if evaluation.has_rows:
-            index = [*share.keys, "logit", *(["block"] if evaluation.rows.cluster else [])]
-            cells.append(merge_cells(share.cells.lazy().drop("dropped"), index, DEPARTURE_SUMS).collect())
+            index = [*shard.keys, "logit", *(["block"] if evaluation.rows.cluster else [])]
+            cells.append(merge_cells(shard.cells.lazy().drop("dropped"), index, DEPARTURE_SUMS).collect())
     return pl.concat(tables), pl.concat(cells).rename({"logit": "cell"}) if cells else None

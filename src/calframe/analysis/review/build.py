@@ -1,23 +1,24 @@
-"""Every figure and verdict that a report shows, each as its own command would give it. It holds aggregates only."""
+"""Computing every figure and verdict that a report shows, each as its own command would give it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from calframe.analysis.comparison.compare import pairs_of
-from calframe.analysis.comparison.differences import SIDES, VERDICT, differences
-from calframe.analysis.comparison.pairing import Measurement, Models, check_pairing
-from calframe.analysis.comparison.rank import RANK_COLUMNS, leaderboard
-from calframe.analysis.comparison.skill import outdone_models
-from calframe.analysis.curve import curve_from
-from calframe.analysis.diagram import is_rare, on_logit_bins
-from calframe.analysis.objects import IS_POOLED, MOST_OBJECTS, OBJECTS, with_objects
+from calframe.analysis.comparison.compare import list_pairs
+from calframe.analysis.comparison.differences import SIDES, VERDICT, compute_differences
+from calframe.analysis.comparison.pairing import Measurement, ModelFigures, check_pairing
+from calframe.analysis.comparison.rank import RANK_COLUMNS, build_leaderboard
+from calframe.analysis.comparison.skill import find_outdone_models
+from calframe.analysis.curve import build_curve
+from calframe.analysis.diagram import has_rare_events, with_logit_bins
+from calframe.analysis.objects import IS_POOLED, MOST_OBJECTS, OBJECT_SUMS, with_objects
+from calframe.analysis.review.review import Review
 from calframe.analysis.slicing.find_slices import find_slices_question
 from calframe.analysis.slicing.slices import slices_question
-from calframe.analysis.trend.periods import Over
-from calframe.analysis.trend.sentences import trend_in_words
+from calframe.analysis.trend.periods import TimeAxis
+from calframe.analysis.trend.sentences import describe_trend
 from calframe.analysis.trend.trend import trend_question
 from calframe.core.binning import Binning
 from calframe.core.columns import Columns, Role, as_role, as_roles, col, inputs_of, sql_name
@@ -30,7 +31,6 @@ from calframe.engine import Evaluation, Executor, Question, Request, Tally
 from calframe.engine.figures import Figures
 from calframe.engine.profile import profile_columns
 from calframe.errors import CalframeError, note, quote_list, spell_option
-from calframe.layouts.kinds import Kind
 from calframe.metrics import auc, binned, means
 from calframe.metrics.catalogue import find_metrics
 from calframe.values.keys import as_display_text
@@ -41,77 +41,31 @@ _MAX_REVIEWS = 20
 _BRIER = means.BRIER[0]
 _OTHER_BINS = [Binning(count) for count in (5, 10, 20, 50)]
 _QUANTILE_BINS = Binning.of(15, strategy="quantile")
-_FOUND = (
+_DETECTION_METRICS = (
     Metric("found", OUTCOMES.col.sum(), (OUTCOMES,), grid="any"),
     Metric(
         "recall",
         pl.when(~IS_POOLED).then(ratio(OUTCOMES.col.sum(), MOST_OBJECTS.col.max())),
-        (OUTCOMES, *OBJECTS),
+        (OUTCOMES, *OBJECT_SUMS),
         grid="any",
     ),
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Review:
-    """Of models that can be ranked together. Each table names them in a text column `model`."""
-
-    title: str
-    """Which class or IoU threshold it is about, if there are several."""
-    metric: str
-    """What the models are ranked by."""
-    models: pl.DataFrame
-    """Best first, with the figures of `summary` and of `rank`. The ranks by ECE are there too, as `ece_rank` and so on.
-
-    Also `outdone`, as `outdone_models` gives it; the SQL `condition` for the model's rows, if there is one;
-    `share_on_edges`; for risks, `auc` and `auc_low`; and for detections, `recall` and `lowest`.
-    """
-    curve: pl.DataFrame
-    pairs: pl.DataFrame
-    found: pl.DataFrame
-    """From `find_slices`."""
-    slices: pl.DataFrame | None
-    risk: pl.DataFrame | None
-    trend: pl.DataFrame | None
-    alarms: list[str]
-    rankings: pl.DataFrame
-    """`setting`, `model`, `ece` and `rank`; the report's own setting comes first."""
-    binning: Binning
-    kind: Kind
-    rare: bool
-    paired: bool
-    could_be_paired: bool
-
-    @property
-    def recommended(self) -> dict[str, Any] | None:
-        """The first in rank of those that no other is more skilful than. A risk must also sort better than chance."""
-        return next(iter(self._sound_models), None)
-
-    @property
-    def rivals(self) -> list[str]:
-        """The other such models that could be the best."""
-        return [row["model"] for row in self._sound_models[1:] if row["tied_with_best"]]
-
-    @property
-    def _sound_models(self) -> list[dict[str, Any]]:
-        sound = self.models.filter(pl.col("outdone").is_null(), pl.col("rank").is_not_null())
-        return (sound.filter(pl.col("auc_low") > 0.5) if self.kind.is_event else sound).to_dicts()
-
-
-class Wanted(NamedTuple):
+class ReviewOptions(NamedTuple):
     """The report's own options."""
 
     on: Columns
     id: Columns
-    over: Over | None
+    over: TimeAxis | None
     metric: Metric | None
 
 
-def reviews_of(wanted: Wanted, evaluation: Evaluation, executor: Executor) -> list[Review]:
-    """One for each IoU threshold or class, since models are ranked only within those."""
+def build_reviews(options: ReviewOptions, evaluation: Evaluation, executor: Executor) -> list[Review]:
+    """A review for each IoU threshold or class, since models are ranked only within those."""
     keys, class_key = evaluation.rows.keys, evaluation.layout.class_key
     within = [key for key in keys if key.name in (evaluation.layout.kind.threshold_key, class_key)]
-    roles = as_roles(wanted.on, evaluation.dataset.columns)
+    roles = as_roles(options.on, evaluation.dataset.columns)
     models = [key for key in keys if key not in within]
     if len(models) > 1:
         note(
@@ -121,12 +75,12 @@ def reviews_of(wanted: Wanted, evaluation: Evaluation, executor: Executor) -> li
     if class_key and _has_many_values(evaluation, executor, as_role(class_key)):
         # With this many classes they are pooled, and searched as slices. Each example then has a row for each.
         within, roles = [key for key in within if key.name != class_key], (*roles, as_role(class_key))
-        if len(ids := as_roles(wanted.id)) == 1 and not evaluation.rows.cluster:
-            evaluation, wanted = evaluation.with_rows(cluster=ids[0]), wanted._replace(id=None)
-    evaluation = replace(evaluation.with_rows(keys=(_model(evaluation, models),)), implicit_keys=(*keys, *roles))
-    wanted = wanted._replace(on=roles)
+        if len(ids := as_roles(options.id)) == 1 and not evaluation.rows.cluster:
+            evaluation, options = evaluation.with_rows(cluster=ids[0]), options._replace(id=None)
+    evaluation = replace(evaluation.with_rows(keys=(_model_key(evaluation, models),)), implicit_keys=(*keys, *roles))
+    options = options._replace(on=roles)
     if not within:
-        return [_review(evaluation, executor, wanted, models, {}, 1)]
+        return [_build_review(evaluation, executor, options, models, {}, 1)]
     columns = [key.expr for key in within]
     values = executor.query(evaluation, lambda rows: rows.select(columns).unique(maintain_order=True))
     values = values.unique(maintain_order=True)
@@ -140,7 +94,7 @@ def reviews_of(wanted: Wanted, evaluation: Evaluation, executor: Executor) -> li
             pl.all_horizontal(key.expr.eq_missing(value) for key, value in zip(within, row.values(), strict=True))
         )
         own = replace(evaluation, dataset=evaluation.dataset.with_step(only))
-        reviews.append(_review(own, executor, wanted, models, row, values.height))
+        reviews.append(_build_review(own, executor, options, models, row, values.height))
     return reviews
 
 
@@ -151,7 +105,7 @@ def _has_many_values(evaluation: Evaluation, executor: Executor, role: Role) -> 
     )
 
 
-def _model(evaluation: Evaluation, keys: list[Role]) -> Role:
+def _model_key(evaluation: Evaluation, keys: list[Role]) -> Role:
     """One key that names each group. A lone key stays as it is, which is faster."""
     if len(keys) == 1:
         return keys[0]
@@ -161,73 +115,87 @@ def _model(evaluation: Evaluation, keys: list[Role]) -> Role:
     )
 
 
-def _review(
-    evaluation: Evaluation, executor: Executor, wanted: Wanted, keys: list[Role], part: dict[str, Any], reviews: int
+def _build_review(
+    evaluation: Evaluation,
+    executor: Executor,
+    options: ReviewOptions,
+    keys: list[Role],
+    within: dict[str, Any],
+    reviews: int,
 ) -> Review:
-    """`keys` are the user's that name a model. `part` is the class or IoU threshold, if the rows are of only one."""
-    kind, (model,), on, id = evaluation.layout.kind, evaluation.rows.keys, as_roles(wanted.on), wanted.id
-    measurement = _measurement(evaluation, id)
+    """Compute one review.
+
+    `keys` are the user's keys that name a model, and `within` is its class or IoU threshold, if any.
+    """
+    kind, (model,), on, id = evaluation.layout.kind, evaluation.rows.keys, as_roles(options.on), options.id
+    measurement = _main_measurement(evaluation, id)
     uniform = Request(BASIC, Grid({str(each): bin_dimension(each) for each in _OTHER_BINS}), part=model)
     by_mass = Request(BASIC, binning=_QUANTILE_BINS, part=model)
     main, *others = executor.tally_all_groups(measurement.evaluation, [measurement.request, uniform, by_mass])
     _refuse_no_rows_or_many_models(main)
-    curve = curve_from(evaluation, [main])
-    rare = is_rare(curve) and not kind.is_matched
+    curve = build_curve(evaluation, [main])
+    rare = has_rare_events(curve) and not kind.is_matched
     kind = kind.for_rare_outcomes() if rare else kind
     # Only the curve shows whether events are rare, so what that calls for takes a second scan.
-    if rare and (suited := on_logit_bins(evaluation)) is not evaluation:
-        evaluation, measurement = suited, _measurement(suited, id)
-    risk, whole = Figures.of(evaluation, find_metrics("risk"), model), measurement.evaluation
+    if rare and (suited := with_logit_bins(evaluation)) is not evaluation:
+        evaluation, measurement = suited, _main_measurement(suited, id)
+    risk, ungrouped = Figures.of(evaluation, find_metrics("risk"), model), measurement.evaluation
     rebinned = [] if measurement.request is main.request else [measurement.request]
-    metric = wanted.metric or (_BRIER if kind.is_event else binned.ECE)
-    sorting = auc.AUC[0] if kind.is_event else means.ACCURACY[0]
+    metric = options.metric or (_BRIER if kind.is_event else binned.ECE)
+    discrimination = auc.AUC[0] if kind.is_event else means.ACCURACY[0]
     judges_skill = measurement.skill and main.cells["part"].n_unique() > 1
-    also = [each for each in dict.fromkeys([metric, *([sorting] if judges_skill else [])]) if each != binned.ECE]
-    more = [Measurement.of(evaluation.with_rows(keys=()), model, id, each) for each in also]
-    requests = [*rebinned, *(each.request for each in more), *(risk.requests if kind.is_event else [])]
-    tallies = executor.tally_all_groups(whole, requests)
+    other_metrics = [
+        each for each in dict.fromkeys([metric, *([discrimination] if judges_skill else [])]) if each != binned.ECE
+    ]
+    other_measurements = [Measurement.of(evaluation.with_rows(keys=()), model, id, each) for each in other_metrics]
+    requests = [*rebinned, *(each.request for each in other_measurements), *(risk.requests if kind.is_event else [])]
+    tallies = executor.tally_all_groups(ungrouped, requests)
     if rebinned:
         main = tallies.pop(0)
-        curve = curve_from(evaluation, [main])
-    models = measurement.models([main])
-    by_metric = {binned.ECE: models} | {each.metrics[0]: each.models([tallies.pop(0)]) for each in more}
+        curve = build_curve(evaluation, [main])
+    models = measurement.reduce_models([main])
+    by_metric = {binned.ECE: models} | {
+        each.metrics[0]: each.reduce_models([tallies.pop(0)]) for each in other_measurements
+    }
     names = models.figures["part"].sort()
     check_pairing(models, dict.fromkeys(names, measurement), executor.runner)
-    table, pairs = _ranked(models, by_metric[metric], whole)
-    risks = risk.reduce(whole, tallies) if kind.is_event else None
-    beside = [_conditions(evaluation, executor, keys, part, names)]
+    table, pairs = _rank_models(models, by_metric[metric], ungrouped)
+    risks = risk.reduce(ungrouped, tallies) if kind.is_event else None
+    extra_columns = [_model_conditions(evaluation, executor, keys, within, names)]
     if risks is not None:
-        beside.append(risks.select("part", "auc", "auc_low"))
+        extra_columns.append(risks.select("part", "auc", "auc_low"))
     if judges_skill:
         assert models.skill is not None
-        beside.append(by_metric[sorting].figures.select("part", sorting.name))
-        beside.append(outdone_models(by_metric.get(_BRIER, models.skill), by_metric[sorting], whole))
+        extra_columns.append(by_metric[discrimination].figures.select("part", discrimination.name))
+        extra_columns.append(
+            find_outdone_models(by_metric.get(_BRIER, models.skill), by_metric[discrimination], ungrouped)
+        )
     table = table.with_columns(outdone=None)
-    for columns in beside:
+    for columns in extra_columns:
         table = table.drop(columns.columns[1:], strict=False)
         table = table.join(columns, on="part", how="left", nulls_equal=True, maintain_order="left")
-    table = _named(table)
+    table = _with_model_names(table)
     # A claim about any one of many models must allow for how many were searched.
     searched = table.height * reviews
     strict = evaluation.with_options(level=1 - (1 - evaluation.spec.level) / searched)
 
     def answer(question: Question) -> pl.DataFrame:
         found = question.table(question.evaluation, executor)
-        return _named(found, found.columns[0])
+        return _with_model_names(found, found.columns[0])
 
-    periods = answer(trend_question(evaluation, wanted.over, families=searched)) if wanted.over else None
+    periods = answer(trend_question(evaluation, options.over, families=searched)) if options.over else None
     return Review(
-        title=", ".join(f"{name} {value}" for name, value in part.items()),
+        title=", ".join(f"{name} {value}" for name, value in within.items()),
         metric=metric.name,
         models=table,
-        curve=_named(curve.sort("part", "bin").drop("dropped", *whole.keys)),
+        curve=_with_model_names(curve.sort("part", "bin").drop("dropped", *ungrouped.keys)),
         pairs=pairs.with_columns(as_display_text(pl.col(side), names.dtype) for side in SIDES),
         found=answer(find_slices_question(evaluation, tuple(role for role in on if role.is_column), families=searched)),
         slices=answer(slices_question(strict, on)) if on else None,
-        risk=None if risks is None else _named(risks),
+        risk=None if risks is None else _with_model_names(risks),
         trend=periods,
-        alarms=[] if periods is None else trend_in_words(periods, ["model"] if table.height > 1 else []),
-        rankings=_rankings(evaluation.spec.binning, table, *others),
+        alarms=[] if periods is None else describe_trend(periods, ["model"] if table.height > 1 else []),
+        rankings=_rank_under_other_bins(evaluation.spec.binning, table, *others),
         binning=evaluation.spec.binning,
         kind=kind,
         rare=rare,
@@ -236,14 +204,16 @@ def _review(
     )
 
 
-def _ranked(by_ece: Models, by_metric: Models, evaluation: Evaluation) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _rank_models(
+    by_ece: ModelFigures, by_metric: ModelFigures, evaluation: Evaluation
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The models best first, with their ranks by ECE beside; and the pairs' differences in the metric.
 
     Equals by the metric, such as two with an infinite log loss, go by their Brier scores.
     """
-    every_pair = pairs_of(by_ece.figures["part"].sort(), None, "the models")
-    pairs = {each: differences(each, every_pair, evaluation, per_group=True) for each in {by_ece, by_metric}}
-    boards = {each: leaderboard(each, pairs[each], evaluation.keys) for each in pairs}
+    every_pair = list_pairs(by_ece.figures["part"].sort(), None, "the models")
+    pairs = {each: compute_differences(each, every_pair, evaluation, per_group=True) for each in {by_ece, by_metric}}
+    boards = {each: build_leaderboard(each, pairs[each], evaluation.keys) for each in pairs}
     board = boards[by_metric].select("part", by_metric.metric.name, *RANK_COLUMNS)
     rest = boards[by_ece].rename({name: f"ece_{name}" for name in RANK_COLUMNS})
     table = board.join(rest.drop(board.columns[1], strict=False), on="part", nulls_equal=True)
@@ -251,8 +221,8 @@ def _ranked(by_ece: Models, by_metric: Models, evaluation: Evaluation) -> tuple[
     return table, pairs[by_metric].with_columns(verdict=VERDICT)
 
 
-def _conditions(
-    evaluation: Evaluation, executor: Executor, keys: Sequence[Role], part: dict[str, Any], names: pl.Series
+def _model_conditions(
+    evaluation: Evaluation, executor: Executor, keys: Sequence[Role], within: dict[str, Any], names: pl.Series
 ) -> pl.DataFrame:
     """Each model as `part`, and the `condition` that picks its rows. It is null where a key is an expression."""
     if len(keys) > 1:
@@ -265,7 +235,7 @@ def _conditions(
     conditions = [
         " AND ".join(
             f"{sql_name(name)} {'IS NULL' if value is None else '= ' + spell_literal(value)}"
-            for name, value in (own | part).items()
+            for name, value in (own | within).items()
         )
         for own in (values if keys else [{}])
     ]
@@ -273,12 +243,12 @@ def _conditions(
     return models.select(part=pl.col(INTERNAL), condition=pl.when(can_be_written).then(pl.Series(conditions)))
 
 
-def _measurement(evaluation: Evaluation, id: Columns) -> Measurement:
-    """The summary, what comparisons need, and the curve, all from one tally."""
+def _main_measurement(evaluation: Evaluation, id: Columns) -> Measurement:
+    """One tally for the summary, for what comparisons need, and for the curve."""
     more = find_metrics("ece_low,ece_high,noise_floor,direction,mce,mce_count")
     more.append(binned.share_on_edges(evaluation.spec.binning))
     if evaluation.layout.kind.objects:
-        evaluation, more = with_objects(evaluation), [*more, *_FOUND]
+        evaluation, more = with_objects(evaluation), [*more, *_DETECTION_METRICS]
     return Measurement.of(evaluation.with_rows(keys=()), evaluation.rows.keys[0], id, binned.ECE, more)
 
 
@@ -292,26 +262,28 @@ def _refuse_no_rows_or_many_models(tally: Tally) -> None:
         )
 
 
-def _named(table: pl.DataFrame, key: str = "part") -> pl.DataFrame:
-    """With that column as the text `model`, and first."""
+def _with_model_names(table: pl.DataFrame, key: str = "part") -> pl.DataFrame:
+    """The table with one key turned into the text column `model`, which comes first."""
     return table.select(as_display_text(col(key), table.schema[key]).alias("model"), *table.drop(key))
 
 
-def _rankings(own: Binning, models: pl.DataFrame, uniform: Tally, by_mass: Tally) -> pl.DataFrame:
+def _rank_under_other_bins(own: Binning, models: pl.DataFrame, uniform: Tally, by_mass: Tally) -> pl.DataFrame:
     others = {
         **{binning: uniform.cells_along(str(binning)) for binning in _OTHER_BINS},
         _QUANTILE_BINS: by_mass.cells_along("bin"),
     }
     tables = {own: models.select("model", "ece")}
     for binning, cells in others.items():
-        tables.setdefault(binning, _named(cells.frame.group_by("part").agg(ece=ECE).sort("part").collect()))
+        tables.setdefault(binning, _with_model_names(cells.frame.group_by("part").agg(ece=ECE).sort("part").collect()))
     rank = pl.col("ece").round(12).rank("min")
     return pl.concat(
-        table.with_columns(setting=pl.lit(_name(binning, own)), rank=rank) for binning, table in tables.items()
+        table.with_columns(setting=pl.lit(_describe_bins(binning, own)), rank=rank) for binning, table in tables.items()
     )
 
 
-def _name(binning: Binning, own: Binning) -> str:
-    kind = "logit" if binning.is_logit else "listed" if binning.listed_edges else binning.strategy
+def _describe_bins(binning: Binning, own: Binning) -> str:
+    kind: str = binning.strategy
+    if binning.listed_edges:
+        kind = "logit" if binning.is_logit else "listed"
     rule = f", rule {binning.edge_rule}" if kind == "uniform" and own.edge_rule != "floor" else ""
     return f"{binning.count:,} {kind} bins{rule}"
