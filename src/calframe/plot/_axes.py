@@ -15,9 +15,11 @@ _LOGIT_TICKS = [*_DECADES, 0.5, *(1 - tick for tick in reversed(_DECADES))]
 
 @dataclass(frozen=True)
 class Axes:
+    """Both axes of a diagram. `score` and `outcome` are their titles."""
+
     logit: bool
     ticks: list[float]
-    """Where they stand on the axis. The first and the last are its ends."""
+    """The ticks' positions on an axis. The first and the last are its ends."""
     score: str
     outcome: str
 
@@ -44,8 +46,8 @@ class Axes:
     def margin(self) -> int:
         return 50 if self.logit else 34
 
-    def place(self, column: str) -> pl.Expr:
-        """A rate of 0 or 1 has no logit, and is drawn at the axis's end."""
+    def position(self, column: str) -> pl.Expr:
+        """Where a column's values lie on the axis. A rate of 0 or 1 has no logit, and is drawn at the end."""
         return logit_of(pl.col(column)).clip(*self.ends) if self.logit else pl.col(column)
 
     def axis(self, **settings: Any) -> alt.Axis:

@@ -6,14 +6,23 @@ import altair as alt
 import polars as pl
 
 from calframe.errors import CalframeError
-from calframe.plot._style import CENTRED_LINES, ECE_TITLES, GREY, PALETTE, labels, styled, tooltips, unvalidated
-from calframe.plot._tables import chart_of, joined, result_table, summary_keys
+from calframe.plot._style import (
+    CENTRED_MULTILINE_LABELS,
+    ECE_TITLES,
+    GREY,
+    PALETTE,
+    apply_style,
+    build_tooltips,
+    skip_validation,
+    wrap_labels,
+)
+from calframe.plot._tables import chart_from, check_result_table, join_keys, summary_keys
 
 _MAX_ROWS = 200
 _KINDS = ["ECE and its interval", "Noise floor"]
 
 
-@unvalidated
+@skip_validation
 def comparison(summary: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt.LayerChart:
     """Each group's ECE with its interval and its noise floor, best first.
 
@@ -36,16 +45,18 @@ def comparison(summary: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt
     >>> cf.plot.comparison(cf.summary("data/digits", by="model")).save("models.svg")
     """
     figures = ["count", "ece", "ece_low", "ece_high", "noise_floor"]
-    table = result_table(summary, figures, "summary")
+    table = check_result_table(summary, figures, "summary")
     if table.height > _MAX_ROWS:
         raise CalframeError(f"One chart takes {_MAX_ROWS} groups, not {table.height:,}. Keep fewer, or draw a heatmap.")
     keys = summary_keys(table)
-    rows = table.select(*figures, name=joined(table, keys) if keys else pl.lit("all rows")).sort("ece", nulls_last=True)
-    wrapped = labels(rows["name"].to_list(), width // 12)
+    rows = table.select(*figures, name=join_keys(table, keys) if keys else pl.lit("all rows")).sort(
+        "ece", nulls_last=True
+    )
+    wrapped = wrap_labels(rows["name"].to_list(), width // 12)
     lines = max(label.count("\n") for label in wrapped.values()) + 1
-    names = alt.Axis(title=None, ticks=False, domain=False, grid=True, labelPadding=8, **CENTRED_LINES)
-    hover = tooltips(name="Group", **ECE_TITLES, noise_floor="Noise floor")
-    base = chart_of(rows.with_columns(label=pl.col("name").replace_strict(wrapped)))
+    names = alt.Axis(title=None, ticks=False, domain=False, grid=True, labelPadding=8, **CENTRED_MULTILINE_LABELS)
+    hover = build_tooltips(name="Group", **ECE_TITLES, noise_floor="Noise floor")
+    base = chart_from(rows.with_columns(label=pl.col("name").replace_strict(wrapped)))
     base = base.encode(y=alt.Y("label:N", sort=None, axis=names), tooltip=hover)
     legend = alt.Legend(title=None, orient="bottom", direction="vertical" if width < 300 else "horizontal")
 
@@ -61,4 +72,4 @@ def comparison(summary: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt
         base.mark_rule(color=PALETTE[0], strokeWidth=2).encode(x="ece_low:Q", x2="ece_high:Q"),
         errors.mark_point(filled=True, opacity=1, size=55).encode(x="ece:Q"),
     )
-    return cast(alt.LayerChart, styled(chart.properties(width=width, height=rows.height * (12 + 13 * lines))))
+    return cast(alt.LayerChart, apply_style(chart.properties(width=width, height=rows.height * (12 + 13 * lines))))

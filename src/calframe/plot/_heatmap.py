@@ -6,13 +6,20 @@ import altair as alt
 import polars as pl
 
 from calframe.errors import CalframeError, escape_unprintable, quote_list
-from calframe.plot._style import CENTRED_LINES, LINES, labels, styled, tooltips, unvalidated
-from calframe.plot._tables import RANKED_BY, chart_of, joined, result_table, summary_keys, worst_first
+from calframe.plot._style import (
+    CENTRED_MULTILINE_LABELS,
+    MULTILINE_LABELS,
+    apply_style,
+    build_tooltips,
+    skip_validation,
+    wrap_labels,
+)
+from calframe.plot._tables import RANKED_BY, chart_from, check_result_table, join_keys, rank_worst_first, summary_keys
 
 _MAX_COLUMNS = 60
 
 
-@unvalidated
+@skip_validation
 def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.LayerChart:
     """A column a model and a row a category, worst first. Cells whose error is within noise are grey.
 
@@ -33,7 +40,7 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
     >>> import calframe as cf
     >>> cf.plot.heatmap(cf.summary("data/digits", by=["model", "label"])).save("labels.svg")
     """
-    table = result_table(summary, RANKED_BY, "summary")
+    table = check_result_table(summary, RANKED_BY, "summary")
     keys = summary_keys(table)
     if len(keys) < 2 or table[keys[0]].n_unique() > _MAX_COLUMNS or max_rows < 1:
         raise CalframeError(
@@ -41,35 +48,39 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
             f"first, and at least one row. This table's keys are: {quote_list(keys)}."
         )
     beyond_noise = pl.col("flagged") if "flagged" in table.columns[len(keys) :] else pl.col("ece_low") > 0
-    names = {"name": joined(table, keys[:1]), "place": joined(table, keys[1:])}
+    names = {"name": join_keys(table, keys[:1]), "place": join_keys(table, keys[1:])}
     cells = table.select(*RANKED_BY, clear=beyond_noise.fill_null(False), **names).drop_nulls("ece")
-    ranked = worst_first(cells)
-    rows = labels(ranked[:max_rows], 24, lines=2)
-    columns = labels(cells["name"].unique(maintain_order=True).to_list(), 24, lines=2)
+    ranked = rank_worst_first(cells)
+    rows = wrap_labels(ranked[:max_rows], 24, lines=2)
+    columns = wrap_labels(cells["name"].unique(maintain_order=True).to_list(), 24, lines=2)
     cells = cells.filter(pl.col("place").is_in(list(rows))).with_columns(
         row=pl.col("place").replace_strict(rows), column=pl.col("name").replace_strict(columns)
     )
     clear, noisy = cells.filter("clear"), cells.filter(~pl.col("clear"))
-    top = max(clear["ece"], default=1.0)
+    highest = max(clear["ece"], default=1.0)
     bare: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 5, "titlePadding": 8, "maxExtent": 400}
-    below = alt.Axis(title=escape_unprintable(keys[0]), labelAngle=-90, labelBaseline="middle", **bare, **LINES)
-    beside = alt.Axis(title=escape_unprintable(", ".join(keys[1:])), **bare, **CENTRED_LINES)
+    below = alt.Axis(
+        title=escape_unprintable(keys[0]), labelAngle=-90, labelBaseline="middle", **bare, **MULTILINE_LABELS
+    )
+    beside = alt.Axis(title=escape_unprintable(", ".join(keys[1:])), **bare, **CENTRED_MULTILINE_LABELS)
     layout = {
         "x": alt.X("column:N", scale=alt.Scale(domain=list(columns.values())), axis=below),
         "y": alt.Y("row:N", scale=alt.Scale(domain=list(rows.values())), axis=beside),
-        "tooltip": tooltips(name="Model", place="Slice", count="Rows", ece="ECE", ece_low="At least"),
+        "tooltip": build_tooltips(name="Model", place="Slice", count="Rows", ece="ECE", ece_low="At least"),
     }
-    figure = alt.Text("ece:Q", format=".2f" if top >= 0.1 else ".3f")
-    shades = alt.Scale(scheme="yelloworangebrown", domain=[0, top])
+    figure = alt.Text("ece:Q", format=".2f" if highest >= 0.1 else ".3f")
+    shades = alt.Scale(scheme="yelloworangebrown", domain=[0, highest])
     shade = alt.Color("ece:Q", scale=shades, legend=alt.Legend(title="ECE", gradientLength=100))
-    ink = alt.when(alt.datum.ece > 0.65 * top).then(alt.value("white")).otherwise(alt.value("black"))
+    text_colour = alt.when(alt.datum.ece > 0.65 * highest).then(alt.value("white")).otherwise(alt.value("black"))
     chart = alt.layer(
-        chart_of(noisy).mark_rect(color="#f1f1f1", stroke="white").encode(**layout),
-        chart_of(noisy).mark_text(color="#8a8a8a", fontSize=10).encode(**layout, text=figure),
-        chart_of(clear).mark_rect(stroke="white").encode(**layout, color=shade),
-        chart_of(clear).mark_text(fontSize=10).encode(**layout, text=figure, color=ink),
+        chart_from(noisy).mark_rect(color="#f1f1f1", stroke="white").encode(**layout),
+        chart_from(noisy).mark_text(color="#8a8a8a", fontSize=10).encode(**layout, text=figure),
+        chart_from(clear).mark_rect(stroke="white").encode(**layout, color=shade),
+        chart_from(clear).mark_text(fontSize=10).encode(**layout, text=figure, color=text_colour),
     )
-    shown = f"The worst {len(rows)} of {len(ranked):,}" if len(ranked) > len(rows) else "Worst first"
+    heading = f"The worst {len(rows)} of {len(ranked):,}" if len(ranked) > len(rows) else "Worst first"
     step = 28 if any("\n" in label for label in rows.values()) else 20
-    title = alt.Title(shown, subtitle="Grey cells are within noise")
-    return cast(alt.LayerChart, styled(chart.properties(width=len(columns) * 40, height=len(rows) * step, title=title)))
+    title = alt.Title(heading, subtitle="Grey cells are within noise")
+    return cast(
+        alt.LayerChart, apply_style(chart.properties(width=len(columns) * 40, height=len(rows) * step, title=title))
+    )

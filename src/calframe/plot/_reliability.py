@@ -12,13 +12,22 @@ from calframe.core.curve import CURVE_COLUMNS, curve_keys, reduce_curve
 from calframe.errors import CalframeError, check_choice, escape_unprintable
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.plot._axes import Axes
-from calframe.plot._style import GREY, LINES, PALETTE, SHAPES, labels, styled, tooltips, unvalidated
-from calframe.plot._tables import RANKED_BY, chart_of, joined, result_table, worst_first
+from calframe.plot._style import (
+    GREY,
+    MULTILINE_LABELS,
+    PALETTE,
+    SHAPES,
+    apply_style,
+    build_tooltips,
+    skip_validation,
+    wrap_labels,
+)
+from calframe.plot._tables import RANKED_BY, chart_from, check_result_table, join_keys, rank_worst_first
 
 _ECE_SPACING = 44
 
 
-@unvalidated
+@skip_validation
 def reliability(
     curve: pl.DataFrame | pl.LazyFrame,
     *,
@@ -66,10 +75,10 @@ def reliability(
     check_choice("scale", scale or "linear", ("linear", "logit"))
     if max_panels < 1:
         raise CalframeError(f"max_panels must be at least 1, not {max_panels}.")
-    rows = result_table(curve, CURVE_COLUMNS, "calibration_curve")
+    rows = check_result_table(curve, CURVE_COLUMNS, "calibration_curve")
     keys = curve_keys(rows.columns)
     overlaid = [] if side_by_side or (keys and rows[keys[0]].n_unique() > len(PALETTE)) else keys[:1]
-    names = {"name": joined(rows, overlaid), "place": joined(rows, keys[len(overlaid) :])}
+    names = {"name": join_keys(rows, overlaid), "place": join_keys(rows, keys[len(overlaid) :])}
     named = rows.select(*CURVE_COLUMNS, **names).with_columns(order=pl.struct(*names).rle_id())
     errors = reduce_curve(named.lazy(), as_roles(["order", *names])).collect().drop_nulls("ece")
     places = errors["place"].unique(maintain_order=True).to_list()
@@ -77,9 +86,9 @@ def reliability(
     if total > max_panels:
         ranked = errors.with_columns(ece_low="ece")
         if summary is not None:
-            ranked = result_table(summary, [*keys, *RANKED_BY], "summary").select(*RANKED_BY, **names)
-        places = worst_first(ranked)[:max_panels]
-    series = labels(errors["name"].unique(maintain_order=True).to_list(), 30)
+            ranked = check_result_table(summary, [*keys, *RANKED_BY], "summary").select(*RANKED_BY, **names)
+        places = rank_worst_first(ranked)[:max_panels]
+    series = wrap_labels(errors["name"].unique(maintain_order=True).to_list(), 30)
     name = pl.col("name")
     marks = {"label": name.replace_strict(series), "slot": name.replace_strict(list(series), range(len(series)))}
     bins = (
@@ -89,47 +98,53 @@ def reliability(
         .with_columns(**marks)
     )
     side = width or (320 if len(places) == 1 else 220)
-    titles, errors = labels(places, side // 7), errors.with_columns(**marks)
-    colour = _colour(list(series.values()), overlaid[0] if overlaid else None)
+    titles, errors = wrap_labels(places, side // 7), errors.with_columns(**marks)
+    colour = _series_encoding(list(series.values()), overlaid[0] if overlaid else None)
     tallest = 10 ** max(1, math.ceil(math.log10(max(bins["count"]))))
     logit = scale == "logit" or (scale is None and set(rows["bin_upper"]) == set(LOGIT_EDGES[1:]))
     score, observed = (RISK.score, RISK.outcome) if positive_class else (f"mean {CONFIDENCE.score}", CONFIDENCE.outcome)
     axes = Axes.of(bins, logit, score.capitalize(), outcome or observed.capitalize())
     panels = [
         alt.vconcat(
-            _diagram(bins.filter(place=place), errors.filter(place=place), colour, side, titles[place], axes),
-            _counts(bins.filter(place=place), colour, len(series), side, tallest, axes),
+            _draw_diagram(bins.filter(place=place), errors.filter(place=place), colour, side, titles[place], axes),
+            _draw_counts(bins.filter(place=place), colour, len(series), side, tallest, axes),
             spacing=6,
         )
         for place in places
     ]
-    chart = alt.concat(*panels, columns=2 if len(panels) == 4 else 3 if len(panels) <= 9 else 4, spacing=22)
+    chart = alt.concat(*panels, columns=_panels_per_row(len(panels)), spacing=22)
     if total > len(places):
         chart = chart.properties(title=f"The worst {len(places)} of {total:,}")
-    return cast(alt.ConcatChart, styled(chart))
+    return cast(alt.ConcatChart, apply_style(chart))
 
 
-def _colour(series: list[str], key: str | None) -> dict[str, Any]:
+def _panels_per_row(panels: int) -> int:
+    if panels == 4:
+        return 2
+    return 3 if panels <= 9 else 4
+
+
+def _series_encoding(series: list[str], key: str | None) -> dict[str, Any]:
     style: dict[str, Any] = {"orient": "bottom", "direction": "vertical", "symbolOpacity": 1, "rowPadding": 4}
-    legend = alt.Legend(title=escape_unprintable(key), **style, **LINES) if key else None
+    legend = alt.Legend(title=escape_unprintable(key), **style, **MULTILINE_LABELS) if key else None
     return {
         "color": alt.Color("label:N", scale=alt.Scale(domain=series, range=PALETTE[: len(series)]), legend=legend),
         "shape": alt.Shape("label:N", scale=alt.Scale(domain=series, range=SHAPES[: len(series)]), legend=legend),
     }
 
 
-def _diagram(
+def _draw_diagram(
     bins: pl.DataFrame, errors: pl.DataFrame, colour: dict[str, Any], side: int, title: str, axes: Axes
 ) -> Any:
     x = alt.X("x:Q", scale=axes.scale, axis=axes.axis(title=None, labels=False))
     y = alt.Y("y:Q", scale=axes.scale, axis=axes.axis(title=axes.outcome, minExtent=axes.margin))
     places = {"x": "avg_confidence", "y": "avg_accuracy", "low": "accuracy_low", "high": "accuracy_high"}
-    placed = bins.with_columns(axes.place(column).alias(name) for name, column in places.items())
-    base = chart_of(placed).encode(x=x, color=colour["color"])
+    placed = bins.with_columns(axes.position(column).alias(name) for name, column in places.items())
+    base = chart_from(placed).encode(x=x, color=colour["color"])
     corners = pl.DataFrame({"x": axes.ends, "y": axes.ends})
     titles = {"bin_lower": "Bin from", "bin_upper": "Bin to", "count": "Rows"}
     titles |= dict(zip(places.values(), (axes.score, axes.outcome, "Interval from", "Interval to"), strict=True))
-    hover = tooltips(name="Group", **titles) if any(bins["name"]) else tooltips(**titles)
+    hover = build_tooltips(name="Group", **titles) if any(bins["name"]) else build_tooltips(**titles)
     per_line = max(1, (side - 30) // _ECE_SPACING)
     line, position = pl.col("slot") // per_line, pl.col("slot") % per_line
     figures = errors.with_columns(left=30 + position * _ECE_SPACING, top=-12 - 13 * (line.max() - line))
@@ -138,20 +153,20 @@ def _diagram(
     caption: dict[str, Any] = {"align": "left", "fontSize": 11}
     bold: dict[str, Any] = caption | {"fontWeight": "bold"}
     chart = alt.layer(
-        chart_of(corners).mark_line(color=GREY, strokeDash=[4, 4], strokeWidth=1).encode(x=x, y=y),
+        chart_from(corners).mark_line(color=GREY, strokeDash=[4, 4], strokeWidth=1).encode(x=x, y=y),
         base.mark_rule(opacity=0.45).encode(y="low:Q", y2="high:Q"),
         base.mark_line(strokeWidth=1.5).encode(y=y, detail="run:N"),
         base.mark_point(filled=True, opacity=1, size=45).encode(y=y, shape=colour["shape"], tooltip=hover),
-        chart_of(figures.head(1)).mark_text(**caption, text="ECE", x=0).encode(y=top),
-        chart_of(figures).mark_text(**bold).encode(x=left, y=top, text=ece, color=colour["color"]),
+        chart_from(figures.head(1)).mark_text(**caption, text="ECE", x=0).encode(y=top),
+        chart_from(figures).mark_text(**bold).encode(x=left, y=top, text=ece, color=colour["color"]),
     ).properties(width=side, height=side)
     return chart.properties(title=alt.Title(title.split("\n"), frame="group")) if title else chart
 
 
-def _counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, tallest: int, axes: Axes) -> Any:
-    """On a log scale, since confident models put nearly every row in the last bin."""
-    lower = axes.place("bin_lower")
-    span = axes.place("bin_upper") - lower
+def _draw_counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, tallest: int, axes: Axes) -> Any:
+    """The rows in each bin, on a log scale, since confident models put nearly every row in the last bin."""
+    lower = axes.position("bin_lower")
+    span = axes.position("bin_upper") - lower
     # Overlaid models share each bin's width, less a gap at either end.
     start = lower + span * (0.05 + 0.9 * pl.col("slot") / series)
     digits = round(math.log10(tallest))
@@ -160,8 +175,8 @@ def _counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, 
     x = alt.X("start:Q", scale=axes.scale, axis=axes.axis(title=axes.score, grid=False))
     y = alt.Y("count:Q", scale=alt.Scale(type="symlog", domain=[0, tallest]), axis=counts)
     return (
-        chart_of(bins.select("label", "count", start=start, end=start + span * 0.9 / series))
+        chart_from(bins.select("label", "count", start=start, end=start + span * 0.9 / series))
         .mark_rect(opacity=0.8, minBandSize=1)
-        .encode(x=x, x2="end:Q", y=y, y2=alt.datum(0), color=colour["color"], tooltip=tooltips(count="Rows"))
+        .encode(x=x, x2="end:Q", y=y, y2=alt.datum(0), color=colour["color"], tooltip=build_tooltips(count="Rows"))
         .properties(width=side, height=side // 5)
     )

@@ -11,7 +11,7 @@ from calframe import plot
 from calframe.analysis.diagram import Scale
 from calframe.analysis.review.review import Review
 from calframe.errors import escape_unprintable, missing_extra_error
-from calframe.plot._style import words_of
+from calframe.plot._style import split_at_word_breaks
 from calframe.report.findings import cautions, findings, metric_title, recommendation, weak_spots
 from calframe.report.next_steps import Commands, next_steps
 
@@ -104,7 +104,7 @@ def _render(template: str, **values: Any) -> str:
         finalize=lambda value: escape_unprintable(value) if type(value) is str else value,
     )
     environment.filters["figure"] = lambda value, form=".4f": "–" if value is None else format(value, form)
-    environment.filters["pieces"] = lambda name: words_of(name) if len(name) > _SHORT_NAME else [name]
+    environment.filters["pieces"] = lambda name: split_at_word_breaks(name) if len(name) > _SHORT_NAME else [name]
     return environment.get_template(template).render(vega=_vega(), **values)
 
 
