@@ -18,7 +18,7 @@ from calframe.suggestions import Fix, PythonCall, as_list, current_call, is_typa
 from calframe.values.sql.syntax import spell_literal
 
 _MISCALIBRATED = ("overconfident", "underconfident", "mixed")
-_ROOM = 1.5
+_GATE_HEADROOM = 1.5
 """A suggested limit on ECE leaves this much room above today's interval, so that noise alone seldom trips it."""
 _OWN_OPTIONS = {
     "report": ("on", "id", "over", "every", "date_format", "metric"),
@@ -28,16 +28,20 @@ _OWN_OPTIONS = {
 
 
 @dataclass(frozen=True)
-class Commands:
+class CommandWriter:
     """Writes other commands on the report's own data, with those of its options that each takes."""
 
     paths: Sequence[str] | None
-    """None for a frame or arrays."""
+    """The report's sources. None if its data was a frame or arrays."""
     given: Mapping[str, Any]
     report: Path
 
     def write(self, command: str, output: str = "", *, where: Sequence[str | None] = (), **own: Any) -> str | None:
-        """`output` is an ending for the report's name. None if a condition is None, or does not work on the data."""
+        """A command line, or a Python call if the data or an option cannot be typed in a shell.
+
+        `output` is added to the report's name to name the command's file. The result is None if a condition in `where`
+        is None, or does not work on the data.
+        """
         call, changes = current_call(), dict(own)
         assert call is not None
         if None in where:
@@ -46,7 +50,7 @@ class Commands:
             if (narrowed := call.changes_for(Fix("", adds={"where": condition}), try_first=True)) is None:
                 return None
             changes |= narrowed
-        options = {name: value for name, value in (self._taken_by(command) | changes).items() if _is_set(value)}
+        options = {name: value for name, value in (self._options_for(command) | changes).items() if _is_set(value)}
         path = str(self.report.with_name(self.report.stem + output)) if output else None
         if self.paths is not None and all(map(is_typable, options.values())):
             sources = (f"./{each}" if each[0] == "-" and each != "-" else each for each in self.paths)
@@ -59,7 +63,7 @@ class Commands:
         text = PythonCall(name=f"cf.{name}", positional=arguments, given=options, accepted=(), arrays=call.arrays)
         return text.spell({}) + (f".save({spell_as_python('path', path)})" if command == "fit" else "")
 
-    def _taken_by(self, command: str) -> dict[str, Any]:
+    def _options_for(self, command: str) -> dict[str, Any]:
         declared = ThresholdOptions if command == "threshold" else Options
         names = {*declared.__annotations__, *_OWN_OPTIONS.get(command, ())}
         if command == "fit":
@@ -67,40 +71,40 @@ class Commands:
         return {name: value for name, value in self.given.items() if name in names}
 
 
-def next_steps(review: Review, commands: Commands) -> list[tuple[str, str]]:
-    """A step that cannot be written as a command is left out."""
+def list_next_steps(review: Review, commands: CommandWriter) -> list[tuple[str, str]]:
+    """Each piece of advice with its command. One that cannot be written as a command is left out."""
     steps = (*_steps_in_time(review, commands), *_steps_to_release(review, commands))
     return [(advice, command) for advice, command in steps if command]
 
 
-def _steps_in_time(review: Review, commands: Commands) -> Iterator[tuple[str, str | None]]:
+def _steps_in_time(review: Review, commands: CommandWriter) -> Iterator[tuple[str, str | None]]:
     if review.trend is None:
         return
 
-    def compared(operator: str, periods: pl.DataFrame) -> str | None:
+    def condition_on_time(operator: str, periods: pl.DataFrame) -> str | None:
         """Periods of text, such as versions, have an order that SQL does not know."""
         over, start = commands.given["over"], periods["period"].min()
         is_ordered = isinstance(over, str) and periods.schema["period"] != pl.String
         return f"{sql_name(over)} {operator} {spell_literal(start)}" if is_ordered else None
 
-    trend, look = review.trend.drop_nulls("period"), commands.write("trend")
+    trend, trend_command = review.trend.drop_nulls("period"), commands.write("trend")
     if (incomplete := trend.filter(status="incomplete")).height:
         later = trend.filter(pl.col("period") >= incomplete["period"].min(), pl.col("status") != "incomplete")
-        earlier = None if later.height else compared("<", incomplete)
+        earlier = None if later.height else condition_on_time("<", incomplete)
         if without := commands.write("report", "-complete.html", where=[earlier]):
             yield "First leave out the incomplete periods, whose rows count in every figure here.", without
         else:
-            yield "First see which periods are incomplete: their rows count in every figure here.", look
+            yield "First see which periods are incomplete: their rows count in every figure here.", trend_command
     changes = review.models.join(trend.filter("change_point"), on="model", maintain_order="left")
     if changes.height:
         model, condition = changes.select("model", "condition").row(0)
-        if since := commands.write("find-slices", where=[condition, compared(">=", changes.head(1))]):
+        if since := commands.write("find-slices", where=[condition, condition_on_time(">=", changes.head(1))]):
             yield f"Find where {model} is weak since its change.", since
         else:
-            yield f"See how {model} changed.", look
+            yield f"See how {model} changed.", trend_command
 
 
-def _steps_to_release(review: Review, commands: Commands) -> Iterator[tuple[str, str | None]]:
+def _steps_to_release(review: Review, commands: CommandWriter) -> Iterator[tuple[str, str | None]]:
     chosen, fit = review.recommended, commands.write("fit", "-maps.json", method="auto")
     if chosen is None:
         if review.models.height > 1:
@@ -116,7 +120,7 @@ def _steps_to_release(review: Review, commands: Commands) -> Iterator[tuple[str,
     if chosen["direction"] in _MISCALIBRATED:
         yield f"{name} needs recalibrating before its scores are taken as probabilities.", fit
     elif chosen["direction"]:
-        limit = Context(prec=2, rounding=ROUND_UP).create_decimal(chosen["ece_high"] * _ROOM)
+        limit = Context(prec=2, rounding=ROUND_UP).create_decimal(chosen["ece_high"] * _GATE_HEADROOM)
         rule = "0.8 <= oe_ratio <= 1.25" if review.kind.is_event else f"ece <= {min(float(limit), 0.99):g}"
         gate = commands.write("gate", where=[only_it], require=rule)
         yield f"{name} shows no need of recalibrating. A gate can keep it so.", gate

@@ -16,7 +16,7 @@ from calframe.engine.question import run
 from calframe.errors import CalframeWarning, pluralize, warn
 from calframe.io.writing.output import check_output, write_atomically
 from calframe.metrics.catalogue import find_comparable_metric
-from calframe.report.next_steps import Commands
+from calframe.report.next_steps import CommandWriter
 
 _FILES_NAMED = 20
 
@@ -84,7 +84,7 @@ def write_report(
     >>> import calframe as cf
     >>> cf.write_report("data/digits", "review.html", by="model", id="example_id")
     """
-    from calframe.report.html import report_page
+    from calframe.report.html import render_report
 
     ranked_by = None if metric is None else find_comparable_metric(metric)
     evaluation = evaluate(data, options)
@@ -99,25 +99,27 @@ def write_report(
         warn_if_accuracy_is_event_rate(evaluation, [metric or ""])
         answer = run(evaluation, partial(build_reviews, ReviewOptions(on, id, periods, ranked_by)))
     reviews, evaluation = answer.result, answer.evaluation
-    doubts = list(dict.fromkeys(str(each.message) for each in caught if each.category is CalframeWarning))
-    settings = _settings(evaluation, named, reviews)
+    messages = list(dict.fromkeys(str(each.message) for each in caught if each.category is CalframeWarning))
+    settings = _describe_settings(evaluation, named, reviews)
     own = {"metric": metric, "on": on, "id": id, "over": over, "every": every, "date_format": date_format}
-    commands = Commands(as_paths(data), {**options, **own}, file)
-    page = report_page(reviews, commands, doubts, evaluation.spec.level, _inputs(evaluation), settings)
+    commands = CommandWriter(as_paths(data), {**options, **own}, file)
+    page = render_report(reviews, commands, messages, evaluation.spec.level, _describe_inputs(evaluation), settings)
     with write_atomically(file) as draft:
         draft.write_text(page, encoding="utf-8")
-    for doubt in doubts:
-        warn(doubt)
+    for message in messages:
+        warn(message)
 
 
-def _inputs(evaluation: Evaluation) -> list[str]:
+def _describe_inputs(evaluation: Evaluation) -> list[str]:
     files = evaluation.files
     names = [f"{file.name} ({file.size / 1e6:,.2f} MB)" for file in files[:_FILES_NAMED]]
     more = [f"and {pluralize(len(files) - _FILES_NAMED, 'more file')}"] if len(files) > _FILES_NAMED else []
     return names + more or ["a frame in Python"]
 
 
-def _settings(evaluation: Evaluation, named: dict[str, tuple[Role, ...]], reviews: list[Review]) -> dict[str, str]:
+def _describe_settings(
+    evaluation: Evaluation, named: dict[str, tuple[Role, ...]], reviews: list[Review]
+) -> dict[str, str]:
     from importlib.metadata import version
 
     rows, spec = evaluation.rows, evaluation.spec
