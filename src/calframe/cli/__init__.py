@@ -14,7 +14,7 @@ from importlib import import_module
 from cyclopts import App, CycloptsError, Group, Parameter
 
 import calframe
-from calframe.cli.terminal import tell
+from calframe.cli.terminal import print_message
 from calframe.engine.progress import show_progress
 from calframe.errors import LOG, CalframeError, CalframeWarning, first_line, on_command_line, quote
 from calframe.io.storage import remove_temporary_paths
@@ -49,16 +49,17 @@ COMMANDS = [name for _, *names in _SECTIONS.values() for name in names]
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and give its exit code."""
     if arguments is not None:
-        return _exit_code(arguments)
-    return _stoppable(partial(_exit_code, sys.argv[1:]))
+        return _run_command(arguments)
+    return _run_interruptibly(partial(_run_command, sys.argv[1:]))
 
 
-def _stoppable(work: Callable[[], int]) -> int:
-    """Work on another thread, since Python handles a signal only when its main thread is not inside polars."""
+def _run_interruptibly(work: Callable[[], int]) -> int:
+    """Run the work on another thread, since Python handles a signal only while its main thread is not inside polars."""
 
     def stop(number: int, _: object) -> None:
         remove_temporary_paths()
-        tell("\r\x1b[?25herror" if sys.stderr and sys.stderr.isatty() else "error", "Interrupted.")
+        # On a terminal, this also brings back the cursor that the progress bar hid.
+        print_message("\r\x1b[?25herror" if sys.stderr and sys.stderr.isatty() else "error", "Interrupted.")
         os._exit(128 + number)
 
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
@@ -72,9 +73,10 @@ def _stoppable(work: Callable[[], int]) -> int:
     return codes[0] if codes else OUR_FAULT
 
 
-def _exit_code(arguments: Sequence[str]) -> int:
+def _run_command(arguments: Sequence[str]) -> int:
+    """Run one command, printing its notes, warnings and errors, and give its exit code."""
     # Several scans may raise the same note or warning.
-    tell_once = cache(tell)
+    tell_once = cache(print_message)
     notes, level = logging.Handler(), LOG.level
     notes.emit = lambda record: tell_once("note", record.getMessage())  # type: ignore[method-assign]
     LOG.addHandler(notes)
@@ -83,25 +85,25 @@ def _exit_code(arguments: Sequence[str]) -> int:
         with warnings.catch_warnings(), show_progress(), on_command_line(arguments):
             warnings.simplefilter("always", CalframeWarning)
             warnings.showwarning = lambda message, *_, **__: tell_once("warning", str(message))
-            return _app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
+            return _build_app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         cause = error.__cause__ if isinstance(error.__cause__, CalframeError) else error
-        tell("error", f"{cause}{_missed_repeat(arguments, str(cause)) or ' See --help.'}")
+        print_message("error", f"{cause}{_advise_on_repeating(arguments, str(cause)) or ' See --help.'}")
     except CalframeError as error:
-        tell("error", f"{error}{_missed_repeat(arguments, str(error))}")
+        print_message("error", f"{error}{_advise_on_repeating(arguments, str(error))}")
     except OSError as error:
-        tell("error", first_line(error))
+        print_message("error", first_line(error))
     except KeyboardInterrupt:
-        tell("error", "Interrupted.")
+        print_message("error", "Interrupted.")
         return INTERRUPTED
     except SystemExit:
-        # rich leaves so when a reader such as `head` has seen enough of the help.
+        # rich exits like this when a reader such as `head` has seen enough of the help.
         return 0
     except BaseException as error:
         # polars' panics are no Exception. None of these may look like a gate that failed.
         detail = "".join(traceback.format_exception(error)) if os.environ.get("CALFRAME_DEBUG") else ""
         fault = f"{type(error).__name__}: {first_line(error)}"
-        tell("error", f"{detail}A fault in calframe: {fault}. CALFRAME_DEBUG=1 shows where.")
+        print_message("error", f"{detail}A fault in calframe: {fault}. CALFRAME_DEBUG=1 shows where.")
         return OUR_FAULT
     finally:
         LOG.removeHandler(notes)
@@ -109,8 +111,8 @@ def _exit_code(arguments: Sequence[str]) -> int:
     return BAD_INPUT
 
 
-def _missed_repeat(arguments: Sequence[str], message: str) -> str:
-    """In `--by a b`, b is taken for a source."""
+def _advise_on_repeating(arguments: Sequence[str], message: str) -> str:
+    """Advice for `--by a b`, in which b was taken for a source. Empty if that is not what happened."""
     for flag, value, word in zip(arguments, arguments[1:], arguments[2:], strict=False):
         if flag in ("--by", "--id", "--score", "--probs", "--logits", "--label") and (
             f"matches {quote(word)}" in message or f"Tokens: [{word!r}" in message
@@ -119,7 +121,7 @@ def _missed_repeat(arguments: Sequence[str], message: str) -> str:
     return ""
 
 
-def _app(arguments: Sequence[str]) -> App:
+def _build_app(arguments: Sequence[str]) -> App:
     app = App(
         name="calframe",
         help=_HELP,

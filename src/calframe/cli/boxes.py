@@ -7,14 +7,14 @@ from cyclopts import App, Parameter
 
 import calframe as cf
 from calframe.cli.options import (
-    OUTPUT,
+    DEFAULT_OUTPUT,
     Output,
     Sources,
     TableFile,
     flag,
-    takes,
+    with_flags,
 )
-from calframe.cli.results import ask, heading_of, save
+from calframe.cli.results import describe_reading, run_call, save_and_note
 from calframe.core.binning import EdgeRule
 from calframe.detection.boxes import BoxFormat
 from calframe.detection.match import list_input_files, stream_matches
@@ -36,7 +36,7 @@ _Tracks = Annotated[list[str], Parameter(help="Folders, files or tables; each is
 
 
 @match.command
-@takes(
+@with_flags(
     iou=flag(list[float], "The overlap that a match needs (default 0.5); repeatable."),
     iou_type=flag(IouType, "Match boxes (the default), masks or poses."),
     sigmas=flag(str, "For poses other than COCO's: a sigma a keypoint, as a,b,c."),
@@ -65,13 +65,13 @@ def coco(truth: _Objects, detections: _Detections, /, *, output: TableFile, **op
         raise CalframeError(f"--sigmas takes numbers such as 0.026,0.025; got {quote(sigmas)}.") from None
     settings = MatchSettings.of(options)
     path = check_output(output, WRITERS, [file for source in (truth, *detections) for file in list_input_files(source)])
-    save(stream_matches(truth, detections, settings), path)
+    save_and_note(stream_matches(truth, detections, settings), path)
     by = " --by iou_threshold" if len(settings.thresholds) > 1 else ""
     note(f"Next: calframe summary {shlex.quote(output)} --by model{by} --cluster image_id")
 
 
 @match.command
-@takes(
+@with_flags(
     scores_from=flag(str, "The detections to take scores from, if the tracker wrote none."),
     per_track=flag(bool, "Give a row a track, not a row a box."),
     iou=flag(float, "The overlap that a match needs (default 0.5)."),
@@ -88,12 +88,14 @@ def mot(truth: _TrueTracks, tracks: _Tracks, /, *, output: TableFile, **options:
     ```
     """
     path = check_output(output, WRITERS, list_track_files(truth, tracks, options.get("scores_from")))
-    save(cf.match_tracks(truth, tracks, **options).lazy(), path)
+    save_and_note(cf.match_tracks(truth, tracks, **options).lazy(), path)
     note(f"Next: calframe summary {shlex.quote(output)} --by model")
 
 
-@takes(GroupOptions, bins=flag(int, "How many right-closed bins (default 25)."), score=flag(str, "The confidence."))
-def laece(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> None:
+@with_flags(
+    GroupOptions, bins=flag(int, "How many right-closed bins (default 25)."), score=flag(str, "The confidence.")
+)
+def laece(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
     """Localisation-aware ECE of matched detections.
 
     **Examples**
@@ -102,12 +104,12 @@ def laece(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> No
     calframe laece matches.parquet --by model
     ```
     """
-    result = ask(cf.laece, sources, output, **options)
-    heading, binning = heading_of(result.evaluation, bins=False), result.evaluation.spec.binning
+    result = run_call(cf.laece, sources, output, **options)
+    heading, binning = describe_reading(result.evaluation, bins=False), result.evaluation.spec.binning
     result.send(f"{heading} {binning.count} right-closed bins in each category.")
 
 
-@takes(
+@with_flags(
     GroupOptions,
     features=flag(str, "Columns in [0, 1], each with its number of bins (default cx=3,cy=3)."),
     bins=flag(int, "How many bins of score (default 10)."),
@@ -115,7 +117,7 @@ def laece(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> No
     score=flag(str, "The confidence."),
     correct=flag(str, "The outcome."),
 )
-def d_ece(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> None:
+def d_ece(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
     """ECE over joint cells of score and box position or size.
 
     **Examples**
@@ -129,6 +131,6 @@ def d_ece(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> No
         counts = {name.strip(): int(count) for name, count in (pair.split("=") for pair in features.split(","))}
     except ValueError:
         raise CalframeError(f"--features takes pairs such as cx=3,cy=3; got {quote(features)}.") from None
-    result = ask(cf.d_ece, sources, output, features=counts, **options)
-    heading, binning = heading_of(result.evaluation, bins=False), result.evaluation.spec.binning
+    result = run_call(cf.d_ece, sources, output, features=counts, **options)
+    heading, binning = describe_reading(result.evaluation, bins=False), result.evaluation.spec.binning
     result.send(f"{heading} Bins: score={binning.count},{features}; edge rule {binning.edge_rule}.")

@@ -8,17 +8,17 @@ from cyclopts import Parameter
 import calframe as cf
 from calframe.analysis.thresholds.threshold import ThresholdOptions
 from calframe.cli.options import (
-    OUTPUT,
-    Format,
+    DEFAULT_OUTPUT,
     Output,
+    OutputFormat,
     Sources,
     TableFile,
+    describe_output,
+    describe_parameter,
     flag,
-    option,
-    output_option,
-    takes,
+    with_flags,
 )
-from calframe.cli.results import Result, ask, heading_of
+from calframe.cli.results import Result, describe_reading, run_call
 from calframe.engine.question import run
 from calframe.engine.spec import Invalid, Options, ReadOptions
 from calframe.errors import note
@@ -28,13 +28,15 @@ from calframe.io.writing.tables import WRITERS
 from calframe.recalibration.apply import Unseen
 from calframe.recalibration.fit import MethodName, prepare_fit
 
-_Method = Annotated[MethodName, option("The form of the map. auto tries them all, and may change nothing.")]
-_MapFile = Annotated[str, output_option("The .json file to save the recalibrator in.")]
+_Method = Annotated[MethodName, describe_parameter("The form of the map. auto tries them all, and may change nothing.")]
+_MapFile = Annotated[str, describe_output("The .json file to save the recalibrator in.")]
 _Recalibrator = Annotated[str, Parameter(help="A file from calframe fit.")]
 
 
-@takes(Options, without=["strategy", "level"])
-def fit(sources: Sources, /, *, method: _Method, output: _MapFile, format: Format = "table", **options: Any) -> None:
+@with_flags(Options, without=["strategy", "level"])
+def fit(
+    sources: Sources, /, *, method: _Method, output: _MapFile, format: OutputFormat = "table", **options: Any
+) -> None:
     """Fit a map to better-calibrated scores, for each group.
 
     The figures after it are cross-validated, in five folds that keep each --cluster together.
@@ -51,11 +53,11 @@ def fit(sources: Sources, /, *, method: _Method, output: _MapFile, format: Forma
     answer = run(evaluation, analysis)
     answer.result.save(path)
     note(f"Wrote {path}.")
-    heading = f"{heading_of(answer.evaluation)} Method: {method}. The figures after it are on held-out rows."
+    heading = f"{describe_reading(answer.evaluation)} Method: {method}. The figures after it are on held-out rows."
     keys = answer.evaluation.key_names
 
     def for_people(rows: pl.DataFrame) -> pl.DataFrame:
-        """The method first if it was chosen, and no ends where there are none."""
+        """Put the method first if auto chose it, and leave out `at_zero` and `at_one` where no map has them."""
         chosen, *ends = rows[:, -3:]
         figures = rows[:, len(keys) : -3].with_columns(end for end in ends if end.count())
         return pl.DataFrame([*rows[:, : len(keys)], *([chosen] if method == "auto" else []), *figures])
@@ -63,7 +65,7 @@ def fit(sources: Sources, /, *, method: _Method, output: _MapFile, format: Forma
     Result(answer.result.report, answer.evaluation, format).send(heading, for_people=for_people)
 
 
-@takes(
+@with_flags(
     ReadOptions,
     replace=flag(bool, "Write the input as it was, with only its scores replaced."),
     score=flag(str, "The confidence, if it now has another name."),
@@ -96,7 +98,7 @@ _AIMS = {
 }
 
 
-@takes(
+@with_flags(
     ThresholdOptions,
     accuracy=flag(float, "The accuracy that accepted predictions must reach, such as 0.99."),
     precision=flag(float, "The same, by the name that it has for risks and detections."),
@@ -105,7 +107,7 @@ _AIMS = {
     maximise=flag(Literal["f1"], "The best threshold by F1."),
     curve=flag(bool, "A row for each of about a hundred thresholds."),
 )
-def threshold(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> None:
+def threshold(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
     """The score from which to accept predictions, or to flag cases.
 
     An accuracy, a precision or a recall is reached on new data like this, with confidence --level.
@@ -118,11 +120,13 @@ def threshold(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -
     calframe threshold matches.parquet --by model --by category --maximise f1
     ```
     """
-    result = ask(cf.threshold, sources, output, **options)
+    result = run_call(cf.threshold, sources, output, **options)
     kind, aim = result.evaluation.layout.kind, next(name for name in _AIMS if options.get(name))
     an_outcome = "a precision" if kind.is_event else kind.an_outcome
     purpose = _AIMS[aim].format(value=options[aim], level=result.evaluation.spec.level, an_outcome=an_outcome)
-    heading = f"{heading_of(result.evaluation, bins=False)} {'Flag' if kind.is_event else 'Accept'} score >= threshold"
+    heading = (
+        f"{describe_reading(result.evaluation, bins=False)} {'Flag' if kind.is_event else 'Accept'} score >= threshold"
+    )
 
     def for_people(rows: pl.DataFrame) -> pl.DataFrame:
         if aim == "accuracy" and kind.is_event:
@@ -130,4 +134,4 @@ def threshold(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -
         # Rounded, a threshold of 0.99997 would read as 1.
         return rows.with_columns(pl.col("threshold").cast(pl.String))
 
-    result.send(f"{heading} {purpose}.", labels=int(aim == "curve"), for_people=for_people)
+    result.send(f"{heading} {purpose}.", label_columns=int(aim == "curve"), for_people=for_people)

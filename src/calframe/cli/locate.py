@@ -8,31 +8,31 @@ import calframe as cf
 from calframe.analysis.trend.sentences import describe_trend
 from calframe.cli.options import (
     DATE_FORMAT,
+    DEFAULT_OUTPUT,
     EVERY,
-    OUTPUT,
     Output,
     Sources,
+    describe_parameter,
     flag,
-    option,
-    takes,
+    with_flags,
 )
-from calframe.cli.results import ask
+from calframe.cli.results import run_call
 from calframe.core.columns import col
 from calframe.engine import Options
 from calframe.metrics.departure import TOLERANCE
 
 _TOP = 10
-_SHIFT = "The shift is in logits, at equal scores: above 0 if the outcome is more common."
-_On = Annotated[list[str], option("The columns to slice, each on its own.", consume_multiple=True)]
-_Over = Annotated[str, option("A column of dates, times, numbers or text such as ckpt-900.")]
+_SHIFT_LEGEND = "The shift is in logits, at equal scores: above 0 if the outcome is more common."
+_On = Annotated[list[str], describe_parameter("The columns to slice, each on its own.", consume_multiple=True)]
+_Over = Annotated[str, describe_parameter("A column of dates, times, numbers or text such as ckpt-900.")]
 _REFERENCE = flag(int, "How many first periods are the reference; by default a quarter.")
 
 _TOLERANCE = flag(float, f"The least shift that matters, in logits (default {TOLERANCE}).")
 _SEARCHED = flag(list[str], "The columns to search; by default every usable one.", consume_multiple=True)
 
 
-@takes(Options, on=_SEARCHED, tolerance=_TOLERANCE)
-def find_slices(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> None:
+@with_flags(Options, on=_SEARCHED, tolerance=_TOLERANCE)
+def find_slices(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
     """Search for the rows on which calibration is worse than on the rest.
 
     Each finding is a condition that --where accepts.
@@ -44,19 +44,19 @@ def find_slices(sources: Sources, /, *, output: Output = OUTPUT, **options: Any)
     calframe find-slices dumps/ --by model --on region age device
     ```
     """
-    result = ask(cf.find_slices, sources, output, **options)
-    caution = f"{_SHIFT} The search makes a found slice look worse than it is."
+    result = run_call(cf.find_slices, sources, output, **options)
+    caution = f"{_SHIFT_LEGEND} The search makes a found slice look worse than it is."
     nothing = "No slice was found that is worse calibrated than the rest by more than the tolerance."
     nothing += " A fault in nearly all the rows makes no slice, and shows in summary."
-    result.send(labels=1, for_people=result.with_intervals, footer=[caution if result.table.height else nothing])
+    result.send(label_columns=1, for_people=result.with_intervals, footer=[caution if result.table.height else nothing])
 
 
-@takes(
+@with_flags(
     Options,
     ranges=flag(int, "Quantile ranges for a column of many numbers or times (default 10); 0 for none."),
     top=flag(int, "Keep each group's worst few (in a table for reading, 10 by default)."),
 )
-def slices(sources: Sources, /, *, on: _On, output: Output = OUTPUT, **options: Any) -> None:
+def slices(sources: Sources, /, *, on: _On, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
     """Calibration in each value of some columns, worst first.
 
     **Examples**
@@ -68,14 +68,14 @@ def slices(sources: Sources, /, *, on: _On, output: Output = OUTPUT, **options: 
     """
     top = options.pop("top", None)
     shortened = top is None and output.is_for_people
-    result = ask(cf.slices, sources, output, on=on, top=_TOP if shortened else top, **options)
+    result = run_call(cf.slices, sources, output, on=on, top=_TOP if shortened else top, **options)
     cut = shortened and result.table.height >= _TOP
     footer = [f"At most {_TOP} slices a group are shown, worst first; --top changes that."] if cut else []
-    result.send(labels=2, footer=footer)
+    result.send(label_columns=2, footer=footer)
 
 
-@takes(Options, every=EVERY, reference=_REFERENCE, tolerance=_TOLERANCE, date_format=DATE_FORMAT)
-def trend(sources: Sources, /, *, over: _Over, output: Output = OUTPUT, **options: Any) -> None:
+@with_flags(Options, every=EVERY, reference=_REFERENCE, tolerance=_TOLERANCE, date_format=DATE_FORMAT)
+def trend(sources: Sources, /, *, over: _Over, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
     """Calibration period by period: which differ from the first, and since when.
 
     **Examples**
@@ -85,7 +85,7 @@ def trend(sources: Sources, /, *, over: _Over, output: Output = OUTPUT, **option
     calframe trend checkpoints/ --over step --by task
     ```
     """
-    result = ask(cf.trend, sources, output, over=over, **options)
+    result = run_call(cf.trend, sources, output, over=over, **options)
     keys, first = result.evaluation.key_names, ["period", "count", "status", "shift", "shift_low", "shift_high", "ece"]
     later = ["ece_low", "ece_high", "changed", "change_point"]
 
@@ -93,4 +93,4 @@ def trend(sources: Sources, /, *, over: _Over, output: Output = OUTPUT, **option
         return result.with_intervals(table.select(map(col, dict.fromkeys([*keys, *first, *later, *table.columns]))))
 
     words = describe_trend(result.table, keys, options.get("tolerance", TOLERANCE))
-    result.send(labels=1, for_people=verdicts_first, footer=words)
+    result.send(label_columns=1, for_people=verdicts_first, footer=words)

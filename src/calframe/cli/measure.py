@@ -10,17 +10,24 @@ from calframe.analysis.diagram import Scale, build_diagram
 from calframe.analysis.summary import classwise_means
 from calframe.cli.options import (
     DATE_FORMAT,
+    DEFAULT_OUTPUT,
     EVERY,
     ID,
-    OUTPUT,
     Output,
     Sources,
+    describe_output,
+    describe_parameter,
     flag,
-    option,
-    output_option,
-    takes,
+    with_flags,
 )
-from calframe.cli.results import ask, heading_of, in_words_of, interval, show_sections, span
+from calframe.cli.results import (
+    describe_reading,
+    format_interval,
+    format_span,
+    run_call,
+    show_sections,
+    with_words_of_kind,
+)
 from calframe.core.columns import col
 from calframe.engine import Evaluation, Options
 from calframe.engine.question import build_question, run
@@ -29,14 +36,14 @@ from calframe.io.writing.output import check_output, write_atomically
 from calframe.io.writing.tables import format_value
 from calframe.metrics.catalogue import CATALOGUE
 
-_FOR_PEOPLE = "ece,ece_low,ece_high,noise_floor,direction,accuracy,confidence,mce,mce_count,brier"
-_ReportFile = Annotated[str, output_option("The .html file to write.")]
+_METRICS_FOR_PEOPLE = "ece,ece_low,ece_high,noise_floor,direction,accuracy,confidence,mce,mce_count,brier"
+_ReportFile = Annotated[str, describe_output("The .html file to write.")]
 _BAR_CELLS = 5
 _NAMES = ", ".join(f"`{name}`" for name in CATALOGUE)
 
 
-@takes(Options, metrics=flag(str, f"Comma-separated: `risk`, or any of {_NAMES}."))
-def summary(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> None:
+@with_flags(Options, metrics=flag(str, f"Comma-separated: `risk`, or any of {_NAMES}."))
+def summary(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
     """Calibration figures for each group.
 
     **Examples**
@@ -48,23 +55,23 @@ def summary(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> 
     calframe summary fraud.parquet --metrics risk --by region -o figures.csv
     ```
     """
-    metrics = options.pop("metrics", None) or (_FOR_PEOPLE if output.is_for_people else None)
-    result = ask(cf.summary, sources, output, metrics=metrics, **options)
+    metrics = options.pop("metrics", None) or (_METRICS_FOR_PEOPLE if output.is_for_people else None)
+    result = run_call(cf.summary, sources, output, metrics=metrics, **options)
     classwise = result.evaluation.layout.class_key and "ece" in result.table.columns
-    footer = _classwise_means(result.table, result.evaluation.key_names) if classwise else []
+    footer = _describe_classwise_means(result.table, result.evaluation.key_names) if classwise else []
     result.send(for_people=result.with_intervals, footer=footer)
 
 
-def _classwise_means(table: pl.DataFrame, by: list[str]) -> list[str]:
-    return [
-        f"Classwise ECE (the mean over classes){' for ' * bool(group)}{', '.join(map(str, group))}: {mean:.6f}"
-        for *group, mean in classwise_means(table, [key for key in by if key != "class"]).rows()
-        if mean is not None
-    ]
+def _describe_classwise_means(table: pl.DataFrame, by: list[str]) -> list[str]:
+    lines = []
+    for *group, mean in classwise_means(table, [key for key in by if key != "class"]).drop_nulls("ece").rows():
+        which = f" for {', '.join(map(str, group))}" if group else ""
+        lines.append(f"Classwise ECE (the mean over classes){which}: {mean:.6f}")
+    return lines
 
 
-@takes(Options)
-def curve(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> None:
+@with_flags(Options)
+def curve(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
     """Confidence against accuracy in every bin.
 
     **Examples**
@@ -74,7 +81,7 @@ def curve(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> No
     calframe curve dumps/ --by model --bins 15 --strategy quantile -o curve.csv
     ```
     """
-    result = ask(cf.calibration_curve, sources, output, **options)
+    result = run_call(cf.calibration_curve, sources, output, **options)
     table, evaluation, keys = result.table, result.evaluation, result.evaluation.key_names
     if result.format != "table":
         result.send()
@@ -86,43 +93,45 @@ def curve(sources: Sources, /, *, output: Output = OUTPUT, **options: Any) -> No
     kind, sections = evaluation.layout.kind, []
     for values, rows in groups:
         title = ", ".join(f"{key} = {format_value(value, key=True)}" for key, value in zip(keys, values, strict=True))
-        sections.append((title, in_words_of(kind, _with_bars(rows, gap, scale, evaluation)), 0))
+        sections.append((title, with_words_of_kind(kind, _with_bars(rows, gap, scale, evaluation)), 0))
     legend = f"Bars to the left: {kind.too_high}. To the right: {kind.too_low}. A full bar is a gap of {scale:.3f}."
-    show_sections(heading_of(evaluation), sections, [legend])
+    show_sections(describe_reading(evaluation), sections, [legend])
 
 
 def _with_bars(rows: pl.DataFrame, gap: pl.Expr, scale: float, evaluation: Evaluation) -> pl.DataFrame:
     return rows.select(
-        span("bin_lower", "bin_upper", 3, "–").alias("scores"),
+        format_span("bin_lower", "bin_upper", 3, "–").alias("scores"),
         "count",
         *(["weight"] if evaluation.rows.weight else []),
         # A risk's longer word would push the bars off a terminal of 80 columns.
         pl.col("avg_confidence").alias("risk" if evaluation.layout.kind.is_event else "confidence"),
         pl.col("avg_accuracy").alias("accuracy"),
-        interval("accuracy_low", "accuracy_high", evaluation.spec.level, 3, "–"),
+        format_interval("accuracy_low", "accuracy_high", evaluation.spec.level, 3, "–"),
         gap.alias("gap"),
-        (gap / scale).map_elements(_bar, pl.String).fill_null("").alias(" "),
+        (gap / scale).map_elements(_draw_bar, pl.String).fill_null("").alias(" "),
         *(["dropped"] if evaluation.spec.drops_bad_rows else []),
     )
 
 
-def _bar(share: float) -> str:
+def _draw_bar(share: float) -> str:
     full, half = divmod(round(abs(share) * 2 * _BAR_CELLS), 2)
     left, right = ("▐" * half + "█" * full, "") if share < 0 else ("", "█" * full + "▌" * half)
     return f"{left:>{_BAR_CELLS}}│{right}"
 
 
-@takes(Options, every=EVERY, date_format=DATE_FORMAT)
+@with_flags(Options, every=EVERY, date_format=DATE_FORMAT)
 def plot(
     sources: Sources,
     /,
     *,
-    output: Annotated[str, output_option("The .png, .svg, .pdf or .html file to write.")],
-    kind: Annotated[Literal["reliability", "comparison", "heatmap"], option("Which chart to draw.")] = "reliability",
-    scale: Annotated[Scale | None, option("A diagram's axes; by default logit for rare events.")] = None,
-    over: Annotated[str | None, option("Draw ECE over this column instead, as trend gives it.")] = None,
-    side_by_side: Annotated[bool, option("Give each model a panel, rather than overlay them.")] = False,
-    max_panels: Annotated[int, option("With more panels than this, draw only the worst.")] = 12,
+    output: Annotated[str, describe_output("The .png, .svg, .pdf or .html file to write.")],
+    kind: Annotated[
+        Literal["reliability", "comparison", "heatmap"], describe_parameter("Which chart to draw.")
+    ] = "reliability",
+    scale: Annotated[Scale | None, describe_parameter("A diagram's axes; by default logit for rare events.")] = None,
+    over: Annotated[str | None, describe_parameter("Draw ECE over this column instead, as trend gives it.")] = None,
+    side_by_side: Annotated[bool, describe_parameter("Give each model a panel, rather than overlay them.")] = False,
+    max_panels: Annotated[int, describe_parameter("With more panels than this, draw only the worst.")] = 12,
     **options: Any,
 ) -> None:
     """Draw a reliability diagram, a comparison of models, a heatmap or a trend.
@@ -153,13 +162,12 @@ def plot(
         chart: Any = cf.plot.reliability(
             diagram.curve, summary=diagram.summary, side_by_side=side_by_side, max_panels=max_panels, **style
         )
-        heading = heading_of(drawn.evaluation, bins=not diagram.rebinned)
+        heading = describe_reading(drawn.evaluation, bins=not diagram.rebinned)
         heading += " Bins even in the logit." if diagram.rebinned else ""
     else:
         answer = question.answer()
-        groups, heading = answer.result, heading_of(answer.evaluation)
-        draw = cf.plot.trend if over else cf.plot.comparison if kind == "comparison" else cf.plot.heatmap
-        chart = draw(groups)
+        groups, heading = answer.result, describe_reading(answer.evaluation)
+        chart = cf.plot.trend(groups) if over else getattr(cf.plot, kind)(groups)
     with write_atomically(path) as draft:
         draft.write_bytes(CHART_FORMATS[draft.suffix](chart.to_dict()))
     note(heading)
@@ -168,7 +176,7 @@ def plot(
     note(f"Wrote {path}.")
 
 
-@takes(
+@with_flags(
     Options,
     metric=flag(str, "Any metric that rank takes: by default brier for risks, and otherwise ece."),
     on=flag(list[str], "Columns to search for weak slices.", consume_multiple=True),

@@ -31,16 +31,16 @@ Sources = Annotated[
 ]
 
 
-def option(help: str, group: str = "Options", **more: Any) -> Parameter:
+def describe_parameter(help: str, group: str = "Options", **more: Any) -> Parameter:
     return Parameter(help=help, group=_GROUPS[group], **more)
 
 
 def flag(kind: Any, help: str, group: str = "Options", **more: Any) -> Any:
     """The annotation of an option that may be left out. Its default is then that of the Python call."""
-    return Annotated[kind if kind is bool else kind | None, option(help, group, show_default=False, **more)]
+    return Annotated[kind if kind is bool else kind | None, describe_parameter(help, group, show_default=False, **more)]
 
 
-def takes(declared: type | None = None, without: Collection[str] = (), **own: Any) -> Callable[[Command], Command]:
+def with_flags(declared: type | None = None, without: Collection[str] = (), **own: Any) -> Callable[[Command], Command]:
     """Give a command its `own` flags, and one for each declared option. Those that were set reach it as `**options`."""
     shared = {
         name: flag(declaration.type, _help_for(name, declaration), declaration.group)
@@ -77,7 +77,10 @@ def _help_for(name: str, declaration: Flag) -> str:
 
 
 def _refuse_unknown_flags(arguments: Sequence[Any], accepted: Collection[str]) -> None:
-    """Letting `-` through as a source lets a mistyped option through too."""
+    """Refuse a source that looks like a flag.
+
+    Sources may start with a dash, for `-`, so a mistyped option lands among them.
+    """
     for source in (source for each in arguments if isinstance(each, list) for source in each):
         if source.startswith("-") and source != "-" and not Path(source).exists():
             meant = find_nearest_option(source.partition("=")[0].strip("-").replace("-", "_"), accepted)
@@ -112,21 +115,25 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {"bins": _parse_bins, "derive": _par
 ID = flag(list[str], "The example's id, which pairs the models' rows; repeatable.")
 EVERY = flag(str, "The period: such as 1d, 1w, 1mo, or a number.")
 DATE_FORMAT = flag(str, "How text dates are spelled, such as '%d/%m/%Y'.")
-Format = Annotated[Literal["table", "csv", "json", "markdown"], option("How to print the result.", "Output")]
+OutputFormat = Annotated[
+    Literal["table", "csv", "json", "markdown"], describe_parameter("How to print the result.", "Output")
+]
 
 
-def output_option(help: str) -> Parameter:
-    return option(help, "Output", name=["--output", "-o"])
+def describe_output(help: str) -> Parameter:
+    return describe_parameter(help, "Output", name=["--output", "-o"])
 
 
-_KINDS = ".parquet, .csv, .tsv, .json, .jsonl, .arrow"
+_TABLE_SUFFIXES = ".parquet, .csv, .tsv, .json, .jsonl, .arrow"
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Output:
-    format: Format = "table"
-    output: Annotated[str | None, output_option(f"Write to a file: {_KINDS}, or .md.")] = None
+    """The options that say where a table goes."""
+
+    format: OutputFormat = "table"
+    output: Annotated[str | None, describe_output(f"Write to a file: {_TABLE_SUFFIXES}, or .md.")] = None
 
     @property
     def is_for_people(self) -> bool:
@@ -135,7 +142,7 @@ class Output:
         return Path(self.output).suffix.lower() == ".md"
 
 
-TableFile = Annotated[str, output_option(f"The file to write: {_KINDS}.")]
+TableFile = Annotated[str, describe_output(f"The file to write: {_TABLE_SUFFIXES}.")]
 
 # cyclopts wants a default for a flattened group.
-OUTPUT = Output()
+DEFAULT_OUTPUT = Output()

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from calframe.cli.options import Output
-from calframe.cli.terminal import paragraph, print_exactly, show, table_lines
+from calframe.cli.terminal import format_table, print_for_people, print_for_programs, wrap_paragraph
 from calframe.core.columns import col
 from calframe.engine import Evaluation
 from calframe.engine.progress import hide_progress
@@ -34,18 +34,19 @@ class Result:
         self,
         heading: str | None = None,
         *,
-        labels: int = 0,
+        label_columns: int = 0,
         for_people: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
         footer: Sequence[str] = (),
     ) -> None:
-        """In formats for programs, the heading and footer go to stderr.
+        """Print or save the table. In formats for programs, the heading and the footer go to stderr.
 
-        `labels` is how many columns after the keys also name a row.
+        `label_columns` is how many columns after the keys also name a row. `for_people` rearranges the table for
+        reading.
         """
-        keys, heading = len(self.evaluation.key_names) + labels, heading or heading_of(self.evaluation)
+        keys, heading = len(self.evaluation.key_names) + label_columns, heading or describe_reading(self.evaluation)
         table, form, path = self.table, self.format, self.path
         if form in ("table", "markdown"):
-            table = in_words_of(self.evaluation.layout.kind, for_people(table) if for_people else table, keys)
+            table = with_words_of_kind(self.evaluation.layout.kind, for_people(table) if for_people else table, keys)
         if form == "table":
             show_sections(heading, [("", table, keys)], footer)
             return
@@ -60,31 +61,31 @@ class Result:
         if path and form == "markdown":
             save_text(text.getvalue(), path)
         elif path:
-            save(table.lazy(), path, table.height)
+            save_and_note(table.lazy(), path, table.height)
         else:
             if form != "markdown":
                 (write_csv if form == "csv" else write_json)(table.lazy(), text)
             hide_progress()
-            print_exactly(text.getvalue())
+            print_for_programs(text.getvalue())
 
     def with_intervals(self, table: pl.DataFrame) -> pl.DataFrame:
         """Put each interval's two columns into one, where the first stood. Several are told apart by name."""
         figures = [name for name in table.columns if name not in self.evaluation.key_names]
         highs = {name: name[:-3] + "high" for name in figures if name.endswith("low") and name[:-3] + "high" in figures}
 
-        def joined(low: str) -> pl.Expr:
-            both = interval(low, highs[low], self.evaluation.spec.level)
+        def as_one_column(low: str) -> pl.Expr:
+            both = format_interval(low, highs[low], self.evaluation.spec.level)
             return both.name.prefix(f"{low[:-4]} ") if len(highs) > 1 else both
 
         return table.select(
-            joined(name) if name in highs else col(name) for name in table.columns if name not in highs.values()
+            as_one_column(name) if name in highs else col(name) for name in table.columns if name not in highs.values()
         )
 
 
-def ask(
+def run_call(
     call: Callable[..., Any], sources: list[str], output: Output, more_suffixes: Collection[str] = (), **options: Any
 ) -> Result:
-    """Make a public call. The output's path is checked before the work is done."""
+    """Run a public call. The output's path is checked before the work is done."""
     question = build_question(call, sources, **options)
     form, path = output.format, None
     if output.output is not None:
@@ -95,8 +96,11 @@ def ask(
     return Result(answer.result, answer.evaluation, form, path)
 
 
-def in_words_of(kind: Kind, table: pl.DataFrame, keys: int = 0) -> pl.DataFrame:
-    """With the kind's words for accuracy, confidence and the directions. The first `keys` columns are the user's."""
+def with_words_of_kind(kind: Kind, table: pl.DataFrame, keys: int = 0) -> pl.DataFrame:
+    """The table with the kind's words for accuracy, confidence and the directions.
+
+    The first `keys` columns are left alone.
+    """
     words = {"accuracy": kind.outcome.replace(" ", "_"), "confidence": kind.score.replace(" ", "_")}
     figures = table.columns[keys:]
     names = {name: name.replace(old, new) for name in figures for old, new in words.items() if old in name}
@@ -105,7 +109,7 @@ def in_words_of(kind: Kind, table: pl.DataFrame, keys: int = 0) -> pl.DataFrame:
     return table.rename({name: new for name, new in names.items() if new not in table.columns})
 
 
-def save(table: pl.LazyFrame, path: Path, rows: int | None = None) -> None:
+def save_and_note(table: pl.LazyFrame, path: Path, rows: int | None = None) -> None:
     save_table(table, path)
     note(f"Wrote {'' if rows is None else pluralize(rows, 'row') + ' to '}{path}.")
 
@@ -116,7 +120,7 @@ def save_text(text: str, path: Path) -> None:
     note(f"Wrote {path}.")
 
 
-def heading_of(evaluation: Evaluation, *, bins: bool = True) -> str:
+def describe_reading(evaluation: Evaluation, *, bins: bool = True) -> str:
     """Which columns, bins and edge rule were used."""
     rows, binning = evaluation.rows, str(binning_of(evaluation))
     parts = [evaluation.layout.description, *([f"{binning[0].upper()}{binning[1:]}."] if bins else [])]
@@ -128,19 +132,19 @@ def heading_of(evaluation: Evaluation, *, bins: bool = True) -> str:
 def show_sections(heading: str, sections: Iterable[tuple[str, pl.DataFrame, int]], footer: Sequence[str]) -> None:
     """Print tables, each with a title and its number of key columns."""
     hide_progress()
-    show(paragraph(heading))
+    print_for_people(wrap_paragraph(heading))
     for title, table, keys in sections:
         if table.height or not footer:
-            show(["", *paragraph(title), *table_lines(table, keys)])
+            print_for_people(["", *wrap_paragraph(title), *format_table(table, keys)])
     if footer:
-        show(["", *(line for text in footer for line in paragraph(text))])
+        print_for_people(["", *(line for text in footer for line in wrap_paragraph(text))])
 
 
-def span(low: str, high: str, decimals: int, separator: str) -> pl.Expr:
-    """Two columns as one, to fit a terminal."""
+def format_span(low: str, high: str, decimals: int, separator: str) -> pl.Expr:
+    """Two columns of numbers as one of text, to fit a terminal."""
     ends = (pl.col(name).map_elements(lambda value: f"{value:.{decimals}f}", pl.String) for name in (low, high))
     return pl.concat_str(ends, separator=separator)
 
 
-def interval(low: str, high: str, level: float, decimals: int = 4, separator: str = " to ") -> pl.Expr:
-    return span(low, high, decimals, separator).alias(f"{level * 100:g}% interval")
+def format_interval(low: str, high: str, level: float, decimals: int = 4, separator: str = " to ") -> pl.Expr:
+    return format_span(low, high, decimals, separator).alias(f"{level * 100:g}% interval")

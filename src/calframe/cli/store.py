@@ -3,17 +3,17 @@
 from typing import Annotated, Any
 
 import calframe as cf
-from calframe.cli.options import Sources, output_option, takes
-from calframe.cli.results import save
+from calframe.cli.options import Sources, describe_output, with_flags
+from calframe.cli.results import save_and_note
 from calframe.engine.question import build_question
 from calframe.engine.spec import TallyOptions
 from calframe.errors import note, pluralize
 from calframe.io.writing.output import check_output
 
 
-@takes(TallyOptions)
+@with_flags(TallyOptions)
 def tally(
-    sources: Sources, /, *, output: Annotated[str, output_option("The .parquet file to write.")], **options: Any
+    sources: Sources, /, *, output: Annotated[str, describe_output("The .parquet file to write.")], **options: Any
 ) -> None:
     """Store sums per group and bin, which answer later questions without the rows.
 
@@ -31,4 +31,4 @@ def tally(
     table = question.answer().result
     if dropped := int(table["dropped"].sum()):
         note(f"Left out {pluralize(dropped, 'bad row')}.")
-    save(table.lazy(), path, table.height)
+    save_and_note(table.lazy(), path, table.height)

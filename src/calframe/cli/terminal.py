@@ -18,8 +18,8 @@ from calframe.io.writing.tables import format_value
 _GUTTER = "  "
 
 
-def tell(kind: str, message: str) -> None:
-    """A stderr that is closed or full must not change the exit code."""
+def print_message(kind: str, message: str) -> None:
+    """Print a note, a warning or an error to stderr. If that is closed or full, the exit code must not change."""
     try:
         sys.stderr.write(f"{kind}: " + "\n".join(map(escape_unprintable, message.split("\n"))) + "\n")
         sys.stderr.flush()
@@ -27,7 +27,7 @@ def tell(kind: str, message: str) -> None:
         _silence(sys.stderr)
 
 
-def show(lines: Iterable[str]) -> None:
+def print_for_people(lines: Iterable[str]) -> None:
     """Print for a person, in whatever characters the terminal has."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     signs = zip("─│█▐▌–…", "-|###-~", strict=True)
@@ -35,7 +35,7 @@ def show(lines: Iterable[str]) -> None:
     _write("".join(f"{line}\n" for line in lines).translate(plainer).encode(encoding, "backslashreplace"))
 
 
-def print_exactly(text: str) -> None:
+def print_for_programs(text: str) -> None:
     """Print for a program: always UTF-8."""
     _write(text.encode(errors="backslashreplace"))
 
@@ -57,16 +57,19 @@ def _write(data: bytes) -> None:
 
 
 def _silence(stream: Any) -> None:
-    """Python would try the stream again at exit, and change the exit code when that failed."""
+    """Point a broken stream at the null device.
+
+    Otherwise Python would try it again at exit, and change the exit code.
+    """
     with suppress(OSError, AttributeError, ValueError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def paragraph(text: str) -> list[str]:
-    return textwrap.wrap(escape_unprintable(text), _width(), break_on_hyphens=False)
+def wrap_paragraph(text: str) -> list[str]:
+    return textwrap.wrap(escape_unprintable(text), _terminal_width(), break_on_hyphens=False)
 
 
-def _width() -> int:
+def _terminal_width() -> int:
     return max(40, shutil.get_terminal_size().columns)
 
 
@@ -74,7 +77,7 @@ def _width() -> int:
 class _Column:
     cells: list[str]
     """The heading first."""
-    right: bool
+    is_right_aligned: bool
     width: int
 
     @classmethod
@@ -82,41 +85,44 @@ class _Column:
         cells = [escape_unprintable(values.name), *(format_value(value, key) for value in values.to_list())]
         return cls(cells, values.dtype.is_numeric(), max(map(cell_len, cells)))
 
-    def padded(self, text: str) -> str:
+    def pad(self, text: str) -> str:
         space = " " * (self.width - cell_len(text))
-        return space + text if self.right else text + space
+        return space + text if self.is_right_aligned else text + space
 
 
-def table_lines(table: pl.DataFrame, keys: int) -> Iterator[str]:
-    """Columns that do not fit go to a further block under the same first `keys` columns. Nothing is cut off."""
+def format_table(table: pl.DataFrame, keys: int) -> Iterator[str]:
+    """A table's lines.
+
+    Columns that do not fit go to a further block, under the same first `keys` columns. Nothing is cut off.
+    """
     columns = [_Column.of(values, position < keys) for position, values in enumerate(table)]
     heads, figures = columns[:keys], columns[keys:]
     # Long names wrap, to leave room for the widest figure.
-    spare = max(_width() // 2, _width() - 28, _width() - _span(figures) - len(_GUTTER))
-    while heads and _span(heads) > spare and (widest := max(heads, key=lambda column: column.width)).width > 8:
+    spare = max(
+        _terminal_width() // 2, _terminal_width() - 28, _terminal_width() - _total_width(figures) - len(_GUTTER)
+    )
+    while heads and _total_width(heads) > spare and (widest := max(heads, key=lambda column: column.width)).width > 8:
         widest.width -= 1
     blocks = [list(heads)]
     for column in figures:
-        if len(blocks[-1]) > keys and _span([*blocks[-1], column]) > _width():
+        if len(blocks[-1]) > keys and _total_width([*blocks[-1], column]) > _terminal_width():
             blocks.append(list(heads))
         blocks[-1].append(column)
     for block in blocks:
         if block is not blocks[0]:
             yield ""
-        yield from _row_lines(block, 0)
+        yield from _format_row(block, 0)
         yield _GUTTER.join(("─" if column.cells[0].strip() else " ") * column.width for column in block).rstrip()
         for row in range(1, table.height + 1):
-            yield from _row_lines(block, row)
+            yield from _format_row(block, row)
 
 
-def _span(columns: Sequence[_Column]) -> int:
+def _total_width(columns: Sequence[_Column]) -> int:
     return sum(column.width + len(_GUTTER) for column in columns) - len(_GUTTER)
 
 
-def _row_lines(block: Sequence[_Column], row: int) -> Iterator[str]:
+def _format_row(block: Sequence[_Column], row: int) -> Iterator[str]:
     cells = [chop_cells(column.cells[row], column.width) for column in block]
     for line in range(max(1, *map(len, cells))):
-        texts = (
-            column.padded(cell[line] if line < len(cell) else "") for column, cell in zip(block, cells, strict=True)
-        )
+        texts = (column.pad(cell[line] if line < len(cell) else "") for column, cell in zip(block, cells, strict=True))
         yield _GUTTER.join(texts).rstrip()
