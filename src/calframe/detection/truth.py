@@ -72,14 +72,14 @@ class Truth:
         follows_box_format = images is None and boxes is not None and boxes.follows_box_format
         if images is None:
             check_frame(table.lazy(), [present_rule(image)], place)
-            images = _list_images(table, image)
+            images = _images_named_by_rows(table, image)
             # A row with no box is how a table lists an image that holds nothing.
             table = table.filter(~boxes.is_absent if boxes else col(str(shape.column)).is_not_null())
         sizes = zip(("width", "height"), settings.image_size or (), strict=False)
         images = images.with_columns(pl.col(side).cast(pl.Float64).fill_null(pixels) for side, pixels in sizes)
         if unsized := in_shares and images["width"].has_nulls():
             images = images.with_columns(width=1.0, height=1.0)
-        categories = _list_categories(table, category) if categories is None else categories
+        categories = _categories_named_by_rows(table, category) if categories is None else categories
         categories = _with_distinct_names(_drop_repeated_ids(categories, "category", place))
         images = _drop_repeated_ids(images, "image", place)
         truth = cls(images, categories, pl.DataFrame(), lists_categories, unsized, tuple(schema), follows_box_format)
@@ -238,14 +238,14 @@ def _drop_repeated_ids(entries: pl.DataFrame, kind: str, place: str) -> pl.DataF
     return distinct
 
 
-def _list_images(table: pl.DataFrame, image: str) -> pl.DataFrame:
+def _images_named_by_rows(table: pl.DataFrame, image: str) -> pl.DataFrame:
     width, height, name = (optional_column(table.schema, role) for role in ("image_width", "image_height", "file_name"))
     rows = table.select(id=col(image), file_name=name.cast(pl.String, strict=False), width=width, height=height)
     size = pl.col("width", "height").cast(pl.Float64, strict=False)
     return rows.with_columns(pl.when(size > 0).then(size)).group_by("id", maintain_order=True).max()
 
 
-def _list_categories(table: pl.DataFrame, category: str) -> pl.DataFrame:
+def _categories_named_by_rows(table: pl.DataFrame, category: str) -> pl.DataFrame:
     """A table may have names beside its ids, so that detections can go by either."""
     texts = pl.Schema({name: dtype for name, dtype in table.schema.items() if is_text(dtype)})
     name = find_column(texts, "category_name") or category

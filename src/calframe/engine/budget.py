@@ -67,14 +67,14 @@ def _scan_all_groups(scan: Scan, dataset: Dataset, runner: Runner) -> list[pl.Da
     is_large = sum(partition.range.rows or 0 for partition in partitions) * len(scan.requests) > 2 * CELL_BUDGET
     can_be_split = bool(others or (is_large and (first.part or scan.rows.keys)))
     if is_large and first.where is None:
-        probes = _collect(_without_sums(scan), [replace(partitions[0], limit=_PROBE_ROWS)], runner)
+        probes = _run_scan(_without_sums(scan), [replace(partitions[0], limit=_PROBE_ROWS)], runner)
         rows, cells = int(probes[0]["count"].sum()), max(probe.height for probe in probes)
         if can_be_split and cells > 0.9 * rows:
             raise TooManyCellsError(probes[0])
         if cells < 0.15 * rows:
             # So few cells stay in the processor's cache however many rows pass, and each query costs about 10 ms.
             partitions = runner.partitions(dataset, 4 * PARTITION_ROWS)
-    return _collect(replace(scan, most_cells=1.5 * CELL_BUDGET) if can_be_split else scan, partitions, runner)
+    return _run_scan(replace(scan, most_cells=1.5 * CELL_BUDGET) if can_be_split else scan, partitions, runner)
 
 
 def _scan_in_shards(scan: Scan, keys: tuple[str, ...], dataset: Dataset, runner: Runner) -> Iterator[pl.DataFrame]:
@@ -96,10 +96,10 @@ def _scan_in_shards(scan: Scan, keys: tuple[str, ...], dataset: Dataset, runner:
 
 def _scan_one_shard(scan: Scan, shard: Shard, dataset: Dataset, runner: Runner) -> pl.DataFrame:
     """Tally one shard. Only its part of each partition is grouped, so the partitions can be that much larger."""
-    return _collect(replace(scan, shard=shard), runner.partitions(dataset, PARTITION_ROWS * shard.count), runner)[0]
+    return _run_scan(replace(scan, shard=shard), runner.partitions(dataset, PARTITION_ROWS * shard.count), runner)[0]
 
 
-def _collect(scan: Scan, partitions: list[Partition], runner: Runner) -> list[pl.DataFrame]:
+def _run_scan(scan: Scan, partitions: list[Partition], runner: Runner) -> list[pl.DataFrame]:
     return scan.merge_tallies(runner.read(scan.read, partitions))
 
 

@@ -11,7 +11,7 @@ PREFIX = "s3://"
 
 
 def file_system() -> Any:
-    return _file_system(tuple(polars_options().items()))
+    return _connect(tuple(polars_options().items()))
 
 
 def open_file(path: str) -> Any:
@@ -62,7 +62,7 @@ def _session(variables: tuple[tuple[str, str], ...]) -> Any:
 
 
 @cache
-def _file_system(options: tuple[tuple[str, str], ...]) -> Any:
+def _connect(options: tuple[tuple[str, str], ...]) -> Any:
     from pyarrow import fs
 
     aws = dict(options)

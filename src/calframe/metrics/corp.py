@@ -12,7 +12,7 @@ from calframe.core.sums import OUTCOMES, OUTCOMES_SQUARED, SQUARED_ERRORS, WEIGH
 from calframe.metrics.isotonic import with_isotonic_fit
 
 
-def _with_fit(cells: Cells) -> pl.LazyFrame:
+def _with_recalibration(cells: Cells) -> pl.LazyFrame:
     return with_isotonic_fit(cells.frame.sort(*cells.keys, "cell").collect(), cells.keys).lazy()
 
 
@@ -32,7 +32,7 @@ _recalibrated_brier = mean(OUTCOMES_SQUARED.col) - mean(pl.col("fitted") * OUTCO
 _base_rate_brier = mean(OUTCOMES_SQUARED.col) - mean(OUTCOMES.col).pow(2)
 _SUMS = (WEIGHTS, OUTCOMES, OUTCOMES_SQUARED)
 
-_on_every_score = partial(Metric, prepare=_with_fit, grid="order", order=Order(_may_hide_a_step))
+_on_every_score = partial(Metric, prepare=_with_recalibration, grid="order", order=Order(_may_hide_a_step))
 
 MCB = _on_every_score("mcb", (mean(SQUARED_ERRORS.col) - _recalibrated_brier).clip(0), (*_SUMS, SQUARED_ERRORS))
 DSC = _on_every_score("dsc", (_base_rate_brier - _recalibrated_brier).clip(0), _SUMS)

@@ -50,7 +50,7 @@ class CommandWriter:
             if (narrowed := call.changes_for(Fix("", adds={"where": condition}), try_first=True)) is None:
                 return None
             changes |= narrowed
-        options = {name: value for name, value in (self._options_for(command) | changes).items() if _is_set(value)}
+        options = {name: value for name, value in (self._options_for(command) | changes).items() if _has_a_value(value)}
         path = str(self.report.with_name(self.report.stem + output)) if output else None
         if self.paths is not None and all(map(is_typable, options.values())):
             sources = (f"./{each}" if each[0] == "-" and each != "-" else each for each in self.paths)
@@ -136,5 +136,5 @@ def _steps_to_release(review: Review, commands: CommandWriter) -> Iterator[tuple
             yield advice, commands.write("threshold", where=[only_it], curve=True)
 
 
-def _is_set(value: object) -> bool:
+def _has_a_value(value: object) -> bool:
     return value is not None and not (isinstance(value, list | tuple | dict) and not value)

@@ -69,7 +69,7 @@ class _Opened(NamedTuple):
     """Which of the source's columns held the boxes."""
 
 
-def _read_boxes(source: _Source, box_format: BoxFormat, place: str, side: tables.TableKind) -> _Opened:
+def _read_source(source: _Source, box_format: BoxFormat, place: str, side: tables.TableKind) -> _Opened:
     if not isinstance(source, dict):
         rows = as_dataset(source).prepare_all_columns().scan().collect()
         return _Opened(
@@ -90,7 +90,7 @@ def _with_sequence(table: pl.DataFrame, sequences: list[str]) -> pl.DataFrame:
 
 
 def read_truth(source: _Source, box_format: BoxFormat) -> _Opened:
-    table, boxes = _read_boxes(source, box_format, "the truth", "truth")
+    table, boxes = _read_source(source, box_format, "the truth", "truth")
     table = _with_sequence(table, [])
     if isinstance(source, dict):
         # MOT15 keeps -1 or a world coordinate where later years keep the class.
@@ -113,7 +113,7 @@ def read_truth(source: _Source, box_format: BoxFormat) -> _Opened:
 
 
 def read_tracks(source: _Source, name: str, sequences: list[str], box_format: BoxFormat) -> _Opened:
-    table, boxes = _read_boxes(source, box_format, f"the tracks {quote(name)}", "tracks")
+    table, boxes = _read_source(source, box_format, f"the tracks {quote(name)}", "tracks")
     table = _with_sequence(table, sequences)
     defaults = {"model": pl.lit(name), "score": pl.lit(None, pl.Float64)}
     table = table.with_columns(value.alias(name) for name, value in defaults.items() if name not in table)
@@ -122,7 +122,7 @@ def read_tracks(source: _Source, name: str, sequences: list[str], box_format: Bo
 
 def read_detections(data: Data, sequences: list[str], box_format: BoxFormat) -> pl.DataFrame:
     source = find_mot_files(data, "det", sequences) or data
-    table = _with_sequence(_read_boxes(source, box_format, "the detections", "detections").rows, sequences)
+    table = _with_sequence(_read_source(source, box_format, "the detections", "detections").rows, sequences)
     if "score" not in table.columns:
         raise CalframeError("The detections to take scores from have no column 'score' or 'confidence'. Add one.")
     return table

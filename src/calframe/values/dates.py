@@ -91,7 +91,7 @@ def find_date_formats(sample: pl.Series, given: str | None = None) -> list[DateF
             raise CalframeError(f"Cannot read dates as {quote(given)}. Write a format such as '%d/%m/%Y'.") from error
         return [DateFormat((given,), is_users_own=True)]
     with_digits = texts.filter(text.str.contains(r"\d"))
-    if with_digits.height <= texts.height / 2 or _are_versions(with_digits["text"]):
+    if with_digits.height <= texts.height / 2 or _are_dotted_versions(with_digits["text"]):
         return []
     times = _TIMES if with_digits["text"].str.contains(":").any() else [""]
     spellings = [date + time for date in (*_UNAMBIGUOUS, *_DAY_FIRST, *_MONTH_FIRST) for time in times] + _MONTHS
@@ -138,7 +138,7 @@ def parse_one_time(text: str, column: DateFormat | None = None) -> list[datetime
     return list(dict.fromkeys(times))
 
 
-def _are_versions(texts: pl.Series) -> bool:
+def _are_dotted_versions(texts: pl.Series) -> bool:
     """Whether values such as 1.2.10 are version numbers.
 
     Versions vary most in their last part, and dates in their first.

@@ -170,7 +170,7 @@ def _result_columns(aim: str, evaluation: Evaluation) -> dict[str, pl.Expr]:
     return {name: figures[name] for name in names}
 
 
-def _build_request(search: ThresholdSearch, sums: tuple[Sum, ...]) -> Request:
+def _request_for_search(search: ThresholdSearch, sums: tuple[Sum, ...]) -> Request:
     """What to tally.
 
     A guarantee's cells must not depend on the outcomes; other searches split the cells that matter.
@@ -190,7 +190,7 @@ def _find_thresholds(
     tied_at_one = 0
     if counts_objects := bool(evaluation.layout.kind.objects) and "recall" in columns:
         evaluation, sums = with_objects(evaluation), [*sums, *OBJECT_SUMS]
-    for shard in executor.tally(evaluation, [_build_request(search, tuple(sums))]):
+    for shard in executor.tally(evaluation, [_request_for_search(search, tuple(sums))]):
         cells = _without_pooled_objects(shard.cells, keys, aim) if counts_objects else shard.cells
         chosen = search.choose(cells, keys)
         groups = cells.group_by(keys).agg(COUNT.sum(), pl.col("dropped").sum())

@@ -140,7 +140,7 @@ def _open(files: Sequence[File]) -> list[Reader]:
                 tables[file.path] = {name.removesuffix(".npy"): StoredArray(file, name) for name in archive.namelist()}
         except zipfile.BadZipFile as error:
             raise file.unreadable(error) from error
-    return [_open_table(_flatten_fields(part)) for arrays in tables.values() for part in _split_shards(arrays)]
+    return [_open_arrays(_flatten_fields(part)) for arrays in tables.values() for part in _split_shards(arrays)]
 
 
 def _field_names(array: StoredArray) -> tuple[str, ...]:
@@ -170,7 +170,7 @@ def _flatten_fields(arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
     return {short if uses[short] == 1 else full: column for short, full, column in columns}
 
 
-def _open_table(arrays: dict[str, StoredArray]) -> Reader:
+def _open_arrays(arrays: dict[str, StoredArray]) -> Reader:
     """A reader for these arrays.
 
     One that cannot be a column is refused only if it is named, or if no floats are left without it.
@@ -189,7 +189,7 @@ def _open_table(arrays: dict[str, StoredArray]) -> Reader:
             f"Leaving out {quote_list(non_columns)}, for having no value for each row. "
             f"If that lists the classes of the vectors, give them with {spell_option('classes')}."
         )
-        return _open_table({name: array for name, array in arrays.items() if name not in non_columns})
+        return _open_arrays({name: array for name, array in arrays.items() if name not in non_columns})
     schema = pl.Schema({name: arrays[name].read_rows(name, 0, 1).dtype for name in usable})
     reader = ArrayReader(next(iter(arrays.values())).file, schema, arrays, shapes, rows)
     has_scores = any(getattr(dtype, "inner", dtype).is_float() for dtype in schema.values())

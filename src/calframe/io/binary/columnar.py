@@ -26,13 +26,13 @@ class ColumnarReader(Reader):
     """Known only from a Parquet footer."""
 
     def scan(self) -> pl.LazyFrame:
-        return _scan(self.polars_scan, [self.file])
+        return _scan_files(self.polars_scan, [self.file])
 
     def scan_with(self, others: Sequence[Self], types: pl.Schema) -> pl.LazyFrame:
         # Keys that polars reads from the folders itself let it skip files that a filter rules out.
         folders = {key: pl.Int64() if types.get(key) == pl.Int64 else pl.String() for key in self._folder_keys}
         files = [self.file, *(other.file for other in others)]
-        return _scan(self.polars_scan, files, folders, PATH if others else None)
+        return _scan_files(self.polars_scan, files, folders, PATH if others else None)
 
     def can_share_scan(self, other: Reader) -> bool:
         return (
@@ -122,7 +122,7 @@ def open_arrow(files: Sequence[File]) -> list[Reader]:
     ]
 
 
-def _scan(
+def _scan_files(
     scan: Callable[..., pl.LazyFrame],
     files: Sequence[File],
     folders: dict[str, Any] | None = None,
@@ -140,7 +140,7 @@ def _scan(
 
 def _read_schema(scan: Callable[..., pl.LazyFrame], file: File) -> pl.Schema:
     with blame_file(file):
-        return _scan(scan, [file]).collect_schema()
+        return _scan_files(scan, [file]).collect_schema()
 
 
 @lru_cache(maxsize=4096)

@@ -23,12 +23,14 @@ def find_sequence_files(path: str, kind: str) -> dict[str, File]:
         found = [root] if is_mot else []
     else:
         patterns = (nested, f"*/{nested}", f"*/{kind}.txt", "data/*.txt", "*.txt")
-        wanted = (sorted(file for file in root.glob(pattern) if not _is_bookkeeping(file)) for pattern in patterns)
+        wanted = (
+            sorted(file for file in root.glob(pattern) if not _is_summary_or_readme(file)) for pattern in patterns
+        )
         found = next(filter(None, wanted), [])
     return {_sequence_name(file, kind): local_file(str(file)) for file in found}
 
 
-def _is_bookkeeping(file: Path) -> bool:
+def _is_summary_or_readme(file: Path) -> bool:
     """Whether a text file is no sequence, such as the summaries that TrackEval leaves beside a tracker's results."""
     return file.name.startswith((".", "_")) or file.stem.lower() == "readme" or file.stem.endswith("_summary")
 

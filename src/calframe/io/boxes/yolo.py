@@ -70,7 +70,7 @@ def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: int | No
     `keypoint_fields` is how many numbers a pose has after its box: 0 if the data set has no poses, and None if
     nothing tells.
     """
-    lines = _read_lines(files)
+    lines = _read_label_lines(files)
     fields = _NUMBERS.list.len().cast(pl.Int64) - 1
     pose_fields = 4 + (keypoint_fields or 0)
     # A segmenter may have been run on a data set of poses, so they are poses only if all their lengths fit.
@@ -108,7 +108,7 @@ def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: int | No
     return lines.select("image_id", _NUMBERS.list.first().cast(pl.Int64).alias("category_id"), *_box_columns(), *extras)
 
 
-def _read_lines(files: Sequence[File]) -> pl.DataFrame:
+def _read_label_lines(files: Sequence[File]) -> pl.DataFrame:
     texts, text = [(Path(file.name).stem, file.name, read_text(file)) for file in files], pl.col("text")
     return (
         pl.DataFrame(texts, ["image_id", "file", "text"], orient="row")

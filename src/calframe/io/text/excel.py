@@ -60,7 +60,7 @@ def _convert_sheet(file: File) -> _Sheet:
         raise file.unreadable("it is no Excel workbook, or a damaged one. Save it again, or as CSV.") from error
     if not rows:
         raise file.unreadable("all its sheets are empty.")
-    if (header := _find_header(rows)) < len(rows):
+    if (header := _find_header_row(rows)) < len(rows):
         rows[header] = [cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in rows[header]]
     with (path := new_scratch_file()).open("w", encoding="utf-8", newline="") as copy:
         csv.writer(copy, lineterminator="\n").writerows(map(_format_cell, row) for row in rows)
@@ -80,7 +80,7 @@ def _read_cells(sheet: Any) -> list[list[Any]]:
     return rows
 
 
-def _find_header(rows: list[list[Any]]) -> int:
+def _find_header_row(rows: list[list[Any]]) -> int:
     """The first row with two or more names."""
     names = (sum(isinstance(cell, str) and cell != "" for cell in row) for row in rows)
     return next((at for at, count in enumerate(names) if count > 1), len(rows))
@@ -88,7 +88,7 @@ def _find_header(rows: list[list[Any]]) -> int:
 
 def _is_table(rows: list[list[Any]]) -> bool:
     """Whether a number stands below a header, as it does not on a sheet of notes."""
-    return any(_NUMBER.fullmatch(str(cell)) for row in rows[_find_header(rows) + 1 :] for cell in row)
+    return any(_NUMBER.fullmatch(str(cell)) for row in rows[_find_header_row(rows) + 1 :] for cell in row)
 
 
 def _format_cell(cell: Any) -> Any:

@@ -26,7 +26,7 @@ _SOFT_ACCURACY = (
 
 
 @dataclass(frozen=True, eq=False)
-class SampleReader(JsonReader):
+class HarnessReader(JsonReader):
     """A task's samples, with further columns that are computed once an option names them."""
 
     added: Mapping[str, str] = field(default_factory=dict)
@@ -117,7 +117,7 @@ def _reason_to_skip(task: Reader) -> str:
     if not (metrics := _logged_metrics(task)):
         return f"tasks {{}}: they log none of {', '.join(METRICS)}"
     outcome = pl.col(metrics[0])
-    if task.schema[metrics[0]].is_float() and _evaluate(task, outcome.is_between(0, 1, closed="none").any()):
+    if task.schema[metrics[0]].is_float() and _holds_for(task, outcome.is_between(0, 1, closed="none").any()):
         return _SOFT_ACCURACY
     return ""
 
@@ -128,10 +128,10 @@ def _has_likelihoods(task: Reader) -> bool:
     if not (isinstance(answers, pl.List) and isinstance(answers.inner, pl.List)) or answers.inner.inner.is_nested():
         return False
     pair = pl.col(_ANSWERS).drop_nulls().first().list.first()
-    return _evaluate(task, (pair.list.len() == 2) & pair.list.first().cast(pl.Float64, strict=False).is_not_null())
+    return _holds_for(task, (pair.list.len() == 2) & pair.list.first().cast(pl.Float64, strict=False).is_not_null())
 
 
-def _evaluate(task: Reader, condition: pl.Expr) -> bool:
+def _holds_for(task: Reader, condition: pl.Expr) -> bool:
     return bool(task.scan().select(condition).collect().item())
 
 
@@ -144,7 +144,7 @@ def _add_confidences(tasks: Sequence[Reader]) -> list[Reader]:
     differ = len(set(judged_by.values())) > 1
     several_requests = pl.col(_ANSWERS).list.len().max() > 1
     is_plain = not differ and all(
-        "acc_mutual_info" not in each.schema and _evaluate(each, several_requests) for each in tasks
+        "acc_mutual_info" not in each.schema and _holds_for(each, several_requests) for each in tasks
     )
     if differ:
         others = sorted(
@@ -161,7 +161,7 @@ def _add_confidences(tasks: Sequence[Reader]) -> list[Reader]:
         added |= dict.fromkeys((_OWN_METRIC, _OWN_METRIC + _CONFIDENCE), judged_by[task]) if differ else {}
         added = {name: metric for name, metric in added.items() if name not in task.schema}
         schema = pl.Schema({**task.schema, **dict.fromkeys(added, pl.Float64())})
-        readers.append(SampleReader(task.file, schema, task.parsed, added=added, path_columns=task.path_columns))
+        readers.append(HarnessReader(task.file, schema, task.parsed, added=added, path_columns=task.path_columns))
     return readers
 
 

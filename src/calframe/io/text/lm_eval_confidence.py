@@ -20,7 +20,7 @@ METRICS = tuple(_RANKED_BY)
 """A task is judged by the first of these that it logs."""
 
 
-class _Sample(TypedDict, total=False):
+class _LoggedRequests(TypedDict, total=False):
     arguments: Any
     target: Any
 
@@ -29,7 +29,7 @@ class _Sample(TypedDict, total=False):
 def _read_choices(file: File) -> pl.DataFrame:
     """Each sample's `target`, and as `choices` the continuation of each of its requests."""
     choices, targets = [], []
-    for samples in read_record_batches(file, _Sample):
+    for samples in read_record_batches(file, _LoggedRequests):
         choices += [_continuations(sample.get("arguments") or []) for sample in samples]
         targets += [str(sample.get("target")) for sample in samples]
     return pl.DataFrame({"choices": choices, "target": targets}, {"choices": pl.List(pl.String), "target": pl.String})
