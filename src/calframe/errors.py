@@ -65,10 +65,13 @@ def warn(message: str) -> None:
     warnings.warn(message, CalframeWarning, stacklevel=level)
 
 
-def note(message: str) -> None:
-    """Say what was chosen or counted. The command line prints these; Python logs them."""
+def note(message: str, *, repeats_heading: bool = False) -> None:
+    """Say what was chosen or counted. The command line prints these; Python logs them.
+
+    The command line holds back one that `repeats_heading`, and prints it only if the run fails before its heading.
+    """
     if not _SILENT.get():
-        LOG.info("%s", message)
+        LOG.info("%s", message, extra={"repeats_heading": repeats_heading})
 
 
 @contextmanager

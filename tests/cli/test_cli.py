@@ -145,3 +145,18 @@ def test_a_slow_run_shows_progress_on_a_terminal_and_ctrl_c_leaves_nothing():
         os.close(its_end)
     assert b"Traceback" not in seen
     assert [path.name for path in Path().iterdir()] == ["slow.csv"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["summary d.csv", "summary d.csv --format csv", "tally d.csv -o t.parquet", "gate d.csv --max-ece 1 -o g.xml"],
+)
+def test_a_run_that_goes_well_names_the_columns_that_it_chose_once(run, command):
+    write("d.csv", "y_prob,y_true\n0.25,0\n0.75,1\n")
+    result = run(command)
+    assert (result.out + result.err).count("y_prob") == 1
+
+
+def test_a_run_that_fails_still_names_the_columns_that_it_chose(run):
+    write("d.csv", "y_prob,y_true\n0.25,0\n7.5,1\n")
+    assert "using --score 'y_prob' --label 'y_true'" in run("summary d.csv").err

@@ -73,23 +73,40 @@ def _run_interruptibly(work: Callable[[], int]) -> int:
     return codes[0] if codes else OUR_FAULT
 
 
+class _NotePrinter(logging.Handler):
+    """Prints each note and warning once, since several scans may give the same one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.print_once = cache(print_message)
+        self.held_back: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if getattr(record, "repeats_heading", False):
+            self.held_back.append(record.getMessage())
+        else:
+            self.print_once("note", record.getMessage())
+
+    def print_held_back(self) -> None:
+        for message in self.held_back:
+            self.print_once("note", message)
+
+
 def _run_command(arguments: Sequence[str]) -> int:
     """Run one command, printing its notes, warnings and errors, and give its exit code."""
-    # Several scans may raise the same note or warning.
-    tell_once = cache(print_message)
-    notes, level = logging.Handler(), LOG.level
-    notes.emit = lambda record: tell_once("note", record.getMessage())  # type: ignore[method-assign]
+    notes, level = _NotePrinter(), LOG.level
     LOG.addHandler(notes)
     LOG.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings(), show_progress(), on_command_line(arguments):
             warnings.simplefilter("always", CalframeWarning)
-            warnings.showwarning = lambda message, *_, **__: tell_once("warning", str(message))
+            warnings.showwarning = lambda message, *_, **__: notes.print_once("warning", str(message))
             return _build_app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         cause = error.__cause__ if isinstance(error.__cause__, CalframeError) else error
         print_message("error", f"{cause}{_advise_on_repeating(arguments, str(cause)) or ' See --help.'}")
     except CalframeError as error:
+        notes.print_held_back()
         print_message("error", f"{error}{_advise_on_repeating(arguments, str(error))}")
     except OSError as error:
         print_message("error", first_line(error))

@@ -114,6 +114,7 @@ def gate(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any
     if "undecided" in verdicts and "fail" not in verdicts and not strict:
         footer += " Undecided is no pass, but fails the gate only with --strict."
     if path and path.suffix.lower() == ".xml":
+        note(describe_reading(result.evaluation))
         note(footer)
         save_text(junit_report(result.table, len(result.evaluation.key_names) + label_columns, strict), path)
     else:

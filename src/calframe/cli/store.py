@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import calframe as cf
 from calframe.cli.options import Sources, describe_output, with_flags
-from calframe.cli.results import save_and_note
+from calframe.cli.results import describe_reading, save_and_note
 from calframe.engine.question import build_question
 from calframe.engine.spec import TallyOptions
 from calframe.errors import note, pluralize
@@ -28,7 +28,9 @@ def tally(
     """
     question = build_question(cf.tally, sources, **options)
     path = check_output(output, [".parquet"], question.evaluation.files)
-    table = question.answer().result
+    answer = question.answer()
+    table = answer.result
+    note(describe_reading(answer.evaluation))
     if dropped := int(table["dropped"].sum()):
         note(f"Left out {pluralize(dropped, 'bad row')}.")
     save_and_note(table.lazy(), path, table.height)

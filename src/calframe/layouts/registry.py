@@ -39,7 +39,8 @@ def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named
     if chosen := {
         name: value for name, value in unwrap_single_items(complete).items() if name not in named and value != name
     }:
-        note(f"Going by the columns, using {spell_options(chosen)}.")
+        # A heading names the columns, but not the order of the classes.
+        note(f"Going by the columns, using {spell_options(chosen)}.", repeats_heading="classes" not in chosen)
     if "calibrated_score" in schema and "score" not in named and complete.get("score") != ["calibrated_score"]:
         # A lazy call must not read rows for a note that nobody will see.
         measure = suggest(Fix("To measure it", {"score": "calibrated_score"}), try_first=LOG.isEnabledFor(logging.INFO))

@@ -13,7 +13,7 @@ from calframe.engine import Data, Evaluation, Options, evaluate
 from calframe.engine.inputs import FilePath, as_paths
 from calframe.engine.public import data_call
 from calframe.engine.question import run
-from calframe.errors import CalframeWarning, pluralize, warn
+from calframe.errors import CalframeWarning, note, pluralize, warn
 from calframe.io.writing.output import check_output, write_atomically
 from calframe.metrics.catalogue import find_comparable_metric
 from calframe.report.next_steps import CommandWriter
@@ -106,6 +106,7 @@ def write_report(
     page = render_report(reviews, commands, messages, evaluation.spec.level, _describe_inputs(evaluation), settings)
     with write_atomically(file) as draft:
         draft.write_text(page, encoding="utf-8")
+    note(evaluation.layout.description)
     for message in messages:
         warn(message)
 
