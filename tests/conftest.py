@@ -12,6 +12,8 @@ from calframe.cli import main
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+# Many tests start calframe in a new process, which would otherwise compile it each time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @dataclass
@@ -39,7 +41,8 @@ class Run:
         return [row[name] for row in self.rows]
 
     def refuses(self, *words):
-        assert (self.code, self.out) == (2, "")
+        assert self.code == 2
+        assert self.out == ""
         message = self.err[self.err.index("error: ") :]
         assert [word for word in words if word not in message] == [], message
 

@@ -14,7 +14,7 @@ def errors(scores, matched):
     return calibration_error(calibration_curve(scores, matched, 10))
 
 
-def test_worked_values():
+def test_errors_equal_their_hand_worked_values():
     assert errors([0.9] * 100, [True, False] * 50) == near((0.4, 0.4))
     assert errors(np.full(100, 0.95), np.ones(100, bool)) == near((0.05, 0.05))
 
@@ -34,12 +34,12 @@ def test_bins_are_frozen():
         calibration_curve([], [], 1)[0].count = 3
 
 
-def test_nothing():
+def test_no_predictions_give_errors_of_0():
     assert calibration_curve([0.5], [True], 0) == []
     assert errors([], []) == calibration_error([]) == (0.0, 0.0)
 
 
-def test_unequal_lengths():
+def test_unequal_lengths_are_refused():
     with pytest.raises(ValueError, match=r"parallel arrays.*3 and 2"):
         calibration_curve([0.1] * 3, [True] * 2, 10)
 
@@ -55,7 +55,7 @@ def test_nan_goes_to_bin_zero_poisons_ece_and_is_skipped_by_mce():
     assert mce == 0.25
 
 
-def test_the_separate_guard():
+def test_scores_in_unit_interval_refuses_bad_scores():
     assert scores_in_unit_interval([0, 1]) is None
     with pytest.raises(ValueError, match=r"2 of 3.*NaN.*sigmoid or softmax"):
         scores_in_unit_interval([0.5, math.nan, 4])

@@ -60,7 +60,8 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, run, capsys):
 def test_a_public_function_has_an_example_that_runs(name):
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, None, 0)
     result = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE).run(example)
-    assert (result.failed, result.attempted > 1) == (0, True)
+    assert result.failed == 0
+    assert result.attempted > 1
 
 
 def test_the_docs_list_every_metric_call_and_page():

@@ -13,7 +13,7 @@ TOLERANCES = {"smooth_ece": 1e-3, "kuiper_p": 1e-6}
 
 def test_imagenet_from_the_bare_command(ask, public, reference):
     result = ask(f"summary {public}/imagenet --by model --bins 20")
-    assert "--score 'confidence' --label 'true_label' --predicted 'pred_label'" in result.err
+    assert "Score: confidence. Outcome: true_label = pred_label." in result.err
     for row in result.rows:
         expected = reference["imagenet"][row["model"]]
         assert (row["count"], row["ece"], row["mce"]) == near((50_000, expected["ece_20"], expected["mce_20"]), 1e-9)
@@ -29,14 +29,14 @@ def test_imagenet_from_the_bare_command(ask, public, reference):
         ("debiased_l2_right_10", "debiased_l2", {"edge_rule": "right"}),
     ],
 )
-def test_imagenet(public, reference, key, metric, options):
+def test_imagenet_gives_the_reference_figures(public, reference, key, metric, options):
     found = dict(cf.summary(public / "imagenet", metrics=[metric], **IMAGENET, **options).drop("count").rows())
     expected = {model: values[key] for model, values in reference["imagenet"].items() if key in values}
     assert {model: found[model] for model in expected} == near(expected, TOLERANCES.get(key, 1e-9))
 
 
 @pytest.mark.parametrize("name", ["agnews_gpt2", "cifar10_resnet-20", "sst2_gpt2"])
-def test_vectors(ask, public, reference, name):
+def test_public_vectors_give_the_reference_figures(ask, public, reference, name):
     expected, path = reference["vectors"][name], public / "vectors" / f"{name}.parquet"
     assert ask(f"summary {path} --bins 15").column("ece") == near([expected["top_label_ece_15"]], 1e-9)
     classwise = ask(f"summary {path} --logits logits --label label --classwise --bins 15")
@@ -49,7 +49,7 @@ def test_vectors(ask, public, reference, name):
     assert fitted.report["temperature"].item() == near(expected["best_temperature"], 1e-4)
 
 
-def test_solar_flares(ask, public, reference):
+def test_solar_flares_give_the_reference_figures(ask, public, reference):
     expected, source = (
         reference["solar_flares_c1"]["NOAA"],
         f"{public}/forecasts/solar_flares_c1.csv --correct rlz.C1",
@@ -73,7 +73,7 @@ def test_the_first_suggestion_reads_a_table_of_forecasters(ask, run, public, ref
     assert noaa["ece"] == near(reference["solar_flares_c1"]["NOAA"]["ece_10_floor"], 1e-9)
 
 
-def test_niamey(ask, public, reference):
+def test_niamey_gives_the_reference_figures(ask, public, reference):
     expected = reference["niamey_rain"]
     scores = " ".join(f"--score {name}" for name in expected)
     rows = ask(
@@ -93,12 +93,13 @@ def test_isotonic_mends_every_imagenet_model(public):
 
 
 @pytest.mark.parametrize("model", ["yolov5s_96", "yolov5s_224"])
-def test_coco(public, reference, model):
+def test_coco_gives_the_reference_figures(public, reference, model):
     matches = cf.match_detections(public / "coco/truth.json", public / f"coco/{model}.json", iou=[0.5, 0.75])
     assert matches["model"].unique().to_list() == [model]
     for threshold in (0.75, 0.5):
         expected, rows = reference["coco"][model][f"iou_{threshold}"], matches.filter(iou_threshold=threshold)
-        assert (rows.height, rows["correct"].sum()) == (expected["count"], expected["correct"])
+        assert rows.height == expected["count"]
+        assert rows["correct"].sum() == expected["correct"]
         assert cf.summary(rows).select("ece", "mce").row(0) == near((expected["ece_10"], expected["mce_10"]), 1e-9)
         assert cf.summary(rows, by="category").filter(category="person")["ece"].item() == near(
             expected["person_ece_10"], 1e-9
@@ -114,22 +115,21 @@ def test_coco_results_on_other_images(run, public):
     assert pl.read_parquet("m.parquet").height == 680
 
 
-def test_mot17(run, public, reference):
+def test_mot17_gives_the_reference_figures(run, public, reference):
     expected, folder = reference["mot17"], public / "mot17"
     result = run(f"match mot {folder}/truth {folder}/tracks --scores-from {folder}/detections -o t.parquet")
     assert f"{expected['identity_switches']} identity switches" in result.err
     rows = pl.read_parquet("t.parquet")
-    assert (rows.height, rows["correct"].sum(), rows["same_identity"].sum()) == (
-        expected["count"],
-        expected["correct"],
-        expected["same_identity"],
-    )
+    assert rows.height == expected["count"]
+    assert rows["correct"].sum() == expected["correct"]
+    assert rows["same_identity"].sum() == expected["same_identity"]
     assert cf.summary(rows)["ece"].item() == near(expected["ece_10"], 1e-4)
 
 
 def test_imagenet_from_a_plan_that_can_be_read(public, reference):
     result = cf.summary(pl.scan_parquet(public / "imagenet"), by="model")
-    assert ("Parquet SCAN" in result.explain(), "PYTHON SCAN" in result.explain()) == (True, False)
+    assert "Parquet SCAN" in result.explain()
+    assert "PYTHON SCAN" not in result.explain()
     assert dict(result.select("model", "ece").collect().rows()) == near(
         {name: own["ece_10"] for name, own in reference["imagenet"].items()}, 1e-9
     )
@@ -146,7 +146,7 @@ def test_the_leaderboard_of_imagenet(public):
     ]
 
 
-def test_risk_figures(public, reference):
+def test_risk_figures_equal_the_reference(public, reference):
     names = list(reference["risk"]["NOAA"])
     flares = {"score": ["NOAA", "ASSA"], "correct": "rlz.C1", "invalid": "drop"}
     tables = (
@@ -160,7 +160,7 @@ def test_risk_figures(public, reference):
             assert found[model][name] == near(expected[name], tolerances.get(name, 1e-9)), (model, name)
 
 
-def test_whole_vector_scores(public, reference):
+def test_whole_vector_scores_equal_the_reference(public, reference):
     for name, expected in reference["all_classes"].items():
         assert cf.summary(public / f"vectors/{name}.parquet", metrics=list(expected)).drop("count").row(
             0, named=True

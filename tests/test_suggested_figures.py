@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from tests.detection.test_detection import results_file, truth_file
+from tests.detection.test_match import results_file, truth_file
 from tests.layouts.headers import ece
 from tests.layouts.test_recognition import risks
 from tests.rows import frame, lines, near, write
@@ -87,7 +87,7 @@ def test_a_suggestion_gives_the_figure_that_it_promises(ask, run, meaning):
     assert run(suggestion).column(column) == near(figures, 1e-9)
 
 
-def test_each_file_as_a_model(ask, run):
+def test_comparing_files_as_models_gives_their_difference(ask, run):
     lines("score,correct / .5,1", "a.csv")
     lines("score,correct / .75,1", "b.csv")
     assert run(ask("compare a.csv b.csv").suggestion_for("each file")).column("difference") == near([-0.25])
@@ -97,7 +97,8 @@ def test_only_the_rows_that_have_a_partner(ask, run):
     lines("id,score / 1,.75 / 2,.75 / 3,.25")
     lines("id,correct / 1,1 / 2,1", "labels.csv")
     (row,) = run(ask("summary d.csv --join labels.csv").suggestion_for("have a partner")).rows
-    assert (row["ece"], row["dropped"]) == (near(0.25), 1)
+    assert row["ece"] == near(0.25)
+    assert row["dropped"] == 1
 
 
 def test_where_a_tally_dropped_its_rows(ask, run):
@@ -123,7 +124,8 @@ def test_the_pooled_map_for_an_unseen_group(run):
 def test_every_method_where_one_makes_it_worse(ask, run):
     write("d.parquet", frame(P, Y))
     (row,) = run(ask("fit d.parquet --method isotonic -o map.json").suggestion_for("every method")).rows
-    assert (row["method"], row["brier_after"]) == ("none", near(((P - Y) ** 2).mean(), 1e-4))
+    assert row["method"] == "none"
+    assert row["brier_after"] == near(((P - Y) ** 2).mean(), 1e-4)
 
 
 def test_a_map_that_could_not_be_tried(ask, run):
@@ -160,4 +162,5 @@ def test_a_suggestion_for_matching_gives_the_right_overlaps(run, meaning):
 def test_the_best_f1_where_no_precision_can_be_shown(ask, run):
     write("m.parquet", cf.match_detections(truth_file(), results_file({}, {"score": 0.25, "bbox": [30, 0, 5, 5]})))
     (row,) = run(ask("threshold m.parquet --precision 0.99").suggestion_for("a working threshold")).rows
-    assert (row["threshold"], row["f1"]) == (0.85, 1)
+    assert row["threshold"] == 0.85
+    assert row["f1"] == 1

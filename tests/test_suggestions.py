@@ -94,7 +94,7 @@ def test_in_python_it_is_a_whole_call(kind):
     assert eval(call, {"cf": cf, "data": data, "by": mine}).lazy().collect().rows() == [(2, 2, near(0.45))]
 
 
-def test_with_arrays_too():
+def test_a_call_on_arrays_gets_a_suggestion_on_those_arrays():
     arrays = {"score": np.log([3, 1 / 3]), "label": [1, 0]}
     with pytest.raises(cf.CalframeError) as error:
         cf.summary(**arrays)

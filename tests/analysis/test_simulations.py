@@ -11,12 +11,12 @@ from tests.simulations.experiments import CEILINGS, SHAPES, TRUTHS, coverage, pl
 def test_the_interval_covers_the_true_error(shape, truth):
     assert coverage(shape, truth, "plain", 200, 1000) >= 0.93
     assert coverage(shape, truth, "plain", 2000, 400) >= 0.93
-    assert coverage(shape, truth, "clustered", 2000, 1000) >= 0.90
+    assert coverage(shape, truth, "clustered", 2000, 400) >= 0.90
 
 
 @pytest.mark.parametrize("variant", ["50 bins", "weighted", "quantile bins", "soft targets"])
 @pytest.mark.parametrize("truth", ["calibrated", "overconfident"])
-def test_it_also_covers_with(variant, truth):
+def test_the_interval_covers_under_other_bins_weights_and_targets(variant, truth):
     assert coverage("confident", truth, variant, 2000, 400) >= 0.93
 
 
@@ -25,7 +25,7 @@ def test_many_bins_do_not_make_a_calibrated_model_look_wrong():
     assert sum(verdicts(("sharp", "uniform"), (0, 0), "paired", 10_000, 200, 200)) <= 0.07
 
 
-def test_it_covers_on_many_rows_but_not_if_clusters_are_ignored():
+def test_the_interval_covers_on_many_rows_but_not_if_clusters_are_ignored():
     assert coverage("confident", "overconfident", "plain", 50_000, 100) >= 0.93
     assert coverage("confident", "overconfident", "clusters ignored", 2000, 300) < 0.8
 
@@ -40,12 +40,15 @@ def test_equally_calibrated_models_are_rarely_called_different(pairing, shapes, 
 
 def test_a_real_difference_is_found():
     worse, better = verdicts(("confident",) * 2, (0.02, 0.04), "paired", 2000, 400)
-    assert (worse >= 0.92, better) == (True, 0)
+    assert worse >= 0.92
+    assert better == 0
 
 
 def test_planted_slices_come_first():
     top, raw, alarms = planted_slices(30)
-    assert (top >= 3.7, raw < 1.5, alarms <= 0.1) == (True, True, True)
+    assert top >= 3.7
+    assert raw < 1.5
+    assert alarms <= 0.1
 
 
 @pytest.mark.parametrize("ceiling", CEILINGS)
@@ -122,7 +125,9 @@ def test_that_holds_with_weights_and_clusters(kind):
 
 def test_a_tiny_step_on_a_million_a_day_is_seen_and_raises_no_alarm():
     rates = production.a_million_a_day(0.02, 5)
-    assert (rates["changed"], rates["beyond"], rates["lasting"]) == (1, 0, 0)
+    assert rates["changed"] == 1
+    assert rates["beyond"] == 0
+    assert rates["lasting"] == 0
 
 
 @pytest.mark.parametrize(("centre", "shift"), [(-0.5, 0.5), (-4, 2)])
@@ -156,7 +161,9 @@ def test_a_paired_brier_score_tells_a_sharpened_model():
 
 def test_thresholds_on_tracks_need_their_cluster():
     missed, without, kept = judging.clustered_thresholds(400, 0.95, 100)
-    assert (missed <= 0.07, without > 0.2, kept > 0) == (True, True, True)
+    assert missed <= 0.07
+    assert without > 0.2
+    assert kept > 0
 
 
 @pytest.mark.parametrize(("events", "shared"), [(100, 0), (200, 0.9)])

@@ -11,7 +11,7 @@ from scipy.stats import beta
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 import calframe as cf
-from tests.rows import LOANS, ROOT, frame, near, write
+from tests.rows import DIGITS, LOANS, ROOT, frame, lopsided, near, write
 
 SHAPES = {
     "spread": lambda risk: risk,
@@ -198,3 +198,19 @@ def test_a_threshold_that_cannot_part_large_logits_says_so():
 def test_no_events_have_no_best_f1():
     with pytest.warns(cf.CalframeWarning, match="no best F1, since there are no events"):
         assert cf.threshold(frame([0.2, 0.6], [0, 0]), maximise="f1")["threshold"].item() is None
+
+
+def test_a_threshold_keeps_what_it_says_and_equal_scores_stay_together():
+    rows = lopsided(30_000, power=1).with_columns(pl.col("score").round(2))
+    for model, threshold, coverage, accuracy, low in cf.threshold(rows, accuracy=0.97, by="model").rows():
+        own = rows.filter(model=model)
+        kept = own.filter(pl.col("score") >= threshold)
+        assert (coverage, accuracy) == near((kept.height / own.height, kept["correct"].mean()))
+        assert 0.97 <= low < accuracy < 0.98
+
+
+def test_no_threshold_is_null_with_a_note(run):
+    with pytest.warns(cf.CalframeWarning, match="459 rows"):
+        assert cf.threshold(frame([0.9] * 458, [1] * 458), accuracy=0.99).row(0) == (None,) * 4
+    assert cf.threshold(frame([0.9] * 459, [1] * 459), accuracy=0.99)["coverage"].item() == 1
+    run(f"threshold {DIGITS} --accuracy 0.9 --target score").refuses("--target")

@@ -32,7 +32,9 @@ def test_a_closed_pipe_changes_no_exit_code(command, code):
     os.close(closed)
     done = process(f"{command} {DIGITS} --by model", stdout=pipe)
     os.close(pipe)
-    assert (done.returncode, b"Traceback" in done.stderr, b"error" in done.stderr) == (code, False, False)
+    assert done.returncode == code
+    assert b"Traceback" not in done.stderr
+    assert b"error" not in done.stderr
 
 
 def test_help_into_a_closed_pipe_is_quiet():
@@ -53,12 +55,13 @@ def test_a_key_named_like_an_optional_output_or_a_pattern(run, command, name):
     assert "model c" in (result.out or Path("p.svg").read_text())
 
 
-def test_full_streams():
+def test_a_full_output_stream_gives_a_true_exit_code():
     with Path("/dev/full").open("w") as full:
         assert process(f"gate {DIGITS} --max-ece 0.9", stderr=full).returncode == 0
         assert process("summary nowhere", stderr=full).returncode == 2
         done = process(f"gate {DIGITS} --by model --max-ece 0.9", stdout=full)
-    assert (done.returncode, b"standard output" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert b"standard output" in done.stderr
 
 
 @pytest.mark.parametrize("fault", [ZeroDivisionError("oops"), pl.exceptions.PanicException("oops")])
@@ -69,20 +72,23 @@ def test_a_fault_of_ours_has_its_own_code(run, monkeypatch, fault):
     monkeypatch.delenv("CALFRAME_DEBUG", raising=False)
     monkeypatch.setattr(cf, "gate", broken)
     result = run(f"gate {DIGITS} --max-ece 0.9")
-    assert (result.code, result.err.count("\n"), "oops" in result.err) == (70, 1, True)
+    assert result.code == 70
+    assert result.err.count("\n") == 1
+    assert "oops" in result.err
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
 @pytest.mark.parametrize(
     ("form", "shown"), [("table", b"\\u2192"), ("csv", "→".encode()), ("json", b"\\u2192"), ("markdown", "→".encode())]
 )
-def test_a_narrow_stdout(encoding, form, shown):
+def test_output_survives_a_stdout_with_a_narrow_encoding(encoding, form, shown):
     write("d.parquet", frame([0.5], [1], key="→"))
     done = process(f"summary d.parquet --by key --format {form}", env=os.environ | {"PYTHONIOENCODING": encoding})
-    assert (done.returncode, shown in done.stdout) == (0, True)
+    assert done.returncode == 0
+    assert shown in done.stdout
 
 
-def test_odd_paths(run):
+def test_odd_paths_are_refused_with_their_cause(run):
     write(os.fsdecode(b"d/\xff.csv"), "score,correct\n0.5,1\n")
     run("summary d").refuses("not UTF-8")
     Path("loop.csv").symlink_to("loop.csv")
@@ -120,7 +126,9 @@ def test_a_full_disk_is_named(scratch, line, place):
     write("d.parquet", rows), write("d.csv", "title\n" + rows.write_csv()), rows.write_ndjson("d.jsonl")
     before = set(Path().rglob("*"))
     done = process(line, env=scratch, preexec_fn=small_disk)
-    assert (done.returncode, place.encode() in done.stderr, set(Path().rglob("*"))) == (2, True, before), done.stderr
+    assert done.returncode == 2, done.stderr
+    assert place.encode() in done.stderr, done.stderr
+    assert set(Path().rglob("*")) == before, done.stderr
 
 
 def test_a_termination_in_mid_write_leaves_nothing(scratch):
@@ -133,7 +141,8 @@ def test_a_termination_in_mid_write_leaves_nothing(scratch):
             assert child.poll() is None
             time.sleep(0.005)
         child.terminate()
-    assert (child.returncode, set(Path().rglob("*"))) == (143, before)
+    assert child.returncode == 143
+    assert set(Path().rglob("*")) == before
 
 
 def test_markdown_keeps_text_as_text(run):
@@ -168,12 +177,12 @@ def test_every_table_can_be_markdown(run, command):
 
 
 @pytest.mark.parametrize(("strict", "failures", "skipped"), [("", "2", "1"), ("--strict", "3", "0")])
-def test_junit(run, strict, failures, skipped):
+def test_a_gate_writes_junit_with_its_keys_as_text(run, strict, failures, skipped):
     write("d.parquet", pl.read_parquet(DIGITS).with_columns(pl.col("model") + NASTY + "\x00\uffff"))
     assert run(f"gate d.parquet --by model --max-ece 0.03 {strict} -o gate.xml").code == 1
     suite = ElementTree.parse("gate.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("4", failures, skipped)
-    assert (len(suite.findall("testcase/failure")), "logistica|b <img src=x>" in suite[0].get("name")) == (
-        int(failures),
-        True,
-    )
+    assert suite.get("tests") == "4"
+    assert suite.get("failures") == failures
+    assert suite.get("skipped") == skipped
+    assert len(suite.findall("testcase/failure")) == int(failures)
+    assert "logistica|b <img src=x>" in suite[0].get("name")

@@ -13,7 +13,7 @@ from pycocotools.coco import COCO
 
 import calframe as cf
 from tests.detection.peer import ours, theirs
-from tests.detection.test_detection import BOX, results_file, truth_file
+from tests.detection.test_match import BOX, results_file, truth_file
 from tests.rows import ROOT, near, pasted, write
 from tests.scenes import coco_scene
 
@@ -77,7 +77,7 @@ def test_poses_row_for_row_with_pycocotools(seed):
         ours(*paths, "keypoints")
 
 
-def test_odd_masks(run):
+def test_odd_masks_are_read_or_refused_with_their_cause(run):
     square = [[10, 0, 20, 0, 20, 10, 10, 10]]
     truth = truth_file([{"segmentation": square}, {"segmentation": []}, {"segmentation": [[0, 0, 40, 20]]}])
     found = cf.match_detections(
@@ -100,7 +100,8 @@ def test_odd_masks(run):
 )
 def test_other_shapes_beside_boxes_get_a_note(run, field, words):
     result = run(f"match coco {truth_file([field])} {results_file(field)} -o m.parquet")
-    assert (result.code, words in result.err) == (0, True)
+    assert result.code == 0
+    assert words in result.err
     assert run(f"match coco {truth_file()} model.json -o m.parquet").suggestions == []
 
 
@@ -200,7 +201,7 @@ def test_the_best_f1_by_hand():
         cf.threshold(pl.concat([matches] * 3), maximise="f1")
 
 
-def test_the_round_trip(run, ask):
+def test_results_that_are_recalibrated_and_matched_again_have_a_lower_ece(run, ask):
     shutil.copy(SAMPLE / "truth.json", ".")
     results = [
         each | {"note": {"a": [1, 2.50]}} if at % 2 else each

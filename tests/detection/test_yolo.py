@@ -204,10 +204,8 @@ def test_yolo_labels_name_the_cause_of_each_mismatch(run):
     warned = run(f"{line} --image-size 200x100").err
     assert run(f"{line} --image-size 200x100 {pasted(warned, '--class-offset')}").code == 0
     matches = pl.read_parquet("m.parquet")
-    assert (matches["iou"].to_list(), matches.select("image_id", "category", "category_id").row(1)) == (
-        near([1] * 8, 1e-9),
-        ("007", "dog", 2),
-    )
+    assert matches["iou"].to_list() == near([1] * 8, 1e-9)
+    assert matches.select("image_id", "category", "category_id").row(1) == ("007", "dog", 2)
 
 
 def test_yolo_sizes_come_from_the_images_and_text_predictions_need_none(run):

@@ -9,7 +9,7 @@ import calframe as cf
 from tests.rows import ON_ANY_ROWS, frame, lopsided, near, write
 
 
-def test_the_message_is_whole():
+def test_a_bad_rows_message_has_the_rule_the_count_the_value_and_the_fix():
     write("dump/a.parquet", frame([0.5], [1]))
     write("dump/b.parquet", frame([0.5, 95, 80], [1, 1, 2]))
     with pytest.raises(cf.CalframeError) as error:
@@ -52,7 +52,7 @@ def test_bad_rows_raise_by_every_route(rows, words):
 
 
 @pytest.mark.parametrize("weight", [-1, None, math.nan, math.inf])
-def test_bad_weights(weight):
+def test_bad_weights_are_refused(weight):
     with pytest.raises(cf.CalframeError, match=r"'w'.*1 of 2"):
         cf.summary(frame([0.5, 0.5], [1, 0], w=[1.0, weight]), weight="w")
 
@@ -116,7 +116,7 @@ def test_a_curve_by_id_is_refused_before_it_is_laid_out():
         cf.calibration_curve(lopsided(2001), by="id", bins=10_000)
 
 
-def test_check_scores():
+def test_check_scores_refuses_bad_scores_at_once():
     assert cf.check_scores(pl.DataFrame({"p": [0, 1]}), score="p") is None
     with pytest.raises(cf.CalframeError, match="1 of 2"):
         cf.check_scores(pl.LazyFrame({"score": [0.5, math.nan]}))

@@ -100,6 +100,8 @@ def test_durations_and_bytes_are_keys_in_every_command(run, values):
     ):
         result = run(f"{line} d.parquet")
         assert result.code == 0, result.err
+    assert pl.read_parquet("out.parquet")["model"].unique().sort().equals(pl.Series(values).sort())
+    assert cf.load_recalibrator("maps.json").report.height == 2
 
 
 def test_0_and_0_point_0_are_one_label_and_one_key(ask):

@@ -15,7 +15,7 @@ from tests.rows import assert_same, frame, lopsided
 
 def profiles(**columns):
     evaluation = evaluate(pl.DataFrame(columns).with_columns(score=0.5, correct=True), {})
-    found = profiling.profile(evaluation, Executor(), as_roles(list(columns)), most_values=3, most_texts=2)
+    found = profiling.profile_columns(evaluation, Executor(), as_roles(list(columns)), most_values=3, most_texts=2)
     return dict(zip(columns, found, strict=True))
 
 

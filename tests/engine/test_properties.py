@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import calframe as cf
@@ -44,7 +44,7 @@ def test_counts_partition_the_rows_and_means_lie_in_their_bins(rows, binning):
 
 
 @given(tables, binnings)
-def test_figures_are_ordered(rows, binning):
+def test_ece_is_at_most_l2_which_is_at_most_mce(rows, binning):
     low, ece, high, l2, mce = cf.summary(rows, metrics="ece_low,ece,ece_high,l2,mce", **binning).row(0)[1:]
     assert 0 <= low <= ece <= high <= 1
     assert ece - 1e-12 <= l2 <= mce + 1e-12 <= 1 + 1e-12
@@ -66,7 +66,6 @@ expressions = st.fixed_dictionaries(
 
 
 @pytest.mark.filterwarnings("ignore:There are no rows")
-@settings(max_examples=60)
 @given(tables, binnings, expressions, st.integers(1, 15))
 def test_one_answer_however_the_rows_are_stored(rows, binning, options, size):
     options |= {"metrics": f"{POINT_FIGURES},ece_low,ece_high", **binning}

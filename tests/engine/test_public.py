@@ -24,7 +24,7 @@ MATRIX = np.stack([1 - P, P], 1)
     "convert",
     [np.asarray, list, tuple, pd.Series, pl.Series, lambda a: a[:, None], lambda a: a.astype(object), np.ma.array],
 )
-def test_any_kind_of_array(convert):
+def test_any_kind_of_array_gives_the_same_figures(convert):
     expected = cf.summary(ROWS, label="label", positive=1)
     assert_same(cf.summary(score=convert(P), label=convert(Y)), expected)
     assert_same(cf.summary({"y_prob": convert(P), "y_true": convert(Y)}), expected)
@@ -44,7 +44,7 @@ def test_any_kind_of_array(convert):
         (cf.threshold, {}, {"accuracy": 0.6}),
     ],
 )
-def test_arrays_in_every_call(call, arrays, options):
+def test_every_call_takes_arrays(call, arrays, options):
     rows = ROWS.with_columns(pl.Series(name, GROUP) for name in arrays.values())
     expected = call(rows, score="score", label="label", **arrays, **options)
     assert_same(call(score=P, label=Y, **dict.fromkeys(arrays, GROUP), **options), expected)
@@ -96,7 +96,7 @@ def test_a_missing_label_is_a_bad_row(missing):
         np.where(GROUP, np.nan, 1),
     ],
 )
-def test_any_kind_of_key(key):
+def test_any_kind_of_array_can_be_a_key(key):
     figures = cf.summary(score=P, label=Y, by=key)["ece"].sort().to_list()
     assert figures == near(cf.summary(score=P, label=Y, by=GROUP)["ece"].sort().to_list())
 

@@ -1,3 +1,5 @@
+"""Excel workbooks, as people lay them out."""
+
 import pandas as pd
 import pytest
 import xlsxwriter

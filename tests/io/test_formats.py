@@ -100,7 +100,7 @@ def test_pickles_are_never_loaded_and_three_dimensions_get_advice(ask):
 
 
 @pytest.mark.parametrize("top", [0, 3])
-def test_a_sheet_with_a_title(ask, top):
+def test_a_sheet_with_a_title_is_read_and_named(ask, top):
     with xlsxwriter.Workbook("d.xlsx") as book:
         sheet = book.add_worksheet("Results")
         book.add_worksheet("Notes")
@@ -127,10 +127,8 @@ def test_labels_join_by_position_across_files(ask, monkeypatch):
     for number, part in enumerate(ROWS.drop("correct").iter_slices(100)):
         write(f"p/{number}.parquet", part)
     result = ask(f"summary p --join {write('labels.parquet', ROWS.select('correct'))} --where 'id > 150'")
-    assert (result.column("ece"), "by row position" in result.err) == (
-        near([cf.summary(ROWS, where="id > 150")["ece"].item()]),
-        True,
-    )
+    assert result.column("ece") == near([cf.summary(ROWS, where="id > 150")["ece"].item()])
+    assert "by row position" in result.err
     ask(f"summary p --join {write('short.parquet', ROWS.select('correct').head(299))}").refuses("300 rows", "299")
 
 
@@ -190,7 +188,8 @@ def test_an_output_among_the_inputs_and_a_folder_passed_over_get_a_word(run):
     write("t/a.parquet", cf.tally(ROWS))
     write("t/_baseline/b.parquet", cf.tally(ROWS))
     said = run("tally t -o t/week.parquet").err
-    assert ("will now read it" in said, "'_baseline'" in said) == (True, True)
+    assert "will now read it" in said
+    assert "'_baseline'" in said
     write("in/a.parquet", ROWS)
     cf.fit(lopsided(power=3), method="platt").save("maps.json")
     assert "will now read it" in run("apply maps.json in -o in/out.parquet").err
@@ -219,7 +218,8 @@ def test_a_field_that_first_appears_late_is_scanned(kind):
         json.dumps({"score": 0.5, "correct": 0, "late": 7})
     ]
     rows = cf.scan(write(f"d.{kind}", "\n".join(records) if kind == "jsonl" else f"[{', '.join(records)}]")).collect()
-    assert (rows.height, rows["late"].drop_nulls().to_list()) == (30_001, [7])
+    assert rows.height == 30_001
+    assert rows["late"].drop_nulls().to_list() == [7]
 
 
 @pytest.mark.parametrize(

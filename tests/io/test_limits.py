@@ -77,7 +77,8 @@ def test_deep_nesting_is_read_or_refused_at_a_stated_depth(depth, expected):
     result, peak = result_and_megabytes(
         write("d.jsonl", '{"score": 0.85, "correct": 1, "m": ' + '{"a": ' * depth + "1" + "}" * depth + "}\n")
     )
-    assert (expected in result, peak < 300) == (True, True)
+    assert expected in result
+    assert peak < 300
 
 
 def test_a_long_cell_is_read():
@@ -87,4 +88,5 @@ def test_a_long_cell_is_read():
 @pytest.mark.parametrize(("name", "start"), [("d.csv.gz", b"score,correct\n"), ("d.jsonl.gz", b'{"a": "')])
 def test_an_endless_line_is_refused_at_a_stated_length(name, start):
     result, peak = result_and_megabytes(write(name, gzip.compress(start) + gzip.compress(b"x" * 10**7) * 40))
-    assert (f"{decoding.MAX_LINE:,}" in result, peak < 600) == (True, True)
+    assert f"{decoding.MAX_LINE:,}" in result
+    assert peak < 600

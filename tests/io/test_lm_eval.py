@@ -145,7 +145,7 @@ def test_a_task_with_no_confidence_is_passed_over_with_its_cause(ask, cause):
 
 
 @pytest.mark.parametrize("cause", UNUSABLE)
-def test_alone_it_is_refused_with_its_cause(ask, cause):
+def test_a_lone_task_with_no_confidence_is_refused_with_its_cause(ask, cause):
     result = ask(f"summary {task('other', UNUSABLE[cause])}")
     assert result.code == 2
     assert cause in result.err

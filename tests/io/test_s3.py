@@ -74,10 +74,8 @@ def test_a_profile_alone_sets_up_both_libraries(monkeypatch):
     monkeypatch.setenv("AWS_CONFIG_FILE", str(write("config", f"[profile work]\n{settings}").absolute()))
     monkeypatch.setenv("AWS_PROFILE", "work")
     options = s3.polars_options()
-    assert (options["aws_access_key_id"], options["aws_region"], options["aws_endpoint_url"]) == (
-        "own",
-        "eu-west-1",
-        endpoint,
-    )
+    assert options["aws_access_key_id"] == "own"
+    assert options["aws_region"] == "eu-west-1"
+    assert options["aws_endpoint_url"] == endpoint
     assert s3.file_system().region == "eu-west-1"
     assert_same(cf.summary("s3://dumps/run", by="model"), cf.summary(ROWS, by="model"))

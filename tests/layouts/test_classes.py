@@ -37,8 +37,10 @@ def test_the_output_says_whether_it_is_positive_class_or_top_label(run):
     write("d.parquet", pl.DataFrame({"p1": [0.25, 0.75], "p": [[0.75, 0.25], [0.25, 0.75]], "label": [1, 1]}))
     positive = run("summary d.parquet --score p1 --label label --positive 1 --metrics ece").out
     top = run("summary d.parquet --probs p --label label --metrics ece").out
-    assert ("positive-class" in positive, "0.5000" in positive) == (True, True)
-    assert ("top-label" in top, "0.2500" in top) == (True, True)
+    assert "positive-class" in positive
+    assert "0.5000" in positive
+    assert "top-label" in top
+    assert "0.2500" in top
 
 
 def test_the_softmax_is_stable():
@@ -110,7 +112,7 @@ def test_the_samples_vectors_give_its_scores():
     )
 
 
-def test_a_column_a_model(ask):
+def test_several_score_columns_are_a_model_each(ask):
     write("d.parquet", pl.DataFrame({"score_a": [0.75], "score_b": pl.Series([0.5], dtype=pl.Float32), "correct": [1]}))
     for flags in ("--score 'score_*'", "--score score_a --score score_b --by model"):
         rows = ask(f"summary d.parquet {flags} --metrics ece").rows
@@ -144,7 +146,7 @@ def test_usual_names_are_recognised_in_any_case(ask):
     write("a.parquet", frame([0.75], [1]).rename({"score": "Confidence", "correct": "IS_CORRECT"}))
     result = ask("summary a.parquet")
     assert result.column("ece") == [0.25]
-    assert "--score 'Confidence' --correct 'IS_CORRECT'" in result.err
+    assert "Score: Confidence. Outcome: IS_CORRECT." in result.err
     write("b.parquet", pl.DataFrame({"conf": [0.75], "prob": [0.5], "correct": [1]}))
     ask("summary b.parquet").refuses("'conf', 'prob'", "--score")
 
@@ -165,7 +167,8 @@ def test_models_that_are_columns_are_paired_by_their_rows(ask):
     whole, shards = (ask(f"compare {each} --score old --score new --metric brier") for each in ("d.parquet", "shards"))
     apart = cf.compare(cf.stack_models(rows, scores=["old", "new"]), metric="brier", baseline="old")
     assert apart["verdict"].item() == "undecided"
-    assert (whole.column("baseline"), whole.column("verdict")) == (["new"], ["better"])
+    assert whole.column("baseline") == ["new"]
+    assert whole.column("verdict") == ["better"]
     assert "Paired by row" in whole.err
     assert shards.column("difference_low") == near(whole.column("difference_low"))
 

@@ -59,4 +59,5 @@ def test_judging_a_risk_by_accuracy_is_warned_of(run, command):
 def test_accuracy_is_no_doubt_for_a_confidence_nor_event_rate_for_a_risk(run):
     assert "warning" not in run(f"rank {DIGITS} --metric accuracy").err
     passed = run(f"gate {RISKS} --by model --require 'event_rate <= 0.05'")
-    assert (passed.code, "warning" in passed.err) == (0, False)
+    assert passed.code == 0
+    assert "warning" not in passed.err

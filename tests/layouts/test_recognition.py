@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from tests.engine.test_laziness import watched
+from tests.engine.test_question import counting_reads
 from tests.layouts.headers import ece, tables
 from tests.rows import lines, near, write
 
@@ -74,7 +74,7 @@ def test_two_thirds_of_them_need_no_options():
         ("prob,label / .9,1 / .1,0 / .5,2", "--where 'label < 2'", [0.1]),
     ],
 )
-def test_small_tables(ask, text, flags, figures):
+def test_small_tables_are_read_by_their_names(ask, text, flags, figures):
     assert ask(f"summary {lines(text)} {flags}").column("ece") == near(figures)
 
 
@@ -172,7 +172,7 @@ def traps():
 
 
 @pytest.mark.parametrize(("name", "trap"), traps().items(), ids=lambda each: each if isinstance(each, str) else "")
-def test_names_that_mislead(ask, run, name, trap):
+def test_values_overrule_names_that_mislead(ask, run, name, trap):
     columns, flags, pairs = trap
     result = ask(f"summary {saved(pl.DataFrame(columns))} {flags}")
     result = run(result.suggestions[0]) if result.code else result
@@ -227,7 +227,7 @@ def test_coco_results_are_sent_to_be_matched(ask):
     ],
 )
 def test_a_sample_is_read_only_where_the_names_leave_doubt(columns, options, is_read):
-    source, reads = watched(pl.DataFrame(dict(zip(columns, risks(), strict=True))))
+    source, reads = counting_reads(pl.DataFrame(dict(zip(columns, risks(), strict=True))))
     result = cf.summary(source, **options)
     assert bool(reads) == is_read
     assert result.collect()["ece"].item() == near(ece(*risks()))

@@ -32,7 +32,7 @@ def sample(request):
 
 
 @pytest.mark.parametrize("bins", [1, 7, 10, 100])
-def test_hotcoco(sample, bins):
+def test_figures_equal_hotcocos(sample, bins):
     expected = hotcoco.calibration_error(*sample, bins)
     assert cf.summary(frame(*sample), bins=bins).select("ece", "mce").row(0) == near(expected)
     curve = cf.arrays.calibration_curve(*sample, bins)
@@ -44,7 +44,7 @@ def test_hotcoco(sample, bins):
 
 @pytest.mark.parametrize("strategy", ["uniform", "quantile"])
 @pytest.mark.parametrize("bins", [1, 10, 15, 300])
-def test_scikit_learn_curves(sample, strategy, bins):
+def test_curves_equal_scikit_learns(sample, strategy, bins):
     accuracy, confidence = calibration_curve(sample[1], sample[0], n_bins=bins, strategy=strategy)
     curve = cf.calibration_curve(frame(*sample), bins=bins, edge_rule="right", strategy=strategy).filter(
         pl.col("count") > 0
@@ -76,7 +76,7 @@ def test_the_corp_decomposition_uses_scikit_learns_isotonic_fit():
     assert table.row(0)[1:] == near((brier - best, correct.var() - best, correct.var()))
 
 
-def test_netcal():
+def test_ece_equals_netcals_under_the_left_edge_rule():
     cases = [json.loads(line) for line in (ROOT / "tests/stored/netcal.jsonl").read_text().splitlines()]
     assert len(cases) >= 150
     differ_under_floor = 0

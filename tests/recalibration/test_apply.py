@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit, softmax
 
 import calframe as cf
-from tests.recalibration.test_recalibration import ROWS, vectors
+from tests.recalibration.test_fit import ROWS, vectors
 from tests.rows import ROOT, assert_same, frame, near, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:On held-out rows")
@@ -24,10 +24,8 @@ def test_calibrated_vectors_can_be_measured_at_once(run, ask):
     )
     bare, calibrated = ask("summary out.parquet"), ask("summary out.parquet --score calibrated_score")
     assert "'calibrated_score' is there and unused" in bare.err
-    assert (calibrated.column("accuracy"), calibrated.column("ece")[0] < bare.column("ece")[0] / 5) == (
-        bare.column("accuracy"),
-        True,
-    )
+    assert calibrated.column("accuracy") == bare.column("accuracy")
+    assert calibrated.column("ece")[0] < bare.column("ece")[0] / 5
 
 
 @pytest.mark.parametrize("title", ["", "A title\n"])

@@ -11,7 +11,7 @@ import pytest
 from scipy.special import expit, softmax
 
 import calframe as cf
-from tests.recalibration.test_recalibration import METHODS, ROWS, vectors
+from tests.recalibration.test_fit import METHODS, ROWS, vectors
 from tests.rows import ROOT, near
 
 pytestmark = pytest.mark.filterwarnings(

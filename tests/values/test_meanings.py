@@ -45,7 +45,8 @@ def test_the_slice_of_a_word_among_dates_is_a_condition_that_selects_it():
         x=pl.when(pending).then(pl.lit("pending")).otherwise(day), correct=pl.col("correct") & ~pending
     )
     found = cf.find_slices(rows, on="x")["slice"][0]
-    assert (found, cf.summary(rows, where=found)["count"].item()) == ("x = 'pending'", 1000)
+    assert found == "x = 'pending'"
+    assert cf.summary(rows, where=found)["count"].item() == 1000
 
 
 def test_letters_among_other_classes_are_no_truth_words():
@@ -138,7 +139,8 @@ def test_the_slice_of_nan_is_a_condition_that_selects_it():
         x=pl.when(is_nan).then(math.nan).otherwise(pl.col("id") / 5000), correct=pl.col("correct") & ~is_nan
     )
     found = cf.find_slices(rows, on="x")["slice"][0]
-    assert (found, cf.summary(rows, where=found)["count"].item()) == ("x IS NULL", 1000)
+    assert found == "x IS NULL"
+    assert cf.summary(rows, where=found)["count"].item() == 1000
 
 
 @pytest.mark.parametrize(

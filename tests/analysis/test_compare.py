@@ -1,4 +1,7 @@
-"""Comparisons on any metric, the leaderboard, and gates with rules."""
+"""`compare`: differences between models, on any metric."""
+
+import logging
+import math
 
 import numpy as np
 import polars as pl
@@ -7,14 +10,63 @@ from scipy import stats
 
 import calframe as cf
 from calframe.core.hashing import BLOCKS, hash_to_bucket, stable_hash
-from tests.rows import DIGITS, LOANS, assert_same, frame, lopsided, near, write
-
-GOOD = lopsided(4000, power=1).drop("model")
-SHUFFLED = GOOD.with_columns(pl.col("score").shuffle(seed=0))
+from tests.analysis.examples import GOOD, SHUFFLED, interval_by_formula, jackknife, models
+from tests.rows import DIGITS, assert_same, frame, lopsided, near
 
 
-def models(**rows):
-    return pl.concat(each.with_columns(model=pl.lit(name)) for name, each in rows.items())
+def test_the_paired_interval_follows_the_formulas():
+    a, b = (lopsided(seed=seed, power=power).with_columns(model=seed) for seed, power in ((0, 1.2), (1, 2)))
+    (ece_a, bias_a, _, without_a, freedom), (ece_b, bias_b, _, without_b, _) = (
+        interval_by_formula(a, False),
+        interval_by_formula(b, False),
+    )
+    half = stats.t.ppf(0.975, freedom) * math.sqrt(jackknife(without_b - without_a) + (4 / 2000) ** 2)
+    difference, bias = ece_b - ece_a, 7 / 6 * (bias_b - bias_a)
+    row = cf.compare(pl.concat([a, b]), id="id").row(0, named=True)
+    assert (row["difference_low"], row["difference_high"]) == near(
+        (difference - max(bias, 0) - half, difference + max(-bias, 0) + half)
+    )
+    assert row["verdict"] == "worse"
+    assert row["accuracy_candidate"] == near(b["correct"].mean())
+    assert cf.gate(b, against=a, margin=0, id="id")["difference_high"].item() == near(
+        difference + 7 / 6 * bias_a + half
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*Brier score is worse")
+def test_compare_takes_every_pair_or_a_baseline_and_widens_for_their_number():
+    pairs = cf.compare(DIGITS, id="example_id")
+    against = cf.compare(DIGITS, id="example_id", baseline="logistic")
+    assert pairs.height == 6
+    assert against["baseline"].to_list() == ["logistic"] * 3
+    assert (pairs.head(3)["difference_low"] < against["difference_low"]).all()
+    with pytest.raises(cf.CalframeError, match=r"'nope' is not in.*'logistic'"):
+        cf.compare(DIGITS, baseline="nope")
+    with pytest.raises(cf.CalframeError, match="two or more"):
+        cf.compare(DIGITS, where="model = 'logistic'")
+
+
+def test_compare_says_how_it_paired(caplog):
+    rows = pl.concat(lopsided(500).with_columns(model=pl.lit(name)) for name in "ab")
+    with caplog.at_level(logging.INFO, "calframe"):
+        cf.compare(rows)
+    assert "independent" in caplog.text
+    assert cf.compare(rows, id="id").select("difference_low", "difference_high", "verdict").row(0) == (
+        near(0, 1e-8),
+        near(0, 1e-8),
+        "undecided",
+    )
+    with pytest.warns(cf.CalframeWarning, match="examples differ"):
+        cf.compare(rows.with_columns(id=pl.when(model="b", id=7).then(9999).otherwise("id")), id="id")
+    with pytest.warns(cf.CalframeWarning, match="Ids repeat.*250 rows"):
+        cf.compare(rows, id=pl.col("id") // 2)
+    cf.compare(rows, id=pl.col("id") // 2, by=(pl.col("id") % 2).alias("half"))
+
+
+def test_a_model_that_a_group_lacks_is_undecided_there():
+    rows = lopsided().filter((pl.col("model") != "c") | (pl.col("category") > 0))
+    absent = cf.compare(rows, by="category").filter(category=0, candidate="c")
+    assert absent.select("difference", "verdict").rows() == [(None, "undecided")] * 2
 
 
 def test_twenty_lucky_rows_decide_nothing():
@@ -37,7 +89,8 @@ def test_a_paired_difference_in_brier_follows_the_formula():
 @pytest.mark.parametrize("id", [None, "id"])
 def test_a_shuffled_model_is_worse_whichever_way_the_metric_runs(metric, sign, id):
     row = cf.compare(models(a=GOOD, b=SHUFFLED), metric=metric, id=id).row(0, named=True)
-    assert (row["verdict"], np.sign(row["difference"])) == ("worse", sign)
+    assert row["verdict"] == "worse"
+    assert np.sign(row["difference"]) == sign
     assert row["difference_low"] < row[f"{metric}_candidate"] - row[f"{metric}_baseline"] < row["difference_high"]
     assert cf.rank(models(z=GOOD, b=SHUFFLED), metric=metric, id=id).select("model", "rank_high").rows() == [
         ("z", 1),
@@ -80,56 +133,5 @@ def test_groups_widen_the_intervals_unless_each_is_judged_alone():
     assert (together["difference_low"] < apart["difference_low"]).all()
     assert_same(apart.filter(category=0).drop("category"), cf.compare(rows.filter(category=0)))
     together, apart = (cf.gate(rows, by="category", max_ece=0.03, per_group=alone) for alone in (False, True))
-    assert ((together["ece_low"] < apart["ece_low"]).all(), together["ece_high"].to_list()) == (
-        True,
-        near(apart["ece_high"].to_list()),
-    )
-
-
-def test_a_leaderboard_in_each_group_with_ties_and_absent_models():
-    rows = models(a=GOOD, b=GOOD, c=SHUFFLED.filter(category=0))
-    table = cf.rank(rows.lazy(), by="category", metric="auc").filter(pl.col("category") < 2).collect()
-    assert table.drop("count", "auc").rows() == [
-        (0, "a", 1, 1, 2, True),
-        (0, "b", 1, 1, 2, True),
-        (0, "c", 3, 3, 3, False),
-        (1, "a", 1, 1, 2, True),
-        (1, "b", 1, 1, 2, True),
-    ]
-    assert cf.rank(models(a=GOOD)).select("rank", "rank_low", "rank_high", "tied_with_best").row(0) == (1, 1, 1, True)
-
-
-def test_thirty_models_fit_on_a_screen(run):
-    write(
-        "d.parquet", models(**{f"checkpoint-{step}000": lopsided(200, seed=step).drop("model") for step in range(30)})
-    )
-    assert len(run("rank d.parquet --id id").out.splitlines()) <= 36
-
-
-def test_rules_hold_in_every_group(ask):
-    line = f"gate {LOANS} --label defaulted --where \"model = 'current'\" --by region"
-    line += " --require 'auc >= 0.7' --require '1.2 >= oe_ratio'"
-    result = ask(line)
-    table = pl.read_json(result.out.encode())
-    assert (result.code, table.columns) == (1, ["region", "rule", "count", "value", "low", "high", "verdict"])
-    assert table.filter(pl.col("verdict") != "pass").select("region", "rule", "verdict").rows() == [
-        ("south", "oe_ratio <= 1.2", "fail")
-    ]
-
-
-def test_a_rule_that_the_interval_straddles_is_undecided(run):
-    write("d.parquet", GOOD)
-    assert cf.gate(GOOD, require="0.99 <= slope <= 2", max_ece=0.5).select("rule", "verdict").rows() == [
-        ("ece <= 0.5", "pass"),
-        ("slope >= 0.99", "undecided"),
-        ("slope <= 2", "pass"),
-    ]
-    assert [run(f"gate d.parquet --require 'slope >= 0.99' {strict}").code for strict in ("", "--strict")] == [0, 1]
-    with pytest.warns(cf.CalframeWarning, match="cannot pass"):
-        assert cf.gate(GOOD.clear(), require="auc >= 0.5", by="category")["verdict"].item() == "fail"
-
-
-@pytest.mark.parametrize("rule", ["auc", "auc = 0.8", "ici <= 0.1", "auc >= high", "0.1 < auc < x", ""])
-def test_a_rule_that_cannot_be_used_lists_those_that_can(rule):
-    with pytest.raises(cf.CalframeError, match=r"with an interval are.*'oe_ratio'"):
-        cf.gate(GOOD, require=rule)
+    assert (together["ece_low"] < apart["ece_low"]).all()
+    assert together["ece_high"].to_list() == near(apart["ece_high"].to_list())

@@ -39,7 +39,7 @@ CALLS = {
 }
 
 
-def watched(rows):
+def counting_reads(rows):
     reads = []
 
     def source(columns, predicate, limit, _):
@@ -52,7 +52,7 @@ def watched(rows):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_lazy_in_gives_lazy_out_with_no_row_read(name):
-    source, reads = watched(ROWS)
+    source, reads = counting_reads(ROWS)
     result = CALLS[name](source)
     schema = result.collect_schema()
     assert not reads
@@ -87,7 +87,7 @@ def test_a_pickled_result_is_collected_by_another_process():
 
 
 def test_the_default_summary_reads_once_and_only_its_columns():
-    source, reads = watched(ROWS)
+    source, reads = counting_reads(ROWS)
     cf.summary(source, by="model").collect()
     assert [set(columns) for columns in reads] == [{"score", "correct", "model"}]
 
@@ -144,12 +144,10 @@ def hive(damaged=""):
 def test_one_pass_figures_extend_the_callers_plan(name, scan):
     result = PLANS[name](scan(hive()))
     plan = result.explain()
-    assert ("Parquet SCAN" in plan, "AGGREGATE" in plan, "PYTHON SCAN" in plan, "PROJECT */" in plan) == (
-        True,
-        True,
-        False,
-        False,
-    )
+    assert "Parquet SCAN" in plan
+    assert "AGGREGATE" in plan
+    assert "PYTHON SCAN" not in plan
+    assert "PROJECT */" not in plan
     assert_same(result.collect(), PLANS[name](ROWS), 1e-9)
 
 
@@ -163,7 +161,7 @@ def test_a_filter_on_the_result_leaves_other_partitions_unread(name, scan):
 
 
 @pytest.mark.parametrize("rows", [100, 10**6])
-def test_so_does_a_filter_on_the_input(monkeypatch, rows):
+def test_a_filter_on_the_input_skips_other_groups_files(monkeypatch, rows):
     monkeypatch.setattr("calframe.io.dataset._LARGE_ROWS", rows)
     source, expected = hive(damaged="ac"), cf.summary(ROWS.filter(model="b"), by="model")
     assert_same(cf.summary(source, by="model", where="model = 'b'"), expected)

@@ -91,7 +91,7 @@ def test_a_row_describes_its_box_and_keeps_extras():
     ]
 
 
-def test_string_image_ids():
+def test_image_ids_may_be_text():
     matches = cf.match_detections(
         truth_file(images=("007", "7")), results_file({"image_id": "007"}, {"image_id": "7", "score": 0.65})
     )
@@ -141,11 +141,11 @@ def test_results_saved_as_a_data_set_join_by_names():
         ({"score": None}, ["'score'", "null"]),
     ],
 )
-def test_bad_detections(run, result, words):
+def test_bad_detections_are_refused_with_their_cause(run, result, words):
     run(f"match coco {truth_file()} {results_file({}, result)} -o m.parquet").refuses(*words)
 
 
-def test_bad_files(run):
+def test_bad_files_are_refused_with_their_cause(run):
     line = f"match coco {truth_file()} {results_file({})} -o"
     run(f"{line} model.json").refuses("one of the inputs")
     write("model.json", '[{"image_id": 0, "category_id": 0, "segmentation": {"counts": "x"}, "score": 1}]')

@@ -71,7 +71,9 @@ def test_users_text_stays_text(run, ask):
     line = "summary d.parquet --by =key"
     assert sorted(ask(line).column("=key")) == sorted(NASTY)
     table = run(line).out
-    assert ("\x1b" in table, "[red]" in table, "\\x1b[2Jgone" in table) == (False, True, True)
+    assert "\x1b" not in table
+    assert "[red]" in table
+    assert "\\x1b[2Jgone" in table
     cells = [row[0] for row in csv.reader(io.StringIO(run(f"{line} --format csv").out))]
     assert cells == ["'=key", "\\x1b[2Jgone", "+1", "-2.5", "<script>", "'=1+1", "'@x", "[red]"]
     assert "\x1b" not in run("summary d.parquet --score =key").err + run("summary '\x1b[2J'").err
@@ -90,7 +92,8 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else():
     old = write("out.parquet", "old")
     with pytest.raises(cf.CalframeError, match="Cannot write"):
         save_table(pl.LazyFrame({"a": ["x"]}).cast(pl.Int8), old)
-    assert (old.read_text(), list(Path().iterdir())) == ("old", [old])
+    assert old.read_text() == "old"
+    assert list(Path().iterdir()) == [old]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +115,7 @@ def test_bad_usage_exits_2(run, line, words):
     run(line).refuses(words)
 
 
-def test_version(run):
+def test_the_version_is_the_installed_one(run):
     assert run("--version").out.strip() == version("calframe")
 
 
@@ -159,4 +162,4 @@ def test_a_run_that_goes_well_names_the_columns_that_it_chose_once(run, command)
 
 def test_a_run_that_fails_still_names_the_columns_that_it_chose(run):
     write("d.csv", "y_prob,y_true\n0.25,0\n7.5,1\n")
-    assert "using --score 'y_prob' --label 'y_true'" in run("summary d.csv").err
+    assert "using --label 'y_true' --score 'y_prob'" in run("summary d.csv").err

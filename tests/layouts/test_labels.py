@@ -108,7 +108,7 @@ def dense(values):
     ],
 )
 @pytest.mark.parametrize("kind", ["parquet", "jsonl"])
-def test_nested_dumps(ask, columns, flags, ece, kind):
+def test_fields_of_nested_dumps_can_be_named(ask, columns, flags, ece, kind):
     rows = pl.DataFrame(columns, strict=False)
     path = write(f"d.{kind}", rows if kind == "parquet" else "".join(json.dumps(row) + "\n" for row in rows.to_dicts()))
     assert ask(f"summary {path} {flags}").column("ece") == near([ece], 1e-4)
@@ -137,13 +137,11 @@ def test_vectors_of_several_models(ask):
         ),
     ],
 )
-def test_multilabel(ask, columns, flags):
+def test_multilabel_scores_give_an_ece_for_each_class(ask, columns, flags):
     result = ask(f"summary {write('d.parquet', pl.DataFrame(columns))} --multilabel {flags}")
-    assert (result.column("class"), result.column("ece"), "classes): 0.350000" in result.err) == (
-        ["a", "b"],
-        near([0.15, 0.55]),
-        True,
-    )
+    assert result.column("class") == ["a", "b"]
+    assert result.column("ece") == near([0.15, 0.55])
+    assert "classes): 0.350000" in result.err
 
 
 def test_two_scores_beside_a_column_of_models(ask):
@@ -152,11 +150,9 @@ def test_two_scores_beside_a_column_of_models(ask):
     )
     write("d.parquet", rows.rename({"score": "confidence"}))
     result = ask("compare d.parquet --by model --score confidence --score calibrated_score --id doc --id part")
-    assert (result.column("model"), result.column("difference"), "warning" in result.err) == (
-        ["a", "b"],
-        near([-0.25, 0.25]),
-        False,
-    )
+    assert result.column("model") == ["a", "b"]
+    assert result.column("difference") == near([-0.25, 0.25])
+    assert "warning" not in result.err
     ask("summary d.parquet --by model doc").refuses("--by model --by doc")
 
 

@@ -26,17 +26,15 @@ def test_counts_agree_with_trackeval(run, case):
     write_mot_scene(case["seed"], Path())
     assert f" {case['identity_switches']} identity switches" in run("match mot truth tracks -o t.parquet").err
     rows = pl.read_parquet("t.parquet")
-    assert (rows.height, rows["correct"].sum(), rows["same_identity"].sum()) == (
-        case["count"],
-        case["correct"],
-        case["same_identity"],
-    )
+    assert rows.height == case["count"]
+    assert rows["correct"].sum() == case["correct"]
+    assert rows["same_identity"].sum() == case["same_identity"]
 
 
 @pytest.mark.parametrize(
     "spell", [str, lambda text: text.replace(",", " "), lambda text: text.replace(",", ", ").replace("\n", "\r\n\r\n")]
 )
-def test_the_columns(spell):
+def test_matched_tracks_have_their_documented_columns(spell):
     assert cf.match_tracks(*folders(spell(TRUTH), spell(TRACKS))).rows() == [
         ("sort", "A", 1, 5, "sort/A/5", 0.9, True, True, 1.0, 0),
         ("sort", "A", 2, 5, "sort/A/5", 0.8, True, True, 0.8, 1),
@@ -56,7 +54,7 @@ def test_the_columns(spell):
     ],
 )
 @pytest.mark.filterwarnings("ignore:No truth that counts")
-def test_flags_and_classes(tail, sequence, outcomes):
+def test_the_truths_flags_and_classes_decide_what_counts(tail, sequence, outcomes):
     matches = cf.match_tracks(*folders(f"1,1,0,0,10,10,{tail}", TRACKS.split("\n")[0], sequence))
     assert matches["correct"].to_list() == outcomes
 
@@ -70,7 +68,7 @@ def test_constant_scores_are_recovered_from_the_detections(run, constant):
     assert pl.read_parquet("t.parquet")["score"].to_list() == [0.7, None]
 
 
-def test_bad_tracks(run):
+def test_bad_tracks_are_refused_with_their_cause(run):
     line = "match mot truth sort -o t.parquet"
     folders(tracks=TRACKS + "2,5,3,3,10,10,0.5\n")
     run(line).refuses("id 5", "frame 2", "sequence 'A'")
@@ -119,7 +117,7 @@ def test_classes_that_cannot_meet_get_a_warning_and_class_0_is_no_mot_class():
         cf.match_tracks(truth, truth.with_columns(pl.lit("person").alias("class")))
 
 
-def test_a_row_a_track():
+def test_per_track_gives_each_tracks_purity():
     truth = pl.DataFrame({"frame": [1, 2, 3, 4, 5], "id": [1, 1, 2, 3, 4], "bbox": [[0, 0, 10, 10]] * 5})
     tracks = pl.concat(
         [truth.with_columns(id=7, score=0.5), truth.head(2).with_columns(id=8, score=0.75, bbox=[50, 50, 5, 5])],

@@ -45,13 +45,13 @@ def test_a_row_of_weight_zero_has_no_say_even_as_a_certain_miss():
     assert table.row(0) == near((2, 0.5, math.log(2), 0.5, 0.25))
 
 
-def test_means_and_norms():
+def test_means_and_norms_equal_their_hand_worked_values():
     table = cf.summary(frame([0.25, 0.25, 0.95], [1, 0, 1]), metrics="accuracy,confidence,l2,brier,log_loss,mce_count")
     l2 = math.sqrt((2 * 0.25**2 + 0.05**2) / 3)
     assert table.row(0) == near((3, 2 / 3, 1.45 / 3, l2, 0.6275 / 3, -math.log(0.25 * 0.75 * 0.95) / 3, 2))
 
 
-def test_soft_targets():
+def test_soft_targets_give_their_hand_worked_figures():
     table = cf.summary(pl.DataFrame({"score": [0.75, 0.75], "iou": [0.5, 0.6]}), target="iou")
     assert table.select("ece", "brier").row(0) == near((0.2, (0.25**2 + 0.15**2) / 2))
 

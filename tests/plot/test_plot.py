@@ -40,7 +40,8 @@ def test_too_many_categories_give_the_worst_first():
     rows = rows.with_columns(correct=pl.col("correct") & ((pl.col("category") != "kind 13") | (pl.col("id") % 3 > 0)))
     chart = cf.plot.reliability(cf.calibration_curve(rows, by=["model", "category"]), max_panels=2)
     shown = texts(drawn(chart))
-    assert (next(text for text in shown if text.startswith("kind")), "The worst 2 of 20" in shown) == ("kind 13", True)
+    assert next(text for text in shown if text.startswith("kind")) == "kind 13"
+    assert "The worst 2 of 20" in shown
 
 
 def test_the_heatmap_mutes_what_is_within_noise():
@@ -94,14 +95,13 @@ def test_rare_events_get_logit_axes_and_a_risks_words(run):
 def test_a_trend_has_its_band_and_marks_the_change(run):
     assert run(f"plot {LOANS} --label defaulted --where \"model = 'current'\" --over day -o t.svg").code == 0
     svg = ElementTree.parse("t.svg")
-    assert ("Change from 2026-05-04" in texts(svg), len(marks(svg, "point")), len(marks(svg, "area mark"))) == (
-        True,
-        26,
-        1,
-    )
+    assert "Change from 2026-05-04" in texts(svg)
+    assert len(marks(svg, "point")) == 26
+    assert len(marks(svg, "area mark")) == 1
 
 
 @pytest.mark.parametrize("kind", ["reliability", "comparison"])
 def test_a_key_that_xml_cannot_hold_is_spelled_out(run, kind):
     write("d.parquet", lopsided().with_columns(pl.col("model") + "\uffff"))
-    assert run(f"plot d.parquet --by model --kind {kind} -o chart.png").code == 0
+    assert run(f"plot d.parquet --by model --kind {kind} -o chart.svg").code == 0
+    assert "a\\uffff" in "".join(ElementTree.parse("chart.svg").getroot().itertext())

@@ -142,7 +142,8 @@ def test_the_proven_interval_is_given_only_where_it_is_proven(options):
 
 def test_rare_events_are_pointed_to_the_risk_figures(run):
     write("d.parquet", frame([0.01] * 200, [1] * 2 + [0] * 198))
-    assert ("--metrics risk" in run("summary d.parquet").err, run("summary d.parquet --metrics risk").err) == (True, "")
+    assert "--metrics risk" in run("summary d.parquet").err
+    assert run("summary d.parquet --metrics risk").err == ""
 
 
 @pytest.mark.parametrize("power", [1, 1.3])

@@ -102,7 +102,7 @@ def test_one_model_alone_with_dropped_rows(visit):
     assert "bin edges" not in text
 
 
-def test_it_stays_small_and_holds_the_script_once():
+def test_the_page_stays_small_and_holds_its_script_once():
     rng, rows = np.random.default_rng(0), 200_000
     score = rng.random(rows)
     many = frame(
@@ -156,12 +156,10 @@ def test_detectors_are_ranked_within_a_threshold_with_recall_beside(visit):
     first = matches.filter(model="careful", iou_threshold=0.5)
     recall = first["correct"].sum() / first["all_objects"][0]
     text = page.inner_text("main")
-    assert (f"a recall of {recall:.1%}" in text, "Precision" in text, "Lowest score" in text, "Accuracy" in text) == (
-        True,
-        True,
-        True,
-        False,
-    )
+    assert f"a recall of {recall:.1%}" in text
+    assert "Precision" in text
+    assert "Lowest score" in text
+    assert "Accuracy" not in text
 
 
 def test_each_label_of_a_multilabel_model_has_its_own_part(visit):
