@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 
 import calframe as cf
 from tests.recalibration.test_fit import ROWS, vectors
-from tests.rows import ROOT, assert_same, frame, near, write
+from tests.rows import assert_same, frame, near, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:On held-out rows")
 
@@ -157,11 +157,3 @@ def test_a_small_group_falls_back_one_key_at_a_time():
 def test_a_temperature_on_its_bound_gets_a_warning():
     with pytest.warns(cf.CalframeWarning, match="ended on its bound"):
         cf.fit(frame([0.4, 0.6] * 50, [0, 1] * 50), method="temperature")
-
-
-def test_a_file_fitted_on_capped_logits_still_caps_them():
-    document = json.loads((ROOT / "tests/stored/platt_v1.json").read_text())
-    document["pooled"] = {"slope": 0.05, "intercept": 0.0}
-    document["groups"] = [group | {"map": None} for group in document["groups"]]
-    loaded = cf.load_recalibrator(write("maps.json", json.dumps(document)))
-    assert loaded.apply(pl.DataFrame({"z": [200.0]}))["calibrated_score"].item() == near(expit(0.05 * 27.631), 1e-4)

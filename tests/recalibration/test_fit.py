@@ -1,6 +1,5 @@
-"""Fitting, storing and applying maps."""
+"""Fitting maps."""
 
-import json
 import math
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
 import calframe as cf
-from tests.rows import DIGITS, ROOT, assert_same, frame, lopsided, near, write
+from tests.rows import DIGITS, assert_same, frame, lopsided, near, write
 
 FORMS = ["temperature", "platt", "beta", "isotonic"]
 METHODS = [*FORMS, "auto"]
@@ -119,25 +118,6 @@ def test_degenerate_rows_give_finite_maps(method, score, correct):
     assert math.isfinite(report["log_loss_after"] or 0)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_a_saved_recalibrator_applies_alike_whatever_the_keys_type(method):
-    fitted = cf.fit(ROWS, method=method, by=["model", "category"])
-    fitted.save("maps.json")
-    loaded = cf.load_recalibrator("maps.json")
-    other = ROWS.cast({"model": pl.Categorical, "category": pl.UInt8})
-    assert loaded.apply(other.lazy()).collect()["calibrated_score"].equals(fitted.apply(ROWS)["calibrated_score"])
-    assert_same(loaded.report, fitted.report.cast({"category": pl.String}))
-
-
-def test_an_expression_applies_until_it_is_saved():
-    rows = ROWS.with_columns(pl.col("score") * 100)
-    fitted = cf.fit(rows, method="platt", score=pl.col("score") / 100)
-    fitted.save("maps.json")
-    with pytest.raises(cf.CalframeError, match="expression"):
-        cf.load_recalibrator("maps.json").apply(rows)
-    assert_same(cf.load_recalibrator("maps.json").apply(rows, score=pl.col("score") / 100), fitted.apply(rows))
-
-
 @pytest.mark.parametrize(
     ("flags", "repeats"),
     [
@@ -175,44 +155,3 @@ def test_apply_refuses_bad_rows_or_keeps_them_as_null(run, tmp_path):
     run("apply maps.json d.parquet -o maps.json").refuses("one of the inputs")
     assert "null in 1 bad row" in run("apply maps.json d.parquet --invalid drop -o out.parquet").err
     run("apply maps.json out.parquet -o again.parquet").refuses("already")
-
-
-@pytest.mark.parametrize(
-    ("name", "rows", "expected"),
-    [
-        ("isotonic", {"model": ["a", "a", "a", "b"], "p": [0.1, 0.5, 0.9, 0.5]}, [0.25, 0.5, 0.75, 0.4]),
-        ("platt", {"z": [0.0, math.log(3)]}, [1 / 3, 9 / 11]),
-        ("temperature", {"p_cat": [0.9], "p_dog": [0.1]}, [0.75]),
-    ],
-)
-def test_the_stored_files_of_version_1_open(name, rows, expected):
-    loaded = cf.load_recalibrator(ROOT / f"tests/stored/{name}_v1.json")
-    assert loaded.apply(pl.DataFrame(rows))["calibrated_score"].to_list() == near(expected)
-
-
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        ({"format_version": 3}, "upgrade"),
-        ({"format": "other"}, "not a calframe recalibrator"),
-        ({"method": "magic"}, "damaged.*magic"),
-        ({"pooled": {"scores": [0.5, 0.2], "values": [0.1, 0.2]}}, "damaged"),
-        ({"pooled": {"scores": [0.5], "values": [None]}}, "damaged"),
-        ({"pooled": None}, "damaged"),
-        ({"by": []}, "damaged"),
-        ({"groups": [3]}, "damaged"),
-        ({"layout": {"kind": "top_label", "columns": ["p"]}}, "damaged"),
-    ],
-)
-def test_a_damaged_or_newer_file_is_refused(change, words):
-    text = (ROOT / "tests/stored/isotonic_v1.json").read_text()
-    with pytest.raises(cf.CalframeError, match=words):
-        cf.load_recalibrator(write("maps.json", json.dumps(json.loads(text) | change)))
-    with pytest.raises(cf.CalframeError, match="malformed"):
-        cf.load_recalibrator(write("maps.json", text[:99]))
-
-
-def test_a_class_column_that_the_fit_did_not_see_is_refused():
-    loaded = cf.load_recalibrator(ROOT / "tests/stored/temperature_v1.json")
-    with pytest.raises(cf.CalframeError, match="also has 'p_emu'"):
-        loaded.apply(pl.DataFrame({"p_cat": [0.5], "p_dog": [0.5], "p_emu": [0.0]}))

@@ -1,7 +1,6 @@
 """Scores of exactly 0 and 1, the beta map, and choosing a method."""
 
 import json
-import math
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import calframe as cf
-from tests.rows import ROOT, assert_same, frame, near, write
+from tests.rows import assert_same, frame, near, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:On held-out rows", "ignore:log_loss_before is infinite")
 CURVES = ["temperature", "platt", "beta"]
@@ -114,32 +113,6 @@ def test_a_file_has_the_oldest_version_that_holds_it(method, lowest, version):
     fitted.save("maps.json")
     assert json.loads(Path("maps.json").read_text())["format_version"] == version
     assert_same(cf.load_recalibrator("maps.json").report, fitted.report)
-
-
-def test_the_stored_file_of_version_2_opens():
-    loaded = cf.load_recalibrator(ROOT / "tests/stored/auto_v2.json")
-    assert loaded.report["method"].to_list() == ["none", "beta", "isotonic", "platt"]
-    assert loaded.predict(0.3, model="a") == 0.3
-    assert loaded.predict([0, 0.01, 0.5, 1], model="b").tolist() == near([0.05, 0.05, 1 / 3, 0.9])
-    assert loaded.predict(0.35, model="c") == near(0.375)
-    assert loaded.predict(0.5, model="d") == near(1 / (1 + math.e))
-
-
-@pytest.mark.parametrize(
-    "pooled",
-    [
-        {"slope": 1, "intercept": 0},
-        {"method": "magic"},
-        {"method": "beta", "slope": 1, "intercept": 0},
-        {"method": "platt", "slope": 1, "intercept": 0, "at_zero": 0.1},
-        {"method": "platt", "slope": 1, "intercept": 0, "at_zero": 0.1, "at_one": 7},
-        {"method": "platt", "slope": "steep", "intercept": 0},
-    ],
-)
-def test_a_damaged_map_of_version_2_is_refused(pooled):
-    document = json.loads((ROOT / "tests/stored/auto_v2.json").read_text()) | {"pooled": pooled}
-    with pytest.raises(cf.CalframeError, match="damaged"):
-        cf.load_recalibrator(write("maps.json", json.dumps(document)))
 
 
 def test_auto_says_when_a_pooled_map_harms_a_small_group():

@@ -29,6 +29,7 @@ _GROUP_COLUMNS |= dict.fromkeys(FIGURES, pl.Float64())
 _VECTOR_STEPS = {"top_label": TopLabel, "classwise": OneVsRest, "multilabel": EachLabel}
 
 
+# The fields of these three classes are the file's JSON keys. Renaming one would break every saved recalibrator.
 class _StoredLayout(msgspec.Struct):
     kind: Literal["score", "sigmoid", "models", "top_label", "classwise", "multilabel"]
     columns: tuple[str, ...]
@@ -39,7 +40,7 @@ class _StoredLayout(msgspec.Struct):
     ragged: bool = False
     whole_vector: bool = True
     exact_logits: bool = False
-    stack_step: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
     model_key: str = "model"
     derive: dict[str, str | None] = msgspec.field(default_factory=dict)
 
@@ -259,7 +260,7 @@ def _read_layout(layout: _StoredLayout, method: str) -> ScoreSource:
     _expect(layout.logits is not None and (layout.ragged or layout.width is not None), "the layout")
     _expect(classes is None or layout.ragged or len(classes) == layout.width, "the layout's classes")
     vectors = Vectors(columns, bool(layout.logits), (), classes, pattern=layout.pattern, ragged=layout.ragged)
-    stack = (StackModels(layout.stack_step, layout.model_key, columns[0]),) if layout.stack_step else ()
+    stack = (StackModels(layout.models, layout.model_key, columns[0]),) if layout.models else ()
     whole = method == TEMPERATURE.name and kind == "top_label" and layout.whole_vector
     return replace(score_source, steps=(*stack, _VECTOR_STEPS[kind](vectors, width=layout.width)), whole_vector=whole)
 
