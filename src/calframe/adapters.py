@@ -40,8 +40,8 @@ def top_label(
     data
         As in `summary`.
     probs, logits
-        One of the two: a List or Array column; or a column a class, as a list of names or a pattern
-        such as ``"p_*"``, where each name's ending is its class. A single number a row is the
+        One of the two: a List or Array column; or a column per class, as a list of names or a pattern
+        such as ``"p_*"``, where each name's ending is its class. A single number per row is the probability of the
         second of two classes. Log-probabilities work as logits. The softmax runs in Float64.
     label
         The true class: its position, or its name.
@@ -103,7 +103,7 @@ def one_vs_rest(
 
 @data_call
 def stack_models(data: Frame | Eager = NO_DATA, *, scores: str | Sequence[str]) -> Frame:
-    """Turn one score column a model into one row a model.
+    """Turn one score column per model into one row per model.
 
     Parameters
     ----------
@@ -187,11 +187,11 @@ def _return_rows(data: Frame | Eager, dataset: Dataset) -> Frame:
     """The dataset's rows, lazy if `data` was. A bad vector raises when they are computed."""
     call = current_call()
 
-    def refuse_bad_vectors(sound: pl.Series) -> pl.Series:
-        if not sound.all():
+    def refuse_bad_vectors(is_valid: pl.Series) -> pl.Series:
+        if not is_valid.all():
             with use_call(call):
                 check_steps(dataset, Runner(), strict_only=True)
-        return sound
+        return is_valid
 
     def select_users_columns(rows: pl.LazyFrame) -> pl.LazyFrame:
         if any(step.strict for step in dataset.steps):

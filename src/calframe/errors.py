@@ -17,7 +17,10 @@ LOG = logging.getLogger("calframe")
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\xa0\u200b\ufeff\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _COMMAND_LINES: list[Sequence[str]] = []
-"""The command line being run, if any. It is no context variable, since polars' own threads make some messages."""
+"""The command line being run, if any.
+
+It is a global because some messages are built on polars' threads, which would not see a context variable.
+"""
 _SILENT = ContextVar("silent", default=False)
 
 
@@ -33,7 +36,7 @@ class BadRowsError(CalframeError):
     """Rows break a rule, such as a score outside [0, 1]."""
 
     def __init__(self, message: str = "", are_strays: bool = False) -> None:
-        """`are_strays` says that the bad rows are gaps or accidents, which may be dropped.
+        """`are_strays` says that the bad rows are missing values or a few outliers, which may be dropped.
 
         Otherwise a column is misread.
         """
@@ -68,7 +71,8 @@ def warn(message: str) -> None:
 def note(message: str, *, repeats_heading: bool = False) -> None:
     """Say what was chosen or counted. The command line prints these; Python logs them.
 
-    The command line holds back one that `repeats_heading`, and prints it only if the run fails before its heading.
+    Set `repeats_heading` if the result's heading says the same. The command line then prints the note only if the run
+    fails first.
     """
     if not _SILENT.get():
         LOG.info("%s", message, extra={"repeats_heading": repeats_heading})
@@ -124,7 +128,10 @@ def spell_flag(name: str, value: object = None, *, always_quote: bool = False) -
 
 
 def _looks_like_a_flag(word: str) -> bool:
-    """Whether a value starts with a dash, perhaps after a quote, and is no negative number. It must follow an `=`."""
+    """Whether a value starts with a dash, perhaps after a quote, and is not a negative number.
+
+    Such a value must follow an `=`.
+    """
     return bool(re.match(".?-[^0-9]", word)) and not word[0].isalnum()
 
 

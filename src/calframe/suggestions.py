@@ -14,8 +14,8 @@ from typing import Any, Literal, TypeAlias
 
 from calframe.errors import escape_unprintable, spell_option
 
-TrialResult: TypeAlias = Literal["works", "has gaps", "fails"]
-"""How a call went on the first rows. One that has gaps works once its bad rows are dropped."""
+TrialResult: TypeAlias = Literal["works", "has bad rows", "fails"]
+"""How a call went on the first rows. One that has bad rows works once they are dropped."""
 Trial: TypeAlias = Callable[[Mapping[str, Any]], TrialResult]
 """Tries a call on its first rows, with these options changed."""
 
@@ -36,7 +36,10 @@ class Fix:
     """A change of options that would mend a problem."""
 
     meaning: str
-    """When the fix applies, as a sentence with no full stop. The command is printed under it."""
+    """The condition under which to use the fix, such as "If these are percentages", with no full stop.
+
+    The command is printed under it.
+    """
     sets: Mapping[str, Any] = field(default_factory=dict)
     """Options that replace the user's own. None takes one away."""
     adds: Mapping[str, Any] = field(default_factory=dict)
@@ -73,7 +76,7 @@ class Call:
             # The condition was written for the old values.
             return None
         results = {trial(changes) for trial in self.trials if try_first}
-        if "has gaps" in results:
+        if "has bad rows" in results:
             changes |= DROP.sets
         return changes if "fails" not in results and set(changes) <= set(self.accepted) else None
 
@@ -166,13 +169,13 @@ def suggest(*fixes: Fix, try_first: bool = True) -> str:
     working = ((fix, changes) for fix in fixes if (changes := call.changes_for(fix, try_first)))
     lines = []
     for fix, changes in islice(working, _MOST_SUGGESTIONS):
-        has_gaps = "invalid" in changes and "invalid" not in fix.sets
-        meaning = f"{fix.meaning} (some rows are bad, and are left out and counted)" if has_gaps else fix.meaning
+        needs_drop = "invalid" in changes and "invalid" not in fix.sets
+        meaning = f"{fix.meaning} (some rows are bad, and are left out and counted)" if needs_drop else fix.meaning
         lines.append(f"\n{meaning}:\n  {escape_unprintable(call.spell(changes))}")
     return "".join(lines)
 
 
-def advise(fix: Fix) -> str:
+def suggest_or_explain(fix: Fix) -> str:
     """Like `suggest`, but if the call cannot be mended with this fix, give the fix's meaning as a plain sentence."""
     names = [name for name, value in {**fix.sets, **fix.adds}.items() if value is not None and takes_option(name)]
     unmentioned = [spell_option(name) for name in names if spell_option(name) not in fix.meaning]

@@ -131,7 +131,7 @@ PLANS = {
 
 
 def hive(damaged=""):
-    """A folder a model. The rows of the damaged ones cannot be read, though their footers can."""
+    """A folder per model. The rows of the damaged ones cannot be read, though their footers can."""
     for (model,), rows in ROWS.partition_by("model", as_dict=True, include_key=False).items():
         data = write(f"d/model={model}/rows.parquet", rows, compression="uncompressed").read_bytes()
         if model in damaged:

@@ -157,7 +157,7 @@ def test_models_that_share_a_folder_are_named_by_their_results_files(ask):
         write(f"out/{model}_{run}.json", '{"results": {}}')
     result = ask("summary out --by model")
     assert result.column("model") == ["m1", "m2"]
-    assert "Passed over the harness's results" in result.err
+    assert "Skipped the harness's results" in result.err
 
 
 def test_under_a_chat_template_a_choice_keeps_its_own_leading_space():

@@ -1,4 +1,4 @@
-"""Vectors, labels, a column a model, and guessed names."""
+"""Vectors, labels, a column per model, and guessed names."""
 
 import math
 

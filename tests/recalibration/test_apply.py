@@ -61,13 +61,13 @@ def layouts():
     first = (rows["label"] == 0).cast(int)
     return {
         "logits": (rows, {"logits": "logits"}, "temperature"),
-        "a column a class": (
+        "a column per class": (
             pl.DataFrame(probs, [f"p_{at}" for at in range(5)]).with_columns(rows["label"]),
             {"probs": "p_*"},
             "temperature",
         ),
         "one logit": (pl.DataFrame({"z": z[:, 0], "y": first}), {"logits": "z", "label": "y"}, "platt"),
-        "a column a model": (
+        "a column per model": (
             pl.DataFrame({"a": expit(z[:, 0]), "b": probs[:, 0], "correct": first}),
             {"score": ["a", "b"]},
             "isotonic",
@@ -92,7 +92,7 @@ def test_replaced_rows_are_read_as_before_and_give_the_calibrated_figures(name):
     assert after["confidence"].mean() == near(loaded.apply(rows)["calibrated_score"].mean(), 1e-9)
 
 
-@pytest.mark.parametrize("name", ["logits", "a column a class"])
+@pytest.mark.parametrize("name", ["logits", "a column per class"])
 def test_classwise_maps_give_vectors_that_sum_to_one(name, caplog):
     rows, options, _ = layouts()[name]
     fitted = cf.fit(rows, method="isotonic", classwise=True, **options)

@@ -15,7 +15,7 @@ from tests.simulations.judging import DESIGNS, design
 
 @dataclass(frozen=True)
 class Days:
-    """Each array has a value a row, but for `of`, which spreads one value a trial and day over the rows."""
+    """Each array has a value per row, but for `of`, which spreads one value a trial and day over the rows."""
 
     t: np.ndarray
     z: np.ndarray

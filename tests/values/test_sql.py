@@ -93,11 +93,11 @@ def test_a_condition_on_folder_keys(values, where):
     [
         (["03/04/2026", "04/04/2026"], "x > '2026-03-20'", "day or the month first"),
         ([date(2026, 4, 3)], "x > '03/04/2026'", "day or the month first"),
-        ([date(2026, 4, 3)], "x > 'soon'", "is no date"),
+        ([date(2026, 4, 3)], "x > 'soon'", "is not a date"),
         ([datetime(2026, 4, 3)], "x > '2026-04-01T00:00:00Z'", "has a time zone and 'x' has none"),
         ([1, 2], "x = 'many'", "only numbers"),
         (["a", "b"], "x > 3", "holds text"),
-        (["2026-01-31"], "x > '2026-13-01'", "is no date"),
+        (["2026-01-31"], "x > '2026-13-01'", "is not a date"),
         (["1,234", "999"], "x > 500", "thousands separator"),
     ],
 )

@@ -38,13 +38,13 @@ def with_objects(evaluation: Evaluation) -> Evaluation:
     others = sorted(used.difference(_KEYS_WITH_KNOWN_OBJECTS))
     if choosing := [name for name in others if name in MATCH_COLUMNS]:
         warn(
-            f"Recall is null, and so is what rests on it: missed objects have no rows, so they cannot be chosen by "
-            f"{quote_list(choosing)}. For some of the images, match against a truth that has only those."
+            "Recall is null, and so is what rests on it: missed objects have no rows, so they cannot be filtered or "
+            f"grouped by {quote_list(choosing)}. For some of the images, match against a truth that has only those."
         )
         objects = pl.lit(None, pl.Int64)
     elif others:
         warn(
-            f"Recall is a share of the objects in all images. It is too low if {quote_list(others)} chooses among them."
+            f"Recall is a share of the objects in all images. It is too low if {quote_list(others)} selects only some."
         )
     # This tells whether a group mixes truths. It includes the category, since two may have equally many objects.
     truth = pl.struct(objects.alias("objects"), *(pl.col(name).cast(pl.String) for name in categories)).hash()

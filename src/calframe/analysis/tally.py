@@ -40,7 +40,7 @@ def tally(data: Frame | Eager = NO_DATA, **options: Unpack[TallyOptions]) -> Fra
     data
         As in `summary`. Tallies are merged.
     **options
-        As in `summary`, but for ``cluster``, ``level`` and quantile bins, whose sums would not add up.
+        As in `summary`, except for ``cluster``, ``level`` and quantile bins, whose sums would not add up.
         Give as ``by`` the finest keys that later questions may need; tallies keep all theirs by default.
 
     Returns

@@ -19,7 +19,7 @@ from calframe.engine.progress import show_progress
 from calframe.errors import LOG, CalframeError, CalframeWarning, first_line, on_command_line, quote
 from calframe.io.storage import remove_temporary_paths
 
-BAD_INPUT, OUR_FAULT, INTERRUPTED = 2, 70, 130
+BAD_INPUT, INTERNAL_ERROR, INTERRUPTED = 2, 70, 130
 
 _HELP = """Tell whether a model's confidence can be believed.
 
@@ -70,7 +70,7 @@ def _run_interruptibly(work: Callable[[], int]) -> int:
     worker.start()
     while worker.is_alive():
         worker.join(0.1)
-    return codes[0] if codes else OUR_FAULT
+    return codes[0] if codes else INTERNAL_ERROR
 
 
 class _NotePrinter(logging.Handler):
@@ -120,8 +120,8 @@ def _run_command(arguments: Sequence[str]) -> int:
         # polars' panics are no Exception. None of these may look like a gate that failed.
         detail = "".join(traceback.format_exception(error)) if os.environ.get("CALFRAME_DEBUG") else ""
         fault = f"{type(error).__name__}: {first_line(error)}"
-        print_message("error", f"{detail}A fault in calframe: {fault}. CALFRAME_DEBUG=1 shows where.")
-        return OUR_FAULT
+        print_message("error", f"{detail}Internal error in calframe: {fault}. CALFRAME_DEBUG=1 shows where.")
+        return INTERNAL_ERROR
     finally:
         LOG.removeHandler(notes)
         LOG.setLevel(level)

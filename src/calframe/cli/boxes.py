@@ -39,8 +39,8 @@ _Tracks = Annotated[list[str], Parameter(help="Folders, files or tables; each is
 @with_flags(
     iou=flag(list[float], "The overlap that a match needs (default 0.5); repeatable."),
     iou_type=flag(IouType, "Match boxes (the default), masks or poses."),
-    sigmas=flag(str, "For poses other than COCO's: a sigma a keypoint, as a,b,c."),
-    max_detections=flag(int, "How many count in an image and category (100; 20 poses)."),
+    sigmas=flag(str, "For poses other than COCO's: one sigma per keypoint, as a,b,c."),
+    max_detections=flag(int, "The most to keep per image and category (default 100, or 20 for poses)."),
     min_score=flag(float, "Leave out lower scores."),
     box_format=_BOX_FORMAT,
     class_offset=flag(int, "Add this to the detections' class numbers, such as -1."),
@@ -73,7 +73,7 @@ def coco(truth: _Objects, detections: _Detections, /, *, output: TableFile, **op
 @match.command
 @with_flags(
     scores_from=flag(str, "The detections to take scores from, if the tracker wrote none."),
-    per_track=flag(bool, "Give a row a track, not a row a box."),
+    per_track=flag(bool, "Write one row per track instead of one per box."),
     iou=flag(float, "The overlap that a match needs (default 0.5)."),
     box_format=_BOX_FORMAT,
 )

@@ -47,7 +47,7 @@ def find_slices(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **optio
     result = run_call(cf.find_slices, sources, output, **options)
     caution = f"{_SHIFT_LEGEND} The search makes a found slice look worse than it is."
     nothing = "No slice was found that is worse calibrated than the rest by more than the tolerance."
-    nothing += " A fault in nearly all the rows makes no slice, and shows in summary."
+    nothing += " Miscalibration in nearly all the rows is not a slice: see calframe summary."
     result.send(label_columns=1, for_people=result.with_intervals, footer=[caution if result.table.height else nothing])
 
 

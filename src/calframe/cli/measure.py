@@ -86,7 +86,7 @@ def curve(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: An
     if result.format != "table":
         result.send()
         return
-    # A table a group, with its name above, leaves the whole width to the figures.
+    # A table per group, with its name above, leaves the whole width to the figures.
     gap = pl.col("avg_accuracy") - pl.col("avg_confidence")
     scale = table.select(gap.abs().max()).item() or 1.0
     groups = table.group_by(map(col, keys), maintain_order=True) if keys else [((), table)]

@@ -103,7 +103,7 @@ def _parse_derive(texts: list[str]) -> dict[str, str]:
         found = re.fullmatch(r'\s*(?:"([^"]+)"|([^=<>!]+?))\s*=(?!=)\s*(.+)', text, re.S)
         if not found or (name := found[1] or found[2]) in formulas:
             raise CalframeError(
-                f"--derive takes 'NAME = SQL', such as 'p = percent / 100', once a name; got {quote(text)}."
+                f"--derive takes 'NAME = SQL', such as 'p = percent / 100', with each name once; got {quote(text)}."
             )
         formulas[name] = found[3]
     return formulas

@@ -67,11 +67,11 @@ def compare(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: 
     ```
     """
     result = run_call(cf.compare, sources, output, **options)
-    keys, metric = len(result.evaluation.key_names) + 2, options.get("metric", "ece")
+    key_count, metric = len(result.evaluation.key_names) + 2, options.get("metric", "ece")
     heading = _describe_pairing(result.evaluation, options) + ("" if metric == "ece" else f" Metric: {metric}.")
 
     def verdict_first(table: pl.DataFrame) -> pl.DataFrame:
-        first = [*table.columns[:keys], "difference", "difference_low", "difference_high", "verdict"]
+        first = [*table.columns[:key_count], "difference", "difference_low", "difference_high", "verdict"]
         return result.with_intervals(table.select(map(col, dict.fromkeys([*first, *table.columns]))))
 
     result.send(heading, label_columns=2, for_people=verdict_first)
@@ -112,7 +112,7 @@ def gate(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any
     verdicts, label_columns, path = result.table["verdict"].to_list(), int("require" in options), result.path
     footer = ", ".join(f"{verdicts.count(verdict):,} {verdict}" for verdict in ("pass", "fail", "undecided")) + "."
     if "undecided" in verdicts and "fail" not in verdicts and not strict:
-        footer += " Undecided is no pass, but fails the gate only with --strict."
+        footer += " Undecided groups did not pass, but fail the gate only with --strict."
     if path and path.suffix.lower() == ".xml":
         note(describe_reading(result.evaluation))
         note(footer)

@@ -43,17 +43,22 @@ class Result:
         `label_columns` is how many columns after the keys also name a row. `for_people` rearranges the table for
         reading.
         """
-        keys, heading = len(self.evaluation.key_names) + label_columns, heading or describe_reading(self.evaluation)
+        key_count, heading = (
+            len(self.evaluation.key_names) + label_columns,
+            heading or describe_reading(self.evaluation),
+        )
         table, form, path = self.table, self.format, self.path
         if form in ("table", "markdown"):
-            table = with_words_of_kind(self.evaluation.layout.kind, for_people(table) if for_people else table, keys)
+            table = with_words_of_kind(
+                self.evaluation.layout.kind, for_people(table) if for_people else table, key_count
+            )
         if form == "table":
-            show_sections(heading, [("", table, keys)], footer)
+            show_sections(heading, [("", table, key_count)], footer)
             return
         text = io.StringIO()
         if form == "markdown":
             text.write(f"{escape_markdown(heading)}\n\n")
-            write_markdown(table.lazy(), text, keys)
+            write_markdown(table.lazy(), text, key_count)
             text.writelines(f"\n{escape_markdown(line)}\n" for line in footer)
         else:
             for line in (heading, *footer):
@@ -96,13 +101,13 @@ def run_call(
     return Result(answer.result, answer.evaluation, form, path)
 
 
-def with_words_of_kind(kind: Kind, table: pl.DataFrame, keys: int = 0) -> pl.DataFrame:
+def with_words_of_kind(kind: Kind, table: pl.DataFrame, key_count: int = 0) -> pl.DataFrame:
     """The table with the kind's words for accuracy, confidence and the directions.
 
-    The first `keys` columns are left alone.
+    The first `key_count` columns are left alone.
     """
     words = {"accuracy": kind.outcome.replace(" ", "_"), "confidence": kind.score.replace(" ", "_")}
-    figures = table.columns[keys:]
+    figures = table.columns[key_count:]
     names = {name: name.replace(old, new) for name in figures for old, new in words.items() if old in name}
     if "direction" in figures:
         table = table.with_columns(pl.col("direction").replace(kind.directions))

@@ -90,13 +90,13 @@ class _Column:
         return space + text if self.is_right_aligned else text + space
 
 
-def format_table(table: pl.DataFrame, keys: int) -> Iterator[str]:
+def format_table(table: pl.DataFrame, key_count: int) -> Iterator[str]:
     """A table's lines.
 
-    Columns that do not fit go to a further block, under the same first `keys` columns. Nothing is cut off.
+    Columns that do not fit go to a further block, under the same first `key_count` columns. Nothing is cut off.
     """
-    columns = [_Column.of(values, position < keys) for position, values in enumerate(table)]
-    heads, figures = columns[:keys], columns[keys:]
+    columns = [_Column.of(values, position < key_count) for position, values in enumerate(table)]
+    heads, figures = columns[:key_count], columns[key_count:]
     # Long names wrap, to leave room for the widest figure.
     spare = max(
         _terminal_width() // 2, _terminal_width() - 28, _terminal_width() - _total_width(figures) - len(_GUTTER)
@@ -105,7 +105,7 @@ def format_table(table: pl.DataFrame, keys: int) -> Iterator[str]:
         widest.width -= 1
     blocks = [list(heads)]
     for column in figures:
-        if len(blocks[-1]) > keys and _total_width([*blocks[-1], column]) > _terminal_width():
+        if len(blocks[-1]) > key_count and _total_width([*blocks[-1], column]) > _terminal_width():
             blocks.append(list(heads))
         blocks[-1].append(column)
     for block in blocks:

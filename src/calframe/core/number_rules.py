@@ -43,6 +43,7 @@ def _advise_on_scores(role: Role, fault: Fault) -> str | Fix:
         return by_formula(
             "That looks like rounding, so clip the scores", "CASE WHEN # > 1 THEN 1 WHEN # < 0 THEN 0 ELSE # END"
         )
+    # The only bad value is one negative number, such as -1.
     if fault.highest_bad == lowest < 0 < highest <= 1:
         return Fix(f"If {lowest:g} stands for 'missing', leave those rows out", DROP.sets)
     if fault.has_only_strays:
@@ -52,7 +53,7 @@ def _advise_on_scores(role: Role, fault: Fault) -> str | Fix:
     if lowest >= 0 and highest in _RATING_SCALES:
         return by_formula(f"If these are on a scale up to {highest:g}, divide them by that", f"# / {highest:g}")
     if lowest >= 0:
-        return "These are no probabilities. Is it the right column?"
+        return "These are not probabilities. Is it the right column?"
     if highest <= 0 and not re.search("logit|margin|odds", role.name, re.I):
         return by_formula("If these are log-probabilities, take their exp", "exp(#)")
     meaning = "If these are logits, they need a sigmoid"

@@ -97,7 +97,7 @@ class ComparisonRule:
     shifts: Callable[[Cells], pl.LazyFrame]
     """For the jackknife: the keys, `block`, its `weight`, and the `shift` in the metric when that block is left out."""
     floor_follows_scores: bool = False
-    """Whether an unexpected outcome moves a difference only by as much as the two models' scores differ."""
+    """Whether the least variance of a paired difference shrinks as the two models' scores come closer together."""
 
 
 def sums_of(metrics: Iterable[Metric]) -> tuple[Sum, ...]:

@@ -161,7 +161,7 @@ def _read_number(
 ) -> pl.Expr:
     """A role as Float64, since polars would sum narrow floats in their own precision.
 
-    Text that is no number becomes null.
+    Text that is not a number becomes null.
     """
     dtype = role.dtype(schema)
     if is_text(dtype):

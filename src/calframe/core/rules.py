@@ -10,7 +10,7 @@ from typing import Any, Self
 import polars as pl
 
 from calframe.errors import BadRowsError, quote
-from calframe.suggestions import DROP, Fix, advise, suggest
+from calframe.suggestions import DROP, Fix, suggest, suggest_or_explain
 
 STRAY_SHARE = 0.1
 """Up to this share of bad values may be accidents. More suggest that the column is being misread."""
@@ -69,6 +69,7 @@ class Rule:
     def measure(self) -> pl.Expr:
         """Aggregate rows into a struct with the fields of `Fault`."""
         broken = ~self.holds.fill_null(False)
+        # Only an advice function uses the range of the values. Other rules' columns may not cast, so they get zeros.
         number = self.value.cast(pl.Float64, strict=False) if callable(self.advice) else broken * 0.0
         return pl.struct(
             bad=broken.cast(pl.Int64).sum(),
@@ -109,7 +110,8 @@ def read_faults(found: pl.DataFrame) -> list[Fault]:
 def refuse_faults(rules: Iterable[Rule], faults: Iterable[Fault], *, may_drop: bool = True) -> None:
     """Raise one error for all the rules that were broken, if any was.
 
-    Dropping rows is offered only for gaps and strays. Where a column is misread, dropping would give a wrong figure.
+    Dropping is offered only for missing values and a few outliers. Where a column is misread, it would give a wrong
+    figure.
     """
     broken = [(rule, fault) for rule, fault in zip(rules, faults, strict=True) if fault.bad]
     if not broken:
@@ -118,7 +120,7 @@ def refuse_faults(rules: Iterable[Rule], faults: Iterable[Fault], *, may_drop: b
     are_strays = may_drop and all(_may_be_dropped(rule, fault) for rule, fault in broken)
     if fixes := [fix for rule, fault in broken if isinstance(fix := rule.advice_for(fault), Fix)]:
         # One command must mend them all, or it would only lead to the next error.
-        message += advise(reduce(add, fixes))
+        message += suggest_or_explain(reduce(add, fixes))
     elif are_strays:
         message += suggest(DROP)
     raise BadRowsError(message, are_strays)
@@ -129,4 +131,5 @@ def _may_be_dropped(rule: Rule, fault: Fault) -> bool:
     fix = rule.advice_for(fault)
     if isinstance(fix, Fix):
         return fix.sets == DROP.sets
-    return fault.bad < fault.rows and fault.has_only_strays and not (callable(rule.advice) and fix)
+    has_diagnosis = callable(rule.advice) and bool(fix)
+    return fault.bad < fault.rows and fault.has_only_strays and not has_diagnosis

@@ -79,7 +79,7 @@ class Formula(Step):
         """The formula, ready to run."""
         if self.fitted is not None:
             return self.fitted
-        assert isinstance(self.formula, pl.Expr), "SQL is added with `then_formula`"
+        assert isinstance(self.formula, pl.Expr), "SQL is added with `add_formula`"
         return TypedFormula(self.formula)
 
     def spans_rows(self, schema: pl.Schema) -> bool:

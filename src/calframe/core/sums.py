@@ -31,7 +31,10 @@ class Sum(EqualByName):
     """The power of the row's weight. It is 2 for variances, and 0 for sums that ignore weights."""
     fold: Literal["sum", "min", "max"] = "sum"
     by_outcome: tuple["Sum", ...] = ()
-    """For a `null_variance_sum`: its parts for events and for other rows, each weighted once. See `weights.py`."""
+    """For a `null_variance_sum`: its parts for events and for other rows, with the weight not squared.
+
+    `weights.py` says why.
+    """
 
     @property
     def col(self) -> pl.Expr:
@@ -66,6 +69,7 @@ LOG_LOSSES = Sum("sum_log_loss", LOSS)
 OBSERVED_VARIANCE = Sum("observed_variance", SQUARED_ERROR, power=2)
 EXPECTED_VARIANCE = null_variance_sum("expected_variance")
 OUTCOMES_TWICE_WEIGHTED = Sum("sum_outcome_twice_weighted", OUTCOME, power=2)
+"""Σ weight² × outcome."""
 LOWEST = Sum("lowest", SCORE, power=0, fold="min")
 
 BASIC = (WEIGHTS, SCORES, OUTCOMES)

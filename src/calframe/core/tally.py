@@ -60,6 +60,7 @@ def set_bad_rows_aside(cells: pl.DataFrame, good: pl.Expr, sums: Iterable[Sum]) 
 
 def _count_rows_64() -> pl.Expr:
     """Count rows as Int64. `pl.len()` is UInt32, and wraps."""
+    # This is true once for every row, even where VALID is null.
     return VALID.is_null().is_not_null().cast(pl.Int64).sum()
 
 
@@ -76,6 +77,7 @@ def _plan_aggregates(
     row_count = pl.len() if fits_32_bits else _count_rows_64()
     aggregates = {"count": COUNT.sum() if has_copies else row_count}
     duplicates: dict[str, pl.Expr] = {}
+    # Keyed by id, since expressions do not hash. A term of None stands for 1, whose sum is the count.
     computed = {(id(None), "sum"): "count"}
     for wanted in sums:
         term = wanted.term

@@ -26,7 +26,7 @@ from calframe.core.sums import (
 EVENT_WEIGHT, OTHER_WEIGHT = pl.col("event_weight"), pl.col("other_weight")
 """The usual weight of a group's events and of its other rows. Both are null unless weights depend on the outcome."""
 
-_DETECTION_SUMS = (
+_OUTCOME_DEPENDENCE_SUMS = (
     *(WEIGHTS, WEIGHTS_SQUARED, OUTCOMES, OUTCOMES_TWICE_WEIGHTED),
     *(SQUARED_ERRORS, OBSERVED_VARIANCE, EXPECTED_VARIANCE, *EXPECTED_VARIANCE.by_outcome),
 )
@@ -36,7 +36,7 @@ _LEAST_RATIO = 1.5
 _LEAST_GAIN = 2.5
 """How many times closer to the observed squared errors the corrected variance must come than the usual one."""
 _CHANCE_SPREAD = 4
-"""By chance alone, the log of that ratio stays well under this, divided by the root of the rarer outcome's rows."""
+"""The allowance for noise in the log of the two outcomes' ratio of weights: this / sqrt(rows of the rarer one)."""
 
 
 def effective_row_weight(chance: pl.Expr) -> pl.Expr:
@@ -60,7 +60,9 @@ def with_weight_sums(sums: Iterable[Sum]) -> tuple[Sum, ...]:
     sums = tuple(sums)
     if not any(each.power == 2 for each in sums):
         return sums
-    return tuple(dict.fromkeys((*sums, *_DETECTION_SUMS, *(part for each in sums for part in each.by_outcome))))
+    return tuple(
+        dict.fromkeys((*sums, *_OUTCOME_DEPENDENCE_SUMS, *(part for each in sums for part in each.by_outcome)))
+    )
 
 
 def outcome_weights() -> tuple[pl.Expr, pl.Expr]:
@@ -73,7 +75,7 @@ def outcome_weights() -> tuple[pl.Expr, pl.Expr]:
 
 
 def has_weight_sums(sums: Collection[Sum]) -> bool:
-    return set(_DETECTION_SUMS) <= set(sums)
+    return set(_OUTCOME_DEPENDENCE_SUMS) <= set(sums)
 
 
 def with_outcome_weights(cells: pl.LazyFrame, keys: list[str], sums: Collection[Sum]) -> pl.LazyFrame:

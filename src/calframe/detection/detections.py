@@ -40,7 +40,7 @@ class Detections:
     model: str
     truth: Truth
     settings: MatchSettings
-    in_shares: bool = False
+    is_normalised: bool = False
     """Whether its boxes are in shares of the image, and not in pixels."""
     follows_box_format: bool = True
     """Whether the option `box_format` applies. It does not to a COCO data set, whose format is fixed."""
@@ -116,7 +116,7 @@ class Detections:
             own_category=col(category),
             score=col(score).cast(pl.Float64, strict=False),
         )
-        return self.truth.in_truths_units(rows.with_row_index("row"), shape, self.in_shares)
+        return self.truth.convert_to_truth_units(rows.with_row_index("row"), shape, self.is_normalised)
 
     def _check_and_count_rows(self) -> int:
         (image, category, score), truth, shape = self._required_columns, self.truth, self.settings.shape
@@ -131,8 +131,8 @@ class Detections:
             rules.append(present_rule(category))
         if not self.settings.drop_unknown_images:
             advice = Fix(
-                "An image with no objects is listed by a row with a null box in a table, and by an empty file among "
-                "YOLO labels. Or else leave these detections out",
+                "To list an image that has no objects, add a row with a null box, or an empty YOLO label file. "
+                "Or else leave these detections out",
                 {"drop_unknown_images": True},
             )
             rules.append(Rule(image, "name an image of the truth", col(image), self._image.is_not_null(), advice))
@@ -219,10 +219,10 @@ class Detections:
     @property
     def _box_reading(self) -> BoxReading | None:
         boxes = self._boxes
-        if boxes is None or boxes.is_outline or self.in_shares or self.settings.shape.column:
+        if boxes is None or boxes.is_outline or self.is_normalised or self.settings.shape.column:
             return None
-        takes_option = boxes.follows_box_format and self.follows_box_format
-        return BoxReading(boxes.format, takes_option and not self.truth.follows_box_format)
+        box_format_applies = boxes.follows_box_format and self.follows_box_format
+        return BoxReading(boxes.format, box_format_applies and not self.truth.follows_box_format)
 
     def _keep_counted(self, found: pl.DataFrame, left_out: Counter[str]) -> pl.DataFrame:
         """The detections that the rules count. `left_out` gains how many were left out, by reason."""
@@ -233,15 +233,15 @@ class Detections:
             return kept
 
         if settings.drop_unknown_images:
-            found = keep(found.drop_nulls("image"), "on unknown images")
+            found = keep(found.drop_nulls("image"), "left out on unknown images")
         if (least := settings.min_score) is not None:
-            found = keep(found.filter(pl.col("score") >= least), f"filtered for a score under {least}")
+            found = keep(found.filter(pl.col("score") >= least), f"left out with a score under {least}")
         cap = settings.max_detections or (_LVIS_CAP if lvis else settings.shape.max_detections)
         capped = find_rows_beyond_cap(found, ("model", "image") if lvis else ("model", "image", "own_category"), cap)
         kept = found.filter(~pl.col("row").is_in(capped.implode())) if len(capped) else found
-        found = keep(kept, f"capped past {cap} an image{'' if lvis else ' and category'}")
+        found = keep(kept, f"left out beyond the limit of {cap} per image{'' if lvis else ' and category'}")
         if self.truth.checked_pairs is not None:
-            found = keep(found.filter(pl.col("w") * pl.col("h") > 0), "of no area")
+            found = keep(found.filter(pl.col("w") * pl.col("h") > 0), "left out with no area")
             judged = found.join(self.truth.checked_pairs, on=["image", "category"], how="semi", maintain_order="left")
             found = keep(judged, "of categories that their image was not checked for")
         return found
@@ -261,7 +261,7 @@ class Detections:
             category_has_truth=objects > 0,
             iou_threshold=pl.lit(threshold, pl.Float64),
             correct=box != _NO_MATCH,
-            size=pl.when(pl.lit(not truth.in_shares)).then(size),
+            size=pl.when(pl.lit(not truth.is_normalised)).then(size),
             cx=(x + w / 2) / width,
             cy=(y + h / 2) / height,
             width=w / width,

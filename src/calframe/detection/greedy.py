@@ -24,8 +24,8 @@ def match_greedily(
     iou, ignored = pl.col("iou"), pl.col("ignored")
     found = detections.lazy().with_row_index("at").select("at", "row", "model", "image", "category", "score", *BOX)
     known = truth.lazy().with_row_index("box").select("box", "image", "category", "crowd", "ignored", *BOX)
-    # A claim can be taken once. Each model has its own claim to each box, and a crowd needs none, since it absorbs any
-    # number.
+    # A claim is a pair of a model and a truth box, which can be matched once. It is null for a crowd, which absorbs any
+    # number of detections.
     claim = pl.when(~pl.col("crowd")).then(pl.col("model").cast(pl.Int64) * truth.height + pl.col("box"))
     pairs = (
         shape.overlaps(found.join(known, on=["image", "category"]), detections, truth, sigmas)

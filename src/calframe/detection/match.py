@@ -66,7 +66,7 @@ def match_detections(truth: Data, detections: Data | Mapping[str, Data], **optio
     -------
     polars.DataFrame or polars.LazyFrame
         ``model``, ``image_id``, ``category``, ``category_has_truth``, ``iou_threshold``, ``score``,
-        ``correct``, ``iou`` (0 for a miss), ``size``, and ``cx``, ``cy``, ``width`` and ``height``
+        ``correct``, ``iou`` (0 for a false positive), ``size``, and ``cx``, ``cy``, ``width`` and ``height``
         as shares of the image; ``category_id``, ``detection_row``, ``truth_id``, ``category_objects`` and
         ``all_objects``; then the detections' other columns. Lazy if any input was.
 
@@ -154,7 +154,7 @@ def _read_truth(source: _Source, settings: MatchSettings, detections: list[_Sour
         boxes = yolo.read_boxes(source, scored=False, keypoint_fields=keypoint_fields)
         boxes = boxes.filter(pl.col("image_id").is_in(images["id"].implode()))
         truth = Truth.of(
-            boxes, settings, "the YOLO labels", images, yolo_data_set.read_class_names(source), in_shares=True
+            boxes, settings, "the YOLO labels", images, yolo_data_set.read_class_names(source), is_normalised=True
         )
         return replace(truth, keypoint_fields=keypoint_fields)
     found, place = read_data_set(source, settings.shape.column, extras=False), quote(source.name)
@@ -184,15 +184,15 @@ def _read_detections(source: _Source, model: str, truth: Truth, settings: MatchS
     if isinstance(source, list):
         keypoint_fields = truth.keypoint_fields or yolo_data_set.count_keypoint_fields(source) or truth.keypoint_fields
         boxes = yolo.read_boxes(source, scored=True, keypoint_fields=keypoint_fields)
-        return Detections(boxes.lazy(), model, truth, settings, in_shares=True)
-    if truth.in_shares:
+        return Detections(boxes.lazy(), model, truth, settings, is_normalised=True)
+    if truth.is_normalised:
         raise CalframeError(
-            f"YOLO's labels are in shares of the image and the detections {quote(model)} in pixels, and not every "
+            f"YOLO's labels are in normalised coordinates and the detections {quote(model)} in pixels, and not every "
             f"label has an image beside it to take the size from. Pass {spell_option('image_size')}, such as 640x480."
         )
     if isinstance(source, File):
         found = read_data_set(source, settings.shape.column, extras=True)
-        table = truth.with_truths_ids(found.annotations, found.images, found.categories, quote(source.name))
+        table = truth.map_ids_to_truth(found.annotations, found.images, found.categories, quote(source.name))
         return Detections(table.lazy(), model, truth, replace(settings, box_format="xywh"), follows_box_format=False)
     frame = (
         source.scan().select(map(col, source.columns)) if source.schema else empty_boxes(settings.shape.column).lazy()

@@ -33,14 +33,14 @@ class Truth:
     categories: pl.DataFrame
     """`id` and `name`."""
     boxes: pl.DataFrame
-    """One row an object, in input order.
+    """One row per object, in input order.
 
     It has `id`; `image` and `category` as positions in the lists above; `x, y, w, h`, `area` and any `shape`; whether
     it is `ignored`; and whether it is a `crowd`, which is ignored and can absorb many detections.
     """
     lists_categories: bool
     """Whether the source has a list of categories. Only then is a detection of another category an error."""
-    in_shares: bool = False
+    is_normalised: bool = False
     """Whether the images' sizes are unknown, and every box is in shares of its image."""
     columns: tuple[str, ...] = ()
     """The columns of the table that it was read from."""
@@ -58,7 +58,7 @@ class Truth:
         images: pl.DataFrame | None = None,
         categories: pl.DataFrame | None = None,
         *,
-        in_shares: bool = False,
+        is_normalised: bool = False,
     ) -> Self:
         """Check a table of objects.
 
@@ -77,7 +77,7 @@ class Truth:
             table = table.filter(~boxes.is_absent if boxes else col(str(shape.column)).is_not_null())
         sizes = zip(("width", "height"), settings.image_size or (), strict=False)
         images = images.with_columns(pl.col(side).cast(pl.Float64).fill_null(pixels) for side, pixels in sizes)
-        if unsized := in_shares and images["width"].has_nulls():
+        if unsized := is_normalised and images["width"].has_nulls():
             images = images.with_columns(width=1.0, height=1.0)
         categories = _categories_named_by_rows(table, category) if categories is None else categories
         categories = _with_distinct_names(_drop_repeated_ids(categories, "category", place))
@@ -97,10 +97,10 @@ class Truth:
         rows = rows.drop_nulls(["image", "category"])
         if unlisted := table.height - rows.height:
             if rows.is_empty():
-                raise CalframeError(f"No annotation of {place} has an image and category that it lists. Mend the ids.")
+                raise CalframeError(f"No annotation of {place} refers to a listed image and category. Mend the ids.")
             annotations = pluralize(unlisted, "annotation")
             note(f"Left out {annotations} of images or categories that {place} does not list, as COCO does.")
-        rows = truth.in_truths_units(rows.lazy(), shape, in_shares).collect()
+        rows = truth.convert_to_truth_units(rows.lazy(), shape, is_normalised).collect()
         if truth.is_lvis and (empty := int((rows["area"] == 0).sum())):
             rows = rows.filter(pl.col("area").ne_missing(0))
             note(f"Left out {pluralize(empty, 'annotation')} of no area, as LVIS does.")
@@ -137,7 +137,7 @@ class Truth:
         ids = self.images.select(column, image=pl.int_range(pl.len(), dtype=pl.Int32)).explode(column).drop_nulls()
         return ids.select("image", category=self.category_position(ids.schema, column))
 
-    def in_truths_units(self, rows: pl.LazyFrame, shape: IouKind, in_shares: bool) -> pl.LazyFrame:
+    def convert_to_truth_units(self, rows: pl.LazyFrame, shape: IouKind, is_normalised: bool) -> pl.LazyFrame:
         """Add the size of each row's image, and give each row a box in the truth's units."""
         sides = self.images.select("width", "height").cast(pl.Float64)
         sizes = {f"image_{side.name}": pl.lit(side).gather(pl.col("image")) for side in sides}
@@ -149,7 +149,7 @@ class Truth:
                 is_elementwise=True,
             )
             return rows.with_columns(envelope=box).unnest("envelope")
-        if not in_shares:
+        if not is_normalised:
             return rows
         if self.images["width"].has_nulls():
             raise CalframeError(
@@ -182,7 +182,7 @@ class Truth:
         names = names.filter(names.str.contains(r"^\d+$"))
         if equal := names.filter(names.str.strip_chars_start("0").is_duplicated()).to_list():
             warn(
-                f"The images {quote_list(equal, 4)} have the same number, which is all that {place} give. "
+                f"The images {quote_list(equal, 4)} cannot be told apart: {place} give only an image's number. "
                 "Add a file_name to each detection, or rename the images."
             )
 
@@ -195,7 +195,7 @@ class Truth:
             pl.coalesce(by_id, _position_by_name(column, dtype, self.categories["name"])) if is_text(dtype) else by_id
         )
 
-    def with_truths_ids(
+    def map_ids_to_truth(
         self, results: pl.DataFrame, images: pl.DataFrame, categories: pl.DataFrame | None, place: str
     ) -> pl.DataFrame:
         """For results that were saved as a whole data set with ids of its own: map those to the truth's, by name."""

@@ -105,8 +105,8 @@ def warn_of_few_clusters(evaluation: Evaluation, tally: Tally) -> None:
         keys = " and ".join(map(quote, [*evaluation.key_names, *([part.name] if part else [])]))
         where = f" in {pluralize(few, 'group')} by {keys}" if keys else ""
         warn(
-            f"There are fewer than {FEW_CLUSTERS} clusters{where}, counting unequal ones for less. "
-            "So few give a rough interval, and one gives none."
+            f"There are fewer than {FEW_CLUSTERS} clusters{where} (those of unequal size count for less). "
+            "The intervals are rough, and a single cluster gives none."
         )
 
 
@@ -126,5 +126,5 @@ def warn_if_many_were_dropped(tally: Tally) -> None:
     if left_out:
         warn(
             f"Dropped {left_out:,} of {pluralize(rows, 'row')} ({left_out / rows:.0%}){where}. "
-            "If what made them bad goes with the outcome, as late labels do, the figures are biased."
+            "If being dropped is related to the outcome, as with labels that arrive late, the figures are biased."
         )

@@ -30,9 +30,9 @@ def note_if_weights_look_like_counts(evaluation: Evaluation, tally: Tally) -> No
         return
     are_large = (COUNT.sum() <= _FEW_ROWS) & (WEIGHTS.col.sum() >= _LARGE_WEIGHT * COUNT.sum())
     if cells.select(are_large & (_FRACTIONS.col.sum() == 0) & (_HEAVIEST_EVENT.col.max() > 1)).item():
-        as_counts = Fix("If it does", {"weight": None, "count": weight.name, "id": None})
+        as_counts = Fix("To treat them as counts", {"weight": None, "count": weight.name, "id": None})
         note(
             f"{quote(weight.name)} holds large whole numbers, and the intervals take each row as one observation. "
-            f"Where a row stands for that many independent ones, that calls for {spell_option('count')}."
+            f"If a row stands for that many independent observations, use {spell_option('count')} instead."
             + suggest(as_counts, try_first=False)
         )

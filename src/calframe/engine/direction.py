@@ -49,7 +49,8 @@ def warn_if_reversed(evaluation: Evaluation, tally: Tally) -> None:
     which = describe_groups(found.select(keys), groups.height)
     warn(
         f"The scores run against the outcome{which}: the higher the score, the rarer the outcome, beyond noise. "
-        "They may be the other class's." + (_suggest_reversing(evaluation) if found.height == groups.height else "")
+        "They may be the probability of the other class."
+        + (_suggest_reversing(evaluation) if found.height == groups.height else "")
     )
 
 
@@ -57,4 +58,4 @@ def _suggest_reversing(evaluation: Evaluation) -> str:
     formulas = {name: f"1 - {sql_name(name)}" for name in evaluation.rows.score.stored_as}
     # The rest of the reading is named too, or it would be recognised anew from the new scores.
     reading = unwrap_single_items(evaluation.layout.named)
-    return suggest(Fix("If so, turn them round", reading, {"derive": formulas})) if formulas else ""
+    return suggest(Fix("If so, reverse them", reading, {"derive": formulas})) if formulas else ""

@@ -39,7 +39,7 @@ class Evaluation:
     layout: Layout
     rows: PlainRows
     implicit_keys: tuple[Role, ...]
-    """Columns that the analysis groups by itself, as `compare` does the models.
+    """Columns that the analysis adds to the grouping, as `compare` adds the model.
 
     They are not pooled, though not in `by`.
     """
@@ -53,6 +53,7 @@ class Evaluation:
     def of(cls, source: Dataset, spec: Spec, implicit_keys: tuple[Role, ...], from_lazy_frame: bool) -> Self:
         has_rows = not holds_tallies(source)
         dataset, layout = read_rows(source, spec, implicit_keys) if has_rows else read_tallies(source, spec)
+        # With no changes, `with_rows` only checks and prepares the columns.
         return cls(spec, source, dataset, layout, layout.rows, implicit_keys, has_rows, from_lazy_frame).with_rows()
 
     @property
@@ -101,7 +102,7 @@ class Evaluation:
         return evaluation
 
     def prepare_columns(self, roles: Sequence[Role] = (), *, keys: Sequence[Role] = ()) -> Self:
-        """Get ready to read these roles, and refuse any that the data lacks. Keys stay as they were typed."""
+        """Get ready to read these roles, and refuse any that the data lacks. Keys keep their spelling."""
         if not self.has_rows:
             refuse_sums(spell_option("by"), inputs_of(keys))
         every = [*roles, *keys]

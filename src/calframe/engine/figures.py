@@ -20,7 +20,7 @@ from calframe.errors import CalframeError, pluralize, spell_option, warn
 class Figures:
     """Some metrics, grouped by the request that serves them.
 
-    All that take one scan share one, which a lazy plan needs.
+    Metrics that need only one scan share a single request, because a lazy plan can hold only one.
     """
 
     metrics_of: Mapping[Request, Sequence[Metric]]
@@ -67,7 +67,10 @@ class Figures:
 
 
 def group_by_dimension(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
-    """Group metrics by the dimension that they need. Plain means work on any, so they join the cheapest."""
+    """Group metrics by the dimension that they need.
+
+    Plain means work on any, so they join the first group. They avoid an exact order, which takes several scans.
+    """
     needs = [metric.grid if isinstance(metric.grid, str) else next(iter(metric.grid)) for metric in metrics]
     joins_order = "order" in needs and not _needs_exact_order(metrics)
     first = next((need for need in needs if need not in ("any", "order")), "order" if joins_order else "bin")
@@ -114,7 +117,7 @@ def check_metrics(evaluation: Evaluation, metrics: Iterable[Metric], name: str |
             raise CalframeError(f"{called} is not proven for clusters, weights or quantile bins. Leave those out.")
         if metric.needs_vectors and not evaluation.layout.has_vectors:
             raise CalframeError(
-                f"{called} needs whole class vectors and their labels, a row an example. "
+                f"{called} needs whole class vectors and their labels, a row per example. "
                 f"Pass {spell_option('probs')} or {spell_option('logits')} with {spell_option('label')}."
             )
 

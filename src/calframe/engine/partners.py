@@ -28,7 +28,8 @@ def check_join_keys(dataset: Dataset, drops: bool) -> None:
         )
         if narrower and narrower[keys := min(narrower, key=narrower.__getitem__)] < unmatched:
             fix = Fix(
-                f"On {quote_list(keys)} alone, {unmatched - narrower[keys]:,} of them have one", {"join_on": list(keys)}
+                f"Joining on {quote_list(keys)} alone would match {unmatched - narrower[keys]:,} of them",
+                {"join_on": list(keys)},
             )
             problem = (
                 f"{unmatched:,} of {total:,} rows have no partner in {join.place} on "

@@ -130,7 +130,7 @@ def _distinct(value: pl.Expr, most: int) -> pl.Expr:
 
 
 def _try_formats(text: pl.Expr, formats: Sequence[DateFormat]) -> pl.Expr:
-    """Aggregates rows into a struct: the `misfits`, then each format's earliest and latest time."""
+    """Aggregates rows into a struct: what `find_misfits` gives, then each format's earliest and latest time."""
     ends = (end for each in formats for end in (each.parse(text).min(), each.parse(text).max()))
     return pl.struct(each.alias(str(at)) for at, each in enumerate([*find_misfits(text, formats), *ends]))
 

@@ -90,7 +90,7 @@ def _with_arrays_as_data(
     by_keyword = [each for each in positional if options.get(each) is not None]
     has_data = positional[0] in by_keyword or len(arguments) + len(by_keyword) == len(positional)
     if has_data and (not arguments or arguments[0] is not None):
-        for option in (each for each in _COLUMNS if _is_array_of_values(options.get(each))):
+        if option := next((each for each in _COLUMNS if _is_array_of_values(options.get(each))), None):
             raise CalframeError(
                 f"With data given, {option}= names one of its columns, and this is an array. "
                 f"Add it to the data, or leave the data out and give every column as an array, as in {example}."

@@ -86,6 +86,8 @@ def read_rows(source: Dataset, spec: Spec, implicit_keys: Sequence[Role]) -> tup
 def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
     """The same for stored tallies, which have keys and sums in place of scores and outcomes."""
     for name, value in spec.named.items():
+        # An option that only spells out its default is let through. Values are compared as text, since `==` on an
+        # expression gives no Boolean.
         if not (isinstance(value, str) and value == name) and str(value) != str([name]):
             raise CalframeError(f"A tally holds sums and no scores or labels. Leave {spell_option(name)} out.")
     for name, formula in spec.derive.items():
@@ -107,9 +109,9 @@ def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
         # A newer format may well have other columns.
         check_versions(peek(dataset, lambda rows: rows.select("tally_version").unique()).to_series())
         raise
-    weight, count, unit = map(_optional_role, (spec.weight, spec.count, spec.cluster))
+    weight, count, cluster = map(_optional_role, (spec.weight, spec.count, spec.cluster))
     rows = PlainRows(
-        as_role("score"), keys=as_roles(spec.by, dataset.columns), weight=weight, count=count, cluster=unit
+        as_role("score"), keys=as_roles(spec.by, dataset.columns), weight=weight, count=count, cluster=cluster
     )
     advice = "Check the key, or add those keys to the table. To leave them out, filter the tally first."
     rows = replace(rows, more_rules=tuple(replace(rule, advice=advice) for rule in join_rules(dataset)))

@@ -63,7 +63,7 @@ class _Refiner:
         self.other_dimensions = Grid({name: each for name, each in first.request.grid.items() if name != "order"})
         # The tests see cells of `order` alone. The same cells split by any other dimensions are kept beside those.
         self.split_cells = self._number_groups(first.cells, self.shift)
-        self.cells = self._test_cells(self._merge_parts(self.split_cells))
+        self.cells = self._test_cells(self._merge_other_dimensions(self.split_cells))
 
     def split(self) -> Request:
         """Ask for the unsettled cells' children: as fine as fits in a scan, and at least four times finer."""
@@ -95,7 +95,7 @@ class _Refiner:
         children = children.join(parents, on=parents.columns, how="semi").drop("parent")
         if self.other_dimensions:
             self.split_cells = pl.concat([self.split_cells, children], how="diagonal_relaxed")
-        cells = [self.cells.filter(~pl.col("unsettled")), self._merge_parts(children)]
+        cells = [self.cells.filter(~pl.col("unsettled")), self._merge_other_dimensions(children)]
         self.shift, self.cells = self.child_shift, self._test_cells(pl.concat(cells, how="diagonal_relaxed"))
 
     def result(self) -> Tally:
@@ -107,7 +107,7 @@ class _Refiner:
     def _number_groups(self, new: pl.DataFrame, shift: int) -> pl.DataFrame:
         return new.join(self.groups, on=self.first.keys, nulls_equal=True).with_columns(shift=shift)
 
-    def _merge_parts(self, parts: pl.DataFrame) -> pl.DataFrame:
+    def _merge_other_dimensions(self, parts: pl.DataFrame) -> pl.DataFrame:
         if self.other_dimensions:
             parts = merge_cells(parts.lazy(), [*self.first.keys, *_CELL], self.first.request.sums).collect()
         return parts.with_columns(unsettled=LOWEST < HIGHEST)

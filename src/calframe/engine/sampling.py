@@ -29,7 +29,7 @@ class Sampler:
     def samples(self, columns: list[str]) -> Iterator[Sample]:
         """The first rows, and then rows from all over.
 
-        A column that cannot be read beside an earlier one is left out.
+        If the columns cannot be read together, those that fail are left out.
         """
         readable = self._prepare_readable(columns)
         columns = [name for name in self.dataset.schema if name in readable]

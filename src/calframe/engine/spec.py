@@ -56,7 +56,7 @@ class GroupOptions(ReadOptions, total=False):
 
 class LayoutOptions(TypedDict, total=False):
     score: Annotated[Column | Array | None, Flag("Columns", list[str])]
-    """The confidence or the risk. Several, or a pattern such as 'p_*', are a model each."""
+    """The confidence or the risk. With several, or a pattern such as 'p_*', each is one model."""
     correct: Annotated[Column | Array | None, Flag("Columns")]
     """Whether the prediction was right: Boolean or 0/1."""
     label: Annotated[Names | Array, Flag("Columns", list[str])]
@@ -68,15 +68,15 @@ class LayoutOptions(TypedDict, total=False):
     target: Annotated[Column | Array | None, Flag("Columns")]
     """An outcome in [0, 1], such as IoU."""
     probs: Annotated[Names | Array, Flag("Vectors", list[str])]
-    """Class probabilities: a column of lists, a pattern, or a column a class."""
+    """Class probabilities: a column of lists, a pattern, or a column per class."""
     logits: Annotated[Names | Array, Flag("Vectors", list[str])]
-    """The same for logits. One number a row takes a sigmoid."""
+    """The same for logits. One number per row takes a sigmoid."""
     classes: Annotated[Names | Array, Flag("Vectors")]
     """Names for the vector's positions, such as a,b,c."""
     classwise: Annotated[bool, Flag("Vectors", bool)]
     """Score every class against the rest, not just the top label."""
     multilabel: Annotated[bool, Flag("Vectors", bool)]
-    """Each class is its own yes or no."""
+    """A row may have several classes: each is a separate yes or no."""
     ragged: Annotated[bool, Flag("Vectors", bool)]
     """Each row has its own number of choices."""
 
@@ -182,6 +182,8 @@ class Spec:
             raise CalframeError(
                 f"{spell_option('where')} takes SQL or a polars expression. Apply a mask to the arrays first."
             )
+        if not isinstance(self.derive, Mapping):
+            raise CalframeError("derive takes a mapping from names to SQL or expressions, such as {'p': 'pct / 100'}.")
         if self.join_on is not None and self.join is None:
             raise CalframeError(f"{spell_option('join_on')} goes with {spell_option('join')}.")
         try:

@@ -82,7 +82,10 @@ def _refuse_pooled_classes(evaluation: Evaluation, request: Request) -> None:
     classes = peek(evaluation.dataset, lambda rows: rows.group_by("class").agg(sums))
     if classes.height < 2 or classes["count"].n_unique() > 1:
         return
-    fix = f"To pool them on purpose, first tally this tally without the key 'class'.{suggest_grouping('class')}"
+    fix = (
+        "To pool them on purpose, first run tally on it again, without 'class' among the "
+        f"keys.{suggest_grouping('class')}"
+    )
     if abs(float(classes["mean"].sum()) - 1) < _ROUNDING:
         raise CalframeError(f"This tally is classwise, and pooling its classes would hide their errors. {fix}")
     warn(f"This tally may be multi-label, and then pooling its classes hides their errors. {fix}")

@@ -35,7 +35,7 @@ def try_changes(
     except BadRowsError as error:
         if changed.get("invalid") == "drop":
             return "works"
-        return "has gaps" if error.are_strays else "fails"
+        return "has bad rows" if error.are_strays else "fails"
     except (CalframeError, pl.exceptions.PolarsError):
         return "fails"
     return "works"

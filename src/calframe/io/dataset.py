@@ -42,7 +42,8 @@ class Dataset:
         """Open the files. Where their columns differ, those with no rows are left out."""
         readers = open_readers(files)
         if any(each.schema is not readers[0].schema and each.schema != readers[0].schema for each in readers):
-            # A job that had nothing to write often guesses its types, or writes no columns.
+            # A job that had nothing to write often guesses its types, or writes no columns. An empty JSON file has
+            # no columns, which is quicker to check than its rows.
             with_rows = [each for each in readers if (each.schema if each.syntax == "json" else each.row_count())]
             readers = with_rows or [max(readers, key=lambda each: len(each.schema))]
         folders = zip(readers, parse_hive_keys([reader.file.name for reader in readers]), strict=True)
@@ -105,7 +106,7 @@ class Dataset:
         return list(dict.fromkeys(filter(None, (tuple(reader.class_names(column)) for reader in self.readers))))
 
     def prepare_columns(self, columns: Collection[str], keys: Collection[str] = ()) -> Self:
-        """Get ready to read these columns, of which `keys` must stay as they were typed.
+        """Get ready to read these columns, of which `keys` must keep their spelling.
 
         A column that any file lacks is refused. A name such as `a.b` becomes a column if it is a field of a struct.
         """
@@ -254,11 +255,11 @@ class Dataset:
         return any((value or 0) >= EXACT_INTEGERS for value in longest)
 
     def _prepare_stored_columns(self, columns: list[str], keys: list[str]) -> Self:
-        # A key that some file stores as a number is one in all of them.
+        # A key that some file stores as a number is read as a number in all of them.
         stored = (each.schema for each in self._distinct_readers if not each.syntax)
         numbers = {name for schema in stored for name, dtype in schema.items() if dtype.is_numeric()}
-        typed = [key for key in keys if key not in numbers]
-        dataset = self._with_readers(reader.prepare_columns(columns, typed) for reader in self.readers)
+        text_keys = [key for key in keys if key not in numbers]
+        dataset = self._with_readers(reader.prepare_columns(columns, text_keys) for reader in self.readers)
         if "file" in columns and "file" not in dataset._stored_types and self.files:
             names = zip(dataset.readers, shortest_distinct_names([file.name for file in self.files]), strict=True)
             dataset = dataset._with_readers(
@@ -304,4 +305,6 @@ class Dataset:
             if name not in self.types:
                 examples = {str(each.schema.get(name)): each.file.name for each in reversed(self.readers)}
                 seen = "; ".join(f"{dtype} in {quote(file)}" for dtype, file in examples.items())
-                raise CalframeError(f"Column {quote(name)} has types that cannot be combined: {seen}. Use one.")
+                raise CalframeError(
+                    f"Column {quote(name)} has types that cannot be combined: {seen}. Store it as one type."
+                )

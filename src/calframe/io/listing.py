@@ -113,10 +113,10 @@ def _select_data_files(source: str, candidates: list[File]) -> list[File]:
         instead = f" It holds {examples}. Write the table in one of those formats, with gzip or no compression."
         raise CalframeError(f"{quote(source)} holds no {formats} files.{instead if others else ''}")
     if others:
-        note(f"Passed over {pluralize(len(others), 'file')} of other kinds: {quote_list((f.name for f in others), 3)}.")
+        note(f"Skipped {pluralize(len(others), 'file')} of other kinds: {quote_list((f.name for f in others), 3)}.")
     if hidden:
         note(
-            f"Passed over the data in {quote_list(sorted(hidden))}, for starting with '_'. Name it as a source to "
+            f"Skipped the data in {quote_list(sorted(hidden))}, whose name starts with '_'. Name it as a source to "
             "read it."
         )
     return files

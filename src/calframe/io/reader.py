@@ -96,7 +96,7 @@ class Format:
 
     name: str
     suffixes: tuple[str, ...]
-    """In lower case. A folder's files of other kinds are passed over."""
+    """In lower case. A folder's files of other kinds are skipped."""
     open: Callable[[Sequence[File]], Sequence[Reader]]
     recognises: Callable[[File], bool] | None = None
     """Says whether a file is in this format. By default its suffix decides."""

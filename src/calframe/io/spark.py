@@ -23,7 +23,7 @@ def omits_null_columns(file: File) -> bool:
 def drop_empty_parts(files: list[File]) -> list[File]:
     """Leave out the text files of no bytes that tasks with no rows write.
 
-    `_SUCCESS` tells those from a failed job's.
+    Without `_SUCCESS`, such a file may come from a failed job, so it is kept.
     """
 
     @cache
@@ -50,7 +50,7 @@ def drop_uncommitted_parts(files: list[File]) -> list[File]:
         )
         if uncommitted := dict.fromkeys(file for file in parts if basename(file.path) not in names):
             examples = quote_list((file.name for file in uncommitted), 3)
-            note(f"Passed over {pluralize(len(uncommitted), 'file')} that Spark never committed: {examples}.")
+            note(f"Skipped {pluralize(len(uncommitted), 'file')} that Spark never committed: {examples}.")
             files = [file for file in files if file not in uncommitted]
     return files
 

@@ -64,7 +64,7 @@ class File:
     def unreadable(self, cause: BaseException | str) -> CalframeError:
         """The error for this file, given the cause in words or as a library's own error."""
         if is_full_disk(cause):
-            # Reading never fills a disk, so it was a scratch copy of the file that did.
+            # Reading never fills a disk, so this came from writing a scratch copy of the file.
             return _scratch_full_error()
         if not isinstance(cause, str):
             cause = f"{first_line(cause).rstrip('.')}. If it is damaged or still being written, replace or remove it."

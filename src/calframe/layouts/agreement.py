@@ -149,7 +149,7 @@ def label_or_null(name: str, schema: pl.Schema, kind: LabelKind | None = None) -
 def _warn_of_doubtful_class(name: str, frame: pl.LazyFrame) -> None:
     text = col(name).cast(pl.String)
     doubtful = frame.head(_FIRST_ROWS).select(text).filter(is_missing(text) & ~is_printed_null(text)).head(1)
-    for word in doubtful.collect().to_series():
+    if (word := doubtful.collect().to_series().first()) is not None:
         leave_out = spell_option("where", f"{sql_name(name)} IS NOT NULL")
         warn(f"{quote(word)} in {quote(name)} counts as a class. If it marks a missing value, pass {leave_out}.")
 

@@ -30,12 +30,12 @@ def build(named: Named, schema: pl.Schema) -> Layout:
             f"Class vectors take their outcome from {spell_option('label')} or {spell_option('correct')}. For one "
             f"class, add {spell_option('classwise', True)}, and keep its row of the result."
         )
-    role = "probs" if "probs" in named else "logits"
+    option = "probs" if "probs" in named else "logits"
     steps: tuple[Step, ...] = ()
-    columns = match_columns(named[role], schema, besides=named.get("label", ()))
+    columns = match_columns(named[option], schema, besides=named.get("label", ()))
     if len(columns) > 1 and all(schema[name].is_nested() for name in columns):
         steps = (stack := StackModels.of(columns, schema, into="vector"),)
-        named, schema = {**named, role: [stack.into]}, stack.apply(pl.LazyFrame(schema=schema)).collect_schema()
+        named, schema = {**named, option: [stack.into]}, stack.apply(pl.LazyFrame(schema=schema)).collect_schema()
     vectors, classwise = Vectors.of(named, schema), "classwise" in named
     if classwise and (vectors.ragged or not vectors.labels or "score" in named):
         raise CalframeError(
@@ -81,6 +81,6 @@ def _with_own_score(scores: list[str | pl.Expr], vectors: Vectors) -> tuple[Plai
     if len(scores) > 1:
         raise CalframeError(f"Beside class vectors, give one {spell_option('score')}.")
     own, copy = as_role(scores[0]), f"{INTERNAL}own_score"
-    sound = Rule(vectors.name, "hold sound vectors", IS_VALID_VECTOR.expr, IS_VALID_VECTOR.expr)
-    rows = PlainRows(Role(own.name, pl.col(copy), (copy,)), as_role("correct"), more_rules=(sound,))
+    is_valid = Rule(vectors.name, "hold valid class vectors", IS_VALID_VECTOR.expr, IS_VALID_VECTOR.expr)
+    rows = PlainRows(Role(own.name, pl.col(copy), (copy,)), as_role("correct"), more_rules=(is_valid,))
     return rows, Derive(own.expr, copy)

@@ -25,7 +25,7 @@ def with_outcome_from_labels(layout: Layout, named: Named, schema: pl.Schema) ->
     label, *others = named["label"]
     if others or schema[label].is_nested():
         raise CalframeError(
-            f"Several labels a row go with class vectors. Pass {spell_option('probs')} or {spell_option('logits')}, "
+            f"Several labels per row need class vectors. Pass {spell_option('probs')} or {spell_option('logits')}, "
             f"and {spell_option('multilabel')} if a row can have more than one class."
         )
     step = Agreement(label, named.get("predicted"), named.get("positive"))
@@ -66,7 +66,7 @@ def _check_labels_are_binary(label: str, score: pl.Expr, evidence: Evidence) -> 
         means = evidence.peek(lambda rows: rows.group_by(col(label).alias("class")).agg(mean=score.mean()))
         likeliest = means.drop_nulls().sort("mean", descending=True)["class"].head(1)
         raise CalframeError(
-            f"One number a row is the score of one class, but {quote(label)} holds {quote_list(seen)}. "
+            f"A single score per row is the probability of one class, but {quote(label)} holds {quote_list(seen)}. "
             f"Say which with {spell_option('positive')}."
             + suggest(*(Fix(f"If it is the chance of {quote(each)}", {"positive": each}) for each in likeliest))
         )
@@ -150,7 +150,10 @@ def _check_score_is_a_confidence(step: Agreement, score: Role, evidence: Evidenc
     low = means["predicted"][0]
     positive = next(iter(names - {low}), "1" if low == "0" else "0")
     as_risk = Fix(f"If it is the chance of {quote(positive)}", {"predicted": None, "positive": positive})
-    warn(f"With two classes a top label's confidence is never under 0.5, and {quote(score.name)} is.{suggest(as_risk)}")
+    warn(
+        "With two classes a top label's confidence is never under 0.5, "
+        f"but {quote(score.name)} has lower values.{suggest(as_risk)}"
+    )
 
 
 def _agrees_anywhere(evidence: Evidence, step: Agreement) -> bool:

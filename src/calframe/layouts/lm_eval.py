@@ -64,9 +64,9 @@ def build(named: Named, schema: pl.Schema) -> Layout:
 
 def _warn_of_another_ranking(outcome: str, schema: pl.Schema) -> None:
     if outcome in _METRICS[2:]:
-        cause = f"{outcome} ranks the choices otherwise"
+        cause = f"{outcome} ranks the choices differently"
     elif "acc_mutual_info" in schema:
-        cause = "for acc_mutual_info they hold each choice a second time, without its question"
+        cause = "with acc_mutual_info, the responses hold each choice a second time, without its question"
     else:
         return
     warn(

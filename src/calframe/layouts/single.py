@@ -1,4 +1,4 @@
-"""One number a row, a probability or a logit; or one such column a model."""
+"""One number per row, a probability or a logit; or one such column per model."""
 
 import re
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from calframe.layouts.labels import with_outcome_from_labels
 from calframe.layouts.layout import EXACT_LOGIT, Evidence, Layout, Named, ValueCheck
 from calframe.layouts.patterns import is_pattern, match_columns
 from calframe.layouts.stacking import StackModels
-from calframe.suggestions import Fix, advise, suggest
+from calframe.suggestions import Fix, suggest, suggest_or_explain
 from calframe.values.text import as_float
 
 _ENOUGH_ROWS = 3
@@ -49,7 +49,7 @@ def build(named: Named, schema: pl.Schema) -> Layout:
         columns = match_columns(wanted, schema, [name for name in besides if isinstance(name, str)])
         step = StackModels.of(columns, schema)
         score = Role("score", pl.col("score"), ("score",), stacked=step.columns)
-        layout = Layout(PlainRows(score), "a column a model", (step,), step.key)
+        layout = Layout(PlainRows(score), "one column per model", (step,), step.key)
     else:
         layout = Layout(PlainRows(first), first.name)
     layout = replace(layout, description=f"Score: {layout.description}.")
@@ -100,4 +100,4 @@ class Sigmoid(Step):
 def _warn_if_logits_are_probabilities(column: str, evidence: Evidence) -> None:
     if not evidence.suspects and evidence.rows >= _ENOUGH_ROWS:
         fix = Fix("They look like probabilities and not logits", {"logits": None, "probs": column})
-        warn(f"Every value of {quote(column)} lies in [0, 1].{advise(fix)}")
+        warn(f"Every value of {quote(column)} lies in [0, 1].{suggest_or_explain(fix)}")

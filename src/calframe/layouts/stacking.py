@@ -75,7 +75,7 @@ class StackModels(Step):
         for name in self.columns:
             if not (schema[name].is_numeric() or is_text(schema[name]) or schema[name] == pl.Null):
                 raise CalframeError(f"Column {quote(name)} holds {schema[name]}, but scores must be numbers.")
-        # Text is kept, so that the error for a value that is no number can quote it.
+        # Text is kept, so that the error for a value that is not a number can quote it.
         text = any(is_text(schema[name]) for name in self.columns)
         numbers = (col(name) if is_text(schema[name]) else col(name).cast(pl.Float64) for name in self.columns)
         return [number.cast(pl.String) if text else number for number in numbers]

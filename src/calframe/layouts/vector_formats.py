@@ -24,7 +24,7 @@ def is_vector(dtype: pl.DataType) -> bool:
 
 
 def as_lists(columns: Sequence[str], schema: pl.Schema, classes: Sequence[object] = ()) -> pl.Expr:
-    """A vector column in any of its spellings, or a column a class, as lists of floats. `classes` orders records."""
+    """A vector column in any of its spellings, or a column per class, as lists of floats. `classes` orders records."""
     first, dtype = col(columns[0]), schema[columns[0]]
     if len(columns) > 1 and not any(schema[column].is_nested() for column in columns):
         return pl.concat_list(as_float(col(column), schema[column]) for column in columns)
@@ -35,6 +35,7 @@ def as_lists(columns: Sequence[str], schema: pl.Schema, classes: Sequence[object
             return first.struct.field("values").cast(FLOATS, strict=False)
         # Spark's vector, which is sparse where its type is 0.
         kind, size, indices, values = (first.struct.field(name) for name in ("type", "size", "indices", "values"))
+        # For each position, a 0/1 mask of the indices that equal it picks out its value.
         here = (indices.cast(pl.List(pl.Int64)) - pl.element()).list.eval((pl.element() == 0).cast(pl.Float64))
         dense = pl.int_ranges(pl.when(kind == 0).then(size).otherwise(0)).list.eval((here * values).list.sum())
         return pl.when(kind == 0).then(dense).otherwise(values.cast(FLOATS))
@@ -47,7 +48,8 @@ def as_lists(columns: Sequence[str], schema: pl.Schema, classes: Sequence[object
             # lm-evaluation-harness pairs each log-likelihood with whether it was the greedy choice.
             return first.list.eval(pl.element().list.first().cast(pl.Float64, strict=False))
     raise CalframeError(
-        f"Column {quote(columns[0])} holds {dtype}. Class vectors are one list of numbers a row, or one column a class."
+        f"Column {quote(columns[0])} holds {dtype}. Class vectors are one list of numbers a row, or one column per "
+        "class."
     )
 
 

@@ -13,15 +13,15 @@ from calframe.core.steps import INTERNAL, Step
 from calframe.errors import CalframeError, quote, warn
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.vectors import Vectors
-from calframe.suggestions import Fix, advise
+from calframe.suggestions import Fix, suggest_or_explain
 
-_STAGES = [INTERNAL + name for name in ("values", "width", "top", "masses", "total", "truth", "sound")]
+_STAGES = [INTERNAL + name for name in ("values", "width", "top", "masses", "total", "truth", "is_valid")]
 """The internal columns that a vector step computes in turn, each from those before it."""
 _VALUES, _WIDTH, _TOP, _MASSES, _TOTAL, _TRUTH, _IS_VALID = map(pl.col, _STAGES)
 _FIRST_ROWS = 64
 
 IS_VALID_VECTOR, TRUTH, VALUES = (
-    Role(name, pl.col(INTERNAL + name), (INTERNAL + name,)) for name in ("sound", "truth", "values")
+    Role(name, pl.col(INTERNAL + name), (INTERNAL + name,)) for name in ("is_valid", "truth", "values")
 )
 VECTOR_LOSSES = {
     name: Role(name, pl.col(INTERNAL + name), (INTERNAL + name,)) for name in ("vector_loss", "vector_brier")
@@ -51,7 +51,7 @@ class VectorLength:
             if self.vectors.logits and len(first) and sums_to_one.all():
                 warn(
                     f"The vectors of {quote(self.vectors.name)} sum to 1 already, and a second softmax would flatten "
-                    "them." + advise(Fix("They look like probabilities", self.vectors.options_as("probs")))
+                    "them." + suggest_or_explain(Fix("They look like probabilities", self.vectors.options_as("probs")))
                 )
         return self.length
 
@@ -118,6 +118,8 @@ class VectorStep(Step):
 
         One minus the top probability would lose it to rounding.
         """
+        # The top class's mass is exactly 1, so this sums the others. With a tie for the top, the total less 1 is
+        # accurate.
         lesser = _MASSES.list.eval(pl.element() * (pl.element() < 1)).list.sum()
         return -pl.when(_TOTAL < 2).then(lesser).otherwise(_TOTAL - 1).log()
 

@@ -108,7 +108,7 @@ class Vectors:
         return as_lists(self.columns, schema, self.classes or ())
 
     def label_position(self, schema: pl.Schema, width: pl.Expr) -> pl.Expr:
-        """The position of each row's label; null where it is no class."""
+        """The position of each row's label; null where it is not a class."""
         label, dtype = col(self.labels[0]), schema[self.labels[0]]
         if len(self.labels) > 1 or dtype.is_nested():
             return _one_hot_position(as_label_lists(self.labels, schema), width)
@@ -166,7 +166,7 @@ class Vectors:
         width = length if usual is None else pl.lit(usual)
         numbers = "hold no null, NaN or infinity" + (" (−inf is allowed beside other values)" if self.logits else "")
         wanted = f"{usual} as {'there are classes' if self.classes else 'in the first rows'}"
-        wanted = wanted if (usual or 0) > 1 else "and 2 or more (save a single output as a plain number)"
+        wanted = wanted if (usual or 0) > 1 else "and 2 or more (a single output must be a plain number, not a list)"
         shaped = ((width > 1) & (length == width)) | values.is_null()
         rules = [
             Rule(name, numbers, values.list.head(8), total.is_finite()),
@@ -249,7 +249,7 @@ def _advise_on_totals(vectors: Vectors, fault: Fault) -> str | Fix:
         meaning = "If these are percentages, divide them by 100"
         formulas = {name: f"{sql_name(name)} / 100" for name in vectors.columns}
         return Fix(meaning, adds={"derive": formulas}) if len(formulas) < _MOST_SPELLED else f"{meaning}."
-    return Fix("A class's column may be missing. Or else each class is its own yes or no", {"multilabel": True})
+    return Fix("A class's column may be missing. If instead a row can have several classes", {"multilabel": True})
 
 
 def _advise_on_labels(label: str, width: int | None, fault: Fault) -> str | Fix:

@@ -1,6 +1,6 @@
 """Standard errors for rows that come in clusters: a jackknife that leaves out one block of clusters at a time.
 
-A *shift* is how far a figure moves when one block is left out. The formulas are in docs/uncertainty.md, under
+Here a *shift* is how far a figure moves when one block is left out. The formulas are in docs/uncertainty.md, under
 "Clusters".
 """
 
@@ -103,14 +103,15 @@ def clustered_bin_variances(blocks: pl.LazyFrame, keys: list[str]) -> pl.LazyFra
     )
 
 
-def with_effective_rows(tally: Cells) -> pl.LazyFrame:
+def with_effective_rows(binned: Cells) -> pl.LazyFrame:
     """Add `effective`: how many independent rows would pin down each bin's accuracy as well."""
-    cells, blocks, keys = tally.frame, tally.blocks, tally.keys
+    cells, blocks, keys = binned.frame, binned.blocks, binned.keys
     if blocks is None:
         return cells.with_columns(effective=EFFECTIVE_ROWS)
     accuracy, count = OUTCOMES.col.sum() / WEIGHTS.col.sum(), pl.len()
     variance = (OUTCOMES.col - accuracy * WEIGHTS.col).pow(2).sum() / WEIGHTS.col.sum().pow(2) * ratio(count, count - 1)
     # A bin that is all right or all wrong shows no variance, so each of its clusters counts once.
+    # The tiny amount makes `ratio` null for a variance that is only rounding.
     from_clusters = ratio(accuracy * (1 - accuracy), variance - 1e-30).fill_null(count).clip(lower_bound=1)
     by_bin = _occupied(blocks).group_by(*keys, "cell").agg(from_clusters=from_clusters)
     joined = cells.join(by_bin, on=[*keys, "cell"], how="left", nulls_equal=True)

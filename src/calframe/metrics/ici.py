@@ -14,9 +14,7 @@ if TYPE_CHECKING:
 _SPAN = 0.75
 """The share of the rows that each local line is fitted to."""
 _ANCHORS = 50
-"""The curve is fitted wherever the scores or the rows have advanced by one part in this many, and is straight
-between.
-"""
+"""The curve is fitted at every 1/50 of the scores' range and of the rows, and is straight in between."""
 _RUNS = 250
 """Cells are merged until the scores or the rows have advanced by one part in this many."""
 _PAIRS_AT_ONCE = 500_000
@@ -53,7 +51,7 @@ def _with_curve(cells: Cells) -> pl.LazyFrame:
     if used.is_empty():
         return cells.frame.with_columns(ici_gap=pl.lit(None, pl.Float64))
     score, weight, rate, anchor = (used[name].to_numpy() for name in ("score", "share", "rate", "anchor"))
-    # Groups lie on one line, too far apart for any window to reach another.
+    # Each group's scores are offset by 4, so that one sorted array serves them all and no window spans two groups.
     place = np.maximum.accumulate(score + 4.0 * used["group"].to_numpy())
     fitted = _fit_local_lines(place, score, weight, rate, np.flatnonzero(anchor))
     gaps = pl.Series(np.abs(np.interp(place, place[anchor], fitted) - score))
@@ -68,8 +66,8 @@ def _fit_local_lines(place: "Floats", score: "Floats", weight: "Floats", rate: "
     weight_so_far, centre = np.r_[0, weight.cumsum()], place[anchors]
     low, high = np.zeros(len(anchors)), np.ones(len(anchors))
 
-    def window(reach: "Floats") -> tuple[Any, Any]:
-        return place.searchsorted(centre - reach), place.searchsorted(centre + reach, "right")
+    def window(radius: "Floats") -> tuple[Any, Any]:
+        return place.searchsorted(centre - radius), place.searchsorted(centre + radius, "right")
 
     # Find by bisection how far each anchor's window must reach.
     for _ in range(36):

@@ -23,7 +23,7 @@ from calframe.core.sums import (
 from calframe.core.weights import EVENT_WEIGHT, ONE_ROWS_SHARE, OTHER_WEIGHT, VARIANCE_FLOOR
 from calframe.metrics.clusters import clustered_bin_variances, ece_shifts, get_jackknife, with_jackknife
 from calframe.metrics.distributions import group_critical_value, normal_density, normal_tail
-from calframe.metrics.rare_clusters import get_reach, with_rare_reach
+from calframe.metrics.rare_clusters import get_least_half_width, with_least_half_width_if_rare
 
 _SUMS = (*BASIC, WEIGHTS_SQUARED, OBSERVED_VARIANCE, EXPECTED_VARIANCE)
 _VARIANCE = pl.col("bin_variance")
@@ -36,7 +36,9 @@ def _with_noise(cells: Cells) -> pl.LazyFrame:
     The bias is what normal noise adds to the absolute gap, if the true gap is one standard error less than the observed
     one.
     """
-    frame = with_rare_reach(replace(cells, frame=with_jackknife(cells.frame, cells, "ece", ece_shifts)), "ece")
+    frame = with_least_half_width_if_rare(
+        replace(cells, frame=with_jackknife(cells.frame, cells, "ece", ece_shifts)), "ece"
+    )
     if cells.blocks is None:
         frame = frame.with_columns(observed=OBSERVED_VARIANCE.col)
     else:
@@ -67,8 +69,8 @@ def _metric(name: str, figure: pl.Expr, dtype: pl.DataType | None = None) -> Met
     return Metric(name, figure, _SUMS, _with_noise, dtype=dtype or pl.Float64(), clusters="used")
 
 
-# In a calibrated bin the estimate averages six sevenths of the true bias. Up to 20 bins the interval's
-# width absorbs that, but the shortfall grows faster with the bins than the width does.
+# In a calibrated bin the estimate averages six sevenths of the true bias, so it needs a sixth more. Up to 20 bins the
+# interval's width absorbs that, but the shortfall grows faster with the bins than the width does.
 _BIAS_SHORTFALL = 1 / 6
 _many_bins = (1 - (20 / (_VARIANCE > 0).sum()).sqrt()).clip(0)
 _bias = mean(pl.col("bin_bias")) * (1 + _BIAS_SHORTFALL * _many_bins)
@@ -76,10 +78,10 @@ _jackknife, _freedom = get_jackknife("ece")
 _variance = ratio(_VARIANCE.sum() + pl.col("variance_of_total").first(), WEIGHTS.col.sum().pow(2)).clip(
     lower_bound=_jackknife
 )
-_rare_reach = get_reach("ece")
-_low = (ECE - _bias - (group_critical_value(_freedom) * _variance.sqrt()).clip(lower_bound=_rare_reach)).clip(0)
+_least_half_width = get_least_half_width("ece")
+_low = (ECE - _bias - (group_critical_value(_freedom) * _variance.sqrt()).clip(lower_bound=_least_half_width)).clip(0)
 _half_width = group_critical_value(_freedom) * (_variance + VARIANCE_FLOOR).sqrt()
-_high = (ECE + _half_width.clip(lower_bound=_rare_reach)).clip(upper_bound=1)
+_high = (ECE + _half_width.clip(lower_bound=_least_half_width)).clip(upper_bound=1)
 _net_overconfidence = -mean(GAP)
 
 ECE_LOW, ECE_HIGH = _metric("ece_low", _low), _metric("ece_high", _high)
@@ -110,7 +112,7 @@ ECE_COMPARISON = ComparisonRule(
 
 
 def _with_bound_inputs(cells: Cells) -> pl.LazyFrame:
-    return cells.frame.with_columns(log_odds_against=math.log(4 / (1 - cells.level)), bins=cells.bins)
+    return cells.frame.with_columns(log_inverse_alpha=math.log(4 / (1 - cells.level)), bins=cells.bins)
 
 
 def _bernstein_bound(name: str, side: int, log_patterns: pl.Expr | float) -> Metric:
@@ -119,7 +121,7 @@ def _bernstein_bound(name: str, side: int, log_patterns: pl.Expr | float) -> Met
     ECE is the largest of the 2^bins ways to sign the bins' gaps, so the lower end must hold for all of them at once.
     `log_patterns` is the log of that number.
     """
-    log_factor, rows_less_one = pl.col("log_odds_against").first() + log_patterns, WEIGHTS.col.sum() - 1
+    log_factor, rows_less_one = pl.col("log_inverse_alpha").first() + log_patterns, WEIGHTS.col.sum() - 1
     width = (2 * mean(sums.SQUARED_ERRORS.col) * log_factor / rows_less_one).sqrt() + 14 * log_factor / (
         3 * rows_less_one
     )

@@ -93,7 +93,8 @@ class Regressions:
         loss = total(self.weight * (np.maximum(logit, 0) + np.log1p(odds)))
         likelier = self.weight / (1 + odds)
         expected, variance = np.where(logit > 0, likelier, likelier * odds), likelier * odds / (1 + odds)
-        deviation = coefficients - (1 - identity[0])
+        prior = 1 - identity[0]  # an intercept of 0, and slopes of 1
+        deviation = coefficients - prior
         likelihood = (coefficients * self.event_sums - self.penalty * deviation**2 / 2).sum(axis=1) - loss
         gradient = np.where(free, self.event_sums - moments(expected) - self.penalty * deviation, 0)
         curvature = np.stack([moments(variance), *(moments(variance * each) for each in self.variables)], axis=1)

@@ -15,7 +15,7 @@ from calframe.core.sums import OUTCOMES, RESIDUAL, SCORES, WEIGHTS, WEIGHTS_SQUA
 from calframe.core.weights import EVENT_WEIGHT, ONE_ROWS_SHARE, VARIANCE_FLOOR
 from calframe.metrics.clusters import get_jackknife, influence_shifts, occupied_blocks, with_jackknife
 from calframe.metrics.distributions import group_critical_value, normal_tail
-from calframe.metrics.rare_clusters import get_reach, with_phantom_reach
+from calframe.metrics.rare_clusters import get_least_half_width, with_least_half_width
 
 
 def _mean_shifts(total: Sum, cells: Cells) -> pl.LazyFrame:
@@ -51,9 +51,11 @@ def _mean_with_interval(
 
     def prepare(cells: Cells) -> pl.LazyFrame:
         cells = replace(cells, frame=with_jackknife(cells.frame, cells, name, shifts))
-        cells = replace(cells, frame=with_phantom_reach(cells, name, total.col, name))
+        cells = replace(cells, frame=with_least_half_width(cells, name, total.col, name))
         # Near an accuracy of 1, it is the misses that are rare.
-        return with_phantom_reach(cells, "misses", WEIGHTS.col - total.col, name) if better == "higher" else cells.frame
+        return (
+            with_least_half_width(cells, "misses", WEIGHTS.col - total.col, name) if better == "higher" else cells.frame
+        )
 
     def metric(metric_name: str, figure: pl.Expr) -> Metric:
         return Metric(metric_name, figure, tuple(needed), prepare, "any", clusters="used")
@@ -67,8 +69,8 @@ def _mean_with_interval(
         shifts,
         floor_follows_scores=total is sums.SQUARED_ERRORS,
     )
-    low = value - (half_width.clip(lower_bound=get_reach("misses")) if better == "higher" else half_width)
-    high = value + half_width.clip(lower_bound=get_reach(name))
+    low = value - (half_width.clip(lower_bound=get_least_half_width("misses")) if better == "higher" else half_width)
+    high = value + half_width.clip(lower_bound=get_least_half_width(name))
     without_interval = Metric(
         name, value, (WEIGHTS, total), grid="any", unbounded=upper_limit == math.inf, limits=(0, upper_limit)
     )
@@ -88,8 +90,8 @@ def _oe_shifts(cells: Cells) -> pl.LazyFrame:
 
 def _with_oe_noise(cells: Cells) -> pl.LazyFrame:
     cells = replace(cells, frame=with_jackknife(cells.frame, cells, "oe", _oe_shifts))
-    cells = replace(cells, frame=with_phantom_reach(cells, "oe", OUTCOMES.col, "oe"))
-    return with_phantom_reach(cells, "oe_misses", WEIGHTS.col - OUTCOMES.col, "oe")
+    cells = replace(cells, frame=with_least_half_width(cells, "oe", OUTCOMES.col, "oe"))
+    return with_least_half_width(cells, "oe_misses", WEIGHTS.col - OUTCOMES.col, "oe")
 
 
 def _oe_ratio() -> tuple[Metric, ...]:
@@ -109,8 +111,10 @@ def _oe_ratio() -> tuple[Metric, ...]:
     factor = (group_critical_value(freedom) * rate_variance.sqrt() / rate).exp()
     low, high = wilson_interval(rate, rows, group_critical_value(freedom))
     # Only near a rate of 1 is it the misses that are rare.
-    low = pl.coalesce(rate / factor, low).clip(upper_bound=pl.when(rate > 0.5).then(rate - get_reach("oe_misses")))
-    high = pl.coalesce(rate * factor, high).clip(lower_bound=rate + get_reach("oe"))
+    low = pl.coalesce(rate / factor, low).clip(
+        upper_bound=pl.when(rate > 0.5).then(rate - get_least_half_width("oe_misses"))
+    )
+    high = pl.coalesce(rate * factor, high).clip(lower_bound=rate + get_least_half_width("oe"))
     ends = {"oe_ratio_low": low.clip(0), "oe_ratio_high": high}
     needed = (*sums.BASIC, WEIGHTS_SQUARED, twice, products, squares)
     return (
@@ -120,9 +124,7 @@ def _oe_ratio() -> tuple[Metric, ...]:
 
 
 def _spiegelhalter() -> tuple[Metric, ...]:
-    """Spiegelhalter's test: the Brier score less what perfect calibration would give, over its standard
-    deviation then.
-    """
+    """Spiegelhalter's test: (Brier score − its mean) / its standard deviation, both under perfect calibration."""
     excess = Sum("brier_excess", RESIDUAL * (1 - 2 * SCORE))
     variance = sums.null_variance_sum("brier_null_variance", 1 - 2 * SCORE)
     z = ratio(excess.col.sum(), variance.col.sum().sqrt())

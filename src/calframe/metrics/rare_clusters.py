@@ -26,12 +26,12 @@ _rarer_share = pl.min_horizontal(mean(OUTCOMES.col), 1 - mean(OUTCOMES.col))
 _are_few = (_rarer_share > 0) & (pl.col("clusters").first() * _rarer_share < _FEWEST_CLUSTERS)
 
 
-def with_phantom_reach(cells: Cells, name: str, loss: pl.Expr, jackknife: str) -> pl.LazyFrame:
-    """Add `NAME_reach`: how far the mean of the cells' `loss` could rise with the phantom cluster.
+def with_least_half_width(cells: Cells, name: str, loss: pl.Expr, jackknife: str) -> pl.LazyFrame:
+    """Add `NAME_least_half_width`: how far the mean of the cells' `loss` could rise with the phantom cluster.
 
     It is null for independent rows. The cells need the columns that `with_jackknife` adds under the name `jackknife`.
     """
-    keys, column = cells.keys, f"{name}_reach"
+    keys, column = cells.keys, f"{name}_least_half_width"
     if cells.blocks is None:
         return cells.frame.with_columns(pl.lit(None, pl.Float64).alias(column))
     size, lost, frame = WEIGHTS.col, pl.col("lost"), cells.frame.collect().lazy()
@@ -52,26 +52,24 @@ def with_phantom_reach(cells: Cells, name: str, loss: pl.Expr, jackknife: str) -
     # The mean is taken to follow a gamma distribution, whose quantile is Wilson and Hilferty's.
     value, phantom, z = pl.col("value"), pl.col("phantom"), NormalDist().inv_cdf(1 - cells.tail)
     spread = (pl.col("variance") * (pl.col("t") / z).pow(2) + phantom.pow(2)) / (9 * (value + phantom).pow(2))
-    reach = (value + phantom) * (1 - spread + z * spread.sqrt()).pow(3) - value
-    return frame.join(groups.select(*keys, reach.fill_nan(None).alias(column)), on=keys, how="left", nulls_equal=True)
+    rise = (value + phantom) * (1 - spread + z * spread.sqrt()).pow(3) - value
+    return frame.join(groups.select(*keys, rise.fill_nan(None).alias(column)), on=keys, how="left", nulls_equal=True)
 
 
-def get_reach(name: str) -> pl.Expr:
-    """An aggregate that fetches what `with_phantom_reach` added."""
-    return pl.col(f"{name}_reach").first()
+def get_least_half_width(name: str) -> pl.Expr:
+    """An aggregate that fetches what `with_least_half_width` added."""
+    return pl.col(f"{name}_least_half_width").first()
 
 
-def with_rare_reach(cells: Cells, name: str) -> pl.LazyFrame:
-    """Add `NAME_reach` for the share of the rarer outcome, but only in groups where that outcome amounts to few
-    clusters.
-    """
+def with_least_half_width_if_rare(cells: Cells, name: str) -> pl.LazyFrame:
+    """Add `NAME_least_half_width` for the share of the rarer outcome, where that outcome amounts to few clusters."""
     events_are_rarer = (2 * OUTCOMES.col.sum() < WEIGHTS.col.sum()).over(cells.keys)
     rarer = pl.when(events_are_rarer).then(OUTCOMES.col).otherwise(WEIGHTS.col - OUTCOMES.col)
-    frame = with_phantom_reach(cells, name, rarer, name)
+    frame = with_least_half_width(cells, name, rarer, name)
     if cells.blocks is None:
         return frame
     return _with_effective_clusters(replace(cells, frame=frame)).with_columns(
-        pl.when(_are_few.over(cells.keys)).then(f"{name}_reach")
+        pl.when(_are_few.over(cells.keys)).then(f"{name}_least_half_width")
     )
 
 
@@ -87,8 +85,8 @@ def _with_effective_clusters(cells: Cells) -> pl.LazyFrame:
 
 def _warn_of_few_eventful_clusters(groups: pl.DataFrame, where: str) -> None:
     warn(
-        f"The rarer outcome amounts to fewer than {_FEWEST_CLUSTERS} clusters{where}. If it bunches in them, "
-        "the intervals of the slope, the intercept and AUC are too narrow."
+        f"The rarer outcome amounts to fewer than {_FEWEST_CLUSTERS} clusters{where}. If its rows are bunched in a "
+        "few, the intervals of the slope, the intercept and AUC are too narrow."
     )
 
 

@@ -26,7 +26,7 @@ _KINDS = ["ECE and its interval", "Noise floor"]
 def comparison(summary: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt.LayerChart:
     """Each group's ECE with its interval and its noise floor, best first.
 
-    Intervals that overlap can still differ on paired examples: `compare` tells.
+    Models whose intervals overlap can still differ on paired examples: use `compare` to find out.
 
     Parameters
     ----------

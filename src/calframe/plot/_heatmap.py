@@ -21,7 +21,7 @@ _MAX_COLUMNS = 60
 
 @skip_validation
 def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.LayerChart:
-    """A column a model and a row a category, worst first. Cells whose error is within noise are grey.
+    """A column per model and a row per category, worst first. Cells whose error is within noise are grey.
 
     Parameters
     ----------

@@ -27,7 +27,7 @@ _MARKS = {
 
 @skip_validation
 def trend(table: pl.DataFrame | pl.LazyFrame, *, width: int = 560) -> alt.VConcatChart:
-    """ECE over the periods with its interval as a band, a panel a group. Each status and a lasting change are marked.
+    """ECE over the periods with its interval as a band, a panel per group. Each status and a lasting change are marked.
 
     Parameters
     ----------

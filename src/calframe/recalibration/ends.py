@@ -60,7 +60,7 @@ def _fit_ends(curves: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
     for name, end, is_lower in zip(ENDS, nearest, (pl.col("rises"), ~pl.col("rises")), strict=True):
         rows = pl.col(f"{end}_rows")
         own = pl.when(rows > 0).then((pl.col(f"{end}_events") + nearest[end]) / (rows + 1)).otherwise(unseen[end])
-        # The other scores are kept between the ends, so a few odd rows at one must not cut into the curve.
+        # The curve is clipped to the two end values, so each must lie outside the curve's own range.
         bounded = [own, *nearest.values()]
         values.append(
             clip_to_margin(

@@ -41,8 +41,8 @@ def warn_of_weak_maps(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evalu
     if method == AUTO and (untried := table.filter(pl.col(LOSS_COLUMNS[TEMPERATURE.name]).is_null())).height:
         warn(
             f"No method could be tried{which(untried)}: there were too few rows or clusters to hold any out. "
-            "So the method none does not show that the scores are calibrated."
-            + suggest(Fix("To fit a map without trying it", {"method": "platt"}), try_first=False)
+            "The method 'none' is only a fallback here, and does not show that the scores are calibrated."
+            + suggest(Fix("To fit a map without cross-validation", {"method": "platt"}), try_first=False)
         )
     elif table["ece_after"].has_nulls():
         warn("Some figures after recalibration are null: there were too few rows or clusters to hold any out.")

@@ -31,10 +31,12 @@ def assign_owners(cells: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, p
     groups = groups.with_columns(group=pl.int_range(pl.len()), fallback=~enough.over(keys))
     group = pl.col("group")
     coarser = [keys[:depth] for depth in range(len(keys) - 1, 0, -1)]
+    # Each pool gets a negative number of its own, from its depth and its first group.
     pools = [POOLED - len(kept) - len(keys) * group.min().over(kept) for kept in coarser]
     first_large_enough = [pl.when(enough.over(kept)).then(pool) for kept, pool in zip(coarser, pools, strict=True)]
     own = pl.when(~pl.col("fallback"), pl.len() > 1).then(group)
     groups = groups.with_columns(owner=pl.coalesce(own, *first_large_enough, POOLED))
+    # `group * 0` repeats the constant for every group.
     members = pl.concat(groups.select(group, owner=each) for each in (group, *pools, group * 0 + POOLED))
     members = members.filter(OWNER.is_in(groups["owner"].implode()) | (OWNER == POOLED))
     return groups.select(*keys, "group", "fallback", "owner"), members

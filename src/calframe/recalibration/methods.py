@@ -75,7 +75,7 @@ def _fit_temperature(points: pl.DataFrame) -> pl.DataFrame:
     """Temperature scaling (Guo et al.): a logistic regression on the logit, with no intercept."""
     sets, regressions, start = _build_regressions(points, OUTCOMES.col, [LOGIT], penalty=0)
     line, _ = regressions.solve(start, free=[False, True])
-    # With every row on its right side of a half, the loss flattens out and the slope never stops growing.
+    # If every score is on the correct side of 0.5, the loss flattens out and the slope never stops growing.
     wrong = pl.when(LOGIT > 0).then(WEIGHTS.col - OUTCOMES.col).otherwise(OUTCOMES.col) * LOGIT.abs()
     none_wrong = wrong.sum() < 1e-14 * (WEIGHTS.col * LOGIT.abs()).sum()
     separated = points.group_by("set", maintain_order=True).agg(separated=none_wrong)["separated"]
@@ -86,7 +86,7 @@ def _fit_temperature(points: pl.DataFrame) -> pl.DataFrame:
 def _with_targets(points: pl.DataFrame) -> pl.DataFrame:
     """Add `target`: the events.
 
-    Where a threshold separates the outcomes no slope is best, so they are Platt's softened targets.
+    If a threshold separates the outcomes, the slope would grow without end, so Platt's smoothed targets are used.
     """
     hits, misses = OUTCOMES.col, WEIGHTS.col - OUTCOMES.col
     hit_logits, miss_logits = (pl.when(side > 1e-12 * WEIGHTS.col).then(LOGIT) for side in (hits, misses))

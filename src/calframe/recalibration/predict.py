@@ -84,7 +84,7 @@ class Predictor:
             assert formula is not None
             needed = needed - {name} | set(Derive(formula, name).inputs)
         if len(needed := needed - self._key_names) != 1:
-            raise CalframeError(f"These scores are derived from {quote_list(sorted(needed))}, so they need apply.")
+            raise CalframeError(f"These scores are derived from {quote_list(sorted(needed))}, so call apply() instead.")
         return needed.pop()
 
     @cached_property
@@ -140,7 +140,7 @@ class Predictor:
             matrix = np.column_stack([named[name] for name in columns])
         vectors = np.atleast_2d(matrix)
         if score_source.derive:
-            raise CalframeError("These vectors are derived from other values, so they need apply.")
+            raise CalframeError("These vectors are derived from other values, so call apply() instead.")
         arrays = dict(zip(columns, vectors.T, strict=True)) if columns[1:] else {columns[0]: vectors}
         rows = {name: self._key_column(name, key, vectors.shape[:1]) for name, key in keys.items()}
         if isinstance(score_source.last_step, TopLabel) and not score_source.whole_vector:

@@ -106,7 +106,7 @@ class Recalibrator:
         Returns
         -------
         polars.DataFrame or polars.LazyFrame
-            The rows, in order. A fit on a column a model, or on every class, gives a row for each.
+            The rows, in order. A fit on one column per model, or a classwise fit, gives one row per model or class.
 
         Examples
         --------
@@ -186,7 +186,7 @@ class Recalibrator:
             The column of scores or logits, if not the fit's. It is needed where the fit derived its
             own. The keys are read from the columns of their names.
         unseen, invalid
-            As in `apply`. What is refused is refused when the query runs.
+            As in `apply`. Errors are raised when the query runs.
 
         Returns
         -------

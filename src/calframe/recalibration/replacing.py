@@ -16,7 +16,7 @@ from calframe.values.keys import is_text
 
 
 def replace_scores(plan: Application, *, as_probabilities: bool = False) -> pl.LazyFrame:
-    """The rows as they were, but for their scores. Logits stay logits, unless they are wanted `as_probabilities`."""
+    """The rows as they were, except for their scores. Logits stay logits, unless they are wanted `as_probabilities`."""
     score_source, schema = plan.fitted.score_source, plan.source.schema
     step, columns = (
         score_source.last_step,
@@ -34,7 +34,8 @@ def replace_scores(plan: Application, *, as_probabilities: bool = False) -> pl.L
         # The softmax of the logs gives the probabilities back, rescaled.
         value = value.log() if is_one_of_several else logit_of(value)
     if step and step.repeats_rows:
-        # A row a class or model, gathered into one again.
+        # Each input row became one row per class or model. Gather their scores into a list again, under an internal
+        # name that no column of the user's can have.
         gathered = rows.group_by(names[ROW_NUMBER], maintain_order=True).agg(value.alias(ROW_NUMBER)).select(ROW_NUMBER)
         rows, value = pl.concat([plan.source.scan(), gathered], how="horizontal"), pl.col(ROW_NUMBER)
         own = {name: name for name in plan.source.columns}
@@ -58,12 +59,12 @@ def replace_scores(plan: Application, *, as_probabilities: bool = False) -> pl.L
 def _check_replaceable(plan: Application, columns: tuple[str, ...]) -> None:
     score_source, leave_out = (
         plan.fitted.score_source,
-        f"Leave {spell_option('replace')} out, for a column {CALIBRATED_SCORE}.",
+        f"Leave {spell_option('replace')} out to get a new column, {CALIBRATED_SCORE}.",
     )
     # A derived column may have the name of a stored one, but not its units.
     is_stored = plan.rows.score.is_column and set(columns) <= set(plan.source.columns) - set(plan.derived)
     if not is_stored or score_source.steps[1:] or (len(columns) > 1 and not score_source.steps):
-        raise CalframeError(f"These scores are computed, with no column to go in. {leave_out}")
+        raise CalframeError(f"These scores are computed, so there is no column to replace. {leave_out}")
     if isinstance(score_source.last_step, TopLabel) and not score_source.whole_vector:
         raise CalframeError(
             f"This map is of the top label's probability, and {spell_option('replace')} needs a whole new vector. "

@@ -17,7 +17,7 @@ from calframe.recalibration.methods import NO_CHANGE, Method
 
 _MOST_ROWS_FOR_FINE_GRID = 500_000
 _FINE_BITS, _COARSE_BITS = 20, 7
-"""Few rows can afford about a cell each, and need it: pooling neighbours moves a fit most where rows are sparse."""
+"""Small data gets about one cell per row, since merging neighbours distorts a fit most where rows are sparse."""
 
 REPORT_SUMS = (*BASIC, SQUARED_ERRORS, LOG_LOSSES)
 _POINT_SUMS = ["count", *(each.name for each in BASIC), "sum_logit", "rows_at_ends"]

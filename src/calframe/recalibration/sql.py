@@ -38,7 +38,8 @@ def maps_as_sql(fitted: Fitted, column: str, keys: Sequence[str], *, pools_unsee
     if not fitted.by:
         return _case([(given.is_valid, maps[0])])
     groups = fitted.groups.select("map", condition=pl.Series(_group_conditions(fitted, keys)))
-    # Groups that share a map share its SQL. Pooled unseen groups make those of the pooled map needless.
+    # Groups that share a map share its SQL. If unseen groups get the pooled map, it is the ELSE, and its own groups
+    # need no branch.
     shared = (
         groups.filter((pl.col("map") > 0) | (not pools_unseen)).group_by("map", maintain_order=True).agg("condition")
     )
@@ -81,11 +82,11 @@ def _from_probability(score: str, is_valid: str) -> _ScoreSql:
 
 def _read_column(column: str, score_source: ScoreSource) -> _ScoreSql:
     value, largest = f"CAST({column} AS DOUBLE PRECISION)", _spell_double(sys.float_info.max)
-    # SQLite casts text that is no number to 0.
+    # SQLite casts text that is not a number to 0.
     is_number = f"{value} = {column}"
     if not score_source.takes_logits:
         return _from_probability(value, f"{value} BETWEEN 0 AND 1 AND {is_number}")
-    # Some databases sort NaN above infinity, but none sorts it below anything.
+    # Some databases sort NaN above infinity, but none sorts it below anything. So only NaN fails this test.
     is_valid = f"({value} <= 0 OR -{value} <= 0) AND {is_number}"
     infinite = [(f"{value} < -{largest}", 0.0, -math.inf), (f"{value} > {largest}", 1.0, math.inf)]
     would_overflow = f"{value} < -700"

@@ -20,7 +20,7 @@ from calframe.recalibration.methods import AUTO, BETA, METHODS, TEMPERATURE, met
 
 FORMAT = "calframe recalibrator"
 VERSION = 2
-"""The newest. A file that needs nothing of it is written as version 1, which older releases open too."""
+"""The newest format. A file that uses none of its features is written as version 1, which older releases open too."""
 LAYOUT_STEPS = (VectorStep, StackModels, Sigmoid)
 
 FIGURES = [f"{name}_{when}" for name in ("ece", "brier", "log_loss") for when in ("before", "after")]
@@ -82,7 +82,7 @@ class ScoreSource:
     derive: Mapping[str, StoredFormula] | None = None
     """The derived columns that the scores and the keys need. A file has None in place of an expression."""
     exact_logits: bool = False
-    """Whether logits keep their size beyond ±27.6.
+    """Whether logits keep their size beyond ±27.6, the logit of a score that is clipped to its margin.
 
     Older files do not say so, and their maps expect logits capped there.
     """
@@ -102,7 +102,7 @@ class ScoreSource:
 
     @property
     def takes_logits(self) -> bool:
-        """Whether the column holds one logit a row."""
+        """Whether the column holds one logit per row."""
         return isinstance(self.last_step, Sigmoid)
 
     @property
@@ -115,7 +115,7 @@ class ScoreSource:
         if not self.stack_step:
             return self
         if self.derive and set(self.derive) & set(self.stack_step.columns):
-            raise CalframeError("Each model's scores are derived by a formula of its own, so they need apply.")
+            raise CalframeError("Each model's scores are derived by a formula of its own, so call apply() instead.")
         return replace(self, steps=self.steps[1:])
 
 
@@ -216,10 +216,10 @@ def _read_maps(found: list[_StoredMap], method: str) -> pl.DataFrame:
     maps = pl.DataFrame({name: [each.get(name) for each in found] for name in schema}, schema)
     names = [METHODS[str(each["method"])].name if method == AUTO else method for each in found]
     maps = maps.with_columns(method=pl.Series(names))
-    sound = pl.any_horizontal((pl.col("method") == each.name) & each.is_valid for each in methods)
+    is_valid = pl.any_horizontal((pl.col("method") == each.name) & each.is_valid for each in methods)
     has_ends = pl.all_horizontal(pl.col(ENDS).is_between(0, 1, closed="none"))
-    sound &= has_ends | pl.all_horizontal(pl.col(ENDS).is_null())
-    _expect(maps.select(sound.fill_null(False).all()).item(), "a map's parameters")
+    is_valid &= has_ends | pl.all_horizontal(pl.col(ENDS).is_null())
+    _expect(maps.select(is_valid.fill_null(False).all()).item(), "a map's parameters")
     return maps
 
 
@@ -268,4 +268,4 @@ def _read_layout(layout: _StoredLayout, method: str) -> ScoreSource:
 def _expect(condition: object, what: str) -> None:
     """Raise if a part of a stored file is not as it must be. The caller says that the file is damaged."""
     if not condition:
-        raise ValueError(f"look at {what}")
+        raise ValueError(f"cannot read {what}")

@@ -24,7 +24,7 @@ def describe_recommendation(review: Review) -> list[str]:
         return []
     first, by = models[0], metric_title(metric)
     if len(models) == 1:
-        return [] if chosen else [f"{first['model']} {_describe_lack_of_skill(first)}."]
+        return [] if chosen else [f"{first['model']} shows no skill: {_describe_lack_of_skill(first)}."]
     leads = "comes first" if models[1]["rank"] > 1 else "shares first place"
     passed_over = f"{first['model']} {leads} by {by}, but {_describe_lack_of_skill(first)}."
     if chosen is None:
@@ -41,13 +41,14 @@ def describe_recommendation(review: Review) -> list[str]:
     if rivals := [name for name in review.rivals if name not in equals]:
         sentences.append(f"These data cannot tell it from {_join_names(rivals)} by {by}.")
         if review.could_be_paired:
-            sentences.append("If the models share examples, naming their id pairs them, which may break the tie.")
+            sentences.append("If the models share examples, pairing them by an id column may break the tie.")
     return sentences
 
 
 def _describe_lack_of_skill(model: dict[str, Any]) -> str:
+    """A clause that starts with "its"."""
     if not (outdone := model["outdone"]):
-        return "cannot be shown to sort events from other rows better than chance"
+        return "its AUC is not clearly above 0.5"
     return (
         f"its {metric_title(outdone['metric'])} is worse beyond noise: {outdone['own']:.4g} against "
         f"{outdone['other']:.4g} for {outdone['by']}"

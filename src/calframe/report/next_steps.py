@@ -123,7 +123,7 @@ def _steps_to_release(review: Review, commands: CommandWriter) -> Iterator[tuple
         limit = Context(prec=2, rounding=ROUND_UP).create_decimal(chosen["ece_high"] * _GATE_HEADROOM)
         rule = "0.8 <= oe_ratio <= 1.25" if review.kind.is_event else f"ece <= {min(float(limit), 0.99):g}"
         gate = commands.write("gate", where=[only_it], require=rule)
-        yield f"{name} shows no need of recalibrating. A gate can keep it so.", gate
+        yield f"{name} shows no need of recalibrating. A gate would catch a regression.", gate
     if commands.given.get("weight") is None and commands.given.get("target") is None:
         if chosen.get("recall") is not None:
             by = as_list(commands.given.get("by"))

@@ -44,7 +44,7 @@ def match_tracks(
     box_format
         ``"xywh"`` or ``"xyxy"``, for boxes in a list column.
     per_track
-        Give a row a track: ``model``, ``sequence``, ``track_id``, ``length``, its mean ``score``, ``purity`` (the
+        Give a row per track: ``model``, ``sequence``, ``track_id``, ``length``, its mean ``score``, ``purity`` (the
         share of its boxes on the one object that it followed most) and ``correct`` (a purity of at least a half).
 
     Returns

@@ -23,8 +23,9 @@ def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: floa
     truth = truth.with_columns(pl.col("counts") & ~pl.col("crowd"), pl.col("distractor") | pl.col("crowd"))
     if tracks.height and truth.height and truth.filter("counts").join(tracks, on="group", how="semi").is_empty():
         warn(
-            f"No truth that counts is of a class that {quote(tracks['model'][0])} tracks, so no row can be correct. "
-            "Both tables must name their classes alike; if only the truth has any, MOTChallenge's class 1 counts."
+            f"No evaluated object of the truth has a class that {quote(tracks['model'][0])} tracks, so no row can be "
+            "correct. Both tables must name their classes alike; if only the truth has any, MOTChallenge's class 1 "
+            "counts."
         )
     track = _dense_id("sequence", "group", "track_id")
     truth = truth.select(*_FRAME, *BOX, "counts", "distractor", identity=track).with_row_index("box")

@@ -24,7 +24,7 @@ _UNNAMED = "sequence"
 def find_mot_files(data: Data, kind: str, sequences: Sequence[str] = ()) -> dict[str, File]:
     """The MOTChallenge files by sequence.
 
-    One that is named directly need not be called after the truth's only sequence.
+    If the truth has one sequence, a file that is given by its own path is matched to it, whatever its name.
     """
     return {
         _pair_sequence_name(name, sequences) if Path(path).is_file() else name: file
@@ -107,7 +107,7 @@ def read_truth(source: _Source, box_format: BoxFormat) -> _Opened:
     elif "flag" not in table.columns:
         table = table.with_columns(flag=1.0)
     if crowds := int(table["crowd"].sum()):
-        note(f"{pluralize(crowds, 'row')} of the truth are crowds, so distractors: tracks on them are left out.")
+        note(f"{pluralize(crowds, 'row')} of the truth are crowds. As on distractors, tracks on them are left out.")
     tables.refuse_repeated_ids(table.filter(pl.col("flag").ne_missing(0), ~pl.col("crowd")), "the truth")
     return _Opened(table, boxes)
 

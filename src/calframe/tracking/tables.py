@@ -53,7 +53,7 @@ def refuse_repeated_ids(table: pl.DataFrame, place: str) -> None:
         raise CalframeError(
             f"In {place}, the id {quote(first['track_id'])} occurs more than once in frame {first['frame']} of "
             f"sequence {quote(first['sequence'])} ({pluralize(repeated.height, 'row')} in all). "
-            "An id can have one box a frame."
+            "An id can have only one box per frame."
         )
 
 

@@ -39,7 +39,7 @@ class DateFormat:
     is_users_own: bool = False
     """Whether the user gave the pattern. It is then applied to the text as it stands, with no tidying."""
     one_zone: bool = False
-    """Whether the times end in offsets from UTC that differ by no more than summer time does."""
+    """Whether the times' offsets from UTC are all within an hour, as in one zone with daylight saving."""
 
     @property
     def has_times(self) -> bool:

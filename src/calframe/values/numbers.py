@@ -21,7 +21,7 @@ IDENTIFIER = f"{CODE}|{LONG_ID}"
 PADDED = r"(\.[0-9]*[1-9])0+$"
 """A fraction with zeros at its end, as in version 1.10."""
 COMMA_THOUSANDS = r"^-?[1-9][0-9]{0,2},[0-9]{3}$"
-"""1,234 could be a thousand or one."""
+"""1,234 could mean 1234 or 1.234."""
 
 _MEASUREMENT = re.compile(r"score|prob|conf|logit|weight|loss|iou|target|^(p|w|h|x|y)(_|\d|$)", re.I)
 
@@ -70,7 +70,7 @@ def normalise_number(text: pl.Expr) -> pl.Expr:
 
 
 def as_number(value: pl.Expr, *, decimal_comma: bool = False) -> pl.Expr:
-    """A value of any type as a Float64, or null if it is no number.
+    """A value of any type as a Float64, or null if it is not a number.
 
     1,234 is ambiguous, and gives null too unless `decimal_comma` is set.
     """

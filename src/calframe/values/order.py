@@ -58,5 +58,5 @@ def are_versions(text: pl.Expr) -> pl.Expr:
 
     No program that prints numbers writes 1.9 beside 1.10, and no version is 1.05. But people do type 0.5 beside 0.10.
     """
-    one_digit, tenth = text.str.contains(r"\.[0-9]$"), text.str.contains(r"^[1-9].*\.[12]0$")
-    return one_digit.any() & tenth.any() & ~text.str.contains(r"\.0[0-9]|^-|e-").any()
+    one_digit, ends_in_10_or_20 = text.str.contains(r"\.[0-9]$"), text.str.contains(r"^[1-9].*\.[12]0$")
+    return one_digit.any() & ends_in_10_or_20.any() & ~text.str.contains(r"\.0[0-9]|^-|e-").any()

@@ -37,8 +37,8 @@ def compute_differences(
     `harm_low` to `harm_high` is the interval of the difference, signed so that more is worse. It has Bonferroni's
     correction, and widens by how much the two figures' biases differ.
 
-    A gate's upper end claims that the candidate is no worse. That takes all of the baseline's bias, but no correction
-    for the number of groups, since every one of them must pass.
+    A gate's upper end claims that the candidate is no worse. So it adds the baseline's whole bias. It needs no
+    correction for the number of groups, since every one of them must pass.
     """
     keys, metric = evaluation.keys, models.metric
     assert metric.comparison is not None
@@ -68,7 +68,8 @@ def compute_differences(
         same = pl.all_horizontal(change(name).abs() <= ROUNDING for name in (metric.name, "confidence", "brier"))
         floor = pl.when(same & (pl.col("variance") == 0)).then(0.0).otherwise(pl.max_horizontal(both("floor")))
         table = table.join(paired, on=[*keys, *SIDES], how="left", nulls_equal=True)
-        # The loss of an unexpected outcome differs between the models by twice the difference of their scores.
+        # For the Brier score, one flipped outcome moves the difference by 2|s₁ − s₂|, so the floor is scaled by 4 ×
+        # mean((s₁ − s₂)²).
         table = table.with_columns(variance=pl.col("variance") + floor * (4 * pl.col("score_gap")).clip(0, 1))
     limits = ("freedom", *both("most_freedom"))
     freedom = pl.when(pl.all_horizontal(pl.col("^(most_)?freedom(_baseline|_candidate)?$").is_not_null())).then(

@@ -72,9 +72,9 @@ def gate(
     max_ece
         The limit on ECE. Give this or ``require``; or else ``against`` with ``margin``.
     against
-        An older dump of the same kind.
+        An earlier release's predictions, in the same layout.
     margin
-        How much worse than the older dump's the metric may be.
+        How much worse than the earlier release's the metric may be.
     metric, id, per_group
         As in `compare`. The first two go with ``against``.
     data, **options
@@ -85,7 +85,7 @@ def gate(
     polars.DataFrame or polars.LazyFrame
         The keys, ``count``, ``ece``, ``ece_low``, ``ece_high``, ``limit`` and ``verdict`` (``pass``,
         ``fail`` or ``undecided``). With ``against``, `compare`'s figures stand in place of the three
-        ECE columns. With ``require``, there is a row a rule: the keys, ``rule``, ``count``,
+        ECE columns. With ``require``, there is a row per rule: the keys, ``rule``, ``count``,
         ``value``, ``low``, ``high`` and ``verdict``.
 
     Examples
@@ -97,7 +97,8 @@ def gate(
     ['pass', 'pass']
     """
     rules = [rule for text in as_list(require) for rule in parse_requirements(text)]
-    if (max_ece is None and not rules) == (against is None) or (against is None) != (margin is None):
+    has_limit, has_baseline, has_margin = max_ece is not None or bool(rules), against is not None, margin is not None
+    if has_limit == has_baseline or has_baseline != has_margin:
         raise CalframeError(
             f"A gate needs either {spell_option('max_ece')} or {spell_option('require')}; "
             f"or else both {spell_option('against')} and {spell_option('margin')}."
@@ -243,7 +244,7 @@ def _with_at_least_one_row(table: pl.DataFrame) -> pl.DataFrame:
 
 def _warn_of_missing_groups(table: pl.DataFrame, missing: pl.Expr) -> None:
     if absent := int(table.select(missing.sum()).item()):
-        warn(f"A dump has no rows that count for {pluralize(absent, 'group')}, which therefore cannot pass.")
+        warn(f"There are no usable rows for {pluralize(absent, 'group')}, which therefore cannot pass.")
 
 
 def _fails_without_figure(
@@ -253,7 +254,7 @@ def _fails_without_figure(
     undefined = table.filter(figure.is_null(), ~missing).select(keys).sort(keys)
     if undefined.is_empty():
         return missing
-    cause = "for a cause such as rows with only one outcome"
+    cause = "perhaps because the rows have only one outcome"
     if table.select((figure.is_null() | missing).all()).item():
         warn(f"{name} is undefined, {cause}. So the gate fails.")
         return pl.lit(True)

@@ -20,7 +20,7 @@ from calframe.io.partition import Partition
 from calframe.layouts.stacking import EXAMPLE_NUMBER, NumberRows, StackModels
 from calframe.metrics import binned, means
 from calframe.metrics.clusters import occupied_blocks
-from calframe.suggestions import Fix, advise, suggest
+from calframe.suggestions import Fix, suggest, suggest_or_explain
 from calframe.values.keys import as_label
 
 CONTEXT_METRICS = (means.ACCURACY[0], means.BRIER[0])
@@ -44,7 +44,7 @@ class ModelFigures:
     shifts: pl.DataFrame | None
     """The keys, `part`, `block`, `weight` and `shift`, where the models' rows are paired by block."""
     skill: "ModelFigures | None" = None
-    """Beside a metric that says nothing of skill, as ECE does not: the same for the Brier score."""
+    """For ECE, which says nothing of skill: the same figures for the Brier score."""
 
     @classmethod
     def concatenate(cls, parts: list[Self]) -> Self:
@@ -141,7 +141,7 @@ def _are_columns_of_same_rows(evaluation: Evaluation, across: Role) -> bool:
 def _pair_by_row(evaluation: Evaluation) -> Evaluation:
     """Pair the models by row number.
 
-    It counts through the whole table, so that the interval is the same in any number of files.
+    Rows are numbered across the whole table, so that the interval does not depend on how it is split into files.
     """
     steps = list(evaluation.dataset.steps)
     steps.insert(max(at for at, step in enumerate(steps) if isinstance(step, StackModels)), NumberRows())
@@ -161,7 +161,7 @@ def _with_pairing(evaluation: Evaluation, across: Role, id: Columns) -> Evaluati
     if rows.count:
         raise CalframeError(
             f"{spell_option('id')} pairs single examples, and with {spell_option('count')} a row stands for many."
-            + advise(Fix("Take the models as independent samples", {"id": None}))
+            + suggest_or_explain(Fix("Take the models as independent samples", {"id": None}))
         )
     evaluation.require_rows("Pairing by id")
     schema = evaluation.dataset.prepare_columns(inputs_of(roles)).schema

@@ -14,7 +14,7 @@ from calframe.suggestions import Fix, suggest
 from calframe.values.keys import as_display_text
 
 
-def find_less_skilful(models: ModelFigures, preferences: pl.DataFrame, evaluation: Evaluation) -> pl.DataFrame:
+def find_worse_on_brier(models: ModelFigures, preferences: pl.DataFrame, evaluation: Evaluation) -> pl.DataFrame:
     """The preferences whose candidate has a worse Brier score beyond noise, with both scores, the widest gap first.
 
     `preferences` has the keys, a `candidate`, and a `baseline` that it was preferred to.
@@ -31,7 +31,7 @@ def warn_if_less_skilful(
     models: ModelFigures, preferences: pl.DataFrame, evaluation: Evaluation, won: str, *, suggests: bool = True
 ) -> None:
     """Warn if a preferred model has a worse Brier score. `won` says how it was preferred, such as "ranks first"."""
-    if (worse := find_less_skilful(models, preferences, evaluation)).is_empty():
+    if (worse := find_worse_on_brier(models, preferences, evaluation)).is_empty():
         return
     keys, first = evaluation.keys, worse.row(0, named=True)
     others = worse["candidate"].n_unique() - 1
@@ -40,7 +40,7 @@ def warn_if_less_skilful(
         f"{quote(first['candidate'])} {won} by ECE, but its Brier score is worse beyond noise{where}: "
         f"{first['brier_candidate']:.4g} against {first['brier_baseline']:.4g} for {quote(first['baseline'])}. "
         + (f"The same goes for {pluralize(others, 'more model')}. " if others else "")
-        + "A model can be well calibrated and say little."
+        + "A model can be well calibrated and still be uninformative."
         + (
             suggest(Fix("To compare Brier scores instead", {"metric": "brier"}), try_first=False)
             if suggests and evaluation.has_rows

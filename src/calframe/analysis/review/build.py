@@ -136,7 +136,7 @@ def _build_review(
     curve = build_curve(evaluation, [main])
     rare = has_rare_events(curve) and not kind.is_matched
     kind = kind.for_rare_outcomes() if rare else kind
-    # Only the curve shows whether events are rare, so what that calls for takes a second scan.
+    # Rare events show only in the curve, so logit bins and the risk metrics need a second scan.
     if rare and (suited := with_logit_bins(evaluation)) is not evaluation:
         evaluation, measurement = suited, _main_measurement(suited, id)
     risk, ungrouped = Figures.of(evaluation, find_metrics("risk"), model), measurement.evaluation
@@ -150,6 +150,7 @@ def _build_review(
     other_measurements = [Measurement.of(evaluation.with_rows(keys=()), model, id, each) for each in other_metrics]
     requests = [*rebinned, *(each.request for each in other_measurements), *(risk.requests if kind.is_event else [])]
     tallies = executor.tally_all_groups(ungrouped, requests)
+    # The tallies come back in the order of the requests.
     if rebinned:
         main = tallies.pop(0)
         curve = build_curve(evaluation, [main])

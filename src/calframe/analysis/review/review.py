@@ -21,7 +21,7 @@ class Review:
     metric: str
     """What the models are ranked by."""
     models: pl.DataFrame
-    """A row a model, best first, with the figures of `summary` and of `rank`.
+    """A row per model, best first, with the figures of `summary` and of `rank`.
 
     It also has the ranks by ECE, as `ece_rank` and so on; `outdone`, as `find_outdone_models` gives it; the SQL
     `condition` for the model's rows; `on_edges`; for risks, `auc` and `auc_low`; and for detections, `recall` and
@@ -45,7 +45,10 @@ class Review:
 
     @property
     def recommended(self) -> dict[str, Any] | None:
-        """The best-ranked model that no other is more skilful than. A risk model must also have an AUC above chance."""
+        """The best-ranked model among those that no other beats on skill.
+
+        A risk model must also have an AUC above chance.
+        """
         return next(iter(self._skilful_models), None)
 
     @property

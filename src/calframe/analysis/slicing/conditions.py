@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from calframe.analysis.slicing.ranges import Scale, cut_into_ranges, holds_class_ids
+from calframe.analysis.slicing.ranges import OrderedColumn, cut_into_ranges, holds_class_ids
 from calframe.analysis.slicing.slices import find_revealing_columns
 from calframe.core.columns import Role, as_role, col, inputs_of, sql_name
 from calframe.engine import Evaluation, Executor
@@ -65,7 +65,7 @@ def build_conditions(evaluation: Evaluation, executor: Executor, names: Sequence
     roles = [as_role(name) for name in names if _has_literals(schema[name])]
     columns = profile_columns(evaluation, executor, roles, most_values=MAX_VALUES, most_texts=MAX_VALUES)
     cuttable = (column for column in columns if not holds_class_ids(column.role, column.dtype))
-    scales = {column.role.name: scale for column in cuttable if (scale := Scale.of(column))}
+    scales = {column.role.name: scale for column in cuttable if (scale := OrderedColumn.of(column))}
     few = {name: numbers for name, scale in scales.items() if (numbers := _values_if_few(scale)) is not None}
     many = [scale for name, scale in scales.items() if name not in few]
     cuts = {name: own.edges[1:-1] for name, own in cut_into_ranges(evaluation, executor, many, _RANGES).items()}
@@ -85,7 +85,7 @@ def _has_literals(dtype: pl.DataType) -> bool:
     return is_text(dtype) or dtype.is_numeric() or dtype in (pl.Boolean, pl.Date, pl.Datetime)
 
 
-def _values_if_few(scale: Scale) -> list[float] | None:
+def _values_if_few(scale: OrderedColumn) -> list[float] | None:
     """A column's finite values, if there are so few that each can be a range of its own."""
     if scale.column.values is None:
         return None
@@ -106,7 +106,7 @@ def _conditions_on_values(name: str, values: pl.Series) -> Conditions:
     )
 
 
-def _conditions_on_ranges(scale: Scale, cuts: Sequence[str], is_cut: bool) -> Conditions:
+def _conditions_on_ranges(scale: OrderedColumn, cuts: Sequence[str], is_cut: bool) -> Conditions:
     name, last = scale.column.role.name, len(cuts)
     column, above = sql_name(name), [_is_above(scale, cut).cast(pl.Int16) for cut in cuts]
     rows = [(f"{column} <= {cut}", 0, at) for at, cut in enumerate(cuts)]
@@ -120,12 +120,14 @@ def _conditions_on_ranges(scale: Scale, cuts: Sequence[str], is_cut: bool) -> Co
         return _with_null_condition(name, code.fill_null(last + 1), rows, last + 1, last if is_cut else -1)
     # Words among dates are not null. One of them, which is usually the only one, has a condition of its own.
     text = col(name).cast(pl.String)
-    undated = pl.when(is_missing(text)).then(last + 3).when(text == dates.misfit).then(last + 1).otherwise(last + 2)
-    rows.append((f"{column} = {spell_text(dates.misfit)}", last + 1, last + 1))
-    return _with_null_condition(name, code.fill_null(undated.cast(pl.Int16)), rows, last + 3, last if is_cut else -1)
+    misfit_code, other_word_code, null_code = last + 1, last + 2, last + 3
+    word = pl.when(text == dates.misfit).then(misfit_code).otherwise(other_word_code)
+    undated = pl.when(is_missing(text)).then(null_code).otherwise(word)
+    rows.append((f"{column} = {spell_text(dates.misfit)}", misfit_code, misfit_code))
+    return _with_null_condition(name, code.fill_null(undated.cast(pl.Int16)), rows, null_code, last if is_cut else -1)
 
 
-def _is_above(scale: Scale, cut: str) -> pl.Expr:
+def _is_above(scale: OrderedColumn, cut: str) -> pl.Expr:
     """Whether a value is above a cut.
 
     It uses the constant that is printed, so that pasting the condition gives the same rows.
@@ -154,7 +156,7 @@ def _with_null_condition(
     return Conditions(name, Role(f"{name} code", code, (name,)), null + 1, table)
 
 
-def _spell_cuts(scale: Scale, cuts: Sequence[float], exact: bool) -> list[str]:
+def _spell_cuts(scale: OrderedColumn, cuts: Sequence[float], exact: bool) -> list[str]:
     """The cuts as SQL, with as few digits as keep them apart; or with `exact`, as keep their values."""
     if scale.dtype in (pl.Date, pl.Datetime):
         texts = [scale.spell(cut) for cut in cuts]

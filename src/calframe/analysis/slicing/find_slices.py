@@ -37,7 +37,7 @@ from calframe.metrics.departure import (
     measure_departures,
     shift_with_interval,
 )
-from calframe.metrics.departure.thinning import FEWEST_KEPT, NEGATIVES_KEPT, warn_of_few_negatives
+from calframe.metrics.departure.down_sampling import FEWEST_KEPT, NEGATIVES_KEPT, warn_of_few_negatives
 
 MAX_COLUMNS = 16
 _COLUMNS = {

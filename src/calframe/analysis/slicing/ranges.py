@@ -20,7 +20,7 @@ _PER_SECOND = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class OrderedColumn:
     """A column as Float64 numbers: days for dates, and seconds for times."""
 
     column: Profile
@@ -28,7 +28,7 @@ class Scale:
     """The column's type; or if it is text, the type that its values stand for."""
 
     @classmethod
-    def of(cls, column: Profile) -> "Scale | None":
+    def of(cls, column: Profile) -> "OrderedColumn | None":
         """None for a column that has no order to cut by, or that a SQL condition could not compare."""
         if column.dates is None:
             return None if column.kind in ("text", "other") else cls(column, column.number_type or column.dtype)
@@ -71,7 +71,7 @@ class Scale:
 
 @dataclass(frozen=True, eq=False)
 class Ranges:
-    scale: Scale
+    scale: OrderedColumn
     edges: list[float]
     """The least value, then the upper end of each range."""
 
@@ -97,7 +97,7 @@ def holds_class_ids(role: Role, dtype: pl.DataType) -> bool:
 
 
 def cut_into_ranges(
-    evaluation: Evaluation, executor: Executor, scales: Sequence[Scale], count: int
+    evaluation: Evaluation, executor: Executor, scales: Sequence[OrderedColumn], count: int
 ) -> dict[str, Ranges]:
     """Each column's quantile ranges, by its name.
 

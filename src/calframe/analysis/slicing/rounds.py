@@ -66,7 +66,7 @@ def find_in_rounds(search: SliceSearch, singles: dict[int, pl.DataFrame], alpha:
         kept = kept.join(listed.filter(len=_MOST_FINDINGS), on=keys, how="anti", nulls_equal=True)
         kept = search.retest(kept, findings) if len(findings) < _MOST_ROUNDS else kept.clear()
     if too_small:
-        how = f" {spell_option('tolerance', 0)} lists the strongest of any that overlap."
+        how = f" {spell_option('tolerance', 0)} lists them (of overlapping ones, only the strongest)."
         how = how if takes_option("tolerance") else ""
         note(
             f"Left out {pluralize(too_small, 'slice')} worse than the rest beyond noise, but not clearly by more than "
@@ -102,9 +102,9 @@ def _mark_near_copies(search: SliceSearch, slices: pl.DataFrame, findings: list[
     own, earlier = (each.select(*keys, *SLICE_ID, "size", "z_shift", **ends) for each in (slices, pl.concat(findings)))
 
     def lies_beside(side: str, other: str) -> pl.Expr:
-        reach = (pl.col(f"{side}_is_cut") & pl.col(f"{other}_is_cut_earlier")).cast(pl.Int16)
-        from_its_start = pl.col(f"{side}_low") >= pl.col(f"{other}_low_earlier") - reach
-        to_its_end = pl.col(f"{side}_high") <= pl.col(f"{other}_high_earlier") + reach
+        slack = (pl.col(f"{side}_is_cut") & pl.col(f"{other}_is_cut_earlier")).cast(pl.Int16)
+        from_its_start = pl.col(f"{side}_low") >= pl.col(f"{other}_low_earlier") - slack
+        to_its_end = pl.col(f"{side}_high") <= pl.col(f"{other}_high_earlier") + slack
         return (pl.col(side) == pl.col(f"{other}_earlier")) & from_its_start & to_its_end
 
     beside_each_condition = (

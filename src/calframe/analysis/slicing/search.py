@@ -130,7 +130,7 @@ class SliceSearch:
     def _plan_crossings(self, wanted: Sequence[ColumnSet]) -> dict[ColumnSet, list[ColumnSet]]:
         """Which columns to tally together, and the wanted sets that each such tally serves.
 
-        A few cost little more than two.
+        Tallying three or four columns together costs little more than tallying two.
         """
         crossings: dict[ColumnSet, list[ColumnSet]] = {}
         for which in wanted:

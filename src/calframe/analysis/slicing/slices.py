@@ -5,7 +5,7 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.analysis.slicing.ranges import Ranges, Scale, cut_into_ranges, holds_class_ids
+from calframe.analysis.slicing.ranges import OrderedColumn, Ranges, cut_into_ranges, holds_class_ids
 from calframe.core.columns import Columns, Role, as_roles
 from calframe.engine import (
     NO_DATA,
@@ -110,7 +110,7 @@ def _cut_columns(evaluation: Evaluation, executor: Executor, roles: tuple[Role, 
     ordered = [role for role in roles if not holds_class_ids(role, role.dtype(evaluation.dataset.schema))]
     scales = []
     for column in profile_columns(evaluation, executor, ordered, most_values=_MOST_INTEGERS, most_texts=0):
-        if scale := Scale.of(column):
+        if scale := OrderedColumn.of(column):
             most = _MOST_INTEGERS if scale.dtype.is_integer() or scale.dtype == pl.Date else _MOST_FLOATS
             scales += [scale] if column.values is None or len(column.values) > most else []
     cuts = cut_into_ranges(evaluation, executor, scales, count)

@@ -69,7 +69,8 @@ class Precision(Guarantee):
     def choose(self, cells: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
         if self.clustered:
             tests, clusters = _precision_by_cluster(cells, keys), KEPT**2 / _SQUARED_SIZES
-            # Many mistakes spread over few clusters can be worth more than their number, so some tests are always made.
+            # Testing starts where the rows kept span enough clusters to pass. Rows can be worth more than their number
+            # of clusters, so it starts at 80% of the most clusters even if that seems too few.
             first = (
                 KEPT.filter(clusters >= pl.min_horizontal(self.fewest_successes, 0.8 * clusters.max())).min().over(keys)
             )
@@ -86,7 +87,7 @@ class Precision(Guarantee):
 class Recall(Guarantee):
     """Finds the highest threshold that passes.
 
-    Recall only falls as it rises, so one sequence of tests has all the error rate.
+    Recall can only fall as the threshold rises, so one sequence of tests has all the error rate.
     """
 
     def needs_split(self, cells: pl.DataFrame, keys: list[str]) -> pl.Series:

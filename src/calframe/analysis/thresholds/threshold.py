@@ -69,7 +69,7 @@ def threshold(
     Parameters
     ----------
     accuracy
-        The lowest threshold from which this share is right, such as 0.99.
+        Find the lowest threshold at which the accepted rows reach this accuracy, such as 0.99.
     precision
         The same, by the name that it has for risks and detections.
     recall
@@ -81,7 +81,7 @@ def threshold(
     curve
         A row for each of about a hundred thresholds.
     data, **options
-        As in `summary`, but for weights and bins.
+        As in `summary`, except for weights and bins.
 
     Returns
     -------
@@ -90,7 +90,7 @@ def threshold(
         ``false_positive_rate`` and ``f1``. A guarantee adds the bound that passed, ``precision_low`` or
         ``recall_low``, and all are null where none does. A curve of risks adds ``net_benefit``.
         With ``accuracy``: ``threshold``, ``coverage``, ``accuracy`` and ``accuracy_low``, and for risks
-        ``precision`` and ``recall``. Detections have no false positive rate, and by F1 no coverage.
+        ``precision`` and ``recall``. Detections have no false positive rate, and with ``maximise`` no coverage.
 
     Examples
     --------
@@ -202,7 +202,7 @@ def _find_thresholds(
     if tied_at_one:
         warn(
             f"{pluralize(tied_at_one, 'row')} have logits so large that their scores round to 1, so no threshold "
-            "can part them. Recalibrate first, and choose a threshold on the calibrated scores."
+            "can separate them. Recalibrate first, and choose a threshold on the calibrated scores."
         )
     table = pl.concat(tables)
     lacking = table.filter(pl.col("threshold").is_null()).select(keys).sort(keys)
@@ -224,7 +224,7 @@ def _without_pooled_objects(cells: pl.DataFrame, keys: list[str], aim: str) -> p
     is_pooled = IS_POOLED.over(keys).fill_null(False) & pl.col("objects").max().over(keys).is_not_null()
     if cells.select(is_pooled.any()).item():
         message = (
-            "A group pools several models, IoU thresholds or chosen categories, so it has no one recall. "
+            "A group pools several models, IoU thresholds or chosen categories, so its recall is undefined. "
             f"Keep them apart with {spell_option('by')}."
         )
         if aim in _NEED_RECALL:

@@ -73,7 +73,8 @@ class ChangeTests:
         earlier = cells.join(late, on=self.keys, nulls_equal=True).filter(_PERIOD_NUMBER < pl.col("end")).drop("end")
         again = [self._find_best_splits(earlier, verdicts, fewest_after=_LASTING_PERIODS)] if earlier.height else []
         found = pl.concat([best, *again]).filter("is_clear", pl.col("periods_after") >= _LASTING_PERIODS)
-        # Where the scores move too, a later split has more to compare. The change began with its run of alarms.
+        # If the scores drift too, the strongest split can fall late. So it is moved back to the first of the
+        # consecutive alarms that contain it.
         runs = verdicts.sort(self.index).with_columns(run=pl.struct(*self.keys, "status").rle_id())
         alarms = runs.filter(pl.col("status").is_in(["worse", "better"])).select(
             *self.index, first=_PERIOD_NUMBER.min().over("run")
@@ -84,7 +85,7 @@ class ChangeTests:
     def _apply_holm(self, tests: pl.DataFrame, p_value: str, name: str) -> pl.DataFrame:
         """Add the column `name`: whether a test passes by Holm's method.
 
-        The k-th smallest of m p-values needs alpha / (m − k).
+        The k-th smallest of m p-values needs alpha / (m − k + 1).
         """
         needed = self.alpha / (pl.len() - pl.int_range(pl.len()))
         return tests.sort(p_value).with_columns(((pl.col(p_value) > needed).cum_sum() == 0).over(self.keys).alias(name))

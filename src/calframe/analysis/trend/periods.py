@@ -104,7 +104,7 @@ def choose_periods(
 def _refuse_doubtful_dates(name: str, dates: DateReading) -> None:
     if dates.misfit is not None:
         raise CalframeError(
-            f"{quote(name)} holds dates, but not {quote(dates.misfit)}. Mend that, or pass "
+            f"{quote(name)} holds dates, but {quote(dates.misfit)} is not one. Mend that, or pass "
             f"{spell_option('date_format')}."
         )
     if dates.ambiguous is not None:
@@ -148,10 +148,10 @@ def _numeric_periods(column: Profile, every: str | None, has_few_values: bool) -
     else:
         step = float(every) if re.fullmatch(r"\d*\.?\d+(e-?\d+)?", every) else 0
         if not step or (is_whole and step % 1):
-            numbers = "whole numbers" if is_whole else "numbers"
+            noun = "whole number" if is_whole else "number"
             raise CalframeError(
-                f"{quote(over.name)} holds {numbers}, so {spell_option('every')} must be one above "
-                f"0, not {quote(every)}. If they stand for dates, make them text with {spell_option('derive')}."
+                f"{quote(over.name)} holds {noun}s, so {spell_option('every')} must be a positive {noun}, "
+                f"not {quote(every)}. If they stand for dates, make them text with {spell_option('derive')}."
             )
     # Rounded, so that 0.3 is three steps of 0.1.
     start = (

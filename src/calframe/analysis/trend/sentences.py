@@ -75,7 +75,10 @@ def _describe_alarms(group: dict[str, Any], tolerance: float) -> Iterator[str]:
         if abs(shift) >= tolerance:
             yield f"At equal scores the outcome has become {'more' if shift > 0 else 'less'} common: {size}."
         else:
-            yield f"As {size}, look at the curve: the scores may be sharper, flatter, or broken in some rows."
+            yield (
+                f"The overall change is small ({size}), so look at the curve: the scores may be sharper, flatter, "
+                "or broken in some rows."
+            )
     if not has_lasted and group["judged"]:
         if not (differing or group["moved"] or group["untested"]):
             yield "No complete period is clearly beyond the tolerance."

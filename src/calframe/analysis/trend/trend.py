@@ -27,7 +27,7 @@ from calframe.engine.figures import build_request, reduce_tally
 from calframe.errors import CalframeError, note, pluralize, quote_list, spell_option, warn
 from calframe.metrics.catalogue import find_metrics
 from calframe.metrics.departure import DEPARTURE_SUMS, SHIFT_COLUMNS, TOLERANCE, check_tolerance, logit_dimension
-from calframe.metrics.departure.thinning import FEWEST_KEPT, NEGATIVES_KEPT, warn_of_few_negatives
+from calframe.metrics.departure.down_sampling import FEWEST_KEPT, NEGATIVES_KEPT, warn_of_few_negatives
 
 _METRICS = find_metrics("accuracy,confidence,ece,ece_low,ece_high")
 _VERDICTS = {

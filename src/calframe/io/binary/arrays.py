@@ -92,7 +92,9 @@ class ArrayReader(Reader):
                 )
         if len({self.shapes[name][0] for name in named}) > 1:
             lengths = ", ".join(f"{quote(name)} {self.shapes[name][0]:,}" for name in named)
-            raise self.file.unreadable(f"its arrays differ in length ({lengths}). Name arrays with a row an example.")
+            raise self.file.unreadable(
+                f"its arrays differ in length ({lengths}). Choose arrays with one row per example."
+            )
         return replace(self, rows=self.shapes[named[0]][0]) if named else self
 
     def prepare_all_columns(self) -> Self:
@@ -186,7 +188,7 @@ def _open_arrays(arrays: dict[str, StoredArray]) -> Reader:
     rows = max(lengths, key=lambda length: (lengths[length], length), default=0)
     if non_columns := _find_non_columns(shapes, rows):
         note(
-            f"Leaving out {quote_list(non_columns)}, for having no value for each row. "
+            f"Leaving out {quote_list(non_columns)}, which does not have one value per row. "
             f"If that lists the classes of the vectors, give them with {spell_option('classes')}."
         )
         return _open_arrays({name: array for name, array in arrays.items() if name not in non_columns})

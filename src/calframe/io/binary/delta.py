@@ -92,8 +92,8 @@ def warn_of_removed_rows(source_in_words: str, files: Sequence[File], beside: Se
     }
     for kind in (kind for kind, present in found.items() if present):
         lacks_extra = kind == "Delta" and not find_spec("deltalake")
-        fix = missing_extra_error("Telling the live rows", "delta") if lacks_extra else _LIVE_ROWS_ADVICE[kind]
-        warn(f"{source_in_words} reaches files of a table in {kind} format, so removed rows may count. {fix}")
+        fix = missing_extra_error("Skipping deleted rows", "delta") if lacks_extra else _LIVE_ROWS_ADVICE[kind]
+        warn(f"{source_in_words} includes raw files of a table in {kind} format, so removed rows may count. {fix}")
 
 
 DELTA = Format("Delta", (), _open, recognises=_is_log_entry, select_files=_select_files)

@@ -39,7 +39,7 @@ def _select_files(files: list[File]) -> list[File]:
 
     files = [file for file in files if not is_bookkeeping(file)]
     if stale := [file.name for file in files if is_stale(file)]:
-        note(f"Passed over {pluralize(len(stale), 'file')} left from an earlier save: {quote_list(stale, 3)}.")
+        note(f"Skipped {pluralize(len(stale), 'file')} left from an earlier save: {quote_list(stale, 3)}.")
     return [file for file in files if not is_stale(file)]
 
 

@@ -31,7 +31,7 @@ def find_sequence_files(path: str, kind: str) -> dict[str, File]:
 
 
 def _is_summary_or_readme(file: Path) -> bool:
-    """Whether a text file is no sequence, such as the summaries that TrackEval leaves beside a tracker's results."""
+    """Whether a text file is not a sequence, such as the summaries that TrackEval leaves beside a tracker's results."""
     return file.name.startswith((".", "_")) or file.stem.lower() == "readme" or file.stem.endswith("_summary")
 
 
@@ -65,11 +65,11 @@ def read_sequence(file: File) -> pl.DataFrame:
     if (bad := raw.filter(~is_valid.fill_null(False) | text.str.contains(";.*,|,.*;"))).height:
         is_yolo = re.fullmatch(r"\d+( [01]?\.\d+){4}.*", bad["text"][0])
         instead = (
-            " These look like Ultralytics' lines, a file a frame. 'match coco' judges their boxes; for identities, "
+            " These look like Ultralytics' lines, a file per frame. 'match coco' judges their boxes; for identities, "
             "save a table with frame, track_id, x1, y1, x2, y2 and score."
         )
         raise file.unreadable(
-            f"{bad.height:,} of {raw.height:,} lines are not MOTChallenge rows, first line {bad['line'][0]:,}: "
+            f"{bad.height:,} of {raw.height:,} lines are not MOTChallenge rows. The first is line {bad['line'][0]:,}: "
             f"{quote(bad['text'][0])}. Each must start with the numbers frame, id, left, top, width, height."
             + (instead if is_yolo else "")
         )

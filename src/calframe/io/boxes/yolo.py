@@ -1,4 +1,4 @@
-"""YOLO's text files: one an image, with a line an object, in shares of the image.
+"""YOLO's text files: one per image, with a line per object, in shares of the image.
 
 A line is a class and a shape: a box `cx cy w h`, a polygon's corners, or a box and its keypoints. A prediction adds
 its score, and a tracker's then adds an id. Nothing in the file says which shape it holds.
@@ -22,7 +22,7 @@ _POSES_ADVICE = "If they are poses, put the data set's YAML, with its kpt_shape,
 
 
 def find_label_files(path: str) -> list[File]:
-    """The text files of a folder, or of its `labels`; nothing if it is no such folder."""
+    """The text files of a folder, or of its `labels`; nothing if it is not such a folder."""
     folder = Path(path).expanduser()
     if not folder.is_dir() or any(folder.glob("*.parquet")) or any(folder.glob("*.csv")):
         return []
@@ -74,8 +74,9 @@ def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: int | No
     fields = _NUMBERS.list.len().cast(pl.Int64) - 1
     pose_fields = 4 + (keypoint_fields or 0)
     # A segmenter may have been run on a data set of poses, so they are poses only if all their lengths fit.
-    beyond_pose = fields.filter(fields > 4 + 2 * scored) - pose_fields
-    are_poses = bool(keypoint_fields) and lines.select(beyond_pose.is_between(0, 2 * scored).all()).item()
+    most_trailing = 2 if scored else 0  # a score and a track's id
+    beyond_pose = fields.filter(fields > 4 + most_trailing) - pose_fields
+    are_poses = bool(keypoint_fields) and lines.select(beyond_pose.is_between(0, most_trailing).all()).item()
 
     def is_shape(length: pl.Expr) -> pl.Expr:
         return (length == 4) | (length == pose_fields if are_poses else (length >= 6) & (length % 2 == 0))
@@ -176,10 +177,10 @@ def _check_polygons_are_not_poses(outlines: pl.DataFrame) -> None:
         return
     others = _SHAPE.list.slice(0, 2).list.concat(_SHAPE.list.slice(4))
     axes = [others.list.gather_every(2, axis) for axis in (0, 1)]
-    reach = pl.max_horizontal(axis.list.max() - axis.list.min() for axis in axes)
+    extent = pl.max_horizontal(axis.list.max() - axis.list.min() for axis in axes)
     second = [_SHAPE.list.get(at) for at in (2, 3)]
     strays = [
-        (at < axis.list.min() - reach) | (at > axis.list.max() + reach) for at, axis in zip(second, axes, strict=True)
+        (at < axis.list.min() - extent) | (at > axis.list.max() + extent) for at, axis in zip(second, axes, strict=True)
     ]
     # No corner lies at 2, which is how a keypoint is marked as visible.
     strays.append(_SHAPE.list.contains(2.0))
@@ -192,7 +193,7 @@ def _check_polygons_are_not_poses(outlines: pl.DataFrame) -> None:
     if rotated < 0.5 and stray > 0.25:
         raise CalframeError(
             f"The lines in {place} look like poses, but nothing says so. {_POSES_ADVICE} "
-            "If they are polygons, put a data.yaml without one there."
+            "If they are polygons, put a data.yaml with no kpt_shape there."
         )
     if rotated < 0.5:
         warn(f"The lines in {place} are read as polygons, though all have the same length. {_POSES_ADVICE}")

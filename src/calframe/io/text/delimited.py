@@ -154,7 +154,8 @@ class DelimitedReader(Reader):
             glob=False,
             include_file_paths=PATH if isinstance(source, list) else None,
         )
-        # polars misses a row with too many fields unless every column is read. This cast fails on one.
+        # polars misses a row with too many fields unless every column is read. `overflow` is null except in such a row,
+        # where "!" + its text is never a number, so the strict cast raises.
         return frame.filter(("!" + pl.col("overflow")).cast(pl.Int8).is_null()).drop("overflow")
 
     def _with_spellings_checked(self, columns: Iterable[str]) -> Self:
@@ -247,6 +248,4 @@ def _read_ending(path: Path) -> str:
         return stream.read().replace(b"\r", b"").decode(errors="replace")
 
 
-CSV = Format(
-    "CSV", tuple(f".{text_type}{zipped}" for text_type in ("csv", "tsv") for zipped in ("", ".gz", ".gzip")), _open
-)
+CSV = Format("CSV", tuple(f".{suffix}{zipped}" for suffix in ("csv", "tsv") for zipped in ("", ".gz", ".gzip")), _open)

@@ -1,4 +1,4 @@
-"""What lm-evaluation-harness writes with `--log_samples`: a folder a model, and a file a task and run."""
+"""What lm-evaluation-harness writes with `--log_samples`: a folder per model, and a file per task and run."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -71,7 +71,7 @@ def _open(files: Sequence[File]) -> list[Reader]:
     passed_over = [task for task in tasks if reasons[task] and "task" in task.path_columns]
     for reason in dict.fromkeys(reasons[task] for task in passed_over):
         names = sorted({str(task.path_columns["task"]) for task in passed_over if reasons[task] == reason})
-        note(f"Passed over the {reason.format(quote_list(names))}.")
+        note(f"Skipped the {reason.format(quote_list(names))}.")
     replaced = {task.file for task in (*scored, *passed_over)}
     return [*_add_confidences(scored), *(reader for reader in readers if reader.file not in replaced)]
 
@@ -184,7 +184,7 @@ def _select_files(files: list[File]) -> list[File]:
         return files
     usual = {file for file in named if PurePath(file.path).name.startswith("results_")}
     if others := [file for file in named if file not in usual and not _is_samples(file)]:
-        note(f"Passed over the harness's results in {quote_list((file.name for file in others), 3)}.")
+        note(f"Skipped the harness's results in {quote_list((file.name for file in others), 3)}.")
     return [file for file in files if file not in usual and file not in others]
 
 

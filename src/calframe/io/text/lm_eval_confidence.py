@@ -68,7 +68,8 @@ def _add_choices(rows: pl.DataFrame, file: File, metric: str, delimiter: str) ->
             f"{metric} divides by each choice's length, and its 'arguments' do not hold the choices. "
             "Use the file as the harness wrote it."
         )
-    # Under a chat template the delimiter is left out, so a choice that starts like it may be whole as it is.
+    # Under a chat template the delimiter is left out, so a leading one may be part of the choice. Try both, and keep
+    # whichever agrees with the log.
     stripped = rows.with_columns(_CHOICES.list.eval(pl.element().str.strip_prefix(delimiter)))
     options = [stripped, rows] if rows["choices"].explode().str.starts_with(delimiter).all() else [rows]
     best = min(options, key=lambda each: _count_contradictions(each, metric))

@@ -7,8 +7,8 @@ import polars as pl
 from calframe.io.writing.tables import format_value
 
 
-def junit_report(table: pl.DataFrame, keys: int, strict: bool) -> str:
-    """A gate's table, whose first `keys` columns are keys, as XML.
+def junit_report(table: pl.DataFrame, key_count: int, strict: bool) -> str:
+    """A gate's table, whose first `key_count` columns are keys, as XML.
 
     An undecided row is skipped or, if `strict`, fails.
     """
@@ -21,12 +21,13 @@ def junit_report(table: pl.DataFrame, keys: int, strict: bool) -> str:
     )
     for row, outcome in zip(table.iter_rows(named=True), found, strict=True):
         cells = [
-            f"{format_value(name)} = {format_value(value, at < keys)}" for at, (name, value) in enumerate(row.items())
+            f"{format_value(name)} = {format_value(value, at < key_count)}"
+            for at, (name, value) in enumerate(row.items())
         ]
         case = ElementTree.SubElement(
-            suite, "testcase", classname="calframe.gate", name=", ".join(cells[:keys]) or "all rows"
+            suite, "testcase", classname="calframe.gate", name=", ".join(cells[:key_count]) or "all rows"
         )
         if outcome:
-            ElementTree.SubElement(case, outcome, message=", ".join(cells[keys:]))
+            ElementTree.SubElement(case, outcome, message=", ".join(cells[key_count:]))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

@@ -38,8 +38,8 @@ def write_csv(table: pl.LazyFrame, stream: IO[str], separator: str = ",") -> Non
     _write_batches(cells, write)
     if sum(changed):
         note(
-            f"Guarded {pluralize(sum(changed), 'cell')} that a spreadsheet or a terminal could run, "
-            "with an apostrophe or an escape. Parquet and JSON keep every value exactly."
+            f"Escaped {pluralize(sum(changed), 'cell')} that a spreadsheet would run as a formula, or that held "
+            "control characters. Parquet and JSON keep every value exactly."
         )
 
 
@@ -132,12 +132,15 @@ def escape_markdown(text: str) -> str:
     return re.sub(r"@|:(?=//)|\bwww(?=\.)|\\#(?=\d)", r"\g<0><!---->", escaped)
 
 
-def write_markdown(table: pl.LazyFrame, stream: IO[str], keys: int = 0) -> None:
+def write_markdown(table: pl.LazyFrame, stream: IO[str], key_count: int = 0) -> None:
     rows = table.collect()
     lines = [
         list(map(escape_markdown, rows.columns)),
         ["--:" if dtype.is_numeric() else "---" for dtype in rows.dtypes],
-        *([escape_markdown(format_value(value, at < keys)) for at, value in enumerate(row)] for row in rows.rows()),
+        *(
+            [escape_markdown(format_value(value, at < key_count)) for at, value in enumerate(row)]
+            for row in rows.rows()
+        ),
     ]
     stream.writelines(f"| {' | '.join(cells)} |\n" for cells in lines)
 

@@ -29,7 +29,7 @@ def read_by_convention(named: Named, schema: pl.Schema) -> tuple[Named | None, b
     complete, is_settled = _complete_for_single_scores(found, schema, others)
     # Text may be a vector as pandas prints it.
     is_printed = found is not named and is_text(schema[scores[0]]) and bool(pick_conventional("probs", scores))
-    # Beside a confidence, a `score` of whole numbers is a grade.
+    # If there is a confidence column too, an integer `score` is a mark given to the answer, not a probability.
     is_a_grade = (
         found is not named and not schema[scores[0]].is_float() and bool(names.filter_conventional("score", others))
     )
@@ -40,7 +40,7 @@ def _with_usual_scores(named: Named, schema: pl.Schema, scalars: list[str]) -> N
     if names.filter_conventional("score", scalars) and not CLASS_OPTIONS & set(named):
         return {**named, "score": [score]} if (score := pick_conventional("score", scalars)) else None
     vectors = [name for name, dtype in schema.items() if is_vector(dtype)]
-    found = {part: [name] for part in ("probs", "logits") if (name := pick_conventional(part, vectors))}
+    found = {job: [name] for job in ("probs", "logits") if (name := pick_conventional(job, vectors))}
     return {**named, **found} if len(found) == 1 else None
 
 

@@ -6,7 +6,7 @@ from calframe.core.columns import sql_name
 from calframe.errors import quote
 from calframe.layouts.recognition import names
 from calframe.layouts.recognition.names import NameMatch, propose
-from calframe.layouts.recognition.predictions import Answers
+from calframe.layouts.recognition.predictions import PredictedClasses
 from calframe.layouts.recognition.reading import Association, Reading
 from calframe.layouts.recognition.sample import Sample
 from calframe.layouts.recognition.single import SingleScore
@@ -67,7 +67,7 @@ def _read_as_risk(score: SingleScore, flag: str) -> list[Reading]:
     found: list[Reading] = []
     for name in (name for name in sample.categorical_columns if name != flag and len(sample.classes(name)) == 2):
         labels = sample.labels(name)
-        chosen = Answers.from_correctness(right, labels, {}, "").classes
+        chosen = PredictedClasses.from_correctness(right, labels, {}, "").classes
         for positive in sample.classes(name):
             if Association.of(score.chances, chosen == positive).is_a_threshold:
                 found.insert(0, replace(score.as_risk(name, positive), needs_full_sample=True))

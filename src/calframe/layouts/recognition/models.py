@@ -28,14 +28,15 @@ def has_truth_among_models(reading: Reading, sample: Sample) -> bool:
 def _offer_all_models(found: Reading, sample: Sample) -> Reading:
     """A reading of every column that models the same outcome.
 
-    Its words name any others that might, so that none is lost.
+    Its meaning lists the plausible columns that were left out.
     """
     readings = _read_each_against_outcome(found, sample)
     if not (models := _select_models(readings, sample)):
         # Its skill comes from a derived score, which no column holds as it stands.
         return found
     offer = combine_models([each.as_unsure() for each in models.values()], {"score": list(models)})
-    # Among models, any column of fractions may be one: a constant, or one in percent. Beside a lone score, few are.
+    # With several models, any column of fractions could be another, even a constant or a percentage. With only one, the
+    # rest are probably features.
     could_be_models = sample.fractional_columns if len(models) > 1 else []
     left_out = [
         name

@@ -46,7 +46,7 @@ _WORDS: dict[Job, tuple[set[str], set[str]]] = {
 }
 """For each job: the words that suggest it, and those that rule it out."""
 _KNOWN = _ANY_SCORE | HIGHEST | _LOGIT | _TRUE | _LABEL | CORRECT | _FILLERS
-# Longest first. A lone p would make a probability of Pclass.
+# Longest first. p and pd are left out, or a name such as Pclass would split into p and class.
 _RUN_TOGETHER = "|".join(sorted(_KNOWN - {"p", "pd"}, key=lambda word: (-len(word), word)))
 
 
@@ -108,13 +108,13 @@ def match_name(job: Job, name: str) -> NameMatch | None:
     """How clearly a name suggests a job. None if it does not."""
     if name == job and job in ("score", "correct", "label"):
         return NameMatch.EXACT
-    # Run together, prob_a would be proba.
+    # A name with a one-letter word is not run together: prob_a would match proba.
     has_a_letter = any(len(word) == 1 for word in own_words(name))
     for level, pattern in zip((NameMatch.USUAL, NameMatch.RARER), _CONVENTIONS[job], strict=True):
         if pattern and not has_a_letter and re.fullmatch(pattern, "".join(split_words(name))):
             return level
     proposing, excluding = _WORDS[job]
-    # The probability of the true class is worked out from the outcome, so it is no score.
+    # The probability of the true class is worked out from the outcome, so it is not a score.
     is_hindsight = job == "score" and has_word(name, _TRUE - {"y", "target"}) and has_word(name, _LABEL)
     if not has_word(name, proposing) or has_word(name, excluding) or is_hindsight or is_bookkeeping(name):
         return None

@@ -10,7 +10,7 @@ from calframe.errors import quote
 from calframe.layouts.layout import Named
 from calframe.layouts.recognition import names
 from calframe.layouts.recognition.flags import find_flags, read_score_against_flag, read_vectors_against_flag
-from calframe.layouts.recognition.predictions import Answers, find_named_predictions, find_unnamed_predictions
+from calframe.layouts.recognition.predictions import PredictedClasses, find_named_predictions, find_unnamed_predictions
 from calframe.layouts.recognition.reading import Association, Reading, combine_models
 from calframe.layouts.recognition.sample import Sample
 from calframe.layouts.recognition.scores import Candidate, as_chances, find_class_vectors
@@ -65,9 +65,8 @@ def _read_one_column(scores: Candidate, column: Column, named: Named, sample: Sa
 
 def _given_outcome(named: Named, sample: Sample) -> tuple[str, str, pl.Series] | None:
     """If the user named `correct` or `target`: that option, its column, and its values."""
-    for option in {"correct", "target"} & set(named):
-        return option, named[option], sample.outcomes(named[option])
-    return None
+    option = next((each for each in ("correct", "target") if each in named), None)
+    return None if option is None else (option, named[option], sample.outcomes(named[option]))
 
 
 def _read_against_truth(score: SingleScore, truth: str) -> list[Reading]:
@@ -76,12 +75,12 @@ def _read_against_truth(score: SingleScore, truth: str) -> list[Reading]:
     if "positive" in named:
         return [score.as_risk(truth, named["positive"])]
     if "predicted" in named:
-        return [score.as_confidence(truth, Answers.in_column(named["predicted"], truth, sample))]
+        return [score.as_confidence(truth, PredictedClasses.in_column(named["predicted"], truth, sample))]
     if "score" not in score.options:
         return score.without_answers(truth)
     if predictions := find_named_predictions(score.name, truth, sample):
         found = (each for answers in predictions for each in score.with_answers(truth, answers))
-        # Every threshold of a risk shows the same thing.
+        # Several prediction columns may be thresholds of one risk, and give the same reading. Keep one of each.
         return list({str(reading.outcome): reading for reading in found}.values())
     if "score" in named and (answers := _answers_from_vectors(score, truth, named)):
         return score.with_answers(truth, answers)
@@ -95,7 +94,7 @@ def _read_against_truth(score: SingleScore, truth: str) -> list[Reading]:
     ]
 
 
-def _answers_from_vectors(score: SingleScore, truth: str, named: Named) -> Answers | None:
+def _answers_from_vectors(score: SingleScore, truth: str, named: Named) -> PredictedClasses | None:
     """The top classes of any vectors in the table.
 
     A score of the user's own, such as a recalibrated one, may be about those.
@@ -105,7 +104,7 @@ def _answers_from_vectors(score: SingleScore, truth: str, named: Named) -> Answe
         is_apart = scores.name_match is not None and score.name not in scores.columns
         if is_apart and (positions := vectors.positions(truth)) is not None:
             options, meaning = {**scores.options, "label": [truth]}, f"the top class is {quote(truth)}"
-            return Answers.from_correctness(
+            return PredictedClasses.from_correctness(
                 vectors.top_position == positions, score.sample.labels(truth), options, meaning
             )
     return None

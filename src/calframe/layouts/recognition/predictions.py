@@ -16,7 +16,7 @@ _MOST_RECODED = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
+class PredictedClasses:
     """The class that the model chose in each row, as the truth spells it."""
 
     classes: pl.Series
@@ -26,12 +26,12 @@ class Answers:
     """What must be derived for the prediction and the truth to be spelled alike."""
 
     @classmethod
-    def in_column(cls, name: str, truth: str, sample: Sample) -> "Answers":
+    def in_column(cls, name: str, truth: str, sample: Sample) -> "PredictedClasses":
         options = {"label": [truth], "predicted": name}
         return cls(sample.labels(name), options, f"{quote(name)} equals {quote(truth)}")
 
     @classmethod
-    def with_other_codes(cls, name: str, truth: str, sample: Sample) -> "Answers":
+    def with_other_codes(cls, name: str, truth: str, sample: Sample) -> "PredictedClasses":
         """For a column with other codes for the same classes, in the same order: 0 and 1 for -1 and 1."""
         ours, theirs = sample.classes(name), sample.classes(truth)
         pairs = [(sample.as_sql(name, a), sample.as_sql(truth, b)) for a, b in zip(ours, theirs, strict=True)]
@@ -41,14 +41,14 @@ class Answers:
         return cls(sample.labels(name).replace(ours, theirs), options, meaning, {name: f"CASE {cases} END"})
 
     @classmethod
-    def from_correctness(cls, right: pl.Series, labels: pl.Series, options: Named, meaning: str) -> "Answers":
+    def from_correctness(cls, right: pl.Series, labels: pl.Series, options: Named, meaning: str) -> "PredictedClasses":
         """From whether each answer was right. With two classes, a wrong answer is the other class."""
         classes = labels.drop_nulls().unique()
         wrong = labels.replace_strict(classes, classes.reverse()) if len(classes) == 2 else labels + " was missed"
         return cls(pl.select(pl.when(right).then(labels).when(~right).then(wrong)).to_series(), options, meaning)
 
 
-def find_named_predictions(score: str, truth: str, sample: Sample) -> list[Answers]:
+def find_named_predictions(score: str, truth: str, sample: Sample) -> list[PredictedClasses]:
     """The predictions that go with this score by their names, as gpt_answer does with gpt_conf.
 
     Failing that, the best named.
@@ -60,13 +60,13 @@ def find_named_predictions(score: str, truth: str, sample: Sample) -> list[Answe
     pool = others if names.filter_conventional("label", [truth]) else [name for tier in tiers for name in tier]
     for tier in ([name for name in pool if names.shares_own_words(name, score)], *tiers):
         if recoded := [name for name in tier if _has_other_codes(name, truth, sample)]:
-            return [Answers.with_other_codes(name, truth, sample) for name in recoded]
+            return [PredictedClasses.with_other_codes(name, truth, sample) for name in recoded]
         if fitting := [name for name in tier if _shares_classes(name, truth, sample)]:
-            return [Answers.in_column(name, truth, sample) for name in fitting]
+            return [PredictedClasses.in_column(name, truth, sample) for name in fitting]
     return []
 
 
-def find_unnamed_predictions(truth: str, sample: Sample) -> list[Answers]:
+def find_unnamed_predictions(truth: str, sample: Sample) -> list[PredictedClasses]:
     """Any column that has the truth's classes.
 
     Unless the truth is named, they must be words, since features share numbers.
@@ -74,7 +74,7 @@ def find_unnamed_predictions(truth: str, sample: Sample) -> list[Answers]:
     if names.match_name("label", truth) is None and not is_text(sample.rows.schema[truth]):
         return []
     others = (name for name in sample.categorical_columns if name != truth)
-    return [Answers.in_column(name, truth, sample) for name in others if _shares_classes(name, truth, sample)]
+    return [PredictedClasses.in_column(name, truth, sample) for name in others if _shares_classes(name, truth, sample)]
 
 
 def _shares_classes(name: str, truth: str, sample: Sample) -> bool:

@@ -13,7 +13,7 @@ from calframe.layouts.layout import Named
 from calframe.suggestions import Fix
 
 FEW_ROWS = 30
-"""Fewer rows than this cannot speak against a name."""
+"""With fewer rows, the values are too little evidence to overrule a column's name."""
 _SCORE, _OUTCOME = pl.col("score"), pl.col("outcome")
 
 
@@ -32,7 +32,10 @@ class Association:
     margin: float | None
     """The lowest score with the outcome, less the highest without it. Negative if the two overlap."""
     close_calls: float
-    """The summed error of the rows that the score is far from sure of: about how many mistakes to expect there."""
+    """The sum of |score − outcome| over the rows where that is large.
+
+    If the outcome is separated, this is about how many mistakes a real truth would have shown.
+    """
 
     @classmethod
     def of(cls, score: pl.Series, outcome: pl.Series) -> Self:
@@ -110,7 +113,7 @@ class Reading:
     is_sure: bool = True
     """Whether it may be taken without asking, provided that no other reading is sure too."""
     needs_full_sample: bool = False
-    """Whether values chose what no name did. The table's first rows are then not enough."""
+    """Whether it was chosen from the values alone. The table's first rows are then not enough."""
     warning: str = ""
     """A warning to give if it is taken."""
     warning_fix: Fix | None = None

@@ -39,7 +39,7 @@ def recognise(named: Named, schema: pl.Schema, samples: Samples) -> Named:
         if sample.is_final:
             break
     if usual and not readings:
-        # The checks of the rows will name what is wrong, unless a filter leaves only rows that are sound.
+        # The checks of the rows will name what is wrong, unless a filter leaves only valid rows.
         _warn_if_the_label_is_the_prediction(usual, sample)
         return usual
     raise _unrecognised_error(named, schema, sample, sure or readings)
@@ -48,7 +48,7 @@ def recognise(named: Named, schema: pl.Schema, samples: Samples) -> Named:
 def columns_to_sample(named: Named, schema: pl.Schema) -> list[str]:
     """The columns to look at, likeliest first.
 
-    Vectors whose names say nothing are left out: they are often embeddings.
+    A vector whose name says nothing is often an embedding, so it is left out unless it is the only candidate.
     """
     given = [each for value in named.values() for each in (value if isinstance(value, list) else [value])]
     first = inputs_of(as_role(each) for each in given if isinstance(each, str | pl.Expr))

@@ -44,7 +44,7 @@ def weigh_against_rivals(reading: Reading, sample: Sample, is_usual: bool) -> li
         if columns
         else []
     )
-    # What follows from the outcome, such as an IoU or a loss, is no rival.
+    # What follows from the outcome, such as an IoU or a loss, is not a rival.
     found = [each for each in found if each.association.is_clear and not each.association.is_separated]
     best = max(found, key=lambda each: each.association.strength, default=None)
     if best is None:

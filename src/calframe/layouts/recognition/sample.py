@@ -88,7 +88,7 @@ class Sample:
         return [name for name in self._scalars if name not in measures]
 
     def holds_chances(self, column: Column) -> bool:
-        """Whether its numbers lie in [0, 1], but for a few strays."""
+        """Whether its numbers lie in [0, 1], except for a few strays."""
         return holds_mostly(self.numbers(column).is_between(0, 1))
 
     @property
@@ -112,7 +112,7 @@ Samples: TypeAlias = Callable[[list[str]], Iterator[Sample]]
 
 
 def holds_mostly(holds: pl.Series) -> bool:
-    """Whether a condition is true but for a few strays, among the rows where it is not null."""
+    """Whether a condition is true except for a few strays, among the rows where it is not null."""
     return holds.count() > 0 and holds.sum() >= (1 - STRAY_SHARE) * holds.count()
 
 

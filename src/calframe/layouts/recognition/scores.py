@@ -1,4 +1,4 @@
-"""Which columns could hold the scores: one alone, a column a model, or class vectors."""
+"""Which columns could hold the scores: one alone, a column per model, or class vectors."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

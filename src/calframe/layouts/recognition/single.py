@@ -7,7 +7,7 @@ import polars as pl
 from calframe.errors import quote
 from calframe.layouts.layout import Named
 from calframe.layouts.recognition import names
-from calframe.layouts.recognition.predictions import Answers
+from calframe.layouts.recognition.predictions import PredictedClasses
 from calframe.layouts.recognition.reading import FEW_ROWS, Association, Reading
 from calframe.layouts.recognition.sample import Sample
 from calframe.values.truth import TRUTH_WORDS
@@ -34,7 +34,7 @@ class SingleScore:
         outcome = {"label": [truth], "positive": positive}
         return Reading(self.options, outcome, meaning, Association.of(self.chances, event))
 
-    def as_confidence(self, truth: str, answers: Answers) -> Reading:
+    def as_confidence(self, truth: str, answers: PredictedClasses) -> Reading:
         """The reading in which it is the confidence that the answers equal `truth`."""
         association = Association.of_answers(self.chances, answers.classes, self.sample.labels(truth))
         meaning = f"If {quote(self.name)} is the confidence that {answers.meaning}"
@@ -46,7 +46,7 @@ class SingleScore:
         meaning = f"If {quote(name)} is the outcome that {quote(self.name)} predicts"
         return Reading(self.options, {option: name}, meaning, Association.of(self.chances, outcome))
 
-    def with_answers(self, truth: str, answers: Answers) -> list[Reading]:
+    def with_answers(self, truth: str, answers: PredictedClasses) -> list[Reading]:
         """The reading beside a column of predictions: a risk if the values show that, and otherwise a confidence."""
         classes = {*self.sample.classes(truth), *answers.classes.drop_nulls().unique()}
         named_class = self._class_in_name(truth)
@@ -55,7 +55,7 @@ class SingleScore:
             is_ever_low = self.chances.min() < 1 / len(classes)  # type: ignore[operator]
             if len(self.chances) < FEW_ROWS or (is_ever_low and len(classes) > 2):
                 return self.without_answers(truth)
-        if len(classes) <= 2 and (positive := self._class_scored(truth, answers, classes)) is not None:
+        if len(classes) <= 2 and (positive := self._find_positive_class(truth, answers, classes)) is not None:
             return [self.as_risk(truth, positive)]
         return [self.as_confidence(truth, answers)]
 
@@ -75,19 +75,19 @@ class SingleScore:
         # A column that is known to be the truth is read as libraries read it, and a warning says if that is reversed.
         is_known = "label" in self.given or names.match_name("label", truth) is not None
         if has_class_1 and named_class in (None, "1") and (is_known or not readings["1"].association.is_reversed):
-            return self._doubt_if_never_low([readings["1"]])
+            return self._mark_unsure_if_never_below_half([readings["1"]])
         clear = [replace(each, needs_full_sample=True) for each in readings.values() if each.association.is_clear]
         if clear and named_class is None and not has_class_1:
-            return self._doubt_if_never_low(clear)
+            return self._mark_unsure_if_never_below_half(clear)
         # With nothing to choose by, the last class comes first, as in scikit-learn.
         either = [readings[name] for name in reversed(classes)]
         if len(self.chances) < FEW_ROWS or clear:
             either = [
                 each for each in either if each.association.strength >= 0 or each is readings.get(named_class or "")
             ]
-        return self._doubt_if_never_low([each.as_unsure() for each in either])
+        return self._mark_unsure_if_never_below_half([each.as_unsure() for each in either])
 
-    def _doubt_if_never_low(self, readings: list[Reading]) -> list[Reading]:
+    def _mark_unsure_if_never_below_half(self, readings: list[Reading]) -> list[Reading]:
         """Weaken these readings if the score is never under a half.
 
         It is then usually the confidence in a missing prediction.
@@ -108,7 +108,7 @@ class SingleScore:
             replace(each, warning=warning) for each in readings if each.is_sure and not each.needs_full_sample
         ]
 
-    def _class_scored(self, truth: str, answers: Answers, classes: set[str]) -> str | None:
+    def _find_positive_class(self, truth: str, answers: PredictedClasses, classes: set[str]) -> str | None:
         """Of two classes, the one whose chance this is. None if it is the confidence in whichever was chosen."""
         chosen = pl.DataFrame({"class": answers.classes, "chance": self.chances}).drop_nulls()
         if chosen.is_empty():
@@ -132,6 +132,6 @@ class SingleScore:
         return best if briers[best] < as_confidence.brier else None
 
     def _class_in_name(self, truth: str) -> str | None:
-        """The class that the score's name mentions, if any. The 1 of top1_prob is no class."""
+        """The class that the score's name mentions, if any. The 1 of top1_prob is not a class."""
         is_top = names.has_word(self.name, names.HIGHEST | {"conf"})
         return None if is_top else names.find_class_in_name(self.name, self.sample.classes(truth))

@@ -188,8 +188,8 @@ def describe_derived_truth(truth: str) -> str:
 
 def _is_an_output(name: str) -> bool:
     """Whether it is named like something that the model wrote."""
-    parts: tuple[names.Job, ...] = ("score", "logits", "predicted")
-    return names.may_be_the_prediction(name) or any(names.match_name(part, name) is not None for part in parts)
+    jobs: tuple[names.Job, ...] = ("score", "logits", "predicted")
+    return names.may_be_the_prediction(name) or any(names.match_name(job, name) is not None for job in jobs)
 
 
 def _are_alike(readings: list[Reading]) -> bool:

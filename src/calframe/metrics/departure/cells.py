@@ -50,6 +50,7 @@ def compare_cells(part: pl.LazyFrame, pool: pl.LazyFrame, on: list[str]) -> pl.L
     - `variance`: that of the surplus, if the part does not differ (`v`).
     - `comparable`: the weight of the rows that can be compared (`k`).
     - `information`: the surplus that a shift of one logit would give (`I`).
+    - `excess`: the part's debiased squared gap less the reference's. Above 0, the part is the worse calibrated.
     """
     weight, pool_weight, surplus = WEIGHTS.col, pooled(WEIGHTS), pl.col("surplus")
     cells = part.filter(weight > 0).join(pool, on=[*on, "cell"], suffix="_pooled", nulls_equal=True)
@@ -60,7 +61,7 @@ def compare_cells(part: pl.LazyFrame, pool: pl.LazyFrame, on: list[str]) -> pl.L
         event_rate=((pooled(RESIDUALS) + pooled(SCORES)) / pool_weight).clip(0, 1),
     )
     # Even within a cell the part's scores may be higher than the pool's, so residuals are taken from a line fitted
-    # through the cell.
+    # through the cell. `lead` is the sum of the part's logits above the pool's mean.
     lead = LOGITS.col - weight * MEAN_LOGIT
     logit_squares = pooled(LOGITS_SQUARED) - pool_weight * MEAN_LOGIT.pow(2)
     when_varying = pl.when(logit_squares > 1e-12 * (pool_weight + pooled(LOGITS_SQUARED)))

@@ -93,8 +93,8 @@ def shift_with_interval(level: float) -> dict[str, pl.Expr]:
     """The log of Mantel and Haenszel's odds ratio, and the range of values that the test would not reject
     (after Sato).
     """
-    reach = NormalDist().inv_cdf((1 + level) / 2) * pl.col("variance_shift").sqrt()
-    far = (reach + (reach.pow(2) + 4 * _MORE_EVENTS * _FEWER_EVENTS).sqrt()) / 2
+    half_width = NormalDist().inv_cdf((1 + level) / 2) * pl.col("variance_shift").sqrt()
+    far = (half_width + (half_width.pow(2) + 4 * _MORE_EVENTS * _FEWER_EVENTS).sqrt()) / 2
     figures = ((_MORE_EVENTS / _FEWER_EVENTS).log(), 2 * (_MORE_EVENTS / far).log(), 2 * (far / _FEWER_EVENTS).log())
     defined = pl.when("is_tested", _MORE_EVENTS + _FEWER_EVENTS > 0)
     return {name: defined.then(figure) for name, figure in zip(SHIFT_COLUMNS, figures, strict=True)}

@@ -58,11 +58,12 @@ def detect_moved_scores(cells: pl.LazyFrame, pool: pl.LazyFrame, index: list[str
     table = table.with_columns(
         *((pl.col(name) + pl.col(name.replace("rest", "whole"))).clip(0) for name in without), rest_weight=rest_weight
     )
-    # Ordinary tails are new too, and often worse than the bulk. They are few, and add little to the error.
+    # A part's ordinary tails also fall in new cells, and are often worse than the bulk. So new cells count only if they
+    # hold enough of its weight, or add much error.
     adds_much = pl.col("new_gaps") - pl.col("new_noise") >= pl.col("own_weight") * _REFERENCE_ERROR
-    new_cells_count = (pl.col("new_weight") >= _LEAST_NEW_SHARE * pl.col("own_weight")) | adds_much
-    counting = (pl.when("moved").then(name).when(new_cells_count).then(name.replace("own", "new")) for name in own)
-    return table.select(*index, "moved", *counting, "rest_gaps", "rest_variance", "rest_weight")
+    new_cells_matter = (pl.col("new_weight") >= _LEAST_NEW_SHARE * pl.col("own_weight")) | adds_much
+    chosen_sums = (pl.when("moved").then(name).when(new_cells_matter).then(name.replace("own", "new")) for name in own)
+    return table.select(*index, "moved", *chosen_sums, "rest_gaps", "rest_variance", "rest_weight")
 
 
 def error_beyond_reference(tolerance: float, design_effect: pl.Expr) -> pl.Expr:

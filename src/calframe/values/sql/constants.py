@@ -42,7 +42,7 @@ def spell_time(constant: Constant, name: str, dtype: pl.DataType, column_format:
     """
     times = parse_one_time(constant.text, column_format)
     if len(times) != 1:
-        problem = "could have the day or the month first" if times else "is no date"
+        problem = "could have the day or the month first" if times else "is not a date"
         raise CalframeError(
             f"{quote(name)} holds dates, and {quote(constant.text)} {problem}. Write it as '2026-05-04'."
         )

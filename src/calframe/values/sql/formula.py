@@ -124,7 +124,10 @@ class _Rewriter:
         return read_value(column, self._name(span)) if use == "value" and not self._is_concatenated(span) else None
 
     def _is_concatenated(self, span: range) -> bool:
-        """Whether a `+` beside this column joins text. It must beside a word, or between codes such as 007."""
+        """Whether a `+` beside this column joins text.
+
+        It does if the other side is quoted text, or if either side holds words or codes such as 007.
+        """
         for step in (-1, 1):
             other = range(span.start + 2 * step, span.stop + 2 * step)
             if self.sql.word(span.start + step) != "+" or other.start not in self.sql.positions:
@@ -221,7 +224,8 @@ class _Rewriter:
         """Spell the constants as numbers. False if a word is among them, so that the sides must be compared as text."""
         numbers = [parse_number(each) for each in constants]
         words = [each.text for each, number in zip(constants, numbers, strict=True) if number is None]
-        # `x <> 'unknown'` must go on working on the day when no x is unknown.
+        # `<>` against a word is allowed: a column that sometimes holds 'unknown' is numeric in the files where it does
+        # not.
         if words and (
             comparison.relation == "ordered" or (comparison.relation == "equal" and len(words) == len(numbers))
         ):
@@ -236,7 +240,7 @@ class _Rewriter:
         return self.sql.column(span) or self.sql.original(span)
 
     def _dtype(self, span: range) -> pl.DataType | None:
-        """The type of a span. None for what is no value, such as the ANY of `x = ANY(list)`."""
+        """The type of a span. None for what is not a value, such as the ANY of `x = ANY(list)`."""
         try:
             rows = TypedFormula(self.sql.compile(span), self.types, self.helpers)
             return rows.with_helpers(pl.LazyFrame(schema=self.types)).select(rows.expr).collect_schema().dtypes()[0]

@@ -200,7 +200,7 @@ class Sql:
         for at, word in enumerate(self._words):
             if word == "case" and self.word(at + 1) != "when" and at in self._matching_bracket:
                 cases = [self._operand(each, +1) for each in self._top_level_positions(at) if self.word(each) == "when"]
-                # As with `<>`, a case that nothing equals is no mistake.
+                # As with `<>`, a case that nothing equals is not a mistake.
                 yield "unequal", [self._strip_brackets(side) for side in (self._operand(at, +1), *cases)]
             elif word in _RELATIONS:
                 others = [self._operand(at, +1)]

@@ -75,7 +75,8 @@ def _read_for_quoted_range(column: TextColumn, name: str, constants: Sequence[Co
     numbers = [parse_number(each) for each in constants]
     if None in numbers or not column.holds_numbers or column.sample.str.contains(CODE).any():
         return TextSide()
-    # A word among the numbers keeps the side of the range that its letters put it on.
+    # A value that is not a number is compared as text. It counts as +inf if it sorts after every constant, and as -inf
+    # if before them all.
     word = column.present
     beyond = pl.when(word > max(texts)).then(math.inf).when(word < min(texts)).then(-math.inf)
     return TextSide(_read_numbers(column, name).fill_null(beyond.when(word.is_not_null()).then(numbers[0])))
@@ -103,8 +104,8 @@ def _require_numbers(column: TextColumn, name: str, constants: Sequence[Constant
 def _read_for_equality(column: TextColumn, name: str, constants: Sequence[Constant]) -> TextSide:
     """For `=` and `IN`.
 
-    A number matches the value that is spelled just like it, as 1.10 is beside 1.1. If there is none, it matches any
-    spelling of that number.
+    A number first matches its own spelling, so 1.10 does not match 1.1 if the column has both. Failing that, it matches
+    any spelling of that number.
     """
     unquoted = [each for each in constants if each.kind != "text" or _is_true_or_false(each, column)]
     if not unquoted:
@@ -147,7 +148,7 @@ def _read_for_dates(
     """For constants that are dates. None if the column should be compared as text after all."""
     times = [parse_one_time(each.text) for each in constants]
     is_typed_as_time = any(each.kind == "time" for each in constants)
-    if not (all(times) or is_typed_as_time or (relation == "ordered" and not _is_quoted_start(constants))):
+    if not (all(times) or is_typed_as_time or (relation == "ordered" and not _are_words_or_iso_prefixes(constants))):
         return None
     is_iso = all(times) and all(re.match(_ISO_DAY, each.text) for each in constants)
     if is_iso and not column.has_any(~TEXT.str.contains(_ISO_DAY)):
@@ -165,7 +166,7 @@ def _read_for_dates(
     return TextSide(clock, date_format=dates.format)
 
 
-def _is_quoted_start(constants: Sequence[Constant]) -> bool:
+def _are_words_or_iso_prefixes(constants: Sequence[Constant]) -> bool:
     """Whether they are words, or the start of a date such as '2026-05-04T09', by which text can be ordered as it is."""
     return all(each.kind == "text" and re.fullmatch(rf"\D*|{_ISO_START}", each.text) for each in constants)
 
