@@ -111,7 +111,7 @@ def test_coco_gives_the_reference_figures(public, reference, model):
 def test_coco_results_on_other_images(run, public):
     line = f"match coco {public}/coco/truth.json {public}/coco/yolov5s_96_all_images.json -o m.parquet"
     run(line).refuses("6,001 of 6,682", "--drop-unknown-images")
-    assert "6,001 on unknown images" in run(f"{line} --drop-unknown-images").err
+    assert "6,001 left out on unknown images" in run(f"{line} --drop-unknown-images").err
     assert pl.read_parquet("m.parquet").height == 680
 
 

@@ -130,7 +130,12 @@ def test_every_method_where_one_makes_it_worse(ask, run):
 
 def test_a_map_that_could_not_be_tried(ask, run):
     write("d.parquet", frame(P**3, Y, site=1))
-    assert run(ask("fit d.parquet --method auto --cluster site -o map.json").suggestion_for("without trying")).code == 0
+    assert (
+        run(
+            ask("fit d.parquet --method auto --cluster site -o map.json").suggestion_for("without cross-validation")
+        ).code
+        == 0
+    )
     assert np.abs(cf.load_recalibrator("map.json").predict(P**3) - P).mean() < 0.05
 
 

@@ -153,13 +153,13 @@ def test_recall_is_null_where_the_objects_are_unknown(matches, options):
 
 
 def test_a_column_of_the_users_own_may_or_may_not_choose_objects(matches):
-    with pytest.warns(cf.CalframeWarning, match="too low if 'run' chooses"):
+    with pytest.warns(cf.CalframeWarning, match="too low if 'run' selects"):
         found = cf.threshold(matches.with_columns(run=1), by="run", maximise="f1")
     assert found.drop("run").equals(cf.threshold(matches, maximise="f1", where="score > 0.01"))
 
 
 def test_chosen_categories_with_as_many_objects_are_not_taken_for_one(matches):
-    with pytest.raises(cf.CalframeError, match="no one recall"):
+    with pytest.raises(cf.CalframeError, match="its recall is undefined"):
         cf.threshold(matches.with_columns(category_objects=9999), where="category != 'car'", maximise="f1")
 
 

@@ -158,7 +158,9 @@ def test_what_was_left_out_is_reported_and_pooled_thresholds_warn(run):
     truth = truth_file([{}, {"bbox": [20, 0, 20, 20], "iscrowd": 1}])
     results = results_file({}, {"bbox": [25, 5, 5, 5]}, {"score": 0.5}, {"score": 0.01})
     said = run(f"match coco {truth} {results} --iou 0.5 --iou 0.75 --max-detections 2 --min-score 0.1 -o m.parquet").err
-    assert all(part in said for part in ("1 filtered", "1 capped", "1 absorbed by crowds at IoU 0.75"))
+    assert "1 left out with a score under" in said
+    assert "1 left out beyond the limit" in said
+    assert "1 absorbed by crowds at IoU 0.75" in said
     for command in ("summary", "laece", "d-ece"):
         assert "IoU thresholds are pooled" in run(f"{command} m.parquet").err
         assert run(f"{command} m.parquet --by iou_threshold").err == ""

@@ -197,7 +197,7 @@ def test_the_best_f1_by_hand():
         truth, results_file(*({"score": score, "bbox": box} for score, box in places.items()))
     )
     assert cf.threshold(matches, maximise="f1", by="category").row(0) == ("cat", 0.7, near(2 / 3), 0.5, near(4 / 7))
-    with pytest.raises(cf.CalframeError, match="no one recall"):
+    with pytest.raises(cf.CalframeError, match="its recall is undefined"):
         cf.threshold(pl.concat([matches] * 3), maximise="f1")
 
 

@@ -178,7 +178,7 @@ def test_names_with_the_same_number_are_told_apart_by_file_name():
     write(f"{LABELS}/1.txt", "")
     matches = in_pixels(*({"image_id": 1, "file_name": name} for name in ("01.jpg", "1.jpg")), image_size="200x100")
     assert matches.select("image_id", "correct").rows() == [("01", True), ("1", False)]
-    with pytest.warns(cf.CalframeWarning, match="same number"):
+    with pytest.warns(cf.CalframeWarning, match="cannot be told apart"):
         in_pixels({"image_id": 1}, image_size="200x100")
 
 

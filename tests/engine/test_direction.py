@@ -23,7 +23,7 @@ P, Y = risks()
     ],
 )
 def test_the_other_classes_scores(call):
-    with pytest.warns(cf.CalframeWarning, match="may be the other class's"):
+    with pytest.warns(cf.CalframeWarning, match="may be the probability of the other class"):
         call(frame(1 - P, Y))
 
 

@@ -119,7 +119,7 @@ def test_a_masked_value_is_a_bad_row():
         ((), {"probs": np.zeros((4, 3, 2)), "label": Y}, r"shape \(4, 3, 2\)"),
         ((), {"score": MATRIX, "label": Y}, r"probs=score"),
         ((), {"score": 0.5, "label": Y}, "single float"),
-        ((), {"score": P, "label": np.eye(2)[Y]}, "go with class vectors"),
+        ((), {"score": P, "label": np.eye(2)[Y]}, "need class vectors"),
         ((), {"score": P, "label": Y, "where": P > 0.5}, "Apply a mask"),
         ((), {"score": P, "label": Y, "derive": "q = score / 2"}, "derive takes a mapping"),
         ((ROWS,), {"score": P}, "names one of its columns"),

@@ -80,7 +80,7 @@ def test_json_gives_the_clean_files_result(name):
         ("d.csv", EUROPEAN.replace("0,25", "low"), "1 of 4.*'low'"),
         # With no timestamp, since it would be part of the id that parallel workers must agree on.
         ("d.csv", gzip.compress(LONG.encode(), mtime=0)[:-30], "Cannot read"),
-        ("d.csv", b"PK\x03\x04....", "no Excel workbook"),
+        ("d.csv", b"PK\x03\x04....", "not an Excel workbook"),
         ("d.jsonl", LINES + '{"score": 0.', "line 5"),
         ("d.jsonl", LINES + "3\n", "line 5 holds no record"),
         ("d.json", json.dumps(ROWS.to_dicts())[:-9], "cut short"),

@@ -124,7 +124,7 @@ def test_vectors_printed_in_csv_cells_are_replaced_as_printed(run):
 @pytest.mark.parametrize(("stored", "formula"), [(pl.col("score").log(), "exp(p)"), (pl.col("score") * 100, "p / 100")])
 def test_a_derived_score_does_not_replace_its_namesake_in_other_units(stored, formula):
     rows = ROWS.select("correct", p=stored)
-    with pytest.raises(cf.CalframeError, match="computed, with no column to go in"):
+    with pytest.raises(cf.CalframeError, match="computed, so there is no column to replace"):
         cf.fit(rows, method="platt", score="p", derive={"p": formula}).apply(rows, replace=True)
 
 

@@ -61,7 +61,7 @@ def test_a_constant_is_the_best_calibrated_and_is_not_recommended(pairing):
     assert "constant is the best calibrated" in text_of("brier.html")
     assert "constant comes first by ECE, but its AUC is worse beyond noise" in text_of("ece.html")
     assert "sharp is the one to choose" in text_of("ece.html")
-    assert "A gate can keep it so" not in text_of("ece.html")
+    assert "A gate would catch a regression" not in text_of("ece.html")
 
 
 def test_a_constant_is_not_recommended_even_with_the_best_brier_score():
@@ -72,7 +72,7 @@ def test_a_constant_is_not_recommended_even_with_the_best_brier_score():
 
 def test_a_lone_constant_gets_no_gate():
     cf.write_report(risks(constant=base_rate), "r.html")
-    assert "cannot be shown to sort events" in text_of("r.html")
+    assert "its AUC is not clearly above 0.5" in text_of("r.html")
     assert commands_in("r.html") == []
 
 

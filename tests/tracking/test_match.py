@@ -53,7 +53,7 @@ def test_matched_tracks_have_their_documented_columns(spell):
         ("0,6,1", "MOT20-01", []),
     ],
 )
-@pytest.mark.filterwarnings("ignore:No truth that counts")
+@pytest.mark.filterwarnings("ignore:No evaluated object of the truth")
 def test_the_truths_flags_and_classes_decide_what_counts(tail, sequence, outcomes):
     matches = cf.match_tracks(*folders(f"1,1,0,0,10,10,{tail}", TRACKS.split("\n")[0], sequence))
     assert matches["correct"].to_list() == outcomes

@@ -57,7 +57,7 @@ def _convert_sheet(file: File) -> _Sheet:
             if not rows:
                 name, rows = each.name, cells
     except (calamine.CalamineError, OSError) as error:
-        raise file.unreadable("it is not an Excel workbook, or a damaged one. Save it again, or as CSV.") from error
+        raise file.unreadable("it is not an Excel workbook, or it is damaged. Save it again, or as CSV.") from error
     if not rows:
         raise file.unreadable("all its sheets are empty.")
     if (header := _find_header_row(rows)) < len(rows):
