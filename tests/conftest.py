@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import re
@@ -14,6 +15,8 @@ settings.register_profile("quick", max_examples=25, deadline=None, derandomize=T
 settings.load_profile("quick")
 # Many tests start calframe in a new process, which would otherwise compile it each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# With so many libraries loaded, collecting garbage at the default rate takes 7% of the time.
+gc.set_threshold(50_000)
 
 
 @dataclass

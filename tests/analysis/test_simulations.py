@@ -5,6 +5,8 @@ import pytest
 from tests.simulations import judging, monitoring, production
 from tests.simulations.experiments import CEILINGS, SHAPES, TRUTHS, coverage, planted_slices, thresholds, verdicts
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("truth", TRUTHS)

@@ -10,6 +10,8 @@ import calframe as cf
 from tests.cluster import running_cluster
 from tests.rows import DIGITS, assert_same, lopsided, near, write
 
+pytestmark = pytest.mark.slow
+
 ROWS = lopsided(20_000).with_columns(pl.col("model").cast(pl.Categorical), pl.col("id").rank("ordinal").over("model"))
 CALLS = {
     "summary": lambda **options: cf.summary("d.parquet", by="model", cluster="id", **options),

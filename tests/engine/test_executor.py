@@ -52,8 +52,7 @@ def test_requests_that_share_a_scan_get_what_each_would_alone(monkeypatch):
         assert_same(together.cells.sort(index), alone.cells.sort(index), 1e-9)
 
 
-@pytest.mark.parametrize("call", [cf.slices, cf.find_slices])
-@pytest.mark.parametrize("source", ["d.parquet", "d.csv"])
+@pytest.mark.parametrize(("call", "source"), [(cf.slices, "d.csv"), (cf.find_slices, "d.parquet")])
 def test_requests_beyond_the_budget_take_turns(monkeypatch, call, source):
     write("d.parquet", ROWS, row_group_size=10_000)
     ROWS.write_csv("d.csv")

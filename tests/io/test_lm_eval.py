@@ -109,7 +109,7 @@ def test_a_map_of_normalised_confidences_applies_to_new_samples():
 
 def test_a_frame_cannot_be_normalised_and_says_so():
     rows = pl.read_ndjson(task("arc", sample(acc=0.0, acc_norm=1.0)))
-    with pytest.warns(cf.CalframeWarning, match="acc_norm ranks the choices otherwise"):
+    with pytest.warns(cf.CalframeWarning, match="acc_norm ranks the choices differently"):
         cf.summary(rows, correct="acc_norm")
 
 

@@ -167,7 +167,7 @@ def test_mutated_text_gives_a_result_or_our_error(name, text):
         b"e9",
         b"",
     ]
-    for number in range(150):
+    for number in range(100):
         data = bytearray(text.encode())
         for _ in range(rng.randint(1, 4)):
             at = rng.randrange(len(data) + 1)

@@ -12,6 +12,8 @@ import calframe as cf
 from tests.conftest import absent
 from tests.rows import DIGITS, LOANS, ROOT, frame, lopsided, write
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 
 

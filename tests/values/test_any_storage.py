@@ -17,6 +17,8 @@ import calframe as cf
 from tests.rows import lopsided, near
 from tests.values.stores import FORMATS, store
 
+pytestmark = pytest.mark.slow
+
 TOKYO = ZoneInfo("Asia/Tokyo")
 DAYS = [date(2026, 3, 15), date(2026, 10, 1), date(2026, 10, 13), date(2027, 1, 20)]
 TIMES = [datetime(2026, 5, 3, 3), datetime(2026, 5, 3, 15), datetime(2026, 5, 4, 3), datetime(2026, 5, 5, 23, 30)]
