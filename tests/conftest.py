@@ -3,6 +3,7 @@ import json
 import os
 import re
 import shlex
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from calframe.cli import main
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
-# Many tests start calframe in a new process, which would otherwise compile it each time.
+# Many tests start calframe in a new process, which would otherwise compile it and its libraries each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # With so many libraries loaded, collecting garbage at the default rate takes 7% of the time.
 gc.set_threshold(50_000)
 
