@@ -15,6 +15,7 @@ PUBLIC = {
     f"Recalibrator.{name}": getattr(cf.Recalibrator, name)
     for name in ("apply", "write", "predict", "expr", "to_sql", "save")
 }
+PROPERTIES = {"Recalibrator.report": cf.Recalibrator.report}
 
 HEADING = """# API reference
 
@@ -43,7 +44,8 @@ def entry(name, function):
 
 
 def reference():
-    return "\n".join([HEADING, *(entry(*each) + "\n" for each in PUBLIC.items())])
+    properties = (f"## `{name}`\n\n{inspect.getdoc(each).replace('``', '`')}\n" for name, each in PROPERTIES.items())
+    return "\n".join([HEADING, *(entry(*each) + "\n" for each in PUBLIC.items()), *properties])
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ def test_a_bad_rows_message_has_the_rule_the_count_the_value_and_the_fix():
     assert str(error.value).split("\n") == [
         "Column 'score' must hold scores in [0, 1], but 2 of 4 rows do not. The first bad value is 95.0, "
         "in 'dump/b.parquet'.",
-        "Column 'correct' must be Boolean or 0/1, but 1 of 4 rows does not. The first bad value is 2, "
+        "Column 'correct' must be Boolean or 0/1, but 1 of 4 rows is not. The first bad value is 2, "
         "in 'dump/b.parquet'. If these are percentages, divide them by 100. "
         'For labels, pass label="correct" instead, with positive= or predicted= if need be (see derive=).',
     ]

@@ -108,6 +108,7 @@ def test_the_stored_files_of_version_1_open(name, rows, expected):
         ({"by": []}, "damaged"),
         ({"groups": [3]}, "damaged"),
         ({"layout": {"kind": "top_label", "columns": ["p"]}}, "damaged"),
+        ({"layout": {"kind": "top_label", "columns": ["p"], "logits": False, "width": -1}}, "damaged"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(change, words):

@@ -98,12 +98,26 @@ def test_a_condition_on_folder_keys(values, where):
         ([1, 2], "x = 'many'", "only numbers"),
         (["a", "b"], "x > 3", "holds text"),
         (["2026-01-31"], "x > '2026-13-01'", "is not a date"),
+        (["31/01/2026", "01/03/2026"], "x < '2026-04-31'", "is not a date"),
+        (["31/01/2026", "01/03/2026"], "x < '2026-04'", "is not a date"),
+        (["31/01/2026", "01/03/2026"], "x >= '2026'", "is not a date"),
+        (["2026/01/31", "2026/03/01"], "x < '2026-04'", "is not a date"),
+        ([date(2026, 1, 3)], "x > 2026-02-01", "A date goes in single quotes: '2026-02-01'"),
+        (["2026-01-03"], "x BETWEEN '2026-01-01' AND 2026-02-01", "A date goes in single quotes"),
+        (["31/01/2026"], "x > 13/02/2026", "A date goes in single quotes"),
         (["1,234", "999"], "x > 500", "thousands separator"),
     ],
 )
 def test_a_comparison_that_cannot_be_made_says_why(values, where, words):
     with pytest.raises(cf.CalframeError, match=words):
         kept(table(values), where)
+
+
+@pytest.mark.parametrize(
+    ("values", "where"), [(["2026-03-31", "2026-04-01"], "x < '2026-04'"), (["2025/12/31", "2026/01/13"], "x < '2026'")]
+)
+def test_a_partial_date_orders_dates_that_start_with_the_year(values, where):
+    assert kept(table(values), where) == [0]
 
 
 def test_the_fix_for_thousands_separators_works():

@@ -39,7 +39,7 @@ def fit(
 ) -> None:
     """Fit a map to better-calibrated scores, for each group.
 
-    The figures named *after* are cross-validated, in five folds that keep each --cluster together.
+    The columns that end in `_after` are cross-validated, in five folds that keep each --cluster together.
 
     **Examples**
 
@@ -101,7 +101,7 @@ _AIMS = {
 @with_flags(
     ThresholdOptions,
     accuracy=flag(float, "The accuracy that accepted predictions must reach, such as 0.99."),
-    precision=flag(float, "The precision that flagged cases must reach: --accuracy, for risks and detections."),
+    precision=flag(float, "The precision that flagged cases or detections must reach, such as 0.9."),
     recall=flag(float, "The share of the events that must be kept, such as 0.9."),
     cost=flag(float, "The least cost, if a missed event costs this many false alarms."),
     maximise=flag(Literal["f1"], "The best threshold by F1."),

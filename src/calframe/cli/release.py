@@ -89,8 +89,10 @@ def _describe_pairing(evaluation: Evaluation, options: dict[str, Any]) -> str:
     Options,
     require=flag(list[str], "A rule such as 'auc >= 0.8'; repeatable."),
     max_ece=flag(float, "The limit on ECE."),
-    against=flag(list[str], "An older dump to compare with; repeatable."),
-    margin=flag(float, "How much worse than the older dump's the metric may be."),
+    against=flag(
+        list[str], "An earlier release's predictions to compare with; repeatable. --metric and --id go with it."
+    ),
+    margin=flag(float, "How much worse than the earlier release's the metric may be."),
     strict=flag(bool, "Exit 1 on undecided, too."),
     **_COMPARISON_FLAGS,
 )

@@ -91,9 +91,10 @@ class Rule:
 
     def explain(self, fault: Fault) -> str:
         place, fix = f", in {fault.place}" if fault.place else "", self.advice_for(fault)
+        one, several = ("is", "are") if self.demand.startswith("be ") else ("does", "do")
         return (
             f"Column {quote(self.column)} must {self.demand}, but {fault.bad:,} of {fault.rows:,} rows "
-            f"{'does' if fault.bad == 1 else 'do'} not. The first bad value is {quote(fault.first)}{place}. "
+            f"{one if fault.bad == 1 else several} not. The first bad value is {quote(fault.first)}{place}. "
             f"{fix if isinstance(fix, str) else ''}"
         ).strip()
 

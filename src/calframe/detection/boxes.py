@@ -53,8 +53,8 @@ def find_column(schema: pl.Schema, role: str) -> str | None:
 
 def require_column(schema: pl.Schema, role: str, table: str) -> str:
     if (found := find_column(schema, role)) is None:
-        names = quote_list(_USUAL_NAMES.get(role, [role]))
-        raise CalframeError(f"One of the columns {names} is needed in {table}, which has {quote_list(schema, 30)}.")
+        names = " or ".join(map(quote, _USUAL_NAMES.get(role, [role])))
+        raise CalframeError(f"A column named {names} is needed in {table}, which has {quote_list(schema, 30)}.")
     return found
 
 

@@ -46,7 +46,7 @@ def open_frame(data: Any) -> Reader:
         raise CalframeError(f"Cannot convert the data: {first_line(error)}. Give each column one type.") from error
     if not isinstance(data, pl.DataFrame | pl.LazyFrame):
         raise CalframeError(
-            f"Cannot read a {type(data).__name__}. Pass a polars or pandas frame, an Arrow table, paths, or "
+            f"Cannot read data of type {type(data).__name__}. Pass a polars or pandas frame, an Arrow table, paths, or "
             'a dict that names each array, such as {"score": p, "label": y}.'
         )
     return FrameReader(IN_MEMORY, data.collect_schema(), data)

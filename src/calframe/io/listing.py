@@ -108,10 +108,10 @@ def _select_data_files(source: str, candidates: list[File]) -> list[File]:
     if tables := [file for file in files if not file.name.lower().endswith(_SECOND_CHOICE)]:
         files, others = tables, others + [file for file in files if file.name.lower().endswith(_SECOND_CHOICE)]
     if not files:
-        formats = ", ".join(each.name for each in FORMATS if each.suffixes)
+        *names, last = (each.name for each in FORMATS if each.suffixes)
         examples = quote_list((PurePath(file.name).name for file in others), 2)
         instead = f" It holds {examples}. Write the table in one of those formats, with gzip or no compression."
-        raise CalframeError(f"{quote(source)} holds no {formats} files.{instead if others else ''}")
+        raise CalframeError(f"{quote(source)} holds no {', '.join(names)} or {last} files.{instead if others else ''}")
     if others:
         note(f"Skipped {pluralize(len(others), 'file')} of other kinds: {quote_list((f.name for f in others), 3)}.")
     if hidden:

@@ -48,8 +48,8 @@ def as_lists(columns: Sequence[str], schema: pl.Schema, classes: Sequence[object
             # lm-evaluation-harness pairs each log-likelihood with whether it was the greedy choice.
             return first.list.eval(pl.element().list.first().cast(pl.Float64, strict=False))
     raise CalframeError(
-        f"Column {quote(columns[0])} holds {dtype}. Class vectors are one list of numbers a row, or one column per "
-        "class."
+        f"Column {quote(columns[0])} holds {dtype}, but needs a value for every class: one list of numbers per row, "
+        "or one column per class."
     )
 
 

@@ -249,7 +249,7 @@ def _advise_on_totals(vectors: Vectors, fault: Fault) -> str | Fix:
         meaning = "If these are percentages, divide them by 100"
         formulas = {name: f"{sql_name(name)} / 100" for name in vectors.columns}
         return Fix(meaning, adds={"derive": formulas}) if len(formulas) < _MOST_SPELLED else f"{meaning}."
-    return Fix("A class's column may be missing. If instead a row can have several classes", {"multilabel": True})
+    return Fix("A class's column may be missing. Or the data may be multi-label", {"multilabel": True})
 
 
 def _advise_on_labels(label: str, width: int | None, fault: Fault) -> str | Fix:

@@ -28,7 +28,8 @@ class Axes:
         if not logit:
             return cls(False, [0, 0.2, 0.4, 0.6, 0.8, 1], score, outcome)
         values = pl.concat([bins["avg_confidence"], bins["avg_accuracy"]]).to_list()
-        inner = [value for value in values if 0 < value < 1] or [0.5]
+        # Rounded, so that noise in the last digit cannot move a value past a tick.
+        inner = [round(value, 12) for value in values if 0 < value < 1] or [0.5]
         first = max((at for at, tick in enumerate(_LOGIT_TICKS) if tick < min(inner)), default=0)
         last = min((at for at, tick in enumerate(_LOGIT_TICKS) if tick > max(inner)), default=len(_LOGIT_TICKS) - 1)
         first = min(first, last - 1)

@@ -257,7 +257,7 @@ def _read_layout(layout: _StoredLayout, method: str) -> ScoreSource:
     if kind in ("sigmoid", "models"):
         step = Sigmoid(columns[0]) if kind == "sigmoid" else StackModels(columns, layout.model_key)
         return replace(score_source, steps=(step,))
-    _expect(layout.logits is not None and (layout.ragged or layout.width is not None), "the layout")
+    _expect(layout.logits is not None and (layout.ragged or (layout.width or 0) > 0), "the layout")
     _expect(classes is None or layout.ragged or len(classes) == layout.width, "the layout's classes")
     vectors = Vectors(columns, bool(layout.logits), (), classes, pattern=layout.pattern, ragged=layout.ragged)
     stack = (StackModels(layout.models, layout.model_key, columns[0]),) if layout.models else ()

@@ -24,7 +24,7 @@ def describe_recommendation(review: Review) -> list[str]:
         return []
     first, by = models[0], metric_title(metric)
     if len(models) == 1:
-        return [] if chosen else [f"{first['model']} shows no skill: {_describe_lack_of_skill(first)}."]
+        return [] if chosen else [f"{first['model']} cannot be shown to have skill: {_describe_lack_of_skill(first)}."]
     leads = "comes first" if models[1]["rank"] > 1 else "shares first place"
     passed_over = f"{first['model']} {leads} by {by}, but {_describe_lack_of_skill(first)}."
     if chosen is None:

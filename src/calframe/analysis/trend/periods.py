@@ -104,8 +104,8 @@ def choose_periods(
 def _refuse_doubtful_dates(name: str, dates: DateReading) -> None:
     if dates.misfit is not None:
         raise CalframeError(
-            f"{quote(name)} holds dates, but {quote(dates.misfit)} is not one. Mend that, or pass "
-            f"{spell_option('date_format')}."
+            f"{quote(name)} holds dates, but {quote(dates.misfit)} does not fit their format. Mend it, or give the "
+            f"right format with {spell_option('date_format')}."
         )
     if dates.ambiguous is not None:
         either = suggest(*(Fix(f"If it is spelled {each}", {"date_format": each}) for each in dates.choices))

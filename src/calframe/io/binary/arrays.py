@@ -40,6 +40,11 @@ class StoredArray:
             whole = np.load(_local_path(self.file, self.member), mmap_mode="r", allow_pickle=False)
             return reduce(getitem, self.fields, whole)
         except (ValueError, EOFError) as error:
+            if "contains pickled" in str(error):
+                # NumPy says so of any file that does not start as its own do.
+                raise self.file.unreadable(
+                    "it is not in NumPy's format, and a pickle is never loaded. Save it with numpy.save or savez."
+                ) from error
             if "object" not in str(error) and "pickle" not in str(error):
                 raise self.file.unreadable(error) from error
             raise self.file.unreadable(

@@ -129,7 +129,7 @@ def _unrecognised_error(named: Named, schema: pl.Schema, sample: Sample, reading
     elif len({str(each.scores) for each in readings}) > 1 or (readings[1:] and all(each.is_sure for each in readings)):
         problem = "The table can be read in more than one way."
     elif not groups:
-        problem = _describe_missing_scores(named)
+        problem = _describe_missing_scores(named, schema)
     elif any("classes" in each.outcome for each in readings):
         problem = (
             f"The names do not say which label is which class of the vectors. List them with {spell_option('classes')}."
@@ -145,11 +145,12 @@ def _unrecognised_error(named: Named, schema: pl.Schema, sample: Sample, reading
     return CalframeError(f"{problem} The columns are {quote_list(schema, 30)}.{suggest(*fixes)}")
 
 
-def _describe_missing_scores(named: Named) -> str:
-    ways = f"{spell_option('probs')} or {spell_option('logits')}."
-    if not CLASS_OPTIONS & set(named):
-        ways = f"{spell_option('score')}, {ways} Several scores are a model each."
-    return f"There is no column 'score', nor one like it. Name the scores with {ways}"
+def _describe_missing_scores(named: Named, schema: pl.Schema) -> str:
+    vectors = f"{spell_option('probs')} or {spell_option('logits')}"
+    if CLASS_OPTIONS & set(named):
+        return f"No column is surely the class vectors. Name them with {vectors}."
+    problem = "No column surely holds scores" if "score" in schema else "There is no column 'score', nor one like it"
+    return f"{problem}. Name the scores with {spell_option('score')}, {vectors}. With several, each is one model."
 
 
 def _describe_missing_outcome(named: Named, sample: Sample) -> str:

@@ -17,6 +17,7 @@ from calframe.values.text import TEXT, RunQuery, TextColumn
 from calframe.values.truth import as_answer, as_boolean
 
 _HELPER = "__calframe_operand_"
+_UNQUOTED_DATE = r"(19|20)\d\d[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/](19|20)\d\d"
 
 
 def columns_in(text: str) -> list[str]:
@@ -160,6 +161,9 @@ class _Rewriter:
             sql.replace(span, f"(CAST({divisor.text} AS DOUBLE) + {zero})")
 
     def _compare(self, comparison: SqlComparison) -> None:
+        for text in map(self.sql.original, comparison.operands):
+            if re.fullmatch(_UNQUOTED_DATE, text):
+                raise CalframeError(f"SQL takes {text} for arithmetic. A date goes in single quotes: '{text}'.")
         first, *others = comparison.operands
         if others:
             self._compare_operands(comparison)

@@ -72,6 +72,7 @@ def _read_for_quoted_range(column: TextColumn, name: str, constants: Sequence[Co
     texts = [each.text for each in constants]
     if all(re.fullmatch(VERSION, text) for text in texts) and column.holds_versions:
         return TextSide(as_natural_key(column.text), list(map(natural_key, texts)))
+    _refuse_ordering_dates_by_letters(column, name, texts)
     numbers = [parse_number(each) for each in constants]
     if None in numbers or not column.holds_numbers or column.sample.str.contains(CODE).any():
         return TextSide()
@@ -80,6 +81,19 @@ def _read_for_quoted_range(column: TextColumn, name: str, constants: Sequence[Co
     word = column.present
     beyond = pl.when(word > max(texts)).then(math.inf).when(word < min(texts)).then(-math.inf)
     return TextSide(_read_numbers(column, name).fill_null(beyond.when(word.is_not_null()).then(numbers[0])))
+
+
+def _refuse_ordering_dates_by_letters(column: TextColumn, name: str, texts: Sequence[str]) -> None:
+    """Refuse a partial or impossible date, such as '2026-04', unless the column's dates start with the year as it does.
+
+    Only then do the letters sort as the dates would.
+    """
+    for text in (each for each in texts if re.fullmatch(_ISO_START, each)):
+        year_first = r"^\d{4}-" if "-" in text else r"^\d{4}"
+        if not column.sample.str.contains(year_first).any() and column.dates:
+            raise CalframeError(
+                f"{quote(name)} holds dates, and {quote(text)} is not a date. Write it as '2026-05-04'."
+            )
 
 
 def _read_numbers(column: TextColumn, name: str) -> pl.Expr:
