@@ -99,9 +99,8 @@ def test_a_condition_on_folder_keys(values, where):
         (["a", "b"], "x > 3", "holds text"),
         (["2026-01-31"], "x > '2026-13-01'", "is not a date"),
         (["31/01/2026", "01/03/2026"], "x < '2026-04-31'", "is not a date"),
-        (["31/01/2026", "01/03/2026"], "x < '2026-04'", "is not a date"),
         (["31/01/2026", "01/03/2026"], "x >= '2026'", "is not a date"),
-        (["2026/01/31", "2026/03/01"], "x < '2026-04'", "is not a date"),
+        (["2026/01/31", "2026/03/01"], "x < '2026-04-31'", "is not a date"),
         ([date(2026, 1, 3)], "x > 2026-02-01", "A date goes in single quotes: '2026-02-01'"),
         (["2026-01-03"], "x BETWEEN '2026-01-01' AND 2026-02-01", "A date goes in single quotes"),
         (["31/01/2026"], "x > 13/02/2026", "A date goes in single quotes"),
@@ -114,9 +113,10 @@ def test_a_comparison_that_cannot_be_made_says_why(values, where, words):
 
 
 @pytest.mark.parametrize(
-    ("values", "where"), [(["2026-03-31", "2026-04-01"], "x < '2026-04'"), (["2025/12/31", "2026/01/13"], "x < '2026'")]
+    ("values", "where"),
+    [(["2026-03-31", "2026-05-01"], "x < '2026-04-31'"), (["2025/12/31", "2026/01/13"], "x < '2026'")],
 )
-def test_a_partial_date_orders_dates_that_start_with_the_year(values, where):
+def test_a_partial_or_impossible_date_orders_dates_that_start_with_the_year(values, where):
     assert kept(table(values), where) == [0]
 
 

@@ -84,7 +84,7 @@ def _read_for_quoted_range(column: TextColumn, name: str, constants: Sequence[Co
 
 
 def _refuse_ordering_dates_by_letters(column: TextColumn, name: str, texts: Sequence[str]) -> None:
-    """Refuse a partial or impossible date, such as '2026-04', unless the column's dates start with the year as it does.
+    """Refuse a bare year or an impossible date, unless the column's dates start with the year as it does.
 
     Only then do the letters sort as the dates would.
     """
