@@ -22,14 +22,10 @@ def call(name, source, *arguments, **options):
 
 def forget():
     """calframe keeps parsed JSON and the report's script within a process, which would flatter later rounds."""
-    for module, name in (
-        ("calframe.io.text.json_records", "_copy"),
-        ("calframe.io.text.json_records", "_all_fields"),
-        ("calframe.io.text.decoding", "_detected_encoding"),
-        ("calframe.report.html", "_vega"),
-    ):
-        if module in sys.modules:
-            getattr(sys.modules[module], name).cache_clear()
+    for module in ("calframe.io.text.json_records", "calframe.io.text.decoding", "calframe.report.html"):
+        for each in vars(sys.modules[module]).values() if module in sys.modules else ():
+            if hasattr(each, "cache_clear") and each.__module__ == module:
+                each.cache_clear()
 
 
 def command(*arguments):
