@@ -20,9 +20,10 @@ def with_positive_as_stored(named: Named, dataset: Dataset) -> Named:
     positive, label = named.get("positive"), named.get("label", ["label"])[0]
     if not isinstance(positive, str) or positive.isdigit():
         return named
-    numbers = {names.index(positive) if positive in names else None for names in dataset.numberings(label)}
+    numberings = dataset.numberings(label)
+    numbers = {names.index(positive) if positive in names else None for names in numberings}
     if len(numbers) > 1:
-        raise CalframeError(f"{_describe_disagreement(label, dataset)} Measure each on its own.")
+        raise CalframeError(f"{_describe_disagreement(label, numberings)} Measure each on its own.")
     number = next(iter(numbers), None)
     return named if number is None else {**named, "positive": number}
 
@@ -66,13 +67,15 @@ def _agreement_by_name(step: Agreement, dataset: Dataset) -> Agreement:
 
 
 def _agreed_names(column: str, dataset: Dataset) -> list[str]:
-    if len(dataset.numberings(column)) > 1:
-        warn(f"{_describe_disagreement(column, dataset)} One number may mean two classes, so measure each on its own.")
-    return dataset.class_names(column)
+    numberings = dataset.numberings(column)
+    if len(numberings) > 1:
+        disagreement = _describe_disagreement(column, numberings)
+        warn(f"{disagreement} One number may mean two classes, so measure each on its own.")
+    return list(numberings[0]) if len(numberings) == 1 else []
 
 
-def _describe_disagreement(column: str, dataset: Dataset) -> str:
-    orders = "; ".join(quote_list(names, 4) for names in dataset.numberings(column))
+def _describe_disagreement(column: str, numberings: list[tuple[str, ...]]) -> str:
+    orders = "; ".join(quote_list(names, 4) for names in numberings)
     return f"The files number the classes of {quote(column)} in different ways: {orders}."
 
 

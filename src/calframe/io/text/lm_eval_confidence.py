@@ -72,15 +72,15 @@ def _add_choices(rows: pl.DataFrame, file: File, metric: str, delimiter: str) ->
     # whichever agrees with the log.
     stripped = rows.with_columns(_CHOICES.list.eval(pl.element().str.strip_prefix(delimiter)))
     options = [stripped, rows] if rows["choices"].explode().str.starts_with(delimiter).all() else [rows]
-    best = min(options, key=lambda each: _count_contradictions(each, metric))
-    if contradictions := _count_contradictions(best, metric):
+    counts = [_count_contradictions(each, metric) for each in options]
+    if contradictions := min(counts):
         warn(
             f"In {pluralize(contradictions, 'sample')} of {quote(file.name)}, the choices' lengths do not give the "
             f"{metric} that was logged, so the confidences may be off. Either the run's results file, which holds the "
             "task's delimiter, is not beside it, or the task puts its choices in the context. "
             "Judging by acc avoids both."
         )
-    return best
+    return options[counts.index(contradictions)]
 
 
 def _count_contradictions(rows: pl.DataFrame, metric: str) -> int:

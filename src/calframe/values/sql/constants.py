@@ -42,10 +42,7 @@ def spell_time(constant: Constant, name: str, dtype: pl.DataType, column_format:
     """
     times = parse_one_time(constant.text, column_format)
     if len(times) != 1:
-        problem = "could have the day or the month first" if times else "is not a date"
-        raise CalframeError(
-            f"{quote(name)} holds dates, and {quote(constant.text)} {problem}. Write it as '2026-05-04'."
-        )
+        raise unclear_date_error(name, constant.text, is_ambiguous=bool(times))
     moment = times[0]
     if zone := getattr(dtype, "time_zone", None):
         moment = (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))).astimezone(UTC)
@@ -55,6 +52,12 @@ def spell_time(constant: Constant, name: str, dtype: pl.DataType, column_format:
             f"Write the time as {quote(name)} does, without a zone."
         )
     return _time_literal(moment.replace(tzinfo=None), dtype)
+
+
+def unclear_date_error(name: str, text: str, *, is_ambiguous: bool = False) -> CalframeError:
+    """For a constant that cannot be compared with the dates of the column `name`."""
+    problem = "could have the day or the month first" if is_ambiguous else "is not a date"
+    return CalframeError(f"{quote(name)} holds dates, and {quote(text)} {problem}. Write it as '2026-05-04'.")
 
 
 def _time_literal(moment: datetime, dtype: pl.DataType) -> str:

@@ -12,7 +12,7 @@ from calframe.values.dates import DateFormat, DateReading, parse_one_time
 from calframe.values.keys import as_label
 from calframe.values.numbers import CODE, IDENTIFIER, LONG_ID, as_number, is_measurement, is_missing
 from calframe.values.order import VERSION, as_natural_key, natural_key
-from calframe.values.sql.constants import parse_number
+from calframe.values.sql.constants import parse_number, unclear_date_error
 from calframe.values.sql.syntax import Constant, Relation
 from calframe.values.text import TEXT, TextColumn
 from calframe.values.truth import as_boolean, as_outcome
@@ -91,9 +91,7 @@ def _refuse_ordering_dates_by_letters(column: TextColumn, name: str, texts: Sequ
     for text in (each for each in texts if re.fullmatch(_ISO_START, each)):
         year_first = r"^\d{4}-" if "-" in text else r"^\d{4}"
         if not column.sample.str.contains(year_first).any() and column.dates:
-            raise CalframeError(
-                f"{quote(name)} holds dates, and {quote(text)} is not a date. Write it as '2026-05-04'."
-            )
+            raise unclear_date_error(name, text)
 
 
 def _read_numbers(column: TextColumn, name: str) -> pl.Expr:
