@@ -2,6 +2,7 @@
 
 import json
 from math import exp
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -62,8 +63,8 @@ def test_under_a_chat_template_there_is_no_delimiter():
 
 
 def test_the_delimiter_comes_from_the_results_file():
-    task("bbh", sample(choices=("\n\na", "\n\nbébé"), acc_norm=1.0))
-    write(f"out/tiny/results_{RUN}.json", json.dumps({"configs": {"bbh": {"target_delimiter": "\n\n"}}}))
+    task("bbh", sample(choices=(": a", ": bébé"), acc_norm=1.0))
+    write(f"out/tiny/results_{RUN}.json", json.dumps({"configs": {"bbh": {"target_delimiter": ": "}}}))
     assert figures() == [(1, near(top(-2, -3 / 4)))]
 
 
@@ -151,13 +152,51 @@ def test_a_lone_task_with_no_confidence_is_refused_with_its_cause(ask, cause):
     assert cause in result.err
 
 
-def test_models_that_share_a_folder_are_named_by_their_results_files(ask):
+@pytest.mark.parametrize(
+    ("runs", "models"),
+    [
+        (["m1 gpt arc", "m2 opt arc"], ["m1", "m2"]),
+        (["m1/run gpt arc", "m2/run opt arc"], ["m1", "m2"]),
+        (["m1/arc gpt arc", "m1/bbh gpt,long bbh", "m2/arc opt arc"], ["m1", "m2"]),
+        (["arc/m1 gpt arc", "arc/m2 opt arc", "bbh/m1 gpt bbh", "bbh/m2 opt bbh"], ["m1", "m2"]),
+        (["results gpt arc", "results opt arc"], ["gpt", "opt"]),
+        (["a1 gpt arc", "b1 gpt bbh", "a2 opt arc", "b2 opt bbh"], ["gpt", "opt"]),
+        (["early gpt,step1 arc", "late gpt,step2 arc"], ["gpt/early", "gpt/late"]),
+    ],
+)
+def test_models_stay_apart_wherever_the_output_path_put_them(ask, runs, models):
+    """A run is its `--output_path` without `.json`, its model's arguments, and its task."""
+    for day, (path, arguments, name) in enumerate(map(str.split, runs), 1):
+        run = f"2026-01-0{day}T10-00-00"
+        task(name, sample(acc=0.0), run=run, folder=Path("out", path).parent)
+        model = {"model_name_sanitized": arguments[:3], "config": {"model_args": arguments}}
+        write(f"out/{path}_{run}.json", json.dumps({**model, "configs": {name: {}}}))
+    result = ask("summary out --by model")
+    assert result.column("model") == models
+    assert "warning" not in result.err
+
+
+@pytest.mark.parametrize("text", ['{"results": {}}', '{"resul', "[]"])
+def test_results_files_that_name_no_model_go_by_their_own_names(ask, text):
     for model, run in (("m1", RUN), ("m2", "2026-01-02T10-00-00")):
         task("arc", sample(acc=0.0), run=run, folder="out")
-        write(f"out/{model}_{run}.json", '{"results": {}}')
+        write(f"out/{model}_{run}.json", text)
     result = ask("summary out --by model")
     assert result.column("model") == ["m1", "m2"]
     assert "Skipped the harness's results" in result.err
+
+
+def test_choices_inside_the_prompts_can_be_judged_by_acc_alone(ask):
+    task("winogrande", sample(choices=(" won.", " won."), target="won.", acc=0.0, acc_norm=1.0))
+    assert figures() == [(0, near(top(-2, -3)))]
+    ask("summary out --correct acc_norm").refuses("inside the prompts", "by acc")
+    with pytest.warns(cf.CalframeWarning, match="'acc_norm_confidence' is left empty"):
+        assert cf.scan("out").collect().select("acc", "acc_norm_confidence").rows() == [(0, None)]
+
+
+def test_line_breaks_are_taken_for_the_delimiter_without_a_results_file():
+    task("bbh", sample(choices=("\n\na", "\n\nbébé"), acc_norm=1.0))
+    assert figures() == [(1, near(top(-2, -3 / 4)))]
 
 
 def test_under_a_chat_template_a_choice_keeps_its_own_leading_space():

@@ -96,6 +96,17 @@ def find_file(path: str) -> File | None:
     return File(path, path, info.size, info.mtime_ns or 0) if info.is_file else None
 
 
+def list_names(folder: str) -> list[str]:
+    """The names in a folder on disk or in S3, in order."""
+    if not folder.startswith(s3.PREFIX):
+        return sorted(path.name for path in Path(folder).glob("*"))
+    from pyarrow import fs
+
+    return sorted(
+        info.base_name for info in s3.file_system().get_file_info(fs.FileSelector(folder.removeprefix(s3.PREFIX)))
+    )
+
+
 def spool_pipe(name: str) -> File:
     """Copy a pipe or standard input to disk, since a source is read more than once."""
     try:

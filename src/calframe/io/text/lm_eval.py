@@ -1,28 +1,31 @@
 """What lm-evaluation-harness writes with `--log_samples`: a folder per model, and a file per task and run."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePath
-from typing import Self
+from functools import cache
+from pathlib import PurePath
+from posixpath import dirname
+from typing import Self, TypeAlias
 
 import polars as pl
 
-from calframe.errors import note, quote_list, warn
+from calframe.errors import CalframeError, note, quote, quote_list, warn
 from calframe.io.reader import Format, Reader
-from calframe.io.storage import File, local_file
+from calframe.io.storage import File
 from calframe.io.text.decoding import open_bytes
 from calframe.io.text.json_records import JSON, JsonReader
-from calframe.io.text.json_text import load_json
 from calframe.io.text.lm_eval_confidence import METRICS, compute_confidence
+from calframe.io.text.lm_eval_runs import RUN_TIME, Run, name_model, read_runs
 
-_RUN = r"\d{4}-\d\d-\d\dT[\d.-]+"
-_SAMPLES = re.compile(rf"/samples_(?P<task>[^/]+)_(?P<run>{_RUN})\.jsonl(\.gz)?$")
-_RESULTS = re.compile(rf"(_{_RUN}|/results)\.json$")
+_SAMPLES = re.compile(rf"/samples_(?P<task>[^/]+)_(?P<run>{RUN_TIME})\.jsonl(\.gz)?$")
+_RESULTS = re.compile(rf"(_{RUN_TIME}|/results)\.json$")
 _ANSWERS, _OWN_METRIC, _CONFIDENCE = "filtered_resps", "task_acc", "_confidence"
 _SOFT_ACCURACY = (
     "tasks {}: acc is the probability on the true answers, as in TruthfulQA MC2, and not whether one was right"
 )
+_RunsIn: TypeAlias = Callable[[str], Mapping[str, Run]]
+"""`read_runs`, with each folder listed only once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,8 @@ class HarnessReader(JsonReader):
 
     added: Mapping[str, str] = field(default_factory=dict)
     """The name of each such column, and the metric that it copies or is the confidence of."""
+    delimiter: str | None = None
+    """What the task puts between the question and a choice, if the run's results say."""
     computed: tuple[pl.Series, ...] = ()
 
     def scan(self) -> pl.LazyFrame:
@@ -48,17 +53,27 @@ class HarnessReader(JsonReader):
         return replace(reader, computed=(*self.computed, *new)) if new else reader
 
     def prepare_all_columns(self) -> Self:
-        return super().prepare_all_columns().prepare_columns(self.added, ())
+        reader = super().prepare_all_columns()
+        for name in self.added:
+            try:
+                reader = reader.prepare_columns([name], ())
+            except CalframeError as error:
+                # Nothing has named this column, so it must not cost the user the others.
+                warn(f"{error} {quote(name)} is left empty.")
+                empty = pl.Series(name, dtype=pl.Float64).clear(reader.row_count())
+                reader = replace(reader, computed=(*reader.computed, empty))
+        return reader
 
     def _compute(self, name: str) -> pl.Series:
         samples, metric = self.scan().select(_ANSWERS, *_logged_metrics(self)).collect(), self.added[name]
         if name == _OWN_METRIC:
             return samples[metric].cast(pl.Float64, strict=False)
-        return compute_confidence(self.file, samples, metric, _read_delimiter(self))
+        return compute_confidence(self.file, samples, metric, self.delimiter)
 
 
 def _open(files: Sequence[File]) -> list[Reader]:
-    readers = [_add_path_columns(reader) for reader in JSON.open(files)]
+    runs_in = cache(read_runs)
+    readers = [_add_path_columns(reader, runs_in) for reader in JSON.open(files)]
     tasks = [reader for reader in readers if _ANSWERS in reader.schema]
     tasks = [task.prepare_columns({_ANSWERS, "doc_id", "filter", *METRICS} & set(task.schema), ()) for task in tasks]
     reasons = {task: _reason_to_skip(task) for task in tasks}
@@ -73,35 +88,22 @@ def _open(files: Sequence[File]) -> list[Reader]:
         names = sorted({str(task.path_columns["task"]) for task in passed_over if reasons[task] == reason})
         note(f"Skipped the {reason.format(quote_list(names))}.")
     replaced = {task.file for task in (*scored, *passed_over)}
-    return [*_add_confidences(scored), *(reader for reader in readers if reader.file not in replaced)]
+    return [*_add_confidences(scored, runs_in), *(reader for reader in readers if reader.file not in replaced)]
 
 
-def _add_path_columns(reader: Reader) -> Reader:
-    """Add `model`, `task` and `run` from the path.
-
-    The model is the folder. But with `--output_path m1.json` models share a folder, and only the results file names
-    them.
-    """
+def _add_path_columns(reader: Reader, runs_in: _RunsIn) -> Reader:
+    """Add `model`, `task` and `run`."""
     if not (found := _SAMPLES.search(reader.file.path)):
         return reader
-    results = _find_results_file(reader.file, found["run"])
-    stem = results.name.removesuffix(f"_{found['run']}.json") if results else "results"
-    model = PurePath(reader.file.path).parent.name if stem == "results" else stem
+    folder = dirname(reader.file.path)
+    model = name_model(folder, runs_in(folder), found["run"])
     return replace(reader, path_columns={"model": model, **found.groupdict()})
 
 
-def _find_results_file(samples: File, run: object) -> Path | None:
-    return None if samples.remote else min(Path(samples.path).parent.glob(f"[!.]*_{run}.json"), default=None)
-
-
-def _read_delimiter(task: Reader) -> str:
-    """What the task puts between the question and a choice."""
-    results = _find_results_file(task.file, task.path_columns.get("run"))
-    document = load_json(local_file(str(results))) if results else {}
-    try:
-        return str(document["configs"][task.path_columns["task"]]["target_delimiter"])
-    except (KeyError, TypeError):
-        return " "
+def _find_delimiter(task: Reader, runs_in: _RunsIn) -> str | None:
+    found = _SAMPLES.search(task.file.path)
+    run = runs_in(dirname(task.file.path)).get(found["run"]) if found else None
+    return run.delimiters.get(str(task.path_columns["task"])) if run else None
 
 
 def _logged_metrics(task: Reader) -> list[str]:
@@ -135,7 +137,7 @@ def _holds_for(task: Reader, condition: pl.Expr) -> bool:
     return bool(task.scan().select(condition).collect().item())
 
 
-def _add_confidences(tasks: Sequence[Reader]) -> list[Reader]:
+def _add_confidences(tasks: Sequence[Reader], runs_in: _RunsIn) -> list[Reader]:
     """Add a column `METRIC_confidence` for each metric whose confidence is not the plain softmax of the answers.
 
     If the tasks are judged by different metrics, also add `task_acc`, which is each task's own.
@@ -161,7 +163,12 @@ def _add_confidences(tasks: Sequence[Reader]) -> list[Reader]:
         added |= dict.fromkeys((_OWN_METRIC, _OWN_METRIC + _CONFIDENCE), judged_by[task]) if differ else {}
         added = {name: metric for name, metric in added.items() if name not in task.schema}
         schema = pl.Schema({**task.schema, **dict.fromkeys(added, pl.Float64())})
-        readers.append(HarnessReader(task.file, schema, task.parsed, added=added, path_columns=task.path_columns))
+        delimiter = _find_delimiter(task, runs_in)
+        readers.append(
+            HarnessReader(
+                task.file, schema, task.parsed, added=added, delimiter=delimiter, path_columns=task.path_columns
+            )
+        )
     return readers
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 import polars as pl
 
-from calframe.errors import pluralize, quote, warn
+from calframe.errors import CalframeError, pluralize, quote, warn
 from calframe.io.storage import File
 from calframe.io.text.json_text import read_record_batches
 
@@ -42,7 +42,7 @@ def _continuations(requests: Any) -> list[str]:
     return [str(request[1]) for request in requests if isinstance(request, list) and request[1:]]
 
 
-def compute_confidence(file: File, samples: pl.DataFrame, metric: str, delimiter: str) -> pl.Series:
+def compute_confidence(file: File, samples: pl.DataFrame, metric: str, delimiter: str | None) -> pl.Series:
     """The top of the softmax of what `metric` ranks the choices by. With one request, its probability.
 
     `samples` holds the file's `filtered_resps` and its metrics. The harness put `delimiter` before each choice.
@@ -54,30 +54,42 @@ def compute_confidence(file: File, samples: pl.DataFrame, metric: str, delimiter
     if rows.select((_LIKELIHOODS.list.len() == 1).all()).item():
         return rows.select(_LIKELIHOODS.list.first().exp()).to_series()
     if metric in ("acc_norm", "acc_bytes"):
-        rows = _add_choices(rows, file, metric, delimiter)
+        rows = _strip_delimiter(_add_choices(rows, file, metric), file, metric, delimiter)
     logits = _RANKED_BY[metric]
     total = (logits - logits.list.max()).list.eval(pl.element().fill_null(float("nan")).exp()).list.sum()
     return rows.select(1 / total).to_series()
 
 
-def _add_choices(rows: pl.DataFrame, file: File, metric: str, delimiter: str) -> pl.DataFrame:
-    """Add `target` and `choices`: the texts whose lengths the harness divided by."""
+def _add_choices(rows: pl.DataFrame, file: File, metric: str) -> pl.DataFrame:
+    """Add `target` and `choices`, with a choice for each likelihood."""
     rows = rows.hstack(_read_choices(file)).with_columns(_CHOICES.list.head(_LIKELIHOODS.list.len()))
+    cause = f"There is no confidence for {metric} in {quote(file.name)}. It divides by each choice's length, but"
     if rows.select((_CHOICES.list.len() != _LIKELIHOODS.list.len()).any()).item():
-        raise file.unreadable(
-            f"{metric} divides by each choice's length, and its 'arguments' do not hold the choices. "
-            "Use the file as the harness wrote it."
+        raise CalframeError(f"{cause} 'arguments' does not hold the choices. Use the file as the harness wrote it.")
+    if rows.select((_CHOICES.list.n_unique() == 1).all()).item():
+        raise CalframeError(
+            f"{cause} the choices are inside the prompts, as in Winogrande, and are not logged on their own. "
+            "Judge the task by acc, or leave its file out."
         )
+    return rows
+
+
+def _strip_delimiter(rows: pl.DataFrame, file: File, metric: str, delimiter: str | None) -> pl.DataFrame:
+    """Leave the texts whose lengths the harness divided by."""
+    texts = rows["choices"].explode()
+    if delimiter is None:
+        # A space is the default. A task that changes it mostly uses line breaks.
+        delimiter = str(texts.str.extract(r"^(\n+)").min()) if texts.str.starts_with("\n").all() else " "
     # Under a chat template the delimiter is left out, so a leading one may be part of the choice. Try both, and keep
     # whichever agrees with the log.
     stripped = rows.with_columns(_CHOICES.list.eval(pl.element().str.strip_prefix(delimiter)))
-    options = [stripped, rows] if rows["choices"].explode().str.starts_with(delimiter).all() else [rows]
+    options = [stripped, rows] if texts.str.starts_with(delimiter).all() else [rows]
     counts = [_count_contradictions(each, metric) for each in options]
     if contradictions := min(counts):
         warn(
             f"In {pluralize(contradictions, 'sample')} of {quote(file.name)}, the choices' lengths do not give the "
             f"{metric} that was logged, so the confidences may be off. Either the run's results file, which holds the "
-            "task's delimiter, is not beside it, or the task puts its choices in the context. "
+            f"task's delimiter, is not beside it, or the task has its own rule for {metric}. "
             "Judging by acc avoids both."
         )
     return options[counts.index(contradictions)]

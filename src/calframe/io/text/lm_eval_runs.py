@@ -1,0 +1,64 @@
+"""What lm-evaluation-harness's results files say of the runs whose samples lie beside them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from posixpath import basename
+from typing import Any
+
+from calframe.errors import UnreadableError
+from calframe.io.storage import File, find_file, list_names
+from calframe.io.text.json_text import load_json
+
+RUN_TIME = r"\d{4}-\d\d-\d\dT[\d.-]+"
+_RESULTS = re.compile(rf"(?P<stem>[^.].*)_(?P<time>{RUN_TIME})\.json")
+
+
+@dataclass(frozen=True)
+class Run:
+    stem: str
+    """The results file's name before its time: `results`, or `m1` after `--output_path m1.json`."""
+    model: str
+    model_arguments: Any
+    delimiters: Mapping[str, str | None]
+    """For each task, what it puts between the question and a choice."""
+
+    def is_variant_of(self, other: "Run") -> bool:
+        """Whether one model ran a task with different arguments, as checkpoints do, and was saved under two names."""
+        is_rerun = self.model == other.model and not self.delimiters.keys().isdisjoint(other.delimiters)
+        return is_rerun and self.stem != other.stem and self.model_arguments != other.model_arguments
+
+
+def read_runs(folder: str) -> dict[str, Run]:
+    """The runs whose results are in a folder, by their time."""
+    names = filter(None, map(_RESULTS.fullmatch, list_names(folder)))
+    return {name["time"]: _read_run(file, name["stem"]) for name in names if (file := find_file(f"{folder}/{name[0]}"))}
+
+
+@lru_cache(maxsize=4096)
+def _read_run(results: File, stem: str) -> Run:
+    try:
+        document = load_json(results)
+        delimiters = {task: config.get("target_delimiter") for task, config in document.get("configs", {}).items()}
+        arguments = document.get("config", {}).get("model_args")
+        return Run(stem, str(document.get("model_name_sanitized") or stem), arguments, delimiters)
+    except (UnreadableError, AttributeError):
+        # A damaged results file does not spoil the samples.
+        return Run(stem, stem, None, {})
+
+
+def name_model(folder: str, runs: Mapping[str, Run], time: str) -> str:
+    """The model of the run at `time`.
+
+    The harness makes a folder for each model. But after `--output_path FILE.json` the folder is the user's choice, and
+    several models may share it. The file's name may then be a model's or a task's.
+    """
+    if (own := runs.get(time)) is None:
+        return basename(folder)
+    if any(own.is_variant_of(run) for run in runs.values()):
+        return f"{own.model}/{own.stem}"
+    if all(run.model == own.model for run in runs.values()):
+        return basename(folder)
+    is_named_after_model = all((run.model == own.model) == (run.stem == own.stem) for run in runs.values())
+    return own.stem if is_named_after_model and own.stem != "results" else own.model
