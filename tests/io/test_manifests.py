@@ -89,6 +89,42 @@ def test_only_the_parts_that_a_stream_committed_count(ask):
     assert "never committed: 'd/part-00000-c.parquet'" in result.err
 
 
+def databricks_part(job, attempt=0):
+    return write(f"d/day=1/part-00000-tid-{job}-5e1f-{attempt}-c000.snappy.parquet", ROWS.head(job)).name
+
+
+def test_only_the_parts_that_databricks_committed_and_kept_count(ask):
+    overwritten, kept, _retried, _failed = (
+        databricks_part(1),
+        databricks_part(2),
+        databricks_part(2, 1),
+        databricks_part(4),
+    )
+    # Its markers have been vacuumed.
+    databricks_part(8)
+    for job in (1, 2, 4):
+        write(f"d/day=1/_started_{job}", "")
+    write("d/day=1/_committed_1", json.dumps({"added": [overwritten], "removed": []}))
+    write("d/day=1/_committed_2", json.dumps({"added": [kept], "removed": [overwritten]}))
+    result = ask("summary d")
+    assert result.column("count") == [2 + 8]
+    assert "Skipped 3 files that Spark has replaced or never committed" in result.err
+
+
+def test_a_damaged_databricks_marker_gets_a_warning(ask):
+    databricks_part(2)
+    write("d/day=1/_committed_2", '{"add')
+    result = ask("summary d")
+    assert result.column("count") == [2]
+    assert "does not list its job's parts" in result.err
+
+
+def test_a_folder_with_only_a_failed_job_is_refused(ask):
+    databricks_part(2)
+    write("d/day=1/_started_2", "")
+    ask("summary d").refuses("never committed", "Run it again")
+
+
 def test_parts_in_another_format_are_named(ask):
     write("d/part-00000.snappy.orc", "ORC")
     ask("summary d").refuses("part-00000.snappy.orc", "one of those formats")

@@ -2,16 +2,19 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from posixpath import basename, dirname
 from urllib.parse import unquote
 
-from calframe.errors import note, pluralize, quote_list
+from calframe.errors import CalframeError, UnreadableError, note, pluralize, quote, quote_list, warn
 from calframe.io.storage import File, find_file
 from calframe.io.text.decoding import open_text
+from calframe.io.text.json_text import load_json
 
 _LOG_ENTRY = re.compile(r"(.*)/_spark_metadata/\d+(\.compact)?")
+_JOB_MARKER = re.compile(r".*/_(?P<state>started|committed)_(?P<job>[^/]+)")
+_PART_OF_JOB = re.compile(r"part-\d+-tid-(?P<job>\d+)-")
 _PARTITIONS = re.compile(r"(/[^/]*=[^/]*)+$")
 
 
@@ -38,7 +41,21 @@ def drop_empty_parts(files: list[File]) -> list[File]:
 
 
 def drop_uncommitted_parts(files: list[File]) -> list[File]:
-    """Keep only the parts that a streaming job's log lists. Others are left from failed attempts, and repeat rows."""
+    """Leave out the parts that Spark would not read. They come from failed or overwritten jobs, and repeat rows."""
+    stale = {*_find_parts_not_in_logs(files), *_find_parts_ruled_out_by_markers(files)}
+    if names := [file.name for file in files if file in stale]:
+        if all(file in stale for file in files if basename(file.path).startswith("part-")):
+            raise CalframeError(
+                f"Spark has replaced or never committed every part: {quote_list(names, 3)}. The job may have failed. "
+                "Run it again, or name the parts to read them anyway."
+            )
+        count = pluralize(len(names), "file")
+        note(f"Skipped {count} that Spark has replaced or never committed: {quote_list(names, 3)}.")
+    return [file for file in files if file not in stale]
+
+
+def _find_parts_not_in_logs(files: list[File]) -> Iterator[File]:
+    """A streaming job lists its parts in `_spark_metadata`."""
     logs: dict[str, list[File]] = {}
     for file in files:
         if entry := _LOG_ENTRY.fullmatch(file.path):
@@ -48,11 +65,33 @@ def drop_uncommitted_parts(files: list[File]) -> list[File]:
         parts = (
             file for file in files if file.path.startswith(f"{folder}/") and basename(file.path).startswith("part-")
         )
-        if uncommitted := dict.fromkeys(file for file in parts if basename(file.path) not in names):
-            examples = quote_list((file.name for file in uncommitted), 3)
-            note(f"Skipped {pluralize(len(uncommitted), 'file')} that Spark never committed: {examples}.")
-            files = [file for file in files if file not in uncommitted]
-    return files
+        yield from (file for file in parts if basename(file.path) not in names)
+
+
+def _find_parts_ruled_out_by_markers(files: list[File]) -> Iterator[File]:
+    """On Databricks a job writes `_started_ID` in each folder, and `_committed_ID` once it succeeds.
+
+    The second lists the parts that the job added, and those that it removed. The parts of a job with no marker count.
+    """
+    if not any("-tid-" in file.path for file in files):
+        return
+    markers = {file: marker for file in files if (marker := _JOB_MARKER.fullmatch(file.path))}
+    jobs = {(dirname(file.path), marker["job"]) for file, marker in markers.items()}
+    added, removed = set(), set()
+    for file in (file for file, marker in markers.items() if marker["state"] == "committed"):
+        folder = dirname(file.path)
+        try:
+            changes = load_json(file)
+            added |= {f"{folder}/{name}" for name in changes["added"]}
+            removed |= {f"{folder}/{name}" for name in changes["removed"]}
+        except (UnreadableError, KeyError, TypeError):
+            warn(f"{quote(file.name)} does not list its job's parts, so any that the job replaced are read too.")
+            jobs.remove((folder, markers[file]["job"]))
+    for file in files:
+        part = _PART_OF_JOB.match(basename(file.path))
+        has_marker = part is not None and (dirname(file.path), part["job"]) in jobs
+        if file.path in removed or (has_marker and file.path not in added):
+            yield file
 
 
 def _read_logged_names(entries: Sequence[File]) -> set[str]:
