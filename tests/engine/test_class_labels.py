@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
@@ -68,10 +69,83 @@ def test_a_prediction_is_compared_with_its_label_by_name(predicted, names):
     assert accuracy(source, label="label", predicted="pred") == 2 / 3
 
 
-def test_a_number_that_could_be_a_name_or_a_position_gets_a_warning():
-    source = write_with_names("d.parquet", {"score": [0.5] * 3, "label": [0, 1, 2]}, label=["1", "2", "3"])
-    with pytest.warns(cf.CalframeWarning, match="stores the classes '1', '2', '3' as 0, 1"):
-        cf.summary(source, label="label", positive=2)
+STARS = ["1", "2", "3"]
+"""Names that are numbers, and not their own positions."""
+
+
+@pytest.mark.parametrize("predicted", [[2, 2, 3], [2.0, 2.0, 3.0], [0, 0, 2], ["0", "0", "2"]])
+def test_the_values_tell_names_from_positions(predicted):
+    source = write_with_names("d.parquet", {"score": [0.75] * 3, "label": [0, 1, 2], "pred": predicted}, label=STARS)
+    assert accuracy(source, label="label", predicted="pred") == 2 / 3
+
+
+def test_predictions_that_fit_both_are_positions_and_names_are_offered(ask, run):
+    write_with_names("d.parquet", {"score": [0.75] * 4, "label": [0, 1, 1, 1], "pred": [1, 2, 2, 1]}, label=STARS)
+    result = ask("summary d.parquet --label label --predicted pred")
+    assert result.column("accuracy") == [0.25]
+    by_name = run(result.suggestion_for("If they are names"))
+    assert by_name.column("accuracy") == [0.75]
+    assert "taken as stored" not in by_name.err
+
+
+def test_a_positive_class_that_fits_both_is_a_position_and_the_name_is_offered(ask, run):
+    write_with_names("d.parquet", {"prob": [0.5] * 4, "label": [0, 1, 1, 2]}, label=STARS)
+    result = ask("summary d.parquet --positive 2")
+    assert result.column("accuracy") == [0.25]
+    assert "The positive class is '3'" in result.err
+    assert run(result.suggestion_for("If you mean the class named '2'")).column("accuracy") == [0.5]
+
+
+@pytest.mark.parametrize("label", ["label", "labels"])
+@pytest.mark.parametrize(("positive", "rate"), [(3, 0.75), ("3", 0.75), (0, 0.25)])
+def test_a_positive_class_that_fits_only_one_needs_no_warning(label, positive, rate):
+    source = write_with_names("d.parquet", {"prob": [0.5] * 4, label: [0, 2, 2, 2]}, **{label: STARS})
+    assert accuracy(source, positive=positive) == rate
+
+
+@pytest.mark.parametrize(
+    ("condition", "rate"), [("= '2'", 0.5), ("IN ('1', '2')", 0.75), ("LIKE '2%'", 0.5), ("= 2", 0.25)]
+)
+def test_in_sql_quotes_make_a_number_a_name(condition, rate):
+    source = write_with_names("d.parquet", {"score": [0.5] * 4, "label": [0, 1, 1, 2]}, label=STARS)
+    assert accuracy(source, derive={"correct": f"label {condition}"}, correct="correct") == rate
+
+
+def test_numbered_columns_that_fit_both_are_positions_and_names_are_offered(ask, run):
+    write_with_names("d.parquet", {"p_0": [0.75] * 4, "p_1": [0.25] * 4, "label": [0, 0, 0, 1]}, label=["1", "0"])
+    result = ask("summary d.parquet --probs 'p_*' --label label")
+    assert result.column("accuracy") == [0.75]
+    assert run(result.suggestion_for("If they are names")).column("accuracy") == [0.25]
+
+
+def archive(name, classes, labels):
+    """Six rows, whose top classes are in the positions 0, 1, 2, 0, 1 and 2."""
+    np.savez(name, probs=np.tile(np.eye(3) * 0.7 + 0.1, (2, 1)), y_true=np.tile(labels, 2), classes=classes)
+    return name
+
+
+@pytest.mark.parametrize("options", [{}, {"probs": "probs", "label": "y_true"}])
+@pytest.mark.parametrize("classes", [[2, 0, 1], [1, 2, 3], [5.0, 0.0, 9.0], TOPICS, [b"dog", b"cat", b"emu"]])
+def test_an_archives_classes_say_what_each_position_is(classes, options):
+    assert accuracy(archive("d.npz", classes, classes), **options) == 1
+
+
+@pytest.mark.parametrize("classes", [[1, 2, 3], TOPICS])
+def test_labels_that_are_positions_stay_so_beside_an_archives_classes(classes):
+    each = cf.summary(archive("d.npz", classes, [0, 1, 2]), by="predicted")
+    assert each.select("predicted", "accuracy").rows() == [(0, 1), (1, 1), (2, 1)]
+
+
+def test_top_label_knows_the_stored_classes_too():
+    ranked = {"probs": [records(TOPICS, top) for top in TOPICS], "y_true": [0, 1, 2]}
+    for source in (archive("d.npz", [2, 0, 1], [2, 0, 1]), write_with_names("d.parquet", ranked, y_true=TOPICS)):
+        assert cf.top_label(cf.scan(source), probs="probs", label="y_true").collect()["correct"].all()
+
+
+def test_archives_that_order_their_classes_differently_are_refused(ask):
+    ask(f"summary {archive('a.npz', [2, 0, 1], [2, 0, 1])} {archive('b.npz', [0, 1, 2], [0, 1, 2])}").refuses(
+        "in different ways"
+    )
 
 
 def test_a_pattern_is_matched_against_the_names():

@@ -8,7 +8,12 @@ from calframe.core.columns import Column, Role, as_role, as_roles, inputs_of
 from calframe.core.rows import PlainRows
 from calframe.core.steps import Derive, Where
 from calframe.core.stored import TALLY_COLUMNS, check_versions, is_tally, refuse_sums
-from calframe.engine.class_labels import with_class_names, with_classes_of_records, with_positive_as_stored
+from calframe.engine.class_labels import (
+    with_class_names,
+    with_classes_of_arrays,
+    with_classes_of_records,
+    with_positive_as_stored,
+)
 from calframe.engine.formulas import add_formula, with_booleans_for
 from calframe.engine.inputs import as_dataset
 from calframe.engine.runner import peek
@@ -46,12 +51,13 @@ def read_rows(source: Dataset, spec: Spec, implicit_keys: Sequence[Role]) -> tup
     dataset = dataset.prepare_columns(
         [name for name in names if isinstance(name, str) and "*" not in name and name not in dataset.schema]
     )
-    named, sampler = with_positive_as_stored(named, dataset), Sampler(dataset)
+    named = with_classes_of_arrays(with_positive_as_stored(named, dataset), dataset)
+    sampler = Sampler(dataset)
     complete = complete_options(named, dataset.columns, sampler.samples)
     dataset = sampler.dataset
-    complete = with_classes_of_records(complete, dataset)
+    complete = with_classes_of_arrays(with_classes_of_records(complete, dataset), dataset)
     layout = build_layout(complete if spec.count is None else {**complete, "count": spec.count}, dataset.columns)
-    layout = with_class_names(layout, dataset)
+    layout = with_class_names(layout, dataset, spec.named.get("positive"))
     keys = as_roles(spec.by, dataset.columns)
     grouped = {role.name for role in (*keys, *implicit_keys)}
     model_key, class_key = (

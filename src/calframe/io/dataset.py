@@ -95,8 +95,9 @@ class Dataset:
         return list(numberings[0]) if len(numberings) == 1 else []
 
     def numberings(self, column: str) -> list[tuple[str, ...]]:
-        """The different lists of class names that the files store for a column of whole numbers."""
-        if not self.schema.get(column, pl.Null()).is_integer():
+        """The different lists of class names that the files store for a column of whole numbers, or of arrays."""
+        dtype = self.schema.get(column, pl.Null())
+        if not (dtype.is_integer() or dtype == pl.Array):
             return []
         if makers := [step for step in self.steps if column in step.outputs]:
             return makers[-1].numberings(column)

@@ -66,7 +66,7 @@ class Reader:
             return int(self.scan().select(pl.len()).collect().item())
 
     def class_names(self, column: str) -> list[str]:
-        """What a column's whole numbers stand for, if the file says."""
+        """What a column's whole numbers stand for, or the positions of its arrays, if the file says."""
         return []
 
     def with_row_counts(self) -> Self:

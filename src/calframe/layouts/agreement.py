@@ -109,20 +109,22 @@ class Agreement(Step):
         if self.predicted is None:
             return self._is_positive(*sides[0], label_kinds.get(self.label))
         if self.class_names:
-            return self._class_name(self.label) == self._class_name(self.predicted)
+            label, predicted = (self._class_name(name, schema[name]) for name in self.inputs)
+            return label == predicted
         kinds = {label_kinds.get(name, "numbers") for name in self.inputs}
         if "words" in kinds or ("letters" in kinds and "names" not in kinds):
             return as_answer(col(self.label)) == as_answer(col(self.predicted))
         label, predicted = align_keys(*sides)
         return label == predicted
 
-    def _class_name(self, column: str) -> pl.Expr:
+    def _class_name(self, column: str, dtype: pl.DataType) -> pl.Expr:
         """A number becomes its class's name. So does one that is written as text, unless it is a name already."""
         own = self.class_names[column]
         either = own or self.class_names[self.label] or self.class_names[str(self.predicted)]
         names = {str(number): name for number, name in enumerate(either)}
         numbers = {number: name for number, name in names.items() if own or number not in names.values()}
-        return col(column).cast(pl.String).replace(numbers)
+        text = col(column).cast(pl.String)
+        return (text.str.strip_suffix(".0") if dtype.is_float() else text).replace(numbers)
 
     def _is_positive(self, label: pl.Expr, dtype: pl.DataType, kind: LabelKind | None) -> pl.Expr:
         if (number := self.positive_number) is not None:

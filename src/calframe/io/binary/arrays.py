@@ -1,6 +1,7 @@
 """NumPy arrays as the columns of a table: those of one `.npz`, or the `.npy` files of one folder."""
 
 import math
+import re
 import shutil
 import zipfile
 from collections import Counter
@@ -19,6 +20,7 @@ from calframe.io.reader import Format, Reader, RowRange
 from calframe.io.storage import File, new_scratch_file
 
 _PIECE_VALUES = 1_000_000
+_CLASS_LIST = re.compile(r"(classes|class_?(names|labels|ids)|(target|label)_?names)_?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,11 @@ class ArrayReader(Reader):
     shapes: dict[str, tuple[int, ...]]
     """Of the arrays that can be opened."""
     rows: int
+    classes: tuple[str, ...] = ()
+    """The list of classes that is stored beside the columns, if there is one."""
+
+    def class_names(self, column: str) -> list[str]:
+        return list(self.classes) if self.shapes.get(column, ())[1:] == (len(self.classes),) else []
 
     def prepare_columns(self, columns: Collection[str], keys: Collection[str]) -> Self:
         named = [name for name in columns if name in self.arrays]
@@ -177,7 +184,7 @@ def _flatten_fields(arrays: dict[str, StoredArray]) -> dict[str, StoredArray]:
     return {short if uses[short] == 1 else full: column for short, full, column in columns}
 
 
-def _open_arrays(arrays: dict[str, StoredArray]) -> Reader:
+def _open_arrays(arrays: dict[str, StoredArray], classes: tuple[str, ...] = ()) -> Reader:
     """A reader for these arrays.
 
     One that cannot be a column is refused only if it is named, or if no floats are left without it.
@@ -192,13 +199,19 @@ def _open_arrays(arrays: dict[str, StoredArray]) -> Reader:
     lengths = Counter(shapes[name][0] for name in usable)
     rows = max(lengths, key=lambda length: (lengths[length], length), default=0)
     if non_columns := _find_non_columns(shapes, rows):
-        note(
-            f"Leaving out {quote_list(non_columns)}, which does not have one value per row. "
-            f"If that lists the classes of the vectors, give them with {spell_option('classes')}."
-        )
-        return _open_arrays({name: array for name, array in arrays.items() if name not in non_columns})
+        listing = next((name for name in non_columns if shapes[name] and _CLASS_LIST.fullmatch(name)), None)
+        if listing:
+            names = arrays[listing].read_rows(listing, 0, shapes[listing][0])
+            classes = tuple(names.cast(pl.String).str.strip_suffix(".0"))
+            note(f"{quote(listing)} is taken for the list of classes, and not for a column.")
+        if others := [name for name in non_columns if name != listing]:
+            note(
+                f"Leaving out {quote_list(others)}, which does not have one value per row. "
+                f"If that lists the classes of the vectors, give them with {spell_option('classes')}."
+            )
+        return _open_arrays({name: array for name, array in arrays.items() if name not in non_columns}, classes)
     schema = pl.Schema({name: arrays[name].read_rows(name, 0, 1).dtype for name in usable})
-    reader = ArrayReader(next(iter(arrays.values())).file, schema, arrays, shapes, rows)
+    reader = ArrayReader(next(iter(arrays.values())).file, schema, arrays, shapes, rows, classes)
     has_scores = any(getattr(dtype, "inner", dtype).is_float() for dtype in schema.values())
     return reader if has_scores else reader.prepare_columns([name for name in arrays if name not in usable], ())
 

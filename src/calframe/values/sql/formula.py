@@ -94,11 +94,9 @@ class _Rewriter:
         if sql.is_argument_of_date(span.start) and (time := self._as_time(span)) is not None:
             self._replace_with_helper(range(span.start - 2, span.stop + 1), time.dt.date())
         elif use == "text":
-            if (
-                dtype.is_integer()
-                and sql.is_matched_with_letters(span.start)
-                and (names := self.class_names(self._name(span)))
-            ):
+            names = self.class_names(self._name(span)) if dtype.is_integer() and sql.is_matched(span.start) else ()
+            # A pattern with no letters is for the numbers, unless names start with digits too.
+            if names and (sql.is_matched_with_letters(span.start) or any(name[:1].isdigit() for name in names)):
                 self._replace_with_helper(
                     span, sql.compile(span).replace_strict(range(len(names)), names, default=None)
                 )
@@ -198,7 +196,7 @@ class _Rewriter:
         """Bring a side and the constants that it is compared with to one type."""
         sql, name, relation = self.sql, self._name(span), comparison.relation
         constants = [each for each in comparison.constants if each.kind != "null"]
-        words = [each for each in constants if each.kind == "text" and not each.text.isdigit()]
+        words = [each for each in constants if each.kind == "text"]
         classes = self.class_names(name) if words and dtype.is_integer() else ()
         for constant in (each for each in words if each.text in classes):
             sql.replace(constant.span, str(classes.index(constant.text)))
