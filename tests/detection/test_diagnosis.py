@@ -50,6 +50,39 @@ def test_the_option_is_not_offered_where_it_would_change_the_truth_too():
         cf.match_detections(truth, truth.with_columns(bbox=pl.Series(CORNERS.tolist()), score=0.5))
 
 
+def both_sides(boxes, **columns):
+    rows = pl.DataFrame(
+        {"image_id": range(100), "frame": range(100), "id": 1, "category": "cat", "bbox": boxes.tolist(), **columns}
+    )
+    return f"{write('truth.parquet', rows)} {write('found.parquet', rows.with_columns(score=0.5))} -o m.parquet"
+
+
+SIZES = {"image_width": 520, "image_height": 520}
+
+
+@pytest.mark.parametrize(("command", "sizes"), [("coco", {}), ("coco", SIZES), ("mot", {})])
+def test_corners_on_both_sides_get_a_warning_that_either_format_ends(run, command, sizes):
+    warned = run(f"match {command} {both_sides(CORNERS, **sizes)}")
+    assert "The truth's boxes may be corners" in warned.err
+    for meaning in ("To read them so", "If they are not"):
+        assert "warning" not in run(warned.suggestion_for(meaning)).err
+
+
+@pytest.mark.parametrize("command", ["coco", "mot"])
+def test_centres_on_both_sides_get_a_warning(run, command):
+    assert "may be a centre and a size" in run(f"match {command} {both_sides(CENTRED / 520)}").err
+
+
+def test_corners_on_both_sides_in_text_get_a_warning(run):
+    write("truth/A/gt/gt.txt", mot_text(CORNERS, ending="1,1,1"))
+    assert "may be corners" in run(f"match mot truth {write('A/A.txt', mot_text(CORNERS))} -o m.parquet").err
+
+
+def test_large_objects_inside_their_images_get_no_warning(run):
+    large = BOXES / 10 + [0, 0, 400, 400]
+    assert "warning" not in run(f"match coco {both_sides(large, **SIZES)}").err
+
+
 def test_a_table_of_tracks_in_corners(run):
     rows = pl.DataFrame({"frame": range(1, 101), "id": 1, "bbox": CORNERS.tolist(), "score": 0.75})
     assert run(track(run, write("tracks.parquet", rows)).suggestion_for("To read them so")).code == 0

@@ -75,6 +75,49 @@ def test_polygons_beside_another_data_sets_poses_stay_polygons(run):
     assert "2 correct" in run(copied(["0 .1 .1 .2 .1 .2 .3", "0 .5 .5 .6 .5 .7 .6 .6 .7 .5 .6"])).err
 
 
+def test_of_several_data_sets_yamls_the_one_that_fits_counts():
+    write("a-pose.yaml", "kpt_shape: [17, 3]")
+    write("b-pose.yaml", "kpt_shape: [12, 2]")
+    widths = sorted(float(line.split()[3]) for line in poses(12, 2))
+    copied(poses(12, 2))
+    assert cf.match_detections(LABELS, "runs")["width"].sort().to_list() == near(widths, 1e-9)
+
+
+def test_a_yaml_that_does_not_fit_does_not_make_poses_polygons(run):
+    write("other-pose.yaml", "kpt_shape: [17, 3]")
+    run(copied(poses(12, 2))).refuses("look like poses")
+
+
+@pytest.mark.parametrize("corners", [".6 .5 .7 .6 .6 .7 .5 .6", ".5 .5 .7 .52 .64 .7 .55 .6"], ids=["rotated", "skew"])
+def test_four_corners_beside_another_data_sets_two_keypoints_stay_corners(corners):
+    write("set/data.yaml", "names: [car]")
+    write("set/other-pose.yaml", "kpt_shape: [2, 2]")
+    write("runs/data.yaml", "names: [car]")
+    copied([f"0 {corners}"] * 2)
+    assert cf.match_detections(LABELS, "runs").select("width", "iou").rows() == [near((0.2, 1))] * 2
+
+
+def test_two_keypoints_beside_a_plain_data_yaml_stay_poses():
+    write("set/data.yaml", "names: [car]")
+    write("set/pose.yaml", "kpt_shape: [2, 2]")
+    copied(poses(2, 2))
+    assert cf.match_detections(LABELS, "runs")["width"].max() < 0.2
+
+
+def test_predicted_poses_against_a_truth_of_boxes_are_asked_about(run):
+    line = copied(poses(12, 2))
+    write("set/data.yaml", "names: [tiger]")
+    for at in range(100):
+        write(f"{LABELS}/{at}.txt", BOX)
+    run(line).refuses("look like poses")
+
+
+def test_a_run_that_was_appended_to_its_own_files_gets_a_warning(run):
+    line = copied([BOX])
+    write("runs/labels/0.txt", f"{BOX} 0.9\n" * 2)
+    assert "Ultralytics appends" in run(line).err
+
+
 def test_rotated_boxes_in_text_get_no_warning():
     copied(["0 .2 .1 .3 .2 .2 .3 .1 .2", "0 .6 .5 .7 .6 .6 .7 .5 .6"])
     assert cf.match_detections(LABELS, "runs")["width"].to_list() == near([0.2, 0.2])

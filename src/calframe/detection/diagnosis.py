@@ -14,6 +14,7 @@ from calframe.suggestions import Fix, suggest
 _SAMPLE_ROWS = 20_000
 _FEWEST_TO_JUDGE = 20
 _X, _Y, _W, _H = map(pl.col, BOX)
+_IMAGE_SIDES = ["image_width", "image_height"]
 _OTHER_READINGS = {
     "xywh": {
         "corners": {"w": _W - _X, "h": _H - _Y},
@@ -102,9 +103,59 @@ def explain_by_box_format(
     return f"{cause} Write them as {'left, top, width, height' if read_as == 'xywh' else 'left, top, right, bottom'}."
 
 
+def warn_of_truth_format(boxes: pl.DataFrame, has_option: bool) -> None:
+    """Warn if the truth's boxes, which were read as a corner and a size, look like something else.
+
+    If the detections are written the same way they still match, with wrong overlaps. So only the boxes themselves can
+    tell. They may have `image_width` and `image_height`.
+    """
+    if boxes.is_empty():
+        return
+    if _is_in_shares(boxes):
+        boxes = boxes.with_columns(image_width=1.0, image_height=1.0)
+    has_sizes = "image_width" in boxes.columns and not any(side.has_nulls() for side in boxes[_IMAGE_SIDES])
+    if found := _find_reading_inside_images(boxes) if has_sizes else _find_corners(boxes, has_option):
+        name, evidence = found
+        cause = f"The truth's boxes may be {name}: {evidence}."
+        if has_option and name in _OPTION_FOR:
+            fixes = Fix("To read them so", {"box_format": "xyxy"}), Fix("If they are not", {"box_format": "xywh"})
+            warn(cause + suggest(*fixes))
+        else:
+            warn(f"{cause} Write them as left, top, width, height.")
+
+
+def _find_reading_inside_images(boxes: pl.DataFrame) -> tuple[str, str] | None:
+    """Another reading, and the evidence for it, if it alone keeps the boxes inside their images."""
+    width, height = map(pl.col, _IMAGE_SIDES)
+    overhang = pl.max_horizontal(-_X / width, -_Y / height, (_X + _W) / width - 1, (_Y + _H) / height - 1)
+    is_outside = (overhang > 0.01) | (pl.min_horizontal(_W, _H) < 0)
+    outside = boxes.filter(is_outside).height
+    if outside < max(3, boxes.height / 50):
+        return None
+    readings = _OTHER_READINGS["xywh"].items()
+    name = next((name for name, sides in readings if boxes.with_columns(**sides).filter(is_outside).is_empty()), None)
+    return (name, f"{outside:,} of {boxes.height:,} reach out of their image, and none would if so") if name else None
+
+
+def _find_corners(boxes: pl.DataFrame, has_option: bool) -> tuple[str, str] | None:
+    """The same where the images' sizes are unknown. Few real boxes are larger than their distance from the origin."""
+    # At the origin, both readings are the same.
+    distinct = boxes.select(BOX).filter(_X + _Y > 0).unique()
+    if distinct.height < _FEWEST_TO_JUDGE or not distinct.select(((_W > _X) & (_H > _Y)).all()).item():
+        return None
+    # Photographs of one large object are the exception. So if no option can settle it, the corners must move together.
+    if not (has_option or distinct.select(pl.min_horizontal(pl.corr(_X, _W), pl.corr(_Y, _H))).item() > 0.5):
+        return None
+    return "corners", f"in all {distinct.height:,}, the third number exceeds the first, and the fourth the second"
+
+
+def _is_in_shares(boxes: pl.DataFrame) -> bool:
+    return bool(boxes.select(pl.max_horizontal(BOX).max()).item() <= 1.5)
+
+
 def explain_by_units(found: pl.DataFrame, truth: pl.DataFrame, place: str) -> str:
     """Say so if one side is in pixels and the other in shares of the image. Otherwise empty."""
-    ours, theirs = (table.select(pl.max_horizontal(BOX).max()).item() <= 1.5 for table in (found, truth))
+    ours, theirs = _is_in_shares(found), _is_in_shares(truth)
     shares, pixels = (place, "the truth") if ours else ("the truth", place)
     cause = f"The boxes of {shares} are in shares of the image, and those of {pixels} in pixels. Scale them alike."
     return "" if ours == theirs else cause

@@ -11,6 +11,7 @@ import polars as pl
 from calframe.core.columns import col
 from calframe.detection.boxes import find_column
 from calframe.detection.detections import OUTCOME_COLUMNS, Detections
+from calframe.detection.diagnosis import warn_of_truth_format
 from calframe.detection.settings import MatchOptions, MatchSettings
 from calframe.detection.shapes import COCO_SIGMAS
 from calframe.detection.truth import Truth, file_stem
@@ -117,6 +118,9 @@ def _open_models(truth: Data, detections: Data | Mapping[str, Data], settings: M
             "both sides."
         )
     known = _read_truth(truth_source, settings, list(sources.values()))
+    is_declared = isinstance(truth_source, list) or (settings.has_box_format and known.follows_box_format)
+    if known.box_format == "xywh" and not (is_declared or settings.shape.column):
+        warn_of_truth_format(known.boxes, known.follows_box_format)
     return [_read_detections(source, name, known, settings) for name, source in sources.items()]
 
 
@@ -149,7 +153,7 @@ def _read_truth(source: _Source, settings: MatchSettings, detections: list[_Sour
     if isinstance(source, Dataset):
         return Truth.of(source.scan().collect(), settings, "the truth")
     if isinstance(source, list):
-        keypoint_fields = yolo_data_set.count_keypoint_fields(source)
+        keypoint_fields = yolo_data_set.list_keypoint_fields(source)
         images = yolo_data_set.list_images(source, partial(_images_named_in, detections))
         boxes = yolo.read_boxes(source, scored=False, keypoint_fields=keypoint_fields)
         boxes = boxes.filter(pl.col("image_id").is_in(images["id"].implode()))
@@ -161,7 +165,7 @@ def _read_truth(source: _Source, settings: MatchSettings, detections: list[_Sour
     truth = Truth.of(found.annotations, replace(settings, box_format="xywh"), place, found.images, found.categories)
     if truth.is_lvis:
         note(f"{place} is LVIS, so its rules apply: only the categories that an image was checked for count.")
-    return replace(truth, keypoint_fields=3 * len(COCO_SIGMAS)) if "keypoints" in truth.columns else truth
+    return replace(truth, keypoint_fields=(3 * len(COCO_SIGMAS),)) if "keypoints" in truth.columns else truth
 
 
 def _images_named_in(detections: list[_Source]) -> set[str]:
@@ -182,7 +186,8 @@ def _images_named_in(detections: list[_Source]) -> set[str]:
 
 def _read_detections(source: _Source, model: str, truth: Truth, settings: MatchSettings) -> Detections:
     if isinstance(source, list):
-        keypoint_fields = truth.keypoint_fields or yolo_data_set.count_keypoint_fields(source) or truth.keypoint_fields
+        # A truth without poses does not rule them out here: a pose model can be judged by its boxes.
+        keypoint_fields = (*filter(None, truth.keypoint_fields), *yolo_data_set.list_keypoint_fields(source))
         boxes = yolo.read_boxes(source, scored=True, keypoint_fields=keypoint_fields)
         return Detections(boxes.lazy(), model, truth, settings, is_normalised=True)
     if truth.is_normalised:

@@ -33,13 +33,20 @@ class MatchSettings:
     class_offset: int = 0
     image_size: tuple[int, int] | None = None
     drop_unknown_images: bool = False
+    has_box_format: bool = False
+    """Whether the user gave `box_format`."""
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
         given = {name: value for name, value in options.items() if value is not None}
         iou, size = given.pop("iou", 0.5), given.pop("image_size", None)
         thresholds = list(dict.fromkeys(map(float, iou if isinstance(iou, Iterable) else [iou])))
-        settings = cls(thresholds, image_size=None if size is None else _parse_image_size(size), **given)
+        settings = cls(
+            thresholds,
+            image_size=None if size is None else _parse_image_size(size),
+            has_box_format="box_format" in given,
+            **given,
+        )
         if not thresholds or not all(0 <= threshold <= 1 for threshold in thresholds):
             raise CalframeError(f"An IoU threshold must be from 0 to 1, such as 0.5; got {quote_list(thresholds)}.")
         check_choice("box_format", settings.box_format, ("xywh", "xyxy"))

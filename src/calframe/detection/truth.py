@@ -11,6 +11,7 @@ from calframe.core.rules import Rule
 from calframe.detection.boxes import (
     BOX,
     BoxColumns,
+    BoxFormat,
     find_column,
     find_position,
     optional_column,
@@ -46,8 +47,10 @@ class Truth:
     """The columns of the table that it was read from."""
     follows_box_format: bool = False
     """Whether `box_format` says how its boxes are read."""
-    keypoint_fields: int | None = None
-    """How many numbers a YOLO pose on these images has after its box, if that is known."""
+    box_format: BoxFormat | None = None
+    """How they were read, if it has boxes."""
+    keypoint_fields: tuple[int, ...] = ()
+    """How many numbers a YOLO pose on these images may have after its box."""
 
     @classmethod
     def of(
@@ -107,7 +110,9 @@ class Truth:
         ignored = pl.col("crowd") | (find_unlabelled_poses(rows) if settings.iou_type == "keypoints" else False)
         # Where no area is given, COCO's masks fill about 0.53 of their box.
         area = pl.col("area").fill_null(0.53 * pl.col("w") * pl.col("h"))
-        return replace(truth, boxes=rows.with_columns(area, ignored=ignored))
+        return replace(
+            truth, boxes=rows.with_columns(area, ignored=ignored), box_format=boxes.format if boxes else None
+        )
 
     @cached_property
     def objects(self) -> pl.Series:

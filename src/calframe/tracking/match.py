@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from calframe.detection.boxes import BoxFormat
-from calframe.detection.diagnosis import BoxReading
+from calframe.detection.diagnosis import BoxReading, warn_of_truth_format
 from calframe.engine.inputs import Data, Table, is_lazy, without_rows
 from calframe.engine.public import public_call
 from calframe.errors import CalframeError, check_choice, note, quote, quote_list, warn
@@ -24,7 +24,7 @@ def match_tracks(
     *,
     iou: float = 0.5,
     scores_from: Data | None = None,
-    box_format: BoxFormat = "xywh",
+    box_format: BoxFormat | None = None,
     per_track: bool = False,
 ) -> Table:
     """Decide which tracked boxes were on an object, and which on the right one, as TrackEval does.
@@ -42,7 +42,7 @@ def match_tracks(
         The detections that the trackers were given. Rows take their score from the detection with
         the same frame and box, or null if there is none.
     box_format
-        ``"xywh"`` or ``"xyxy"``, for boxes in a list column.
+        ``"xywh"`` (the default) or ``"xyxy"``, for boxes in a list column.
     per_track
         Give a row per track: ``model``, ``sequence``, ``track_id``, ``length``, its mean ``score``, ``purity`` (the
         share of its boxes on the one object that it followed most) and ``correct`` (a purity of at least a half).
@@ -65,7 +65,7 @@ def match_tracks(
     """
     if not 0 < iou <= 1:
         raise CalframeError(f"An IoU threshold must be above 0 and at most 1, such as 0.5; got {iou}.")
-    check_choice("box_format", box_format, ("xywh", "xyxy"))
+    check_choice("box_format", box_format or "xywh", ("xywh", "xyxy"))
 
     select = summarise_tracks if per_track else select_boxes
 
@@ -76,7 +76,7 @@ def match_tracks(
         return compute()
     names = list(find_mot_files(truth, "gt"))
     trackers = name_trackers(without_rows(tracks), names)
-    unread = [read_tracks(source, name, names, box_format).rows.clear() for name, source in trackers.items()]
+    unread = [read_tracks(source, name, names, box_format or "xywh").rows.clear() for name, source in trackers.items()]
     blank = pl.concat(unread, how="diagonal_relaxed")
     blank = blank.with_columns(correct=False, same_identity=False, iou=0.0, identity=0)
     return pl.defer(compute, schema=select(blank).schema)
@@ -92,10 +92,12 @@ def list_track_files(truth: str, tracks: list[str], scores_from: str | None) -> 
 
 
 def _match_all(
-    truth: Data, tracks: Data | Mapping[str, Data], iou: float, scores_from: Data | None, box_format: BoxFormat
+    truth: Data, tracks: Data | Mapping[str, Data], iou: float, scores_from: Data | None, given_format: BoxFormat | None
 ) -> pl.DataFrame:
-    files = find_mot_files(truth, "gt")
+    files, box_format = find_mot_files(truth, "gt"), given_format or "xywh"
     known, truth_boxes = read_truth(files or truth, box_format)
+    if truth_boxes.format == "xywh" and not (given_format and truth_boxes.follows_box_format):
+        warn_of_truth_format(known, truth_boxes.follows_box_format)
     names = list(files) or known["sequence"].unique(maintain_order=True).to_list()
     detections = None if scores_from is None else read_detections(scores_from, names, box_format)
     results, lengths = [], {name: read_sequence_length(file) for name, file in files.items()}

@@ -18,6 +18,8 @@ from calframe.io.text.decoding import open_text
 _USUALLY_NOT_LABELS = ("classes", "labels", "readme", "train", "val", "test")
 _LABEL_LINE = re.compile(r"\s*\d+(\s+[-\d.e]+){4}")
 _NUMBERS, _SHAPE = pl.col("numbers"), pl.col("shape")
+_FOUR_CORNERS = 8
+"""The length of a rotated box or a quadrilateral: the only outlines that are usually all of one length."""
 _POSES_ADVICE = "If they are poses, put the data set's YAML, with its kpt_shape, beside their folder."
 
 
@@ -63,50 +65,61 @@ def _has_boxes(file: Path) -> bool:
     return bool(_LABEL_LINE.match(local_file(str(file)).head(200).decode("utf-8-sig", "replace")))
 
 
-def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: int | None) -> pl.DataFrame:
+def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: Sequence[int]) -> pl.DataFrame:
     """`image_id` (the file's stem), `category_id`, and `x, y, w, h` from the corner.
 
     If `scored`, also `score`, and `track_id` where some line has one.
-    `keypoint_fields` is how many numbers a pose has after its box: 0 if the data set has no poses, and None if
-    nothing tells.
+    `keypoint_fields` are how many numbers a pose may have after its box, by the YAMLs nearby; 0 stands for one that
+    has no poses.
     """
     lines = _read_label_lines(files)
     fields = _NUMBERS.list.len().cast(pl.Int64) - 1
-    pose_fields = 4 + (keypoint_fields or 0)
-    # A segmenter may have been run on a data set of poses, so they are poses only if all their lengths fit.
-    most_trailing = 2 if scored else 0  # a score and a track's id
-    beyond_pose = fields.filter(fields > 4 + most_trailing) - pose_fields
-    are_poses = bool(keypoint_fields) and lines.select(beyond_pose.is_between(0, most_trailing).all()).item()
+    pose_fields = _find_pose_length(lines, scored, keypoint_fields)
 
     def is_shape(length: pl.Expr) -> pl.Expr:
-        return (length == 4) | (length == pose_fields if are_poses else (length >= 6) & (length % 2 == 0))
+        return (length == 4) | (length == pose_fields if pose_fields else (length >= 6) & (length % 2 == 0))
 
     last = _NUMBERS.list.last()
     has_id = pl.lit(scored) & ~is_shape(fields - 1) & (last % 1 == 0) & (last >= 1)
     length = fields - int(scored) - has_id.cast(pl.Int64)
     is_numbers = (_NUMBERS.list.first() % 1 == 0) & (_NUMBERS.list.drop_nulls().list.len() == _NUMBERS.list.len())
-    _refuse_lines(
-        lines.filter(~(is_shape(length) & is_numbers).fill_null(False)), scored, pose_fields if are_poses else None
-    )
+    _refuse_lines(lines.filter(~(is_shape(length) & is_numbers).fill_null(False)), scored, pose_fields)
     lines = lines.with_columns(
-        shape=_NUMBERS.list.slice(1, 4 if are_poses else length),
+        shape=_NUMBERS.list.slice(1, 4 if pose_fields else length),
         score=_NUMBERS.list.get(length + 1, null_on_oob=True),
         track_id=pl.when(has_id).then(last).cast(pl.Int64, strict=False),
     )
     if scored:
         _warn_of_ids_as_scores(lines["score"])
+        _warn_of_repeats(lines)
     else:
         lines = _drop_repeats(lines)
-    if are_poses and lines.select((length == pose_fields).any()).item():
+    if pose_fields:
         note("The lines hold poses, by the kpt_shape of a YAML near them. Their boxes are matched.")
     if (outlines := lines.filter(_SHAPE.list.len() > 4)).height:
-        if keypoint_fields is None:
+        if 0 not in keypoint_fields:
             _check_polygons_are_not_poses(outlines)
         note(
             f"{pluralize(outlines.height, 'line')} hold polygons or rotated boxes, whose upright envelopes are matched."
         )
     extras = [name for name in ("score", "track_id") if scored and (name == "score" or lines[name].count())]
     return lines.select("image_id", _NUMBERS.list.first().cast(pl.Int64).alias("category_id"), *_box_columns(), *extras)
+
+
+def _find_pose_length(lines: pl.DataFrame, scored: bool, keypoint_fields: Sequence[int]) -> int | None:
+    """How many numbers each pose has, with its box. None if the lines hold no poses."""
+    most_trailing = 2 if scored else 0  # a score and a track's id
+    longer = lines.filter(_NUMBERS.list.len() > 5 + most_trailing)
+    lengths = longer["numbers"].list.len().cast(pl.Int64) - 1
+    # A YAML may be of another data set, or a segmenter may have been run on this one, so every length must fit.
+    fitting = (
+        4 + each for each in keypoint_fields if each and lengths.is_between(4 + each, 4 + each + most_trailing).all()
+    )
+    length = next(fitting, None) if longer.height else None
+    if length == _FOUR_CORNERS:
+        rotated, stray = _measure_outlines(longer.select(shape=_NUMBERS.list.slice(1, length)))
+        return None if rotated or (0 in keypoint_fields and not stray) else length
+    return length
 
 
 def _read_label_lines(files: Sequence[File]) -> pl.DataFrame:
@@ -160,6 +173,15 @@ def _warn_of_ids_as_scores(scores: pl.Series) -> None:
         warn("The predictions end in whole numbers, which look like track ids. For scores, track with save_conf=True.")
 
 
+def _warn_of_repeats(lines: pl.DataFrame) -> None:
+    if (repeats := lines.filter(~pl.struct("file", "text").is_first_distinct())).height:
+        warn(
+            f"Some predictions repeat an earlier line exactly ({repeats.height:,}, first in "
+            f"{quote(repeats['file'][0])}), and each counts. Ultralytics appends to the files of an earlier run: "
+            "delete them, and predict again."
+        )
+
+
 def _drop_repeats(lines: pl.DataFrame) -> pl.DataFrame:
     distinct = lines.unique(["file", "numbers"], keep="first", maintain_order=True)
     if repeats := lines.height - distinct.height:
@@ -168,13 +190,25 @@ def _drop_repeats(lines: pl.DataFrame) -> pl.DataFrame:
 
 
 def _check_polygons_are_not_poses(outlines: pl.DataFrame) -> None:
-    """Refuse or warn if lines that are read as polygons may be poses.
-
-    Polygons vary in length, and poses do not. And a pose that is read as a polygon has its box's size as its second
-    corner, which tends to lie far from the others.
-    """
+    """Refuse or warn if lines that are read as polygons may be poses. Polygons vary in length, and poses do not."""
     if outlines.height < 2 or outlines["shape"].list.len().n_unique() > 1:
         return
+    rotated, stray = _measure_outlines(outlines)
+    place = quote(str(Path(outlines["file"][0]).parent))
+    if stray and not rotated:
+        raise CalframeError(
+            f"The lines in {place} look like poses, but no YAML near them says so. {_POSES_ADVICE} "
+            "If they are polygons, put a data.yaml with no kpt_shape there."
+        )
+    if not rotated:
+        warn(f"The lines in {place} are read as polygons, though all have the same length. {_POSES_ADVICE}")
+
+
+def _measure_outlines(outlines: pl.DataFrame) -> tuple[bool, bool]:
+    """Whether most shapes are rotated boxes, and whether many have a stray corner.
+
+    A pose that is read as a polygon has its box's size as its second corner, which tends to lie far from the others.
+    """
     others = _SHAPE.list.slice(0, 2).list.concat(_SHAPE.list.slice(4))
     axes = [others.list.gather_every(2, axis) for axis in (0, 1)]
     extent = pl.max_horizontal(axis.list.max() - axis.list.min() for axis in axes)
@@ -187,16 +221,11 @@ def _check_polygons_are_not_poses(outlines: pl.DataFrame) -> None:
     # A rotated box's diagonals share their midpoint.
     corner = partial(_SHAPE.list.get, null_on_oob=True)
     skew = [(corner(axis) + corner(4 + axis) - corner(2 + axis) - corner(6 + axis)).abs() for axis in (0, 1)]
-    is_rotated_box = (_SHAPE.list.len() == 8) & (pl.max_horizontal(skew) < 0.01)
-    rotated, stray = outlines.select(rotated=is_rotated_box.mean(), stray=pl.any_horizontal(strays).mean()).row(0)
-    place = quote(str(Path(outlines["file"][0]).parent))
-    if rotated < 0.5 and stray > 0.25:
-        raise CalframeError(
-            f"The lines in {place} look like poses, but nothing says so. {_POSES_ADVICE} "
-            "If they are polygons, put a data.yaml with no kpt_shape there."
-        )
-    if rotated < 0.5:
-        warn(f"The lines in {place} are read as polygons, though all have the same length. {_POSES_ADVICE}")
+    is_rotated_box = (_SHAPE.list.len() == _FOUR_CORNERS) & (pl.max_horizontal(skew) < 0.01)
+    rotated, stray = outlines.select(
+        rotated=is_rotated_box.mean() >= 0.5, stray=pl.any_horizontal(strays).mean() > 0.25
+    ).row(0)
+    return bool(rotated), bool(stray)
 
 
 def _box_columns() -> list[pl.Expr]:

@@ -57,24 +57,27 @@ def _load_yaml(path: Path) -> dict[str, Any]:
     return document if isinstance(document, dict) else {}
 
 
-def count_keypoint_fields(files: Sequence[File]) -> int | None:
-    """How many numbers follow a pose's box, by the nearest YAML of any name that has a `kpt_shape`.
+def list_keypoint_fields(files: Sequence[File]) -> tuple[int, ...]:
+    """How many numbers follow a pose's box, by each YAML near the files that has a `kpt_shape`, nearest first.
 
-    0 if a `data.yaml` nearer by has none, and None if there is neither.
+    Some may be of other data sets. The search ends at a `data.yaml`, which gives 0 if it has no poses.
     """
+    counts = []
     for folder in _nearby_folders(files):
         with suppress(OSError):
             documents = sorted(folder.glob("*.y*ml"), key=lambda path: (path.name not in _USUAL_NAMES, path.name))
-            for path in documents:
-                # Unrelated files are not parsed, so that they can neither fail nor need the extra.
-                shape = (
-                    _load_yaml(path).get("kpt_shape") if path.is_file() and b"kpt_shape" in path.read_bytes() else None
-                )
-                if isinstance(shape, list) and all(isinstance(each, int) for each in shape):
-                    return math.prod(shape)
+            counts += [
+                count for path in documents if (count := _count_keypoint_fields(path)) or path.name in _USUAL_NAMES
+            ]
             if any(path.name in _USUAL_NAMES for path in documents):
-                return 0
-    return None
+                break
+    return tuple(counts)
+
+
+def _count_keypoint_fields(path: Path) -> int:
+    # Unrelated files are not parsed, so that they can neither fail nor need the extra.
+    shape = _load_yaml(path).get("kpt_shape") if path.is_file() and b"kpt_shape" in path.read_bytes() else None
+    return math.prod(shape) if isinstance(shape, list) and all(isinstance(each, int) for each in shape) else 0
 
 
 def read_class_names(files: Sequence[File]) -> pl.DataFrame | None:
