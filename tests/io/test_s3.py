@@ -1,6 +1,7 @@
 """Object storage, against moto's server on loopback."""
 
 import io
+import json
 import os
 
 import boto3
@@ -9,6 +10,7 @@ from moto.server import ThreadedMotoServer
 
 import calframe as cf
 from calframe.io import s3
+from tests.io.test_lm_eval import sample
 from tests.rows import assert_same, lopsided, write
 
 ROWS = lopsided()
@@ -62,6 +64,13 @@ def test_folders_patterns_and_partitions(source):
 )
 def test_what_is_missing_or_broken_is_named(run, source, words):
     run(f"summary s3://{source}").refuses(words)
+
+
+def test_the_harnesss_results_files_name_its_models():
+    for model, run in (("m1", "2026-01-01T10-00-00"), ("m2", "2026-01-02T10-00-00")):
+        for name, record in {f"{model}_{run}.json": {}, f"samples_arc_{run}.jsonl": sample(acc=0.0)}.items():
+            boto3.client("s3").put_object(Bucket="dumps", Key=f"harness/{name}", Body=json.dumps(record))
+    assert cf.summary("s3://dumps/harness", by="model")["model"].to_list() == ["m1", "m2"]
 
 
 def test_a_profile_alone_sets_up_both_libraries(monkeypatch):

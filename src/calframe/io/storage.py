@@ -97,14 +97,16 @@ def find_file(path: str) -> File | None:
 
 
 def list_names(folder: str) -> list[str]:
-    """The names in a folder on disk or in S3, in order."""
+    """The names in a folder on disk or in S3, in order. There are none if it may not be listed."""
     if not folder.startswith(s3.PREFIX):
         return sorted(path.name for path in Path(folder).glob("*"))
     from pyarrow import fs
 
-    return sorted(
-        info.base_name for info in s3.file_system().get_file_info(fs.FileSelector(folder.removeprefix(s3.PREFIX)))
-    )
+    try:
+        entries = s3.file_system().get_file_info(fs.FileSelector(folder.removeprefix(s3.PREFIX)))
+    except OSError:
+        return []
+    return sorted(entry.base_name for entry in entries)
 
 
 def spool_pipe(name: str) -> File:
