@@ -194,6 +194,11 @@ def test_choices_inside_the_prompts_can_be_judged_by_acc_alone(ask):
         assert cf.scan("out").collect().select("acc", "acc_norm_confidence").rows() == [(0, None)]
 
 
+def test_a_choice_that_is_missing_is_not_given_a_length(ask):
+    task("bbh", sample(choices=(" a", None), acc_norm=1.0))
+    ask("summary out").refuses("does not hold the choices")
+
+
 def test_line_breaks_are_taken_for_the_delimiter_without_a_results_file():
     task("bbh", sample(choices=("\n\na", "\n\nbébé"), acc_norm=1.0))
     assert figures() == [(1, near(top(-2, -3 / 4)))]

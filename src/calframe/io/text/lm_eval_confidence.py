@@ -38,8 +38,10 @@ def _read_choices(file: File) -> pl.DataFrame:
 def _continuations(requests: Any) -> list[str]:
     """A request is a context and a continuation: an object, or in early versions a list."""
     if isinstance(requests, dict):
-        return [str(request.get("arg_1")) for request in requests.values() if isinstance(request, dict)]
-    return [str(request[1]) for request in requests if isinstance(request, list) and request[1:]]
+        found = [request.get("arg_1") for request in requests.values() if isinstance(request, dict)]
+    else:
+        found = [request[1] for request in requests if isinstance(request, list) and request[1:]]
+    return [str(text) for text in found if text is not None]
 
 
 def compute_confidence(file: File, samples: pl.DataFrame, metric: str, delimiter: str | None) -> pl.Series:
