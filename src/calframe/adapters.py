@@ -9,7 +9,8 @@ import polars as pl
 from calframe.core.columns import Column, as_role, col
 from calframe.core.rows import PlainRows
 from calframe.engine.bad_rows import check_rules, check_steps
-from calframe.engine.class_labels import match_by_name, with_classes_of_arrays, with_classes_of_records
+from calframe.engine.class_labels import match_by_name
+from calframe.engine.class_options import with_stored_classes
 from calframe.engine.inputs import NO_DATA, Data, Eager, Frame, as_dataset, remember_origin
 from calframe.engine.public import data_call
 from calframe.engine.reading import holds_tallies
@@ -174,7 +175,7 @@ def _apply_vector_step(step_type: type[VectorStep], data: Frame | Eager, invalid
     dataset, named = as_dataset(data).prepare_all_columns(), Spec.of(options, LayoutOptions).named
     if ("probs" in named) == ("logits" in named):
         raise CalframeError("Give the class vectors as either probs or logits.")
-    vectors = Vectors.of(with_classes_of_arrays(with_classes_of_records(named, dataset), dataset), dataset.columns)
+    vectors = Vectors.of(with_stored_classes(named, dataset), dataset.columns)
     step = match_by_name(step_type(vectors, strict=invalid == "raise"), dataset)
     # A label that names a class is read as it was typed, so that `yes` is not taken for true.
     return _return_rows(data, dataset.with_step(step, vectors.labels if vectors.has_named_classes else ()))

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import calframe as cf
-from tests.rows import write
+from tests.rows import near, write
 
 TOPICS = ["World", "Sports", "Business"]
 
@@ -83,7 +83,7 @@ def test_predictions_that_fit_both_are_positions_and_names_are_offered(ask, run)
     write_with_names("d.parquet", {"score": [0.75] * 4, "label": [0, 1, 1, 1], "pred": [1, 2, 2, 1]}, label=STARS)
     result = ask("summary d.parquet --label label --predicted pred")
     assert result.column("accuracy") == [0.25]
-    by_name = run(result.suggestion_for("If they are names"))
+    by_name = run(result.suggestion_for("They may be names instead"))
     assert by_name.column("accuracy") == [0.75]
     assert "taken as stored" not in by_name.err
 
@@ -115,7 +115,7 @@ def test_numbered_columns_that_fit_both_are_positions_and_names_are_offered(ask,
     write_with_names("d.parquet", {"p_0": [0.75] * 4, "p_1": [0.25] * 4, "label": [0, 0, 0, 1]}, label=["1", "0"])
     result = ask("summary d.parquet --probs 'p_*' --label label")
     assert result.column("accuracy") == [0.75]
-    assert run(result.suggestion_for("If they are names")).column("accuracy") == [0.25]
+    assert run(result.suggestion_for("They may be names instead")).column("accuracy") == [0.25]
 
 
 def archive(name, classes, labels):
@@ -164,3 +164,114 @@ def test_files_that_number_the_classes_differently_are_refused_or_warned_of(ask)
     write_with_names("d/b.parquet", columns, label=["spam", "ham"])
     ask("summary d --positive spam").refuses("in different ways")
     assert "One number may mean two classes" in ask("summary d --positive 1").err
+
+
+SORTED_AS_TEXT = sorted(map(str, range(12)))
+"""The names that `class_encode_column` gives to the numbers 0 to 11."""
+
+
+@pytest.mark.parametrize("names", [STARS, ["-1", "0", "1"], SORTED_AS_TEXT])
+def test_names_that_are_numbers_against_vectors(names):
+    count = len(names)
+    columns = {
+        "label": range(count),
+        "named": [records(names, top) for top in names],
+        "numbered": [records([f"LABEL_{at}" for at in range(count)], f"LABEL_{top}") for top in range(count)],
+        "plain": np.eye(count).tolist(),
+    }
+    source = write_with_names("d.parquet", columns, label=names)
+    assert [accuracy(source, probs=probs, label="label") for probs in ("named", "numbered", "plain")] == [1, 1, 1]
+    assert accuracy(source, probs="plain", label="label", classes=names) == 1
+
+
+def test_records_that_only_partly_fit_the_classes_go_by_number():
+    source = write_with_names(
+        "d.parquet", {"probs": [records(STARS, top) for top in STARS], "label": [0, 1, 2]}, label=STARS
+    )
+    assert accuracy(source, probs="probs", label="label", classes=[0, 1, 2]) == 1
+
+
+def test_records_can_be_judged_class_by_class():
+    source = write_with_names(
+        "d.parquet", {"scores": [records(TOPICS, top) for top in TOPICS], "label": [0, 1, 2]}, label=TOPICS
+    )
+    assert cf.summary(source, classwise=True, by="class", metrics=["brier"])["brier"].to_list() == near([1 / 32] * 3)
+
+
+@pytest.mark.parametrize("options", [{}, {"probs": "p_*", "label": "label"}])
+@pytest.mark.parametrize("names", [["yes", "no"], ["True", "False"]])
+def test_columns_for_yes_and_no_go_by_the_labels_names(names, options):
+    first, second = (f"p_{name.lower()}" for name in names)
+    columns = {second: [0.25, 0.75], first: [0.75, 0.25], "label": [0, 1]}
+    assert accuracy(write_with_names("d.parquet", columns, label=names), **options) == 1
+
+
+def test_a_score_that_is_named_after_the_first_class_is_of_that_class(ask):
+    columns = {"p_spam": [0.75] * 4, "label": [0, 0, 0, 1]}
+    assert accuracy(write_with_names("d.parquet", columns, label=["spam", "ham"])) == 0.75
+    write_with_names("d.parquet", {"prob": [0.75] * 4, "label": [0, 0, 0, 1]}, label=["yes", "no"])
+    assert "The positive class is 'no'" in ask("summary d.parquet").err
+
+
+def test_a_split_that_lacks_a_class_goes_by_name():
+    columns = {"probs": [[0, 1, 0], [0, 0, 1]], "label": [0, 1]}
+    assert (
+        accuracy(write_with_names("d.parquet", columns, label=["b", "c"]), probs="probs", classes=["a", "b", "c"]) == 1
+    )
+
+
+@pytest.mark.parametrize(("pred", "names"), [(["spam", "spam"], {}), (["1", "1"], {}), ([0, 0], {"pred": ["spam"]})])
+def test_sql_compares_two_columns_by_name(pred, names):
+    source = write_with_names(
+        "d.parquet", {"score": [0.5] * 2, "label": [1, 1], "pred": pred}, label=["ham", "spam"], **names
+    )
+    assert accuracy(source, derive={"correct": "label = pred"}, correct="correct") == 1
+
+
+def test_a_misspelt_name_in_sql_gets_the_list_of_names(ask):
+    write_with_names("d.parquet", {"prob": [0.5], "label": [1]}, label=["ham", "spam"])
+    ask("summary d.parquet --where \"label = 'spma'\"").refuses("the classes 'ham', 'spam'")
+
+
+def test_positions_that_hugging_face_spells_as_names_are_recoded_in_their_order(ask, run):
+    rows = pl.DataFrame({"score": 0.75, "label": list(range(12)) * 10}).with_columns(
+        pred="LABEL_" + pl.col("label").cast(pl.String)
+    )
+    assert run(ask(f"summary {write('d.parquet', rows)}").suggestion_for("'LABEL_2' means 2")).column("accuracy") == [1]
+
+
+def test_apply_keeps_the_names_in_parquet_and_says_if_it_cannot(run):
+    columns = {"score": [0.25, 0.75] * 50, "label": [0, 1] * 50, "pred": ["1", "2", "2", "2"] * 25}
+    source, options = write_with_names("d.parquet", columns, label=STARS), {"label": "label", "predicted": "pred"}
+    cf.fit(source, method="platt", **options).save("m.json")
+    assert run("apply m.json d.parquet -o o.parquet").code == 0
+    assert accuracy("o.parquet", score="calibrated_score", **options) == 0.75
+    assert "the classes '1', '2', '3'" in run("apply m.json d.parquet -o o.csv").err
+
+
+def test_apply_follows_an_archives_own_order_of_classes(run):
+    rng = np.random.default_rng(0)
+    probs, names = rng.dirichlet([1, 1, 1], 300), np.array(TOPICS)
+    labels = names[(np.log(probs) * [3, 4, 5] + rng.gumbel(size=(300, 3))).argmax(1)]
+    np.savez("a.npz", probs=probs, labels=labels, classes=names)
+    np.savez("b.npz", probs=probs[:, ::-1], labels=labels, classes=names[::-1])
+    np.savez("c.npz", probs=probs, labels=labels, classes=[*names[:2], "Science"])
+    fitted = cf.fit("a.npz", classwise=True, method="platt")
+    first, second = (fitted.apply(name).sort("class", "score")["calibrated_score"] for name in ("a.npz", "b.npz"))
+    assert first.to_list() == near(second.to_list())
+    with pytest.raises(cf.CalframeError, match="this data lists 'World', 'Sports', 'Science'"):
+        fitted.apply("c.npz")
+
+
+def test_an_archives_classes_serve_for_joined_labels():
+    np.savez("d.npz", probs=np.tile(np.eye(3), (2, 1)), classes=TOPICS)
+    assert accuracy("d.npz", join=write("labels.csv", pl.DataFrame({"label": TOPICS * 2}))) == 1
+
+
+def test_numbers_are_positions_beside_an_archives_classes_that_are_digits_as_text():
+    assert accuracy(archive("d.npz", ["2", "0", "1"], [0, 1, 2])) == 1
+
+
+def test_an_archive_with_as_many_rows_as_classes():
+    np.savez("d.npz", probs=np.eye(3), y_true=[1, 2, 3], classes=[1, 2, 3])
+    assert accuracy("d.npz") == 1

@@ -45,9 +45,12 @@ def with_check_sums(evaluation: Evaluation, request: Request) -> tuple[PlainRows
 def run_value_checks(evaluation: Evaluation, cells: pl.DataFrame) -> None:
     """Let each of the layout's checks note, warn or raise, given how many suspect rows the scan counted."""
     run_query, rows = partial(peek, evaluation.dataset), int(cells["count"].sum())
+    steps = evaluation.dataset.steps
+    first = next((at for at, step in enumerate(steps) if step.repeats_rows), len(steps))
+    run_on_source = partial(peek, evaluation.dataset.before_step(first))
     for at, check in enumerate(evaluation.layout.value_checks):
         suspects = int(cells[f"suspects_{at}"].sum()) if check.suspect else 0
-        check.conclude(Evidence(suspects, rows, run_query, evaluation.grouped_columns))
+        check.conclude(Evidence(suspects, rows, run_query, run_on_source, evaluation.grouped_columns))
 
 
 def report_pooled_columns(evaluation: Evaluation, cells: pl.DataFrame) -> None:

@@ -8,12 +8,8 @@ from calframe.core.columns import Column, Role, as_role, as_roles, inputs_of
 from calframe.core.rows import PlainRows
 from calframe.core.steps import Derive, Where
 from calframe.core.stored import TALLY_COLUMNS, check_versions, is_tally, refuse_sums
-from calframe.engine.class_labels import (
-    with_class_names,
-    with_classes_of_arrays,
-    with_classes_of_records,
-    with_positive_as_stored,
-)
+from calframe.engine.class_labels import with_class_names
+from calframe.engine.class_options import with_positive_as_stored, with_stored_classes
 from calframe.engine.formulas import add_formula, with_booleans_for
 from calframe.engine.inputs import as_dataset
 from calframe.engine.runner import peek
@@ -51,11 +47,12 @@ def read_rows(source: Dataset, spec: Spec, implicit_keys: Sequence[Role]) -> tup
     dataset = dataset.prepare_columns(
         [name for name in names if isinstance(name, str) and "*" not in name and name not in dataset.schema]
     )
-    named = with_classes_of_arrays(with_positive_as_stored(named, dataset), dataset)
+    # Stored names help to recognise the columns, and once those are known they may settle more.
+    named = with_stored_classes(with_positive_as_stored(named, dataset), dataset)
     sampler = Sampler(dataset)
     complete = complete_options(named, dataset.columns, sampler.samples)
     dataset = sampler.dataset
-    complete = with_classes_of_arrays(with_classes_of_records(complete, dataset), dataset)
+    complete = with_stored_classes(complete, dataset)
     layout = build_layout(complete if spec.count is None else {**complete, "count": spec.count}, dataset.columns)
     layout = with_class_names(layout, dataset, spec.named.get("positive"))
     keys = as_roles(spec.by, dataset.columns)

@@ -10,7 +10,7 @@ from calframe.core.columns import col, sql_name
 from calframe.core.rules import Rule
 from calframe.core.steps import Step
 from calframe.errors import quote, spell_option, warn
-from calframe.values.keys import align_keys, is_numberlike, is_text
+from calframe.values.keys import align_class_names, align_keys, is_numberlike, is_text
 from calframe.values.numbers import is_missing, is_printed_null
 from calframe.values.text import TextColumn
 from calframe.values.truth import TRUTH_WORDS, as_answer, as_outcome
@@ -109,22 +109,15 @@ class Agreement(Step):
         if self.predicted is None:
             return self._is_positive(*sides[0], label_kinds.get(self.label))
         if self.class_names:
-            label, predicted = (self._class_name(name, schema[name]) for name in self.inputs)
+            label, predicted = align_class_names(
+                [(col(name), schema[name], self.class_names[name]) for name in self.inputs]
+            )
             return label == predicted
         kinds = {label_kinds.get(name, "numbers") for name in self.inputs}
         if "words" in kinds or ("letters" in kinds and "names" not in kinds):
             return as_answer(col(self.label)) == as_answer(col(self.predicted))
         label, predicted = align_keys(*sides)
         return label == predicted
-
-    def _class_name(self, column: str, dtype: pl.DataType) -> pl.Expr:
-        """A number becomes its class's name. So does one that is written as text, unless it is a name already."""
-        own = self.class_names[column]
-        either = own or self.class_names[self.label] or self.class_names[str(self.predicted)]
-        names = {str(number): name for number, name in enumerate(either)}
-        numbers = {number: name for number, name in names.items() if own or number not in names.values()}
-        text = col(column).cast(pl.String)
-        return (text.str.strip_suffix(".0") if dtype.is_float() else text).replace(numbers)
 
     def _is_positive(self, label: pl.Expr, dtype: pl.DataType, kind: LabelKind | None) -> pl.Expr:
         if (number := self.positive_number) is not None:

@@ -9,7 +9,7 @@ from calframe.core.columns import Role, as_role
 from calframe.core.rows import PlainRows
 from calframe.core.rules import Rule
 from calframe.core.steps import INTERNAL, Derive, Step
-from calframe.errors import CalframeError, quote_list, spell_option
+from calframe.errors import CalframeError, quote_list, spell_option, warn
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.layouts.layout import EXACT_LOGIT, Layout, Named, ValueCheck
 from calframe.layouts.patterns import match_columns
@@ -41,6 +41,11 @@ def build(named: Named, schema: pl.Schema) -> Layout:
         raise CalframeError(
             f"{spell_option('classwise')} needs {spell_option('label')} and the same classes in every row, and takes "
             f"no {spell_option('score')}. Leave it out to judge the top label."
+        )
+    if vectors.logits and vectors.columns == ("rawPrediction",):
+        warn(
+            "The softmax of Spark's 'rawPrediction' is the model's probability only for multinomial regression, naive "
+            "Bayes and perceptrons. For others, keep the column 'probability'. LinearSVC has none to judge."
         )
     source = quote_list(columns) if steps else vectors.name
     source = f"the softmax of {source}" if vectors.logits else source

@@ -33,6 +33,8 @@ class Evidence:
     rows: int
     peek: Callable[[Callable[[pl.LazyFrame], pl.LazyFrame]], pl.DataFrame]
     """Runs a further query on the table."""
+    peek_at_source: Callable[[Callable[[pl.LazyFrame], pl.LazyFrame]], pl.DataFrame]
+    """The same on the table as it was before any step that replaced a vector by a row for each class."""
     grouped_columns: Collection[str]
     """The columns whose values are not being pooled."""
 

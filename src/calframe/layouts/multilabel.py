@@ -95,8 +95,15 @@ class EachLabel(OneVsRest):
     def rules(self, schema: pl.Schema) -> list[Rule]:
         sides = filter(None, (self.vectors.columns, self.vectors.labels))
         lengths = {names[0]: as_lists(names, schema).list.len() for names in sides}
+        advice = "Give a 0 or a 1 for each class, and not a list of the classes that apply."
         return [
-            Rule(name, f"hold {self.length.get()} values", own, own == self.length.get())
+            Rule(
+                name,
+                f"have the length {self.length.get()}",
+                own,
+                own == self.length.get(),
+                advice if name in self.vectors.labels else "",
+            )
             for name, own in lengths.items()
         ]
 

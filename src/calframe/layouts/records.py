@@ -29,8 +29,9 @@ def _score_field(dtype: pl.DataType | None) -> str | None:
 
 
 def scores_of_records(column: str, dtype: pl.DataType, classes: Sequence[object]) -> pl.Expr:
-    """The scores in the order of `classes`. Labels that are not among those go by number, and then by name."""
+    """The scores in the order of `classes`. Unless all the labels are among those, they go by number, then by name."""
     position = _LABEL.replace_strict(list(map(str, classes)), range(len(classes)), default=None, return_dtype=pl.Int64)
+    position = pl.when(position.is_not_null().all()).then(position)
     numbered = pl.when(_LABEL.str.contains(_NUMBERED)).then(as_natural_key(_LABEL))
     score = pl.element().struct.field(str(_score_field(dtype))).cast(pl.Float64, strict=False)
     return col(column).list.eval(score.sort_by(position, _LABEL.cast(pl.Float64, strict=False), numbered, _LABEL))
@@ -38,7 +39,7 @@ def scores_of_records(column: str, dtype: pl.DataType, classes: Sequence[object]
 
 def warn_of_guessed_order(column: str, classes: Sequence[object], evidence: Evidence) -> None:
     """Records that are neither numbered nor named by `classes` go by the alphabet, which may be wrong."""
-    first = evidence.peek(lambda rows: rows.select(col(column)).drop_nulls().head(1))
+    first = evidence.peek_at_source(lambda rows: rows.select(col(column)).drop_nulls().head(1))
     labels = sorted(first.select(pl.first().list.eval(_LABEL).explode().drop_nulls()).to_series())
     if set(labels) != set(map(str, classes)) and not all(re.match(_NUMBERED, label) for label in labels):
         warn(

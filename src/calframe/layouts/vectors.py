@@ -279,6 +279,9 @@ def _order_class_columns(columns: list[str], own: Classes, given: Classes | None
     by_class = dict(zip(own, columns, strict=True))
     if given and set(given) == set(own):
         return [by_class[name] for name in given], given
+    by_case = {str(name).casefold(): column for name, column in by_class.items()}
+    if given and sorted(by_case) == sorted(str(name).casefold() for name in given):
+        return [by_case[str(name).casefold()] for name in given], given
     ordered = parse_classes(sorted(own)) if isinstance(own[0], int) else own
     if given and len(given) != len(columns):
         raise CalframeError(f"{len(given)} classes were named for the {len(columns)} columns {quote_list(columns)}.")

@@ -7,8 +7,9 @@ import polars as pl
 
 from calframe.core.columns import as_role, col, inputs_of, quote_groups
 from calframe.core.rows import VALID, PlainRows
-from calframe.core.steps import INTERNAL, Derive
+from calframe.core.steps import INTERNAL, Derive, Step
 from calframe.engine.bad_rows import check_rules, check_steps
+from calframe.engine.class_options import describe_disagreement
 from calframe.engine.reading import with_joined_and_derived
 from calframe.engine.runner import Runner
 from calframe.engine.spec import Spec
@@ -19,6 +20,7 @@ from calframe.io.reader import VERBATIM
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.patterns import match_columns
 from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
+from calframe.layouts.vectors import parse_classes
 from calframe.recalibration.maps import MAP, clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
 from calframe.recalibration.stored import Fitted
 from calframe.recalibration.vector_fit import shifted_logits, top_probability
@@ -71,7 +73,7 @@ class Application:
         dataset = with_joined_and_derived(dataset, replace(spec, derive=formulas))
         kept |= {name: name for name in dataset.columns if name not in kept and not replacing}
         for step in score_source.steps:
-            dataset = dataset.with_step(step)
+            dataset = dataset.with_step(_in_stored_order(step, dataset))
         dataset = dataset.prepare_columns(inputs_of(scores.roles), fitted.by)
         if repeats:
             kept = {ROW_NUMBER: ROW_NUMBER} if replacing else {name: name for name in dataset.columns}
@@ -168,6 +170,22 @@ def prefer_verbatim(kept: dict[str, str], schema: pl.Schema, made: list[str] | t
     """Replace each column by its `VERBATIM` copy, where the file has one and no step has changed the column."""
     verbatim = {name: VERBATIM + name for name in kept if VERBATIM + name in schema and name not in made}
     return {verbatim.get(name, name): verbatim.get(name, stored) for name, stored in kept.items()}
+
+
+def _in_stored_order(step: Step, dataset: Dataset) -> Step:
+    """If the data lists the classes of its vectors, follow its order and not that of the fit."""
+    if not (isinstance(step, VectorStep) and step.vectors.classes):
+        return step
+    column, fitted = step.vectors.columns[0], tuple(map(str, step.vectors.classes))
+    numberings = [names for names in dataset.numberings(column) if not set(names).isdisjoint(fitted)]
+    if len(numberings) > 1:
+        raise CalframeError(f"{describe_disagreement(column, numberings)} Apply the recalibrator to each on its own.")
+    if numberings and sorted(numberings[0]) != sorted(fitted):
+        raise CalframeError(
+            f"The fit saw the classes {quote_list(fitted)}, and this data lists {quote_list(numberings[0])}. "
+            "Fit again on data with the same classes."
+        )
+    return replace(step, vectors=replace(step.vectors, classes=parse_classes(numberings[0]))) if numberings else step
 
 
 def _refuse_new_classes(fitted: Fitted, schema: pl.Schema) -> None:

@@ -142,12 +142,9 @@ class Recalibrator:
         joined = list_files(paths) if (paths := as_paths(options.get("join"))) else []
         target = check_output(path, WRITERS, [*dataset.files, *joined])
         same_syntax = {reader.syntax for reader in dataset.readers} == {SYNTAX_BY_SUFFIX.get(target.suffix.lower(), "")}
-        save_table(
-            self._build_plan(
-                dataset.verify_types().add_verbatim_columns() if same_syntax else dataset.prepare_all_columns(), options
-            ),
-            target,
-        )
+        dataset = dataset.verify_types().add_verbatim_columns() if same_syntax else dataset.prepare_all_columns()
+        class_names = {column: dataset.class_names(column) for column in dataset.columns}
+        save_table(self._build_plan(dataset, options), target, class_names)
 
     def predict(self, scores: Any, *, unseen: Unseen = "raise", invalid: Invalid = "raise", **keys: Any) -> Any:
         """Calibrate a number or an array. One score is quick enough for a request handler.

@@ -131,7 +131,8 @@ class ArrayReader(Reader):
             end = offset + min(rows, rows if limit is None else limit)
             for start in range(offset, end, step):
                 stop = min(start + step, end)
-                piece = pl.DataFrame([self._column(name, start, stop) for name in names], height=stop - start)
+                found = [self._column(name, start, stop) for name in names]
+                piece = pl.DataFrame(found) if found else pl.DataFrame(height=stop - start)
                 yield piece if predicate is None else piece.filter(predicate)
 
         return register_io_source(pieces, schema=self.schema)
@@ -201,8 +202,7 @@ def _open_arrays(arrays: dict[str, StoredArray], classes: tuple[str, ...] = ()) 
     if non_columns := _find_non_columns(shapes, rows):
         listing = next((name for name in non_columns if shapes[name] and _CLASS_LIST.fullmatch(name)), None)
         if listing:
-            names = arrays[listing].read_rows(listing, 0, shapes[listing][0])
-            classes = tuple(names.cast(pl.String).str.strip_suffix(".0"))
+            classes = _read_classes(listing, arrays, usable)
             note(f"{quote(listing)} is taken for the list of classes, and not for a column.")
         if others := [name for name in non_columns if name != listing]:
             note(
@@ -216,14 +216,36 @@ def _open_arrays(arrays: dict[str, StoredArray], classes: tuple[str, ...] = ()) 
     return reader if has_scores else reader.prepare_columns([name for name in arrays if name not in usable], ())
 
 
+def _read_classes(listing: str, arrays: dict[str, StoredArray], usable: list[str]) -> tuple[str, ...]:
+    """The list of classes, as text.
+
+    Text that is all digits, as folders' names often are, is left unused unless some labels are text too. Labels that
+    are numbers are positions in such a list, and would be taken for its names.
+    """
+    names = arrays[listing].read_rows(listing, 0, len(arrays[listing].memory_map()))
+    if names.dtype == pl.String and names.str.contains(r"^-?\d+$").all():
+        others = (arrays[name].read_rows(name, 0, 1) for name in usable if name != listing)
+        if all(each.dtype != pl.String for each in others):
+            return ()
+    return tuple(names.cast(pl.String).str.strip_suffix(".0"))
+
+
 def _find_non_columns(shapes: dict[str, tuple[int, ...]], rows: int) -> list[str]:
     """Single values, and lists as long as a vector is wide, such as the classes' names.
 
     A lone score has two classes.
     """
-    widths = {2, *(shape[1] for shape in shapes.values() if len(shape) == 2)} - {rows}
+    widths = {2, *(shape[1] for shape in shapes.values() if len(shape) == 2)}
+    # With as many rows as classes, only its name tells a list of classes from a column, and only beside the labels.
+    has_labels = list(shapes.values()).count((rows,)) > 1
+
+    def is_list(name: str, length: int) -> bool:
+        return length in widths and (length != rows or (has_labels and bool(_CLASS_LIST.fullmatch(name))))
+
     return [
-        name for name, shape in shapes.items() if rows > 2 and (not shape or (len(shape) == 1 and shape[0] in widths))
+        name
+        for name, shape in shapes.items()
+        if rows > 2 and (not shape or (len(shape) == 1 and is_list(name, shape[0])))
     ]
 
 

@@ -12,7 +12,7 @@ import polars as pl
 from calframe.io import s3
 from calframe.io.path_keys import parse_folder_keys, polars_can_read_keys
 from calframe.io.reader import PATH, VALUES_PER_ROW, Format, Reader, RowRange, blame_file
-from calframe.io.storage import File, new_scratch_file
+from calframe.io.storage import File, local_file, new_scratch_file
 
 _STREAM_MAGIC = b"\xff\xff\xff\xff"
 _SMALL_BYTES = 4_000_000
@@ -54,7 +54,7 @@ class ColumnarReader(Reader):
         if self.polars_scan is not pl.scan_parquet:
             return []
         with blame_file(self.file):
-            return _read_class_labels(self.file.path, column)
+            return _read_class_labels(self.file).get(column, [])
 
     def with_row_counts(self) -> Self:
         return replace(self, rows=self.row_count()) if self.polars_scan is pl.scan_parquet else self
@@ -83,17 +83,22 @@ class ArrowStreamReader(Reader):
         return pl.scan_parquet(_copy_stream(self.file), glob=False)
 
     def class_names(self, column: str) -> list[str]:
-        return _read_class_labels(_copy_stream(self.file), column)
+        return _read_class_labels(local_file(_copy_stream(self.file))).get(column, [])
 
 
-def _read_class_labels(path: str, column: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def _read_class_labels(file: File) -> dict[str, list[str]]:
     """Hugging Face stores a ClassLabel as numbers, and their names in the Parquet file's metadata."""
-    options = s3.polars_options() if path.startswith(s3.PREFIX) else None
-    metadata = pl.read_parquet_metadata(path, storage_options=options)
+    metadata = pl.read_parquet_metadata(file.path, storage_options=s3.polars_options() if file.remote else None)
     try:
-        return [str(name) for name in json.loads(metadata["huggingface"])["info"]["features"][column]["names"]]
-    except (KeyError, TypeError, ValueError):
-        return []
+        features = json.loads(metadata["huggingface"])["info"]["features"].items()
+        return {column: list(map(str, feature["names"])) for column, feature in features if _is_class_label(feature)}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}
+
+
+def _is_class_label(feature: object) -> bool:
+    return isinstance(feature, dict) and isinstance(feature.get("names"), list)
 
 
 def _open_parquet(files: Sequence[File]) -> list[Reader]:

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -11,7 +11,7 @@ from typing import IO, Any
 import polars as pl
 import polars.selectors as cs
 
-from calframe.errors import escape_unprintable, note, pluralize
+from calframe.errors import escape_unprintable, note, pluralize, quote, quote_list
 from calframe.io.reader import VERBATIM
 from calframe.io.writing.output import write_atomically
 from calframe.values.keys import as_text, is_text
@@ -165,6 +165,22 @@ WRITERS: dict[str, Callable[[pl.LazyFrame, Path], None]] = {
 SYNTAX_BY_SUFFIX = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json"}
 
 
-def save_table(table: pl.LazyFrame, target: Path) -> None:
+def save_table(table: pl.LazyFrame, target: Path, class_names: Mapping[str, Sequence[str]] | None = None) -> None:
+    """Write a table. `class_names` say what some columns' numbers stand for, which only Parquet can keep."""
+    schema = table.collect_schema() if class_names else pl.Schema()
+    named = {column: names for column, names in (class_names or {}).items() if names and column in schema}
+    is_parquet = target.suffix.lower() == ".parquet"
+    features = {
+        column: {"names": names, "_type": "ClassLabel"}
+        for column, names in named.items()
+        if is_parquet and schema[column].is_integer()
+    }
     with write_atomically(target) as draft:
-        WRITERS[draft.suffix](table, draft)
+        if features:
+            table.sink_parquet(draft, metadata={"huggingface": json.dumps({"info": {"features": features}})})
+        else:
+            WRITERS[draft.suffix](table, draft)
+    for column in (column for column in named if column not in features):
+        note(
+            f"The output does not say that {quote(column)} is in the order of the classes {quote_list(named[column])}."
+        )

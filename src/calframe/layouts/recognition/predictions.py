@@ -1,5 +1,6 @@
 """Which column holds the classes that the model chose."""
 
+import re
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -11,6 +12,7 @@ from calframe.layouts.recognition import names
 from calframe.layouts.recognition.reading import FEW_ROWS
 from calframe.layouts.recognition.sample import Sample
 from calframe.values.keys import is_text
+from calframe.values.order import natural_key
 
 _MOST_RECODED = 12
 
@@ -34,6 +36,9 @@ class PredictedClasses:
     def with_other_codes(cls, name: str, truth: str, sample: Sample) -> "PredictedClasses":
         """For a column with other codes for the same classes, in the same order: 0 and 1 for -1 and 1."""
         ours, theirs = sample.classes(name), sample.classes(truth)
+        if all(re.fullmatch(r"LABEL_\d+", each) for each in ours):
+            # Hugging Face's names for positions.
+            ours = sorted(ours, key=natural_key)
         pairs = [(sample.as_sql(name, a), sample.as_sql(truth, b)) for a, b in zip(ours, theirs, strict=True)]
         cases = " ".join(f"WHEN {sql_name(name)} = {own} THEN {other}" for own, other in pairs)
         meaning = f"{quote(name)} is right, where {', '.join(f'{own} means {other}' for own, other in pairs)}"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from calframe.errors import CalframeError, quote
-from calframe.values.keys import align_keys, is_numberlike, is_text
+from calframe.errors import CalframeError, quote, quote_list
+from calframe.values.keys import align_class_names, align_keys, is_numberlike, is_text
 from calframe.values.numbers import CODE, is_measurement
 from calframe.values.sql.constants import parse_number, spell_number, spell_time
 from calframe.values.sql.syntax import Constant, Sql, SqlComparison, Use, spell_text
@@ -175,6 +175,8 @@ class _Rewriter:
         texts = [span for span, dtype in zip(spans, types, strict=True) if dtype is not None and is_text(dtype)]
         if None in types or (len(set(types)) == 1 and types[0] == pl.Enum):
             return
+        if comparison.relation != "ordered" and self._compare_by_class_names(spans):
+            return
         others = [dtype for dtype in types if dtype is not None and not is_text(dtype)]
         columns = [self._text_column(span) for span in texts]
         if comparison.relation == "ordered" or (
@@ -191,6 +193,21 @@ class _Rewriter:
         if are_labels or (are_times and len({dtype for _, dtype in sides}) > 1):
             for span, value in zip(spans, align_keys(*sides), strict=True):
                 self._replace_with_helper(span, value)
+
+    def _compare_by_class_names(self, spans: Sequence[range]) -> bool:
+        """If numbers that stand for classes meet text, or another numbering, compare the names and give True."""
+        types = [self._dtype(span) or pl.Null() for span in spans]
+        names = [
+            self.class_names(self._name(span)) if dtype.is_integer() else ()
+            for span, dtype in zip(spans, types, strict=True)
+        ]
+        have_names = all(own or is_text(dtype) for own, dtype in zip(names, types, strict=True))
+        if not have_names or len(set(map(tuple, names))) == 1:
+            return False
+        sides = list(zip(map(self.sql.compile, spans), types, names, strict=True))
+        for span, value in zip(spans, align_class_names(sides), strict=True):
+            self._replace_with_helper(span, value)
+        return True
 
     def _compare_with_constants(self, span: range, dtype: pl.DataType, comparison: SqlComparison) -> None:
         """Bring a side and the constants that it is compared with to one type."""
@@ -232,6 +249,8 @@ class _Rewriter:
             comparison.relation == "ordered" or (comparison.relation == "equal" and len(words) == len(numbers))
         ):
             kind = "only true and false" if dtype == pl.Boolean else "only numbers"
+            if classes := self.class_names(name):
+                kind = f"the classes {quote_list(classes)}"
             raise CalframeError(f"{quote(name)} holds {kind}, so it cannot be compared with {quote(words[0])}.")
         for constant, number in zip(constants, numbers, strict=True):
             if number is not None and not words and (constant.kind != "number" or dtype in (pl.Boolean, pl.Float32)):
