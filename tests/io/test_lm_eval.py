@@ -102,6 +102,13 @@ def test_in_a_mixed_folder_each_task_has_its_own_metric():
     assert figures(by="task") == expected
 
 
+def test_a_task_that_lacks_the_chosen_metric_can_be_left_out(ask):
+    task("arc", sample(acc=0.0, acc_norm=1.0))
+    task("lambada", sample([-2], [" word"], acc=1))
+    ask("summary out --correct acc_norm").refuses("samples_lambada")
+    assert figures(correct="acc_norm", where="task <> 'lambada'") == [(1, near(top(-2, -3 / 4)))]
+
+
 def test_a_map_of_normalised_confidences_applies_to_new_samples():
     task("bbh", *(sample(target=str(at % 2), acc_norm=float(at % 2)) for at in range(100)))
     cf.fit("out", method="isotonic").save("map.json")
@@ -157,20 +164,19 @@ def test_a_lone_task_with_no_confidence_is_refused_with_its_cause(ask, cause):
     [
         (["m1 gpt arc", "m2 opt arc"], ["m1", "m2"]),
         (["m1/run gpt arc", "m2/run opt arc"], ["m1", "m2"]),
-        (["m1/arc gpt arc", "m1/bbh gpt,long bbh", "m2/arc opt arc"], ["m1", "m2"]),
+        (["m1/arc gpt arc", "m1/bbh gpt bbh", "m2/arc opt arc"], ["m1", "m2"]),
         (["arc/m1 gpt arc", "arc/m2 opt arc", "bbh/m1 gpt bbh", "bbh/m2 opt bbh"], ["m1", "m2"]),
         (["results gpt arc", "results opt arc"], ["gpt", "opt"]),
         (["a1 gpt arc", "b1 gpt bbh", "a2 opt arc", "b2 opt bbh"], ["gpt", "opt"]),
-        (["early gpt,step1 arc", "late gpt,step2 arc"], ["gpt/early", "gpt/late"]),
+        (["early gpt arc", "late gpt arc"], ["gpt/early", "gpt/late"]),
     ],
 )
 def test_models_stay_apart_wherever_the_output_path_put_them(ask, runs, models):
-    """A run is its `--output_path` without `.json`, its model's arguments, and its task."""
-    for day, (path, arguments, name) in enumerate(map(str.split, runs), 1):
+    """A run is its `--output_path` without `.json`, its model, and its task."""
+    for day, (path, model, name) in enumerate(map(str.split, runs), 1):
         run = f"2026-01-0{day}T10-00-00"
         task(name, sample(acc=0.0), run=run, folder=Path("out", path).parent)
-        model = {"model_name_sanitized": arguments[:3], "config": {"model_args": arguments}}
-        write(f"out/{path}_{run}.json", json.dumps({**model, "configs": {name: {}}}))
+        write(f"out/{path}_{run}.json", json.dumps({"model_name_sanitized": model, "configs": {name: {}}}))
     result = ask("summary out --by model")
     assert result.column("model") == models
     assert "warning" not in result.err

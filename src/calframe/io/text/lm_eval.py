@@ -65,7 +65,10 @@ class HarnessReader(JsonReader):
         return reader
 
     def _compute(self, name: str) -> pl.Series:
-        samples, metric = self.scan().select(_ANSWERS, *_logged_metrics(self)).collect(), self.added[name]
+        logged, metric = [each for each in _logged_metrics(self) if each not in self.added], self.added[name]
+        samples = self.scan().select(_ANSWERS, *logged).collect()
+        if metric not in logged:
+            return pl.Series(dtype=pl.Float64).clear(samples.height)
         if name == _OWN_METRIC:
             return samples[metric].cast(pl.Float64, strict=False)
         return compute_confidence(self.file, samples, metric, self.delimiter)
@@ -156,10 +159,13 @@ def _add_confidences(tasks: Sequence[Reader], runs_in: _RunsIn) -> list[Reader]:
             f"{_OWN_METRIC} is the first of {', '.join(METRICS)} that a task logs. It is not acc in "
             f"{quote_list(others)}."
         )
+    logged = [name for name in METRICS if any(name in task.schema for task in tasks)]
     readers: list[Reader] = []
     for task in tasks:
         assert isinstance(task, JsonReader)
-        added = {name + _CONFIDENCE: name for name in _logged_metrics(task) if name != "acc" or not is_plain}
+        added = {name + _CONFIDENCE: name for name in logged if name != "acc" or not is_plain}
+        # A metric that only other tasks log is null here, so that a condition can leave this task out.
+        added |= {name: name for name in logged}
         added |= dict.fromkeys((_OWN_METRIC, _OWN_METRIC + _CONFIDENCE), judged_by[task]) if differ else {}
         added = {name: metric for name, metric in added.items() if name not in task.schema}
         schema = pl.Schema({**task.schema, **dict.fromkeys(added, pl.Float64())})

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from posixpath import basename
-from typing import Any
 
 from calframe.errors import UnreadableError
 from calframe.io.storage import File, find_file, list_names
@@ -20,14 +19,13 @@ class Run:
     stem: str
     """The results file's name before its time: `results`, or `m1` after `--output_path m1.json`."""
     model: str
-    model_arguments: Any
     delimiters: Mapping[str, str | None]
     """For each task, what it puts between the question and a choice."""
 
     def is_variant_of(self, other: "Run") -> bool:
-        """Whether one model ran a task with different arguments, as checkpoints do, and was saved under two names."""
-        is_rerun = self.model == other.model and not self.delimiters.keys().isdisjoint(other.delimiters)
-        return is_rerun and self.stem != other.stem and self.model_arguments != other.model_arguments
+        """Whether one model ran a task in both, under two file names: as two checkpoints, or with two prompts."""
+        shares_a_task = not self.delimiters.keys().isdisjoint(other.delimiters)
+        return shares_a_task and self.model == other.model and self.stem != other.stem
 
 
 def read_runs(folder: str) -> dict[str, Run]:
@@ -41,11 +39,10 @@ def _read_run(results: File, stem: str) -> Run:
     try:
         document = load_json(results)
         delimiters = {task: config.get("target_delimiter") for task, config in document.get("configs", {}).items()}
-        arguments = document.get("config", {}).get("model_args")
-        return Run(stem, str(document.get("model_name_sanitized") or stem), arguments, delimiters)
+        return Run(stem, str(document.get("model_name_sanitized") or stem), delimiters)
     except (UnreadableError, AttributeError):
         # A damaged results file does not spoil the samples.
-        return Run(stem, stem, None, {})
+        return Run(stem, stem, {})
 
 
 def name_model(folder: str, runs: Mapping[str, Run], time: str) -> str:
