@@ -125,6 +125,25 @@ def test_a_folder_with_only_a_failed_job_is_refused(ask):
     ask("summary d").refuses("never committed", "Run it again")
 
 
+@pytest.mark.parametrize(
+    ("text", "words"), [("", "wrote no rows"), ("0.63696,true,cat\n0.72949,false,dog\n", 'option("header", True)')]
+)
+def test_sparks_text_without_rows_or_names_is_refused_with_its_cause(ask, text, words):
+    write("d/_SUCCESS", "")
+    write("d/part-00000-a-c000.csv", text)
+    ask("summary d").refuses(words)
+
+
+def test_quotes_that_spark_escaped_get_a_warning(ask):
+    write("d/part-00000-a-c000.csv", 'score,correct,item\n0.5,1,"5\\" nail"\n')
+    assert "escaped by backslashes" in ask("summary d --by item").err
+
+
+def test_sparks_margins_get_a_warning(ask):
+    write("d.parquet", pl.DataFrame({"rawPrediction": [[-1.0, 1.0], [2.0, -2.0]], "label": [1, 0]}))
+    assert "LinearSVC" in ask("summary d.parquet --logits rawPrediction").err
+
+
 def test_parts_in_another_format_are_named(ask):
     write("d/part-00000.snappy.orc", "ORC")
     ask("summary d").refuses("part-00000.snappy.orc", "one of those formats")

@@ -18,6 +18,11 @@ _PART_OF_JOB = re.compile(r"part-\d+-tid-(?P<job>\d+)-")
 _PARTITIONS = re.compile(r"(/[^/]*=[^/]*)+$")
 
 
+def is_part(file: File) -> bool:
+    """Whether a file is named as Spark names its parts."""
+    return bool(re.match(r"part-\d+-", basename(file.path)))
+
+
 def omits_null_columns(file: File) -> bool:
     """Whether a file is a Spark JSON part. Spark writes no null field, so a part lacks a column that is all null."""
     return bool(re.fullmatch(r"part-\d+.*\.json(\.gz)?", basename(file.path)))
@@ -37,7 +42,9 @@ def drop_empty_parts(files: list[File]) -> list[File]:
         is_text_part = re.fullmatch(r"part-.*\.(csv|json)", basename(file.path))
         return not file.size and bool(is_text_part) and succeeded(dirname(file.path))
 
-    return [file for file in files if not is_empty_part(file)] or files
+    if not (kept := [file for file in files if not is_empty_part(file)]):
+        raise files[0].unreadable("the Spark job succeeded, but wrote no rows. Check its filters.")
+    return kept
 
 
 def drop_uncommitted_parts(files: list[File]) -> list[File]:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 
-from calframe.errors import note, pluralize, quote, quote_list
+from calframe.errors import note, pluralize, quote, quote_list, warn
+from calframe.io.spark import is_part
 from calframe.io.storage import File, new_scratch_file
 from calframe.io.text.decoding import MAX_LINE, open_text, read_lines
 
@@ -18,6 +19,7 @@ _Row = tuple[int, list[str]]
 
 _SEPARATORS = "\t;|,"
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*%?")
+_SURELY_A_VALUE = re.compile(r"-?\d\.\d{4,}(E-?\d+)?")
 _PADDING = " \t\xa0\ufeff\u200b\x1a\0"
 
 
@@ -55,6 +57,11 @@ def sniff_dialect(file: File, sample: str) -> Dialect:
         if not all(name.isdigit() for name in dialect.header if name) or set(dialect.header) <= {"0", "1"}:
             raise file.unreadable(f"it starts with {quote_list(dialect.header, 4)}. Add a header row of names.")
         note(f"Taking the numbers on the first line of {quote(file.name)} as the columns' names.")
+    if is_part(file) and any(_SURELY_A_VALUE.fullmatch(name) for name in dialect.header):
+        raise file.unreadable(
+            f"it starts with {quote_list(dialect.header, 4)}. Spark writes no header by default: "
+            'write it with .option("header", True).'
+        )
     repeated = [name for name, times in Counter(dialect.header).items() if name and times > 1]
     if repeated:
         raise file.unreadable(f"its header has {quote(repeated[0])} twice. Give each column its own name.")
@@ -133,7 +140,7 @@ def is_tidy(sample: str, dialect: Dialect) -> bool:
 @lru_cache(maxsize=4096)
 def make_tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> str:
     """Write the file again as plain UTF-8. Python's parser is slow, but forgives what polars' does not."""
-    width, line, lines_above_header = len(dialect.header), 0, 0
+    width, line, lines_above_header, may_have_escapes = len(dialect.header), 0, 0, is_part(file)
     with open_text(file) as text, (path := new_scratch_file()).open("w", encoding="utf-8", newline="") as copy:
         writer = csv.writer(copy, delimiter=dialect.separator, lineterminator="\n")
         writer.writerow(["header"] * width)
@@ -159,6 +166,10 @@ def make_tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> str:
                         f"a quote opens on line {start:,} and is not closed there. "
                         f"{_advise_on_quotes(cells, 'Close it.')}"
                     )
+                if may_have_escapes and any("\\" in cell and cell.endswith('"') for cell in cells):
+                    may_have_escapes = False
+                    advice = _advise_on_quotes(cells, "")
+                    warn(f"The text on line {start:,} of {quote(file.name)} may be garbled. {advice}")
                 writer.writerow((cells if trim else untrimmed)[:width] + [""] * (width - len(cells)))
         except csv.Error as error:
             raise file.unreadable(f"line {line + 1:,} is malformed ({error}). Look for an unclosed quote.") from error
