@@ -69,8 +69,18 @@ def test_corners_on_both_sides_get_a_warning_that_either_format_ends(run, comman
 
 
 @pytest.mark.parametrize("command", ["coco", "mot"])
-def test_centres_on_both_sides_get_a_warning(run, command):
-    assert "may be a centre and a size" in run(f"match {command} {both_sides(CENTRED / 520)}").err
+@pytest.mark.parametrize("unit", [1, 520])
+def test_centres_on_both_sides_get_a_warning(run, command, unit):
+    assert "may be a centre and a size" in run(f"match {command} {both_sides(CENTRED / unit)}").err
+
+
+def test_corners_with_y_first_are_named(run):
+    assert "Read as corners with y first" in detect(run, CORNERS[:, [1, 0, 3, 2]]).err
+
+
+def test_boxes_in_shares_have_no_size_and_need_no_scaling(run):
+    assert "warning" not in run(f"match coco {both_sides(BOXES / 520, **SIZES)}").err
+    assert pl.read_parquet("m.parquet").select("size", "width").row(0) == (None, BOXES[0, 2] / 520)
 
 
 def test_corners_on_both_sides_in_text_get_a_warning(run):

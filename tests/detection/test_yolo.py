@@ -2,6 +2,7 @@
 
 import base64
 import json
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -88,13 +89,71 @@ def test_a_yaml_that_does_not_fit_does_not_make_poses_polygons(run):
     run(copied(poses(12, 2))).refuses("look like poses")
 
 
-@pytest.mark.parametrize("corners", [".6 .5 .7 .6 .6 .7 .5 .6", ".5 .5 .7 .52 .64 .7 .55 .6"], ids=["rotated", "skew"])
-def test_four_corners_beside_another_data_sets_two_keypoints_stay_corners(corners):
+@pytest.mark.parametrize(
+    ("corners", "is_doubtful"), [(".6 .5 .7 .6 .6 .7 .5 .6", False), (".5 .5 .7 .52 .64 .7 .55 .6", True)]
+)
+def test_four_corners_beside_another_data_sets_two_keypoints_stay_corners(run, corners, is_doubtful):
     write("set/data.yaml", "names: [car]")
     write("set/other-pose.yaml", "kpt_shape: [2, 2]")
-    write("runs/data.yaml", "names: [car]")
-    copied([f"0 {corners}"] * 2)
-    assert cf.match_detections(LABELS, "runs").select("width", "iou").rows() == [near((0.2, 1))] * 2
+    assert ("read as four corners" in run(copied([f"0 {corners}"] * 2)).err) == is_doubtful
+    assert pl.read_parquet("m.parquet").select("width", "iou").rows() == [near((0.2, 1))] * 2
+
+
+@pytest.mark.parametrize("pointer", ["path: pets\nval: images/val", "val: pets/images/val"])
+def test_the_data_yaml_of_another_data_set_does_not_count(pointer):
+    write("pets/images/val/a.txt", "")
+    write("data.yaml", f"{pointer}\nnames: [cat]")
+    write("pose.yaml", "kpt_shape: [2, 2]")
+    copied(["0 .5 .5 .6 .6 .4 .3 .7 .6"] * 2)
+    assert cf.match_detections(LABELS, "runs").select("category", "width").rows() == [(0, near(0.6))] * 2
+
+
+def test_a_broken_data_yaml_beside_the_predictions_is_not_needed():
+    copied([BOX])
+    write("runs/data.yaml", "{{")
+    assert cf.match_detections(LABELS, "runs")["correct"].item()
+
+
+def test_a_copied_data_set_keeps_its_names():
+    write("original/images/val/a.txt", "")
+    write("set/data.yaml", f"path: {Path('original').absolute()}\nval: images/val\nnames: [cat]")
+    copied([BOX])
+    assert cf.match_detections(LABELS, "runs")["category"].item() == "cat"
+
+
+@pytest.mark.parametrize(("detected", "objects"), [("0", 2), ("2", 1), ("02", 3)])
+def test_a_splits_list_says_which_images_count(detected, objects):
+    write("set/cars.yaml", "train: train.txt\nval: val.txt")
+    write("set/val.txt", "./images/val/0.jpg\n./images/val/1.jpg\n")
+    write("set/train.txt", "./images/val/2.jpg\n")
+    for stem in "012":
+        write(f"{LABELS}/{stem}.txt", BOX)
+    for stem in detected:
+        write(f"runs/{stem}.txt", f"{BOX} 0.9")
+    assert cf.match_detections(LABELS, "runs")["all_objects"][0] == objects
+
+
+def test_an_image_with_corrupt_labels_counts_only_if_it_was_detected_on():
+    copied([BOX, "0 1.3 .5 .1 .1"])
+    write(f"{LABELS}/skipped.txt", f"{BOX}\n0 1.3 .5 .1 .1")
+    assert cf.match_detections(LABELS, "runs")["all_objects"].to_list() == [2, 2]
+
+
+def test_a_model_that_ignores_classes_gets_a_warning(run):
+    line = copied([BOX] * 20)
+    for at in range(10):
+        write(f"{LABELS}/{at}.txt", f"1{BOX[1:]}")
+    assert "single_cls" in run(line).err
+
+
+def test_a_yaml_as_the_truth_points_to_the_labels(run):
+    run(copied([BOX]).replace(LABELS, str(write("set/data.yaml", "names: [cat]")))).refuses("labels/val")
+
+
+def test_dropping_every_detection_gets_a_warning(run):
+    write(f"{LABELS}/a.txt", BOX)
+    write("runs/cam0_a.txt", f"{BOX} 0.9")
+    assert "None of the detections" in run(f"match coco {LABELS} runs --drop-unknown-images -o m.parquet").err
 
 
 def test_two_keypoints_beside_a_plain_data_yaml_stay_poses():

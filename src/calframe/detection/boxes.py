@@ -82,7 +82,11 @@ class BoxColumns:
         is_blank = any(name in schema for name in OTHER_SHAPES) and schema.get("bbox") == pl.List(pl.Null)
         if not is_blank and (column := find_column(schema, "box")):
             if not isinstance(schema[column], pl.List | pl.Array | pl.Null):
-                raise CalframeError(f"{quote(column)} in {table} holds {schema[column]}. Give lists of four numbers.")
+                kind = "records" if schema[column] == pl.Struct else schema[column]
+                raise CalframeError(
+                    f"{quote(column)} in {table} holds {kind}. Give lists of four numbers, or in its place the "
+                    "columns x1, y1, x2, y2."
+                )
             return cls((column,), box_format)
         for names, named_format in _FOUR_COLUMNS.items():
             if all(found := [find_column(schema, name) for name in names]):
@@ -155,6 +159,12 @@ class BoxColumns:
         if len(self.columns) == 1:
             return [self.as_list.list.get(position, null_on_oob=True) for position in range(4)]
         return [col(column).cast(pl.Float64, strict=False) for column in self.columns]
+
+
+def is_in_shares(boxes: pl.DataFrame) -> bool:
+    """Whether `x, y, w, h` are shares of the image, and not pixels."""
+    numbers = pl.concat_list(BOX).explode()
+    return bool(boxes.select((numbers.max() <= 1.5) & (numbers % 1 != 0).any()).item())
 
 
 def box_iou(crowd: pl.Expr | None = None) -> pl.Expr:

@@ -27,6 +27,7 @@ _SMALL, _MEDIUM = 32**2, 96**2
 OUTCOME_COLUMNS = {"box": pl.Int32, "iou": pl.Float64}
 _LVIS_CAP = 300
 _NO_MATCH = -1
+_ON_UNKNOWN_IMAGES = "left out on unknown images"
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,6 +210,8 @@ class Detections:
         note(f"{quote(self.model)}: {pluralize(rows, 'detection')}; {reasons}.")
         if not rows:
             warn(f"There are no rows in {self._place}.")
+        elif rows == left_out[_ON_UNKNOWN_IMAGES]:
+            warn(f"None of {self._place} is on an image of the truth. Check that both sides name the images alike.")
         totals = counts.group_by("name", "threshold").sum().sort("name", "threshold")
         objects = int(self.truth.objects.sum())
         for name, threshold, count, correct in totals.filter(pl.col("counted") > 0).rows():
@@ -233,7 +236,7 @@ class Detections:
             return kept
 
         if settings.drop_unknown_images:
-            found = keep(found.drop_nulls("image"), "left out on unknown images")
+            found = keep(found.drop_nulls("image"), _ON_UNKNOWN_IMAGES)
         if (least := settings.min_score) is not None:
             found = keep(found.filter(pl.col("score") >= least), f"left out with a score under {least}")
         cap = settings.max_detections or (_LVIS_CAP if lvis else settings.shape.max_detections)
@@ -261,7 +264,7 @@ class Detections:
             category_has_truth=objects > 0,
             iou_threshold=pl.lit(threshold, pl.Float64),
             correct=box != _NO_MATCH,
-            size=pl.when(pl.lit(not truth.is_normalised)).then(size),
+            size=pl.when(pl.lit(truth.has_pixels)).then(size),
             cx=(x + w / 2) / width,
             cy=(y + h / 2) / height,
             width=w / width,

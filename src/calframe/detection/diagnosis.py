@@ -1,11 +1,11 @@
 """Why a match went badly: boxes in other units or another format, or classes numbered from elsewhere."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
-from calframe.detection.boxes import BOX, BoxFormat, box_iou, find_position
+from calframe.detection.boxes import BOX, BoxFormat, box_iou, find_position, is_in_shares
 from calframe.detection.settings import MatchSettings
 from calframe.detection.truth import Truth
 from calframe.errors import warn
@@ -19,8 +19,12 @@ _OTHER_READINGS = {
     "xywh": {
         "corners": {"w": _W - _X, "h": _H - _Y},
         "a centre and a size": {"x": _X - _W / 2, "y": _Y - _H / 2},
+        "corners with y first": {"x": _Y, "y": _X, "w": _H - _Y, "h": _W - _X},
     },
-    "xyxy": {"a corner and a size": {"w": _W + _X, "h": _H + _Y}},
+    "xyxy": {
+        "a corner and a size": {"w": _W + _X, "h": _H + _Y},
+        "corners with y first": {"x": _Y, "y": _X, "w": _H, "h": _W},
+    },
 }
 """For boxes that were read in each format: what else they may be, and their `x, y, w, h` if so."""
 _OPTION_FOR = {"corners": "xyxy", "a corner and a size": "xywh"}
@@ -42,15 +46,25 @@ def warn_of_poor_match(
     """
     objects = truth.boxes.filter(~pl.col("ignored"), pl.col("image").is_in(found["image"].implode()))
     possible = min(found.height, objects.height)
-    if hits >= possible / 2:
+    has_one_class = found["own_category"].n_unique() == 1 and objects["category"].n_unique() > 1
+    if hits >= possible / 2 and not has_one_class:
         return
     sample = found.head(_SAMPLE_ROWS)
 
-    def count_overlapped(detections: pl.DataFrame) -> int:
-        known = truth.boxes.lazy().with_row_index("box").select("box", "image", "category", *BOX)
-        pairs = detections.lazy().select("image", "category", *BOX).join(known, on=["image", "category"])
+    def count_overlapped(detections: pl.DataFrame, on: Sequence[str] = ("image", "category")) -> int:
+        known = truth.boxes.lazy().with_row_index("box").select("box", *on, *BOX)
+        pairs = detections.lazy().select(*on, *BOX).join(known, on=on)
         return pairs.filter(box_iou() >= max(0.5, min(settings.thresholds))).select("box").unique().collect().height
 
+    if has_one_class:
+        of_any_class, as_read = count_overlapped(sample, ["image"]), count_overlapped(sample)
+        if of_any_class >= 1.5 * as_read + 3:
+            warn(
+                f"All of {place} have one class. They overlap {of_any_class:,} objects, of which {as_read:,} have it. "
+                "If the model ignores classes, as with single_cls, give every object of the truth that class too."
+            )
+    if hits >= possible / 2:
+        return
     cause = _explain_by_class_offset(sample, truth, settings.class_offset, count_overlapped, place)
     if cause := cause or (explain_by_box_format(sample, reading, count_overlapped, place) if reading else ""):
         warn(cause)
@@ -111,10 +125,14 @@ def warn_of_truth_format(boxes: pl.DataFrame, has_option: bool) -> None:
     """
     if boxes.is_empty():
         return
-    if _is_in_shares(boxes):
+    if is_in_shares(boxes):
         boxes = boxes.with_columns(image_width=1.0, image_height=1.0)
     has_sizes = "image_width" in boxes.columns and not any(side.has_nulls() for side in boxes[_IMAGE_SIDES])
-    if found := _find_reading_inside_images(boxes) if has_sizes else _find_corners(boxes, has_option):
+    if (
+        found := _find_reading_inside_images(boxes)
+        if has_sizes
+        else _find_corners(boxes, has_option) or _find_centres(boxes)
+    ):
         name, evidence = found
         cause = f"The truth's boxes may be {name}: {evidence}."
         if has_option and name in _OPTION_FOR:
@@ -149,13 +167,22 @@ def _find_corners(boxes: pl.DataFrame, has_option: bool) -> tuple[str, str] | No
     return "corners", f"in all {distinct.height:,}, the third number exceeds the first, and the fourth the second"
 
 
-def _is_in_shares(boxes: pl.DataFrame) -> bool:
-    return bool(boxes.select(pl.max_horizontal(BOX).max()).item() <= 1.5)
+def _find_centres(boxes: pl.DataFrame) -> tuple[str, str] | None:
+    """Read as centres, some real boxes would touch the image's top or left edge, and none would cross it."""
+    distinct = boxes.select(BOX).unique().select(margin=pl.min_horizontal(_X / _W, _Y / _H) - 0.5)
+    margin = distinct["margin"].drop_nans()
+    touching = int((margin.abs() < 0.005).sum())
+    if len(margin) < _FEWEST_TO_JUDGE or touching < max(3, len(margin) / 100) or (margin < -0.02).any():
+        return None
+    return (
+        "a centre and a size",
+        f"read so, {touching:,} of {len(margin):,} touch the top or left edge, and none crosses it",
+    )
 
 
 def explain_by_units(found: pl.DataFrame, truth: pl.DataFrame, place: str) -> str:
     """Say so if one side is in pixels and the other in shares of the image. Otherwise empty."""
-    ours, theirs = _is_in_shares(found), _is_in_shares(truth)
+    ours, theirs = is_in_shares(found), is_in_shares(truth)
     shares, pixels = (place, "the truth") if ours else ("the truth", place)
     cause = f"The boxes of {shares} are in shares of the image, and those of {pixels} in pixels. Scale them alike."
     return "" if ours == theirs else cause

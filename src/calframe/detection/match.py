@@ -154,8 +154,9 @@ def _read_truth(source: _Source, settings: MatchSettings, detections: list[_Sour
         return Truth.of(source.scan().collect(), settings, "the truth")
     if isinstance(source, list):
         keypoint_fields = yolo_data_set.list_keypoint_fields(source)
-        images = yolo_data_set.list_images(source, partial(_images_named_in, detections))
         boxes = yolo.read_boxes(source, scored=False, keypoint_fields=keypoint_fields)
+        corrupt = set(boxes.filter("is_corrupt")["image_id"])
+        images = yolo_data_set.list_images(source, corrupt, partial(_images_named_in, detections))
         boxes = boxes.filter(pl.col("image_id").is_in(images["id"].implode()))
         truth = Truth.of(
             boxes, settings, "the YOLO labels", images, yolo_data_set.read_class_names(source), is_normalised=True
@@ -187,7 +188,8 @@ def _images_named_in(detections: list[_Source]) -> set[str]:
 def _read_detections(source: _Source, model: str, truth: Truth, settings: MatchSettings) -> Detections:
     if isinstance(source, list):
         # A truth without poses does not rule them out here: a pose model can be judged by its boxes.
-        keypoint_fields = (*filter(None, truth.keypoint_fields), *yolo_data_set.list_keypoint_fields(source))
+        inherited = truth.keypoint_fields if any(truth.keypoint_fields) else ()
+        keypoint_fields = (*inherited, *yolo_data_set.list_keypoint_fields(source))
         boxes = yolo.read_boxes(source, scored=True, keypoint_fields=keypoint_fields)
         return Detections(boxes.lazy(), model, truth, settings, is_normalised=True)
     if truth.is_normalised:

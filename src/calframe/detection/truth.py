@@ -14,6 +14,7 @@ from calframe.detection.boxes import (
     BoxFormat,
     find_column,
     find_position,
+    is_in_shares,
     optional_column,
     require_column,
 )
@@ -102,7 +103,9 @@ class Truth:
             if rows.is_empty():
                 raise CalframeError(f"No annotation of {place} refers to a listed image and category. Mend the ids.")
             annotations = pluralize(unlisted, "annotation")
-            note(f"Left out {annotations} of images or categories that {place} does not list, as COCO does.")
+            note(f"Left out {annotations} of images or categories that are not listed in {place}, as COCO does.")
+        if boxes and not (shape.column or is_normalised) and is_in_shares(rows):
+            truth = replace(truth, images=truth.images.with_columns(width=1.0, height=1.0))
         rows = truth.convert_to_truth_units(rows.lazy(), shape, is_normalised).collect()
         if truth.is_lvis and (empty := int((rows["area"] == 0).sum())):
             rows = rows.filter(pl.col("area").ne_missing(0))
@@ -119,6 +122,11 @@ class Truth:
         """How many objects count in each category."""
         categories, counts = self.boxes.filter(~pl.col("ignored")).group_by("category").len()
         return pl.zeros(self.categories.height, pl.Int64, eager=True).scatter(categories, counts.cast(pl.Int64))
+
+    @cached_property
+    def has_pixels(self) -> bool:
+        """Whether the boxes are in pixels. Otherwise every image counts as 1 by 1."""
+        return not (self.images.height and self.images["width"].eq_missing(1).all())
 
     @property
     def is_lvis(self) -> bool:

@@ -20,12 +20,15 @@ _LABEL_LINE = re.compile(r"\s*\d+(\s+[-\d.e]+){4}")
 _NUMBERS, _SHAPE = pl.col("numbers"), pl.col("shape")
 _FOUR_CORNERS = 8
 """The length of a rotated box or a quadrilateral: the only outlines that are usually all of one length."""
+_FLATTEN_ADVICE = "move its labels into one folder, and its images likewise, and predict again."
 _POSES_ADVICE = "If they are poses, put the data set's YAML, with its kpt_shape, beside their folder."
 
 
 def find_label_files(path: str) -> list[File]:
     """The text files of a folder, or of its `labels`; nothing if it is not such a folder."""
     folder = Path(path).expanduser()
+    if folder.suffix in (".yaml", ".yml") and folder.is_file():
+        raise CalframeError(f"{quote(path)} describes a whole data set. Name one split's labels, such as labels/val.")
     if not folder.is_dir() or any(folder.glob("*.parquet")) or any(folder.glob("*.csv")):
         return []
     found = ([file for file in sorted(folder.glob(each)) if _is_label_file(file)] for each in ("*.txt", "labels/*.txt"))
@@ -36,7 +39,10 @@ def find_label_files(path: str) -> list[File]:
         raise CalframeError(f"{quote(path)} looks like Pascal VOC, which is not read. Convert it to COCO JSON first.")
     below = (file for each in ("*/*.txt", "labels/*/*.txt", "*/labels/*.txt") for file in folder.glob(each))
     if not any(folder.glob("*.json")) and (splits := sorted({str(file.parent) for file in below if _has_boxes(file)})):
-        raise CalframeError(f"{quote(path)} holds YOLO labels in folders of their own. Name one: {quote_list(splits)}.")
+        raise CalframeError(
+            f"{quote(path)} holds YOLO labels in folders of their own. Name one: {quote_list(splits)}. "
+            f"If they are all one split, {_FLATTEN_ADVICE}"
+        )
     return []
 
 
@@ -48,7 +54,7 @@ def _warn_of_subfolders(folder: Path) -> None:
     if below := next(filter(_has_boxes, sorted(folder.glob("*/*.txt"))), None):
         warn(
             f"The labels in subfolders, such as {quote(str(below.parent))}, are not read. If they belong to this "
-            "data set, move them and their images up beside the others."
+            f"split, {_FLATTEN_ADVICE}"
         )
 
 
@@ -68,7 +74,8 @@ def _has_boxes(file: Path) -> bool:
 def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: Sequence[int]) -> pl.DataFrame:
     """`image_id` (the file's stem), `category_id`, and `x, y, w, h` from the corner.
 
-    If `scored`, also `score`, and `track_id` where some line has one.
+    If `scored`, also `score`, and `track_id` where some line has one. If not, `is_corrupt`: whether Ultralytics would
+    skip the line's image for it.
     `keypoint_fields` are how many numbers a pose may have after its box, by the YAMLs nearby; 0 stands for one that
     has no poses.
     """
@@ -102,7 +109,8 @@ def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: Sequence
         note(
             f"{pluralize(outlines.height, 'line')} hold polygons or rotated boxes, whose upright envelopes are matched."
         )
-    extras = [name for name in ("score", "track_id") if scored and (name == "score" or lines[name].count())]
+    extras = ["score", *(["track_id"] if lines["track_id"].count() else [])] if scored else ["is_corrupt"]
+    lines = lines.with_columns(is_corrupt=(_SHAPE.list.max() > 1.01) | (_SHAPE.list.min() < -0.01))
     return lines.select("image_id", _NUMBERS.list.first().cast(pl.Int64).alias("category_id"), *_box_columns(), *extras)
 
 
@@ -118,7 +126,14 @@ def _find_pose_length(lines: pl.DataFrame, scored: bool, keypoint_fields: Sequen
     length = next(fitting, None) if longer.height else None
     if length == _FOUR_CORNERS:
         rotated, stray = _measure_outlines(longer.select(shape=_NUMBERS.list.slice(1, length)))
-        return None if rotated or (0 in keypoint_fields and not stray) else length
+        if rotated:
+            return None
+        if keypoint_fields[0] == 0 and not stray:
+            warn(
+                "The lines are read as four corners, by the data.yaml near them, though another YAML would make them "
+                "poses. If they are poses, add its kpt_shape to the data.yaml. If not, move that YAML away."
+            )
+            return None
     return length
 
 
