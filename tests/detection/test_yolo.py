@@ -2,7 +2,6 @@
 
 import base64
 import json
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -108,15 +107,31 @@ def test_the_data_yaml_of_another_data_set_does_not_count(pointer):
     assert cf.match_detections(LABELS, "runs").select("category", "width").rows() == [(0, near(0.6))] * 2
 
 
+@pytest.mark.parametrize("place", ["set/cars.yaml", "cars.yaml"])
+def test_a_yaml_that_names_the_data_set_replaces_one_that_does_not(place):
+    write("data.yaml", "path: pets\nval: images/val\nnames: [cat]")
+    write(place, "path: set\nval: images/val\nnames: [car]")
+    copied([BOX])
+    assert cf.match_detections(LABELS, "runs")["category"].item() == "car"
+
+
+def test_pictures_that_differ_only_in_their_suffix_get_a_warning(run):
+    picture("0.jpg")
+    picture("0.png")
+    assert "differ only in their suffix" in run(copied([BOX])).err
+
+
 def test_a_broken_data_yaml_beside_the_predictions_is_not_needed():
     copied([BOX])
     write("runs/data.yaml", "{{")
     assert cf.match_detections(LABELS, "runs")["correct"].item()
 
 
-def test_a_copied_data_set_keeps_its_names():
+@pytest.mark.parametrize("pointer", ["path: ../original\nval: images/val", "val: splits/first/val.txt"])
+def test_a_data_set_keeps_its_names_wherever_its_own_yaml_points(pointer):
     write("original/images/val/a.txt", "")
-    write("set/data.yaml", f"path: {Path('original').absolute()}\nval: images/val\nnames: [cat]")
+    write("set/splits/first/val.txt", "0.jpg")
+    write("set/data.yaml", f"{pointer}\nnames: [cat]")
     copied([BOX])
     assert cf.match_detections(LABELS, "runs")["category"].item() == "cat"
 

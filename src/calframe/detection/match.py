@@ -18,7 +18,7 @@ from calframe.detection.truth import Truth, file_stem
 from calframe.engine.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
 from calframe.engine.public import public_call
 from calframe.errors import CalframeError, note, quote, spell_option
-from calframe.io.boxes import yolo, yolo_data_set
+from calframe.io.boxes import yolo, yolo_images, yolo_yaml
 from calframe.io.boxes.coco import empty_boxes, is_data_set, read_data_set
 from calframe.io.dataset import Dataset
 from calframe.io.listing import list_files
@@ -153,13 +153,13 @@ def _read_truth(source: _Source, settings: MatchSettings, detections: list[_Sour
     if isinstance(source, Dataset):
         return Truth.of(source.scan().collect(), settings, "the truth")
     if isinstance(source, list):
-        keypoint_fields = yolo_data_set.list_keypoint_fields(source)
+        keypoint_fields = yolo_yaml.list_keypoint_fields(source)
         boxes = yolo.read_boxes(source, scored=False, keypoint_fields=keypoint_fields)
         corrupt = set(boxes.filter("is_corrupt")["image_id"])
-        images = yolo_data_set.list_images(source, corrupt, partial(_images_named_in, detections))
+        images = yolo_images.list_images(source, corrupt, partial(_images_named_in, detections))
         boxes = boxes.filter(pl.col("image_id").is_in(images["id"].implode()))
         truth = Truth.of(
-            boxes, settings, "the YOLO labels", images, yolo_data_set.read_class_names(source), is_normalised=True
+            boxes, settings, "the YOLO labels", images, yolo_yaml.read_class_names(source), is_normalised=True
         )
         return replace(truth, keypoint_fields=keypoint_fields)
     found, place = read_data_set(source, settings.shape.column, extras=False), quote(source.name)
@@ -189,7 +189,7 @@ def _read_detections(source: _Source, model: str, truth: Truth, settings: MatchS
     if isinstance(source, list):
         # A truth without poses does not rule them out here: a pose model can be judged by its boxes.
         inherited = truth.keypoint_fields if any(truth.keypoint_fields) else ()
-        keypoint_fields = (*inherited, *yolo_data_set.list_keypoint_fields(source))
+        keypoint_fields = (*inherited, *yolo_yaml.list_keypoint_fields(source))
         boxes = yolo.read_boxes(source, scored=True, keypoint_fields=keypoint_fields)
         return Detections(boxes.lazy(), model, truth, settings, is_normalised=True)
     if truth.is_normalised:

@@ -1,9 +1,6 @@
-"""What lies beside YOLO's labels: the data set's YAML, and the images."""
+"""The images that go with YOLO's labels: which of them count, and their sizes."""
 
-import math
-import os
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,10 +9,9 @@ import polars as pl
 
 from calframe.errors import CalframeError, first_line, import_extra, note, pluralize, quote, quote_list, warn
 from calframe.io.boxes.yolo import read_text
-from calframe.io.storage import File, local_file
-from calframe.suggestions import as_list
+from calframe.io.boxes.yolo_yaml import find_image_lists, labels_folder
+from calframe.io.storage import File
 
-_USUAL_NAMES = ("data.yaml", "data.yml", "dataset.yaml")
 _PICTURES = (
     ".jpg",
     ".jpeg",
@@ -35,98 +31,13 @@ _TIFF_WIDTH, _TIFF_HEIGHT, _ORIENTATION = 256, 257, 274
 _SIDEWAYS = (5, 6, 7, 8)
 
 
-def _folder(files: Sequence[File]) -> Path:
-    return Path(files[0].name).absolute().parent
-
-
-def _nearby_folders(files: Sequence[File]) -> list[Path]:
-    """The folders in which to look for a YAML, nearest first."""
-    return [_folder(files), *_folder(files).parents[:3]]
-
-
-def _find_data_yaml(files: Sequence[File]) -> Path | None:
-    found = (folder / name for folder in _nearby_folders(files) for name in _USUAL_NAMES)
-    return next((path for path in found if path.is_file() and not _is_of_another_data_set(path, files)), None)
-
-
-def _is_of_another_data_set(path: Path, files: Sequence[File]) -> bool:
-    """Whether a YAML points at a folder that is there and does not hold these files.
-
-    One that lies in the data set's own folder is trusted over a `path` that leads out of it, as a copy's does.
-    """
-    try:
-        home = _find_home(path)
-    except CalframeError:
-        # Only its names need the extra, or valid YAML, and reading those will say so.
-        return False
-    is_trusted = path.parent in _nearby_folders(files)[:3] and not home.is_relative_to(path.parent)
-    return home.is_dir() and not is_trusted and not _folder(files).resolve().is_relative_to(home.resolve())
-
-
-def _find_home(path: Path) -> Path:
-    """The folder that holds a YAML's splits, such as `images/val` or `valid/images`."""
-    document = _load_yaml(path)
-    above_split = PurePosixPath(str(next(iter(_list_splits(document)), ""))).parts[:-2]
-    return Path(os.path.normpath(path.parent.joinpath(str(document.get("path") or ""), *above_split)))
-
-
-def _list_splits(document: dict[str, Any]) -> list[str]:
-    """The folders and lists of images that a YAML names, those for validation first."""
-    return [str(each) for split in ("val", "test", "train") for each in as_list(document.get(split) or None)]
-
-
-def _load_yaml(path: Path) -> dict[str, Any]:
-    yaml, file = import_extra("yaml", f"Reading {quote(path.name)}", "yolo"), local_file(str(path))
-    try:
-        document = yaml.safe_load(read_text(file))
-    except (yaml.YAMLError, ValueError) as error:
-        raise file.unreadable("it is not valid YAML. Mend it, or move it away.") from error
-    return document if isinstance(document, dict) else {}
-
-
-def list_keypoint_fields(files: Sequence[File]) -> tuple[int, ...]:
-    """How many numbers follow a pose's box, by each YAML near the files that has a `kpt_shape`, nearest first.
-
-    The search ends at the data set's `data.yaml`, which gives 0 if it has no poses.
-    """
-    counts, last = [], _find_data_yaml(files)
-    for folder in _nearby_folders(files):
-        with suppress(OSError):
-            for path in sorted(folder.glob("*.y*ml"), key=lambda path: (path != last, path.name)):
-                if (count := _count_keypoint_fields(path)) or path == last:
-                    counts.append(count)
-        if last and folder == last.parent:
-            break
-    return tuple(counts)
-
-
-def _count_keypoint_fields(path: Path) -> int:
-    # Unrelated files are not parsed, so that they can neither fail nor need the extra.
-    shape = _load_yaml(path).get("kpt_shape") if path.is_file() and b"kpt_shape" in path.read_bytes() else None
-    return math.prod(shape) if isinstance(shape, list) and all(isinstance(each, int) for each in shape) else 0
-
-
-def read_class_names(files: Sequence[File]) -> pl.DataFrame | None:
-    """`id` and `name`, from the nearest `data.yaml`, or else from a `classes.txt`."""
-    if path := _find_data_yaml(files):
-        names = _load_yaml(path).get("names")
-        if names and path.parent not in _nearby_folders(files)[:3]:
-            note(f"The classes' names come from {quote(os.path.relpath(path))}.")
-    else:
-        listing = next(filter(Path.is_file, (folder / "classes.txt" for folder in _nearby_folders(files)[:2])), None)
-        names = list(filter(str.strip, read_text(local_file(str(listing))).split("\n"))) if listing else []
-    pairs = list(names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ())
-    rows = [(int(number), str(name).strip()) for number, name in pairs if str(number).isdigit()]
-    return pl.DataFrame(rows, {"id": pl.Int64, "name": pl.String}, orient="row") if rows else None
-
-
 def list_images(files: Sequence[File], corrupt: Collection[str], detected_on: Callable[[], set[str]]) -> pl.DataFrame:
     """`id`, `file_name`, and `width` and `height` where they are known.
 
     As in Ultralytics, a picture with no label file holds no objects. Its validator skips label files with no picture,
     those that are `corrupt`, and pictures outside the split. So are they here, unless they were `detected_on`.
     """
-    pictures = {path.stem: path for path in _find_pictures(_folder(files))}
+    pictures = _find_pictures_by_stem(labels_folder(files))
     labelled = [Path(file.name).stem for file in files]
     stems, detected = list(dict.fromkeys([*labelled, *pictures])), cache(detected_on)
     for reason, skipped in {
@@ -155,7 +66,7 @@ def _is_among(stem: str, detected: set[str]) -> bool:
 
 def _find_unlisted(files: Sequence[File], stems: list[str], detected_on: Callable[[], set[str]]) -> list[str]:
     """If splits are lists of images, and one has all those that were detected on: the stems that it lacks."""
-    for listing in _find_image_lists(files):
+    for listing in find_image_lists(files):
         listed = {PurePosixPath(line.strip().replace("\\", "/")).stem for line in read_text(listing).split("\n")}
         unlisted = [stem for stem in stems if stem not in listed]
         if detected_on() and not any(_is_among(stem, detected_on()) for stem in unlisted):
@@ -163,15 +74,15 @@ def _find_unlisted(files: Sequence[File], stems: list[str], detected_on: Callabl
     return []
 
 
-def _find_image_lists(files: Sequence[File]) -> Iterator[File]:
-    """The text files that the YAMLs nearby name as splits."""
-    for path in (path for folder in _nearby_folders(files) for path in sorted(folder.glob("*.y*ml"))):
-        # A YAML that cannot be read may well be unrelated.
-        with suppress(OSError, CalframeError):
-            document = _load_yaml(path) if b".txt" in path.read_bytes() else {}
-            roots = (path.parent / str(document.get("path") or ""), path.parent)
-            found = (root / split for split in _list_splits(document) if split.endswith(".txt") for root in roots)
-            yield from [local_file(str(each)) for each in found if each.is_file()]
+def _find_pictures_by_stem(labels: Path) -> dict[str, Path]:
+    found = list(_find_pictures(labels))
+    pictures = {path.stem: path for path in found}
+    if twins := [path.name for path in found if path.suffix != pictures[path.stem].suffix]:
+        warn(
+            f"Pictures that differ only in their suffix count as one, though Ultralytics predicts on each: "
+            f"{quote_list(twins, 3)}. Keep one of each, and predict again."
+        )
+    return pictures
 
 
 def _find_pictures(labels: Path) -> Iterator[Path]:
