@@ -99,12 +99,13 @@ def test_four_corners_beside_another_data_sets_two_keypoints_stay_corners(run, c
 
 
 @pytest.mark.parametrize("pointer", ["path: pets\nval: images/val", "val: pets/images/val"])
-def test_the_data_yaml_of_another_data_set_does_not_count(pointer):
+def test_the_data_yaml_of_another_data_set_does_not_rule_poses_out(pointer):
     write("pets/images/val/a.txt", "")
     write("data.yaml", f"{pointer}\nnames: [cat]")
     write("pose.yaml", "kpt_shape: [2, 2]")
     copied(["0 .5 .5 .6 .6 .4 .3 .7 .6"] * 2)
-    assert cf.match_detections(LABELS, "runs").select("category", "width").rows() == [(0, near(0.6))] * 2
+    with pytest.warns(cf.CalframeWarning, match="points at another data set"):
+        assert cf.match_detections(LABELS, "runs")["width"].to_list() == near([0.6, 0.6])
 
 
 @pytest.mark.parametrize("place", ["set/cars.yaml", "cars.yaml"])
@@ -146,6 +147,30 @@ def test_a_splits_list_says_which_images_count(detected, objects):
     for stem in detected:
         write(f"runs/{stem}.txt", f"{BOX} 0.9")
     assert cf.match_detections(LABELS, "runs")["all_objects"][0] == objects
+
+
+@pytest.mark.parametrize(
+    ("yamls", "objects"),
+    [
+        ({"a/set/data.yaml": "val: [first.txt, second.txt]"}, 2),
+        ({"data.yaml": "path: a/set\nval: [first.txt, second.txt]"}, 2),
+        ({"a/set/data.yaml": "val: images/val\ntrain: train.txt"}, 3),
+        ({"a/set/data.yaml": "val: images/val", "a/set/smoke.yaml": "val: [first.txt, second.txt]"}, 3),
+    ],
+    ids=["two lists", "a project's YAML", "another folder's list", "another YAML's lists"],
+)
+def test_only_the_lists_of_these_images_count(yamls, objects):
+    lists = {
+        "first": "images/val/0.jpg",
+        "second": "images/val/1.jpg",
+        "train": "images/train/0.jpg\nimages/train/1.jpg",
+    }
+    labels = {f"a/{LABELS}/{stem}.txt": BOX for stem in "012"}
+    for name, text in (yamls | labels | {f"a/set/{name}.txt": text for name, text in lists.items()}).items():
+        write(name, text)
+    for stem in "01":
+        write(f"runs/{stem}.txt", f"{BOX} 0.9")
+    assert cf.match_detections(f"a/{LABELS}", "runs")["all_objects"][0] == objects
 
 
 def test_an_image_with_corrupt_labels_counts_only_if_it_was_detected_on():

@@ -1,5 +1,6 @@
 """The images that go with YOLO's labels: which of them count, and their sizes."""
 
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -35,13 +36,15 @@ def list_images(files: Sequence[File], corrupt: Collection[str], detected_on: Ca
     """`id`, `file_name`, and `width` and `height` where they are known.
 
     As in Ultralytics, a picture with no label file holds no objects. Its validator skips label files with no picture,
-    those that are `corrupt`, and pictures outside the split. So are they here, unless they were `detected_on`.
+    those that are `corrupt`, and pictures outside the split. They are left out here too, unless they were
+    `detected_on`.
     """
     pictures = _find_pictures_by_stem(labels_folder(files))
     labelled = [Path(file.name).stem for file in files]
     stems, detected = list(dict.fromkeys([*labelled, *pictures])), cache(detected_on)
+    lists, unlisted = _find_unlisted(files, stems, detected)
     for reason, skipped in {
-        "that the split's list does not name": _find_unlisted(files, stems, detected),
+        f"missing from {quote_list(map(os.path.relpath, lists))}": unlisted,
         "with no image": [stem for stem in labelled if stem not in pictures],
         "with coordinates outside the image": [stem for stem in labelled if stem in corrupt],
     }.items():
@@ -64,14 +67,19 @@ def _is_among(stem: str, detected: set[str]) -> bool:
     return stem in detected or (stem.lstrip("0") or "0") in detected
 
 
-def _find_unlisted(files: Sequence[File], stems: list[str], detected_on: Callable[[], set[str]]) -> list[str]:
-    """If splits are lists of images, and one has all those that were detected on: the stems that it lacks."""
-    for listing in find_image_lists(files):
-        listed = {PurePosixPath(line.strip().replace("\\", "/")).stem for line in read_text(listing).split("\n")}
+def _find_unlisted(
+    files: Sequence[File], stems: list[str], detected_on: Callable[[], set[str]]
+) -> tuple[list[str], list[str]]:
+    """If a split's lists name every image that was detected on: their paths, and the stems that they lack."""
+    # Only the last folder is compared, since the data set may have been moved.
+    folders = ("", labels_folder(files).name, labels_folder(files).name.replace("labels", "images"))
+    for lists in find_image_lists(files):
+        lines = (line.strip().replace("\\", "/") for each in lists for line in read_text(each).split("\n"))
+        listed = {path.stem for path in map(PurePosixPath, lines) if path.parent.name in folders}
         unlisted = [stem for stem in stems if stem not in listed]
         if detected_on() and not any(_is_among(stem, detected_on()) for stem in unlisted):
-            return unlisted
-    return []
+            return [each.name for each in lists], unlisted
+    return [], []
 
 
 def _find_pictures_by_stem(labels: Path) -> dict[str, Path]:

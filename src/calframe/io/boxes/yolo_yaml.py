@@ -10,12 +10,15 @@ from typing import Any
 
 import polars as pl
 
-from calframe.errors import CalframeError, import_extra, note, quote
+from calframe.errors import CalframeError, import_extra, note, quote, warn
 from calframe.io.boxes.yolo import read_text
 from calframe.io.storage import File, local_file
 from calframe.suggestions import as_list
 
 _USUAL_NAMES = ("data.yaml", "data.yml", "dataset.yaml")
+_SPLITS = ("val", "test", "train")
+_LEVELS = 3
+"""How many folders above the labels a YAML may lie."""
 
 
 def list_keypoint_fields(files: Sequence[File]) -> tuple[int, ...]:
@@ -39,14 +42,15 @@ def _count_keypoint_fields(path: Path) -> int:
 
 
 def read_class_names(files: Sequence[File]) -> pl.DataFrame | None:
-    """`id` and `name`, from the nearest `data.yaml`, or else from a `classes.txt`."""
-    if path := _find_data_yaml(files):
-        names = _load_yaml(path).get("names")
-        if names and not _is_in_data_set(path, files):
-            note(f"The classes' names come from {quote(os.path.relpath(path))}.")
+    """`id` and `name`, from the data set's YAML, or else from any `data.yaml` or `classes.txt` nearby."""
+    own = _find_data_yaml(files)
+    if path := own or next((each for each in _list_yamls(files) if each.name in _USUAL_NAMES), None):
+        names, origin = _load_yaml(path).get("names"), f"The classes' names come from {quote(os.path.relpath(path))}"
+        if names and not own:
+            warn(f"{origin}, which points at another data set. If they differ here, give this one a data.yaml.")
+        elif names and not _is_in_data_set(path, files):
+            note(f"{origin}.")
     else:
-        if other := next((path for path in _list_yamls(files) if path.name in _USUAL_NAMES), None):
-            note(f"Passed over {quote(os.path.relpath(other))}, which points at another data set.")
         listing = next(filter(Path.is_file, (folder / "classes.txt" for folder in _nearby_folders(files)[:2])), None)
         names = list(filter(str.strip, read_text(local_file(str(listing))).split("\n"))) if listing else []
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ())
@@ -54,13 +58,19 @@ def read_class_names(files: Sequence[File]) -> pl.DataFrame | None:
     return pl.DataFrame(rows, {"id": pl.Int64, "name": pl.String}, orient="row") if rows else None
 
 
-def find_image_lists(files: Sequence[File]) -> Iterator[File]:
-    """The text files that the YAMLs nearby name as splits."""
-    for path in _list_yamls(files):
+def find_image_lists(files: Sequence[File]) -> Iterator[list[File]]:
+    """For each split that is given by lists of images: those lists.
+
+    The data set's YAML decides if it names any split. Otherwise any YAML may, even that of a project further up.
+    """
+    own = _find_data_yaml(files)
+    for path in [own] if own and _find_home(own) else _list_yamls(files, _LEVELS + 2):
         document = _load_yaml_if_possible(path)
         roots = (path.parent / str(document.get("path") or ""), path.parent)
-        found = (root / split for split in _list_splits(document) if split.endswith(".txt") for root in roots)
-        yield from (local_file(str(each)) for each in found if each.is_file())
+        for split in _SPLITS:
+            names = [name for name in map(str, as_list(document.get(split))) if name.endswith(".txt")]
+            if found := [root / name for name in names for root in roots if (root / name).is_file()]:
+                yield [local_file(str(each)) for each in dict.fromkeys(found)]
 
 
 def _find_data_yaml(files: Sequence[File]) -> Path | None:
@@ -94,18 +104,18 @@ def _find_home(path: Path) -> Path | None:
 
 def _list_splits(document: dict[str, Any]) -> list[str]:
     """The folders and lists of images that a YAML names, those for validation first."""
-    return [str(each) for split in ("val", "test", "train") for each in as_list(document.get(split) or None)]
+    return [str(each) for split in _SPLITS for each in as_list(document.get(split) or None)]
 
 
-def _list_yamls(files: Sequence[File]) -> list[Path]:
+def _list_yamls(files: Sequence[File], levels: int = _LEVELS) -> list[Path]:
     """The YAMLs near the files: the nearest first, and in each folder those with a usual name first."""
-    found = (path for folder in _nearby_folders(files) for path in folder.glob("*.y*ml") if path.is_file())
+    found = (path for folder in _nearby_folders(files, levels) for path in folder.glob("*.y*ml") if path.is_file())
     return sorted(found, key=lambda path: (-len(path.parts), path.name not in _USUAL_NAMES, path.name))
 
 
-def _nearby_folders(files: Sequence[File]) -> list[Path]:
+def _nearby_folders(files: Sequence[File], levels: int = _LEVELS) -> list[Path]:
     """The folders in which to look for a YAML, nearest first."""
-    return [labels_folder(files), *labels_folder(files).parents[:3]]
+    return [labels_folder(files), *labels_folder(files).parents[:levels]]
 
 
 def labels_folder(files: Sequence[File]) -> Path:
