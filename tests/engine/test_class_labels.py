@@ -85,7 +85,7 @@ def test_predictions_that_fit_both_are_positions_and_names_are_offered(ask, run)
     assert result.column("accuracy") == [0.25]
     by_name = run(result.suggestion_for("They may be names instead"))
     assert by_name.column("accuracy") == [0.75]
-    assert "taken as stored" not in by_name.err
+    assert "positions" not in by_name.err
 
 
 def test_a_positive_class_that_fits_both_is_a_position_and_the_name_is_offered(ask, run):
@@ -246,7 +246,7 @@ def test_apply_keeps_the_names_in_parquet_and_says_if_it_cannot(run):
     cf.fit(source, method="platt", **options).save("m.json")
     assert run("apply m.json d.parquet -o o.parquet").code == 0
     assert accuracy("o.parquet", score="calibrated_score", **options) == 0.75
-    assert "the classes '1', '2', '3'" in run("apply m.json d.parquet -o o.csv").err
+    assert "class names of 'label': '1', '2', '3'" in run("apply m.json d.parquet -o o.csv").err
 
 
 def test_apply_follows_an_archives_own_order_of_classes(run):
@@ -275,3 +275,56 @@ def test_numbers_are_positions_beside_an_archives_classes_that_are_digits_as_tex
 def test_an_archive_with_as_many_rows_as_classes():
     np.savez("d.npz", probs=np.eye(3), y_true=[1, 2, 3], classes=[1, 2, 3])
     assert accuracy("d.npz") == 1
+
+
+def test_a_score_that_is_named_after_a_number_goes_by_name_only_if_some_column_must(ask):
+    columns = {"p_1": [0.25] * 4, "p_2": [0.5] * 4, "p_3": [0.25] * 4, "label": [0, 1, 1, 2]}
+    source = write_with_names("d.parquet", columns, label=STARS)
+    assert [accuracy(source, score=name, label="label") for name in ("p_2", "p_3")] == [0.5, 0.25]
+    assert accuracy(source, score="p_2", label="label", positive=1) == 0.5
+    write_with_names("d.parquet", {"p_2": [0.25, 0.5, 0.75] * 20, "label": [0, 1, 2] * 20}, label=STARS)
+    assert "The positive class is '3'" in ask("summary d.parquet --score p_2 --label label").err
+
+
+def test_a_score_that_only_mentions_a_class_is_not_of_that_class(ask):
+    columns = {"far_from_normal_prob": [0.75] * 4, "label": [0, 1, 1, 1]}
+    source = write_with_names("d.parquet", columns, label=["normal", "faulty"])
+    assert "chance that 'label' is 1" in ask(f"summary {source}").err
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"label": "label", "positive": "Yes"},
+        {"label": "label", "positive": True},
+        {"label": "label", "predicted": "guess"},
+        {"derive": {"ok": "label = guess"}, "correct": "ok"},
+        {"derive": {"ok": "label = true"}, "correct": "ok"},
+        {"derive": {"copy": "label"}, "label": "copy", "predicted": "guess"},
+    ],
+)
+def test_true_is_the_class_named_yes_wherever_it_is_stored(options):
+    columns = {"score": [0.75] * 4, "label": [0, 0, 0, 1], "guess": [True] * 4}
+    assert accuracy(write_with_names("d.parquet", columns, label=["yes", "no"]), score="score", **options) == 0.75
+
+
+def test_an_outcome_that_stores_no_as_1_gets_a_warning(ask, run):
+    write_with_names("d.parquet", {"score": [0.75] * 4, "correct": [0, 0, 0, 1]}, correct=["yes", "no"])
+    assert run(ask("summary d.parquet").suggestion_for("It should count 'yes'")).column("accuracy") == [0.75]
+
+
+def test_classes_that_fit_both_readings_are_the_stored_numbers(ask, run):
+    columns = {"probs": np.eye(12).tolist(), "label": range(12)}
+    write_with_names("d.parquet", columns, label=SORTED_AS_TEXT)
+    line = f"summary d.parquet --classes {','.join(map(str, range(12)))}"
+    assert ask(line).column("accuracy") == [1]
+    write_with_names(
+        "d.parquet", columns | {"label": [SORTED_AS_TEXT.index(str(at)) for at in range(12)]}, label=SORTED_AS_TEXT
+    )
+    assert run(ask(line).suggestion_for("They may be names instead")).column("accuracy") == [1]
+
+
+def test_labels_that_fit_an_archives_classes_and_positions_go_by_the_scores(ask, run):
+    assert accuracy(archive("d.npz", [2, 0, 1], [0, 1, 2])) == 1
+    archive("d.npz", [2, 0, 1], [0, 0, 0])
+    assert "taken as positions among '2', '0', '1'" in ask("summary d.npz --probs probs --label y_true").err

@@ -102,11 +102,13 @@ def test_in_a_mixed_folder_each_task_has_its_own_metric():
     assert figures(by="task") == expected
 
 
-def test_a_task_that_lacks_the_chosen_metric_can_be_left_out(ask):
+def test_a_task_that_lacks_the_chosen_metric_is_skipped(ask):
     task("arc", sample(acc=0.0, acc_norm=1.0))
     task("lambada", sample([-2], [" word"], acc=1))
-    ask("summary out --correct acc_norm").refuses("samples_lambada")
-    assert figures(correct="acc_norm", where="task <> 'lambada'") == [(1, near(top(-2, -3 / 4)))]
+    assert "Skipped the tasks 'lambada': they do not log acc_norm" in ask("summary out --correct acc_norm").err
+    assert figures(correct="acc_norm") == [(1, near(top(-2, -3 / 4)))]
+    task("bbh", sample(acc_norm=1.0))
+    assert [row[0] for row in figures(correct="acc", by="task")] == ["arc", "lambada"]
 
 
 def test_a_map_of_normalised_confidences_applies_to_new_samples():
@@ -176,7 +178,7 @@ def test_models_stay_apart_wherever_the_output_path_put_them(ask, runs, models):
     for day, (path, model, name) in enumerate(map(str.split, runs), 1):
         run = f"2026-01-0{day}T10-00-00"
         task(name, sample(acc=0.0), run=run, folder=Path("out", path).parent)
-        write(f"out/{path}_{run}.json", json.dumps({"model_name_sanitized": model, "configs": {name: {}}}))
+        write(f"out/{path}_{run}.json", json.dumps({"model_name_sanitized": model}))
     result = ask("summary out --by model")
     assert result.column("model") == models
     assert "warning" not in result.err

@@ -10,35 +10,46 @@ from dataclasses import replace
 
 from calframe.core.columns import sql_name
 from calframe.core.steps import Step
-from calframe.engine.class_options import describe_disagreement, list_distinct_labels, list_positions
-from calframe.errors import quote, quote_list, warn
+from calframe.engine.class_options import class_of_score, describe_disagreement, list_distinct_labels, list_positions
+from calframe.errors import quote, quote_list, spell_option, warn
 from calframe.io.dataset import Dataset
 from calframe.layouts.agreement import Agreement
 from calframe.layouts.layout import Layout
 from calframe.layouts.vector_steps import VectorStep
-from calframe.suggestions import Fix, suggest_or_explain
-from calframe.values.keys import is_text
-from calframe.values.truth import TRUTH_WORDS
+from calframe.suggestions import Fix, suggest, suggest_or_explain
+from calframe.values.class_names import holds_names
+from calframe.values.truth import as_truth_numbers
 
 
-def with_class_names(layout: Layout, dataset: Dataset, positive: object) -> Layout:
-    """Let the layout's steps match labels by name. `positive` is as the user gave it."""
+def with_class_names(layout: Layout, dataset: Dataset, *, is_positive_by_name: bool) -> Layout:
+    """Let the layout's steps match labels by name, and warn of a positive class that may not be the one meant."""
     for step in layout.steps:
         if isinstance(step, Agreement) and step.predicted is None:
-            _warn_of_ambiguous_positive(step.label, "1" if positive is None else str(positive), dataset)
+            names = _agreed_names(step.label, dataset)
+            if not is_positive_by_name:
+                _warn_of_doubtful_positive(step, names, class_of_score(layout.rows.score.name))
+    outcome = layout.rows.outcome
+    if outcome and outcome.is_column and as_truth_numbers(names := dataset.class_names(outcome.name)) == [1, 0]:
+        is_true = {outcome.name: f"{sql_name(outcome.name)} = true"}
+        fix = Fix(f"It should count {quote(names[0])}", adds={"derive": is_true})
+        warn(f"{quote(outcome.name)} stores {quote(names[1])} as 1, so that counts as true.{suggest_or_explain(fix)}")
     return replace(layout, steps=tuple(match_by_name(step, dataset) for step in layout.steps))
 
 
-def _warn_of_ambiguous_positive(label: str, positive: str, dataset: Dataset) -> None:
-    """Warn if `positive` is one class's stored number, and another's name or a word for it, as yes is for 1."""
-    names = _agreed_names(label, dataset)
-    meant = [at for at, name in enumerate(names) if positive in (name, str(TRUTH_WORDS.get(name.lower())))]
-    if positive in list_positions(names) and meant and int(positive) not in meant:
-        fix = Fix(f"If you mean the class named {quote(names[meant[0]])}", {"positive": meant[0]})
-        warn(
-            f"The positive class is {quote(names[int(positive)])}, which {quote(label)} stores as {positive}."
-            + suggest_or_explain(fix)
-        )
+def _warn_of_doubtful_positive(step: Agreement, names: Sequence[str], scored: str | None) -> None:
+    """Warn if the positive is one class's stored number, and another's name or a word for it, as yes is for 1.
+
+    `scored` is the class in the score's name, which may bear the choice out.
+    """
+    positive = "1" if step.positive is None else str(step.positive)
+    spelled = list(map(str, as_truth_numbers(names))) or names
+    if positive not in spelled or positive not in list_positions(names):
+        return
+    chosen, other = int(positive), spelled.index(positive)
+    if other != chosen and scored != names[chosen]:
+        meaning = f"If you mean the class named {quote(names[other])}"
+        way_on = suggest(Fix(meaning, {"positive": other})) or f" {meaning}, pass {spell_option('positive', other)}."
+        warn(f"The positive class is {quote(names[chosen])}, which {quote(step.label)} stores as {positive}.{way_on}")
 
 
 def match_by_name(step: Step, dataset: Dataset) -> Step:
@@ -56,9 +67,13 @@ def _vectors_by_name(step: VectorStep, dataset: Dataset) -> VectorStep:
     # A split that was encoded on its own may lack some of the classes.
     if not names or names == list_positions(names) or not set(names) <= set(classes):
         return step
-    if not step.vectors.positional and classes == list_positions(classes):
-        fix = Fix("They may be names instead", {"classes": step.vectors.classes})
-        _warn_of_numbers_as_positions(label, names, "The columns' endings are", fix)
+    if classes != names and set(list_positions(names)) <= set(classes):
+        # Columns are sorted by their endings. A list is not, so each of its classes must be given as it is stored.
+        stored = [str(names.index(each)) for each in classes if each in names]
+        by_name = names if step.vectors.columns[1:] else stored
+        fix = Fix("They may be names instead", {"classes": by_name})
+        has_fix = len(by_name) == len(classes) and (by_name is names or by_name != names)
+        _warn_of_numbers_as_positions(label, names, "The vectors' classes are", fix if has_fix else None)
         return step
     return replace(step, vectors=replace(step.vectors, label_names=tuple(names)))
 
@@ -70,13 +85,13 @@ def _agreement_by_name(step: Agreement, dataset: Dataset) -> Agreement:
     if all(names.values()):
         return replace(step, class_names=names)
     named, bare = sorted(names, key=lambda column: not names[column])
-    is_by_name = is_text(dataset.schema[bare])
+    is_by_name = holds_names(dataset.schema[bare], names[named])
     if _have_other_numbers(names[named]):
-        values = list_distinct_labels(bare, dataset)
-        are_names, are_positions = values <= set(names[named]), values <= set(list_positions(names[named]))
+        values, positions = list_distinct_labels(bare, dataset), list_positions(names[named])
+        are_names, are_positions = values <= set(names[named]), values <= set(positions)
         if are_names != are_positions:
             is_by_name = are_names
-        elif are_names and not is_by_name:
+        elif not is_by_name and (are_names or not values.isdisjoint(set(names[named]) - set(positions))):
             as_text = f"CAST(CAST({sql_name(bare)} AS BIGINT) AS VARCHAR)"
             fix = Fix("They may be names instead", adds={"derive": {bare: as_text}})
             _warn_of_numbers_as_positions(named, names[named], f"The numbers in {quote(bare)} are", fix)
@@ -96,8 +111,8 @@ def _agreed_names(column: str, dataset: Dataset) -> list[str]:
     return list(numberings[0]) if len(numberings) == 1 else []
 
 
-def _warn_of_numbers_as_positions(column: str, names: Sequence[str], subject: str, fix: Fix) -> None:
+def _warn_of_numbers_as_positions(column: str, names: Sequence[str], subject: str, fix: Fix | None) -> None:
     warn(
-        f"{quote(column)} stores the classes {quote_list(names, 4)} as 0, 1 and so on. {subject} taken as stored, and "
-        f"not by name.{suggest_or_explain(fix)}"
+        f"{quote(column)} stores the classes {quote_list(names, 4)} by their positions, from 0. {subject} taken as "
+        f"such positions.{suggest_or_explain(fix) if fix else ''}"
     )

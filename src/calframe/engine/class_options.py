@@ -3,19 +3,26 @@
 Names come from a Hugging Face `ClassLabel`, or from an archive's `classes`.
 """
 
+import re
 from collections.abc import Sequence
 
 import polars as pl
 
 from calframe.core.columns import col
 from calframe.engine.runner import peek
-from calframe.errors import CalframeError, quote, quote_list
+from calframe.errors import CalframeError, quote, quote_list, warn
 from calframe.io.dataset import Dataset
 from calframe.layouts.layout import Named
 from calframe.layouts.patterns import match_columns
 from calframe.layouts.recognition.names import Job, find_class_in_name, pick_conventional
 from calframe.layouts.records import holds_records
-from calframe.values.truth import TRUTH_WORDS
+from calframe.suggestions import Fix, suggest_or_explain
+from calframe.values.class_names import find_class
+from calframe.values.truth import as_truth_numbers
+
+_SCORE_WORD = "(?:p|prob|proba|probability|score|conf|confidence)"
+_SCORE_OF_CLASS = re.compile(rf"{_SCORE_WORD}[_. ](.+)|(.+)[_. ]{_SCORE_WORD}", re.IGNORECASE)
+_SAMPLE_ROWS = 20_000
 
 
 def with_positive_as_stored(named: Named, dataset: Dataset) -> Named:
@@ -25,25 +32,37 @@ def with_positive_as_stored(named: Named, dataset: Dataset) -> Named:
     if not numberings:
         return named
     if "positive" not in named:
-        is_for_first_class = len(numberings) == 1 and _scores_first_of_two(numberings[0], named, dataset)
-        return {**named, "positive": 0} if is_for_first_class else named
+        number = _number_of_scored_class(numberings[0], named, dataset) if len(numberings) == 1 else None
+        return named if number is None else {**named, "positive": number}
     positive = str(named["positive"])
     if any(positive in list_positions(names) for names in numberings):
         return named
-    numbers = {names.index(positive) if positive in names else None for names in numberings}
+    numbers = {find_class(positive, names) for names in numberings}
     if len(numbers) > 1:
         raise CalframeError(f"{describe_disagreement(str(label), numberings)} Measure each on its own.")
     number = next(iter(numbers), None)
     return named if number is None else {**named, "positive": number}
 
 
-def _scores_first_of_two(names: Sequence[str], named: Named, dataset: Dataset) -> bool:
-    """Whether the only score is named after the class that is stored as 0, as `p_yes` is beside yes and no."""
-    if len(names) != 2 or names[0].isdigit() or set(named) - {"score", "label"}:
-        return False
+def _number_of_scored_class(names: Sequence[str], named: Named, dataset: Dataset) -> int | None:
+    """The stored number of the class that the only score is named after, as `p_spam` is.
+
+    An ending that is a number may be a position, unless it or that of a column like it can only be a name.
+    """
     scores = named.get("score") or _float_columns(dataset)
-    is_named = len(scores) == 1 and isinstance(scores[0], str) and find_class_in_name(scores[0], names) == names[0]
-    return is_named and not _has_own_outcome(named, dataset)
+    if set(named) - {"score", "label"} or len(scores) != 1 or _has_own_outcome(named, dataset):
+        return None
+    own, positions = class_of_score(scores[0]), list_positions(names)
+    others = set(map(class_of_score, _float_columns(dataset)))
+    if own is None or (own in positions and others.isdisjoint(set(names) - set(positions))):
+        return None
+    return find_class(own, names)
+
+
+def class_of_score(score: object) -> str | None:
+    """The class in a column's name, such as `p_spam` or `spam_score`."""
+    found = _SCORE_OF_CLASS.fullmatch(score) if isinstance(score, str) else None
+    return found and (found[1] or found[2])
 
 
 def _has_own_outcome(named: Named, dataset: Dataset) -> bool:
@@ -70,7 +89,7 @@ def _classes_of_label(label: str, vectors: Sequence[str], dataset: Dataset) -> l
     if not names or any(holds_records(dataset.schema.get(each)) for each in vectors):
         return names
     # Other columns are matched by name later. These would by then have been taken for 1 and 0, if named yes and no.
-    if len(names) != 2 or not all(name.lower() in TRUTH_WORDS and not name.isdigit() for name in names):
+    if not as_truth_numbers(names):
         return []
     columns = match_columns(vectors, dataset.columns) if vectors else _float_columns(dataset)
     found = (find_class_in_name(column, names) for column in columns)
@@ -85,12 +104,32 @@ def _classes_of_arrays(label: str, vectors: Sequence[str], dataset: Dataset) -> 
         if all(list(names) == list_positions(names) for names in numberings):
             continue
         values, names = list_distinct_labels(label, dataset), {name for each in numberings for name in each}
-        if values.isdisjoint(names) or (not values <= names and values <= set(list_positions(numberings[0]))):
+        are_positions = values <= set(list_positions(numberings[0]))
+        if values.isdisjoint(names) or (are_positions and not values <= names):
+            if len(numberings) > 1:
+                warn(f"{describe_disagreement(column, numberings)} So one position may mean two classes.")
             continue
         if len(numberings) > 1:
             raise CalframeError(f"{describe_disagreement(column, numberings)} Measure each on its own.")
-        return list(numberings[0])
+        if not are_positions or _agrees_more_by_class(column, label, numberings[0], dataset):
+            return list(numberings[0])
     return []
+
+
+def _agrees_more_by_class(vectors: str, label: str, classes: Sequence[str], dataset: Dataset) -> bool:
+    """For labels that fit both readings: whether the top class is right far more often if they are not positions."""
+    top, truth = col(vectors).arr.arg_max(), col(label).cast(pl.Float64, strict=False)
+    top_class = top.replace_strict(range(len(classes)), classes).cast(pl.Float64, strict=False)
+    counts = {"by_class": (top_class == truth).sum(), "by_position": (top == truth).sum()}
+    rows = dataset.prepare_columns([vectors, label])
+    by_class, by_position = peek(rows, lambda frame: frame.head(_SAMPLE_ROWS).select(**counts)).row(0)
+    if max(by_class, by_position) <= 1.5 * min(by_class, by_position) + 2:
+        fix = Fix("They may be the classes themselves", {"classes": list(classes)})
+        warn(
+            f"The labels in {quote(label)} are taken as positions among {quote_list(classes)}.{suggest_or_explain(fix)}"
+        )
+        return False
+    return bool(by_class > by_position)
 
 
 def _float_columns(dataset: Dataset) -> list[str]:

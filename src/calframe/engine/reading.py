@@ -15,9 +15,10 @@ from calframe.engine.inputs import as_dataset
 from calframe.engine.runner import peek
 from calframe.engine.sampling import Sampler
 from calframe.engine.spec import Spec
-from calframe.errors import CalframeError, quote, spell_option
+from calframe.errors import CalframeError, note, quote, quote_list, spell_option
 from calframe.io.dataset import Dataset
 from calframe.io.join import Join, join_rules, join_table
+from calframe.io.text.lm_eval import HarnessReader
 from calframe.layouts.layout import Layout
 from calframe.layouts.registry import build_layout, complete_options
 from calframe.suggestions import as_list
@@ -53,8 +54,11 @@ def read_rows(source: Dataset, spec: Spec, implicit_keys: Sequence[Role]) -> tup
     complete = complete_options(named, dataset.columns, sampler.samples)
     dataset = sampler.dataset
     complete = with_stored_classes(complete, dataset)
+    dataset = _without_unjudged_tasks(dataset, complete.get("correct"))
     layout = build_layout(complete if spec.count is None else {**complete, "count": spec.count}, dataset.columns)
-    layout = with_class_names(layout, dataset, spec.named.get("positive"))
+    layout = with_class_names(
+        layout, dataset, is_positive_by_name=named.get("positive") is not spec.named.get("positive")
+    )
     keys = as_roles(spec.by, dataset.columns)
     grouped = {role.name for role in (*keys, *implicit_keys)}
     model_key, class_key = (
@@ -84,6 +88,16 @@ def read_rows(source: Dataset, spec: Spec, implicit_keys: Sequence[Role]) -> tup
     for step in (*where, *layout.steps) if filters_first else (*layout.steps, *where):
         dataset = add_formula(dataset, step) if isinstance(step, Where) else dataset.with_step(step)
     return with_booleans_for([*rows.roles, *implicit_keys], dataset), replace(layout, rows=rows)
+
+
+def _without_unjudged_tasks(dataset: Dataset, outcome: object) -> Dataset:
+    """Leave out the tasks of lm-evaluation-harness that do not log the chosen metric."""
+    skipped = [each for each in dataset.readers if isinstance(each, HarnessReader) and each.lacks_metric(outcome)]
+    if not skipped:
+        return dataset
+    tasks = sorted({str(each.path_columns.get("task", each.file.name)) for each in skipped})
+    note(f"Skipped the tasks {quote_list(tasks)}: they do not log {outcome}.")
+    return replace(dataset, readers=tuple(each for each in dataset.readers if each not in skipped))
 
 
 def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:

@@ -99,8 +99,10 @@ class Dataset:
         dtype = self.schema.get(column, pl.Null())
         if not (dtype.is_integer() or dtype == pl.Array):
             return []
-        if makers := [step for step in self.steps if column in step.outputs]:
-            return makers[-1].numberings(column)
+        if makers := [at for at, step in enumerate(self.steps) if column in step.outputs]:
+            if isinstance(step := self.steps[makers[-1]], Derive) and step.is_copy:
+                return self.before_step(makers[-1]).numberings(step.inputs[0])
+            return step.numberings(column)
         # Most files store no names, and a dump may have thousands, so the first one speaks for the rest.
         if not self.readers[0].class_names(column):
             return []

@@ -10,7 +10,8 @@ from calframe.core.columns import col, sql_name
 from calframe.core.rules import Rule
 from calframe.core.steps import Step
 from calframe.errors import quote, spell_option, warn
-from calframe.values.keys import align_class_names, align_keys, is_numberlike, is_text
+from calframe.values.class_names import align_class_names
+from calframe.values.keys import align_keys, is_numberlike, is_text
 from calframe.values.numbers import is_missing, is_printed_null
 from calframe.values.text import TextColumn
 from calframe.values.truth import TRUTH_WORDS, as_answer, as_outcome

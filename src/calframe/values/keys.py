@@ -135,18 +135,3 @@ def _as_common_label(value: pl.Expr, dtype: pl.DataType, types: Sequence[pl.Data
     if (is_text(dtype) or dtype.is_decimal()) and any(each.is_float() or each.is_decimal() for each in types):
         return as_number_label(value)
     return as_label(value, dtype)
-
-
-def align_class_names(sides: Sequence[tuple[pl.Expr, pl.DataType, Sequence[str]]]) -> list[pl.Expr]:
-    """Labels as their classes' names. A side is its values, its type, and the names that its numbers stand for.
-
-    A side with no names of its own takes another's, but only for numbers that are not names already.
-    """
-    shared = next(names for _, _, names in sides if names)
-
-    def by_name(value: pl.Expr, dtype: pl.DataType, own: Sequence[str]) -> pl.Expr:
-        names = {str(number): name for number, name in enumerate(own or shared)}
-        text = value.cast(pl.String).str.strip_suffix(".0") if dtype.is_float() else value.cast(pl.String)
-        return text.replace({number: name for number, name in names.items() if own or number not in shared})
-
-    return [by_name(*side) for side in sides]

@@ -1,5 +1,7 @@
 """The words for true and false."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from calframe.values.numbers import as_number, is_printed_null
@@ -34,3 +36,9 @@ def as_answer(value: pl.Expr) -> pl.Expr:
     """Text in which Yes, yes and 1 are one answer. Any other answer stays as it is."""
     text = value.cast(pl.String)
     return pl.when(~is_printed_null(text)).then(as_boolean(text).cast(pl.String).fill_null(text))
+
+
+def as_truth_numbers(names: Sequence[str]) -> list[int]:
+    """1 or 0 for each name, if they are different words for true and false. Otherwise empty."""
+    numbers = [TRUTH_WORDS[name.lower()] for name in names if name.lower() in TRUTH_WORDS]
+    return numbers if len(set(numbers)) == len(names) else []

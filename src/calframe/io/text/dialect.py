@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
+from posixpath import dirname
 
 from calframe.errors import note, pluralize, quote, quote_list, warn
 from calframe.io.spark import is_part
@@ -168,8 +169,9 @@ def make_tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> str:
                     )
                 if may_have_escapes and any("\\" in cell and cell.endswith('"') for cell in cells):
                     may_have_escapes = False
-                    advice = _advise_on_quotes(cells, "")
-                    warn(f"The text on line {start:,} of {quote(file.name)} may be garbled. {advice}")
+                    # The folder is named, and not the file, so that many parts give one warning.
+                    place = quote(dirname(file.name) or file.name)
+                    warn(f"Some text in {place} may be garbled. {_advise_on_quotes(cells, '')}")
                 writer.writerow((cells if trim else untrimmed)[:width] + [""] * (width - len(cells)))
         except csv.Error as error:
             raise file.unreadable(f"line {line + 1:,} is malformed ({error}). Look for an unclosed quote.") from error

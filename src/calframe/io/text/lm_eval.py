@@ -16,9 +16,8 @@ from calframe.io.storage import File
 from calframe.io.text.decoding import open_bytes
 from calframe.io.text.json_records import JSON, JsonReader
 from calframe.io.text.lm_eval_confidence import METRICS, compute_confidence
-from calframe.io.text.lm_eval_runs import RUN_TIME, Run, name_model, read_runs
+from calframe.io.text.lm_eval_runs import RUN_TIME, SAMPLES, Run, name_model, read_runs
 
-_SAMPLES = re.compile(rf"/samples_(?P<task>[^/]+)_(?P<run>{RUN_TIME})\.jsonl(\.gz)?$")
 _RESULTS = re.compile(rf"(_{RUN_TIME}|/results)\.json$")
 _ANSWERS, _OWN_METRIC, _CONFIDENCE = "filtered_resps", "task_acc", "_confidence"
 _SOFT_ACCURACY = (
@@ -64,8 +63,12 @@ class HarnessReader(JsonReader):
                 reader = replace(reader, computed=(*reader.computed, empty))
         return reader
 
+    def lacks_metric(self, name: object) -> bool:
+        """Whether this is a metric that only other tasks log."""
+        return isinstance(name, str) and name in METRICS and name in self.added
+
     def _compute(self, name: str) -> pl.Series:
-        logged, metric = [each for each in _logged_metrics(self) if each not in self.added], self.added[name]
+        logged, metric = [each for each in _logged_metrics(self) if not self.lacks_metric(each)], self.added[name]
         samples = self.scan().select(_ANSWERS, *logged).collect()
         if metric not in logged:
             return pl.Series(dtype=pl.Float64).clear(samples.height)
@@ -96,7 +99,7 @@ def _open(files: Sequence[File]) -> list[Reader]:
 
 def _add_path_columns(reader: Reader, runs_in: _RunsIn) -> Reader:
     """Add `model`, `task` and `run`."""
-    if not (found := _SAMPLES.search(reader.file.path)):
+    if not (found := SAMPLES.search(reader.file.path)):
         return reader
     folder = dirname(reader.file.path)
     model = name_model(folder, runs_in(folder), found["run"])
@@ -104,7 +107,7 @@ def _add_path_columns(reader: Reader, runs_in: _RunsIn) -> Reader:
 
 
 def _find_delimiter(task: Reader, runs_in: _RunsIn) -> str | None:
-    found = _SAMPLES.search(task.file.path)
+    found = SAMPLES.search(task.file.path)
     run = runs_in(dirname(task.file.path)).get(found["run"]) if found else None
     return run.delimiters.get(str(task.path_columns["task"])) if run else None
 
@@ -164,7 +167,7 @@ def _add_confidences(tasks: Sequence[Reader], runs_in: _RunsIn) -> list[Reader]:
     for task in tasks:
         assert isinstance(task, JsonReader)
         added = {name + _CONFIDENCE: name for name in logged if name != "acc" or not is_plain}
-        # A metric that only other tasks log is null here, so that a condition can leave this task out.
+        # A metric that only other tasks log is null here.
         added |= {name: name for name in logged}
         added |= dict.fromkeys((_OWN_METRIC, _OWN_METRIC + _CONFIDENCE), judged_by[task]) if differ else {}
         added = {name: metric for name, metric in added.items() if name not in task.schema}
@@ -182,7 +185,7 @@ def _is_samples(file: File) -> bool:
     """Whether a file holds samples: by its name or, if it was renamed or is from an early version, by its first
     field.
     """
-    if _SAMPLES.search(file.path):
+    if SAMPLES.search(file.path):
         return True
     if not file.name.lower().endswith(JSON.suffixes):
         return False

@@ -92,7 +92,7 @@ def _strip_delimiter(rows: pl.DataFrame, file: File, metric: str, delimiter: str
             f"In {pluralize(contradictions, 'sample')} of {quote(file.name)}, the choices' lengths do not give the "
             f"{metric} that was logged, so the confidences may be off. Either the run's results file, which holds the "
             f"task's delimiter, is not beside it, or the task has its own rule for {metric}. "
-            "Judging by acc avoids both."
+            "acc, if the task logs it, needs no lengths."
         )
     return options[counts.index(contradictions)]
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from posixpath import basename
 
@@ -11,6 +11,7 @@ from calframe.io.storage import File, find_file, list_names
 from calframe.io.text.json_text import load_json
 
 RUN_TIME = r"\d{4}-\d\d-\d\dT[\d.-]+"
+SAMPLES = re.compile(rf"/samples_(?P<task>[^/]+)_(?P<run>{RUN_TIME})\.jsonl(\.gz)?$")
 _RESULTS = re.compile(rf"(?P<stem>[^.].*)_(?P<time>{RUN_TIME})\.json")
 
 
@@ -21,17 +22,24 @@ class Run:
     model: str
     delimiters: Mapping[str, str | None]
     """For each task, what it puts between the question and a choice."""
+    tasks: frozenset[str] = frozenset()
+    """Those whose samples are in the folder."""
 
     def is_variant_of(self, other: "Run") -> bool:
         """Whether one model ran a task in both, under two file names: as two checkpoints, or with two prompts."""
-        shares_a_task = not self.delimiters.keys().isdisjoint(other.delimiters)
+        shares_a_task = not self.tasks.isdisjoint(other.tasks)
         return shares_a_task and self.model == other.model and self.stem != other.stem
 
 
 def read_runs(folder: str) -> dict[str, Run]:
     """The runs whose results are in a folder, by their time."""
-    names = filter(None, map(_RESULTS.fullmatch, list_names(folder)))
-    return {name["time"]: _read_run(file, name["stem"]) for name in names if (file := find_file(f"{folder}/{name[0]}"))}
+    names, runs = list_names(folder), {}
+    samples = list(filter(None, (SAMPLES.search(f"/{name}") for name in names)))
+    for found in filter(None, map(_RESULTS.fullmatch, names)):
+        if results := find_file(f"{folder}/{found[0]}"):
+            tasks = frozenset(each["task"] for each in samples if each["run"] == found["time"])
+            runs[found["time"]] = replace(_read_run(results, found["stem"]), tasks=tasks)
+    return runs
 
 
 @lru_cache(maxsize=4096)

@@ -181,6 +181,4 @@ def save_table(table: pl.LazyFrame, target: Path, class_names: Mapping[str, Sequ
         else:
             WRITERS[draft.suffix](table, draft)
     for column in (column for column in named if column not in features):
-        note(
-            f"The output does not say that {quote(column)} is in the order of the classes {quote_list(named[column])}."
-        )
+        note(f"The output cannot keep the class names of {quote(column)}: {quote_list(named[column])}, from 0.")

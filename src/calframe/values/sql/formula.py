@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from calframe.errors import CalframeError, quote, quote_list
-from calframe.values.keys import align_class_names, align_keys, is_numberlike, is_text
+from calframe.values.class_names import align_class_names, find_class, holds_names
+from calframe.values.keys import align_keys, is_numberlike, is_text
 from calframe.values.numbers import CODE, is_measurement
 from calframe.values.sql.constants import parse_number, spell_number, spell_time
 from calframe.values.sql.syntax import Constant, Sql, SqlComparison, Use, spell_text
@@ -201,7 +202,9 @@ class _Rewriter:
             self.class_names(self._name(span)) if dtype.is_integer() else ()
             for span, dtype in zip(spans, types, strict=True)
         ]
-        have_names = all(own or is_text(dtype) for own, dtype in zip(names, types, strict=True))
+        have_names = all(
+            own or holds_names(dtype, max(names, key=len)) for own, dtype in zip(names, types, strict=True)
+        )
         if not have_names or len(set(map(tuple, names))) == 1:
             return False
         sides = list(zip(map(self.sql.compile, spans), types, names, strict=True))
@@ -213,11 +216,12 @@ class _Rewriter:
         """Bring a side and the constants that it is compared with to one type."""
         sql, name, relation = self.sql, self._name(span), comparison.relation
         constants = [each for each in comparison.constants if each.kind != "null"]
-        words = [each for each in constants if each.kind == "text"]
+        words = [each for each in constants if each.kind in ("text", "truth")]
         classes = self.class_names(name) if words and dtype.is_integer() else ()
-        for constant in (each for each in words if each.text in classes):
-            sql.replace(constant.span, str(classes.index(constant.text)))
-            constants.remove(constant)
+        for constant in words:
+            if (number := find_class(constant.text, classes)) is not None:
+                sql.replace(constant.span, str(number))
+                constants.remove(constant)
         holds_numbers = is_numberlike(dtype) and dtype != pl.Null and relation != "is"
         if holds_numbers and not self._respell_numbers(constants, name, dtype, comparison):
             self._replace_with_helper(span, sql.compile(span).cast(pl.String))
