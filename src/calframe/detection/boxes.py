@@ -163,8 +163,8 @@ class BoxColumns:
 
 def is_in_shares(boxes: pl.DataFrame) -> bool:
     """Whether `x, y, w, h` are shares of the image, and not pixels."""
-    numbers = pl.concat_list(BOX).explode()
-    return bool(boxes.select((numbers.max() <= 1.5) & (numbers % 1 != 0).any()).item())
+    are_small = boxes.select(pl.max_horizontal(pl.col(BOX).max()) <= 1.5).item()
+    return bool(are_small and boxes.select(pl.any_horizontal(pl.col(BOX) % 1 != 0).any()).item())
 
 
 def box_iou(crowd: pl.Expr | None = None) -> pl.Expr:

@@ -1,5 +1,6 @@
 """Why a match went badly: boxes in other units or another format, or classes numbered from elsewhere."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -125,6 +126,7 @@ def warn_of_truth_format(boxes: pl.DataFrame, has_option: bool) -> None:
     """
     if boxes.is_empty():
         return
+    boxes = boxes.gather_every(math.ceil(boxes.height / _SAMPLE_ROWS))
     if is_in_shares(boxes):
         boxes = boxes.with_columns(image_width=1.0, image_height=1.0)
     has_sizes = "image_width" in boxes.columns and not any(side.has_nulls() for side in boxes[_IMAGE_SIDES])
