@@ -129,19 +129,19 @@ def warn_of_truth_format(boxes: pl.DataFrame, has_option: bool) -> None:
     boxes = boxes.gather_every(math.ceil(boxes.height / _SAMPLE_ROWS))
     if is_in_shares(boxes):
         boxes = boxes.with_columns(image_width=1.0, image_height=1.0)
-    has_sizes = "image_width" in boxes.columns and not any(side.has_nulls() for side in boxes[_IMAGE_SIDES])
-    if (
-        found := _find_reading_inside_images(boxes)
-        if has_sizes
-        else _find_corners(boxes, has_option) or _find_centres(boxes)
-    ):
-        name, evidence = found
-        cause = f"The truth's boxes may be {name}: {evidence}."
-        if has_option and name in _OPTION_FOR:
-            fixes = Fix("To read them so", {"box_format": "xyxy"}), Fix("If they are not", {"box_format": "xywh"})
-            warn(cause + suggest(*fixes))
-        else:
-            warn(f"{cause} Write them as left, top, width, height.")
+    if "image_width" in boxes.columns and not any(side.has_nulls() for side in boxes[_IMAGE_SIDES]):
+        found = _find_reading_inside_images(boxes)
+    else:
+        found = _find_corners(boxes, has_option) or _find_centres(boxes)
+    if found is None:
+        return
+    name, evidence = found
+    cause = f"The truth's boxes may be {name}: {evidence}."
+    if has_option and name in _OPTION_FOR:
+        fixes = Fix("To read them so", {"box_format": "xyxy"}), Fix("If they are not", {"box_format": "xywh"})
+        warn(cause + suggest(*fixes))
+    else:
+        warn(f"{cause} Write them as left, top, width, height.")
 
 
 def _find_reading_inside_images(boxes: pl.DataFrame) -> tuple[str, str] | None:

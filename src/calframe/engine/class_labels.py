@@ -68,14 +68,23 @@ def _vectors_by_name(step: VectorStep, dataset: Dataset) -> VectorStep:
     if not names or names == list_positions(names) or not set(names) <= set(classes):
         return step
     if classes != names and set(list_positions(names)) <= set(classes):
-        # Columns are sorted by their endings. A list is not, so each of its classes must be given as it is stored.
-        stored = [str(names.index(each)) for each in classes if each in names]
-        by_name = names if step.vectors.columns[1:] else stored
-        fix = Fix("They may be names instead", {"classes": by_name})
-        has_fix = len(by_name) == len(classes) and (by_name is names or by_name != names)
-        _warn_of_numbers_as_positions(label, names, "The vectors' classes are", fix if has_fix else None)
+        by_name = _classes_for_reading_by_name(classes, names, is_list=len(step.vectors.columns) == 1)
+        fix = Fix("They may be names instead", {"classes": by_name}) if by_name else None
+        _warn_of_numbers_as_positions(label, names, "The vectors' classes are", fix)
         return step
     return replace(step, vectors=replace(step.vectors, label_names=tuple(names)))
+
+
+def _classes_for_reading_by_name(classes: list[str], names: list[str], *, is_list: bool) -> list[str]:
+    """The value of the option `classes` under which these would count as names. Empty if there is none."""
+    if len(classes) != len(names):
+        return []
+    if not is_list:
+        # Columns are then sorted by their endings.
+        return names
+    stored = [str(names.index(each)) for each in classes]
+    # The names themselves would be matched by name, which leaves the list's order as it was.
+    return [] if stored == names else stored
 
 
 def _agreement_by_name(step: Agreement, dataset: Dataset) -> Agreement:

@@ -50,14 +50,15 @@ def drop_empty_parts(files: list[File]) -> list[File]:
 def drop_uncommitted_parts(files: list[File]) -> list[File]:
     """Leave out the parts that Spark would not read. They come from failed or overwritten jobs, and repeat rows."""
     stale = {*_find_parts_not_in_logs(files), *_find_parts_ruled_out_by_markers(files)}
-    if names := [file.name for file in files if file in stale]:
-        if all(file in stale for file in files if basename(file.path).startswith("part-")):
-            raise CalframeError(
-                f"Spark has replaced or never committed every part: {quote_list(names, 3)}. The job may have failed. "
-                "Run it again, or name the parts to read them anyway."
-            )
-        count = pluralize(len(names), "file")
-        note(f"Skipped {count} that Spark has replaced or never committed: {quote_list(names, 3)}.")
+    if not stale:
+        return files
+    names = [file.name for file in files if file in stale]
+    if all(file in stale for file in files if basename(file.path).startswith("part-")):
+        raise CalframeError(
+            f"Spark has replaced or never committed every part: {quote_list(names, 3)}. The job may have failed. "
+            "Run it again, or name the parts to read them anyway."
+        )
+    note(f"Skipped {pluralize(len(names), 'file')} that Spark has replaced or never committed: {quote_list(names, 3)}.")
     return [file for file in files if file not in stale]
 
 

@@ -109,9 +109,11 @@ def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: Sequence
         note(
             f"{pluralize(outlines.height, 'line')} hold polygons or rotated boxes, whose upright envelopes are matched."
         )
-    extras = ["score", *(["track_id"] if lines["track_id"].count() else [])] if scored else ["is_corrupt"]
-    lines = lines.with_columns(is_corrupt=(_SHAPE.list.max() > 1.01) | (_SHAPE.list.min() < -0.01))
-    return lines.select("image_id", _NUMBERS.list.first().cast(pl.Int64).alias("category_id"), *_box_columns(), *extras)
+    if scored:
+        extras = pl.col("score", "track_id") if lines["track_id"].count() else pl.col("score")
+    else:
+        extras = ((_SHAPE.list.max() > 1.01) | (_SHAPE.list.min() < -0.01)).alias("is_corrupt")
+    return lines.select("image_id", _NUMBERS.list.first().cast(pl.Int64).alias("category_id"), *_box_columns(), extras)
 
 
 def _find_pose_length(lines: pl.DataFrame, scored: bool, keypoint_fields: Sequence[int]) -> int | None:

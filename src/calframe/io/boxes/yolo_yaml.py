@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -131,7 +132,13 @@ def _load_yaml_if_possible(path: Path) -> dict[str, Any]:
 
 
 def _load_yaml(path: Path) -> dict[str, Any]:
-    yaml, file = import_extra("yaml", f"Reading {quote(path.name)}", "yolo"), local_file(str(path))
+    return _parse_yaml(local_file(str(path)))
+
+
+@lru_cache(maxsize=64)
+def _parse_yaml(file: File) -> dict[str, Any]:
+    """Names, poses and splits each look at the same few files, and one may list a thousand classes."""
+    yaml = import_extra("yaml", f"Reading {quote(Path(file.name).name)}", "yolo")
     try:
         document = yaml.safe_load(read_text(file))
     except (yaml.YAMLError, ValueError) as error:
