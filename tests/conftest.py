@@ -20,6 +20,13 @@ sys.dont_write_bytecode = False
 # With so many libraries loaded, collecting garbage at the default rate takes 7% of the time.
 gc.set_threshold(50_000)
 
+IS_STRICT = bool(os.environ.get("CALFRAME_STRICT"))
+
+
+def pytest_configure(config):
+    for category in ("DeprecationWarning", "FutureWarning") if IS_STRICT else ():
+        config.addinivalue_line("filterwarnings", f"error::{category}:calframe")
+
 
 @dataclass
 class Run:
@@ -105,4 +112,4 @@ def reference(public):
 
 
 def absent(reason):
-    (pytest.fail if os.environ.get("CALFRAME_NO_SKIPS") else pytest.skip)(reason)
+    (pytest.fail if IS_STRICT else pytest.skip)(reason)

@@ -1,5 +1,7 @@
 """Excel workbooks, as people lay them out."""
 
+import zipfile
+
 import pandas as pd
 import pytest
 import xlsxwriter
@@ -45,3 +47,18 @@ def test_cells_that_pandas_merged_are_filled():
     rows = pd.DataFrame({"model": list("aabb"), "id": [0, 1, 0, 1], "score": 0.5, "correct": 1})
     rows.set_index(["model", "id"]).to_excel("d.xlsx", engine="xlsxwriter")
     assert cf.summary("d.xlsx", by="model").select("model", "count").rows() == [("a", 2), ("b", 2)]
+
+
+def test_an_open_document_sheet_is_read():
+    def cell(value):
+        if isinstance(value, str):
+            return f'<table:table-cell office:value-type="string"><text:p>{value}</text:p></table:table-cell>'
+        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
+
+    rows = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in ROWS)
+    sheet = f'<office:spreadsheet><table:table table:name="Data">{rows}</table:table></office:spreadsheet>'
+    with zipfile.ZipFile("d.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f"<office:document-content>{sheet}</office:document-content>")
+    assert cf.summary("d.ods")["ece"].item() == near(0.15)

@@ -50,7 +50,7 @@ def _convert_sheet(file: File) -> _Sheet:
         sheets.sort(key=lambda each: each.visible != calamine.SheetVisibleEnum.Visible)
         name, rows = "", list[list[Any]]()
         for each in sheets:
-            cells = _read_cells(book.get_sheet_by_name(each.name))
+            cells = _read_cells(book, each.name)
             if _is_table(cells):
                 name, rows = each.name, cells
                 break
@@ -67,13 +67,21 @@ def _convert_sheet(file: File) -> _Sheet:
     return _Sheet(name, local_file(str(path), file.name), [each.name for each in sheets if each.name != name])
 
 
-def _read_cells(sheet: Any) -> list[list[Any]]:
+def _read_cells(book: Any, name: str) -> list[list[Any]]:
     """A sheet's values.
 
     Cells that are merged downwards, as pandas merges a repeated key, all get the first one's value.
     """
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        # calamine cannot tell the merged cells of an OpenDocument sheet.
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, column), (bottom, _) in merged:
         if top < len(rows) and column < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[column] = rows[top][column]
