@@ -3,7 +3,7 @@
 import importlib
 import typing
 
-from calframe.errors import CalframeError, CalframeWarning
+from calframe.messages.errors import CalframeError, CalframeWarning
 
 _HOMES = {
     "analysis.summary": ["summary"],
@@ -16,16 +16,16 @@ _HOMES = {
     "analysis.trend.trend": ["trend"],
     "analysis.thresholds.threshold": ["threshold"],
     "analysis.tally": ["tally", "merge_tallies"],
-    "adapters": ["top_label", "one_vs_rest", "stack_models", "check_scores"],
-    "core.expressions": ["bin_index", "ece", "mce"],
+    "analysis.adapters": ["top_label", "one_vs_rest", "stack_models", "check_scores"],
+    "analysis.expressions": ["bin_index", "ece", "mce"],
     "analysis.detection_ece": ["laece", "d_ece"],
-    "detection.match": ["match_detections"],
-    "engine.inputs": ["scan"],
-    "engine.spec": ["Options"],
+    "boxes.detection.match": ["match_detections"],
+    "prepare.inputs": ["scan"],
+    "prepare.spec": ["Options"],
     "recalibration.fit": ["fit"],
     "recalibration.recalibrator": ["Recalibrator", "load_recalibrator"],
     "report.write": ["write_report"],
-    "tracking.match": ["match_tracks"],
+    "boxes.tracking.match": ["match_tracks"],
 }
 """Where each public name lives. A module is imported when first used, so that a command starts sooner."""
 
@@ -39,26 +39,26 @@ __all__ = [
 if typing.TYPE_CHECKING:
     from calframe import arrays
     from calframe import plot as plot
-    from calframe.adapters import check_scores, one_vs_rest, stack_models, top_label
+    from calframe.analysis.adapters import check_scores, one_vs_rest, stack_models, top_label
     from calframe.analysis.comparison.compare import compare
     from calframe.analysis.comparison.gate import gate
     from calframe.analysis.comparison.rank import rank
     from calframe.analysis.curve import calibration_curve, calibration_error
     from calframe.analysis.detection_ece import d_ece, laece
+    from calframe.analysis.expressions import bin_index, ece, mce
     from calframe.analysis.slicing.find_slices import find_slices
     from calframe.analysis.slicing.slices import slices
     from calframe.analysis.summary import summary
     from calframe.analysis.tally import merge_tallies, tally
     from calframe.analysis.thresholds.threshold import threshold
     from calframe.analysis.trend.trend import trend
-    from calframe.core.expressions import bin_index, ece, mce
-    from calframe.detection.match import match_detections
-    from calframe.engine.inputs import scan
-    from calframe.engine.spec import Options
+    from calframe.boxes.detection.match import match_detections
+    from calframe.boxes.tracking.match import match_tracks
+    from calframe.prepare.inputs import scan
+    from calframe.prepare.spec import Options
     from calframe.recalibration.fit import fit
     from calframe.recalibration.recalibrator import Recalibrator, load_recalibrator
     from calframe.report.write import write_report
-    from calframe.tracking.match import match_tracks
 
     __version__: str
 else:

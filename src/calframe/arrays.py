@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from calframe.analysis.expressions import bin_index
 from calframe.core.binning import Binning, parse_bin_count
-from calframe.core.expressions import bin_index
-from calframe.errors import CalframeError
+from calframe.messages.errors import CalframeError
 
 __all__ = ["CalibrationBin", "calibration_curve", "calibration_error", "scores_in_unit_interval"]
 

@@ -10,7 +10,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import calframe as cf
-from calframe.detection.shapes import SHAPES
+from calframe.boxes.detection.shapes import SHAPES
 from tests.rows import assert_same, near, write
 from tests.scenes import coco_scene
 

@@ -13,9 +13,9 @@ from calframe.core.grids import Dimension, Grid
 from calframe.core.rows import SCORE
 from calframe.core.sums import BASIC
 from calframe.engine import budget, scan
-from calframe.engine.evaluation import evaluate
 from calframe.engine.executor import Executor
 from calframe.engine.request import Request
+from calframe.prepare.evaluation import evaluate
 from tests.engine.test_scans import COLUMNS, ROWS
 from tests.rows import assert_same, frame, lines, write
 

@@ -8,7 +8,7 @@ import polars.selectors as cs
 import pytest
 
 import calframe as cf
-from calframe.engine.spec import Options
+from calframe.prepare.spec import Options
 from tests.rows import DIGITS, assert_same, frame, lines, lopsided, near, write
 
 ONE = frame([0.75], [True])

@@ -8,8 +8,8 @@ import pytest
 import calframe as cf
 from calframe.core.columns import as_roles
 from calframe.engine import profile as profiling
-from calframe.engine.evaluation import evaluate
 from calframe.engine.executor import Executor
+from calframe.prepare.evaluation import evaluate
 from tests.rows import assert_same, frame, lopsided
 
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import calframe as cf
-from calframe.engine.inputs import as_dataset
-from calframe.engine.runner import Runner
+from calframe.io.runner import Runner
+from calframe.prepare.inputs import as_dataset
 from tests.rows import ON_ANY_ROWS, assert_same, lopsided
 
 scores = st.floats(0, 1).map(lambda u: 1 - u**3) | st.integers(0, 20).map(lambda n: n / 20)

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from calframe.engine.spec import read_option_meanings
+from calframe.prepare.spec import read_option_meanings
 from tests.layouts.test_recognition import risks
 from tests.rows import DIGITS, assert_same, near
 

@@ -7,9 +7,9 @@ import calframe as cf
 from calframe.analysis import curve
 from calframe.core.stored import STORED_SUMS
 from calframe.engine import budget, scan
-from calframe.engine.inputs import as_dataset
-from calframe.engine.runner import Runner
+from calframe.io.runner import Runner
 from calframe.metrics.catalogue import CATALOGUE
+from calframe.prepare.inputs import as_dataset
 from tests.rows import ROOT, assert_same, frame, lopsided, near, write
 
 ROWS = lopsided(3000).with_columns(w=pl.col("id") % 3 + 0.5)

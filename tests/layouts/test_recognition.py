@@ -92,7 +92,7 @@ def test_a_filter_does_not_change_the_reading(ask):
 
 @pytest.fixture
 def _small_samples(monkeypatch):
-    monkeypatch.setattr("calframe.engine.sampling._MOST_ROWS", 150)
+    monkeypatch.setattr("calframe.prepare.sampling._MOST_ROWS", 150)
 
 
 @pytest.mark.usefixtures("_small_samples")

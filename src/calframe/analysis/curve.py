@@ -6,11 +6,7 @@ from typing import Unpack, cast
 
 import polars as pl
 
-from calframe.core.binning import Binning
-from calframe.core.columns import Columns, as_roles, check_key_names, inputs_of
-from calframe.core.curve import CURVE_COLUMNS, CURVE_INPUTS, CURVE_SUMS, curve_keys, expand_to_all_bins, reduce_curve
-from calframe.core.reduce import Cells
-from calframe.engine import (
+from calframe.calls import (
     NO_DATA,
     Eager,
     Evaluation,
@@ -23,13 +19,17 @@ from calframe.engine import (
     table_call,
     table_for,
 )
+from calframe.calls.public import data_call
+from calframe.calls.question import FromTallies
+from calframe.core.binning import Binning
+from calframe.core.columns import Columns, as_roles, check_key_names, inputs_of
+from calframe.core.curve import CURVE_COLUMNS, CURVE_INPUTS, CURVE_SUMS, curve_keys, expand_to_all_bins, reduce_curve
+from calframe.core.reduce import Cells
 from calframe.engine.budget import TooManyGroupsError
-from calframe.engine.inputs import as_dataset
-from calframe.engine.public import data_call
-from calframe.engine.question import FromTallies
 from calframe.engine.stored import binning_of
-from calframe.errors import CalframeError, quote_list
+from calframe.messages.errors import CalframeError, quote_list
 from calframe.metrics.clusters import with_effective_rows
+from calframe.prepare.inputs import as_dataset
 
 MAX_CURVE_ROWS = 20_000_000
 

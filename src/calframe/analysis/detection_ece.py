@@ -5,13 +5,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from calframe.core.binning import Binning, Bins, EdgeRule
-from calframe.core.columns import Column, Role, col
-from calframe.core.curve import ECE
-from calframe.core.grids import Dimension, Grid
-from calframe.core.rules import Rule
-from calframe.core.sums import BASIC
-from calframe.engine import (
+from calframe.calls import (
     NO_DATA,
     Data,
     Eager,
@@ -24,10 +18,16 @@ from calframe.engine import (
     table_call,
     table_for,
 )
+from calframe.core.binning import Binning, Bins, EdgeRule
+from calframe.core.columns import Column, Role, col
+from calframe.core.curve import ECE
+from calframe.core.grids import Dimension, Grid
+from calframe.core.rules import Rule
+from calframe.core.sums import BASIC
 from calframe.engine.figures import Figures
 from calframe.engine.request import PART
-from calframe.engine.spec import GroupOptions, TallyOptions
 from calframe.metrics import binned
+from calframe.prepare.spec import GroupOptions, TallyOptions
 
 
 def _open_matches(matches: Data, options: GroupOptions, **own: Any) -> Evaluation:

@@ -7,8 +7,8 @@ import polars as pl
 
 from calframe.analysis.curve import curve_question
 from calframe.analysis.summary import summary_question
+from calframe.calls import Evaluation, Executor
 from calframe.core.binning import Binning
-from calframe.engine import Evaluation, Executor
 from calframe.engine.stored import binning_of
 from calframe.layouts.kinds import Kind
 from calframe.metrics.catalogue import find_metrics

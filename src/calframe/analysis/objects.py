@@ -2,13 +2,13 @@
 
 import polars as pl
 
+from calframe.boxes.detection.detections import MATCH_COLUMNS
+from calframe.calls import Evaluation
 from calframe.core.columns import as_role, inputs_of
 from calframe.core.steps import Derive, Where
 from calframe.core.sums import OUTCOMES, Sum
-from calframe.detection.detections import MATCH_COLUMNS
-from calframe.engine import Evaluation
-from calframe.errors import quote_list, warn
 from calframe.io.join import Join
+from calframe.messages.errors import quote_list, warn
 
 MOST_OBJECTS = Sum("objects", pl.col("objects"), power=0, fold="max")
 _FIRST, _LAST = (

@@ -5,11 +5,7 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.core.binning import Binning
-from calframe.core.columns import col
-from calframe.core.reduce import Metric
-from calframe.core.sums import COUNT
-from calframe.engine import (
+from calframe.calls import (
     NO_DATA,
     Eager,
     Evaluation,
@@ -21,12 +17,16 @@ from calframe.engine import (
     table_call,
     table_for,
 )
+from calframe.calls.question import FromTallies
+from calframe.core.binning import Binning
+from calframe.core.columns import col
+from calframe.core.reduce import Metric
+from calframe.core.sums import COUNT
 from calframe.engine.figures import Figures, check_metrics
-from calframe.engine.question import FromTallies
-from calframe.errors import note
+from calframe.messages.errors import note
+from calframe.messages.suggestions import Fix, suggest
 from calframe.metrics import binned, means
 from calframe.metrics.catalogue import find_metrics
-from calframe.suggestions import Fix, suggest
 
 _RARE_RATE = 0.03
 """Below this rate of events, nearly every score falls in the first uniform bin."""

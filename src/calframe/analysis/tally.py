@@ -6,9 +6,7 @@ from typing import Unpack
 import polars as pl
 import polars.selectors as cs
 
-from calframe.core.columns import Columns, as_roles, col, inputs_of, require_columns
-from calframe.core.stored import STORED_SUMS, TALLY_COLUMNS, WEIGHTED_TALLY_COLUMNS, tally_keys, to_stored
-from calframe.engine import (
+from calframe.calls import (
     NO_DATA,
     Data,
     Eager,
@@ -21,13 +19,15 @@ from calframe.engine import (
     table_call,
     table_for,
 )
-from calframe.engine.inputs import Table, as_dataset, as_paths, is_lazy
-from calframe.engine.public import public_call
-from calframe.engine.question import FromTallies
-from calframe.engine.reading import holds_tallies
-from calframe.engine.spec import TallyOptions
-from calframe.errors import CalframeError
+from calframe.calls.public import public_call
+from calframe.calls.question import FromTallies
+from calframe.core.columns import Columns, as_roles, col, inputs_of, require_columns
+from calframe.core.stored import STORED_SUMS, TALLY_COLUMNS, WEIGHTED_TALLY_COLUMNS, tally_keys, to_stored
 from calframe.io.dataset import Dataset
+from calframe.messages.errors import CalframeError
+from calframe.prepare.inputs import Table, as_dataset, as_paths, is_lazy
+from calframe.prepare.reading import holds_tallies
+from calframe.prepare.spec import TallyOptions
 from calframe.values.keys import align_keys
 
 

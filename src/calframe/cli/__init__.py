@@ -15,9 +15,9 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 import calframe
 from calframe.cli.terminal import print_message
-from calframe.engine.progress import show_progress
-from calframe.errors import LOG, CalframeError, CalframeWarning, first_line, on_command_line, quote
+from calframe.io.progress import show_progress
 from calframe.io.storage import remove_temporary_paths
+from calframe.messages.errors import LOG, CalframeError, CalframeWarning, first_line, on_command_line, quote
 
 BAD_INPUT, INTERNAL_ERROR, INTERRUPTED = 2, 70, 130
 

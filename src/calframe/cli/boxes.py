@@ -6,6 +6,11 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 import calframe as cf
+from calframe.boxes.detection.boxes import BoxFormat
+from calframe.boxes.detection.match import list_input_files, stream_matches
+from calframe.boxes.detection.settings import MatchSettings
+from calframe.boxes.detection.shapes import IouType
+from calframe.boxes.tracking.match import list_track_files
 from calframe.cli.options import (
     DEFAULT_OUTPUT,
     Output,
@@ -16,15 +21,10 @@ from calframe.cli.options import (
 )
 from calframe.cli.results import describe_reading, run_call, save_and_note
 from calframe.core.binning import EdgeRule
-from calframe.detection.boxes import BoxFormat
-from calframe.detection.match import list_input_files, stream_matches
-from calframe.detection.settings import MatchSettings
-from calframe.detection.shapes import IouType
-from calframe.engine.spec import GroupOptions
-from calframe.errors import CalframeError, note, quote
 from calframe.io.writing.output import check_output
 from calframe.io.writing.tables import WRITERS
-from calframe.tracking.match import list_track_files
+from calframe.messages.errors import CalframeError, note, quote
+from calframe.prepare.spec import GroupOptions
 
 match = App(name="match", help="Turn boxes into a table of scores and outcomes.")
 

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 import calframe as cf
 from calframe.analysis.thresholds.threshold import ThresholdOptions
+from calframe.calls.question import run
 from calframe.cli.options import (
     DEFAULT_OUTPUT,
     Output,
@@ -19,12 +20,11 @@ from calframe.cli.options import (
     with_flags,
 )
 from calframe.cli.results import Result, describe_reading, run_call
-from calframe.engine.question import run
-from calframe.engine.spec import Invalid, Options, ReadOptions
-from calframe.errors import note
 from calframe.io.listing import list_files
 from calframe.io.writing.output import check_output
 from calframe.io.writing.tables import WRITERS
+from calframe.messages.errors import note
+from calframe.prepare.spec import Invalid, Options, ReadOptions
 from calframe.recalibration.apply import Unseen
 from calframe.recalibration.fit import MethodName, prepare_fit
 

@@ -6,6 +6,7 @@ import polars as pl
 
 import calframe as cf
 from calframe.analysis.trend.sentences import describe_trend
+from calframe.calls import Options
 from calframe.cli.options import (
     DATE_FORMAT,
     DEFAULT_OUTPUT,
@@ -18,7 +19,6 @@ from calframe.cli.options import (
 )
 from calframe.cli.results import run_call
 from calframe.core.columns import col
-from calframe.engine import Options
 from calframe.metrics.departure import TOLERANCE
 
 _TOP = 10

@@ -8,6 +8,8 @@ import polars as pl
 import calframe as cf
 from calframe.analysis.diagram import Scale, build_diagram
 from calframe.analysis.summary import classwise_means
+from calframe.calls import Evaluation, Options
+from calframe.calls.question import build_question, run
 from calframe.cli.options import (
     DATE_FORMAT,
     DEFAULT_OUTPUT,
@@ -29,11 +31,9 @@ from calframe.cli.results import (
     with_words_of_kind,
 )
 from calframe.core.columns import col
-from calframe.engine import Evaluation, Options
-from calframe.engine.question import build_question, run
-from calframe.errors import note, pluralize
 from calframe.io.writing.output import check_output, write_atomically
 from calframe.io.writing.tables import format_value
+from calframe.messages.errors import note, pluralize
 from calframe.metrics.catalogue import CATALOGUE
 
 _METRICS_FOR_PEOPLE = "ece,ece_low,ece_high,noise_floor,direction,accuracy,confidence,mce,mce_count,brier"

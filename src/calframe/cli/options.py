@@ -1,4 +1,4 @@
-"""The shared options as flags, made from their one declaration in `engine/spec.py`."""
+"""The shared options as flags, made from their one declaration in `prepare/spec.py`."""
 
 import inspect
 import re
@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 from cyclopts import Group, Parameter
 
 from calframe.core.binning import Bins
-from calframe.engine.spec import Flag, read_option_meanings
-from calframe.errors import CalframeError, command_words, quote
-from calframe.suggestions import CommandLine, find_nearest_option, use_call
+from calframe.messages.errors import CalframeError, command_words, quote
+from calframe.messages.suggestions import CommandLine, find_nearest_option, use_call
+from calframe.prepare.spec import Flag, read_option_meanings
 
 Command: TypeAlias = Callable[..., int | None]
 

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 import calframe as cf
+from calframe.calls import Evaluation, Options
 from calframe.cli.options import (
     DEFAULT_OUTPUT,
     ID,
@@ -15,9 +16,8 @@ from calframe.cli.options import (
 )
 from calframe.cli.results import describe_reading, run_call, save_text
 from calframe.core.columns import col
-from calframe.engine import Evaluation, Options
-from calframe.errors import note
 from calframe.io.writing.junit import junit_report
+from calframe.messages.errors import note
 
 _ACROSS = flag(str, "The column that names the models (default model).")
 _COMPARISON_FLAGS = {

@@ -8,17 +8,17 @@ from typing import Any
 
 import polars as pl
 
+from calframe.calls import Evaluation
+from calframe.calls.question import build_question
 from calframe.cli.options import Output
 from calframe.cli.terminal import format_table, print_for_people, print_for_programs, wrap_paragraph
 from calframe.core.columns import col
-from calframe.engine import Evaluation
-from calframe.engine.progress import hide_progress
-from calframe.engine.question import build_question
 from calframe.engine.stored import binning_of
-from calframe.errors import note, pluralize
+from calframe.io.progress import hide_progress
 from calframe.io.writing.output import check_output, write_atomically
 from calframe.io.writing.tables import WRITERS, escape_markdown, save_table, write_csv, write_json, write_markdown
 from calframe.layouts.kinds import Kind
+from calframe.messages.errors import note, pluralize
 
 
 @dataclass(frozen=True)

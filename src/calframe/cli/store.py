@@ -3,12 +3,12 @@
 from typing import Annotated, Any
 
 import calframe as cf
+from calframe.calls.question import build_question
 from calframe.cli.options import Sources, describe_output, with_flags
 from calframe.cli.results import describe_reading, save_and_note
-from calframe.engine.question import build_question
-from calframe.engine.spec import TallyOptions
-from calframe.errors import note, pluralize
 from calframe.io.writing.output import check_output
+from calframe.messages.errors import note, pluralize
+from calframe.prepare.spec import TallyOptions
 
 
 @with_flags(TallyOptions)

@@ -12,8 +12,8 @@ from typing import Any
 import polars as pl
 from rich.cells import cell_len, chop_cells
 
-from calframe.errors import CalframeError, escape_unprintable
 from calframe.io.writing.tables import format_value
+from calframe.messages.errors import CalframeError, escape_unprintable
 
 _GUTTER = "  "
 

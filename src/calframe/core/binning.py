@@ -9,7 +9,7 @@ from typing import Literal, Self, SupportsIndex, TypeAlias
 
 import polars as pl
 
-from calframe.errors import CalframeError, check_choice, quote, quote_list
+from calframe.messages.errors import CalframeError, check_choice, quote, quote_list
 
 Bins: TypeAlias = int | Sequence[float] | Literal["logit"]
 EdgeRule: TypeAlias = Literal["floor", "left", "right"]

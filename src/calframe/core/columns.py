@@ -10,7 +10,7 @@ from typing import TypeAlias
 import polars as pl
 import polars.selectors as cs
 
-from calframe.errors import CalframeError, first_line, pluralize, quote, quote_list, spell_option
+from calframe.messages.errors import CalframeError, first_line, pluralize, quote, quote_list, spell_option
 
 SINGLE_GROUP = "whole"
 """The name of a constant key that ungrouped rows get, so that no join or window needs a case without keys."""

@@ -4,7 +4,7 @@ import polars as pl
 
 from calframe.core.columns import Role
 from calframe.core.rules import Fault, Rule
-from calframe.suggestions import Fix
+from calframe.messages.suggestions import Fix
 
 COPIES = pl.col("copies")
 """How many observations a plain row adds to the sums. It may be a fraction, where a share of events was rounded."""

@@ -11,7 +11,7 @@ from calframe.core.reduce import CELL
 from calframe.core.rows import PlainRows
 from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SCORES, WEIGHTS, WEIGHTS_SQUARED, mean, ratio
 from calframe.core.weights import effective_row_weight
-from calframe.errors import CalframeError
+from calframe.messages.errors import CalframeError
 
 CURVE_SUMS = (*BASIC, WEIGHTS_SQUARED)
 CURVE_COLUMNS: dict[str, pl.DataType] = {

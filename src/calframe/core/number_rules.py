@@ -7,8 +7,8 @@ import polars as pl
 
 from calframe.core.columns import Role, sql_name
 from calframe.core.rules import Fault, Rule
-from calframe.errors import spell_option
-from calframe.suggestions import DROP, Fix, takes_option
+from calframe.messages.errors import spell_option
+from calframe.messages.suggestions import DROP, Fix, takes_option
 
 _RATING_SCALES = (3, 4, 5, 7, 9, 10, 1000)
 """The highest values of the scales that people commonly rate on."""

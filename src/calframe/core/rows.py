@@ -17,8 +17,8 @@ from calframe.core.counts import count_rule, with_copies
 from calframe.core.hashing import stable_hash
 from calframe.core.number_rules import outcome_rule, score_rule, weight_rule
 from calframe.core.rules import Rule
-from calframe.errors import CalframeError, quote
-from calframe.suggestions import Fix, suggest
+from calframe.messages.errors import CalframeError, quote
+from calframe.messages.suggestions import Fix, suggest
 from calframe.values.keys import is_text
 from calframe.values.numbers import as_number
 from calframe.values.truth import as_outcome

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import polars as pl
 
-from calframe.errors import BadRowsError, quote
-from calframe.suggestions import DROP, Fix, suggest, suggest_or_explain
+from calframe.messages.errors import BadRowsError, quote
+from calframe.messages.suggestions import DROP, Fix, suggest, suggest_or_explain
 
 STRAY_SHARE = 0.1
 """Up to this share of bad values may be accidents. More suggest that the column is being misread."""

@@ -8,7 +8,7 @@ from calframe.core import sums
 from calframe.core.binning import MAX_BINS, Binning
 from calframe.core.packing import BAD_CELL
 from calframe.core.rules import Rule
-from calframe.errors import CalframeError, quote, quote_list
+from calframe.messages.errors import CalframeError, quote, quote_list
 
 VERSION = 1
 

@@ -12,10 +12,10 @@ import polars as pl
 
 from calframe.core.rows import PlainRows
 from calframe.engine.request import Request
-from calframe.engine.runner import PARTITION_ROWS, Runner
 from calframe.engine.scan import Scan, Shard, TooManyCellsError
 from calframe.io.dataset import Dataset
 from calframe.io.partition import Partition
+from calframe.io.runner import PARTITION_ROWS, Runner
 
 CELL_BUDGET = 2_000_000
 """About how many cells to hold at once."""

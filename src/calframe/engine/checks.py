@@ -10,17 +10,17 @@ from calframe.core.hashing import stable_hash
 from calframe.core.packing import BAD_CELL
 from calframe.core.rows import PlainRows
 from calframe.core.sums import COUNT, WEIGHTS, Sum
-from calframe.engine.bad_rows import check_rules, check_steps
 from calframe.engine.count_like_weights import count_like_sums
 from calframe.engine.direction import direction_sums
-from calframe.engine.evaluation import Evaluation
 from calframe.engine.partners import check_join_keys
 from calframe.engine.request import GREATEST_CLUSTER_HASH, LEAST_CLUSTER_HASH, Request, Tally
-from calframe.engine.runner import Runner, peek
-from calframe.errors import BadRowsError, pluralize, quote, warn
 from calframe.io.join import join_rules
+from calframe.io.runner import Runner, peek
 from calframe.layouts.known_columns import find_pooled_columns
 from calframe.layouts.layout import Evidence
+from calframe.messages.errors import BadRowsError, pluralize, quote, warn
+from calframe.prepare.bad_rows import check_rules, check_steps
+from calframe.prepare.evaluation import Evaluation
 
 FEW_CLUSTERS = 30
 

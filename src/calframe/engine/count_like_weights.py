@@ -4,10 +4,10 @@ import polars as pl
 
 from calframe.core.rows import OUTCOME, WEIGHT
 from calframe.core.sums import COUNT, WEIGHTS, Sum
-from calframe.engine.evaluation import Evaluation
 from calframe.engine.request import Tally
-from calframe.errors import note, quote, spell_option
-from calframe.suggestions import Fix, suggest
+from calframe.messages.errors import note, quote, spell_option
+from calframe.messages.suggestions import Fix, suggest
+from calframe.prepare.evaluation import Evaluation
 
 _FRACTIONS = Sum("fractional_weights", WEIGHT != WEIGHT.floor(), power=0)
 _HEAVIEST_EVENT = Sum("heaviest_event", WEIGHT * (OUTCOME.cast(pl.Float64) > 0), power=0, fold="max")

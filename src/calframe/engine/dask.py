@@ -8,11 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
-from calframe.engine.runner import PARTITION_ROWS, Runner
-from calframe.errors import CalframeError, first_line, import_extra, quote, spell_option
 from calframe.io.dataset import Dataset
 from calframe.io.partition import Partition
-from calframe.io.storage import STDIN
+from calframe.io.runner import PARTITION_ROWS, Runner
+from calframe.messages.errors import CalframeError, first_line, import_extra, quote
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -107,14 +106,6 @@ def _pickle_with_version_check(task: Callable[[T], R], item: T) -> Callable[[], 
         return "", function(argument)
 
     return run
-
-
-def check_distributable(dataset: Dataset) -> None:
-    if not dataset.files or any(file.name == STDIN for file in dataset.files):
-        raise CalframeError(
-            "Only files can be distributed, since the workers read the rows themselves. Pass paths, or "
-            f"cf.scan(paths) as it comes, and filter with {spell_option('where')}. Or run without a cluster."
-        )
 
 
 @contextmanager

@@ -7,11 +7,11 @@ import polars as pl
 from calframe.core.columns import describe_groups, sql_name
 from calframe.core.rows import OUTCOME, SCORE
 from calframe.core.sums import BASIC, COUNT, OUTCOMES, SCORES, WEIGHTS, Sum, mean, ratio
-from calframe.engine.evaluation import Evaluation
 from calframe.engine.request import Tally
-from calframe.errors import warn
 from calframe.layouts.layout import unwrap_single_items
-from calframe.suggestions import Fix, suggest
+from calframe.messages.errors import warn
+from calframe.messages.suggestions import Fix, suggest
+from calframe.prepare.evaluation import Evaluation
 
 _PRODUCTS = Sum("sum_score_by_outcome", SCORE * OUTCOME.cast(pl.Float64))
 _SQUARES = Sum("sum_score_squared", SCORE.pow(2))

@@ -20,15 +20,15 @@ from calframe.engine.budget import scan_within_budget
 from calframe.engine.checks import warn_if_many_were_dropped
 from calframe.engine.count_like_weights import note_if_weights_look_like_counts
 from calframe.engine.direction import warn_if_reversed
-from calframe.engine.evaluation import Evaluation
 from calframe.engine.quantiles import merge_into_bins, quantile_sums, refine_at_quantiles, with_known_edges
 from calframe.engine.refiner import refine, request_first_scan
 from calframe.engine.request import LEAST_CLUSTER_HASH, Request, Tally
-from calframe.engine.runner import Runner
 from calframe.engine.scan import Scan
 from calframe.engine.stored import check_stored_tally, merge_stored_cells
-from calframe.errors import warn
 from calframe.io.dataset import Dataset
+from calframe.io.runner import Runner
+from calframe.messages.errors import warn
+from calframe.prepare.evaluation import Evaluation
 from calframe.values.text import Query
 
 

@@ -11,9 +11,9 @@ from calframe.core.grids import Grid
 from calframe.core.reduce import Metric, reduce, sums_of
 from calframe.core.rows import LOGIT
 from calframe.core.stored import STORED_SUMS
-from calframe.engine.evaluation import Evaluation
 from calframe.engine.request import Refinement, Request, Tally
-from calframe.errors import CalframeError, pluralize, spell_option, warn
+from calframe.messages.errors import CalframeError, pluralize, spell_option, warn
+from calframe.prepare.evaluation import Evaluation
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,11 @@ from dataclasses import replace
 import polars as pl
 
 from calframe.core.steps import HAS_PARTNER
-from calframe.engine.runner import peek
-from calframe.errors import BadRowsError, quote_list, warn
 from calframe.io.dataset import Dataset
 from calframe.io.join import Join
-from calframe.suggestions import Fix, suggest
+from calframe.io.runner import peek
+from calframe.messages.errors import BadRowsError, quote_list, warn
+from calframe.messages.suggestions import Fix, suggest
 
 
 def check_join_keys(dataset: Dataset, drops: bool) -> None:

@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias, TypeVar
 import polars as pl
 
 from calframe.core.columns import Role
-from calframe.engine.evaluation import Evaluation
 from calframe.engine.executor import Executor
+from calframe.prepare.evaluation import Evaluation
 from calframe.values.dates import DateFormat, DateReading, choose_format, find_date_formats, find_misfits
 from calframe.values.keys import is_text
 from calframe.values.numbers import IDENTIFIER, INTEGER, as_number, is_missing

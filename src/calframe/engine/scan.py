@@ -11,9 +11,9 @@ from calframe.core.hashing import hash_keys
 from calframe.core.rows import SINGLE_GROUP_KEY, PlainRows
 from calframe.core.tally import merge_cells, tally
 from calframe.engine.request import Request
-from calframe.engine.runner import PARTITION_ROWS
 from calframe.io.dataset import Dataset
 from calframe.io.partition import Partition
+from calframe.io.runner import PARTITION_ROWS
 
 PACKED_ROWS = 1_000_000
 """From this many rows on, a lazy plan packs its keys.

@@ -19,14 +19,14 @@ from calframe.core.stored import (
 from calframe.core.sums import SCORES, WEIGHTS
 from calframe.core.tally import merge_cells
 from calframe.core.weights import with_weight_sums
-from calframe.engine.bad_rows import check_rules
-from calframe.engine.evaluation import Evaluation
 from calframe.engine.request import Request, Tally
-from calframe.engine.runner import Runner, peek
-from calframe.engine.spec import Spec
-from calframe.errors import CalframeError, pluralize, warn
+from calframe.io.runner import Runner, peek
 from calframe.layouts.known_columns import suggest_grouping
-from calframe.suggestions import DROP, Fix, suggest
+from calframe.messages.errors import CalframeError, pluralize, warn
+from calframe.messages.suggestions import DROP, Fix, suggest
+from calframe.prepare.bad_rows import check_rules
+from calframe.prepare.evaluation import Evaluation
+from calframe.prepare.spec import Spec
 
 _ROUNDING = 0.005
 """How far from 1 the mean of many vectors' totals may lie."""

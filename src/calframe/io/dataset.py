@@ -11,7 +11,6 @@ import polars as pl
 
 from calframe.core.columns import col, require_columns
 from calframe.core.steps import INTERNAL, Derive, Step
-from calframe.errors import CalframeError, quote
 from calframe.io.formats import open_readers
 from calframe.io.frames import IN_MEMORY
 from calframe.io.partition import Partition
@@ -19,6 +18,7 @@ from calframe.io.path_keys import parse_hive_keys, shortest_distinct_names
 from calframe.io.reader import Reader, RowRange
 from calframe.io.spark import omits_null_columns
 from calframe.io.storage import File
+from calframe.messages.errors import CalframeError, quote
 from calframe.values.keys import EXACT_INTEGERS, common_type, is_text
 from calframe.values.numbers import find_version_columns, is_measurement
 

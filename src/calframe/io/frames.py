@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from calframe.errors import CalframeError, first_line
 from calframe.io.reader import Reader, RowRange
 from calframe.io.sequences import arrays_to_table
 from calframe.io.storage import File
+from calframe.messages.errors import CalframeError, first_line
 
 IN_MEMORY = File("", "the data", 0)
 

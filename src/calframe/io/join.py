@@ -8,10 +8,10 @@ import polars as pl
 from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.core.steps import HAS_PARTNER, INTERNAL, Step
-from calframe.errors import CalframeError, note, pluralize, quote, quote_list, spell_option
 from calframe.io.dataset import Dataset
 from calframe.io.storage import File
-from calframe.suggestions import DROP, Fix
+from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, spell_option
+from calframe.messages.suggestions import DROP, Fix
 from calframe.values.keys import align_keys
 
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
-from calframe.errors import CalframeError, first_line, note, pluralize, quote, quote_list
 from calframe.io import s3
 from calframe.io.binary.delta import warn_of_removed_rows
 from calframe.io.formats import FORMATS, SUFFIXES
 from calframe.io.spark import drop_empty_parts, drop_uncommitted_parts
 from calframe.io.storage import STDIN, File, local_file, spool_pipe
+from calframe.messages.errors import CalframeError, first_line, note, pluralize, quote, quote_list
 from calframe.values.order import natural_key
 
 _SIDECAR = re.compile(r"^(_SUCCESS|_metadata|_common_metadata|_(started|committed)_.*|README.*|.*\.crc|~\$.*)$", re.I)

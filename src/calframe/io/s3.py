@@ -5,7 +5,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from calframe.errors import CalframeError, first_line, missing_extra_error
+from calframe.messages.errors import CalframeError, first_line, missing_extra_error
 
 PREFIX = "s3://"
 

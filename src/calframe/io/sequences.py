@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from calframe.errors import CalframeError, first_line, quote
+from calframe.messages.errors import CalframeError, first_line, quote
 
 _PANDAS_OBJECT_TYPES = "period|interval|category"
 """The pandas types whose values may be pandas' own objects, which are converted to text."""

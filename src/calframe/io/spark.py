@@ -7,10 +7,10 @@ from functools import cache
 from posixpath import basename, dirname
 from urllib.parse import unquote
 
-from calframe.errors import CalframeError, UnreadableError, note, pluralize, quote, quote_list, warn
 from calframe.io.storage import File, find_file
 from calframe.io.text.decoding import open_text
 from calframe.io.text.json_text import load_json
+from calframe.messages.errors import CalframeError, UnreadableError, note, pluralize, quote, quote_list, warn
 
 _LOG_ENTRY = re.compile(r"(.*)/_spark_metadata/\d+(\.compact)?")
 _JOB_MARKER = re.compile(r".*/_(?P<state>started|committed)_(?P<job>[^/]+)")

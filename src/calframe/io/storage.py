@@ -13,8 +13,8 @@ from functools import cache
 from pathlib import Path
 from typing import IO, cast
 
-from calframe.errors import CalframeError, UnreadableError, first_line, quote
 from calframe.io import s3
+from calframe.messages.errors import CalframeError, UnreadableError, first_line, quote
 
 STDIN = "standard input"
 TEMPORARY_PATHS: set[Path] = set()

@@ -9,7 +9,7 @@ import polars as pl
 from calframe.core.columns import col, sql_name
 from calframe.core.rules import Rule
 from calframe.core.steps import Step
-from calframe.errors import quote, spell_option, warn
+from calframe.messages.errors import quote, spell_option, warn
 from calframe.values.class_names import align_class_names
 from calframe.values.keys import align_keys, is_numberlike, is_text
 from calframe.values.numbers import is_missing, is_printed_null

@@ -9,7 +9,6 @@ from calframe.core.columns import Role, as_role
 from calframe.core.rows import PlainRows
 from calframe.core.rules import Rule
 from calframe.core.steps import INTERNAL, Derive, Step
-from calframe.errors import CalframeError, quote_list, spell_option, warn
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.layouts.layout import EXACT_LOGIT, Layout, Named, ValueCheck
 from calframe.layouts.patterns import match_columns
@@ -18,6 +17,7 @@ from calframe.layouts.single import with_outcome_column
 from calframe.layouts.stacking import StackModels
 from calframe.layouts.vector_steps import IS_VALID_VECTOR, VECTOR_LOSSES, OneVsRest, TopLabel
 from calframe.layouts.vectors import Vectors, has_vectors
+from calframe.messages.errors import CalframeError, quote_list, spell_option, warn
 
 
 def fits(named: Named, schema: pl.Schema) -> bool:

@@ -7,10 +7,10 @@ from functools import partial
 import polars as pl
 
 from calframe.core.columns import Role, sql_name
-from calframe.errors import note, quote, warn
 from calframe.layouts.kinds import CONFIDENCE, detect_matched_kind
 from calframe.layouts.layout import Evidence, Layout, ValueCheck
-from calframe.suggestions import Fix, suggest
+from calframe.messages.errors import note, quote, warn
+from calframe.messages.suggestions import Fix, suggest
 
 
 def with_match_columns(layout: Layout, schema: pl.Schema) -> Layout:

@@ -6,11 +6,11 @@ from functools import partial
 import polars as pl
 
 from calframe.core.columns import Role, as_role, col, sql_name
-from calframe.errors import CalframeError, quote, quote_list, spell_option, warn
 from calframe.layouts.agreement import Agreement, label_or_null
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck
-from calframe.suggestions import Fix, suggest
+from calframe.messages.errors import CalframeError, quote, quote_list, spell_option, warn
+from calframe.messages.suggestions import Fix, suggest
 from calframe.values.keys import as_label, is_numberlike, is_text
 from calframe.values.numbers import is_missing
 from calframe.values.sql.syntax import spell_text

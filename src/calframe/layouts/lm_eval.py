@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from calframe.errors import CalframeError, quote_list, spell_option, warn
 from calframe.layouts import classes, single
 from calframe.layouts.known_columns import suggest_grouping
 from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck
+from calframe.messages.errors import CalframeError, quote_list, spell_option, warn
 
 _ANSWERS = "filtered_resps"
 _METRICS = ("task_acc", "acc", "acc_norm", "acc_bytes", "acc_mutual_info")

@@ -9,19 +9,19 @@ import polars as pl
 from calframe.core.columns import Role
 from calframe.core.rows import PlainRows, sigmoid
 from calframe.core.rules import Rule
-from calframe.errors import CalframeError, quote_list, spell_option
 from calframe.layouts.kinds import RISK
 from calframe.layouts.layout import EXACT_LOGIT, Layout, Named, unwrap_single_items
 from calframe.layouts.patterns import distinct_endings
-from calframe.layouts.recognition.convention import read_by_convention
-from calframe.layouts.recognition.names import is_bookkeeping, pick_conventional
-from calframe.layouts.recognition.recognise import columns_to_sample
-from calframe.layouts.recognition.sample import Samples
-from calframe.layouts.recognition.scores import find_candidates
 from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists, is_vector
 from calframe.layouts.vector_steps import OneVsRest, VectorLength
 from calframe.layouts.vectors import Vectors, parse_classes
-from calframe.suggestions import Fix, suggest
+from calframe.messages.errors import CalframeError, quote_list, spell_option
+from calframe.messages.suggestions import Fix, suggest
+from calframe.recognition.convention import read_by_convention
+from calframe.recognition.names import is_bookkeeping, pick_conventional
+from calframe.recognition.recognise import columns_to_sample
+from calframe.recognition.sample import Samples
+from calframe.recognition.scores import find_candidates
 
 
 def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named:

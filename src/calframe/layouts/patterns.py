@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from calframe.core.columns import require_columns
-from calframe.errors import CalframeError, quote, quote_list
+from calframe.messages.errors import CalframeError, quote, quote_list
 
 
 def match_columns(wanted: str | Sequence[str], present: Collection[str], besides: Collection[str] = ()) -> list[str]:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from calframe.core.columns import col
-from calframe.errors import quote, quote_list, spell_option, warn
 from calframe.layouts.layout import Evidence
+from calframe.messages.errors import quote, quote_list, spell_option, warn
 from calframe.values.order import as_natural_key
 
 _LABEL = pl.element().struct.field("label").cast(pl.String)

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import polars as pl
 
-from calframe.errors import LOG, CalframeError, note, spell_option, spell_options
 from calframe.layouts import classes, lm_eval, multilabel, single
 from calframe.layouts.known_columns import with_match_columns
 from calframe.layouts.layout import Layout, Named, unwrap_single_items
-from calframe.layouts.recognition.recognise import recognise
-from calframe.layouts.recognition.sample import Samples
-from calframe.suggestions import Fix, suggest
+from calframe.messages.errors import LOG, CalframeError, note, spell_option, spell_options
+from calframe.messages.suggestions import Fix, suggest
+from calframe.recognition.recognise import recognise
+from calframe.recognition.sample import Samples
 
 LAYOUTS = (lm_eval, multilabel, classes, single)
 

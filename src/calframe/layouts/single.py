@@ -10,12 +10,12 @@ from calframe.core.columns import Role, as_role, col, sql_name
 from calframe.core.rows import PlainRows, sigmoid
 from calframe.core.rules import Rule
 from calframe.core.steps import Step
-from calframe.errors import CalframeError, quote, spell_option, warn
 from calframe.layouts.labels import with_outcome_from_labels
 from calframe.layouts.layout import EXACT_LOGIT, Evidence, Layout, Named, ValueCheck
 from calframe.layouts.patterns import is_pattern, match_columns
 from calframe.layouts.stacking import StackModels
-from calframe.suggestions import Fix, suggest, suggest_or_explain
+from calframe.messages.errors import CalframeError, quote, spell_option, warn
+from calframe.messages.suggestions import Fix, suggest, suggest_or_explain
 from calframe.values.text import as_float
 
 _ENOUGH_ROWS = 3

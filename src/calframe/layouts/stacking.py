@@ -8,7 +8,7 @@ import polars as pl
 
 from calframe.core.columns import Role, col
 from calframe.core.steps import INTERNAL, Step
-from calframe.errors import CalframeError, quote
+from calframe.messages.errors import CalframeError, quote
 from calframe.values.keys import is_text
 
 EXAMPLE_NUMBER = Role("row", pl.col(f"{INTERNAL}example"), (f"{INTERNAL}example",))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from calframe.core.columns import col
-from calframe.errors import CalframeError, quote
 from calframe.layouts.records import holds_records, scores_of_records
+from calframe.messages.errors import CalframeError, quote
 from calframe.values.keys import is_text
 from calframe.values.text import as_float
 from calframe.values.truth import as_outcome

@@ -10,10 +10,10 @@ from calframe.core.columns import Role, col
 from calframe.core.rows import logit_of
 from calframe.core.rules import Rule
 from calframe.core.steps import INTERNAL, Step
-from calframe.errors import CalframeError, quote, warn
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.vectors import Vectors
-from calframe.suggestions import Fix, suggest_or_explain
+from calframe.messages.errors import CalframeError, quote, warn
+from calframe.messages.suggestions import Fix, suggest_or_explain
 
 _STAGES = [INTERNAL + name for name in ("values", "width", "top", "masses", "total", "truth", "is_valid")]
 """The internal columns that a vector step computes in turn, each from those before it."""

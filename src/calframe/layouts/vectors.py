@@ -11,11 +11,11 @@ import polars as pl
 
 from calframe.core.columns import col, sql_name
 from calframe.core.rules import Fault, Rule
-from calframe.errors import CalframeError, quote, quote_list, spell_option
 from calframe.layouts.layout import Named
 from calframe.layouts.patterns import distinct_endings, is_pattern, match_columns
 from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists, split_printed_vector
-from calframe.suggestions import Fix
+from calframe.messages.errors import CalframeError, quote, quote_list, spell_option
+from calframe.messages.suggestions import Fix
 from calframe.values.keys import is_text
 from calframe.values.text import as_float
 from calframe.values.truth import as_outcome

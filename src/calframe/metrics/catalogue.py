@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from calframe.core.reduce import Metric
-from calframe.errors import CalframeError, check_choice, quote, quote_list
+from calframe.messages.errors import CalframeError, check_choice, quote, quote_list
 from calframe.metrics import auc, aurc, binned, corp, ici, interval, kuiper, means, regression, smooth
 
 CATALOGUE = {

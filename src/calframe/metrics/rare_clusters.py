@@ -15,7 +15,7 @@ from calframe.core.hashing import BLOCKS
 from calframe.core.reduce import Caveat, Cells, Metric
 from calframe.core.sums import OUTCOMES, WEIGHTS, mean, ratio
 from calframe.core.weights import ONE_ROWS_SHARE
-from calframe.errors import warn
+from calframe.messages.errors import warn
 from calframe.metrics.clusters import get_jackknife, occupied_blocks
 from calframe.metrics.distributions import critical_value
 

@@ -14,7 +14,7 @@ from calframe.core.reduce import Caveat, Cells, Metric, Order
 from calframe.core.rows import LOGIT, OUTCOME, sigmoid
 from calframe.core.sums import COUNT, OUTCOMES, OUTCOMES_TWICE_WEIGHTED, WEIGHTS, WEIGHTS_SQUARED, Sum, ratio
 from calframe.core.weights import effective_row_weight
-from calframe.errors import note, pluralize
+from calframe.messages.errors import note, pluralize
 from calframe.metrics.clusters import get_jackknife, influence_shifts, occupied_blocks, with_jackknife
 from calframe.metrics.distributions import group_critical_value
 from calframe.metrics.logistic import Regressions

@@ -1,6 +1,6 @@
 """Altair charts of result tables. They need the ``plot`` extra."""
 
-from calframe.errors import missing_extra_error
+from calframe.messages.errors import missing_extra_error
 
 try:
     from calframe.plot._comparison import comparison

@@ -5,7 +5,7 @@ from typing import Any, cast
 import altair as alt
 import polars as pl
 
-from calframe.errors import CalframeError, escape_unprintable, quote_list
+from calframe.messages.errors import CalframeError, escape_unprintable, quote_list
 from calframe.plot._style import (
     CENTRED_MULTILINE_LABELS,
     MULTILINE_LABELS,

@@ -9,8 +9,8 @@ import polars as pl
 from calframe.core.binning import LOGIT_EDGES
 from calframe.core.columns import as_roles
 from calframe.core.curve import CURVE_COLUMNS, curve_keys, reduce_curve
-from calframe.errors import CalframeError, check_choice, escape_unprintable
 from calframe.layouts.kinds import CONFIDENCE, RISK
+from calframe.messages.errors import CalframeError, check_choice, escape_unprintable
 from calframe.plot._axes import Axes
 from calframe.plot._style import (
     GREY,

@@ -7,7 +7,7 @@ from typing import Any
 import altair as alt
 from altair.utils.schemapi import debug_mode
 
-from calframe.errors import escape_unprintable
+from calframe.messages.errors import escape_unprintable
 
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B8860B", "#333333"]
 """After Okabe and Ito, for readers with any colour vision; the yellow is darkened to show on white."""

@@ -9,7 +9,7 @@ import altair as alt
 import polars as pl
 
 from calframe.core.columns import col, require_columns
-from calframe.errors import CalframeError, escape_unprintable
+from calframe.messages.errors import CalframeError, escape_unprintable
 from calframe.values.keys import as_display_text
 
 RANKED_BY = ("count", "ece", "ece_low")

@@ -7,7 +7,7 @@ import altair as alt
 import polars as pl
 
 from calframe.analysis.trend.sentences import GOT_WORSE
-from calframe.errors import CalframeError
+from calframe.messages.errors import CalframeError
 from calframe.plot._style import ECE_TITLES, GREY, PALETTE, apply_style, build_tooltips, skip_validation, wrap_labels
 from calframe.plot._tables import chart_from, check_result_table, join_keys
 

@@ -8,23 +8,23 @@ import polars as pl
 from calframe.core.columns import as_role, col, inputs_of, quote_groups
 from calframe.core.rows import VALID, PlainRows
 from calframe.core.steps import INTERNAL, Derive, Step
-from calframe.engine.bad_rows import check_rules, check_steps
-from calframe.engine.class_options import describe_disagreement
-from calframe.engine.reading import with_joined_and_derived
-from calframe.engine.runner import Runner
-from calframe.engine.spec import Spec
-from calframe.errors import CalframeError, pluralize, quote_list, warn
 from calframe.io.dataset import Dataset
 from calframe.io.join import join_rules
 from calframe.io.reader import VERBATIM
+from calframe.io.runner import Runner
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.patterns import match_columns
 from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
 from calframe.layouts.vectors import parse_classes
+from calframe.messages.errors import CalframeError, pluralize, quote_list, warn
+from calframe.messages.suggestions import Call, Fix, current_call, suggest, use_call
+from calframe.prepare.bad_rows import check_rules, check_steps
+from calframe.prepare.class_options import describe_disagreement
+from calframe.prepare.reading import with_joined_and_derived
+from calframe.prepare.spec import Spec
 from calframe.recalibration.maps import MAP, clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
 from calframe.recalibration.stored import Fitted
 from calframe.recalibration.vector_fit import shifted_logits, top_probability
-from calframe.suggestions import Call, Fix, current_call, suggest, use_call
 from calframe.values.keys import align_keys, as_text
 
 Unseen: TypeAlias = Literal["raise", "pooled"]

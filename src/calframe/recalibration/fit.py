@@ -7,15 +7,15 @@ from typing import Any, Literal, TypeAlias, Unpack, get_args
 
 import polars as pl
 
+from calframe.calls import NO_DATA, Data, Evaluation, Executor, Options, Request, evaluate
+from calframe.calls.public import data_call
+from calframe.calls.question import Analysis, run
 from calframe.core.columns import Role, as_role, check_key_names, inputs_of
 from calframe.core.reduce import Cells, reduce
 from calframe.core.rows import OUTCOME, SCORE, log_loss_from_logit, logit_of
 from calframe.core.tally import merge_cells
-from calframe.engine import NO_DATA, Data, Evaluation, Executor, Options, Request, evaluate
-from calframe.engine.public import data_call
-from calframe.engine.question import Analysis, run
-from calframe.errors import CalframeError, check_choice
 from calframe.layouts.vector_steps import TRUTH, TopLabel
+from calframe.messages.errors import CalframeError, check_choice
 from calframe.metrics import binned, means
 from calframe.recalibration import score_fit, vector_fit
 from calframe.recalibration.choice import LOSS_COLUMNS, choose_maps

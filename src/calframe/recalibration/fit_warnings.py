@@ -2,15 +2,15 @@
 
 import polars as pl
 
+from calframe.calls import Evaluation
 from calframe.core.columns import describe_groups
-from calframe.engine import Evaluation
 from calframe.engine.figures import warn_of_infinite_losses
-from calframe.errors import warn
+from calframe.messages.errors import warn
+from calframe.messages.suggestions import Fix, suggest
 from calframe.recalibration.choice import LOSS_COLUMNS
 from calframe.recalibration.folds import MIN_ROWS
 from calframe.recalibration.maps import map_parameter
 from calframe.recalibration.methods import AUTO, MAX_TEMPERATURE, MIN_TEMPERATURE, NO_CHANGE, TEMPERATURE
-from calframe.suggestions import Fix, suggest
 
 
 def warn_of_weak_maps(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evaluation, method: str) -> None:

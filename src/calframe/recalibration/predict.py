@@ -10,11 +10,11 @@ import polars as pl
 from calframe.core.columns import as_role, as_roles, col
 from calframe.core.rows import PlainRows
 from calframe.core.steps import INTERNAL, Derive
-from calframe.engine.inputs import as_dataset
-from calframe.engine.spec import Invalid, Spec
-from calframe.errors import CalframeError, quote, quote_list
 from calframe.io.sequences import arrays_to_table, named_columns
 from calframe.layouts.vector_steps import TopLabel, VectorStep
+from calframe.messages.errors import CalframeError, quote, quote_list
+from calframe.prepare.inputs import as_dataset
+from calframe.prepare.spec import Invalid, Spec
 from calframe.recalibration.apply import CALIBRATED_SCORE, Application, Unseen, with_maps
 from calframe.recalibration.replacing import replace_scores
 from calframe.recalibration.shapes import MapShape, list_shapes

@@ -7,18 +7,18 @@ from typing import Any, Unpack, overload
 
 import polars as pl
 
+from calframe.calls.public import public_call
 from calframe.core.columns import Column, Role, as_role, as_roles
 from calframe.core.rows import PlainRows
-from calframe.engine.inputs import Data, Eager, FilePath, Table, as_dataset, as_paths
-from calframe.engine.public import public_call
-from calframe.engine.spec import Invalid, ReadOptions, Spec
-from calframe.errors import CalframeError, check_choice, pluralize, quote_list, spell_option
 from calframe.io.dataset import Dataset
 from calframe.io.listing import list_files
 from calframe.io.storage import File
 from calframe.io.text.json_text import load_json
 from calframe.io.writing.output import check_output, write_atomically
 from calframe.io.writing.tables import SYNTAX_BY_SUFFIX, WRITERS, save_table, to_json
+from calframe.messages.errors import CalframeError, check_choice, pluralize, quote_list, spell_option
+from calframe.prepare.inputs import Data, Eager, FilePath, Table, as_dataset, as_paths
+from calframe.prepare.spec import Invalid, ReadOptions, Spec
 from calframe.recalibration.apply import Application, Unseen
 from calframe.recalibration.choice import LOSS_COLUMNS
 from calframe.recalibration.maps import ENDS, map_parameter

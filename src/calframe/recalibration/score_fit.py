@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from calframe.calls import Request
 from calframe.core.binning import Binning
 from calframe.core.grids import Dimension, Grid, fine_dimension
 from calframe.core.hashing import hash_to_bucket
 from calframe.core.rows import CLUSTER_HASH, OUTCOME, SCORE, PlainRows, sigmoid
 from calframe.core.sums import BASIC, LOG_LOSSES, OUTCOMES, OUTCOMES_SQUARED, SCORES, SQUARED_ERRORS, WEIGHTS, Sum
-from calframe.engine import Request
 from calframe.recalibration.ends import fit_curves
 from calframe.recalibration.folds import FOLD, FOLDS, build_training_sets, deal_into_folds, serving_map
 from calframe.recalibration.maps import clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated

@@ -7,9 +7,9 @@ from functools import partial
 import polars as pl
 
 from calframe.core.columns import Role, as_role
-from calframe.engine.spec import Invalid
-from calframe.errors import CalframeError, quote, quote_list, warn
 from calframe.layouts.vector_steps import VectorStep
+from calframe.messages.errors import CalframeError, quote, quote_list, warn
+from calframe.prepare.spec import Invalid
 from calframe.recalibration.apply import CALIBRATED_SCORE, Unseen
 from calframe.recalibration.predict import Predictor
 from calframe.recalibration.sql import maps_as_sql, quote_identifier

@@ -8,12 +8,12 @@ import msgspec
 import polars as pl
 
 from calframe.core.steps import Derive, Step
-from calframe.errors import CalframeError, quote
 from calframe.layouts.multilabel import EachLabel
 from calframe.layouts.single import Sigmoid
 from calframe.layouts.stacking import StackModels
 from calframe.layouts.vector_steps import OneVsRest, TopLabel, VectorStep
 from calframe.layouts.vectors import Vectors
+from calframe.messages.errors import CalframeError, quote
 from calframe.recalibration.choice import LOSS_COLUMNS
 from calframe.recalibration.maps import ENDS
 from calframe.recalibration.methods import AUTO, BETA, METHODS, TEMPERATURE, methods_tried_by

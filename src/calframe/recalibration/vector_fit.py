@@ -11,12 +11,12 @@ from typing import Any
 
 import polars as pl
 
+from calframe.calls import Request
 from calframe.core.columns import Role
 from calframe.core.grids import Dimension, Grid
 from calframe.core.hashing import hash_to_bucket, stable_hash
 from calframe.core.rows import CLUSTER_HASH, SCORE, VALID
 from calframe.core.sums import WEIGHTS, Sum
-from calframe.engine import Request
 from calframe.layouts.vector_steps import VALUES
 from calframe.layouts.vectors import Vectors
 from calframe.recalibration.folds import FOLD, FOLDS, build_training_sets

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from calframe.analysis.review.review import Review
-from calframe.errors import pluralize
+from calframe.messages.errors import pluralize
 
 _MANY_ON_EDGES = 0.02
 _MOST_WEAK_SPOTS_IN_WORDS = 6

@@ -10,7 +10,7 @@ import polars as pl
 from calframe import plot
 from calframe.analysis.diagram import Scale
 from calframe.analysis.review.review import Review
-from calframe.errors import escape_unprintable, missing_extra_error
+from calframe.messages.errors import escape_unprintable, missing_extra_error
 from calframe.plot._style import split_at_word_breaks
 from calframe.report.findings import (
     describe_calibration,

@@ -11,10 +11,10 @@ import polars as pl
 
 from calframe.analysis.review.review import Review
 from calframe.analysis.thresholds.threshold import ThresholdOptions
+from calframe.calls import Options
 from calframe.core.columns import sql_name
-from calframe.engine import Options
-from calframe.errors import spell_flag
-from calframe.suggestions import Fix, PythonCall, as_list, current_call, is_typable, spell_as_python
+from calframe.messages.errors import spell_flag
+from calframe.messages.suggestions import Fix, PythonCall, as_list, current_call, is_typable, spell_as_python
 from calframe.values.sql.syntax import spell_literal
 
 _MISCALIBRATED = ("overconfident", "underconfident", "mixed")

@@ -8,14 +8,14 @@ from calframe.analysis.comparison.pairing import warn_if_accuracy_is_event_rate
 from calframe.analysis.review.build import ReviewOptions, build_reviews
 from calframe.analysis.review.review import Review
 from calframe.analysis.trend.periods import TimeAxis
+from calframe.calls import Data, Evaluation, Options, evaluate
+from calframe.calls.public import data_call
+from calframe.calls.question import run
 from calframe.core.columns import Column, Columns, Role, as_role, as_roles, inputs_of
-from calframe.engine import Data, Evaluation, Options, evaluate
-from calframe.engine.inputs import FilePath, as_paths
-from calframe.engine.public import data_call
-from calframe.engine.question import run
-from calframe.errors import CalframeWarning, note, pluralize, warn
 from calframe.io.writing.output import check_output, write_atomically
+from calframe.messages.errors import CalframeWarning, note, pluralize, warn
 from calframe.metrics.catalogue import find_comparable_metric
+from calframe.prepare.inputs import FilePath, as_paths
 from calframe.report.next_steps import CommandWriter
 
 _FILES_NAMED = 20

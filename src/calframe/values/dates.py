@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from calframe.errors import CalframeError, quote
+from calframe.messages.errors import CalframeError, quote
 from calframe.values.numbers import is_missing
 
 _UNAMBIGUOUS = [

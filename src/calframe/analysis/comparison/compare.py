@@ -13,9 +13,7 @@ from calframe.analysis.comparison.pairing import (
     warn_if_accuracy_is_event_rate,
 )
 from calframe.analysis.comparison.skill import warn_if_less_skilful
-from calframe.core.columns import Column, Columns, Role, as_role
-from calframe.core.reduce import Metric
-from calframe.engine import (
+from calframe.calls import (
     NO_DATA,
     Data,
     Eager,
@@ -28,9 +26,11 @@ from calframe.engine import (
     table_call,
     table_for,
 )
-from calframe.errors import CalframeError, quote, quote_list, spell_option
+from calframe.core.columns import Column, Columns, Role, as_role
+from calframe.core.reduce import Metric
+from calframe.messages.errors import CalframeError, quote, quote_list, spell_option
+from calframe.messages.suggestions import Fix, as_list, suggest
 from calframe.metrics.catalogue import find_comparable_metric
-from calframe.suggestions import Fix, as_list, suggest
 from calframe.values.keys import as_text
 
 MAX_PAIRS = 5_000

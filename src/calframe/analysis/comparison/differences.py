@@ -3,8 +3,8 @@
 import polars as pl
 
 from calframe.analysis.comparison.pairing import CONTEXT_METRICS, ModelFigures
+from calframe.calls import Evaluation
 from calframe.core.reduce import Metric
-from calframe.engine import Evaluation
 from calframe.metrics.clusters import DEGREES_OF_FREEDOM, jackknife_variance
 from calframe.metrics.distributions import critical_value
 

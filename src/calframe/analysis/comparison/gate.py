@@ -16,10 +16,7 @@ from calframe.analysis.comparison.pairing import (
 )
 from calframe.analysis.comparison.requirements import DROPPED_SHARE, Requirement, parse_requirements
 from calframe.analysis.comparison.skill import warn_if_less_skilful
-from calframe.core.columns import Columns, Role, as_roles, describe_groups
-from calframe.core.reduce import Metric
-from calframe.core.sums import COUNT, ratio
-from calframe.engine import (
+from calframe.calls import (
     NO_DATA,
     Data,
     Eager,
@@ -33,11 +30,14 @@ from calframe.engine import (
     table_call,
     table_for,
 )
+from calframe.calls.question import run
+from calframe.core.columns import Columns, Role, as_roles, describe_groups
+from calframe.core.reduce import Metric
+from calframe.core.sums import COUNT, ratio
 from calframe.engine.figures import Figures, check_metrics
-from calframe.engine.question import run
-from calframe.errors import CalframeError, pluralize, silence_messages, spell_option, warn
+from calframe.messages.errors import CalframeError, pluralize, silence_messages, spell_option, warn
+from calframe.messages.suggestions import as_list, never_suggest
 from calframe.metrics.catalogue import find_comparable_metric, find_metrics, with_interval_names
-from calframe.suggestions import as_list, never_suggest
 from calframe.values.keys import align_keys
 
 _DECISION = {"limit": pl.Float64(), "verdict": pl.String()}

@@ -7,20 +7,20 @@ from typing import Self
 
 import polars as pl
 
+from calframe.calls import Evaluation, Request, Tally
 from calframe.core.columns import Columns, Role, as_roles, inputs_of
 from calframe.core.hashing import stable_hash
 from calframe.core.reduce import Cells, Metric, reduce
 from calframe.core.rows import SCORE, VALID, PlainRows
 from calframe.core.sums import SCORES, WEIGHTS_SQUARED, Sum
-from calframe.engine import Evaluation, Request, Tally
 from calframe.engine.figures import build_request, check_metrics, group_by_dimension, warn_of_infinite_losses
-from calframe.engine.runner import Runner, read_partition
-from calframe.errors import CalframeError, note, pluralize, quote, quote_list, spell_option, warn
 from calframe.io.partition import Partition
+from calframe.io.runner import Runner, read_partition
 from calframe.layouts.stacking import EXAMPLE_NUMBER, NumberRows, StackModels
+from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, spell_option, warn
+from calframe.messages.suggestions import Fix, suggest, suggest_or_explain
 from calframe.metrics import binned, means
 from calframe.metrics.clusters import occupied_blocks
-from calframe.suggestions import Fix, suggest, suggest_or_explain
 from calframe.values.keys import as_label
 
 CONTEXT_METRICS = (means.ACCURACY[0], means.BRIER[0])

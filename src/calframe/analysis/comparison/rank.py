@@ -8,8 +8,8 @@ from calframe.analysis.comparison.compare import list_pairs, measure_models, ope
 from calframe.analysis.comparison.differences import VERDICT, compute_differences
 from calframe.analysis.comparison.pairing import ModelFigures
 from calframe.analysis.comparison.skill import warn_if_less_skilful
+from calframe.calls import NO_DATA, Eager, Evaluation, Executor, Frame, Options, Question, table_call, table_for
 from calframe.core.columns import Column, Columns, check_key_names
-from calframe.engine import NO_DATA, Eager, Evaluation, Executor, Frame, Options, Question, table_call, table_for
 from calframe.metrics.catalogue import find_comparable_metric
 
 RANK_COLUMNS = {**dict.fromkeys(("rank", "rank_low", "rank_high"), pl.Int64()), "tied_with_best": pl.Boolean()}

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from calframe.errors import CalframeError, quote, quote_list, warn
+from calframe.messages.errors import CalframeError, quote, quote_list, warn
 from calframe.metrics.catalogue import CATALOGUE, WITH_INTERVALS
 
 DROPPED_SHARE = "dropped_share"

@@ -7,10 +7,10 @@ import polars as pl
 
 from calframe.analysis.comparison.differences import SIDES, VERDICT, compute_differences
 from calframe.analysis.comparison.pairing import ModelFigures
+from calframe.calls import Evaluation
 from calframe.core.columns import describe_groups
-from calframe.engine import Evaluation
-from calframe.errors import pluralize, quote, warn
-from calframe.suggestions import Fix, suggest
+from calframe.messages.errors import pluralize, quote, warn
+from calframe.messages.suggestions import Fix, suggest
 from calframe.values.keys import as_display_text
 
 

@@ -20,6 +20,7 @@ from calframe.analysis.slicing.slices import slices_question
 from calframe.analysis.trend.periods import TimeAxis
 from calframe.analysis.trend.sentences import describe_trend
 from calframe.analysis.trend.trend import trend_question
+from calframe.calls import Evaluation, Executor, Question, Request, Tally
 from calframe.core.binning import Binning
 from calframe.core.columns import Columns, Role, as_role, as_roles, col, inputs_of, sql_name
 from calframe.core.curve import ECE
@@ -27,10 +28,9 @@ from calframe.core.grids import Grid, bin_dimension
 from calframe.core.reduce import Metric
 from calframe.core.steps import INTERNAL, Where
 from calframe.core.sums import BASIC, OUTCOMES, ratio
-from calframe.engine import Evaluation, Executor, Question, Request, Tally
 from calframe.engine.figures import Figures
 from calframe.engine.profile import profile_columns
-from calframe.errors import CalframeError, note, quote_list, spell_option
+from calframe.messages.errors import CalframeError, note, quote_list, spell_option
 from calframe.metrics import auc, binned, means
 from calframe.metrics.catalogue import find_metrics
 from calframe.values.keys import as_display_text

@@ -10,11 +10,11 @@ import polars as pl
 
 from calframe.analysis.slicing.ranges import OrderedColumn, cut_into_ranges, holds_class_ids
 from calframe.analysis.slicing.slices import find_revealing_columns
+from calframe.calls import Evaluation, Executor
 from calframe.core.columns import Role, as_role, col, inputs_of, sql_name
-from calframe.engine import Evaluation, Executor
 from calframe.engine.profile import profile_columns
 from calframe.io.join import Join
-from calframe.layouts.recognition.names import PROBABILITY, filter_conventional, has_word, is_identifier
+from calframe.recognition.names import PROBABILITY, filter_conventional, has_word, is_identifier
 from calframe.values.keys import is_text
 from calframe.values.numbers import is_missing
 from calframe.values.sql.formula import fit_sql_to_types

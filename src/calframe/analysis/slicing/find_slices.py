@@ -9,12 +9,7 @@ from calframe.analysis.slicing.conditions import MAX_VALUES, build_conditions, d
 from calframe.analysis.slicing.rounds import find_in_rounds
 from calframe.analysis.slicing.search import CONDITION_SIDES, LOGIT_CELLS, SliceSearch, code_column, finding_columns
 from calframe.analysis.slicing.slices import warn_of_true_labels
-from calframe.core.columns import Columns, Role, as_roles
-from calframe.core.curve import ECE
-from calframe.core.grids import Dimension, Grid
-from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SQUARED_ERRORS, WEIGHTS, mean
-from calframe.core.tally import merge_cells
-from calframe.engine import (
+from calframe.calls import (
     NO_DATA,
     Eager,
     Evaluation,
@@ -27,7 +22,12 @@ from calframe.engine import (
     table_call,
     table_for,
 )
-from calframe.errors import CalframeError, note, quote_list, spell_option
+from calframe.core.columns import Columns, Role, as_roles
+from calframe.core.curve import ECE
+from calframe.core.grids import Dimension, Grid
+from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SQUARED_ERRORS, WEIGHTS, mean
+from calframe.core.tally import merge_cells
+from calframe.messages.errors import CalframeError, note, quote_list, spell_option
 from calframe.metrics.departure import (
     DEPARTURE_SUMS,
     P_VALUE,

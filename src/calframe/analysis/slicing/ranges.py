@@ -8,10 +8,10 @@ from itertools import pairwise
 
 import polars as pl
 
+from calframe.calls import Evaluation, Executor, Request
 from calframe.core.binning import Binning
 from calframe.core.columns import Role
 from calframe.core.rows import VALID
-from calframe.engine import Evaluation, Executor, Request
 from calframe.engine.profile import Profile
 from calframe.engine.quantiles import quantile_edges, quantile_sums, refine_at_quantiles
 

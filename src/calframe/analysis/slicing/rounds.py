@@ -6,12 +6,12 @@ from itertools import chain, combinations
 import polars as pl
 
 from calframe.analysis.slicing.search import CONDITION_SIDES, FEWEST_ROWS, SLICE_ID, STANDS_OUT, SliceSearch
+from calframe.calls import Request
 from calframe.core.columns import describe_groups
 from calframe.core.sums import COUNT
-from calframe.engine import Request
-from calframe.errors import note, pluralize, spell_option, warn
+from calframe.messages.errors import note, pluralize, spell_option, warn
+from calframe.messages.suggestions import takes_option
 from calframe.metrics.departure import CHI_SQUARED, DEPARTURE_SUMS
-from calframe.suggestions import takes_option
 
 _MAX_PAIR_VALUES = 20_000
 """Two columns are paired only if they have at most this many combinations of values."""

@@ -9,10 +9,10 @@ from typing import Self, TypeAlias
 import polars as pl
 
 from calframe.analysis.slicing.conditions import Conditions
+from calframe.calls import Evaluation, Executor, Request
 from calframe.core.grids import Dimension, Grid
 from calframe.core.sums import COUNT, WEIGHTS
 from calframe.core.tally import merge_cells
-from calframe.engine import Evaluation, Executor, Request
 from calframe.metrics.departure import DEPARTURE_SUMS, P_VALUE, logit_dimension, measure_departures
 
 ColumnSet: TypeAlias = tuple[int, ...]

@@ -6,8 +6,7 @@ from typing import Unpack
 import polars as pl
 
 from calframe.analysis.slicing.ranges import OrderedColumn, Ranges, cut_into_ranges, holds_class_ids
-from calframe.core.columns import Columns, Role, as_roles
-from calframe.engine import (
+from calframe.calls import (
     NO_DATA,
     Eager,
     Evaluation,
@@ -21,15 +20,16 @@ from calframe.engine import (
     table_call,
     table_for,
 )
+from calframe.core.columns import Columns, Role, as_roles
 from calframe.engine.figures import build_request, reduce_tally
 from calframe.engine.profile import profile_columns
 from calframe.engine.request import PART
-from calframe.errors import CalframeError, note, quote, warn
 from calframe.layouts.patterns import match_columns
-from calframe.layouts.recognition.names import filter_conventional
+from calframe.messages.errors import CalframeError, note, quote, warn
+from calframe.messages.suggestions import Fix, suggest
 from calframe.metrics import binned, interval
 from calframe.metrics.distributions import critical_value
-from calframe.suggestions import Fix, suggest
+from calframe.recognition.names import filter_conventional
 from calframe.values.keys import as_text
 
 _FROM_TRUTH = re.compile("iou|same_identity|purity|truth_id|category_has_truth|(category|all)_objects|acc(_norm)?")

@@ -12,12 +12,7 @@ from calframe.analysis.objects import IS_POOLED, OBJECT_SUMS, with_objects
 from calframe.analysis.thresholds.best import BEST_F1, BestThreshold, ThresholdCurve, least_cost
 from calframe.analysis.thresholds.guarantees import Guarantee, Precision, Recall
 from calframe.analysis.thresholds.running import THRESHOLD_FIGURES
-from calframe.core.columns import describe_groups, quote_groups
-from calframe.core.grids import Dimension, Grid, fine_dimension
-from calframe.core.hashing import hash_to_bucket
-from calframe.core.rows import CLUSTER_HASH, SCORE
-from calframe.core.sums import COUNT, LOWEST, OUTCOMES, Sum
-from calframe.engine import (
+from calframe.calls import (
     NO_DATA,
     Eager,
     Evaluation,
@@ -29,10 +24,23 @@ from calframe.engine import (
     table_call,
     table_for,
 )
+from calframe.core.columns import describe_groups, quote_groups
+from calframe.core.grids import Dimension, Grid, fine_dimension
+from calframe.core.hashing import hash_to_bucket
+from calframe.core.rows import CLUSTER_HASH, SCORE
+from calframe.core.sums import COUNT, LOWEST, OUTCOMES, Sum
 from calframe.engine.request import Refinement
-from calframe.engine.spec import NoiseOptions, RowOptions
-from calframe.errors import CalframeError, check_choice, check_probability, pluralize, quote, spell_option, warn
-from calframe.suggestions import Fix, never_suggest, suggest
+from calframe.messages.errors import (
+    CalframeError,
+    check_choice,
+    check_probability,
+    pluralize,
+    quote,
+    spell_option,
+    warn,
+)
+from calframe.messages.suggestions import Fix, never_suggest, suggest
+from calframe.prepare.spec import NoiseOptions, RowOptions
 
 ThresholdSearch: TypeAlias = Precision | Recall | BestThreshold | ThresholdCurve
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import polars as pl
 
+from calframe.calls import Evaluation, Executor
 from calframe.core.columns import Role
-from calframe.engine import Evaluation, Executor
 from calframe.engine.profile import Profile, kind_of, profile_columns
-from calframe.errors import CalframeError, note, quote, spell_option
-from calframe.suggestions import Fix, suggest
+from calframe.messages.errors import CalframeError, note, quote, spell_option
+from calframe.messages.suggestions import Fix, suggest
 from calframe.values.dates import DateReading
 from calframe.values.keys import cast_key, is_text
 from calframe.values.order import sort_naturally

@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.core.columns import col
 from calframe.core.sums import COUNT, ratio
-from calframe.errors import pluralize
+from calframe.messages.errors import pluralize
 from calframe.metrics.departure import TOLERANCE
 
 _STATUS, _SHIFT = pl.col("status"), pl.col("shift")

@@ -8,10 +8,7 @@ import polars as pl
 from calframe.analysis.trend.changes import ChangeTests
 from calframe.analysis.trend.incomplete import is_incomplete
 from calframe.analysis.trend.periods import TimeAxis, choose_periods, period_type
-from calframe.core.columns import Column, Role, as_role, describe_groups
-from calframe.core.grids import Grid
-from calframe.core.tally import merge_cells
-from calframe.engine import (
+from calframe.calls import (
     NO_DATA,
     Eager,
     Evaluation,
@@ -23,8 +20,11 @@ from calframe.engine import (
     table_call,
     table_for,
 )
+from calframe.core.columns import Column, Role, as_role, describe_groups
+from calframe.core.grids import Grid
+from calframe.core.tally import merge_cells
 from calframe.engine.figures import build_request, reduce_tally
-from calframe.errors import CalframeError, note, pluralize, quote_list, spell_option, warn
+from calframe.messages.errors import CalframeError, note, pluralize, quote_list, spell_option, warn
 from calframe.metrics.catalogue import find_metrics
 from calframe.metrics.departure import DEPARTURE_SUMS, SHIFT_COLUMNS, TOLERANCE, check_tolerance, logit_dimension
 from calframe.metrics.departure.down_sampling import FEWEST_KEPT, NEGATIVES_KEPT, warn_of_few_negatives

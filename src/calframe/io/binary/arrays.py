@@ -15,9 +15,9 @@ from typing import Any, Self
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from calframe.errors import UnreadableError, note, quote, quote_list, spell_option
 from calframe.io.reader import Format, Reader, RowRange
 from calframe.io.storage import File, new_scratch_file
+from calframe.messages.errors import UnreadableError, note, quote, quote_list, spell_option
 
 _PIECE_VALUES = 1_000_000
 _CLASS_LIST = re.compile(r"(classes|class_?(names|labels|ids)|(target|label)_?names)_?", re.IGNORECASE)

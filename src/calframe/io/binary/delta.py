@@ -9,10 +9,10 @@ from pathlib import Path
 
 import polars as pl
 
-from calframe.errors import first_line, missing_extra_error, quote, warn
 from calframe.io import s3
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
+from calframe.messages.errors import first_line, missing_extra_error, quote, warn
 
 _LOG = "/_delta_log/"
 _BROKEN_VERSIONS = re.compile(r"0\.|1\.[0-35]\.|1\.4\.[01]$")

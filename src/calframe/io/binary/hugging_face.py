@@ -9,11 +9,11 @@ from functools import cache
 from posixpath import basename, dirname
 from typing import Any
 
-from calframe.errors import UnreadableError, note, pluralize, quote, quote_list
 from calframe.io.binary.columnar import open_arrow
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File, find_file
 from calframe.io.text.json_text import load_json
+from calframe.messages.errors import UnreadableError, note, pluralize, quote, quote_list
 
 _SHARDS, _SPLITS = "state.json", "dataset_dict.json"
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import IO, cast
 
-from calframe.errors import note, quote, spell_option
 from calframe.io.storage import File, new_scratch_file
+from calframe.messages.errors import note, quote, spell_option
 
 GZIP_MAGIC = b"\x1f\x8b"
 MAX_LINE = 64_000_000

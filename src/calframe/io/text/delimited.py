@@ -14,12 +14,12 @@ from typing import Self
 import polars as pl
 
 from calframe.core.columns import col
-from calframe.errors import note, quote, warn
 from calframe.io.reader import DECODE_ERRORS, PATH, VERBATIM, Format, Reader, blame_file
 from calframe.io.storage import File
 from calframe.io.text.column_types import ANY_TEXT, BOOLEANS, DECIMALS, EMPTY, WHOLE_NUMBERS, TextType, infer_types
 from calframe.io.text.decoding import copy_as_utf8, read_lines
 from calframe.io.text.dialect import Dialect, is_cut_off, is_tidy, make_tidy_copy, sniff_dialect
+from calframe.messages.errors import note, quote, warn
 from calframe.values.numbers import INTEGER
 
 _SAMPLE_BYTES = 1 << 18

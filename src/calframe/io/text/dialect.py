@@ -10,10 +10,10 @@ from functools import lru_cache
 from itertools import islice
 from posixpath import dirname
 
-from calframe.errors import note, pluralize, quote, quote_list, warn
 from calframe.io.spark import is_part
 from calframe.io.storage import File, new_scratch_file
 from calframe.io.text.decoding import MAX_LINE, open_text, read_lines
+from calframe.messages.errors import note, pluralize, quote, quote_list, warn
 
 _Row = tuple[int, list[str]]
 """The line on which a row ends, and its cells."""

@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from calframe.errors import import_extra, note, quote, quote_list
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File, local_file, new_scratch_file
 from calframe.io.text.delimited import CSV, DelimitedReader
+from calframe.messages.errors import import_extra, note, quote, quote_list
 from calframe.values.keys import EXACT_INTEGERS
 
 _NUMBER = re.compile(r"-?[\d.,]+(e-?\d+)? ?%?")

@@ -10,13 +10,13 @@ from typing import Self, TypeAlias
 
 import polars as pl
 
-from calframe.errors import CalframeError, note, quote, quote_list, warn
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
 from calframe.io.text.decoding import open_bytes
 from calframe.io.text.json_records import JSON, JsonReader
 from calframe.io.text.lm_eval_confidence import METRICS, compute_confidence
 from calframe.io.text.lm_eval_runs import RUN_TIME, SAMPLES, Run, name_model, read_runs
+from calframe.messages.errors import CalframeError, note, quote, quote_list, warn
 
 _RESULTS = re.compile(rf"(_{RUN_TIME}|/results)\.json$")
 _ANSWERS, _OWN_METRIC, _CONFIDENCE = "filtered_resps", "task_acc", "_confidence"

@@ -5,9 +5,9 @@ from typing import Any, TypedDict
 
 import polars as pl
 
-from calframe.errors import CalframeError, pluralize, quote, warn
 from calframe.io.storage import File
 from calframe.io.text.json_text import read_record_batches
+from calframe.messages.errors import CalframeError, pluralize, quote, warn
 
 _CHOICES, _LIKELIHOODS = pl.col("choices"), pl.col("likelihoods")
 _RANKED_BY = {

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from posixpath import basename
 
-from calframe.errors import UnreadableError
 from calframe.io.storage import File, find_file, list_names
 from calframe.io.text.json_text import load_json
+from calframe.messages.errors import UnreadableError
 
 RUN_TIME = r"\d{4}-\d\d-\d\dT[\d.-]+"
 SAMPLES = re.compile(rf"/samples_(?P<task>[^/]+)_(?P<run>{RUN_TIME})\.jsonl(\.gz)?$")

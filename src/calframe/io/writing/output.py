@@ -9,9 +9,9 @@ from pathlib import Path
 
 import polars as pl
 
-from calframe.errors import CalframeError, first_line, quote, quote_list, warn
 from calframe.io.listing import would_list
 from calframe.io.storage import TEMPORARY_PATHS, File, is_full_disk
+from calframe.messages.errors import CalframeError, first_line, quote, quote_list, warn
 
 
 def check_output(path: str | os.PathLike[str], suffixes: Collection[str], inputs: Iterable[File] = ()) -> Path:

@@ -11,9 +11,9 @@ from typing import IO, Any
 import polars as pl
 import polars.selectors as cs
 
-from calframe.errors import escape_unprintable, note, pluralize, quote, quote_list
 from calframe.io.reader import VERBATIM
 from calframe.io.writing.output import write_atomically
+from calframe.messages.errors import escape_unprintable, note, pluralize, quote, quote_list
 from calframe.values.keys import as_text, is_text
 
 _CONTROLS = {chr(code): f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"}

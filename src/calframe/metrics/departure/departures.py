@@ -8,7 +8,7 @@ import polars as pl
 
 from calframe.core.sums import COUNT, OBSERVED_VARIANCE, SCORES, WEIGHTS, ratio
 from calframe.core.tally import merge_cells
-from calframe.errors import CalframeError, quote, spell_option
+from calframe.messages.errors import CalframeError, quote, spell_option
 from calframe.metrics.departure.cells import (
     DEPARTURE_SUMS,
     LEVERAGE,

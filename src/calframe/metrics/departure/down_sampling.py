@@ -5,7 +5,7 @@ import polars as pl
 from calframe.core.reduce import Metric
 from calframe.core.sums import OUTCOMES, OUTCOMES_TWICE_WEIGHTED, WEIGHTS, WEIGHTS_SQUARED
 from calframe.core.weights import outcome_weights
-from calframe.errors import warn
+from calframe.messages.errors import warn
 
 FEWEST_KEPT = 300
 """How many negatives a period or slice needs after a heavy down-sampling."""

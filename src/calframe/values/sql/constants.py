@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from calframe.errors import CalframeError, quote
+from calframe.messages.errors import CalframeError, quote
 from calframe.values.dates import DateFormat, parse_one_time
 from calframe.values.numbers import as_number
 from calframe.values.sql.syntax import Constant

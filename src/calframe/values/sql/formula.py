@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from calframe.errors import CalframeError, quote, quote_list
+from calframe.messages.errors import CalframeError, quote, quote_list
 from calframe.values.class_names import align_class_names, find_class, holds_names
 from calframe.values.keys import align_keys, is_numberlike, is_text
 from calframe.values.numbers import CODE, is_measurement

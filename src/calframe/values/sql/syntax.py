@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from calframe.errors import CalframeError, first_line, quote
+from calframe.messages.errors import CalframeError, first_line, quote
 
 _QUOTED = r"'(?:[^']|'')*'"
 _TIME_TYPE = r"(?:date|timestamp)\b"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from calframe.errors import CalframeError, quote, quote_list, warn
+from calframe.messages.errors import CalframeError, quote, quote_list, warn
 from calframe.values.dates import DateFormat, DateReading, parse_one_time
 from calframe.values.keys import as_label
 from calframe.values.numbers import CODE, IDENTIFIER, LONG_ID, as_number, is_measurement, is_missing

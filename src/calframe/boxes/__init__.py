@@ -1,0 +1,1 @@
+"""Matching the boxes of detectors and trackers to the truth."""

@@ -1,0 +1,256 @@
+"""YOLO's text files: one per image, with a line per object, in shares of the image.
+
+A line is a class and a shape: a box `cx cy w h`, a polygon's corners, or a box and its keypoints. A prediction adds
+its score, and a tracker's then adds an id. Nothing in the file says which shape it holds.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from calframe.io.storage import File, local_file
+from calframe.io.text.decoding import open_text
+from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, warn
+
+_USUALLY_NOT_LABELS = ("classes", "labels", "readme", "train", "val", "test")
+_LABEL_LINE = re.compile(r"\s*\d+(\s+[-\d.e]+){4}")
+_NUMBERS, _SHAPE = pl.col("numbers"), pl.col("shape")
+_FOUR_CORNERS = 8
+"""The length of a rotated box or a quadrilateral: the only outlines that are usually all of one length."""
+_FLATTEN_ADVICE = "move its labels into one folder, and its images likewise, and predict again."
+_POSES_ADVICE = "If they are poses, put the data set's YAML, with its kpt_shape, beside their folder."
+
+
+def find_label_files(path: str) -> list[File]:
+    """The text files of a folder, or of its `labels`; nothing if it is not such a folder."""
+    folder = Path(path).expanduser()
+    if folder.suffix in (".yaml", ".yml") and folder.is_file():
+        raise CalframeError(f"{quote(path)} describes a whole data set. Name one split's labels, such as labels/val.")
+    if not folder.is_dir() or any(folder.glob("*.parquet")) or any(folder.glob("*.csv")):
+        return []
+    found = ([file for file in sorted(folder.glob(each)) if _is_label_file(file)] for each in ("*.txt", "labels/*.txt"))
+    if labels := next(filter(None, found), []):
+        _warn_of_subfolders(labels[0].parent)
+        return [local_file(str(file)) for file in labels]
+    if any(folder.glob("*.xml")):
+        raise CalframeError(f"{quote(path)} looks like Pascal VOC, which is not read. Convert it to COCO JSON first.")
+    below = (file for each in ("*/*.txt", "labels/*/*.txt", "*/labels/*.txt") for file in folder.glob(each))
+    if not any(folder.glob("*.json")) and (splits := sorted({str(file.parent) for file in below if _has_boxes(file)})):
+        raise CalframeError(
+            f"{quote(path)} holds YOLO labels in folders of their own. Name one: {quote_list(splits)}. "
+            f"If they are all one split, {_FLATTEN_ADVICE}"
+        )
+    return []
+
+
+def _warn_of_subfolders(folder: Path) -> None:
+    """Warn of labels further down.
+
+    Ultralytics reads those too, but its predictions do not say which folder they are of.
+    """
+    if below := next(filter(_has_boxes, sorted(folder.glob("*/*.txt"))), None):
+        warn(
+            f"The labels in subfolders, such as {quote(str(below.parent))}, are not read. If they belong to this "
+            f"split, {_FLATTEN_ADVICE}"
+        )
+
+
+def _is_label_file(file: Path) -> bool:
+    """Whether a text file holds labels.
+
+    `train.txt` is usually a list of images, but may be the labels of `train.jpg`.
+    """
+    is_usual = file.stem.lower().partition(".")[0] not in _USUALLY_NOT_LABELS
+    return file.name[0] != "." and (is_usual or _has_boxes(file))
+
+
+def _has_boxes(file: Path) -> bool:
+    return bool(_LABEL_LINE.match(local_file(str(file)).head(200).decode("utf-8-sig", "replace")))
+
+
+def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: Sequence[int]) -> pl.DataFrame:
+    """`image_id` (the file's stem), `category_id`, and `x, y, w, h` from the corner.
+
+    If `scored`, also `score`, and `track_id` where some line has one. If not, `is_corrupt`: whether Ultralytics would
+    skip the line's image for it.
+    `keypoint_fields` are how many numbers a pose may have after its box, by the YAMLs nearby; 0 stands for one that
+    has no poses.
+    """
+    lines = _read_label_lines(files)
+    fields = _NUMBERS.list.len().cast(pl.Int64) - 1
+    pose_fields = _find_pose_length(lines, scored, keypoint_fields)
+
+    def is_shape(length: pl.Expr) -> pl.Expr:
+        return (length == 4) | (length == pose_fields if pose_fields else (length >= 6) & (length % 2 == 0))
+
+    last = _NUMBERS.list.last()
+    has_id = pl.lit(scored) & ~is_shape(fields - 1) & (last % 1 == 0) & (last >= 1)
+    length = fields - int(scored) - has_id.cast(pl.Int64)
+    is_numbers = (_NUMBERS.list.first() % 1 == 0) & (_NUMBERS.list.drop_nulls().list.len() == _NUMBERS.list.len())
+    _refuse_lines(lines.filter(~(is_shape(length) & is_numbers).fill_null(False)), scored, pose_fields)
+    lines = lines.with_columns(
+        shape=_NUMBERS.list.slice(1, 4 if pose_fields else length),
+        score=_NUMBERS.list.get(length + 1, null_on_oob=True),
+        track_id=pl.when(has_id).then(last).cast(pl.Int64, strict=False),
+    )
+    if scored:
+        _warn_of_ids_as_scores(lines["score"])
+        _warn_of_repeats(lines)
+    else:
+        lines = _drop_repeats(lines)
+    if pose_fields:
+        note("The lines hold poses, by the kpt_shape of a YAML near them. Their boxes are matched.")
+    if (outlines := lines.filter(_SHAPE.list.len() > 4)).height:
+        if 0 not in keypoint_fields:
+            _check_polygons_are_not_poses(outlines)
+        note(
+            f"{pluralize(outlines.height, 'line')} hold polygons or rotated boxes, whose upright envelopes are matched."
+        )
+    if scored:
+        extras = pl.col("score", "track_id") if lines["track_id"].count() else pl.col("score")
+    else:
+        extras = ((_SHAPE.list.max() > 1.01) | (_SHAPE.list.min() < -0.01)).alias("is_corrupt")
+    return lines.select("image_id", _NUMBERS.list.first().cast(pl.Int64).alias("category_id"), *_box_columns(), extras)
+
+
+def _find_pose_length(lines: pl.DataFrame, scored: bool, keypoint_fields: Sequence[int]) -> int | None:
+    """How many numbers each pose has, with its box. None if the lines hold no poses."""
+    most_trailing = 2 if scored else 0  # a score and a track's id
+    longer = lines.filter(_NUMBERS.list.len() > 5 + most_trailing)
+    lengths = longer["numbers"].list.len().cast(pl.Int64) - 1
+    # A YAML may be of another data set, or a segmenter may have been run on this one, so every length must fit.
+    fitting = (
+        4 + each for each in keypoint_fields if each and lengths.is_between(4 + each, 4 + each + most_trailing).all()
+    )
+    length = next(fitting, None) if longer.height else None
+    if length == _FOUR_CORNERS:
+        rotated, stray = _measure_outlines(longer.select(shape=_NUMBERS.list.slice(1, length)))
+        if rotated:
+            return None
+        if keypoint_fields[0] == 0 and not stray:
+            warn(
+                "The lines are read as four corners, by the data.yaml near them, though another YAML would make them "
+                "poses. If they are poses, add its kpt_shape to the data.yaml. If not, move that YAML away."
+            )
+            return None
+    return length
+
+
+def _read_label_lines(files: Sequence[File]) -> pl.DataFrame:
+    texts, text = [(Path(file.name).stem, file.name, read_text(file)) for file in files], pl.col("text")
+    return (
+        pl.DataFrame(texts, ["image_id", "file", "text"], orient="row")
+        .with_columns(text.str.split("\n"))
+        .explode("text")
+        .with_columns(text.str.strip_chars(), line=pl.int_range(1, pl.len() + 1).over("file"))
+        .filter(text != "", ~text.str.starts_with("#"))
+        .with_columns(numbers=text.str.extract_all(r"\S+").cast(pl.List(pl.Float64), strict=False))
+    )
+
+
+def read_text(file: File) -> str:
+    """A small file's text.
+
+    ASCII takes a short cut, since there may be too many files to detect the encoding of each.
+    """
+    raw = file.head(file.size)
+    if raw.isascii() and b"\0" not in raw:
+        return raw.decode().replace("\r", "\n")
+    with open_text(file) as text:
+        return text.read()
+
+
+def _refuse_lines(bad: pl.DataFrame, scored: bool, pose: int | None) -> None:
+    if bad.is_empty():
+        return
+    file, line, first = bad.select("file", "line", "text").row(0)
+    fields, save_scores = len(first.split()) - 1, "Predictions need their scores: save them with save_conf=True."
+    if first[0].isalpha():
+        fix = "If these are KITTI's labels, convert them to COCO JSON first."
+    elif re.match(r"[01]\.\d\d \D", first):
+        fix = "These look like a classifier's five best classes, which have no boxes. Use summary on a table of them."
+    elif scored and fields in (4, pose):
+        fix = save_scores
+    elif fields > 6:
+        fix = f"{save_scores if scored and fields % 2 == 0 else ''} {_POSES_ADVICE}".strip()
+    else:
+        fix = "If these are predictions, give the truth first." if fields == 5 and not scored else ""
+    expected = "class cx cy w h score" if scored else "class cx cy w h"
+    raise CalframeError(
+        f"Line {line:,} of {quote(file)} is not '{expected}': {quote(first)} "
+        f"({pluralize(bad.height, 'such line')} in all). {fix}".strip()
+    )
+
+
+def _warn_of_ids_as_scores(scores: pl.Series) -> None:
+    if (scores > 1).any() and (scores % 1 == 0).all():
+        warn("The predictions end in whole numbers, which look like track ids. For scores, track with save_conf=True.")
+
+
+def _warn_of_repeats(lines: pl.DataFrame) -> None:
+    if (repeats := lines.filter(~pl.struct("file", "text").is_first_distinct())).height:
+        warn(
+            f"Some predictions repeat an earlier line exactly ({repeats.height:,}, first in "
+            f"{quote(repeats['file'][0])}), and each counts. Ultralytics appends to the files of an earlier run: "
+            "delete them, and predict again."
+        )
+
+
+def _drop_repeats(lines: pl.DataFrame) -> pl.DataFrame:
+    distinct = lines.unique(["file", "numbers"], keep="first", maintain_order=True)
+    if repeats := lines.height - distinct.height:
+        note(f"Left out {pluralize(repeats, 'label')} that repeat another of the same image, as Ultralytics does.")
+    return distinct
+
+
+def _check_polygons_are_not_poses(outlines: pl.DataFrame) -> None:
+    """Refuse or warn if lines that are read as polygons may be poses. Polygons vary in length, and poses do not."""
+    if outlines.height < 2 or outlines["shape"].list.len().n_unique() > 1:
+        return
+    rotated, stray = _measure_outlines(outlines)
+    place = quote(str(Path(outlines["file"][0]).parent))
+    if stray and not rotated:
+        raise CalframeError(
+            f"The lines in {place} look like poses, but no YAML near them says so. {_POSES_ADVICE} "
+            "If they are polygons, put a data.yaml with no kpt_shape there."
+        )
+    if not rotated:
+        warn(f"The lines in {place} are read as polygons, though all have the same length. {_POSES_ADVICE}")
+
+
+def _measure_outlines(outlines: pl.DataFrame) -> tuple[bool, bool]:
+    """Whether most shapes are rotated boxes, and whether many have a stray corner.
+
+    A pose that is read as a polygon has its box's size as its second corner, which tends to lie far from the others.
+    """
+    others = _SHAPE.list.slice(0, 2).list.concat(_SHAPE.list.slice(4))
+    axes = [others.list.gather_every(2, axis) for axis in (0, 1)]
+    extent = pl.max_horizontal(axis.list.max() - axis.list.min() for axis in axes)
+    second = [_SHAPE.list.get(at) for at in (2, 3)]
+    strays = [
+        (at < axis.list.min() - extent) | (at > axis.list.max() + extent) for at, axis in zip(second, axes, strict=True)
+    ]
+    # No corner lies at 2, which is how a keypoint is marked as visible.
+    strays.append(_SHAPE.list.contains(2.0))
+    # A rotated box's diagonals share their midpoint.
+    corner = partial(_SHAPE.list.get, null_on_oob=True)
+    skew = [(corner(axis) + corner(4 + axis) - corner(2 + axis) - corner(6 + axis)).abs() for axis in (0, 1)]
+    is_rotated_box = (_SHAPE.list.len() == _FOUR_CORNERS) & (pl.max_horizontal(skew) < 0.01)
+    rotated, stray = outlines.select(
+        rotated=is_rotated_box.mean() >= 0.5, stray=pl.any_horizontal(strays).mean() > 0.25
+    ).row(0)
+    return bool(rotated), bool(stray)
+
+
+def _box_columns() -> list[pl.Expr]:
+    """`x, y, w, h` from the corner: of a box that is given by its centre, or of the upright box around a polygon."""
+    is_outline, sides = _SHAPE.list.len() > 4, {}
+    for axis, (corner, size) in enumerate([("x", "w"), ("y", "h")]):
+        along = _SHAPE.list.gather_every(2, axis)
+        centre, extent = along.list.first(), along.list.last()
+        sides[corner] = pl.when(is_outline).then(along.list.min()).otherwise(centre - extent / 2)
+        sides[size] = pl.when(is_outline).then(along.list.max() - along.list.min()).otherwise(extent)
+    return [side.alias(name) for name, side in sides.items()]

@@ -1,0 +1,74 @@
+"""Running one query on every partition of a dataset."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import polars as pl
+
+from calframe.io.dataset import Dataset
+from calframe.io.frames import IN_MEMORY
+from calframe.io.partition import Partition
+from calframe.io.progress import track_scan
+from calframe.io.reader import DECODE_ERRORS, blame_file
+from calframe.messages.errors import UnreadableError, first_line
+from calframe.values.text import Query
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+PARTITION_ROWS = 8_000_000
+"""A streaming group-by with many cells grows with its rows. At this many it stays near half a gigabyte."""
+
+
+class Runner:
+    """Runs tasks in this process, one after another. polars spreads each over the cores."""
+
+    def partitions(self, dataset: Dataset, rows: int = PARTITION_ROWS) -> list[Partition]:
+        return dataset.partitions(rows)
+
+    def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        """The results, in the order of the items."""
+        return map(task, items)
+
+    def read(self, task: Callable[[Partition], R], partitions: Sequence[Partition]) -> Iterator[R]:
+        """One scan of the data, shown on the progress bar."""
+        yield from track_scan(self.map(partial(read_partition, task), partitions), len(partitions))
+        refuse_changed_files(partitions)
+
+    def query(self, query: Query, partitions: Sequence[Partition]) -> Iterator[pl.DataFrame]:
+        return self.read(partial(_collect, query), partitions)
+
+
+def read_partition(task: Callable[[Partition], R], partition: Partition) -> R:
+    """Run a task. If it fails, find out whether a file is to blame, and which."""
+    try:
+        return task(partition)
+    except DECODE_ERRORS as error:
+        if partition.readers[0].file == IN_MEMORY:
+            raise
+        refuse_changed_files([partition])
+        for single in partition.by_file():
+            with blame_file(single.readers[0].file):
+                replace(single, steps=()).scan().sink_batches(lambda batch: None)
+        raise UnreadableError(f"Cannot compute the columns asked for: {first_line(error)}") from error
+
+
+def peek(dataset: Dataset, query: Query) -> pl.DataFrame:
+    """Run a query that is cheap, or stops early, on the whole dataset in this process."""
+    return read_partition(partial(_collect, query), *dataset.partitions(None))
+
+
+def _collect(query: Query, partition: Partition) -> pl.DataFrame:
+    return query(partition.scan()).collect()
+
+
+def refuse_changed_files(partitions: Sequence[Partition]) -> None:
+    """Refuse a file that changed during the run.
+
+    Scans that saw two versions would give figures that belong to neither.
+    """
+    for file in {reader.file for partition in partitions for reader in partition.readers} - {IN_MEMORY}:
+        if file.has_changed():
+            raise file.unreadable("it changed while it was being read. Run again once it is complete.")

@@ -1,0 +1,1 @@
+"""What calframe says to its user: errors, warnings, notes and suggestions."""

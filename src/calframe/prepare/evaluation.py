@@ -1,0 +1,165 @@
+"""An Evaluation is what a call is about: its options, its data, and how that data is read.
+
+Making one checks everything that can be checked without scanning the rows.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import polars as pl
+
+from calframe.core.columns import Columns, Role, as_roles, inputs_of, spans_rows
+from calframe.core.rows import PlainRows, check_key_types
+from calframe.core.rules import Rule
+from calframe.core.stored import WEIGHTED_SUM_FALLBACKS, refuse_sums
+from calframe.core.sums import Sum
+from calframe.core.weights import with_weight_sums
+from calframe.io.dataset import Dataset
+from calframe.io.join import Join
+from calframe.io.storage import STDIN, File
+from calframe.layouts.layout import Layout
+from calframe.messages.errors import CalframeError, spell_option
+from calframe.messages.suggestions import Call, current_call
+from calframe.prepare.inputs import Data, as_dataset
+from calframe.prepare.reading import holds_tallies, read_rows, read_tallies
+from calframe.prepare.spec import Options, Spec
+from calframe.prepare.trial import try_changes
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    spec: Spec
+    source: Dataset
+    """The data as it was given."""
+    dataset: Dataset
+    """The same after the join, the formulas and the layout's steps."""
+    layout: Layout
+    rows: PlainRows
+    implicit_keys: tuple[Role, ...]
+    """Columns that the analysis adds to the grouping, as `compare` adds the model.
+
+    They are not pooled, though not in `by`.
+    """
+    has_rows: bool
+    """False if the data is stored tallies."""
+    from_lazy_frame: bool
+    call: Call | None = field(default_factory=current_call)
+    """What the user asked for. A lazy result makes its suggestions after that call has returned."""
+
+    @classmethod
+    def of(cls, source: Dataset, spec: Spec, implicit_keys: tuple[Role, ...], from_lazy_frame: bool) -> Self:
+        has_rows = not holds_tallies(source)
+        dataset, layout = read_rows(source, spec, implicit_keys) if has_rows else read_tallies(source, spec)
+        # With no changes, `with_rows` only checks and prepares the columns.
+        return cls(spec, source, dataset, layout, layout.rows, implicit_keys, has_rows, from_lazy_frame).with_rows()
+
+    @property
+    def keys(self) -> list[str]:
+        """The keys' internal column names, which they have until the result is handed over."""
+        return self.rows.key_columns
+
+    @property
+    def key_names(self) -> list[str]:
+        """The keys' names as the user knows them."""
+        return [key.name for key in self.rows.keys]
+
+    @property
+    def grouped_columns(self) -> list[str]:
+        """The columns whose values are kept apart, as opposed to pooled."""
+        return inputs_of([*self.rows.keys, *self.implicit_keys])
+
+    def sums_for(self, wanted: Iterable[Sum]) -> tuple[Sum, ...]:
+        """These sums, and for weighted rows or their tallies, those that the weights call for."""
+        return with_weight_sums(wanted) if self.is_weighted else tuple(wanted)
+
+    @property
+    def is_weighted(self) -> bool:
+        if self.has_rows:
+            return self.rows.weight is not None
+        return all(each.name in self.dataset.columns for each in WEIGHTED_SUM_FALLBACKS)
+
+    @property
+    def files(self) -> list[File]:
+        """Every file that it reads."""
+        joins = (step for step in self.dataset.steps if isinstance(step, Join))
+        return [*self.dataset.files, *(file for join in joins for file in join.files)]
+
+    def with_options(self, **changes: Any) -> Self:
+        """The same with other options, such as the bins or the level, that do not change how the table is read."""
+        return replace(self, spec=replace(self.spec, **changes))
+
+    def with_rows(self, **changes: Any) -> Self:
+        """The same with other fields of its `PlainRows`, such as the keys or the extras."""
+        rows = replace(self.rows, **changes)
+        if rows.weight or rows.count or rows.cluster:
+            self.require_rows("A weight, count, cluster or id")
+        evaluation = replace(self, rows=rows).prepare_columns(rows.roles if self.has_rows else (), keys=rows.keys)
+        if self.has_rows:
+            rows.check_types(evaluation.dataset.schema)
+        return evaluation
+
+    def prepare_columns(self, roles: Sequence[Role] = (), *, keys: Sequence[Role] = ()) -> Self:
+        """Get ready to read these roles, and refuse any that the data lacks. Keys keep their spelling."""
+        if not self.has_rows:
+            refuse_sums(spell_option("by"), inputs_of(keys))
+        every = [*roles, *keys]
+        dataset = self.dataset.prepare_columns(inputs_of(every), [key.name for key in keys if key.is_column])
+        check_key_types(keys, dataset.schema)
+        if any(not role.is_column and spans_rows(role.expr, dataset.schema) for role in every):
+            dataset = replace(dataset, needs_whole_table=True)
+        return replace(self, dataset=dataset)
+
+    def check_key(self, key: Role) -> None:
+        """Refuse a column that cannot be grouped by."""
+        self.prepare_columns(keys=[key])
+
+    def key_type(self, key: Role) -> pl.DataType:
+        """The type that a column has when it is grouped by. One that cannot be is refused."""
+        return key.dtype(self.prepare_columns(keys=[key]).dataset.schema)
+
+    def require_rows(self, what: str) -> None:
+        """Refuse stored tallies, for a feature that is called `what`."""
+        if not self.has_rows:
+            raise CalframeError(
+                f"{what} needs the rows, and a tally holds only sums per bin. Run it on the original dump."
+            )
+
+
+def evaluate(
+    data: Data,
+    options: Mapping[str, Any],
+    accepted: type = Options,
+    *,
+    implicit_keys: Columns = None,
+    tally_ignores_layout: bool = False,
+) -> Evaluation:
+    """Open any data with the shared options, of which the call takes those that `accepted` declares.
+
+    With `tally_ignores_layout`, a stored tally ignores the layout options, which are then meant for another dump.
+    """
+    spec = Spec.of(options, accepted)
+    source = as_dataset(data, spec.encoding)
+    if spec.is_distributed:
+        _check_distributable(source)
+    if tally_ignores_layout and holds_tallies(source):
+        spec = replace(spec, named={})
+    elif call := current_call():
+        call.trials.append(partial(try_changes, partial(_open_for_trial, source, accepted), options))
+    return Evaluation.of(source, spec, as_roles(implicit_keys, source.columns), isinstance(data, pl.LazyFrame))
+
+
+def _check_distributable(dataset: Dataset) -> None:
+    if not dataset.files or any(file.name == STDIN for file in dataset.files):
+        raise CalframeError(
+            "Only files can be distributed, since the workers read the rows themselves. Pass paths, or "
+            f"cf.scan(paths) as it comes, and filter with {spell_option('where')}. Or run without a cluster."
+        )
+
+
+def _open_for_trial(source: Dataset, accepted: type, options: Mapping[str, Any]) -> tuple[Dataset, Sequence[Rule]]:
+    shared = {name: value for name, value in options.items() if name in accepted.__annotations__}
+    evaluation = Evaluation.of(source, Spec.of(shared, accepted), (), from_lazy_frame=False)
+    dataset, rows = evaluation.dataset, evaluation.rows
+    return dataset, rows.rules(dataset.schema) if evaluation.has_rows else rows.more_rules

@@ -1,0 +1,115 @@
+"""Any input as a Dataset, and `cf.scan`."""
+
+import os
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeAlias, cast
+
+import polars as pl
+from typing_extensions import TypeVar
+
+from calframe.io.dataset import Dataset
+from calframe.io.frames import open_frame
+from calframe.io.listing import list_files
+from calframe.messages.errors import CalframeError
+
+
+class ArrowStream(Protocol):
+    """An Arrow table, a pandas frame, or anything else that exports Arrow data."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+class HasArray(Protocol):
+    """A NumPy array, a Series, a tensor, or anything else that converts to one."""
+
+    def __array__(self) -> Any: ...
+
+
+Array: TypeAlias = HasArray | Sequence[Any] | Mapping[str, Any]
+"""What a column option may hold if the call has no data."""
+FilePath: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = FilePath | Sequence[FilePath]
+Eager: TypeAlias = pl.DataFrame | ArrowStream | Mapping[str, Any] | Paths | Dataset
+Data: TypeAlias = pl.LazyFrame | Eager
+Table: TypeAlias = pl.DataFrame | pl.LazyFrame
+Frame = TypeVar("Frame", bound=Table, default=pl.DataFrame)
+"""A public call's result, for type checkers: a LazyFrame if the data is one, and otherwise a DataFrame."""
+NO_DATA: Any = None
+"""The default of a call that can take arrays in place of its data. The function itself never sees it."""
+
+T = TypeVar("T")
+
+_ORIGINS: dict[int, Dataset] = {}
+"""The dataset behind each LazyFrame that we made, by the frame's id, so that it can still be partitioned."""
+
+
+def scan(source: Paths, *, encoding: str | None = None) -> pl.LazyFrame:
+    """Many files as one LazyFrame.
+
+    It reads every format of docs/files.md, on disk or under ``s3://``. Folders named ``key=value``
+    become columns. Types that differ between files are widened, and a column that some files lack
+    is null there. Text files are read once now, to settle their types.
+
+    The frame remembers its files, also through `top_label`, `one_vs_rest` and `stack_models`. So
+    `summary` and the others can still read it a partition at a time, and name the file of a bad row.
+
+    Parameters
+    ----------
+    source
+        A file, a folder, a glob pattern, ``"-"`` for standard input, or a list of these.
+    encoding
+        For text that is neither Unicode nor Windows-1252.
+
+    Returns
+    -------
+    polars.LazyFrame
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> import polars as pl
+    >>> cf.scan("data/digits").select(pl.col("model").n_unique()).collect().item()
+    4
+    """
+    if as_paths(source) is None:
+        raise CalframeError(f"scan takes paths, not a {type(source).__name__}. Other calls take frames as they are.")
+    dataset = as_dataset(source, encoding).prepare_all_columns()
+    return remember_origin(dataset.scan(), dataset)
+
+
+def as_paths(data: object) -> list[str] | None:
+    """The data as a list of paths. None if it is anything else."""
+    items: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
+    return [os.fspath(item) for item in items] if all(isinstance(item, str | os.PathLike) for item in items) else None
+
+
+def as_dataset(data: Data, encoding: str | None = None) -> Dataset:
+    """Open any input. A frame from `scan` goes back to its files, unless they have changed since."""
+    if isinstance(data, Dataset):
+        return data
+    if (paths := as_paths(data)) is not None:
+        return Dataset.of(list_files(paths, encoding))
+    origin = _ORIGINS.get(id(data))
+    return origin if origin and not any(file.has_changed() for file in origin.files) else Dataset((open_frame(data),))
+
+
+def remember_origin(frame: pl.LazyFrame, dataset: Dataset) -> pl.LazyFrame:
+    """Let `as_dataset` recognise this very frame. Any further polars call makes a new frame, which it will not know."""
+    _ORIGINS[id(frame)] = dataset
+    weakref.finalize(frame, _ORIGINS.pop, id(frame))
+    return frame
+
+
+def is_lazy(*inputs: object) -> bool:
+    """Whether any input is a LazyFrame, or a mapping that holds one."""
+    return any(
+        is_lazy(*each.values()) if isinstance(each, Mapping) else isinstance(each, pl.LazyFrame) for each in inputs
+    )
+
+
+def without_rows(data: T) -> T:
+    """Replace each LazyFrame by an empty DataFrame, to learn a result's columns without running it."""
+    if isinstance(data, Mapping):
+        return cast(T, {name: without_rows(each) for name, each in data.items()})
+    return cast(T, pl.DataFrame(schema=data.collect_schema())) if isinstance(data, pl.LazyFrame) else data
