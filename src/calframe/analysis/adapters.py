@@ -17,6 +17,7 @@ from calframe.layouts.vector_steps import IS_VALID_VECTOR, OneVsRest, TopLabel, 
 from calframe.layouts.vectors import Vectors
 from calframe.messages.errors import CalframeError, check_choice, quote
 from calframe.messages.suggestions import current_call, use_call
+from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
 from calframe.prepare.class_labels import match_by_name
 from calframe.prepare.class_options import with_stored_classes
@@ -167,7 +168,7 @@ def check_scores(data: Data = NO_DATA, *, score: Column = "score") -> None:
         dataset.verify_types().prepare_columns(rows.score.inputs), needs_whole_table=not rows.score.is_column
     )
     check_steps(dataset, Runner(), strict_only=True)
-    check_rules(dataset, rows.rules(dataset.schema), Runner(), may_drop=False)
+    check_rules(dataset, list_row_rules(rows, dataset.schema), Runner(), may_drop=False)
 
 
 def _apply_vector_step(step_type: type[VectorStep], data: Frame | Eager, invalid: Invalid, **options: Any) -> Frame:

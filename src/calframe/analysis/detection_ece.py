@@ -22,10 +22,10 @@ from calframe.core.binning import Binning, Bins, EdgeRule
 from calframe.core.columns import Column, Role, col
 from calframe.core.curve import ECE
 from calframe.core.grids import Dimension, Grid
-from calframe.core.rules import Rule
 from calframe.core.sums import BASIC
 from calframe.engine.figures import Figures
 from calframe.engine.request import PART
+from calframe.layouts.layout import AdvisedRule
 from calframe.metrics import binned
 from calframe.prepare.spec import GroupOptions, TallyOptions
 
@@ -128,7 +128,7 @@ def d_ece(
         extras[column] = Role(name, binning.index(value.clip(0, 1)), (name,))
         grid[column] = Dimension(pl.col(column), binning.count)
         demand = "lie in [0, 1], give or take an overhanging box"
-        rules.append(Rule(name, demand, col(name), value.is_between(-1, 2), advice))
+        rules.append(AdvisedRule(name, demand, col(name), value.is_between(-1, 2), advice))
     # Check the features' columns now, before any row is read.
     evaluation.with_rows(extras=extras)
 

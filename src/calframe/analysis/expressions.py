@@ -8,9 +8,11 @@ import polars as pl
 
 from calframe.core.binning import Binning, Bins, EdgeRule
 from calframe.core.columns import as_role
-from calframe.core.number_rules import outcome_rule, score_rule, weight_rule
-from calframe.core.rules import Fault, Rule, refuse_faults
+from calframe.core.rules import Fault, Rule, outcome_rule, score_rule, weight_rule
 from calframe.core.sums import ratio
+from calframe.layouts.layout import with_advice
+from calframe.prepare.advice import advise_on_outcomes, advise_on_scores
+from calframe.prepare.bad_rows import refuse_faults
 from calframe.values.keys import is_text
 from calframe.values.truth import as_outcome
 
@@ -131,8 +133,11 @@ def _build_aggregate(
     numbers = [role.expr.cast(pl.Float64, strict=False) for role in roles]
     numbers[1] = roles[1].expr.map_batches(_as_outcomes, pl.Float64, is_elementwise=True)
     probability, outcome, *weights = numbers
-    rule_makers = (score_rule, outcome_rule, weight_rule)
-    rules = [make(role, number) for make, role, number in zip(rule_makers, roles, numbers, strict=False)]
+    rules: list[Rule] = [
+        with_advice(score_rule(roles[0], probability), partial(advise_on_scores, roles[0])),
+        with_advice(outcome_rule(roles[1], outcome), partial(advise_on_outcomes, roles[1])),
+        *map(weight_rule, roles[2:], weights),
+    ]
     row_weight = weights[0] if weights else probability.is_not_null().cast(pl.Float64)
     residual = (outcome - probability) * row_weight if weights else outcome - probability
     in_each_bin = [binning.index(probability) == position for position in range(binning.count)]

@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from calframe.boxes.detection.detections import MATCH_COLUMNS
 from calframe.calls import Evaluation
 from calframe.core.columns import as_role, inputs_of
 from calframe.core.steps import Derive, Where
 from calframe.core.sums import OUTCOMES, Sum
-from calframe.io.join import Join
+from calframe.layouts.kinds import MATCH_COLUMNS
 from calframe.messages.errors import quote_list, warn
+from calframe.prepare.join import Join
 
 MOST_OBJECTS = Sum("objects", pl.col("objects"), power=0, fold="max")
 _FIRST, _LAST = (

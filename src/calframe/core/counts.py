@@ -3,25 +3,17 @@
 import polars as pl
 
 from calframe.core.columns import Role
-from calframe.core.rules import Fault, Rule
-from calframe.messages.suggestions import Fix
+from calframe.core.rules import Rule
 
 COPIES = pl.col("copies")
 """How many observations a plain row adds to the sums. It may be a fraction, where a share of events was rounded."""
 
-_LARGEST_COUNT = 10**12
+LARGEST_COUNT = 10**12
 """The limit on one row's count, so that millions of such rows still add up within an Int64."""
 
 
 def count_rule(role: Role, count: pl.Expr) -> Rule:
-    """Counts must be whole numbers. Fractions suggest that the column holds weights."""
-
-    def advice(fault: Fault) -> str | Fix:
-        are_fractions = fault.lowest is not None and fault.lowest >= 0 and (fault.highest or 0) <= _LARGEST_COUNT
-        meaning = "If these say how much each row counts, they are weights"
-        return Fix(meaning, {"count": None, "weight": role.name}) if are_fractions and role.is_column else ""
-
-    return Rule(role.name, f"hold whole numbers from 0 to {_LARGEST_COUNT:,}", role.expr, _is_a_count(count), advice)
+    return Rule(role.name, f"hold whole numbers from 0 to {LARGEST_COUNT:,}", role.expr, _is_a_count(count))
 
 
 def with_copies(rows: pl.LazyFrame, outcome_is_a_share: bool) -> pl.LazyFrame:
@@ -44,4 +36,4 @@ def with_copies(rows: pl.LazyFrame, outcome_is_a_share: bool) -> pl.LazyFrame:
 
 
 def _is_a_count(count: pl.Expr) -> pl.Expr:
-    return count.is_between(0, _LARGEST_COUNT) & (count == count.floor())
+    return count.is_between(0, LARGEST_COUNT) & (count == count.floor())

@@ -15,10 +15,8 @@ import polars as pl
 from calframe.core.columns import SINGLE_GROUP, Role
 from calframe.core.counts import count_rule, with_copies
 from calframe.core.hashing import stable_hash
-from calframe.core.number_rules import outcome_rule, score_rule, weight_rule
-from calframe.core.rules import Rule
+from calframe.core.rules import Rule, outcome_rule, score_rule, weight_rule
 from calframe.messages.errors import CalframeError, quote
-from calframe.messages.suggestions import Fix, suggest
 from calframe.values.keys import is_text
 from calframe.values.numbers import as_number
 from calframe.values.truth import as_outcome
@@ -88,7 +86,10 @@ class PlainRows:
         return replace(self, extras={**self.extras, **more})
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
-        return [*(rule for _, rule in self._values_and_rules(schema).values()), *self.more_rules]
+        return [*self.rules_by_role(schema).values(), *self.more_rules]
+
+    def rules_by_role(self, schema: pl.Schema) -> dict[str, Rule]:
+        return {name: rule for name, (_, rule) in self._values_and_rules(schema).items()}
 
     def check_types(self, schema: pl.Schema) -> None:
         self._values_and_rules(schema)
@@ -168,8 +169,4 @@ def _read_number(
         return from_text(role.expr.cast(pl.String))
     if dtype.is_numeric() or dtype == pl.Null or (booleans and dtype == pl.Boolean):
         return role.expr.cast(pl.Float64)
-    advice = ""
-    if dtype.is_nested() and what == "scores" and role.is_column:
-        advice = suggest(Fix("If these are class probabilities", {"score": None, "probs": role.name}))
-        advice = advice or suggest(Fix("If these are the classes' logits", {"score": None, "logits": role.name}))
-    raise CalframeError(f"Column {quote(role.name)} holds {dtype}, but {what} must be numbers.{advice}")
+    raise CalframeError(f"Column {quote(role.name)} holds {dtype}, but {what} must be numbers.")

@@ -1,16 +1,12 @@
-"""Rules that rows must keep, and the message for rows that do not."""
+"""Rules that rows must keep. A rule is an expression, and a failure is data."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 from typing import Any, Self
 
 import polars as pl
 
-from calframe.messages.errors import BadRowsError, quote
-from calframe.messages.suggestions import DROP, Fix, suggest, suggest_or_explain
+from calframe.core.columns import Role
 
 STRAY_SHARE = 0.1
 """Up to this share of bad values may be accidents. More suggest that the column is being misread."""
@@ -63,14 +59,16 @@ class Rule:
     value: pl.Expr
     """What to quote from a bad row."""
     holds: pl.Expr
-    advice: str | Fix | Callable[[Fault], str | Fix] = ""
-    """What to do about it. A function gets the fault, and returns "" if it sees no pattern in it."""
+
+    @property
+    def needs_range(self) -> bool:
+        """Whether its `Fault` should give the range of the values. Not every column can be cast to numbers."""
+        return False
 
     def measure(self) -> pl.Expr:
         """Aggregate rows into a struct with the fields of `Fault`."""
         broken = ~self.holds.fill_null(False)
-        # Only an advice function uses the range of the values. Other rules' columns may not cast, so they get zeros.
-        number = self.value.cast(pl.Float64, strict=False) if callable(self.advice) else broken * 0.0
+        number = self.value.cast(pl.Float64, strict=False) if self.needs_range else broken * 0.0
         return pl.struct(
             bad=broken.cast(pl.Int64).sum(),
             missing=(broken & (self.value.is_null() | number.is_nan())).cast(pl.Int64).sum(),
@@ -81,22 +79,18 @@ class Rule:
             highest_bad=number.fill_nan(None).filter(broken).max(),
         )
 
-    def advice_for(self, fault: Fault) -> str | Fix:
-        """What to tell the user about this fault. Empty if nothing is known."""
-        if isinstance(fault.first, str) and re.fullmatch(r"-?(?!\d+\.\d+$)\d+[.,\s'][\d.,\s']+", fault.first):
-            return "Write numbers with a decimal point and no thousands separator."
-        if not callable(self.advice):
-            return self.advice
-        return "" if fault.missing == fault.bad else self.advice(fault)
 
-    def explain(self, fault: Fault) -> str:
-        place, fix = f", in {fault.place}" if fault.place else "", self.advice_for(fault)
-        one, several = ("is", "are") if self.demand.startswith("be ") else ("does", "do")
-        return (
-            f"Column {quote(self.column)} must {self.demand}, but {fault.bad:,} of {fault.rows:,} rows "
-            f"{one if fault.bad == 1 else several} not. The first bad value is {quote(fault.first)}{place}. "
-            f"{fix if isinstance(fix, str) else ''}"
-        ).strip()
+def score_rule(role: Role, score: pl.Expr) -> Rule:
+    return Rule(role.name, "hold scores in [0, 1]", role.expr, score.is_between(0, 1))
+
+
+def outcome_rule(role: Role, outcome: pl.Expr) -> Rule:
+    return Rule(role.name, "be Boolean or 0/1", role.expr, (outcome == 0) | (outcome == 1))
+
+
+def weight_rule(role: Role, weight: pl.Expr) -> Rule:
+    usable = weight.is_between(0, float("inf"), closed="left")
+    return Rule(role.name, "hold finite weights of 0 or more", role.expr, usable)
 
 
 def find_faults(frame: pl.LazyFrame, rules: Iterable[Rule]) -> pl.LazyFrame:
@@ -106,31 +100,3 @@ def find_faults(frame: pl.LazyFrame, rules: Iterable[Rule]) -> pl.LazyFrame:
 
 def read_faults(found: pl.DataFrame) -> list[Fault]:
     return [Fault(**fields) for fields in found.row(0)]
-
-
-def refuse_faults(rules: Iterable[Rule], faults: Iterable[Fault], *, may_drop: bool = True) -> None:
-    """Raise one error for all the rules that were broken, if any was.
-
-    Dropping is offered only for missing values and a few outliers. Where a column is misread, it would give a wrong
-    figure.
-    """
-    broken = [(rule, fault) for rule, fault in zip(rules, faults, strict=True) if fault.bad]
-    if not broken:
-        return
-    message = "\n".join(rule.explain(fault) for rule, fault in broken)
-    are_strays = may_drop and all(_may_be_dropped(rule, fault) for rule, fault in broken)
-    if fixes := [fix for rule, fault in broken if isinstance(fix := rule.advice_for(fault), Fix)]:
-        # One command must mend them all, or it would only lead to the next error.
-        message += suggest_or_explain(reduce(add, fixes))
-    elif are_strays:
-        message += suggest(DROP)
-    raise BadRowsError(message, are_strays)
-
-
-def _may_be_dropped(rule: Rule, fault: Fault) -> bool:
-    """Whether dropping is a fair remedy: the bad rows are few, and nothing suggests that the column is misread."""
-    fix = rule.advice_for(fault)
-    if isinstance(fix, Fix):
-        return fix.sets == DROP.sets
-    has_diagnosis = callable(rule.advice) and bool(fix)
-    return fault.bad < fault.rows and fault.has_only_strays and not has_diagnosis

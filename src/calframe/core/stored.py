@@ -109,5 +109,4 @@ def stored_rules(bins: int = MAX_BINS) -> list[Rule]:
         *((name, "be 0 or more", pl.col(name).is_between(0, float("inf"))) for name in amounts),
         *((each.name, "be at most the bin's weight", (each.col <= weight).fill_null(True)) for each in bounded),
     ]
-    advice = "The tally is damaged: tally the rows again."
-    return [Rule(name, demand, pl.col(name), holds, advice) for name, demand, holds in demands]
+    return [Rule(name, demand, pl.col(name), holds) for name, demand, holds in demands]

@@ -14,13 +14,14 @@ from calframe.engine.count_like_weights import count_like_sums
 from calframe.engine.direction import direction_sums
 from calframe.engine.partners import check_join_keys
 from calframe.engine.request import GREATEST_CLUSTER_HASH, LEAST_CLUSTER_HASH, Request, Tally
-from calframe.io.join import join_rules
 from calframe.io.runner import Runner, peek
 from calframe.layouts.known_columns import find_pooled_columns
 from calframe.layouts.layout import Evidence
 from calframe.messages.errors import BadRowsError, pluralize, quote, warn
+from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
 from calframe.prepare.evaluation import Evaluation
+from calframe.prepare.join import join_rules
 
 FEW_CLUSTERS = 30
 
@@ -83,7 +84,7 @@ def refuse_bad_rows(evaluation: Evaluation, runner: Runner) -> None:
     check_rules(dataset, () if drops else join_rules(dataset), runner)
     check_steps(dataset, runner, strict_only=drops)
     if not drops:
-        check_rules(dataset, evaluation.rows.rules(dataset.schema), runner)
+        check_rules(dataset, list_row_rules(evaluation.rows, dataset.schema), runner)
         raise BadRowsError("Some rows were bad on the first reading and not on the second. Did they change?")
 
 

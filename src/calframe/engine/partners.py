@@ -6,10 +6,10 @@ import polars as pl
 
 from calframe.core.steps import HAS_PARTNER
 from calframe.io.dataset import Dataset
-from calframe.io.join import Join
 from calframe.io.runner import peek
 from calframe.messages.errors import BadRowsError, quote_list, warn
 from calframe.messages.suggestions import Fix, suggest
+from calframe.prepare.join import Join
 
 
 def check_join_keys(dataset: Dataset, drops: bool) -> None:

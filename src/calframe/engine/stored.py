@@ -22,6 +22,7 @@ from calframe.core.weights import with_weight_sums
 from calframe.engine.request import Request, Tally
 from calframe.io.runner import Runner, peek
 from calframe.layouts.known_columns import suggest_grouping
+from calframe.layouts.layout import with_advice
 from calframe.messages.errors import CalframeError, pluralize, warn
 from calframe.messages.suggestions import DROP, Fix, suggest
 from calframe.prepare.bad_rows import check_rules
@@ -55,7 +56,8 @@ def check_stored_tally(evaluation: Evaluation, request: Request, cells: pl.DataF
         request.keys(evaluation.keys),
     )
     if cells["damaged"].any() or (cells["bin"] >= binning.count).any():
-        rules = [*stored_rules(binning.count), *evaluation.rows.more_rules]
+        advice = "The tally is damaged: tally the rows again."
+        rules = [*(with_advice(rule, advice) for rule in stored_rules(binning.count)), *evaluation.rows.more_rules]
         check_rules(evaluation.dataset, rules, runner, may_drop=False)
     makes_a_tally = request.sums in (STORED_SUMS, with_weight_sums(STORED_SUMS))
     if not makes_a_tally:

@@ -9,6 +9,7 @@ import polars as pl
 from calframe.core.columns import col, sql_name
 from calframe.core.rules import Rule
 from calframe.core.steps import Step
+from calframe.layouts.layout import AdvisedRule
 from calframe.messages.errors import quote, spell_option, warn
 from calframe.values.class_names import align_class_names
 from calframe.values.keys import align_keys, is_numberlike, is_text
@@ -101,7 +102,8 @@ class Agreement(Step):
         if self.predicted is None:
             labels[self.label] = self._compare(schema, self.label_kinds.get())
         return [
-            Rule(name, "hold a label", col(name), own.is_not_null(), lambda fault: "") for name, own in labels.items()
+            AdvisedRule(name, "hold a label", col(name), own.is_not_null(), lambda fault: "")
+            for name, own in labels.items()
         ]
 
     def _compare(self, schema: pl.Schema, label_kinds: dict[str, LabelKind]) -> pl.Expr:

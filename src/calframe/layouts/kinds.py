@@ -59,6 +59,12 @@ DETECTION = Kind(
 )
 TRACKING = replace(DETECTION, cluster="track_key")
 
+_MATCH_FIELDS = ("model", "image_id", "category", "category_has_truth", "iou_threshold", "score", "correct", "iou")
+_BOX_FIELDS = ("size", "cx", "cy", "width", "height")
+_INPUT_FIELDS = ("category_id", "detection_row", "truth_id", "category_objects", "all_objects")
+MATCH_COLUMNS = (*_MATCH_FIELDS, *_BOX_FIELDS, *_INPUT_FIELDS)
+"""The columns of a table of matched detections."""
+
 
 def detect_matched_kind(columns: Collection[str]) -> Kind | None:
     """The kind of a table that `match` wrote, without any columns that the user has since dropped.

@@ -8,8 +8,10 @@ import polars as pl
 
 from calframe.core.columns import Role
 from calframe.core.rows import PlainRows
+from calframe.core.rules import Fault, Rule
 from calframe.core.steps import INTERNAL, Step
 from calframe.layouts.kinds import CONFIDENCE, Kind
+from calframe.messages.suggestions import Fix
 
 Named: TypeAlias = Mapping[str, Any]
 """The layout options that are set, which name the columns of scores and outcomes. Those in `LIST_OPTIONS` are lists."""
@@ -22,6 +24,23 @@ EXACT_LOGIT = Role("logit", pl.col(f"{INTERNAL}logit"), (f"{INTERNAL}logit",))
 def unwrap_single_items(named: Named) -> Named:
     """The options as a user would write them, with a list of one as its item."""
     return {name: value[0] if name in LIST_OPTIONS and len(value) == 1 else value for name, value in named.items()}
+
+
+Advice: TypeAlias = str | Fix | Callable[[Fault], str | Fix]
+"""What to do about a broken rule. A function gets the fault, and returns "" if it sees no pattern in it."""
+
+
+@dataclass(frozen=True, eq=False)
+class AdvisedRule(Rule):
+    advice: Advice
+
+    @property
+    def needs_range(self) -> bool:
+        return callable(self.advice)
+
+
+def with_advice(rule: Rule, advice: Advice) -> AdvisedRule:
+    return AdvisedRule(rule.column, rule.demand, rule.value, rule.holds, advice)
 
 
 @dataclass(frozen=True)

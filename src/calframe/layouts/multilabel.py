@@ -10,7 +10,7 @@ from calframe.core.columns import Role
 from calframe.core.rows import PlainRows, sigmoid
 from calframe.core.rules import Rule
 from calframe.layouts.kinds import RISK
-from calframe.layouts.layout import EXACT_LOGIT, Layout, Named, unwrap_single_items
+from calframe.layouts.layout import EXACT_LOGIT, AdvisedRule, Layout, Named, unwrap_single_items
 from calframe.layouts.patterns import distinct_endings
 from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists, is_vector
 from calframe.layouts.vector_steps import OneVsRest, VectorLength
@@ -97,7 +97,7 @@ class EachLabel(OneVsRest):
         lengths = {names[0]: as_lists(names, schema).list.len() for names in sides}
         advice = "Give a 0 or a 1 for each class, and not a list of the classes that apply."
         return [
-            Rule(
+            AdvisedRule(
                 name,
                 f"have the length {self.length.get()}",
                 own,

@@ -11,7 +11,7 @@ from calframe.core.rows import PlainRows, sigmoid
 from calframe.core.rules import Rule
 from calframe.core.steps import Step
 from calframe.layouts.labels import with_outcome_from_labels
-from calframe.layouts.layout import EXACT_LOGIT, Evidence, Layout, Named, ValueCheck
+from calframe.layouts.layout import EXACT_LOGIT, AdvisedRule, Evidence, Layout, Named, ValueCheck
 from calframe.layouts.patterns import is_pattern, match_columns
 from calframe.layouts.stacking import StackModels
 from calframe.messages.errors import CalframeError, quote, spell_option, warn
@@ -90,7 +90,9 @@ class Sigmoid(Step):
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
         return [
-            Rule(self.column, "hold a number", col(self.column), self._logit(schema).is_not_nan(), lambda fault: "")
+            AdvisedRule(
+                self.column, "hold a number", col(self.column), self._logit(schema).is_not_nan(), lambda fault: ""
+            )
         ]
 
     def _logit(self, schema: pl.Schema) -> pl.Expr:

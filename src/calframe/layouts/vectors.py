@@ -11,7 +11,7 @@ import polars as pl
 
 from calframe.core.columns import col, sql_name
 from calframe.core.rules import Fault, Rule
-from calframe.layouts.layout import Named
+from calframe.layouts.layout import AdvisedRule, Named
 from calframe.layouts.patterns import distinct_endings, is_pattern, match_columns
 from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists, split_printed_vector
 from calframe.messages.errors import CalframeError, quote, quote_list, spell_option
@@ -170,12 +170,12 @@ class Vectors:
         shaped = ((width > 1) & (length == width)) | values.is_null()
         rules = [
             Rule(name, numbers, values.list.head(8), total.is_finite()),
-            Rule(name, f"have the same length in every row, {wanted}", length, shaped, _advise_on_lengths),
+            AdvisedRule(name, f"have the same length in every row, {wanted}", length, shaped, _advise_on_lengths),
         ]
         if not self.logits:
             least, reported = values.list.min(), ~total.is_finite().fill_null(False)
             rules.append(
-                Rule(
+                AdvisedRule(
                     name,
                     "hold no negative probability",
                     least,
@@ -184,18 +184,18 @@ class Vectors:
                 )
             )
             summed = _sums_to_one(values, total) | reported | (least < 0)
-            rules.append(Rule(name, "sum to about 1", total, summed, partial(_advise_on_totals, self)))
+            rules.append(AdvisedRule(name, "sum to about 1", total, summed, partial(_advise_on_totals, self)))
         if self.labels:
             label, known = self.labels[0], self.label_position(schema, width).is_not_null() | values.is_null()
             if len(self.labels) > 1 or schema[label].is_nested():
                 advice = Fix("Perhaps a row can have several classes or none", {"multilabel": True})
                 return [
                     *rules,
-                    Rule(label, "be one-hot", as_label_lists(self.labels, schema).list.head(8), known, advice),
+                    AdvisedRule(label, "be one-hot", as_label_lists(self.labels, schema).list.head(8), known, advice),
                 ]
             classes = quote_list(self.classes) if self.classes else f"0 to {usual - 1 if usual else 'the last'}"
             advise = partial(_advise_on_labels, label, None if self.classes else usual)
-            rules.append(Rule(label, f"hold one of the classes {classes}", col(label), known, advise))
+            rules.append(AdvisedRule(label, f"hold one of the classes {classes}", col(label), known, advise))
         return rules
 
 

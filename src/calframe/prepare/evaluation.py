@@ -17,12 +17,13 @@ from calframe.core.stored import WEIGHTED_SUM_FALLBACKS, refuse_sums
 from calframe.core.sums import Sum
 from calframe.core.weights import with_weight_sums
 from calframe.io.dataset import Dataset
-from calframe.io.join import Join
 from calframe.io.storage import STDIN, File
 from calframe.layouts.layout import Layout
 from calframe.messages.errors import CalframeError, spell_option
 from calframe.messages.suggestions import Call, current_call
+from calframe.prepare.advice import list_row_rules, refuse_vectors_as_scores
 from calframe.prepare.inputs import Data, as_dataset
+from calframe.prepare.join import Join
 from calframe.prepare.reading import holds_tallies, read_rows, read_tallies
 from calframe.prepare.spec import Options, Spec
 from calframe.prepare.trial import try_changes
@@ -97,6 +98,7 @@ class Evaluation:
             self.require_rows("A weight, count, cluster or id")
         evaluation = replace(self, rows=rows).prepare_columns(rows.roles if self.has_rows else (), keys=rows.keys)
         if self.has_rows:
+            refuse_vectors_as_scores(rows.score, evaluation.dataset.schema)
             rows.check_types(evaluation.dataset.schema)
         return evaluation
 
@@ -162,4 +164,4 @@ def _open_for_trial(source: Dataset, accepted: type, options: Mapping[str, Any])
     shared = {name: value for name, value in options.items() if name in accepted.__annotations__}
     evaluation = Evaluation.of(source, Spec.of(shared, accepted), (), from_lazy_frame=False)
     dataset, rows = evaluation.dataset, evaluation.rows
-    return dataset, rows.rules(dataset.schema) if evaluation.has_rows else rows.more_rules
+    return dataset, list_row_rules(rows, dataset.schema) if evaluation.has_rows else rows.more_rules

@@ -9,10 +9,9 @@ from calframe.core.rows import PlainRows
 from calframe.core.steps import Derive, Where
 from calframe.core.stored import TALLY_COLUMNS, check_versions, is_tally, refuse_sums
 from calframe.io.dataset import Dataset
-from calframe.io.join import Join, join_rules, join_table
 from calframe.io.runner import peek
 from calframe.io.text.lm_eval import HarnessReader
-from calframe.layouts.layout import Layout
+from calframe.layouts.layout import Layout, with_advice
 from calframe.layouts.registry import build_layout, complete_options
 from calframe.messages.errors import CalframeError, note, quote, quote_list, spell_option
 from calframe.messages.suggestions import as_list
@@ -20,6 +19,7 @@ from calframe.prepare.class_labels import with_class_names
 from calframe.prepare.class_options import with_positive_as_stored, with_stored_classes
 from calframe.prepare.formulas import add_formula, with_booleans_for
 from calframe.prepare.inputs import as_dataset
+from calframe.prepare.join import Join, join_rules, join_table
 from calframe.prepare.sampling import Sampler
 from calframe.prepare.spec import Spec
 
@@ -131,7 +131,7 @@ def read_tallies(source: Dataset, spec: Spec) -> tuple[Dataset, Layout]:
         as_role("score"), keys=as_roles(spec.by, dataset.columns), weight=weight, count=count, cluster=cluster
     )
     advice = "Check the key, or add those keys to the table. To leave them out, filter the tally first."
-    rows = replace(rows, more_rules=tuple(replace(rule, advice=advice) for rule in join_rules(dataset)))
+    rows = replace(rows, more_rules=tuple(with_advice(rule, advice) for rule in join_rules(dataset)))
     return dataset, Layout(rows, "From stored tallies.")
 
 

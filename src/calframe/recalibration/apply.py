@@ -9,7 +9,6 @@ from calframe.core.columns import as_role, col, inputs_of, quote_groups
 from calframe.core.rows import VALID, PlainRows
 from calframe.core.steps import INTERNAL, Derive, Step
 from calframe.io.dataset import Dataset
-from calframe.io.join import join_rules
 from calframe.io.reader import VERBATIM
 from calframe.io.runner import Runner
 from calframe.layouts.layout import EXACT_LOGIT
@@ -18,8 +17,10 @@ from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
 from calframe.layouts.vectors import parse_classes
 from calframe.messages.errors import CalframeError, pluralize, quote_list, warn
 from calframe.messages.suggestions import Call, Fix, current_call, suggest, use_call
+from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
 from calframe.prepare.class_options import describe_disagreement
+from calframe.prepare.join import join_rules
 from calframe.prepare.reading import with_joined_and_derived
 from calframe.prepare.spec import Spec
 from calframe.recalibration.maps import MAP, clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
@@ -132,7 +133,7 @@ class Application:
         keys = self.rows.key_columns
         if not self.drops_bad_rows:
             check_steps(self.dataset, Runner())
-            check_rules(self.dataset, self.rows.rules(self.dataset.schema), Runner())
+            check_rules(self.dataset, list_row_rules(self.rows, self.dataset.schema), Runner())
         bad = ~VALID.fill_null(False)
         found = self._with_maps().group_by(keys).agg(pl.len(), MAP.first(), bad=bad.sum()).collect()
         if self.unseen == "raise" and (new := found.filter(MAP.is_null()).sort(keys)).height:

@@ -13,7 +13,7 @@ from calframe.analysis.slicing.slices import find_revealing_columns
 from calframe.calls import Evaluation, Executor
 from calframe.core.columns import Role, as_role, col, inputs_of, sql_name
 from calframe.engine.profile import profile_columns
-from calframe.io.join import Join
+from calframe.prepare.join import Join
 from calframe.recognition.names import PROBABILITY, filter_conventional, has_word, is_identifier
 from calframe.values.keys import is_text
 from calframe.values.numbers import is_missing

@@ -7,6 +7,7 @@ import polars as pl
 
 from calframe.core.columns import col
 from calframe.core.rules import Rule
+from calframe.layouts.layout import AdvisedRule
 from calframe.messages.errors import CalframeError, quote, quote_list, spell_option
 from calframe.values.keys import common_type
 
@@ -150,7 +151,7 @@ class BoxColumns:
             f"They were read as {self.format}; for a list column, {spell_option('box_format')} changes that. "
             "Rotated boxes are not matched: give their upright envelopes."
         )
-        return Rule(", ".join(self.columns), demand, self.as_list, holds, advice)
+        return AdvisedRule(", ".join(self.columns), demand, self.as_list, holds, advice)
 
     def _numbers(self) -> list[pl.Expr]:
         if self.is_outline:

@@ -14,15 +14,13 @@ from calframe.boxes.detection.greedy import find_rows_beyond_cap, match_greedily
 from calframe.boxes.detection.settings import MatchSettings
 from calframe.boxes.detection.truth import Truth
 from calframe.core.columns import col
-from calframe.core.rules import Fault, Rule
+from calframe.core.rules import Fault
+from calframe.layouts.kinds import MATCH_COLUMNS
+from calframe.layouts.layout import AdvisedRule
 from calframe.messages.errors import note, pluralize, quote, quote_list, warn
 from calframe.messages.suggestions import Fix, suggest
 from calframe.prepare.bad_rows import check_frame, number_rule, present_rule
 
-_MATCH_FIELDS = ("model", "image_id", "category", "category_has_truth", "iou_threshold", "score", "correct", "iou")
-_BOX_FIELDS = ("size", "cx", "cy", "width", "height")
-_INPUT_FIELDS = ("category_id", "detection_row", "truth_id", "category_objects", "all_objects")
-MATCH_COLUMNS = (*_MATCH_FIELDS, *_BOX_FIELDS, *_INPUT_FIELDS)
 _SMALL, _MEDIUM = 32**2, 96**2
 OUTCOME_COLUMNS = {"box": pl.Int32, "iou": pl.Float64}
 _LVIS_CAP = 300
@@ -126,7 +124,7 @@ class Detections:
         known = self._category.is_not_null()
         if truth.lists_categories:
             rules.append(
-                Rule(category, "name a category of the truth", col(category), known, self._advise_on_categories)
+                AdvisedRule(category, "name a category of the truth", col(category), known, self._advise_on_categories)
             )
         else:
             rules.append(present_rule(category))
@@ -136,7 +134,9 @@ class Detections:
                 "Or else leave these detections out",
                 {"drop_unknown_images": True},
             )
-            rules.append(Rule(image, "name an image of the truth", col(image), self._image.is_not_null(), advice))
+            rules.append(
+                AdvisedRule(image, "name an image of the truth", col(image), self._image.is_not_null(), advice)
+            )
         is_valid = pl.all_horizontal(rule.holds.fill_null(False) for rule in rules).all()
         rows, any_known, all_valid = self.frame.select(pl.len(), known=known.any(), is_valid=is_valid).collect().row(0)
         if not all_valid:

@@ -10,6 +10,7 @@ from calframe.core.rules import Rule
 from calframe.core.steps import HAS_PARTNER, INTERNAL, Step
 from calframe.io.dataset import Dataset
 from calframe.io.storage import File
+from calframe.layouts.layout import AdvisedRule
 from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, spell_option
 from calframe.messages.suggestions import DROP, Fix
 from calframe.values.keys import align_keys
@@ -64,7 +65,7 @@ class Join(Step):
             pl.concat_str(self.on, separator=", ") if len(self.on) > 1 else col(self.on[0]) if self.on else pl.lit(0)
         )
         advice = Fix("Check the key, or else evaluate only the rows that have a partner", DROP.sets)
-        return Rule(", ".join(self.on), f"have a partner in {self.place}", value, pl.col(HAS_PARTNER), advice)
+        return AdvisedRule(", ".join(self.on), f"have a partner in {self.place}", value, pl.col(HAS_PARTNER), advice)
 
 
 def join_table(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:

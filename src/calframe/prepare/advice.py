@@ -1,4 +1,4 @@
-"""The rules for scores, outcomes and weights, with advice for a column that holds something else."""
+"""Advice for a column of scores, outcomes or counts that holds something else."""
 
 import re
 from functools import partial
@@ -6,29 +6,40 @@ from functools import partial
 import polars as pl
 
 from calframe.core.columns import Role, sql_name
+from calframe.core.counts import LARGEST_COUNT
+from calframe.core.rows import PlainRows
 from calframe.core.rules import Fault, Rule
-from calframe.messages.errors import spell_option
-from calframe.messages.suggestions import DROP, Fix, takes_option
+from calframe.layouts.layout import with_advice
+from calframe.messages.errors import CalframeError, quote, spell_option
+from calframe.messages.suggestions import DROP, Fix, suggest, takes_option
 
 _RATING_SCALES = (3, 4, 5, 7, 9, 10, 1000)
 """The highest values of the scales that people commonly rate on."""
 
 
-def score_rule(role: Role, score: pl.Expr) -> Rule:
-    return Rule(role.name, "hold scores in [0, 1]", role.expr, score.is_between(0, 1), partial(_advise_on_scores, role))
+def list_row_rules(rows: PlainRows, schema: pl.Schema) -> list[Rule]:
+    """The rules that these rows must keep, with advice wherever a column's range can show how it was misread."""
+    rules = rows.rules_by_role(schema)
+    advisers = {
+        "score": (rows.score, advise_on_scores),
+        "outcome": (None if rows.soft else rows.outcome, advise_on_outcomes),
+        "count": (rows.count, _advise_on_counts),
+    }
+    advised = {
+        name: with_advice(rules[name], partial(advise, role)) for name, (role, advise) in advisers.items() if role
+    }
+    return [*(rules | advised).values(), *rows.more_rules]
 
 
-def outcome_rule(role: Role, outcome: pl.Expr) -> Rule:
-    binary = (outcome == 0) | (outcome == 1)
-    return Rule(role.name, "be Boolean or 0/1", role.expr, binary, partial(_advise_on_outcomes, role))
+def refuse_vectors_as_scores(score: Role, schema: pl.Schema) -> None:
+    if score.is_column and (dtype := score.dtype(schema)).is_nested():
+        as_probs = Fix("If these are class probabilities", {"score": None, "probs": score.name})
+        as_logits = Fix("If these are the classes' logits", {"score": None, "logits": score.name})
+        advice = suggest(as_probs) or suggest(as_logits)
+        raise CalframeError(f"Column {quote(score.name)} holds {dtype}, but scores must be numbers.{advice}")
 
 
-def weight_rule(role: Role, weight: pl.Expr) -> Rule:
-    usable = weight.is_between(0, float("inf"), closed="left")
-    return Rule(role.name, "hold finite weights of 0 or more", role.expr, usable)
-
-
-def _advise_on_scores(role: Role, fault: Fault) -> str | Fix:
+def advise_on_scores(role: Role, fault: Fault) -> str | Fix:
     """Guess from the column's range what it holds in place of probabilities, and say how to convert that."""
     lowest, highest = fault.lowest, fault.highest
     if lowest is None or highest is None or fault.highest_bad is None:
@@ -62,7 +73,7 @@ def _advise_on_scores(role: Role, fault: Fault) -> str | Fix:
     return by_formula(meaning, "1 / (1 + exp(-#))")
 
 
-def _advise_on_outcomes(role: Role, fault: Fault) -> str | Fix:
+def advise_on_outcomes(role: Role, fault: Fault) -> str | Fix:
     """Guess from the column's range whether it holds soft targets or labels, and name the option for those."""
     if not role.is_column:
         return ""
@@ -81,3 +92,10 @@ def _advise_on_outcomes(role: Role, fault: Fault) -> str | Fix:
         "if need be"
     )
     return Fix(f"For labels, pass {ways}", {"correct": None, "label": role.name})
+
+
+def _advise_on_counts(role: Role, fault: Fault) -> str | Fix:
+    """Fractions suggest that the column holds weights."""
+    are_fractions = fault.lowest is not None and fault.lowest >= 0 and (fault.highest or 0) <= LARGEST_COUNT
+    meaning = "If these say how much each row counts, they are weights"
+    return Fix(meaning, {"count": None, "weight": role.name}) if are_fractions and role.is_column else ""
