@@ -70,7 +70,7 @@ def test_a_fault_of_ours_has_its_own_code(run, monkeypatch, fault):
         raise fault
 
     monkeypatch.delenv("CALFRAME_DEBUG", raising=False)
-    monkeypatch.setattr(cf, "gate", broken)
+    monkeypatch.setattr("calframe.cli.release.ask_gate", broken)
     result = run(f"gate {DIGITS} --max-ece 0.9")
     assert result.code == 70
     assert result.err.count("\n") == 1

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Unpack, cast
+from typing import Unpack
 
 import polars as pl
 
 from calframe.calls import (
     NO_DATA,
+    Data,
     Eager,
     Evaluation,
     Frame,
@@ -15,11 +16,9 @@ from calframe.calls import (
     Question,
     Request,
     Tally,
+    data_call,
     evaluate,
-    table_call,
-    table_for,
 )
-from calframe.calls.public import data_call
 from calframe.calls.question import FromTallies
 from calframe.core.binning import Binning
 from calframe.core.columns import Columns, as_roles, check_key_names, inputs_of
@@ -29,12 +28,12 @@ from calframe.engine.budget import TooManyGroupsError
 from calframe.engine.stored import binning_of
 from calframe.messages.errors import CalframeError, quote_list
 from calframe.metrics.clusters import with_effective_rows
-from calframe.prepare.inputs import as_dataset
+from calframe.prepare.inputs import as_dataset, as_kind_of
 
 MAX_CURVE_ROWS = 20_000_000
 
 
-@table_call
+@data_call
 def calibration_curve(data: Frame | Eager = NO_DATA, **options: Unpack[Options]) -> Frame:
     """The reliability curve: confidence against accuracy in every bin of every group.
 
@@ -59,7 +58,11 @@ def calibration_curve(data: Frame | Eager = NO_DATA, **options: Unpack[Options])
     >>> cf.calibration_curve(rows, bins=2).select("bin", "count", "avg_confidence", "avg_accuracy").rows()
     [(0, 0, None, None), (1, 2, 0.75, 0.5)]
     """
-    return table_for(data, curve_question(evaluate(data, options)))
+    return ask_calibration_curve(data, **options).table_like(data)
+
+
+def ask_calibration_curve(data: Data, **options: Unpack[Options]) -> Question:
+    return curve_question(evaluate(data, options))
 
 
 def curve_question(evaluation: Evaluation) -> Question:
@@ -138,4 +141,4 @@ def calibration_error(curve: Frame | Eager, *, by: Columns = None) -> Frame:
     keys = as_roles(curve_keys(dataset.columns.names()) if by is None else by, dataset.columns)
     check_key_names([key.name for key in keys], ("count", "ece", "mce"))
     errors = reduce_curve(dataset.prepare_columns([*CURVE_INPUTS, *inputs_of(keys)]).scan(), keys)
-    return cast(Frame, errors if isinstance(curve, pl.LazyFrame) else errors.collect())
+    return as_kind_of(curve, errors)

@@ -5,19 +5,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from calframe.calls import (
-    NO_DATA,
-    Data,
-    Eager,
-    Evaluation,
-    Executor,
-    Frame,
-    Question,
-    Request,
-    evaluate,
-    table_call,
-    table_for,
-)
+from calframe.calls import NO_DATA, Data, Eager, Evaluation, Executor, Frame, Question, Request, data_call, evaluate
 from calframe.core.binning import Binning, Bins, EdgeRule
 from calframe.core.columns import Column, Role, col
 from calframe.core.curve import ECE
@@ -34,7 +22,7 @@ def _open_matches(matches: Data, options: GroupOptions, **own: Any) -> Evaluatio
     return evaluate(matches, {**options, **own}, TallyOptions)
 
 
-@table_call
+@data_call
 def laece(
     matches: Frame | Eager = NO_DATA, *, bins: Bins = 25, score: Column = "score", **options: Unpack[GroupOptions]
 ) -> Frame:
@@ -63,6 +51,10 @@ def laece(
     >>> cf.laece(matches).item()
     0.5
     """
+    return ask_laece(matches, bins=bins, score=score, **options).table_like(matches)
+
+
+def ask_laece(matches: Data, *, bins: Bins = 25, score: Column = "score", **options: Unpack[GroupOptions]) -> Question:
     evaluation = _open_matches(matches, options, score=score, target="iou", bins=bins, edge_rule="right")
     evaluation.require_rows("The metric laece")
     # Categories with no truth become one null part, so that a group which has only those keeps its row.
@@ -78,10 +70,10 @@ def laece(
         average = pl.col("ece").filter(PART.is_not_null()).mean()
         return parts.group_by(evaluation.keys).agg(pl.col("dropped").sum(), laece=average)
 
-    return table_for(matches, Question(evaluation, {"laece": pl.Float64()}, compute))
+    return Question(evaluation, {"laece": pl.Float64()}, compute)
 
 
-@table_call
+@data_call
 def d_ece(
     matches: Frame | Eager = NO_DATA,
     *,
@@ -117,6 +109,21 @@ def d_ece(
     >>> cf.d_ece(matches, features={"cx": 2}).item()
     0.5
     """
+    return ask_d_ece(
+        matches, bins=bins, features=features, edge_rule=edge_rule, score=score, correct=correct, **options
+    ).table_like(matches)
+
+
+def ask_d_ece(
+    matches: Data,
+    *,
+    bins: Bins = 10,
+    features: Mapping[str, int] | None = None,
+    edge_rule: EdgeRule = "floor",
+    score: Column = "score",
+    correct: Column = "correct",
+    **options: Unpack[GroupOptions],
+) -> Question:
     features = {"cx": 3, "cy": 3} if features is None else features
     binnings = {name: Binning.of(count, edge_rule) for name, count in features.items()}
     evaluation = _open_matches(matches, options, score=score, correct=correct, bins=bins, edge_rule=edge_rule)
@@ -137,4 +144,4 @@ def d_ece(
         shards = executor.tally(evaluation, [Request(BASIC, grid, evaluation.spec.binning)])
         return pl.concat(shard.cells.group_by(shard.keys).agg(pl.col("dropped").sum(), d_ece=ECE) for shard in shards)
 
-    return table_for(matches, Question(evaluation, {"d_ece": pl.Float64()}, compute))
+    return Question(evaluation, {"d_ece": pl.Float64()}, compute)

@@ -5,18 +5,7 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.calls import (
-    NO_DATA,
-    Eager,
-    Evaluation,
-    Frame,
-    Options,
-    Question,
-    Tally,
-    evaluate,
-    table_call,
-    table_for,
-)
+from calframe.calls import NO_DATA, Data, Eager, Evaluation, Frame, Options, Question, Tally, data_call, evaluate
 from calframe.calls.question import FromTallies
 from calframe.core.binning import Binning
 from calframe.core.columns import col
@@ -33,7 +22,7 @@ _RARE_RATE = 0.03
 _RATE = means.EVENT_RATE[0]
 
 
-@table_call
+@data_call
 def summary(
     data: Frame | Eager = NO_DATA, *, metrics: str | Sequence[str] | None = None, **options: Unpack[Options]
 ) -> Frame:
@@ -76,8 +65,12 @@ def summary(
     >>> cf.summary(score=[0.25, 0.75, 0.75], label=[0, 1, 1], metrics="ece").rows()
     [(3, 0.25)]
     """
+    return ask_summary(data, metrics=metrics, **options).table_like(data)
+
+
+def ask_summary(data: Data, *, metrics: str | Sequence[str] | None = None, **options: Unpack[Options]) -> Question:
     chosen = find_metrics(metrics)
-    return table_for(data, summary_question(evaluate(data, options), chosen))
+    return summary_question(evaluate(data, options), chosen)
 
 
 def summary_question(evaluation: Evaluation, chosen: list[Metric]) -> Question:

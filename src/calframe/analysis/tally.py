@@ -6,19 +6,7 @@ from typing import Unpack
 import polars as pl
 import polars.selectors as cs
 
-from calframe.calls import (
-    NO_DATA,
-    Data,
-    Eager,
-    Evaluation,
-    Frame,
-    Question,
-    Request,
-    Tally,
-    evaluate,
-    table_call,
-    table_for,
-)
+from calframe.calls import NO_DATA, Data, Eager, Evaluation, Frame, Question, Request, Tally, data_call, evaluate
 from calframe.calls.public import public_call
 from calframe.calls.question import FromTallies
 from calframe.core.columns import Columns, as_roles, col, inputs_of, require_columns
@@ -31,7 +19,7 @@ from calframe.prepare.spec import TallyOptions
 from calframe.values.keys import align_keys
 
 
-@table_call
+@data_call
 def tally(data: Frame | Eager = NO_DATA, **options: Unpack[TallyOptions]) -> Frame:
     """Sums per group and bin, which `summary` and `calibration_curve` accept in place of the rows.
 
@@ -58,6 +46,10 @@ def tally(data: Frame | Eager = NO_DATA, **options: Unpack[TallyOptions]) -> Fra
     >>> cf.summary(sums)["ece"].item()
     0.25
     """
+    return ask_tally(data, **options).table_like(data)
+
+
+def ask_tally(data: Data, **options: Unpack[TallyOptions]) -> Question:
     evaluation = evaluate(data, options, TallyOptions)
     if evaluation.spec.binning.strategy == "quantile":
         raise CalframeError("Quantile bins differ between dumps, so their tallies would not add up. Use uniform bins.")
@@ -65,7 +57,7 @@ def tally(data: Frame | Eager = NO_DATA, **options: Unpack[TallyOptions]) -> Fra
         evaluation = evaluation.with_rows(keys=as_roles(tally_keys(evaluation.dataset.columns)))
     request = Request(evaluation.sums_for(STORED_SUMS), binning=evaluation.spec.binning)
     columns = WEIGHTED_TALLY_COLUMNS if evaluation.is_weighted else TALLY_COLUMNS
-    return table_for(data, Question(evaluation, columns, FromTallies([request], _to_stored_tally), order=["bin"]))
+    return Question(evaluation, columns, FromTallies([request], _to_stored_tally), order=["bin"])
 
 
 def _to_stored_tally(evaluation: Evaluation, shards: Iterable[Tally]) -> pl.DataFrame:

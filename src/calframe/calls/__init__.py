@@ -3,7 +3,8 @@
 These are the names that every analysis needs.
 """
 
-from calframe.calls.question import Question, table_call, table_for
+from calframe.calls.public import data_call
+from calframe.calls.question import Question
 from calframe.engine.executor import Executor
 from calframe.engine.request import Request, Tally
 from calframe.prepare.evaluation import Evaluation, evaluate
@@ -21,7 +22,6 @@ __all__ = [
     "Question",
     "Request",
     "Tally",
+    "data_call",
     "evaluate",
-    "table_call",
-    "table_for",
 ]

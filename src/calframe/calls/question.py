@@ -1,24 +1,21 @@
 """A public call, checked and ready to run: now, or when a lazy caller collects."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import wraps
-from typing import Any, Generic, TypeAlias, TypeVar, cast
+from typing import Generic, TypeAlias, TypeVar
 
 import polars as pl
 
-from calframe.calls.public import Function, data_call
 from calframe.core.columns import check_key_names, col
 from calframe.engine.dask import DaskRunner
 from calframe.engine.executor import Executor, plan_tally
 from calframe.engine.request import Request, Tally
-from calframe.io.runner import Runner
+from calframe.io.dataset import Dataset
+from calframe.io.runner import Runner, retry_with_verified_types
 from calframe.io.storage import File
-from calframe.messages.errors import BadRowsError, UnreadableError
 from calframe.messages.suggestions import use_call
 from calframe.prepare.evaluation import Evaluation
-from calframe.prepare.inputs import Data, Eager, Frame, Table
+from calframe.prepare.inputs import Eager, Frame, as_kind_of
 from calframe.prepare.spec import Spec
 from calframe.values.order import natural_rank
 
@@ -37,19 +34,19 @@ class Answer(Generic[T]):
 def run(evaluation: Evaluation, analysis: Analysis[T], *, expects_rows: bool = False) -> Answer[T]:
     """Run an analysis now. If a text file's later rows overturn the types of its first, start again."""
     runner, spec = _runner_for(evaluation.spec), evaluation.spec
+
+    def attempt(source: Dataset) -> Answer[T]:
+        current = evaluation
+        if source is not evaluation.source:
+            current = Evaluation.of(source, spec, evaluation.implicit_keys, evaluation.from_lazy_frame)
+        for step in current.dataset.steps:
+            step.prepare()
+        return Answer(analysis(current, Executor(runner, expects_rows)), current)
+
     # An empty line deep in a text file would be counted as a dropped row, with no error to reveal it.
     source = evaluation.source.verify_types() if spec.drops_bad_rows else evaluation.source
     with use_call(evaluation.call):
-        while True:
-            if source is not evaluation.source:
-                evaluation = Evaluation.of(source, spec, evaluation.implicit_keys, evaluation.from_lazy_frame)
-            try:
-                for step in evaluation.dataset.steps:
-                    step.prepare()
-                return Answer(analysis(evaluation, Executor(runner, expects_rows)), evaluation)
-            except (BadRowsError, UnreadableError, pl.exceptions.PolarsError):
-                if (source := source.verify_types()) is evaluation.source:
-                    raise
+        return retry_with_verified_types(attempt, source)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +79,10 @@ class Question:
 
     def answer(self) -> Answer[pl.DataFrame]:
         return run(self.evaluation, self.table, expects_rows=self.expects_rows)
+
+    def table_like(self, data: Frame | Eager) -> Frame:
+        """The public call's result: a LazyFrame if its data is one, and otherwise a DataFrame."""
+        return as_kind_of(data, self.lazy() if isinstance(data, pl.LazyFrame) else self.answer().result)
 
     def table(self, evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
         """The result, as part of a run that is under way."""
@@ -130,34 +131,6 @@ class Question:
         return table.lazy().select(
             *evaluation.keys, *(col(name).cast(dtype) for name, dtype in self._result_columns.items())
         )
-
-
-def table_call(function: Function) -> Function:
-    """Make a public call of a function that builds a `Question`.
-
-    A LazyFrame gives a LazyFrame, and all else a DataFrame.
-    """
-    asking = data_call(function)
-
-    @wraps(asking)
-    def call(*arguments: Any, **options: Any) -> Table:
-        question: Question = asking(*arguments, **options)
-        return question.lazy() if question.evaluation.from_lazy_frame else question.answer().result
-
-    return cast(Function, call)
-
-
-def table_for(data: Frame | Eager, question: Question) -> Frame:
-    """What a `table_call` function returns.
-
-    It only tells type checkers which kind of table the question will become.
-    """
-    return cast(Frame, question)
-
-
-def build_question(call: Callable[..., Any], data: Data, **options: Any) -> Question:
-    """The question behind a public call, for a caller that wants more than its table."""
-    return cast(Question, inspect.unwrap(call)(data, **options))
 
 
 def _fits_in_a_plan(evaluation: Evaluation, requests: Sequence[Request]) -> bool:

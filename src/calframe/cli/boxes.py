@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 import calframe as cf
+from calframe.analysis.detection_ece import ask_d_ece, ask_laece
 from calframe.boxes.detection.boxes import BoxFormat
 from calframe.boxes.detection.match import list_input_files, stream_matches
 from calframe.boxes.detection.settings import MatchSettings
@@ -19,7 +20,7 @@ from calframe.cli.options import (
     flag,
     with_flags,
 )
-from calframe.cli.results import describe_reading, run_call, save_and_note
+from calframe.cli.results import describe_reading, run_question, save_and_note
 from calframe.core.binning import EdgeRule
 from calframe.io.writing.output import check_output
 from calframe.io.writing.tables import WRITERS
@@ -104,7 +105,7 @@ def laece(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: An
     calframe laece matches.parquet --by model
     ```
     """
-    result = run_call(cf.laece, sources, output, **options)
+    result = run_question(ask_laece(sources, **options), output)
     heading, binning = describe_reading(result.evaluation, bins=False), result.evaluation.spec.binning
     result.send(f"{heading} {binning.count} right-closed bins in each category.")
 
@@ -131,6 +132,6 @@ def d_ece(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: An
         counts = {name.strip(): int(count) for name, count in (pair.split("=") for pair in features.split(","))}
     except ValueError:
         raise CalframeError(f"--features takes pairs such as cx=3,cy=3; got {quote(features)}.") from None
-    result = run_call(cf.d_ece, sources, output, features=counts, **options)
+    result = run_question(ask_d_ece(sources, features=counts, **options), output)
     heading, binning = describe_reading(result.evaluation, bins=False), result.evaluation.spec.binning
     result.send(f"{heading} Bins: score={binning.count},{features}; edge rule {binning.edge_rule}.")

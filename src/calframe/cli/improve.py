@@ -6,7 +6,7 @@ import polars as pl
 from cyclopts import Parameter
 
 import calframe as cf
-from calframe.analysis.thresholds.threshold import ThresholdOptions
+from calframe.analysis.thresholds.threshold import ThresholdOptions, ask_threshold
 from calframe.calls.question import run
 from calframe.cli.options import (
     DEFAULT_OUTPUT,
@@ -19,7 +19,7 @@ from calframe.cli.options import (
     flag,
     with_flags,
 )
-from calframe.cli.results import Result, describe_reading, run_call
+from calframe.cli.results import Result, describe_reading, run_question
 from calframe.io.listing import list_files
 from calframe.io.writing.output import check_output
 from calframe.io.writing.tables import WRITERS
@@ -120,7 +120,7 @@ def threshold(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options
     calframe threshold matches.parquet --by model --by category --maximise f1
     ```
     """
-    result = run_call(cf.threshold, sources, output, **options)
+    result = run_question(ask_threshold(sources, **options), output)
     kind, aim = result.evaluation.layout.kind, next(name for name in _AIMS if options.get(name))
     an_outcome = "a precision" if kind.is_event else kind.an_outcome
     purpose = _AIMS[aim].format(value=options[aim], level=result.evaluation.spec.level, an_outcome=an_outcome)

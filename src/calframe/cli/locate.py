@@ -4,8 +4,10 @@ from typing import Annotated, Any
 
 import polars as pl
 
-import calframe as cf
+from calframe.analysis.slicing.find_slices import ask_find_slices
+from calframe.analysis.slicing.slices import ask_slices
 from calframe.analysis.trend.sentences import describe_trend
+from calframe.analysis.trend.trend import ask_trend
 from calframe.calls import Options
 from calframe.cli.options import (
     DATE_FORMAT,
@@ -17,7 +19,7 @@ from calframe.cli.options import (
     flag,
     with_flags,
 )
-from calframe.cli.results import run_call
+from calframe.cli.results import run_question
 from calframe.core.columns import col
 from calframe.metrics.departure import TOLERANCE
 
@@ -44,7 +46,7 @@ def find_slices(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **optio
     calframe find-slices dumps/ --by model --on region age device
     ```
     """
-    result = run_call(cf.find_slices, sources, output, **options)
+    result = run_question(ask_find_slices(sources, **options), output)
     caution = f"{_SHIFT_LEGEND} The search makes a found slice look worse than it is."
     nothing = "No slice was found that is worse calibrated than the rest by more than the tolerance."
     nothing += " Miscalibration in nearly all the rows is not a slice: see calframe summary."
@@ -68,7 +70,7 @@ def slices(sources: Sources, /, *, on: _On, output: Output = DEFAULT_OUTPUT, **o
     """
     top = options.pop("top", None)
     shortened = top is None and output.is_for_people
-    result = run_call(cf.slices, sources, output, on=on, top=_TOP if shortened else top, **options)
+    result = run_question(ask_slices(sources, on=on, top=_TOP if shortened else top, **options), output)
     cut = shortened and result.table.height >= _TOP
     footer = [f"At most {_TOP} slices a group are shown, worst first; --top changes that."] if cut else []
     result.send(label_columns=2, footer=footer)
@@ -85,7 +87,7 @@ def trend(sources: Sources, /, *, over: _Over, output: Output = DEFAULT_OUTPUT, 
     calframe trend checkpoints/ --over step --by task
     ```
     """
-    result = run_call(cf.trend, sources, output, over=over, **options)
+    result = run_question(ask_trend(sources, over=over, **options), output)
     keys, first = result.evaluation.key_names, ["period", "count", "status", "shift", "shift_low", "shift_high", "ece"]
     later = ["ece_low", "ece_high", "changed", "change_point"]
 

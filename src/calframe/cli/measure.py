@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 import polars as pl
 
 import calframe as cf
+from calframe.analysis.curve import ask_calibration_curve
 from calframe.analysis.diagram import Scale, build_diagram
-from calframe.analysis.summary import classwise_means
+from calframe.analysis.summary import ask_summary, classwise_means
 from calframe.calls import Evaluation, Options
-from calframe.calls.question import build_question, run
+from calframe.calls.question import run
 from calframe.cli.options import (
     DATE_FORMAT,
     DEFAULT_OUTPUT,
@@ -26,7 +27,7 @@ from calframe.cli.results import (
     describe_reading,
     format_interval,
     format_span,
-    run_call,
+    run_question,
     show_sections,
     with_words_of_kind,
 )
@@ -56,7 +57,7 @@ def summary(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: 
     ```
     """
     metrics = options.pop("metrics", None) or (_METRICS_FOR_PEOPLE if output.is_for_people else None)
-    result = run_call(cf.summary, sources, output, metrics=metrics, **options)
+    result = run_question(ask_summary(sources, metrics=metrics, **options), output)
     classwise = result.evaluation.layout.class_key and "ece" in result.table.columns
     footer = _describe_classwise_means(result.table, result.evaluation.key_names) if classwise else []
     result.send(for_people=result.with_intervals, footer=footer)
@@ -81,7 +82,7 @@ def curve(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: An
     calframe curve dumps/ --by model --bins 15 --strategy quantile -o curve.csv
     ```
     """
-    result = run_call(cf.calibration_curve, sources, output, **options)
+    result = run_question(ask_calibration_curve(sources, **options), output)
     table, evaluation, keys = result.table, result.evaluation, result.evaluation.key_names
     if result.format != "table":
         result.send()
@@ -150,9 +151,11 @@ def plot(
 
     periods = {name: options.pop(name, None) for name in ("every", "date_format")}
     if over:
-        question = build_question(cf.trend, sources, over=over, **periods, **options)
+        from calframe.analysis.trend.trend import ask_trend
+
+        question = ask_trend(sources, over=over, **periods, **options)
     else:
-        question = build_question(cf.calibration_curve if kind == "reliability" else cf.summary, sources, **options)
+        question = (ask_calibration_curve if kind == "reliability" else ask_summary)(sources, **options)
     path = check_output(output, CHART_FORMATS, question.evaluation.files)
     if kind == "reliability" and not over:
         drawn = run(question.evaluation, partial(build_diagram, scale, max_panels), expects_rows=True)

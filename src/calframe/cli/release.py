@@ -4,7 +4,9 @@ from typing import Any
 
 import polars as pl
 
-import calframe as cf
+from calframe.analysis.comparison.compare import ask_compare
+from calframe.analysis.comparison.gate import ask_gate
+from calframe.analysis.comparison.rank import ask_rank
 from calframe.calls import Evaluation, Options
 from calframe.cli.options import (
     DEFAULT_OUTPUT,
@@ -14,7 +16,7 @@ from calframe.cli.options import (
     flag,
     with_flags,
 )
-from calframe.cli.results import describe_reading, run_call, save_text
+from calframe.cli.results import describe_reading, run_question, save_text
 from calframe.core.columns import col
 from calframe.io.writing.junit import junit_report
 from calframe.messages.errors import note
@@ -38,7 +40,7 @@ def rank(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any
     calframe rank dumps/ --metric brier --by region --format markdown
     ```
     """
-    result = run_call(cf.rank, sources, output, **options)
+    result = run_question(ask_rank(sources, **options), output)
     result.send(_describe_pairing(result.evaluation, options), label_columns=1, for_people=_with_rank_range)
 
 
@@ -66,7 +68,7 @@ def compare(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: 
     calframe compare old.parquet new.parquet --across file --metric auc
     ```
     """
-    result = run_call(cf.compare, sources, output, **options)
+    result = run_question(ask_compare(sources, **options), output)
     key_count, metric = len(result.evaluation.key_names) + 2, options.get("metric", "ece")
     heading = _describe_pairing(result.evaluation, options) + ("" if metric == "ece" else f" Metric: {metric}.")
 
@@ -110,7 +112,7 @@ def gate(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any
     ```
     """
     strict = options.pop("strict", False)
-    result = run_call(cf.gate, sources, output, [".xml"], **options)
+    result = run_question(ask_gate(sources, **options), output, [".xml"])
     verdicts, label_columns, path = result.table["verdict"].to_list(), int("require" in options), result.path
     footer = ", ".join(f"{verdicts.count(verdict):,} {verdict}" for verdict in ("pass", "fail", "undecided")) + "."
     if "undecided" in verdicts and "fail" not in verdicts and not strict:

@@ -4,12 +4,11 @@ import io
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from calframe.calls import Evaluation
-from calframe.calls.question import build_question
+from calframe.calls.question import Question
 from calframe.cli.options import Output
 from calframe.cli.terminal import format_table, print_for_people, print_for_programs, wrap_paragraph
 from calframe.core.columns import col
@@ -87,11 +86,8 @@ class Result:
         )
 
 
-def run_call(
-    call: Callable[..., Any], sources: list[str], output: Output, more_suffixes: Collection[str] = (), **options: Any
-) -> Result:
-    """Run a public call. The output's path is checked before the work is done."""
-    question = build_question(call, sources, **options)
+def run_question(question: Question, output: Output, more_suffixes: Collection[str] = ()) -> Result:
+    """Answer a question. The output's path is checked before the work is done."""
     form, path = output.format, None
     if output.output is not None:
         inputs = [*question.evaluation.files, *question.other_files]

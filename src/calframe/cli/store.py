@@ -2,8 +2,7 @@
 
 from typing import Annotated, Any
 
-import calframe as cf
-from calframe.calls.question import build_question
+from calframe.analysis.tally import ask_tally
 from calframe.cli.options import Sources, describe_output, with_flags
 from calframe.cli.results import describe_reading, save_and_note
 from calframe.io.writing.output import check_output
@@ -26,7 +25,7 @@ def tally(
     calframe summary tallies/ --by model
     ```
     """
-    question = build_question(cf.tally, sources, **options)
+    question = ask_tally(sources, **options)
     path = check_output(output, [".parquet"], question.evaluation.files)
     answer = question.answer()
     table = answer.result

@@ -15,19 +15,16 @@ from calframe.core.grids import Grid, bin_dimension
 from calframe.core.packing import BAD_CELL
 from calframe.core.steps import Where
 from calframe.core.tally import set_bad_rows_aside
-from calframe.engine import checks
 from calframe.engine.budget import scan_within_budget
-from calframe.engine.checks import warn_if_many_were_dropped
-from calframe.engine.count_like_weights import note_if_weights_look_like_counts
-from calframe.engine.direction import warn_if_reversed
+from calframe.engine.checks.check import Scanned
+from calframe.engine.checks.registry import CHECKS, with_needs_of_checks
 from calframe.engine.quantiles import merge_into_bins, quantile_sums, refine_at_quantiles, with_known_edges
 from calframe.engine.refiner import refine, request_first_scan
-from calframe.engine.request import LEAST_CLUSTER_HASH, Request, Tally
+from calframe.engine.request import Request, Tally
 from calframe.engine.scan import Scan
 from calframe.engine.stored import check_stored_tally, merge_stored_cells
 from calframe.io.dataset import Dataset
 from calframe.io.runner import Runner
-from calframe.messages.errors import warn
 from calframe.prepare.evaluation import Evaluation
 from calframe.values.text import Query
 
@@ -57,7 +54,7 @@ class Executor:
         rows, edges = evaluation.rows, self._find_edges_first(evaluation, requests)
         first_requests = [_for_first_scan(evaluation, request, edges.get(request)) for request in requests]
         if self._checked_request is None and first_requests and first_requests[0].where is None:
-            rows, first_requests[0] = checks.with_check_sums(evaluation, first_requests[0])
+            rows, first_requests[0] = with_needs_of_checks(evaluation, first_requests[0])
         original = dict(zip(first_requests, requests, strict=True))
         scan = partial(scan_within_budget, evaluation.dataset, self.runner, rows)
         for found in scan(first_requests):
@@ -95,28 +92,20 @@ class Executor:
         """Check the cells that a scan or a plan gave, and set the bad rows aside if they may be dropped."""
         if self._checked_request is None and request.where is None:
             self._checked_request = request
-        if runs_checks := request is self._checked_request:
-            checks.run_value_checks(evaluation, cells)
         if evaluation.has_rows:
-            good = pl.col(request.dimensions[0]) != BAD_CELL
-            if not self._bad_rows_seen and not cells.select(good.all()).item():
-                checks.refuse_bad_rows(evaluation, self.runner)
-                self._bad_rows_seen = True
-            checked = set_bad_rows_aside(cells, good, request.sums)
-            tally = Tally(request, request.keys(evaluation.keys), checked, request.binning)
+            is_good = pl.col(request.dimensions[0]) != BAD_CELL
+            has_bad_rows = not cells.select(is_good.all()).item()
+            good_cells = set_bad_rows_aside(cells, is_good, request.sums)
+            tally = Tally(request, request.keys(evaluation.keys), good_cells, request.binning)
         else:
-            tally = check_stored_tally(evaluation, request, cells, self.runner)
-        if runs_checks:
-            checks.report_pooled_columns(evaluation, cells)
-            warn_if_reversed(evaluation, tally)
-            note_if_weights_look_like_counts(evaluation, tally)
-        if runs_checks and evaluation.spec.drops_bad_rows:
-            warn_if_many_were_dropped(tally)
-        if runs_checks and self.expects_rows and not tally.cells["count"].sum():
-            warn("There are no rows to evaluate, so there are no figures. Check the source and any filter.")
-        if LEAST_CLUSTER_HASH in request.sums:
-            checks.warn_of_few_clusters(evaluation, tally)
-        return checks.with_one_empty_group(tally) if tally.cells.is_empty() and tally.keys == [SINGLE_GROUP] else tally
+            has_bad_rows, tally = False, check_stored_tally(evaluation, request, cells, self.runner)
+        has_new_bad_rows = has_bad_rows and not self._bad_rows_seen
+        self._bad_rows_seen |= has_bad_rows
+        scanned = Scanned(evaluation, tally, cells, has_new_bad_rows, self.expects_rows, self.runner)
+        for check in CHECKS:
+            if check.on_every_tally or request is self._checked_request:
+                check.conclude(scanned)
+        return _with_one_empty_group(tally) if tally.cells.is_empty() and tally.keys == [SINGLE_GROUP] else tally
 
     def _find_edges_first(self, evaluation: Evaluation, requests: Sequence[Request]) -> dict[Request, pl.DataFrame]:
         """The quantile edges of requests that have other dimensions too.
@@ -133,8 +122,15 @@ def plan_tally(evaluation: Evaluation, request: Request) -> pl.LazyFrame:
     """The cells of a request's first scan, as a query on the caller's plan."""
     if not evaluation.has_rows:
         return merge_stored_cells(evaluation.rows, request, evaluation.dataset.scan())
-    rows, first = checks.with_check_sums(evaluation, _for_first_scan(evaluation, request))
+    rows, first = with_needs_of_checks(evaluation, _for_first_scan(evaluation, request))
     return Scan(rows, [first]).plan(evaluation.dataset)
+
+
+def _with_one_empty_group(tally: Tally) -> Tally:
+    """With no rows and no keys there is still one group, whose count is 0."""
+    dimensions = tally.request.dimensions
+    zeros = (pl.exclude(dimensions).fill_null(strategy="zero"), pl.col(dimensions).fill_null(BAD_CELL))
+    return replace(tally, cells=tally.cells.clear(1).with_columns(zeros))
 
 
 def _only_groups_of(cells: pl.DataFrame, evaluation: Evaluation) -> Dataset:

@@ -21,10 +21,9 @@ from calframe.core.tally import merge_cells
 from calframe.core.weights import with_weight_sums
 from calframe.engine.request import Request, Tally
 from calframe.io.runner import Runner, peek
-from calframe.layouts.known_columns import suggest_grouping
 from calframe.layouts.layout import with_advice
 from calframe.messages.errors import CalframeError, pluralize, warn
-from calframe.messages.suggestions import DROP, Fix, suggest
+from calframe.messages.suggestions import DROP, Fix, suggest, suggest_grouping
 from calframe.prepare.bad_rows import check_rules
 from calframe.prepare.evaluation import Evaluation
 from calframe.prepare.spec import Spec

@@ -12,7 +12,7 @@ from calframe.io.frames import IN_MEMORY
 from calframe.io.partition import Partition
 from calframe.io.progress import track_scan
 from calframe.io.reader import DECODE_ERRORS, blame_file
-from calframe.messages.errors import UnreadableError, first_line
+from calframe.messages.errors import BadRowsError, UnreadableError, first_line
 from calframe.values.text import Query
 
 T = TypeVar("T")
@@ -58,6 +58,16 @@ def read_partition(task: Callable[[Partition], R], partition: Partition) -> R:
 def peek(dataset: Dataset, query: Query) -> pl.DataFrame:
     """Run a query that is cheap, or stops early, on the whole dataset in this process."""
     return read_partition(partial(_collect, query), *dataset.partitions(None))
+
+
+def retry_with_verified_types(attempt: Callable[[Dataset], R], source: Dataset) -> R:
+    """Make an attempt, and one more if it failed because a text file's later rows overturn the types of its first."""
+    try:
+        return attempt(source)
+    except (BadRowsError, UnreadableError, pl.exceptions.PolarsError):
+        if (verified := source.verify_types()) is source:
+            raise
+    return attempt(verified)
 
 
 def _collect(query: Query, partition: Partition) -> pl.DataFrame:

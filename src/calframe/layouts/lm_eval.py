@@ -5,9 +5,9 @@ from dataclasses import replace
 import polars as pl
 
 from calframe.layouts import classes, single
-from calframe.layouts.known_columns import suggest_grouping
 from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck
 from calframe.messages.errors import CalframeError, quote_list, spell_option, warn
+from calframe.messages.suggestions import suggest_grouping
 
 _ANSWERS = "filtered_resps"
 _METRICS = ("task_acc", "acc", "acc_norm", "acc_bytes", "acc_mutual_info")

@@ -17,6 +17,7 @@ from calframe.core.stored import WEIGHTED_SUM_FALLBACKS, refuse_sums
 from calframe.core.sums import Sum
 from calframe.core.weights import with_weight_sums
 from calframe.io.dataset import Dataset
+from calframe.io.runner import retry_with_verified_types
 from calframe.io.storage import STDIN, File
 from calframe.layouts.layout import Layout
 from calframe.messages.errors import CalframeError, spell_option
@@ -50,11 +51,15 @@ class Evaluation:
     """What the user asked for. A lazy result makes its suggestions after that call has returned."""
 
     @classmethod
-    def of(cls, source: Dataset, spec: Spec, implicit_keys: tuple[Role, ...], from_lazy_frame: bool) -> Self:
+    def of(cls, source: Dataset, spec: Spec, implicit_keys: tuple[Role, ...], from_lazy_frame: bool) -> "Evaluation":
         has_rows = not holds_tallies(source)
-        dataset, layout = read_rows(source, spec, implicit_keys) if has_rows else read_tallies(source, spec)
-        # With no changes, `with_rows` only checks and prepares the columns.
-        return cls(spec, source, dataset, layout, layout.rows, implicit_keys, has_rows, from_lazy_frame).with_rows()
+
+        def prepare(source: Dataset) -> Evaluation:
+            dataset, layout = read_rows(source, spec, implicit_keys) if has_rows else read_tallies(source, spec)
+            # With no changes, `with_rows` only checks and prepares the columns.
+            return cls(spec, source, dataset, layout, layout.rows, implicit_keys, has_rows, from_lazy_frame).with_rows()
+
+        return retry_with_verified_types(prepare, source)
 
     @property
     def keys(self) -> list[str]:

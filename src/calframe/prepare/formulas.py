@@ -11,11 +11,11 @@ from calframe.core.columns import Role, col
 from calframe.core.steps import Derive, Formula, Where
 from calframe.io.dataset import Dataset
 from calframe.io.runner import peek
-from calframe.messages.errors import CalframeError, UnreadableError, quote
+from calframe.messages.errors import CalframeError, quote
 from calframe.values.sql.formula import columns_needed_as_text, fit_sql_to_types
 from calframe.values.sql.syntax import formula_error
 from calframe.values.sql.typed import TypedFormula
-from calframe.values.text import Query, TextColumn
+from calframe.values.text import TextColumn
 from calframe.values.truth import as_boolean
 
 
@@ -47,7 +47,7 @@ def _fit_formula(step: Formula, dataset: Dataset) -> TypedFormula:
     types = pl.Schema({name: dataset.schema[name] for name in step.inputs})
     if isinstance(formula, str):
         return fit_sql_to_types(
-            formula, types, partial(_run_query, dataset), is_condition=is_condition, class_names=dataset.class_names
+            formula, types, partial(peek, dataset), is_condition=is_condition, class_names=dataset.class_names
         )
     if formula.meta.is_column() and not is_condition:
         return TypedFormula(formula)
@@ -69,12 +69,4 @@ def _find_boolean_operands(expr: pl.Expr, dataset: Dataset) -> list[str]:
     # A column that only splits the rows into windows works as text, and may also be a key of the output.
     without_windows = re.sub(r'over\(\[(col\("[^"]*"\)(, )?)+\]\)', "", str(expr))
     operands = [name for name in texts if str(col(name)) in without_windows]
-    return [name for name in operands if TextColumn(col(name), partial(_run_query, dataset)).holds_truth]
-
-
-def _run_query(dataset: Dataset, query: Query) -> pl.DataFrame:
-    """Run a query, and again with verified types if a text file's later rows overturn those of its first."""
-    try:
-        return peek(dataset, query)
-    except UnreadableError:
-        return peek(dataset.verify_types(), query)
+    return [name for name in operands if TextColumn(col(name), partial(peek, dataset)).holds_truth]

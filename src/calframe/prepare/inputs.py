@@ -101,6 +101,14 @@ def remember_origin(frame: pl.LazyFrame, dataset: Dataset) -> pl.LazyFrame:
     return frame
 
 
+def as_kind_of(data: Frame | Eager, table: Table) -> Frame:
+    """The table as a LazyFrame if the data is one, and otherwise as a DataFrame."""
+    if isinstance(table, pl.LazyFrame) and not isinstance(data, pl.LazyFrame):
+        table = table.collect()
+    # Type checkers cannot tell that testing the data also settles `Frame`.
+    return cast(Frame, table.lazy() if isinstance(data, pl.LazyFrame) else table)
+
+
 def is_lazy(*inputs: object) -> bool:
     """Whether any input is a LazyFrame, or a mapping that holds one."""
     return any(

@@ -10,7 +10,7 @@ from calframe.core.hashing import stable_hash
 from calframe.core.steps import INTERNAL
 from calframe.io.dataset import Dataset
 from calframe.io.runner import peek
-from calframe.messages.errors import CalframeError, UnreadableError
+from calframe.messages.errors import CalframeError
 from calframe.recognition.reading import FEW_ROWS
 from calframe.recognition.sample import Sample
 from calframe.values.text import Query
@@ -73,9 +73,4 @@ class Sampler:
         return drawn.unique(_POSITION, maintain_order=True).drop(_POSITION)
 
     def _run_query(self, query: Query) -> pl.DataFrame:
-        try:
-            return peek(self.dataset, query)
-        except UnreadableError:
-            # A text file's later rows have overturned the types that its first rows showed.
-            self.dataset = self.dataset.verify_types()
-            return peek(self.dataset, query)
+        return peek(self.dataset, query)

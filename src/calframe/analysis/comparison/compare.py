@@ -13,19 +13,7 @@ from calframe.analysis.comparison.pairing import (
     warn_if_accuracy_is_event_rate,
 )
 from calframe.analysis.comparison.skill import warn_if_less_skilful
-from calframe.calls import (
-    NO_DATA,
-    Data,
-    Eager,
-    Evaluation,
-    Executor,
-    Frame,
-    Options,
-    Question,
-    evaluate,
-    table_call,
-    table_for,
-)
+from calframe.calls import NO_DATA, Data, Eager, Evaluation, Executor, Frame, Options, Question, data_call, evaluate
 from calframe.core.columns import Column, Columns, Role, as_role
 from calframe.core.reduce import Metric
 from calframe.messages.errors import CalframeError, quote, quote_list, spell_option
@@ -38,7 +26,7 @@ MODEL_KEYS = ("model", "score_column")
 """The columns that may name the models when the caller does not say which does."""
 
 
-@table_call
+@data_call
 def compare(
     data: Frame | Eager = NO_DATA,
     *,
@@ -86,6 +74,21 @@ def compare(
     >>> pairs.filter(candidate="naive_bayes")["verdict"].item()
     'worse'
     """
+    return ask_compare(
+        data, across=across, metric=metric, baseline=baseline, id=id, per_group=per_group, **options
+    ).table_like(data)
+
+
+def ask_compare(
+    data: Data,
+    *,
+    across: Column | None = None,
+    metric: str = "ece",
+    baseline: object = None,
+    id: Columns = None,
+    per_group: bool = False,
+    **options: Unpack[Options],
+) -> Question:
     chosen = find_comparable_metric(metric)
     evaluation, role, dtype = open_for_comparison(data, options, across, id, chosen)
 
@@ -105,7 +108,7 @@ def compare(
 
     figures, context = difference_columns(chosen)
     columns = {**dict.fromkeys(SIDES, dtype), **figures, "verdict": pl.String(), **context}
-    return table_for(data, Question(evaluation, columns, compute, order=SIDES, expects_rows=False))
+    return Question(evaluation, columns, compute, order=SIDES, expects_rows=False)
 
 
 def open_for_comparison(

@@ -26,9 +26,8 @@ from calframe.calls import (
     Options,
     Question,
     Tally,
+    data_call,
     evaluate,
-    table_call,
-    table_for,
 )
 from calframe.calls.question import run
 from calframe.core.columns import Columns, Role, as_roles, describe_groups
@@ -44,7 +43,7 @@ _DECISION = {"limit": pl.Float64(), "verdict": pl.String()}
 _RULE_COLUMNS = {"rule": pl.String(), "count": pl.Int64(), **dict.fromkeys(("value", "low", "high"), pl.Float64())}
 
 
-@table_call
+@data_call
 def gate(
     data: Frame | Eager = NO_DATA,
     *,
@@ -96,6 +95,31 @@ def gate(
     >>> cf.gate("data/digits/model=logistic", require=["auc >= 0.8", "brier <= 0.05"])["verdict"].to_list()
     ['pass', 'pass']
     """
+    return ask_gate(
+        data,
+        require=require,
+        max_ece=max_ece,
+        against=against,
+        margin=margin,
+        metric=metric,
+        id=id,
+        per_group=per_group,
+        **options,
+    ).table_like(data)
+
+
+def ask_gate(
+    data: Data,
+    *,
+    require: str | Sequence[str] | None = None,
+    max_ece: float | None = None,
+    against: Data | None = None,
+    margin: float | None = None,
+    metric: str = "ece",
+    id: Columns = None,
+    per_group: bool = False,
+    **options: Unpack[Options],
+) -> Question:
     rules = [rule for text in as_list(require) for rule in parse_requirements(text)]
     has_limit, has_baseline, has_margin = max_ece is not None or bool(rules), against is not None, margin is not None
     if has_limit == has_baseline or has_baseline != has_margin:
@@ -110,7 +134,7 @@ def gate(
         never_suggest("derive", "logits")
         new, old = (evaluate(each, options, tally_ignores_layout=True) for each in (data, against))
         warn_if_accuracy_is_event_rate(new, [metric])
-        return table_for(data, _compare_with_older_dump(new, old, find_comparable_metric(metric), id, limit, per_group))
+        return _compare_with_older_dump(new, old, find_comparable_metric(metric), id, limit, per_group)
     if id is not None or metric != "ece":
         raise CalframeError(
             f"{spell_option('id')} and {spell_option('metric')} compare two dumps, so they go with "
@@ -127,14 +151,10 @@ def gate(
     warn_if_accuracy_is_event_rate(evaluation, [rule.metric for rule in all_rules])
     apply_rules = partial(_apply_rules, all_rules, Figures.of(evaluation, metrics), per_group)
     if rules:
-        return table_for(
-            data, Question(evaluation, {**_RULE_COLUMNS, "verdict": pl.String()}, apply_rules, expects_rows=False)
-        )
+        return Question(evaluation, {**_RULE_COLUMNS, "verdict": pl.String()}, apply_rules, expects_rows=False)
     names = dict(zip(("value", "low", "high"), with_interval_names("ece"), strict=True))
     columns = {"count": pl.Int64(), **dict.fromkeys(names.values(), pl.Float64()), **_DECISION}
-    return table_for(
-        data, Question(evaluation, columns, lambda *run: apply_rules(*run).rename(names), expects_rows=False)
-    )
+    return Question(evaluation, columns, lambda *run: apply_rules(*run).rename(names), expects_rows=False)
 
 
 def _apply_rules(

@@ -8,14 +8,14 @@ from calframe.analysis.comparison.compare import list_pairs, measure_models, ope
 from calframe.analysis.comparison.differences import VERDICT, compute_differences
 from calframe.analysis.comparison.pairing import ModelFigures
 from calframe.analysis.comparison.skill import warn_if_less_skilful
-from calframe.calls import NO_DATA, Eager, Evaluation, Executor, Frame, Options, Question, table_call, table_for
+from calframe.calls import NO_DATA, Data, Eager, Evaluation, Executor, Frame, Options, Question, data_call
 from calframe.core.columns import Column, Columns, check_key_names
 from calframe.metrics.catalogue import find_comparable_metric
 
 RANK_COLUMNS = {**dict.fromkeys(("rank", "rank_low", "rank_high"), pl.Int64()), "tied_with_best": pl.Boolean()}
 
 
-@table_call
+@data_call
 def rank(
     data: Frame | Eager = NO_DATA,
     *,
@@ -48,6 +48,18 @@ def rank(
     >>> cf.rank("data/digits", id="example_id").select("model", "rank", "tied_with_best").row(0)
     ('logistic', 1, True)
     """
+    return ask_rank(data, across=across, metric=metric, id=id, per_group=per_group, **options).table_like(data)
+
+
+def ask_rank(
+    data: Data,
+    *,
+    across: Column | None = None,
+    metric: str = "ece",
+    id: Columns = None,
+    per_group: bool = False,
+    **options: Unpack[Options],
+) -> Question:
     chosen = find_comparable_metric(metric)
     evaluation, role, dtype = open_for_comparison(data, options, across, id, chosen)
     columns = {"count": pl.Int64(), metric: pl.Float64(), **RANK_COLUMNS}
@@ -62,7 +74,7 @@ def rank(
         warn_if_less_skilful(models, pair_leaders_with_others(table, evaluation.keys), evaluation, "ranks first")
         return table.select(*evaluation.keys, "part", *columns, *dropped).rename({"part": role.name})
 
-    return table_for(data, Question(evaluation, {role.name: dtype, **columns}, compute))
+    return Question(evaluation, {role.name: dtype, **columns}, compute)
 
 
 def pair_leaders_with_others(board: pl.DataFrame, keys: list[str]) -> pl.DataFrame:

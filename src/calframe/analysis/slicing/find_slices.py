@@ -11,6 +11,7 @@ from calframe.analysis.slicing.search import CONDITION_SIDES, LOGIT_CELLS, Slice
 from calframe.analysis.slicing.slices import warn_of_true_labels
 from calframe.calls import (
     NO_DATA,
+    Data,
     Eager,
     Evaluation,
     Executor,
@@ -18,9 +19,8 @@ from calframe.calls import (
     Options,
     Question,
     Request,
+    data_call,
     evaluate,
-    table_call,
-    table_for,
 )
 from calframe.core.columns import Columns, Role, as_roles
 from calframe.core.curve import ECE
@@ -51,7 +51,7 @@ _COLUMNS = {
 }
 
 
-@table_call
+@data_call
 def find_slices(
     data: Frame | Eager = NO_DATA, *, on: Columns = None, tolerance: float = TOLERANCE, **options: Unpack[Options]
 ) -> Frame:
@@ -85,9 +85,15 @@ def find_slices(
     >>> found["slice"][0]
     "region = 'south' AND age > 55"
     """
+    return ask_find_slices(data, on=on, tolerance=tolerance, **options).table_like(data)
+
+
+def ask_find_slices(
+    data: Data, *, on: Columns = None, tolerance: float = TOLERANCE, **options: Unpack[Options]
+) -> Question:
     check_tolerance(tolerance)
     evaluation = evaluate(data, options)
-    return table_for(data, find_slices_question(evaluation, as_roles(on, evaluation.dataset.columns), tolerance))
+    return find_slices_question(evaluation, as_roles(on, evaluation.dataset.columns), tolerance)
 
 
 def find_slices_question(

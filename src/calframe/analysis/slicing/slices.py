@@ -8,6 +8,7 @@ import polars as pl
 from calframe.analysis.slicing.ranges import OrderedColumn, Ranges, cut_into_ranges, holds_class_ids
 from calframe.calls import (
     NO_DATA,
+    Data,
     Eager,
     Evaluation,
     Executor,
@@ -16,9 +17,8 @@ from calframe.calls import (
     Question,
     Request,
     Tally,
+    data_call,
     evaluate,
-    table_call,
-    table_for,
 )
 from calframe.core.columns import Columns, Role, as_roles
 from calframe.engine.figures import build_request, reduce_tally
@@ -46,7 +46,7 @@ _COLUMNS = {
 }
 
 
-@table_call
+@data_call
 def slices(
     data: Frame | Eager = NO_DATA, *, on: Columns, ranges: int = 10, top: int | None = None, **options: Unpack[Options]
 ) -> Frame:
@@ -78,10 +78,16 @@ def slices(
     >>> worst.select("value", "flagged").rows()
     [('8', True)]
     """
+    return ask_slices(data, on=on, ranges=ranges, top=top, **options).table_like(data)
+
+
+def ask_slices(
+    data: Data, *, on: Columns, ranges: int = 10, top: int | None = None, **options: Unpack[Options]
+) -> Question:
     if not 0 <= ranges <= 1000 or (top is not None and top < 1):
         raise CalframeError(f"ranges must be from 0 to 1,000 and top at least 1; got {ranges} and {top}.")
     evaluation = evaluate(data, options, implicit_keys=on)
-    return table_for(data, slices_question(evaluation, as_roles(on, evaluation.dataset.columns), ranges, top))
+    return slices_question(evaluation, as_roles(on, evaluation.dataset.columns), ranges, top)
 
 
 def slices_question(

@@ -12,18 +12,7 @@ from calframe.analysis.objects import IS_POOLED, OBJECT_SUMS, with_objects
 from calframe.analysis.thresholds.best import BEST_F1, BestThreshold, ThresholdCurve, least_cost
 from calframe.analysis.thresholds.guarantees import Guarantee, Precision, Recall
 from calframe.analysis.thresholds.running import THRESHOLD_FIGURES
-from calframe.calls import (
-    NO_DATA,
-    Eager,
-    Evaluation,
-    Executor,
-    Frame,
-    Question,
-    Request,
-    evaluate,
-    table_call,
-    table_for,
-)
+from calframe.calls import NO_DATA, Data, Eager, Evaluation, Executor, Frame, Question, Request, data_call, evaluate
 from calframe.core.columns import describe_groups, quote_groups
 from calframe.core.grids import Dimension, Grid, fine_dimension
 from calframe.core.hashing import hash_to_bucket
@@ -57,7 +46,7 @@ class ThresholdOptions(RowOptions, NoiseOptions, total=False):
     pass
 
 
-@table_call
+@data_call
 def threshold(
     data: Frame | Eager = NO_DATA,
     *,
@@ -110,6 +99,29 @@ def threshold(
     >>> cf.threshold(rows, recall=0.9).select("threshold", "precision").rows()
     [(0.6, 0.75)]
     """
+    return ask_threshold(
+        data,
+        accuracy=accuracy,
+        precision=precision,
+        recall=recall,
+        cost=cost,
+        maximise=maximise,
+        curve=curve,
+        **options,
+    ).table_like(data)
+
+
+def ask_threshold(
+    data: Data,
+    *,
+    accuracy: float | None = None,
+    precision: float | None = None,
+    recall: float | None = None,
+    cost: float | None = None,
+    maximise: Literal["f1"] | None = None,
+    curve: bool = False,
+    **options: Unpack[ThresholdOptions],
+) -> Question:
     aims = {"accuracy": accuracy, "precision": precision, "recall": recall, "cost": cost, "maximise": maximise}
     given = {name: value for name, value in (aims | {"curve": curve or None}).items() if value is not None}
     if len(given) != 1:
@@ -124,7 +136,7 @@ def threshold(
     columns = _result_columns(aim, evaluation)
     compute = partial(_find_thresholds, aim, _choose_search(aim, value, evaluation), columns)
     order = ["threshold"] if curve else []
-    return table_for(data, Question(evaluation, dict.fromkeys(columns, pl.Float64()), compute, order))
+    return Question(evaluation, dict.fromkeys(columns, pl.Float64()), compute, order)
 
 
 def _check_aim_suits_data(aim: str, evaluation: Evaluation) -> None:

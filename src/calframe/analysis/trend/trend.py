@@ -8,18 +8,7 @@ import polars as pl
 from calframe.analysis.trend.changes import ChangeTests
 from calframe.analysis.trend.incomplete import is_incomplete
 from calframe.analysis.trend.periods import TimeAxis, choose_periods, period_type
-from calframe.calls import (
-    NO_DATA,
-    Eager,
-    Evaluation,
-    Executor,
-    Frame,
-    Options,
-    Question,
-    evaluate,
-    table_call,
-    table_for,
-)
+from calframe.calls import NO_DATA, Data, Eager, Evaluation, Executor, Frame, Options, Question, data_call, evaluate
 from calframe.core.columns import Column, Role, as_role, describe_groups
 from calframe.core.grids import Grid
 from calframe.core.tally import merge_cells
@@ -39,7 +28,7 @@ _VERDICTS = {
 }
 
 
-@table_call
+@data_call
 def trend(
     data: Frame | Eager = NO_DATA,
     *,
@@ -89,17 +78,29 @@ def trend(
     >>> weeks["status"][0]
     'reference'
     """
+    return ask_trend(
+        data, over=over, every=every, reference=reference, tolerance=tolerance, date_format=date_format, **options
+    ).table_like(data)
+
+
+def ask_trend(
+    data: Data,
+    *,
+    over: Column,
+    every: str | float | None = None,
+    reference: int | None = None,
+    tolerance: float = TOLERANCE,
+    date_format: str | None = None,
+    **options: Unpack[Options],
+) -> Question:
     if reference is not None and reference < 1:
         raise CalframeError(f"{spell_option('reference')} must be at least 1, not {reference}.")
     check_tolerance(tolerance)
-    return table_for(
-        data,
-        trend_question(
-            evaluate(data, options, implicit_keys=over),
-            TimeAxis(as_role(over), every, date_format),
-            reference,
-            tolerance,
-        ),
+    return trend_question(
+        evaluate(data, options, implicit_keys=over),
+        TimeAxis(as_role(over), every, date_format),
+        reference,
+        tolerance,
     )
 
 

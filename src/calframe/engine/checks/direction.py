@@ -7,7 +7,7 @@ import polars as pl
 from calframe.core.columns import describe_groups, sql_name
 from calframe.core.rows import OUTCOME, SCORE
 from calframe.core.sums import BASIC, COUNT, OUTCOMES, SCORES, WEIGHTS, Sum, mean, ratio
-from calframe.engine.request import Tally
+from calframe.engine.checks.check import Needs, Scanned
 from calframe.layouts.layout import unwrap_single_items
 from calframe.messages.errors import warn
 from calframe.messages.suggestions import Fix, suggest
@@ -21,14 +21,14 @@ _LEAST_GAP = 0.3
 _FEWEST_OF_EACH = 5
 
 
-def direction_sums(evaluation: Evaluation) -> tuple[Sum, ...]:
-    """The sums that the warning needs. Cells' means are enough, except for risks, which can all fall in one bin."""
-    return (*BASIC, _PRODUCTS, _SQUARES) if evaluation.layout.kind.is_event else BASIC
+def needs(evaluation: Evaluation) -> Needs:
+    """Cells' means are enough, except for risks, which can all fall in one bin."""
+    return Needs((*BASIC, _PRODUCTS, _SQUARES) if evaluation.layout.kind.is_event else BASIC)
 
 
-def warn_if_reversed(evaluation: Evaluation, tally: Tally) -> None:
+def warn_if_reversed(scanned: Scanned) -> None:
     """Warn of groups whose mean score is lower where the outcome is 1, by a z-test with Bonferroni's correction."""
-    cells, keys = tally.cells.filter(COUNT > 0), tally.keys
+    cells, keys = scanned.tally.cells.filter(COUNT > 0), scanned.tally.keys
     if not {each.name for each in BASIC} <= set(cells.columns):
         return
     is_exact, cell_score = _PRODUCTS.name in cells, ratio(SCORES.col, WEIGHTS.col)
@@ -50,7 +50,7 @@ def warn_if_reversed(evaluation: Evaluation, tally: Tally) -> None:
     warn(
         f"The scores run against the outcome{which}: the higher the score, the rarer the outcome, beyond noise. "
         "They may be the probability of the other class."
-        + (_suggest_reversing(evaluation) if found.height == groups.height else "")
+        + (_suggest_reversing(scanned.evaluation) if found.height == groups.height else "")
     )
 
 

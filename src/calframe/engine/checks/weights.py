@@ -4,7 +4,7 @@ import polars as pl
 
 from calframe.core.rows import OUTCOME, WEIGHT
 from calframe.core.sums import COUNT, WEIGHTS, Sum
-from calframe.engine.request import Tally
+from calframe.engine.checks.check import Needs, Scanned
 from calframe.messages.errors import note, quote, spell_option
 from calframe.messages.suggestions import Fix, suggest
 from calframe.prepare.evaluation import Evaluation
@@ -14,18 +14,18 @@ _HEAVIEST_EVENT = Sum("heaviest_event", WEIGHT * (OUTCOME.cast(pl.Float64) > 0),
 _FEW_ROWS, _LARGE_WEIGHT = 10_000, 10
 
 
-def count_like_sums(evaluation: Evaluation) -> tuple[Sum, ...]:
-    """The sums from which `note_if_weights_look_like_counts` judges, if there is a weight column to judge."""
+def needs(evaluation: Evaluation) -> Needs:
     rows = evaluation.rows
-    return (WEIGHTS, _FRACTIONS, _HEAVIEST_EVENT) if rows.weight and rows.weight.is_column and not rows.count else ()
+    has_weight_column = rows.weight and rows.weight.is_column and not rows.count
+    return Needs((WEIGHTS, _FRACTIONS, _HEAVIEST_EVENT) if has_weight_column else ())
 
 
-def note_if_weights_look_like_counts(evaluation: Evaluation, tally: Tally) -> None:
+def note_if_weights_look_like_counts(scanned: Scanned) -> None:
     """Note large whole weights on few rows.
 
-    Those that undo a down-sampling are whole too, but leave every event at 1.
+    Weights that undo a down-sampling are whole too, but they leave every event with a weight of 1.
     """
-    cells, weight = tally.cells.filter(COUNT > 0), evaluation.rows.weight
+    cells, weight = scanned.tally.cells.filter(COUNT > 0), scanned.evaluation.rows.weight
     if weight is None or _FRACTIONS.name not in cells:
         return
     are_large = (COUNT.sum() <= _FEW_ROWS) & (WEIGHTS.col.sum() >= _LARGE_WEIGHT * COUNT.sum())

@@ -1,0 +1,1 @@
+"""What a tally shows about the data. `registry.py` lists the checks."""

@@ -1,0 +1,52 @@
+"""The list of checks, in the order in which they run."""
+
+from functools import partial
+
+import polars as pl
+
+from calframe.core.rows import PlainRows
+from calframe.core.sums import Sum
+from calframe.engine.checks import bad_rows, clusters, direction, pooled, weights
+from calframe.engine.checks.check import Check, Needs, Scanned
+from calframe.engine.request import Request
+from calframe.io.runner import peek
+from calframe.layouts.layout import Evidence
+from calframe.prepare.evaluation import Evaluation
+
+
+def _count_suspects(evaluation: Evaluation) -> Needs:
+    checks = enumerate(evaluation.layout.value_checks)
+    columns = {f"suspects_{at}": check.suspect for at, check in checks if check.suspect}
+    return Needs([Sum(name, pl.col(name).fill_null(False), power=0) for name in columns], columns)
+
+
+def _run_value_checks(scanned: Scanned) -> None:
+    """Tell each of the layout's own checks how many suspect rows the scan counted."""
+    evaluation, cells = scanned.evaluation, scanned.all_cells
+    dataset, rows = evaluation.dataset, int(cells["count"].sum())
+    first_repeating = next((at for at, step in enumerate(dataset.steps) if step.repeats_rows), len(dataset.steps))
+    peeks = partial(peek, dataset), partial(peek, dataset.before_step(first_repeating))
+    for at, check in enumerate(evaluation.layout.value_checks):
+        suspects = int(cells[f"suspects_{at}"].sum()) if check.suspect else 0
+        check.conclude(Evidence(suspects, rows, *peeks, evaluation.grouped_columns))
+
+
+CHECKS = (
+    # The layout's checks come first, since a misread column is the likeliest cause of bad rows.
+    Check(_run_value_checks, _count_suspects),
+    Check(bad_rows.refuse_bad_rows, on_every_tally=True),
+    Check(pooled.report_pooled_columns, pooled.needs),
+    Check(direction.warn_if_reversed, direction.needs),
+    Check(weights.note_if_weights_look_like_counts, weights.needs),
+    Check(bad_rows.warn_if_many_were_dropped),
+    Check(bad_rows.warn_if_no_rows_are_left),
+    Check(clusters.warn_of_few_clusters, on_every_tally=True),
+)
+
+
+def with_needs_of_checks(evaluation: Evaluation, request: Request) -> tuple[PlainRows, Request]:
+    """The rows and the request of a first scan, with the columns and sums that the checks need."""
+    rows = evaluation.rows
+    for needs in (check.needs(evaluation) for check in CHECKS):
+        rows, request = rows.with_extras(needs.columns), request.with_sums(*needs.sums)
+    return rows, request
