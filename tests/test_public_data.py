@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from tests.detection.peer import ours, theirs
+from tests.boxes.detection.peer import ours, theirs
 from tests.rows import near
 
 IMAGENET = {"score": "confidence", "correct": pl.col("true_label") == pl.col("pred_label"), "by": "model"}

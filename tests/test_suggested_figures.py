@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from tests.detection.test_match import results_file, truth_file
-from tests.layouts.headers import ece
-from tests.layouts.test_recognition import risks
+from tests.boxes.detection.test_match import results_file, truth_file
+from tests.recognition.headers import ece
+from tests.recognition.test_recognition import risks
 from tests.rows import frame, lines, near, write
 from tests.test_suggestions import table
 
@@ -33,7 +33,7 @@ CASES = {
         "ece",
         [0.2],
     ),
-    "If that is the score": ({"prob": NOISE, "label": Y, "xgb_score": P}, "summary", "ece", [ece(P, Y)]),
+    "If 'xgb_score' is the chance": ({"prob": NOISE, "label": Y, "xgb_score": P}, "summary", "ece", [ece(P, Y)]),
     "If that is right, name it": ({"probability": P, "won": Y, "age": 20 + 50 * NOISE}, "summary", "ece", [ece(P, Y)]),
     "If that is the truth": (
         {"label": 1 - Y, "indexedLabel": Y, "probability": np.stack([1 - P, P], 1)},

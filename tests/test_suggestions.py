@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from tests.layouts.test_recognition import risks
+from tests.recognition.test_recognition import risks
 from tests.rows import DIGITS, LOANS, frame, lines, near, write
 
 PROBS = [[0.85, 0.1, 0.05], [0.02, 0.95, 0.03], [0.15, 0.1, 0.75]]

@@ -22,9 +22,12 @@ def call(name, source, *arguments, **options):
 
 def forget():
     """calframe keeps parsed JSON and the report's script within a process, which would flatter later rounds."""
-    for module in ("calframe.io.text.json_records", "calframe.io.text.decoding", "calframe.report.html"):
-        for each in vars(sys.modules[module]).values() if module in sys.modules else ():
-            if hasattr(each, "cache_clear") and each.__module__ == module:
+    if copies := sys.modules.get("calframe.io.copies"):
+        for path in list(copies._COPIES):
+            copies.discard_copies(path)
+    if html := sys.modules.get("calframe.report.html"):
+        for each in vars(html).values():
+            if hasattr(each, "cache_clear") and each.__module__ == html.__name__:
                 each.cache_clear()
 
 

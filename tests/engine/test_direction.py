@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from tests.layouts.test_recognition import risks
+from tests.recognition.test_recognition import risks
 from tests.rows import frame
 
 P, Y = risks()

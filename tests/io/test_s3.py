@@ -10,8 +10,8 @@ from moto.server import ThreadedMotoServer
 
 import calframe as cf
 from calframe.io import s3
-from tests.io.test_lm_eval import sample
 from tests.rows import assert_same, lopsided, write
+from tests.tools.test_lm_eval import sample
 
 ROWS = lopsided()
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from tests.layouts.test_recognition import risks
+from tests.recognition.test_recognition import risks
 from tests.rows import DIGITS, assert_same, frame, near, write
 
 PROBS = [[0.25, 0.65, 0.10], [0.05, 0.20, 0.75]]

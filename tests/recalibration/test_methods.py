@@ -105,13 +105,12 @@ def test_a_method_that_does_badly_suggests_auto(run):
 
 
 @pytest.mark.parametrize(
-    ("method", "lowest", "version"),
-    [("platt", 0.1, 1), ("isotonic", 0, 1), ("platt", 0, 2), ("beta", 0.1, 2), ("auto", 0.1, 2)],
+    ("method", "lowest"), [("platt", 0.1), ("isotonic", 0), ("platt", 0), ("beta", 0.1), ("auto", 0.1)]
 )
-def test_a_file_has_the_oldest_version_that_holds_it(method, lowest, version):
+def test_every_file_has_the_newest_version(method, lowest):
     fitted = cf.fit(events_at({lowest: 50, 0.2: 200, 0.8: 700}), method=method)
     fitted.save("maps.json")
-    assert json.loads(Path("maps.json").read_text())["format_version"] == version
+    assert json.loads(Path("maps.json").read_text())["format_version"] == 2
     assert_same(cf.load_recalibrator("maps.json").report, fitted.report)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 
@@ -19,11 +19,10 @@ from calframe.messages.errors import CalframeError, check_choice, quote
 from calframe.messages.suggestions import current_call, use_call
 from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
-from calframe.prepare.class_labels import match_by_name
-from calframe.prepare.class_options import with_stored_classes
-from calframe.prepare.inputs import NO_DATA, Data, Eager, Frame, as_dataset, remember_origin
-from calframe.prepare.reading import holds_tallies
+from calframe.prepare.class_names import take_archives_classes, with_classes_matched
+from calframe.prepare.inputs import NO_DATA, Data, Eager, Frame, Table, as_dataset, as_kind_of, remember_origin
 from calframe.prepare.spec import Invalid, LayoutOptions, Spec
+from calframe.prepare.tallies import holds_tallies
 
 
 @data_call
@@ -176,8 +175,8 @@ def _apply_vector_step(step_type: type[VectorStep], data: Frame | Eager, invalid
     dataset, named = as_dataset(data).prepare_all_columns(), Spec.of(options, LayoutOptions).named
     if ("probs" in named) == ("logits" in named):
         raise CalframeError("Give the class vectors as either probs or logits.")
-    vectors = Vectors.of(with_stored_classes(named, dataset), dataset.columns)
-    step = match_by_name(step_type(vectors, strict=invalid == "raise"), dataset)
+    vectors = Vectors.of(take_archives_classes(named, dataset), dataset.columns)
+    (step,) = with_classes_matched([step_type(vectors, strict=invalid == "raise")], dataset)
     # A label that names a class is read as it was typed, so that `yes` is not taken for true.
     return _return_rows(data, dataset.with_step(step, vectors.labels if vectors.has_named_classes else ()))
 
@@ -200,8 +199,11 @@ def _return_rows(data: Frame | Eager, dataset: Dataset) -> Frame:
             )
         return rows.select(map(col, dataset.columns))
 
+    rows: Table
     if isinstance(data, pl.LazyFrame):
-        return cast(Frame, remember_origin(select_users_columns(dataset.scan()), dataset))
-    for step in dataset.steps:
-        step.prepare()
-    return cast(Frame, peek(dataset, select_users_columns))
+        rows = remember_origin(select_users_columns(dataset.scan()), dataset)
+    else:
+        for step in dataset.steps:
+            step.prepare()
+        rows = peek(dataset, select_users_columns)
+    return as_kind_of(data, rows)

@@ -14,8 +14,8 @@ from calframe.core.stored import STORED_SUMS, TALLY_COLUMNS, WEIGHTED_TALLY_COLU
 from calframe.io.dataset import Dataset
 from calframe.messages.errors import CalframeError
 from calframe.prepare.inputs import Table, as_dataset, as_paths, is_lazy
-from calframe.prepare.reading import holds_tallies
 from calframe.prepare.spec import TallyOptions
+from calframe.prepare.tallies import holds_tallies
 from calframe.values.keys import align_keys
 
 

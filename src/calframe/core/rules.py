@@ -95,7 +95,13 @@ def weight_rule(role: Role, weight: pl.Expr) -> Rule:
 
 def find_faults(frame: pl.LazyFrame, rules: Iterable[Rule]) -> pl.LazyFrame:
     """A query for one row with a struct for each rule. `read_faults` unpacks it."""
-    return frame.select(rule.measure().alias(str(position)) for position, rule in enumerate(rules))
+
+    def measure(rule: Rule) -> pl.Expr:
+        # Unlike a String, a Categorical or an Enum cannot be cast to numbers.
+        has_categories = frame.select(rule.value).collect_schema().dtypes()[0] in (pl.Categorical, pl.Enum)
+        return (replace(rule, value=rule.value.cast(pl.String)) if has_categories else rule).measure()
+
+    return frame.select(measure(rule).alias(str(position)) for position, rule in enumerate(rules))
 
 
 def read_faults(found: pl.DataFrame) -> list[Fault]:

@@ -43,10 +43,6 @@ class Step:
         """What it demands of the rows that it is given."""
         return []
 
-    def numberings(self, column: str) -> list[tuple[str, ...]]:
-        """The lists of class names that are stored for one of its outputs, as in `Dataset.numberings`."""
-        return []
-
     def spans_rows(self, schema: pl.Schema) -> bool:
         """Whether it must see the whole table at once, and not a partition at a time."""
         return False

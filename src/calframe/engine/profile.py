@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, TypeAlias, TypeVar
 
 import polars as pl
@@ -9,20 +10,18 @@ import polars as pl
 from calframe.core.columns import Role
 from calframe.engine.executor import Executor
 from calframe.prepare.evaluation import Evaluation
-from calframe.values.dates import DateFormat, DateReading, choose_format, find_date_formats, find_misfits
+from calframe.values.dates import DateReading, find_date_formats
 from calframe.values.keys import is_text
-from calframe.values.numbers import IDENTIFIER, INTEGER, as_number, is_missing
-from calframe.values.order import are_versions
+from calframe.values.numbers import as_number
+from calframe.values.text import TextColumn
 
 K = TypeVar("K")
 ValueKind: TypeAlias = Literal["whole", "real", "temporal", "text", "other"]
 
 _ORDERED = ("whole", "real", "temporal")
 _FIRST_ROWS = 50_000
-_DATE_SAMPLE = 2_000
-"""How many distinct values show how a column spells its dates."""
-_THINNING = 64
-"""Of a column with more dates than that, one row in this many is looked at for other spellings."""
+_MOST_HELD = 2_000
+"""Up to this many distinct dates or numbers in text are held, so that reading them takes no further scan."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +66,12 @@ def profile_columns(
     most_texts: int,
     date_format: str | None = None,
 ) -> list[Profile]:
-    """Profile all the columns in one scan, or in two if text holds very many different dates.
+    """Profile all the columns in one scan. Text with thousands of different dates or numbers takes more.
 
     A column's `values` are kept if it has at most `most_values` of them; or if it is text, at most `most_texts`.
     """
     evaluation = evaluation.prepare_columns(roles)
-    most_held = max(most_values, most_texts, _DATE_SAMPLE)
+    most_held = max(most_values, most_texts, _MOST_HELD)
     dtypes = {role: role.dtype(evaluation.dataset.schema) for role in roles}
     texts = [role for role in roles if is_text(dtypes[role])]
 
@@ -80,38 +79,40 @@ def profile_columns(
     first = _gather_distinct(
         evaluation, executor, {role: _distinct(role.expr, most_held + 1) for role in roles}, _FIRST_ROWS
     )
-    date_roles = [role for role in texts if find_date_formats(first[role].head(most_held), date_format)]
-    number_roles = [role for role in texts if role not in date_roles and _could_be_numbers(first[role])]
     most = {role: most_texts if role in texts else most_values for role in roles}
-    most |= dict.fromkeys(date_roles, most_held) | dict.fromkeys(number_roles, max(most_values, most_texts))
+    for role in texts:
+        start = TextColumn.of(first[role])
+        if find_date_formats(start.sample, date_format):
+            most[role] = most_held
+        elif start.number_type:
+            most[role] = max(most_values, most_texts)
     with_few_values = [role for role in roles if len(first[role]) <= most[role]]
-    wanted = {(role, "values"): _distinct(role.expr.gather_every(_THINNING), most_held) for role in date_roles}
-    wanted |= {(role, "values"): _distinct(role.expr, most[role] + 1) for role in with_few_values}
-    wanted |= {
-        (role, "ends"): _finite_range(role.expr, dtypes[role]) for role in roles if kind_of(dtypes[role]) in _ORDERED
-    }
-    wanted |= {(role, "kinds"): _kind_of_text(role.expr).unique() for role in number_roles}
-    wanted |= {
-        (role, "ends"): _finite_range(as_number(role.expr.cast(pl.String)), pl.Float64()) for role in number_roles
-    }
-    found, profiles, formats = _gather_distinct(evaluation, executor, wanted), {}, {}
+    ordered = [role for role in roles if kind_of(dtypes[role]) in _ORDERED]
+    wanted = {(role, "values"): _distinct(role.expr, most[role] + 1) for role in with_few_values}
+    wanted |= {(role, "ends"): _finite_range(role.expr, dtypes[role]) for role in ordered}
+    found, profiles = _gather_distinct(evaluation, executor, wanted), []
     for role in roles:
-        seen = found.get((role, "values"), first[role].clear())
-        values = seen.sort() if role in with_few_values and len(seen) <= most[role] else None
-        profiles[role] = Profile(role, dtypes[role], values, _least_and_greatest(found.get((role, "ends"))))
-        if role in number_roles:
-            profiles[role] = _with_numbers(profiles[role], set(found[role, "kinds"]))
-        elif role in texts and (own := find_date_formats(pl.concat([first[role].head(most_held), seen]), date_format)):
-            formats[role] = own
+        seen = found.get((role, "values"), first[role])
+        values = seen.sort() if len(seen) <= most[role] else None
+        profile = Profile(role, dtypes[role], values, _least_and_greatest(found.get((role, "ends"))))
+        if role in texts:
+            scanned = TextColumn(role.expr, partial(executor.query, evaluation), pl.concat([first[role], seen]))
+            profile = _with_meaning(profile, scanned if values is None else TextColumn.of(values), date_format)
+        profiles.append(profile)
+    return profiles
 
-    # Every value must fit the date format. That takes a scan only if they are too many to be at hand.
-    unseen = {role: _try_formats(role.expr, own) for role, own in formats.items() if profiles[role].values is None}
-    trials = _gather_distinct(evaluation, executor, unseen)
-    for role, own in formats.items():
-        if (values := profiles[role].values) is not None:
-            trials[role] = values.to_frame().select(_try_formats(pl.first(), own)).to_series()
-        profiles[role] = _with_dates(profiles[role], own, trials[role].struct.unnest())
-    return list(profiles.values())
+
+def _with_meaning(profile: Profile, text: TextColumn, date_format: str | None) -> Profile:
+    """A text column's profile with the dates or the numbers that it spells, if it does."""
+    if find_date_formats(text.sample, date_format) and (dates := text.read_dates(date_format)):
+        profile = replace(profile, dates=replace(dates, misfit=dates.word or dates.misfit))
+    elif profile.dtype != pl.Enum and text.number_type:
+        # An Enum has an order of its own, so it stays text.
+        profile = replace(profile, number_type=text.number_type)
+    else:
+        return profile
+    ends = _finite_range(profile.parse(text.value), profile.number_type or pl.Datetime())
+    return replace(profile, ends=_least_and_greatest(text.run_query(lambda rows: rows.select(ends)).to_series()))
 
 
 def _gather_distinct(
@@ -127,49 +128,6 @@ def _gather_distinct(
 
 def _distinct(value: pl.Expr, most: int) -> pl.Expr:
     return value.unique(maintain_order=True).head(most)
-
-
-def _try_formats(text: pl.Expr, formats: Sequence[DateFormat]) -> pl.Expr:
-    """Aggregates rows into a struct: what `find_misfits` gives, then each format's earliest and latest time."""
-    ends = (end for each in formats for end in (each.parse(text).min(), each.parse(text).max()))
-    return pl.struct(each.alias(str(at)) for at, each in enumerate([*find_misfits(text, formats), *ends]))
-
-
-def _with_dates(column: Profile, formats: Sequence[DateFormat], trials: pl.DataFrame) -> Profile:
-    found, ends = trials[:, : len(formats) + 1].max().row(0), trials[:, len(formats) + 1 :].get_columns()
-    dates = choose_format(formats, found)
-    own = pl.concat(ends[2 * formats.index(dates.format) :][:2])
-    return replace(column, ends=_least_and_greatest(own), dates=dates)
-
-
-def _kind_of_text(value: pl.Expr) -> pl.Expr:
-    """For each value: whole, real or text. A code such as 007 is text, and a missing value gives null."""
-    text = value.cast(pl.String)
-    is_number = as_number(text).is_not_null() & ~text.str.contains(IDENTIFIER)
-    kind = pl.when(~is_number).then(pl.lit("text")).when(text.str.contains(INTEGER)).then(pl.lit("whole"))
-    return pl.when(~is_missing(text)).then(kind.otherwise(pl.lit("real")))
-
-
-def _could_be_numbers(first: pl.Series) -> bool:
-    """Whether the first values are all numbers.
-
-    An Enum has an order of its own, and so have versions, so they stay text.
-    """
-    kinds, has_versions = (
-        first.to_frame()
-        .select(
-            kinds=_kind_of_text(pl.first()).drop_nulls().unique().implode(),
-            versions=are_versions(pl.first().cast(pl.String)),
-        )
-        .row(0)
-    )
-    return first.dtype != pl.Enum and bool(kinds) and "text" not in kinds and not has_versions
-
-
-def _with_numbers(column: Profile, kinds: set[ValueKind]) -> Profile:
-    if "text" in kinds:
-        return replace(column, ends=None)
-    return replace(column, number_type=pl.Float64() if "real" in kinds else pl.Int64())
 
 
 def _finite_range(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -1,6 +1,4 @@
-"""Files or a frame as one table with one type for each column, and the steps that lead from it to scores and
-outcomes.
-"""
+"""Files or a frame as one table, with one type for each column, and the steps that are applied to it."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,14 +9,14 @@ import polars as pl
 
 from calframe.core.columns import col, require_columns
 from calframe.core.steps import INTERNAL, Derive, Step
-from calframe.io.formats import open_readers
 from calframe.io.frames import IN_MEMORY
+from calframe.io.named_arrays import with_plain_arrays
 from calframe.io.partition import Partition
 from calframe.io.path_keys import parse_hive_keys, shortest_distinct_names
 from calframe.io.reader import Reader, RowRange
-from calframe.io.spark import omits_null_columns
 from calframe.io.storage import File
 from calframe.messages.errors import CalframeError, quote
+from calframe.values.class_names import has_word_names
 from calframe.values.keys import EXACT_INTEGERS, common_type, is_text
 from calframe.values.numbers import find_version_columns, is_measurement
 
@@ -36,11 +34,13 @@ class Dataset:
     needs_whole_table: bool = False
     """Whether some expression looks beyond its own row, so that the table must be read as one partition."""
     limit: int | None = None
+    is_frozen: bool = False
+    """Whether it stands behind a LazyFrame that the user holds. It then gives just the values that the frame gives."""
 
     @classmethod
-    def of(cls, files: Sequence[File]) -> Self:
-        """Open the files. Where their columns differ, those with no rows are left out."""
-        readers = open_readers(files)
+    def of(cls, readers: Sequence[Reader]) -> Self:
+        """Opened files as one table. Where their columns differ, those with no rows are left out."""
+        readers = list(map(with_plain_arrays, readers))
         if any(each.schema is not readers[0].schema and each.schema != readers[0].schema for each in readers):
             # A job that had nothing to write often guesses its types, or writes no columns. An empty JSON file has
             # no columns, which is quicker to check than its rows.
@@ -89,24 +89,24 @@ class Dataset:
                     found.setdefault(name, set()).add(value)
         return found
 
-    def class_names(self, column: str) -> list[str]:
-        """What a column's whole numbers stand for, if its files say so and agree."""
-        numberings = self.numberings(column)
-        return list(numberings[0]) if len(numberings) == 1 else []
+    @cached_property
+    def numbered_columns(self) -> list[str]:
+        """The columns that the files store as numbers, and that are read as an Enum of their classes' names."""
+        numbered = (name for reader in self._distinct_readers for name in reader.numbered_columns)
+        return [name for name in dict.fromkeys(numbered) if self.schema.get(name) == pl.Enum and not self.is_frozen]
 
-    def numberings(self, column: str) -> list[tuple[str, ...]]:
-        """The different lists of class names that the files store for a column of whole numbers, or of arrays."""
-        dtype = self.schema.get(column, pl.Null())
-        if not (dtype.is_integer() or dtype == pl.Array):
-            return []
-        if makers := [at for at, step in enumerate(self.steps) if column in step.outputs]:
-            if isinstance(step := self.steps[makers[-1]], Derive) and step.is_copy:
-                return self.before_step(makers[-1]).numberings(step.inputs[0])
-            return step.numberings(column)
-        # Most files store no names, and a dump may have thousands, so the first one speaks for the rest.
-        if not self.readers[0].class_names(column):
-            return []
-        return list(dict.fromkeys(filter(None, (tuple(reader.class_names(column)) for reader in self.readers))))
+    @cached_property
+    def vector_classes(self) -> dict[str, list[tuple[str, ...]]]:
+        """For each column of arrays that has stored class names: the different lists of them that the files hold."""
+        found: dict[str, list[tuple[str, ...]]] = {}
+        for column, names in dict.fromkeys(pair for reader in self.readers for pair in reader.class_names.items()):
+            if self.types.get(column, pl.Null()).is_nested():
+                found.setdefault(column, []).append(names)
+        return found
+
+    def without_class_names(self) -> Self:
+        """The dataset with its classes as the numbers that the files store."""
+        return self._with_readers(replace(each, class_names={}) if each.class_names else each for each in self.readers)
 
     def prepare_columns(self, columns: Collection[str], keys: Collection[str] = ()) -> Self:
         """Get ready to read these columns, of which `keys` must keep their spelling.
@@ -211,7 +211,7 @@ class Dataset:
     @cached_property
     def _mixed_keys(self) -> list[str]:
         """The keys that one file stores as text, and another as floats."""
-        as_text = (name for name in self.keys if self.types.get(name) == pl.String)
+        as_text = (name for name in self.keys if self.types.get(name) == pl.String and not self.is_frozen)
         return [name for name in as_text if any(dtype.is_float() for dtype in self._stored_types[name])]
 
     def _with_readers(self, readers: Iterable[Reader]) -> Self:
@@ -229,7 +229,7 @@ class Dataset:
         """For each column, the different types that the files and their paths give it."""
         path_types = {type(None): pl.Null(), int: pl.Int64(), str: pl.String()}
         found = [
-            *(pair for reader in self._distinct_readers for pair in reader.schema.items()),
+            *(pair for reader in self._distinct_readers for pair in reader.types.items()),
             *((name, path_types[kind]) for name, own in self.path_values.items() for kind in set(map(type, own))),
         ]
         types: dict[str, list[pl.DataType]] = {}
@@ -243,6 +243,9 @@ class Dataset:
         if len(types) > 1 and (times := [dtype for dtype in types if dtype == pl.Datetime]):
             types = [dtype for dtype in types if not is_text(dtype)] if name in self.keys else types
             return common_type(types or times)
+        if any(map(has_word_names, types)):
+            # Whole numbers beside an Enum of words are its positions.
+            types = [dtype for dtype in types if not dtype.is_integer()]
         dtype = common_type(types)
         if dtype == pl.Null and any(each.syntax == "csv" and name in each.schema for each in self._distinct_readers):
             # An empty CSV column gets a real type, since few other programs read Null.
@@ -261,7 +264,7 @@ class Dataset:
         # A key that some file stores as a number is read as a number in all of them.
         stored = (each.schema for each in self._distinct_readers if not each.syntax)
         numbers = {name for schema in stored for name, dtype in schema.items() if dtype.is_numeric()}
-        text_keys = [key for key in keys if key not in numbers]
+        text_keys = [key for key in keys if key not in numbers and not self.is_frozen]
         dataset = self._with_readers(reader.prepare_columns(columns, text_keys) for reader in self.readers)
         if "file" in columns and "file" not in dataset._stored_types and self.files:
             names = zip(dataset.readers, shortest_distinct_names([file.name for file in self.files]), strict=True)
@@ -276,7 +279,7 @@ class Dataset:
         shown_names = [*(name for name in present if not name.startswith(INTERNAL)), *self._step_outputs]
         place = quote(self.files[0].name) if len(self.files) == 1 else "the data"
         require_columns(columns, shown_names, place)
-        for reader in (each for each in dataset._distinct_readers if not omits_null_columns(each.file)):
+        for reader in (each for each in dataset._distinct_readers if not each.omits_null_columns):
             require_columns(columns, [*reader.schema, *reader.path_columns], quote(reader.file.name))
         dataset._refuse_clashes(columns)
         return dataset

@@ -2,38 +2,28 @@
 
 from collections.abc import Sequence
 
-from calframe.io.binary import arrays, columnar, delta, hugging_face
+from calframe.io.binary import arrays, columnar
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
-from calframe.io.text import delimited, excel, json_records, lm_eval
+from calframe.io.text import delimited, excel, json_records
 
-FORMATS = (
-    delta.DELTA,
-    columnar.PARQUET,
-    hugging_face.HUGGING_FACE,
-    columnar.ARROW,
-    arrays.NUMPY,
-    excel.EXCEL,
-    lm_eval.LM_EVAL,
-    json_records.JSON,
-    delimited.CSV,
-)
+FORMATS = (columnar.PARQUET, columnar.ARROW, arrays.NUMPY, excel.EXCEL, json_records.JSON, delimited.CSV)
 SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes)
 
 _PICKLES = (".pt", ".pth", ".pkl", ".pickle", ".joblib")
 
 
-def open_readers(files: Sequence[File]) -> list[Reader]:
+def open_readers(files: Sequence[File], more_formats: Sequence[Format] = ()) -> list[Reader]:
     """Read each file's columns and types. A format opens all its files at once, which can be much faster."""
     by_format: dict[Format, list[File]] = {}
     for file in files:
-        by_format.setdefault(_detect_format(file), []).append(file)
+        by_format.setdefault(_detect_format(file, (*more_formats, *FORMATS)), []).append(file)
     readers = [reader for each, own in by_format.items() for reader in each.open(own)]
     order = {file.path: position for position, file in enumerate(files)}
     return sorted(readers, key=lambda reader: order[reader.file.path])
 
 
-def _detect_format(file: File) -> Format:
+def _detect_format(file: File, formats: Sequence[Format]) -> Format:
     name = file.name.lower()
     if not file.size:
         raise file.unreadable("it is empty (0 bytes), as a failed job leaves it. Write it again or remove it.")
@@ -44,7 +34,7 @@ def _detect_format(file: File) -> Format:
             "it is a pickle, which could run code when loaded. Save its arrays with numpy.savez, or as Parquet."
         )
     start = None
-    for each in FORMATS:
+    for each in formats:
         is_recognised = each.recognises(file) if each.recognises else name.endswith(each.suffixes)
         if is_recognised:
             return each

@@ -8,37 +8,51 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 from calframe.io import s3
-from calframe.io.binary.delta import warn_of_removed_rows
 from calframe.io.formats import FORMATS, SUFFIXES
-from calframe.io.spark import drop_empty_parts, drop_uncommitted_parts
 from calframe.io.storage import STDIN, File, local_file, spool_pipe
 from calframe.messages.errors import CalframeError, first_line, note, pluralize, quote, quote_list
 from calframe.values.order import natural_key
 
-_SIDECAR = re.compile(r"^(_SUCCESS|_metadata|_common_metadata|_(started|committed)_.*|README.*|.*\.crc|~\$.*)$", re.I)
-_BOOKKEEPING = re.compile(r"^(\.|_(temporary|delta_log|spark_metadata|change_data|_MACOSX)$)")
+_USUAL_BOOKKEEPING = r"README.*|~\$.*|__MACOSX"
 _WILDCARD = re.compile(r"[*?\[]")
 _SECOND_CHOICE = (".npy", ".npz", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 """Beside other tables in a folder these are usually embeddings or notes, so they count only where there are none."""
 
 
-def list_files(sources: Sequence[str], encoding: str | None = None) -> list[File]:
+class FileSelector:
+    """Knows which of one program's files hold data."""
+
+    bookkeeping: str = ""
+    """A regular expression for the names of the program's other files and folders, which are skipped in silence."""
+
+    def select_files(self, found: list[File]) -> list[File]:
+        """Take stale files out of all that one folder or pattern reached. A new `File` may stand for several."""
+        return found
+
+    def review_files(self, files: list[File]) -> list[File]:
+        """A last look at the data files of all the sources, including those that were named one by one."""
+        return files
+
+
+def list_files(
+    sources: Sequence[str], encoding: str | None = None, selectors: Sequence[FileSelector] = ()
+) -> list[File]:
     """Every data file that the sources reach, once each, in a fixed order."""
     if not sources:
         raise CalframeError("No source was given. Name a file, a folder or a pattern.")
     # A shell expands `dump/*` before we see it, so bookkeeping files can arrive by name.
-    named = [source for source in sources if not _is_sidecar(source)] or sources
+    named = [source for source in sources if not _is_sidecar(source, selectors)] or sources
     if named == sorted(named):
         # A shell also sorts them as text, which puts part-10 before part-2. Any other order is the user's own.
         named = sorted(named, key=natural_key)
     found: dict[str, File] = {}
     for source in dict.fromkeys(named):
-        for file in _expand_source(source):
+        for file in _expand_source(source, selectors):
             found.setdefault(file.path, replace(file, encoding=encoding) if encoding else file)
-    # A shell may have expanded a pattern into the files of a Delta table.
-    by_name = [file for file in found.values() if not file.source and not file.remote]
-    warn_of_removed_rows("The list of sources", by_name, [])
-    return drop_empty_parts(list(found.values()))
+    files = list(found.values())
+    for selector in selectors:
+        files = selector.review_files(files)
+    return files
 
 
 def would_list(source: str, path: Path) -> bool:
@@ -57,11 +71,15 @@ def _is_hidden(name: str) -> bool:
     return name[0] in "._" and "=" not in name
 
 
-def _is_sidecar(source: str) -> bool:
-    return bool(_SIDECAR.match(PurePath(source).name)) and not _is_data(source) and Path(source).is_file()
+def _is_bookkeeping(name: str, selectors: Sequence[FileSelector]) -> bool:
+    return bool(re.fullmatch("|".join([_USUAL_BOOKKEEPING, *(each.bookkeeping for each in selectors)]), name, re.I))
 
 
-def _expand_source(source: str) -> list[File]:
+def _is_sidecar(source: str, selectors: Sequence[FileSelector]) -> bool:
+    return not _is_data(source) and _is_bookkeeping(PurePath(source).name, selectors) and Path(source).is_file()
+
+
+def _expand_source(source: str, selectors: Sequence[FileSelector]) -> list[File]:
     if source == "-":
         return [spool_pipe(STDIN)]
     remote = source.startswith(s3.PREFIX)
@@ -77,38 +95,37 @@ def _expand_source(source: str) -> list[File]:
         return [found]
     if not found and (remote or not Path(source).is_dir()):
         raise CalframeError(f"No file or folder matches {quote(source)}. Check the path.")
-    files = _select_data_files(source, sorted(found, key=lambda file: natural_key(file.name)))
-    warn_of_removed_rows(quote(source), files, found)
-    return files
+    return _select_data_files(source, sorted(found, key=lambda file: natural_key(file.name)), selectors)
 
 
-def _select_data_files(source: str, candidates: list[File]) -> list[File]:
+def _select_data_files(source: str, found: list[File], selectors: Sequence[FileSelector]) -> list[File]:
     """Keep the data files among those that a folder or a pattern reached."""
     top, pattern = _split_pattern(source)
     asked = PurePath(source).suffix if pattern else ""
-    candidates = drop_uncommitted_parts(candidates)
-    for each in FORMATS:
-        candidates = each.select_files(candidates) if each.select_files else candidates
+    candidates = found
+    for selector in selectors:
+        candidates = selector.select_files(candidates)
+    stand_ins = set() if candidates is found else set(candidates) - set(found)
     files: list[File] = []
     others: list[File] = []
     hidden: set[str] = set()
     for file in candidates:
         *folders, name = file.name.removeprefix(top).strip("/").split("/")
         if folder := next(filter(_is_hidden, folders), None):
-            if _is_data(name) and not _BOOKKEEPING.match(folder):
+            if _is_data(name) and folder[0] != "." and not _is_bookkeeping(folder, selectors):
                 hidden.add(folder)
         elif _is_hidden(name):
             continue
-        elif _is_data(name) or (asked and name.endswith(asked)) or "/_delta_log/" in file.path:
+        elif _is_data(name) or (asked and name.endswith(asked)) or file in stand_ins:
             files.append(file)
-        elif not _SIDECAR.match(name):
+        elif not _is_bookkeeping(name, selectors):
             # Hive writes Parquet files with no extension.
             is_parquet = "." not in name and file.head(4) == b"PAR1"
             (files if is_parquet else others).append(file)
     if tables := [file for file in files if not file.name.lower().endswith(_SECOND_CHOICE)]:
         files, others = tables, others + [file for file in files if file.name.lower().endswith(_SECOND_CHOICE)]
     if not files:
-        *names, last = (each.name for each in FORMATS if each.suffixes)
+        *names, last = (each.name for each in FORMATS)
         examples = quote_list((PurePath(file.name).name for file in others), 2)
         instead = f" It holds {examples}. Write the table in one of those formats, with gzip or no compression."
         raise CalframeError(f"{quote(source)} holds no {', '.join(names)} or {last} files.{instead if others else ''}")
@@ -167,8 +184,8 @@ def _walk(folder: str, below: tuple[str, ...], pattern: list[str], source: str, 
 def _list_in_s3(source: str) -> File | list[File]:
     from pyarrow import fs
 
-    def as_file(info: fs.FileInfo) -> File:
-        return File(s3.PREFIX + info.path, s3.PREFIX + info.path, info.size, info.mtime_ns or 0)
+    def as_file(info: fs.FileInfo, source: str = "") -> File:
+        return File(s3.PREFIX + info.path, s3.PREFIX + info.path, info.size, info.mtime_ns or 0, source=source)
 
     key = source.removeprefix(s3.PREFIX).rstrip("/")
     literal = s3.file_system().get_file_info(key)
@@ -179,7 +196,7 @@ def _list_in_s3(source: str) -> File | list[File]:
         return []
     infos = s3.file_system().get_file_info(fs.FileSelector(folder, recursive=True, allow_not_found=True))
     depth = folder.count("/") + 1
-    return [as_file(info) for info in infos if info.is_file and _matches(info.path.split("/")[depth:], pattern)]
+    return [as_file(info, source) for info in infos if info.is_file and _matches(info.path.split("/")[depth:], pattern)]
 
 
 def _matches(parts: Sequence[str], pattern: list[str], *, partly: bool = False) -> bool:

@@ -8,7 +8,9 @@ import polars as pl
 
 from calframe.core.columns import col
 from calframe.core.steps import Step
-from calframe.io.reader import PATH, Reader, RowRange
+from calframe.io.named_arrays import is_named_array
+from calframe.io.reader import PATH, VERBATIM, Reader, RowRange
+from calframe.values.class_names import as_class, categories_of
 from calframe.values.keys import as_number_label, cast_key, is_text
 
 
@@ -40,8 +42,11 @@ class Partition:
         """The columns known to hold one value."""
         first, *rest = map(_path_only_columns, self.readers)
         shared = {name: value for name, value in first.items() if all(each.get(name, ()) == value for each in rest)}
-        made = {name for step in self.steps for name in step.outputs} | set(self.mixed_keys)
-        return {name: value for name, value in {**shared, **self.range.constants}.items() if name not in made}
+        known = {**shared, **self.range.constants}
+        changed = {name for step in self.steps for name in step.outputs} | set(self.mixed_keys)
+        changed |= {name for name, value in known.items() if isinstance(value, int) and self.types.get(name) == pl.Enum}
+        changed |= {name for reader in self.readers for name in reader.class_names}
+        return {name: value for name, value in known.items() if name not in changed}
 
     @property
     def most_rows(self) -> int | None:
@@ -61,10 +66,15 @@ class Partition:
             frame = first.scan_with(readers[1:], self.types)
         else:
             frame = first.scan_range(offset, rows, self.types)
-        found = frame.collect_schema()
+        if numbered := first.numbered_columns:
+            frame = frame.with_columns(
+                *(col(name).alias(VERBATIM + name) for name in numbered if VERBATIM + name in self.types),
+                *(as_class(col(name), names) for name, names in numbered.items()),
+            )
+        found, stored = frame.collect_schema(), first.types
 
         def column(name: str, dtype: pl.DataType) -> pl.Expr:
-            if name in first.schema or (name in found and name in first.path_columns):
+            if name in stored or (name in found and name in first.path_columns):
                 return _cast_column(col(name), found[name], dtype, name in self.keys)
             values = pl.Series([reader.path_columns.get(name) for reader in readers], strict=False)
             if values.n_unique() == 1:
@@ -72,7 +82,7 @@ class Partition:
             by_path = pl.col(PATH).replace_strict([reader.file.path for reader in readers], values)
             return _cast_column(by_path, values.dtype, dtype, key=True)
 
-        own = {*first.schema, *first.path_columns}
+        own = {*stored, *first.path_columns}
         differing = [
             column(name, dtype).alias(name)
             for name, dtype in self.types.items()
@@ -84,6 +94,10 @@ class Partition:
 
 def _cast_column(value: pl.Expr, stored: pl.DataType, wanted: pl.DataType, key: bool) -> pl.Expr:
     """Cast a file's column to the type that it has in the whole dataset."""
+    if is_named_array(stored):
+        return value.ext.storage().cast(wanted, strict=False)
+    if stored.is_integer() and (names := categories_of(wanted)):
+        return as_class(value, names)
     if is_text(stored) and isinstance(wanted, pl.Datetime):
         return value.cast(pl.String).str.to_datetime(time_unit=wanted.time_unit, time_zone=wanted.time_zone)
     if stored.is_float() and wanted == pl.String:

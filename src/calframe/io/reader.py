@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 import polars as pl
@@ -14,7 +14,7 @@ DECODE_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSErro
 PATH = f"{INTERNAL}path"
 """The column that holds each row's file, where one scan reads several."""
 VERBATIM = f"{INTERNAL}verbatim_"
-"""The prefix of a column that holds another column's values just as the file spells them."""
+"""The prefix of a column that holds another column's values just as the file stores them."""
 VALUES_PER_ROW = 4
 """About how many values a plain row has. By this, a row of long vectors counts as many rows of a partition."""
 
@@ -38,8 +38,27 @@ class Reader:
     schema: pl.Schema
     path_columns: Mapping[str, object] = field(default_factory=dict, kw_only=True)
     """The columns that its path gives, with their values. A column of the same name in the file wins."""
+    class_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict, kw_only=True)
+    """For each column that has stored names: what its whole numbers stand for, or the positions of its arrays."""
+    has_verbatim: bool = field(default=False, kw_only=True)
+    metadata: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    """What the file's writer stored beside the rows."""
+    omits_null_columns: bool = field(default=False, kw_only=True)
+    """Whether a column that it lacks is all null, and no mistake."""
     syntax: ClassVar[str | None] = None
     """`csv` or `json`, for formats whose types are inferred from text."""
+
+    @property
+    def numbered_columns(self) -> dict[str, tuple[str, ...]]:
+        """The columns that store classes as numbers, with the names. A dataset gives each as an Enum of those."""
+        return {column: names for column, names in self.class_names.items() if self.schema[column].is_integer()}
+
+    @property
+    def types(self) -> dict[str, pl.DataType]:
+        """Its columns' types as a dataset gives them."""
+        numbered = self.numbered_columns
+        verbatim = {VERBATIM + column: self.schema[column] for column in numbered if self.has_verbatim}
+        return {**self.schema, **{column: pl.Enum(names) for column, names in numbered.items()}, **verbatim}
 
     def scan(self) -> pl.LazyFrame:
         raise NotImplementedError
@@ -65,10 +84,6 @@ class Reader:
         with blame_file(self.file):
             return int(self.scan().select(pl.len()).collect().item())
 
-    def class_names(self, column: str) -> list[str]:
-        """What a column's whole numbers stand for, or the positions of its arrays, if the file says."""
-        return []
-
     def with_row_counts(self) -> Self:
         """Learn the number of rows, so that even a small file can be cut into ranges."""
         return self
@@ -86,8 +101,8 @@ class Reader:
         return self
 
     def add_verbatim_columns(self) -> Self:
-        """If the format is text, also give a `VERBATIM` copy of each column."""
-        return self
+        """Also give a `VERBATIM` copy of each column that reading changes: all of a text file's, or numbered ones."""
+        return replace(self, has_verbatim=True)
 
 
 @dataclass(frozen=True)
@@ -102,8 +117,6 @@ class Format:
     """Says whether a file is in this format. By default its suffix decides."""
     magic: tuple[bytes, ...] = ()
     """How a file starts, which tells its format whatever it is called."""
-    select_files: Callable[[list[File]], list[File]] | None = None
-    """Takes the format's bookkeeping files, and any stale data files, out of a folder's listing."""
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Whether a row's label equals its prediction, or the positive class."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeAlias
 
@@ -11,13 +11,15 @@ from calframe.core.rules import Rule
 from calframe.core.steps import Step
 from calframe.layouts.layout import AdvisedRule
 from calframe.messages.errors import quote, spell_option, warn
-from calframe.values.class_names import align_class_names
+from calframe.values.class_names import as_position, has_word_names
 from calframe.values.keys import align_keys, is_numberlike, is_text
 from calframe.values.numbers import is_missing, is_printed_null
-from calframe.values.text import TextColumn
+from calframe.values.text import TextColumn, as_float
 from calframe.values.truth import TRUTH_WORDS, as_answer, as_outcome
 
 _FIRST_ROWS = 100_000
+_LEAST_SHARE_OF_NUMBERS = 0.5
+"""With this share of numbers among the classes, a word such as NA marks a missing label and is no class."""
 
 LabelKind: TypeAlias = Literal["words", "letters", "numbers", "names"]
 """What a text column of labels holds: truth words such as yes and no; only T and F, or Y and N, which may also
@@ -57,8 +59,8 @@ class Agreement(Step):
     predicted: str | None = None
     positive: object = None
     """With neither this nor a prediction, the label is itself the outcome: 1, or a word for true."""
-    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """What each side's numbers stand for, where the two must be compared by name. A side of text has none."""
+    by_position: bool = False
+    """Whether the numbers on one side are positions in the other side's Enum, though its names are numbers too."""
     label_kinds: LabelKinds = field(default_factory=LabelKinds, repr=False)
 
     @property
@@ -111,9 +113,9 @@ class Agreement(Step):
         sides = [(label_or_null(name, schema, label_kinds.get(name)), schema[name]) for name in self.inputs]
         if self.predicted is None:
             return self._is_positive(*sides[0], label_kinds.get(self.label))
-        if self.class_names:
-            label, predicted = align_class_names(
-                [(col(name), schema[name], self.class_names[name]) for name in self.inputs]
+        if self.by_position or (any(has_word_names(dtype) for _, dtype in sides) and "numbers" in label_kinds.values()):
+            label, predicted = (
+                as_position(side) if dtype == pl.Enum else as_float(side, dtype) for side, dtype in sides
             )
             return label == predicted
         kinds = {label_kinds.get(name, "numbers") for name in self.inputs}
@@ -157,4 +159,4 @@ def _classify_labels(column: TextColumn) -> LabelKind:
         return "names"
     if column.holds_truth and column.sample.str.contains(r"\pL").any():
         return "words" if column.sample.str.contains(r"\pL\pL").any() else "letters"
-    return "numbers" if column.holds_numbers else "names"
+    return "numbers" if column.share_of_numbers >= _LEAST_SHARE_OF_NUMBERS else "names"

@@ -12,12 +12,12 @@ from calframe.core.steps import INTERNAL, Derive, Step
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.layouts.layout import EXACT_LOGIT, Layout, Named, ValueCheck
 from calframe.layouts.patterns import match_columns
-from calframe.layouts.records import holds_records, warn_of_guessed_order
 from calframe.layouts.single import with_outcome_column
 from calframe.layouts.stacking import StackModels
+from calframe.layouts.vector_formats import holds_records, warn_of_guessed_order
 from calframe.layouts.vector_steps import IS_VALID_VECTOR, VECTOR_LOSSES, OneVsRest, TopLabel
 from calframe.layouts.vectors import Vectors, has_vectors
-from calframe.messages.errors import CalframeError, quote_list, spell_option, warn
+from calframe.messages.errors import CalframeError, quote_list, spell_option
 
 
 def fits(named: Named, schema: pl.Schema) -> bool:
@@ -41,11 +41,6 @@ def build(named: Named, schema: pl.Schema) -> Layout:
         raise CalframeError(
             f"{spell_option('classwise')} needs {spell_option('label')} and the same classes in every row, and takes "
             f"no {spell_option('score')}. Leave it out to judge the top label."
-        )
-    if vectors.logits and vectors.columns == ("rawPrediction",):
-        warn(
-            "The softmax of Spark's 'rawPrediction' is the model's probability only for multinomial regression, naive "
-            "Bayes and perceptrons. For others, keep the column 'probability'. LinearSVC has none to judge."
         )
     source = quote_list(columns) if steps else vectors.name
     source = f"the softmax of {source}" if vectors.logits else source

@@ -11,7 +11,8 @@ from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck
 from calframe.messages.errors import CalframeError, quote, quote_list, spell_option, warn
 from calframe.messages.suggestions import Fix, suggest
-from calframe.values.keys import as_label, is_numberlike, is_text
+from calframe.values.class_names import categories_of, has_word_names, name_class
+from calframe.values.keys import align_keys, as_label, is_numberlike, is_text
 from calframe.values.numbers import is_missing
 from calframe.values.sql.syntax import spell_text
 from calframe.values.text import as_float
@@ -28,7 +29,10 @@ def with_outcome_from_labels(layout: Layout, named: Named, schema: pl.Schema) ->
             f"Several labels per row need class vectors. Pass {spell_option('probs')} or {spell_option('logits')}, "
             f"and {spell_option('multilabel')} if a row can have more than one class."
         )
-    step = Agreement(label, named.get("predicted"), named.get("positive"))
+    # Of an Enum of two words, the second is class 1.
+    has_class_1 = has_word_names(schema[label]) and len(categories_of(schema[label])) == 2 and "predicted" not in named
+    positive = named.get("positive", 1 if has_class_1 else None)
+    step = Agreement(label, named.get("predicted"), None if positive is None else name_class(positive, schema[label]))
     outcome = as_role(step.outputs[0])
     number = as_float(col(label), schema[label], as_outcome)
     checks, score = [], layout.rows.score.expr.cast(pl.Float64, strict=False)
@@ -36,8 +40,9 @@ def with_outcome_from_labels(layout: Layout, named: Named, schema: pl.Schema) ->
         low = replace(layout.rows.score, expr=score < 0.5, is_column=False)
         checks += [ValueCheck(outcome, partial(_check_some_prediction_is_right, step))]
         checks += [ValueCheck(low, partial(_check_score_is_a_confidence, step, layout.rows.score))]
-    elif "positive" in named:
-        checks += [ValueCheck(outcome, partial(_check_positive_occurs, step))]
+    elif positive is not None:
+        is_known = step.positive in categories_of(schema[label])
+        checks += [] if is_known else [ValueCheck(outcome, partial(_check_positive_occurs, step))]
     else:
         # A lone probability or logit is, by every library's convention, that of class 1.
         is_given = (
@@ -112,6 +117,7 @@ def _check_some_prediction_is_right(step: Agreement, evidence: Evidence) -> None
         return
     types = evidence.peek(lambda rows: rows.head(0)).schema
     mixed = is_numberlike(types[label]) != is_numberlike(types[predicted])
+    mixed &= pl.Enum not in (types[label], types[predicted])
     labels, predictions = _peek_at_values(evidence, label), _peek_at_values(evidence, predicted)
     seen = f"{quote(label)} holds {quote_list(labels, 6)}, and {quote(predicted)} holds {quote_list(predictions, 6)}."
     if mixed and labels and predictions:
@@ -125,15 +131,13 @@ def _check_score_is_a_confidence(step: Agreement, score: Role, evidence: Evidenc
 
     With two classes, a top label's confidence is never under a half.
     """
-    label, predicted = step.inputs
 
     def count_pairs(rows: pl.LazyFrame) -> pl.LazyFrame:
         schema = rows.collect_schema()
-        named = {"true": label, "predicted": predicted}
+        sides = align_keys(*((label_or_null(name, schema), schema[name]) for name in step.inputs))
+        true, chosen = (as_label(side.cast(pl.String), pl.String()) for side in sides)
         return (
-            rows.group_by(
-                as_label(label_or_null(name, schema), schema[name]).alias(role) for role, name in named.items()
-            )
+            rows.group_by(true=true, predicted=chosen)
             .agg(total=score.expr.cast(pl.Float64, strict=False).sum(), rows=pl.len())
             .drop_nulls()
         )

@@ -10,48 +10,12 @@ from calframe.core.columns import Role
 from calframe.core.rows import PlainRows, sigmoid
 from calframe.core.rules import Rule
 from calframe.layouts.kinds import RISK
-from calframe.layouts.layout import EXACT_LOGIT, AdvisedRule, Layout, Named, unwrap_single_items
+from calframe.layouts.layout import EXACT_LOGIT, AdvisedRule, Layout, Named
 from calframe.layouts.patterns import distinct_endings
-from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists, is_vector
+from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists
 from calframe.layouts.vector_steps import OneVsRest, VectorLength
 from calframe.layouts.vectors import Vectors, parse_classes
-from calframe.messages.errors import CalframeError, quote_list, spell_option
-from calframe.messages.suggestions import Fix, suggest
-from calframe.recognition.convention import read_by_convention
-from calframe.recognition.names import is_bookkeeping, pick_conventional
-from calframe.recognition.recognise import columns_to_sample
-from calframe.recognition.sample import Samples
-from calframe.recognition.scores import find_candidates
-
-
-def complete_options(named: Named, schema: pl.Schema, samples: Samples) -> Named:
-    """Find the scores and the labels, of which there are as many as there are classes."""
-    if others := [
-        spell_option(name) for name in ("correct", "target", "predicted", "positive", "ragged") if name in named
-    ]:
-        raise CalframeError(
-            f"{spell_option('multilabel')} takes its outcomes from {spell_option('label')}, not {others[0]}."
-        )
-    found = {("probs" if name == "score" else name): value for name, value in named.items()}
-    usual, is_settled = read_by_convention(found, schema)
-    if usual and "label" in found and is_settled:
-        return usual
-    vector = pick_conventional("label", [name for name, dtype in schema.items() if is_vector(dtype)])
-    flags = [name for name, dtype in schema.items() if dtype.is_integer() or dtype == pl.Boolean]
-    labels = found.get("label") or ([vector] if vector else [name for name in flags if not is_bookkeeping(name)])
-    if not labels:
-        raise CalframeError(
-            f"Name the classes' labels with {spell_option('label')}. The columns are {quote_list(schema, 30)}."
-        )
-    if usual or {"probs", "logits"} & set(found):
-        return {**(usual or found), "label": labels}
-    sample = next(samples(columns_to_sample(found, schema)))
-    likeliest = next(filter(None, find_candidates({**found, "label": labels}, sample)), [])
-    if len(likeliest) != 1:
-        problem = f"Name the classes' scores with {spell_option('probs')} or {spell_option('logits')}."
-        fixes = (Fix("If these are the scores", unwrap_single_items(each.options)) for each in likeliest)
-        raise CalframeError(f"{problem} The columns are {quote_list(schema, 30)}.{suggest(*fixes)}")
-    return {**found, **likeliest[0].options, "label": labels}
+from calframe.messages.errors import CalframeError, quote_list
 
 
 def fits(named: Named, schema: pl.Schema) -> bool:

@@ -1,17 +1,23 @@
 """The ways in which tools store a vector in a table, each read as a list of floats."""
 
+import re
 from collections.abc import Sequence
 
 import polars as pl
 
 from calframe.core.columns import col
-from calframe.layouts.records import holds_records, scores_of_records
-from calframe.messages.errors import CalframeError, quote
+from calframe.layouts.layout import Evidence
+from calframe.messages.errors import CalframeError, quote, quote_list, spell_option, warn
 from calframe.values.keys import is_text
+from calframe.values.order import as_natural_key
 from calframe.values.text import as_float
 from calframe.values.truth import as_outcome
 
 FLOATS = pl.List(pl.Float64)
+
+_LABEL = pl.element().struct.field("label").cast(pl.String)
+_NUMBERED = r"^(LABEL_)?-?\d+(\.0)?$"
+"""Labels that are positions, as a model with no names for its classes writes them."""
 
 
 def is_vector(dtype: pl.DataType) -> bool:
@@ -41,7 +47,7 @@ def as_lists(columns: Sequence[str], schema: pl.Schema, classes: Sequence[object
         return pl.when(kind == 0).then(dense).otherwise(values.cast(FLOATS))
     if len(columns) == 1 and isinstance(dtype, pl.List | pl.Array):
         if holds_records(dtype):
-            return scores_of_records(columns[0], dtype, classes)
+            return _scores_of_records(columns[0], dtype, classes)
         if is_vector(dtype):
             return first.cast(pl.List(dtype.inner) if dtype.inner in (pl.Float32, pl.Float64) else FLOATS)
         if columns[0].endswith("resps") and isinstance(dtype.inner, pl.List):
@@ -65,3 +71,34 @@ def as_label_lists(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
 def split_printed_vector(text: pl.Expr) -> pl.Expr:
     """The items of a vector as pandas and NumPy print it into a CSV cell."""
     return text.cast(pl.String).str.extract_all(r"[^\s,;\[\]()]+")
+
+
+def holds_records(dtype: pl.DataType | None) -> bool:
+    """Whether it is a list of `{label, score}` records. Their order differs from row to row."""
+    return _score_field(dtype) is not None
+
+
+def _score_field(dtype: pl.DataType | None) -> str | None:
+    item = dtype.inner if isinstance(dtype, pl.List | pl.Array) else None
+    fields = item.to_schema() if isinstance(item, pl.Struct) else {}
+    return next((name for name in ("prob", "score") if set(fields) == {"label", name}), None)
+
+
+def _scores_of_records(column: str, dtype: pl.DataType, classes: Sequence[object]) -> pl.Expr:
+    """The scores in the order of `classes`. Unless all the labels are among those, they go by number, then by name."""
+    position = _LABEL.replace_strict(list(map(str, classes)), range(len(classes)), default=None, return_dtype=pl.Int64)
+    position = pl.when(position.is_not_null().all()).then(position)
+    numbered = pl.when(_LABEL.str.contains(_NUMBERED)).then(as_natural_key(_LABEL))
+    score = pl.element().struct.field(str(_score_field(dtype))).cast(pl.Float64, strict=False)
+    return col(column).list.eval(score.sort_by(position, _LABEL.cast(pl.Float64, strict=False), numbered, _LABEL))
+
+
+def warn_of_guessed_order(column: str, classes: Sequence[object], evidence: Evidence) -> None:
+    """Records that are neither numbered nor named by `classes` go by the alphabet, which may be wrong."""
+    first = evidence.peek_at_source(lambda rows: rows.select(col(column)).drop_nulls().head(1))
+    labels = sorted(first.select(pl.first().list.eval(_LABEL).explode().drop_nulls()).to_series())
+    if set(labels) != set(map(str, classes)) and not all(re.match(_NUMBERED, label) for label in labels):
+        warn(
+            f"The records of {quote(column)} are taken in the order {quote_list(labels, 6)}. If the true classes are "
+            f"numbered otherwise, list these names in that order in {spell_option('classes')}."
+        )

@@ -13,9 +13,10 @@ from calframe.core.columns import col, sql_name
 from calframe.core.rules import Fault, Rule
 from calframe.layouts.layout import AdvisedRule, Named
 from calframe.layouts.patterns import distinct_endings, is_pattern, match_columns
-from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists, split_printed_vector
+from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists, holds_records, split_printed_vector
 from calframe.messages.errors import CalframeError, quote, quote_list, spell_option
 from calframe.messages.suggestions import Fix
+from calframe.values.class_names import as_position, categories_of, find_class, list_spelled_numbers
 from calframe.values.keys import is_text
 from calframe.values.text import as_float
 from calframe.values.truth import as_outcome
@@ -43,8 +44,8 @@ class Vectors:
     """The pattern that found the columns, if one did."""
     ragged: bool = False
     """Whether each row has its own number of classes."""
-    label_names: tuple[str, ...] = ()
-    """The classes in the order of the label's numbers, where the file stores that."""
+    by_position: bool | None = None
+    """Whether an Enum label goes by its categories' positions, and not by their names. None lets the names decide."""
 
     @classmethod
     def of(cls, named: Named, schema: pl.Schema, *, stacked: bool = False) -> Self:
@@ -62,6 +63,8 @@ class Vectors:
         if stacked and all(schema[name].is_nested() for name in columns):
             columns = columns[:1]
         given = named.get("classes")
+        if given is None and len(labels) == 1 and holds_records(schema[columns[0]]):
+            given = categories_of(schema[labels[0]]) or None
         names = None if given is None else parse_classes(given.split(",") if isinstance(given, str) else given)
         class_of: dict[str, str | int] = {}
         if len(columns) > 1:
@@ -112,6 +115,8 @@ class Vectors:
         label, dtype = col(self.labels[0]), schema[self.labels[0]]
         if len(self.labels) > 1 or dtype.is_nested():
             return _one_hot_position(as_label_lists(self.labels, schema), width)
+        if self.goes_by_position(dtype):
+            return self._position_of(as_position(label), pl.Int64(), width)
         if not is_text(dtype):
             return self._position_of(label, dtype, width)
         label = label.cast(pl.String)
@@ -120,10 +125,19 @@ class Vectors:
         )
         return pl.coalesce(self._position_of(label, dtype, width), _one_hot_position(printed, width))
 
+    def goes_by_position(self, label_type: pl.DataType) -> bool:
+        """Whether a label of this type is an Enum whose names are not the vectors' classes."""
+        names = categories_of(label_type)
+        if not names or self.by_position is not None:
+            return bool(names and self.by_position)
+        if self.classes is None:
+            return True
+        if self.has_named_classes:
+            return self.positional and all(find_class(str(each), names) is None for each in self.classes)
+        are_positions = self.positional or self.classes == tuple(range(len(self.classes)))
+        return are_positions and not set(list_spelled_numbers(names)) <= set(self.classes)
+
     def _position_of(self, label: pl.Expr, dtype: pl.DataType, width: pl.Expr) -> pl.Expr:
-        if self.label_names:
-            positions = [list(map(str, self.classes or ())).index(name) for name in self.label_names]
-            return label.replace_strict(range(len(positions)), positions, default=None, return_dtype=pl.Int64)
         if self.has_named_classes and (is_text(dtype) or dtype == pl.Boolean):
             names = [str(name).lower() if dtype == pl.Boolean else name for name in self.classes or ()]
             return label.cast(pl.String).replace_strict(names, range(len(names)), default=None, return_dtype=pl.Int64)

@@ -24,9 +24,10 @@ from calframe.messages.errors import CalframeError, spell_option
 from calframe.messages.suggestions import Call, current_call
 from calframe.prepare.advice import list_row_rules, refuse_vectors_as_scores
 from calframe.prepare.inputs import Data, as_dataset
-from calframe.prepare.join import Join
-from calframe.prepare.reading import holds_tallies, read_rows, read_tallies
+from calframe.prepare.join import list_tables
 from calframe.prepare.spec import Options, Spec
+from calframe.prepare.steps import read_rows
+from calframe.prepare.tallies import holds_tallies, read_tallies
 from calframe.prepare.trial import try_changes
 
 
@@ -89,8 +90,7 @@ class Evaluation:
     @property
     def files(self) -> list[File]:
         """Every file that it reads."""
-        joins = (step for step in self.dataset.steps if isinstance(step, Join))
-        return [*self.dataset.files, *(file for join in joins for file in join.files)]
+        return [file for table in list_tables(self.dataset) for file in table.files]
 
     def with_options(self, **changes: Any) -> Self:
         """The same with other options, such as the bins or the level, that do not change how the table is read."""

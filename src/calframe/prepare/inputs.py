@@ -3,15 +3,18 @@
 import os
 import weakref
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Protocol, TypeAlias, cast
 
 import polars as pl
 from typing_extensions import TypeVar
 
+from calframe.core.columns import col
 from calframe.io.dataset import Dataset
 from calframe.io.frames import open_frame
-from calframe.io.listing import list_files
+from calframe.io.named_arrays import as_named_array, describe_disagreement
 from calframe.messages.errors import CalframeError
+from calframe.tools.registry import list_data_files, open_files
 
 
 class ArrowStream(Protocol):
@@ -49,7 +52,8 @@ def scan(source: Paths, *, encoding: str | None = None) -> pl.LazyFrame:
 
     It reads every format of docs/files.md, on disk or under ``s3://``. Folders named ``key=value``
     become columns. Types that differ between files are widened, and a column that some files lack
-    is null there. Text files are read once now, to settle their types.
+    is null there. Text files are read once now, to settle their types. A Hugging Face ``ClassLabel``
+    becomes an Enum of its names.
 
     The frame remembers its files, also through `top_label`, `one_vs_rest` and `stack_models`. So
     `summary` and the others can still read it a partition at a time, and name the file of a bad row.
@@ -89,16 +93,24 @@ def as_dataset(data: Data, encoding: str | None = None) -> Dataset:
     if isinstance(data, Dataset):
         return data
     if (paths := as_paths(data)) is not None:
-        return Dataset.of(list_files(paths, encoding))
+        return open_files(list_data_files(paths, encoding))
     origin = _ORIGINS.get(id(data))
-    return origin if origin and not any(file.has_changed() for file in origin.files) else Dataset((open_frame(data),))
+    return origin if origin and not any(file.has_changed() for file in origin.files) else Dataset.of([open_frame(data)])
 
 
-def remember_origin(frame: pl.LazyFrame, dataset: Dataset) -> pl.LazyFrame:
-    """Let `as_dataset` recognise this very frame. Any further polars call makes a new frame, which it will not know."""
-    _ORIGINS[id(frame)] = dataset
-    weakref.finalize(frame, _ORIGINS.pop, id(frame))
-    return frame
+def remember_origin(rows: pl.LazyFrame, dataset: Dataset) -> pl.LazyFrame:
+    """A dataset's rows as a frame for the user, which `as_dataset` will recognise until a polars call changes it.
+
+    Being recognised changes only how the frame is read. All that decides a figure is in its values and types.
+    """
+    for column, (names, *others) in dataset.vector_classes.items():
+        if others:
+            raise CalframeError(f"{describe_disagreement(column, [names, *others])} Scan each on its own.")
+        if column in dataset.schema:
+            rows = rows.with_columns(as_named_array(col(column), dataset.schema[column], names))
+    _ORIGINS[id(rows)] = replace(dataset, is_frozen=True)
+    weakref.finalize(rows, _ORIGINS.pop, id(rows))
+    return rows
 
 
 def as_kind_of(data: Frame | Eager, table: Table) -> Frame:

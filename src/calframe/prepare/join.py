@@ -28,8 +28,9 @@ class Join(Step):
     files: list[File]
     folder_keys: tuple[str, ...]
     """The added columns that come from the second table's paths, and so tell how it arrived."""
-    class_names: Mapping[str, list[tuple[str, ...]]]
-    """The `numberings` of each added column."""
+    vector_classes: Mapping[str, list[tuple[str, ...]]]
+    numbered_columns: Sequence[str]
+    """These two are as in the second table's `Dataset`."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -38,9 +39,6 @@ class Join(Step):
     @property
     def outputs(self) -> tuple[str, ...]:
         return (*(name for name in self.other.columns if name not in self.on), HAS_PARTNER)
-
-    def numberings(self, column: str) -> list[tuple[str, ...]]:
-        return self.class_names.get(column, [])
 
     def spans_rows(self, schema: pl.Schema) -> bool:
         return not self.on
@@ -106,8 +104,8 @@ def join_table(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
         )
         note(f"Joining {place} by row position: they share no column, and both have {pluralize(rows, 'row')}.{order}")
     from_paths = tuple(f"{name}_joined" if name in clashing else name for name in other.path_values if name not in keys)
-    class_names = dict(zip(table.columns, map(other.numberings, other.columns), strict=True))
-    return dataset.with_step(Join(table, keys, place, other.files, from_paths, class_names), keys)
+    join = Join(table, keys, place, other.files, from_paths, other.vector_classes, other.numbered_columns)
+    return dataset.with_step(join, keys)
 
 
 def _match_key_names(ours: Collection[str], theirs: Collection[str], on: Sequence[str]) -> dict[str, str]:
@@ -132,3 +130,14 @@ def _refuse_repeats(keys: pl.DataFrame, place: str) -> None:
 
 def join_rules(dataset: Dataset) -> tuple[Rule, ...]:
     return tuple(step.rule for step in dataset.steps if isinstance(step, Join) and step.on)
+
+
+def list_tables(dataset: Dataset) -> list[Dataset | Join]:
+    """The dataset and its joins, each of which knows its own files and stored class names."""
+    return [dataset, *(step for step in dataset.steps if isinstance(step, Join))]
+
+
+def list_numbered_columns(dataset: Dataset) -> list[str]:
+    """`Dataset.numbered_columns`, with those of any joined table."""
+    numbered = (name for table in list_tables(dataset) for name in table.numbered_columns)
+    return [name for name in numbered if dataset.schema.get(name) == pl.Enum]

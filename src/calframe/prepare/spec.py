@@ -163,9 +163,6 @@ class Spec:
     def of(cls, options: Mapping[str, Any], accepted: type) -> Self:
         """From a call's keywords. `accepted` declares the options that the call takes."""
         given = {name: value for name, value in options.items() if _is_set(name, value)}
-        # `correct="correct"` is only the default spelled out, so it does not clash with a target.
-        if "target" in given and isinstance(given.get("correct"), str) and given["correct"] == "correct":
-            del given["correct"]
         named = {name: given.pop(name) for name in LayoutOptions.__annotations__ if name in given}
         named |= {name: as_list(named[name]) for name in LIST_OPTIONS if name in named}
         if given.get("strategy") == "quantile" and given.get("edge_rule") in ("floor", "left"):

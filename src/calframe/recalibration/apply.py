@@ -5,10 +5,11 @@ from typing import Literal, Self, TypeAlias
 
 import polars as pl
 
-from calframe.core.columns import as_role, col, inputs_of, quote_groups
+from calframe.core.columns import Role, as_role, col, inputs_of, quote_groups
 from calframe.core.rows import VALID, PlainRows
 from calframe.core.steps import INTERNAL, Derive, Step
 from calframe.io.dataset import Dataset
+from calframe.io.named_arrays import describe_disagreement
 from calframe.io.reader import VERBATIM
 from calframe.io.runner import Runner
 from calframe.layouts.layout import EXACT_LOGIT
@@ -19,13 +20,14 @@ from calframe.messages.errors import CalframeError, pluralize, quote_list, warn
 from calframe.messages.suggestions import Call, Fix, current_call, suggest, use_call
 from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
-from calframe.prepare.class_options import describe_disagreement
-from calframe.prepare.join import join_rules
-from calframe.prepare.reading import with_joined_and_derived
+from calframe.prepare.class_names import list_vector_classes
+from calframe.prepare.join import join_rules, list_numbered_columns
 from calframe.prepare.spec import Spec
+from calframe.prepare.steps import with_joined_and_derived
 from calframe.recalibration.maps import MAP, clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
 from calframe.recalibration.stored import Fitted
 from calframe.recalibration.vector_fit import shifted_logits, top_probability
+from calframe.values.class_names import as_position, categories_of, list_positions
 from calframe.values.keys import align_keys, as_text
 
 Unseen: TypeAlias = Literal["raise", "pooled"]
@@ -84,7 +86,8 @@ class Application:
         if isinstance(score_source.last_step, TopLabel) and score_source.whole_vector:
             extras |= {"logits": shifted_logits(score_source.last_step.vectors), "values": VALUES}
         logit = EXACT_LOGIT if score_source.exact_logits else None
-        rows = replace(scores, logit=logit, extras=extras, more_rules=join_rules(dataset))
+        keys = tuple(_as_fitted(key, fitted, dataset) for key in scores.keys)
+        rows = replace(scores, keys=keys, logit=logit, extras=extras, more_rules=join_rules(dataset))
         rows.check_types(dataset.schema)
         return cls(fitted, source, dataset, rows, passed, tuple(formulas), unseen, spec.drops_bad_rows)
 
@@ -173,12 +176,26 @@ def prefer_verbatim(kept: dict[str, str], schema: pl.Schema, made: list[str] | t
     return {verbatim.get(name, name): verbatim.get(name, stored) for name, stored in kept.items()}
 
 
+def _as_fitted(key: Role, fitted: Fitted, dataset: Dataset) -> Role:
+    """An Enum key as its positions, if the fit saw numbers in place of its names."""
+    if not (names := categories_of(key.dtype(dataset.schema))):
+        return key
+    fitted_values = fitted.groups["key"].list.get(fitted.by.index(key.name))
+    seen = set(fitted_values.drop_nulls()) - {"-1"}
+    saw_stored_numbers = key.name in list_numbered_columns(dataset) and key.name not in fitted.enum_keys
+    if not seen <= set(list_positions(names)) or (seen <= set(names) and not saw_stored_numbers):
+        return key
+    # An Enum's null is the -1 that marks a row with no label.
+    unlabelled = -1 if "-1" in fitted_values else None
+    return replace(key, expr=as_position(key.expr).fill_null(pl.lit(unlabelled)), is_column=False)
+
+
 def _in_stored_order(step: Step, dataset: Dataset) -> Step:
     """If the data lists the classes of its vectors, follow its order and not that of the fit."""
     if not (isinstance(step, VectorStep) and step.vectors.classes):
         return step
     column, fitted = step.vectors.columns[0], tuple(map(str, step.vectors.classes))
-    numberings = [names for names in dataset.numberings(column) if not set(names).isdisjoint(fitted)]
+    numberings = [names for names in list_vector_classes(dataset, column) if not set(names).isdisjoint(fitted)]
     if len(numberings) > 1:
         raise CalframeError(f"{describe_disagreement(column, numberings)} Apply the recalibrator to each on its own.")
     if numberings and sorted(numberings[0]) != sorted(fitted):

@@ -79,10 +79,6 @@ def fit(data: Data = NO_DATA, *, method: MethodName, **options: Unpack[Options])
 def prepare_fit(data: Data, method: str, options: Mapping[str, Any]) -> tuple[Evaluation, Analysis[Recalibrator]]:
     """Check the arguments of `fit`, and give the evaluation and the analysis to run."""
     check_choice("method", method, get_args(MethodName))
-    if "label" in options and (options.get("probs") is not None or options.get("logits") is not None):
-        # Beside vectors, `score="score"` and `correct="correct"` are only the defaults spelled out, and are ignored.
-        defaults = [name for name in ("score", "correct") if str(options.get(name)) == name]
-        options = {name: value for name, value in options.items() if name not in defaults}
     evaluation = evaluate(data, options)
     evaluation.require_rows("Fitting")
     if evaluation.spec.binning.strategy == "quantile":
@@ -127,7 +123,8 @@ def _fit(method: str, evaluation: Evaluation, executor: Executor) -> Recalibrato
     typed_keys = rows.restore_key_names(
         table.lazy().select(*keys, *(["dropped"] if evaluation.spec.drops_bad_rows else []))
     ).collect()
-    fitted = Fitted(method, score_source, evaluation.key_names, stored, maps.drop("set"))
+    enum_keys = tuple(name for name in evaluation.key_names if typed_keys.schema[name] == pl.Enum)
+    fitted = Fitted(method, score_source, evaluation.key_names, stored, maps.drop("set"), enum_keys)
     return Recalibrator(fitted, Origin(_own_score(evaluation) or rows.score, rows.keys, typed_keys, evaluation.files))
 
 

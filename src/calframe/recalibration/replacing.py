@@ -6,8 +6,8 @@ from calframe.core.columns import col
 from calframe.core.rows import logit_of
 from calframe.io.reader import VERBATIM
 from calframe.layouts.multilabel import EachLabel
-from calframe.layouts.records import holds_records
 from calframe.layouts.single import Sigmoid
+from calframe.layouts.vector_formats import holds_records
 from calframe.layouts.vector_steps import OneVsRest, TopLabel, VectorStep
 from calframe.messages.errors import CalframeError, note, spell_option
 from calframe.recalibration.apply import CALIBRATED_SCORE, ROW_NUMBER, Application, prefer_verbatim

@@ -16,11 +16,10 @@ from calframe.layouts.vectors import Vectors
 from calframe.messages.errors import CalframeError, quote
 from calframe.recalibration.choice import LOSS_COLUMNS
 from calframe.recalibration.maps import ENDS
-from calframe.recalibration.methods import AUTO, BETA, METHODS, TEMPERATURE, methods_tried_by
+from calframe.recalibration.methods import AUTO, METHODS, TEMPERATURE, methods_tried_by
 
 FORMAT = "calframe recalibrator"
 VERSION = 2
-"""The newest format. A file that uses none of its features is written as version 1, which older releases open too."""
 LAYOUT_STEPS = (VectorStep, StackModels, Sigmoid)
 
 FIGURES = [f"{name}_{when}" for name in ("ece", "brier", "log_loss") for when in ("before", "after")]
@@ -70,6 +69,7 @@ class _StoredFile(msgspec.Struct):
     by: list[str]
     pooled: _StoredMap
     groups: list[_StoredGroup]
+    enum_keys: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ class ScoreSource:
     exact_logits: bool = False
     """Whether logits keep their size beyond ±27.6, the logit of a score that is clipped to its margin.
 
-    Older files do not say so, and their maps expect logits capped there.
+    A file that does not say so has maps that expect logits capped there.
     """
     whole_vector: bool = False
     """Whether a temperature scales the class vector, and not just the top label's logit."""
@@ -134,6 +134,8 @@ class Fitted:
     """
     maps: pl.DataFrame
     """Each map's `method` and parameters, and for a curve its `ENDS`. The first row is the pooled map."""
+    enum_keys: tuple[str, ...] = ()
+    """The keys that were Enums, whose values in `groups` are therefore names even where they look like positions."""
 
     def to_document(self) -> dict[str, Any]:
         is_auto = self.method == AUTO
@@ -145,13 +147,13 @@ class Fitted:
             else []
         )
         groups = self.groups.select(*_GROUP_COLUMNS, *tried, "map").to_dicts()
-        is_newer = self.method in (AUTO, BETA.name) or any(ENDS[0] in each for each in maps)
         return {
             "format": FORMAT,
-            "format_version": VERSION if is_newer else 1,
+            "format_version": VERSION,
             "method": self.method,
             "layout": _write_layout(self.score_source),
             "by": self.by,
+            **({"enum_keys": self.enum_keys} if self.enum_keys else {}),
             "pooled": maps[0],
             "groups": [group | {"map": maps[group["map"]] if group["map"] else None} for group in groups],
         }
@@ -188,7 +190,7 @@ class Fitted:
             groups = groups.with_columns(
                 pl.DataFrame(tried, dict.fromkeys(LOSS_COLUMNS, pl.Float64)).rename(LOSS_COLUMNS)
             )
-        return cls(method, _read_layout(stored.layout, method), stored.by, groups, maps)
+        return cls(method, _read_layout(stored.layout, method), stored.by, groups, maps, stored.enum_keys)
 
 
 def select_formulas(columns: Iterable[str], formulas: Mapping[str, StoredFormula]) -> dict[str, StoredFormula]:

@@ -66,7 +66,12 @@ def _labels_fit_vectors(named: Named, schema: pl.Schema) -> bool:
     if {"classes", "multilabel"} & set(named):
         return True
     vectors = Vectors.of(named, schema, stacked=True)
-    return len(vectors.labels) > 1 or not (vectors.has_named_classes or is_text(schema[vectors.labels[0]]))
+    label_type = schema[vectors.labels[0]]
+    if len(vectors.labels) > 1 or (
+        label_type == pl.Enum and (vectors.positional or vectors.goes_by_position(label_type))
+    ):
+        return True
+    return not (vectors.has_named_classes or is_text(label_type))
 
 
 def _complete_for_single_scores(named: Named, schema: pl.Schema, others: list[str]) -> tuple[Named | None, bool]:

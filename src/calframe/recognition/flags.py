@@ -53,7 +53,10 @@ def read_score_against_flag(score: SingleScore, flag: str, truths: TruthFinder) 
     reading = score.against("correct", flag, right)
     for other in (each for each in truths.find_by_name() or () if each.is_sure):
         if "predicted" in other.outcome:
-            differs = ((sample.labels(other.truth) == sample.labels(other.outcome["predicted"])) != (right == 1)).any()
+            differs = (
+                (sample.labels(other.truth) == sample.labels_beside(other.outcome["predicted"], other.truth))
+                != (right == 1)
+            ).any()
             return [reading, other] if differs and flag.lower() != "correct" else [reading]
         if other.association.brier < reading.association.brier and not other.association.is_derived_from_score:
             return [other]

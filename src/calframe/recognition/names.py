@@ -68,7 +68,7 @@ _CONVENTIONS: dict[Job, tuple[str, str]] = {
     "label": ("y|ytrue|(true|gt)?label|target|gt|(ground)?truth|actual|trueclass", "labels|targets|ytest|outcome"),
     "predicted": ("y(pred|hat)|prediction|pred(icted)?(label|class)?", ""),
 }
-"""Each job's usual and rarer names, with their words run together. Programs rely on these winning over other names."""
+"""Each job's usual and rarer names, with their words run together."""
 _IDENTIFIER = re.compile(r"(^|[\W_])(ids?|idx|index|key|uuid|row|hash)$|^column_\d+$|^unnamed|^__index_level_", re.I)
 
 

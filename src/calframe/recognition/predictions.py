@@ -11,6 +11,7 @@ from calframe.messages.errors import quote
 from calframe.recognition import names
 from calframe.recognition.reading import FEW_ROWS
 from calframe.recognition.sample import Sample
+from calframe.values.class_names import categories_of, has_word_names
 from calframe.values.keys import is_text
 from calframe.values.order import natural_key
 
@@ -30,7 +31,7 @@ class PredictedClasses:
     @classmethod
     def in_column(cls, name: str, truth: str, sample: Sample) -> "PredictedClasses":
         options = {"label": [truth], "predicted": name}
-        return cls(sample.labels(name), options, f"{quote(name)} equals {quote(truth)}")
+        return cls(sample.labels_beside(name, truth), options, f"{quote(name)} equals {quote(truth)}")
 
     @classmethod
     def with_other_codes(cls, name: str, truth: str, sample: Sample) -> "PredictedClasses":
@@ -39,6 +40,8 @@ class PredictedClasses:
         if all(re.fullmatch(r"LABEL_\d+", each) for each in ours):
             # Hugging Face's names for positions.
             ours = sorted(ours, key=natural_key)
+            if set(categories := categories_of(sample.rows.schema[truth])) == set(theirs):
+                theirs = categories
         pairs = [(sample.as_sql(name, a), sample.as_sql(truth, b)) for a, b in zip(ours, theirs, strict=True)]
         cases = " ".join(f"WHEN {sql_name(name)} = {own} THEN {other}" for own, other in pairs)
         meaning = f"{quote(name)} is right, where {', '.join(f'{own} means {other}' for own, other in pairs)}"
@@ -84,7 +87,7 @@ def find_unnamed_predictions(truth: str, sample: Sample) -> list[PredictedClasse
 
 def _shares_classes(name: str, truth: str, sample: Sample) -> bool:
     """Whether most of one column's values occur in the other. In a few rows, conventional names are enough."""
-    ours, theirs = sample.labels(name).drop_nulls(), sample.labels(truth).drop_nulls()
+    ours, theirs = sample.labels_beside(name, truth).drop_nulls(), sample.labels(truth).drop_nulls()
     if (
         len(ours) < FEW_ROWS
         and names.filter_conventional("predicted", [name])
@@ -103,6 +106,7 @@ def _has_other_codes(name: str, truth: str, sample: Sample) -> bool:
         return False
     if list(map(str.casefold, ours)) == list(map(str.casefold, theirs)):
         return True
-    strangers = ((~sample.labels(name).is_in(theirs)).sum(), (~sample.labels(truth).is_in(ours)).sum())
+    strangers = ((~sample.labels_beside(name, truth).is_in(theirs)).sum(), (~sample.labels(truth).is_in(ours)).sum())
     has_numbers = any(not is_text(sample.rows.schema[each]) for each in (name, truth))
+    has_numbers |= has_word_names(sample.rows.schema[truth]) and ours[0].startswith("LABEL_")
     return has_numbers and names.match_name("label", truth) is not None and min(strangers) > len(sample.rows) / 50

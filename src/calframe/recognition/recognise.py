@@ -32,7 +32,7 @@ def recognise(named: Named, schema: pl.Schema, samples: Samples) -> Named:
         if usual and usual.get("predicted") in sample.fractional_columns:
             # As in Keras, where y_pred is the probability.
             usual = None
-        readings = _find_likeliest_readings(named, usual, sample)
+        readings = _find_likeliest_readings(named, sample)
         sure = [each for each in readings if each.is_sure]
         if len(sure) == 1 and (sample.is_final or _holds_for_later_rows(sure[0], sample)):
             return _accept_reading(sure[0], named, sample)
@@ -64,14 +64,13 @@ def columns_to_sample(named: Named, schema: pl.Schema) -> list[str]:
     return [name for name in wanted if name in vectors or name in scalars or (name in first and name in given)]
 
 
-def _find_likeliest_readings(named: Named, usual: Named | None, sample: Sample) -> list[Reading]:
+def _find_likeliest_readings(named: Named, sample: Sample) -> list[Reading]:
     """The readings of the likeliest scores that have a sure reading. If none has, every reading that could be right."""
     offers: list[Reading] = []
     for group in find_candidates(named, sample):
         found = [each for scores in group for each in find_believable_readings(scores, named, sample)]
         if len(sure := [each for each in found if each.is_sure]) == 1 and not SCORE_OPTIONS & set(named):
-            is_usual = usual is not None and all(usual.get(name) == value for name, value in sure[0].scores.items())
-            return weigh_against_rivals(sure[0], sample, is_usual)
+            return weigh_against_rivals(sure[0], sample)
         if sure:
             return sort_strongest_first(found)
         if found and group[0].name_match is None and not group[0].are_vectors:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from calframe.layouts.layout import Named, unwrap_single_items
-from calframe.messages.errors import quote, quote_list
+from calframe.messages.errors import quote_list
 from calframe.messages.suggestions import Fix
 from calframe.recognition import names
 from calframe.recognition.names import NameMatch
@@ -20,7 +20,7 @@ def find_believable_readings(scores: Candidate, named: Named, sample: Sample) ->
         is_marked = scores.name_match is not None or len(scores.columns) == 1
         return [each for each in found if is_marked or _is_named_for_its_classes(scores, each, sample)]
     if scores.name_match is None:
-        # Beside a prediction, the skill would be the prediction's own.
+        # With a predicted-class column, any score looks predictive. Skip those readings.
         risks = (each for each in found if "predicted" not in each.outcome and not each.association.is_separated)
         return [each.as_unsure() for each in risks if each.association.has_skill]
     is_surely_meant = any(names.has_word(str(name), names.PROBABILITY | names.CONFIDENCE) for name in scores.columns)
@@ -29,15 +29,16 @@ def find_believable_readings(scores: Candidate, named: Named, sample: Sample) ->
     return found
 
 
-def weigh_against_rivals(reading: Reading, sample: Sample, is_usual: bool) -> list[Reading]:
+def weigh_against_rivals(reading: Reading, sample: Sample) -> list[Reading]:
     """Check a reading against other columns that could be the score.
 
     If one predicts the outcome clearly better, both readings are returned as unsure. If it only has a lower Brier
-    score, the reading gains a warning. A conventional reading (`is_usual`) always stands, since programs rely on it,
-    and gains a warning only if its score predicts nothing.
+    score, the reading gains a warning.
     """
     own, columns = reading.association, reading.scores.get("score", ())
-    others = (name for name in sample.fractional_columns if name not in columns and sample.holds_chances(name))
+    # The column that `apply` adds has a note of its own.
+    taken = (*columns, "calibrated_score")
+    others = (name for name in sample.fractional_columns if name not in taken and sample.holds_chances(name))
     rivals = (Candidate("score", [name], names.match_name("score", name)) for name in others)
     found = (
         [each for rival in rivals for each in find_believable_readings(rival, reading.outcome, sample)]
@@ -50,14 +51,6 @@ def weigh_against_rivals(reading: Reading, sample: Sample, is_usual: bool) -> li
     if best is None:
         return [reading]
     lead = best.association.strength - own.strength
-    if is_usual:
-        if own.is_clear or lead <= own.noise:
-            return [reading]
-        other = best.scores["score"][0]
-        warning = f"{quote(columns[0])} is taken for the score, but only {quote(other)} predicts the outcome."
-        return [
-            replace(reading, warning=warning, warning_fix=Fix("If that is the score", unwrap_single_items(best.scores)))
-        ]
     if lead > own.noise / 2:
         return [best.as_unsure(), reading.as_unsure()]
     better = [each.scores["score"][0] for each in found if each.association.brier < own.brier]

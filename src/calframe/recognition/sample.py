@@ -10,11 +10,12 @@ import polars as pl
 from calframe.core.columns import Column, as_role, col
 from calframe.core.rules import STRAY_SHARE
 from calframe.layouts.vector_formats import is_vector
+from calframe.values.class_names import categories_of, list_positions
 from calframe.values.keys import as_label, is_numberlike, is_text
-from calframe.values.numbers import as_number, is_missing, is_printed_null
+from calframe.values.numbers import as_number, is_printed_null
 from calframe.values.sql.syntax import spell_text
 from calframe.values.text import TextColumn
-from calframe.values.truth import as_boolean, as_outcome
+from calframe.values.truth import as_boolean, as_outcome, as_truth_numbers
 
 _NO_LABEL = "-100"
 
@@ -49,6 +50,17 @@ class Sample:
             present = pl.when(~is_printed_null(text) & (text != _NO_LABEL)).then(text)
             self._labels[name] = self.rows.select(label=present).to_series()
         return self._labels[name]
+
+    def labels_beside(self, name: str, truth: str) -> pl.Series:
+        """A column's labels as `truth` spells them, where one of the two is an Enum and the other its positions."""
+        for named, numbered in ((truth, name), (name, truth)):
+            if not (categories := categories_of(self.rows.schema[named])) or as_truth_numbers(categories):
+                continue
+            positions, numbers = list_positions(categories), set(self.classes(numbered)) - {"-1"}
+            if numbers <= set(positions) and not numbers <= set(categories):
+                old, new = (positions, categories) if named == truth else (categories, positions)
+                return self.labels(name).replace(old, new)
+        return self.labels(name)
 
     def outcomes(self, column: Column) -> pl.Series:
         """A column as numbers, with true as 1 and false as 0."""
@@ -101,10 +113,7 @@ class Sample:
         column, numbers = self.column(name), self.numbers(name)
         if not (numbers != numbers.floor()).any():
             return False
-        if not is_text(column.dtype):
-            return True
-        present = self.rows.select(present=~is_missing(col(name).cast(pl.String))).to_series()
-        return holds_mostly(numbers.filter(present).is_not_null())
+        return not is_text(column.dtype) or TextColumn.of(column).share_of_rows_with_numbers >= 1 - STRAY_SHARE
 
 
 Samples: TypeAlias = Callable[[list[str]], Iterator[Sample]]

@@ -10,7 +10,8 @@ from calframe.recognition import names
 from calframe.recognition.predictions import PredictedClasses
 from calframe.recognition.reading import FEW_ROWS, Association, Reading
 from calframe.recognition.sample import Sample
-from calframe.values.truth import TRUTH_WORDS
+from calframe.values.class_names import categories_of, list_positions, name_class
+from calframe.values.truth import TRUTH_WORDS, as_truth_numbers
 
 _WITH_CLASS_1 = {"-1", "0", "1"}
 
@@ -28,6 +29,7 @@ class SingleScore:
 
     def as_risk(self, truth: str, positive: object) -> Reading:
         """The reading in which it is the chance that `truth` is `positive`."""
+        positive = name_class(positive, self.sample.rows.schema[truth])
         word = str(positive).lower()
         event = self.sample.labels(truth).is_in([str(positive), str(TRUTH_WORDS.get(word, word))])
         meaning = f"If {quote(self.name)} is the chance that {quote(truth)} is {self.sample.as_sql(truth, positive)}"
@@ -70,12 +72,20 @@ class SingleScore:
             return [replace(reading, is_sure=is_sure)]
         has_class_1 = set(classes) <= _WITH_CLASS_1
         readings = {each: self.as_risk(truth, each) for each in ({*classes, "1"} if has_class_1 else classes)}
+        if named_class is not None:
+            readings.setdefault(named_class, self.as_risk(truth, named_class))
         if named_class is not None and not readings[named_class].association.is_reversed:
             return [readings[named_class]]
         # A column that is known to be the truth is read as libraries read it, and a warning says if that is reversed.
         is_known = "label" in self.given or names.match_name("label", truth) is not None
         if has_class_1 and named_class in (None, "1") and (is_known or not readings["1"].association.is_reversed):
             return self._mark_unsure_if_never_below_half([readings["1"]])
+        categories = categories_of(self.sample.rows.schema[truth])
+        if len(categories) == 2 and named_class is None and not has_class_1:
+            # An Enum's second class is its class 1.
+            second = self.as_risk(truth, categories[1])
+            if not second.association.is_reversed:
+                return self._mark_unsure_if_never_below_half([second])
         clear = [replace(each, needs_full_sample=True) for each in readings.values() if each.association.is_clear]
         if clear and named_class is None and not has_class_1:
             return self._mark_unsure_if_never_below_half(clear)
@@ -133,5 +143,14 @@ class SingleScore:
 
     def _class_in_name(self, truth: str) -> str | None:
         """The class that the score's name mentions, if any. The 1 of top1_prob is not a class."""
-        is_top = names.has_word(self.name, names.HIGHEST | {"conf"})
-        return None if is_top else names.find_class_in_name(self.name, self.sample.classes(truth))
+        if names.has_word(self.name, names.HIGHEST | {"conf"}):
+            return None
+        classes, dtype = self.sample.classes(truth), self.sample.rows.schema[truth]
+        if not (categories := categories_of(dtype)) or as_truth_numbers(categories):
+            return names.find_class_in_name(self.name, classes)
+        # In `p_2`, 2 is a name, unless a sibling such as `p_0` shows that the endings are positions.
+        stem, positions = self.name.rstrip("0123456789"), list_positions(categories)
+        endings = {name.removeprefix(stem) for name in self.sample.fractional_columns if name.startswith(stem)}
+        if (ending := self.name.removeprefix(stem)) in positions and (endings & set(positions)) - set(categories):
+            return categories[int(ending)]
+        return names.find_class_in_name(self.name, categories)

@@ -1,41 +1,80 @@
-"""Comparing labels by name, where a file stores them as numbers beside a list of names."""
+"""Classes that have names and positions: the categories of an Enum.
 
+The names come first. A number stands for a position where it cannot be a name: beside ham and spam, 1 is spam.
+"""
+
+import re
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
-from calframe.values.keys import is_text
+from calframe.messages.errors import CalframeError, quote
 from calframe.values.truth import TRUTH_WORDS, as_truth_numbers
+
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+
+
+def categories_of(dtype: pl.DataType | None) -> list[str]:
+    """An Enum's categories. Any other type has none."""
+    return dtype.categories.to_list() if isinstance(dtype, pl.Enum) else []
+
+
+def list_positions(names: Sequence[str]) -> list[str]:
+    return list(map(str, range(len(names))))
+
+
+def list_spelled_numbers(names: Sequence[str]) -> list[float | None]:
+    """The number that each name spells, or None. If all the names are truth words, they spell 1 and 0."""
+    return [*as_truth_numbers(names)] or [float(name) if _NUMBER.fullmatch(name) else None for name in names]
+
+
+def has_word_names(dtype: pl.DataType | None) -> bool:
+    """Whether it is an Enum beside which any number must be a position, since none of its names spells one."""
+    return set(list_spelled_numbers(categories_of(dtype))) == {None}
+
+
+def has_rival_numbers(dtype: pl.DataType | None) -> bool:
+    """Whether it is an Enum in which a number could mean two classes, as 2 could among the stars 1 to 5."""
+    spelled = list_spelled_numbers(categories_of(dtype))
+    return any(number not in (None, position) for position, number in enumerate(spelled))
 
 
 def find_class(text: str, names: Sequence[str]) -> int | None:
-    """The position of a name: as it is spelled, in another letter case, or as another word for yes or no."""
+    """The position of a name: as it is spelled, in another letter case, or as another spelling of yes or no."""
+    truth = {**TRUTH_WORDS, "0": 0, "1": 1}.get(text.lower())
     matches = (
         [name == text for name in names],
         [name.casefold() == text.casefold() for name in names],
-        [[number] == as_truth_numbers([text]) for number in as_truth_numbers(names)],
+        [number == truth for number in as_truth_numbers(names)],
     )
     return next((found.index(True) for found in matches if any(found)), None)
 
 
-def align_class_names(sides: Sequence[tuple[pl.Expr, pl.DataType, Sequence[str]]]) -> list[pl.Expr]:
-    """Labels as their classes' names. A side is its values, its type, and the names that its numbers stand for.
-
-    A side with no names of its own takes another's, but only for numbers that are not names already.
-    """
-    shared = next(names for _, _, names in sides if names)
-    truths = {word: str(bool(number)) for word, number in TRUTH_WORDS.items()}
-
-    def by_name(value: pl.Expr, dtype: pl.DataType, own: Sequence[str]) -> pl.Expr:
-        names = {str(number): name for number, name in enumerate(own or shared)}
-        text = value.cast(pl.String).str.strip_suffix(".0") if dtype.is_float() else value.cast(pl.String)
-        named = text.replace({number: name for number, name in names.items() if own or number not in shared})
-        # So that true, as a Boolean is spelled, equals True and yes.
-        return named.str.to_lowercase().replace(truths) if as_truth_numbers(shared) else named
-
-    return [by_name(*side) for side in sides]
+def name_class(wanted: object, dtype: pl.DataType) -> object:
+    """The category that an option's value stands for, by name or else by position. Failing that, the value itself."""
+    names, text = categories_of(dtype), str(wanted)
+    position = find_class(text, names)
+    if position is None and text in list_positions(names):
+        position = int(text)
+    return wanted if position is None else names[position]
 
 
-def holds_names(dtype: pl.DataType, names: Sequence[str]) -> bool:
-    """Whether a column of this type gives these classes by name: as text, or as Booleans if they are yes and no."""
-    return is_text(dtype) or (dtype == pl.Boolean and bool(as_truth_numbers(names)))
+def as_position(label: pl.Expr) -> pl.Expr:
+    """An Enum's values as their positions."""
+    return label.to_physical().cast(pl.Int64)
+
+
+def as_class(position: pl.Expr, names: Sequence[str]) -> pl.Expr:
+    """Positions as an Enum of these names. A negative one marks a row with no label, and gives null."""
+    return position.map_batches(partial(_name_positions, tuple(names)), pl.Enum(names), is_elementwise=True)
+
+
+def _name_positions(names: tuple[str, ...], positions: pl.Series) -> pl.Series:
+    if (beyond := positions.filter(positions >= len(names))).len():
+        raise CalframeError(
+            f"{quote(positions.name)} holds {beyond[0]}, but names are stored for only {len(names)} classes. "
+            "Store all the names, or write the files again without them."
+        )
+    known = positions.cast(pl.UInt32, strict=False)
+    return pl.Series(positions.name, names, pl.Enum(names)).gather(known)

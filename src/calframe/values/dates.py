@@ -75,6 +75,8 @@ class DateReading:
     """A value that could have the day or the month first, where no other value tells which."""
     choices: tuple[str, ...] = ()
     """The two patterns that would fit that value."""
+    word: str | None = None
+    """A value with no digit, such as pending, that does not mean missing."""
 
 
 def find_date_formats(sample: pl.Series, given: str | None = None) -> list[DateFormat]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import polars as pl
 
+from calframe.values.class_names import as_position, has_word_names
 from calframe.values.numbers import IDENTIFIER
 from calframe.values.truth import as_boolean
 
@@ -102,6 +103,8 @@ def cast_key(value: pl.Expr, stored: pl.DataType, wanted: pl.DataType) -> pl.Exp
 
 def align_keys(*keys: tuple[pl.Expr, pl.DataType]) -> list[pl.Expr]:
     """Convert keys of different types, each given with its type, so that equal values compare equal."""
+    if any(dtype.is_numeric() or dtype == pl.Boolean for _, dtype in keys):
+        keys = tuple((as_position(key[0]), pl.Int64()) if has_word_names(key[1]) else key for key in keys)
     types = [dtype for _, dtype in keys]
     if len(set(types)) == 1 and not is_text(types[0]):
         return [value for value, _ in keys]

@@ -19,6 +19,7 @@ from calframe.values.keys import is_text
 from calframe.values.numbers import is_missing
 from calframe.values.sql.formula import fit_sql_to_types
 from calframe.values.sql.syntax import spell_literal, spell_text
+from calframe.values.sql.text_sides import read_present
 from calframe.values.text import TextColumn
 
 MAX_VALUES = 1_000
@@ -97,7 +98,7 @@ def _conditions_on_values(name: str, values: pl.Series) -> Conditions:
     value, texts = col(name), values
     if is_text(values.dtype):
         # Words such as NA may count as null, as they will when the condition is pasted.
-        present = values.to_frame("text").select(TextColumn.of(values).present).to_series()
+        present = values.to_frame("text").select(read_present(TextColumn.of(values))).to_series()
         value, texts = value.cast(pl.String), present.drop_nulls()
     code = value.replace_strict(texts, range(len(texts)), default=len(texts), return_dtype=pl.Int16)
     literals = map(spell_literal, texts)

@@ -19,12 +19,12 @@ from calframe.boxes.formats.coco import empty_boxes, is_data_set, read_data_set
 from calframe.calls.public import public_call
 from calframe.core.columns import col
 from calframe.io.dataset import Dataset
-from calframe.io.listing import list_files
 from calframe.io.path_keys import name_models
 from calframe.io.storage import File
 from calframe.messages.errors import CalframeError, note, quote, spell_option
 from calframe.messages.suggestions import current_call, use_call
 from calframe.prepare.inputs import Data, Table, as_dataset, as_paths, is_lazy, without_rows
+from calframe.tools.registry import list_data_files, open_files
 
 _Source: TypeAlias = list[File] | File | Dataset
 """YOLO's text files, a COCO data set's file, or a table."""
@@ -94,7 +94,7 @@ def match_detections(truth: Data, detections: Data | Mapping[str, Data], **optio
 
 
 def list_input_files(path: str) -> list[File]:
-    return [] if path == "-" else yolo.find_label_files(path) or list_files([path])
+    return [] if path == "-" else yolo.find_label_files(path) or list_data_files([path])
 
 
 def stream_matches(truth: Data, detections: Data | Mapping[str, Data], settings: MatchSettings) -> pl.LazyFrame:
@@ -142,11 +142,15 @@ def _name_by_file(detections: Data) -> dict[str, Data]:
 
 def _open_source(data: Data) -> _Source:
     if (paths := as_paths(data)) is None:
-        return as_dataset(data)
+        return as_dataset(data).without_class_names()
     if len(paths) == 1 and (labels := yolo.find_label_files(paths[0])):
         return labels
-    files = list_files(paths)
-    return files[0] if len(files) == 1 and is_data_set(files[0]) else Dataset.of(files).prepare_all_columns()
+    files = list_data_files(paths)
+    return (
+        files[0]
+        if len(files) == 1 and is_data_set(files[0])
+        else open_files(files).without_class_names().prepare_all_columns()
+    )
 
 
 def _read_truth(source: _Source, settings: MatchSettings, detections: list[_Source]) -> Truth:

@@ -5,14 +5,15 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import polars as pl
 
 from calframe.boxes.formats.yolo import read_text
+from calframe.io.copies import once_per_file
 from calframe.io.storage import File, local_file
+from calframe.io.text.decoding import note_encoding
 from calframe.messages.errors import CalframeError, import_extra, note, quote, warn
 from calframe.messages.suggestions import as_list
 
@@ -132,10 +133,11 @@ def _load_yaml_if_possible(path: Path) -> dict[str, Any]:
 
 
 def _load_yaml(path: Path) -> dict[str, Any]:
-    return _parse_yaml(local_file(str(path)))
+    note_encoding(file := local_file(str(path)))
+    return _parse_yaml(file)
 
 
-@lru_cache(maxsize=64)
+@once_per_file
 def _parse_yaml(file: File) -> dict[str, Any]:
     """Names, poses and splits each look at the same few files, and one may list a thousand classes."""
     yaml = import_extra("yaml", f"Reading {quote(Path(file.name).name)}", "yolo")

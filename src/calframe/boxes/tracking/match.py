@@ -11,10 +11,10 @@ from calframe.boxes.tracking import diagnosis, tables
 from calframe.boxes.tracking.rules import match_one_tracker, select_boxes, summarise_tracks
 from calframe.boxes.tracking.sources import find_mot_files, name_trackers, read_detections, read_tracks, read_truth
 from calframe.calls.public import public_call
-from calframe.io.listing import list_files
 from calframe.io.storage import File
 from calframe.messages.errors import CalframeError, check_choice, note, quote, quote_list, warn
 from calframe.prepare.inputs import Data, Table, is_lazy, without_rows
+from calframe.tools.registry import list_data_files
 
 
 @public_call
@@ -86,7 +86,9 @@ def list_track_files(truth: str, tracks: list[str], scores_from: str | None) -> 
     """Every file that matching would read."""
     kinds = [(truth, "gt"), *((path, "gt") for path in tracks), (scores_from, "det")]
     found = (
-        find_sequence_files(path, kind).values() or list_files([path]) for path, kind in kinds if path and path != "-"
+        find_sequence_files(path, kind).values() or list_data_files([path])
+        for path, kind in kinds
+        if path and path != "-"
     )
     return [file for files in found for file in files]
 

@@ -7,7 +7,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import reduce
 from operator import getitem
 from pathlib import PurePath
 from typing import Any, Self
@@ -15,8 +15,9 @@ from typing import Any, Self
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from calframe.io.copies import new_copy_of, once_per_file
 from calframe.io.reader import Format, Reader, RowRange
-from calframe.io.storage import File, new_scratch_file
+from calframe.io.storage import File
 from calframe.messages.errors import UnreadableError, note, quote, quote_list, spell_option
 
 _PIECE_VALUES = 1_000_000
@@ -88,11 +89,6 @@ class ArrayReader(Reader):
     shapes: dict[str, tuple[int, ...]]
     """Of the arrays that can be opened."""
     rows: int
-    classes: tuple[str, ...] = ()
-    """The list of classes that is stored beside the columns, if there is one."""
-
-    def class_names(self, column: str) -> list[str]:
-        return list(self.classes) if self.shapes.get(column, ())[1:] == (len(self.classes),) else []
 
     def prepare_columns(self, columns: Collection[str], keys: Collection[str]) -> Self:
         named = [name for name in columns if name in self.arrays]
@@ -211,7 +207,8 @@ def _open_arrays(arrays: dict[str, StoredArray], classes: tuple[str, ...] = ()) 
             )
         return _open_arrays({name: array for name, array in arrays.items() if name not in non_columns}, classes)
     schema = pl.Schema({name: arrays[name].read_rows(name, 0, 1).dtype for name in usable})
-    reader = ArrayReader(next(iter(arrays.values())).file, schema, arrays, shapes, rows, classes)
+    named = {name: classes for name in usable if classes and shapes[name][1:] == (len(classes),)}
+    reader = ArrayReader(next(iter(arrays.values())).file, schema, arrays, shapes, rows, class_names=named)
     has_scores = any(getattr(dtype, "inner", dtype).is_float() for dtype in schema.values())
     return reader if has_scores else reader.prepare_columns([name for name in arrays if name not in usable], ())
 
@@ -249,7 +246,7 @@ def _find_non_columns(shapes: dict[str, tuple[int, ...]], rows: int) -> list[str
     ]
 
 
-@lru_cache(maxsize=4096)
+@once_per_file
 def _local_path(file: File, member: str | None) -> str:
     """The array as a plain local file, which is all that NumPy can map. Any other is copied first."""
     if member is None and not file.remote:
@@ -258,7 +255,7 @@ def _local_path(file: File, member: str | None) -> str:
         with (
             file.open() as stream,
             zipfile.ZipFile(stream).open(member) if member else stream as source,
-            (path := new_scratch_file()).open("wb") as copy,
+            (path := new_copy_of(file)).open("wb") as copy,
         ):
             shutil.copyfileobj(source, copy)
     except zipfile.BadZipFile as error:

@@ -1,18 +1,18 @@
 """Parquet and Arrow files, and what Parquet's footers tell without reading rows."""
 
-import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Self
 
 import polars as pl
 
 from calframe.io import s3
+from calframe.io.copies import new_copy_of, once_per_file
 from calframe.io.path_keys import parse_folder_keys, polars_can_read_keys
 from calframe.io.reader import PATH, VALUES_PER_ROW, Format, Reader, RowRange, blame_file
-from calframe.io.storage import File, local_file, new_scratch_file
+from calframe.io.storage import File, local_file
 
 _STREAM_MAGIC = b"\xff\xff\xff\xff"
 _SMALL_BYTES = 4_000_000
@@ -38,6 +38,7 @@ class ColumnarReader(Reader):
         return (
             isinstance(other, ColumnarReader)
             and (other.schema is self.schema or other.schema == self.schema)
+            and other.class_names == self.class_names
             and (other.polars_scan, other.file.remote, other._folder_keys)
             == (self.polars_scan, self.file.remote, self._folder_keys)
         )
@@ -49,12 +50,6 @@ class ColumnarReader(Reader):
 
     def row_count(self) -> int:
         return super().row_count() if self.rows is None else self.rows
-
-    def class_names(self, column: str) -> list[str]:
-        if self.polars_scan is not pl.scan_parquet:
-            return []
-        with blame_file(self.file):
-            return _read_class_labels(self.file).get(column, [])
 
     def with_row_counts(self) -> Self:
         return replace(self, rows=self.row_count()) if self.polars_scan is pl.scan_parquet else self
@@ -82,29 +77,14 @@ class ArrowStreamReader(Reader):
     def scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(_copy_stream(self.file), glob=False)
 
-    def class_names(self, column: str) -> list[str]:
-        return _read_class_labels(local_file(_copy_stream(self.file))).get(column, [])
-
-
-@lru_cache(maxsize=4096)
-def _read_class_labels(file: File) -> dict[str, list[str]]:
-    """Hugging Face stores a ClassLabel as numbers, and their names in the Parquet file's metadata."""
-    metadata = pl.read_parquet_metadata(file.path, storage_options=s3.polars_options() if file.remote else None)
-    try:
-        features = json.loads(metadata["huggingface"])["info"]["features"].items()
-        return {column: list(map(str, feature["names"])) for column, feature in features if _is_class_label(feature)}
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return {}
-
-
-def _is_class_label(feature: object) -> bool:
-    return isinstance(feature, dict) and isinstance(feature.get("names"), list)
-
 
 def _open_parquet(files: Sequence[File]) -> list[Reader]:
     if len(files) <= _FEW_FILES and all(file.size < _SMALL_BYTES and not file.remote for file in files):
         # Importing pyarrow would take longer than the whole job.
-        return [ColumnarReader(file, _read_schema(pl.scan_parquet, file), pl.scan_parquet) for file in files]
+        return [
+            ColumnarReader(file, _read_schema(pl.scan_parquet, file), pl.scan_parquet, metadata=_read_metadata(file))
+            for file in files
+        ]
     if any(file.remote for file in files):
         with ThreadPoolExecutor(16) as pool:
             footers = list(pool.map(_read_footer, files))
@@ -112,19 +92,36 @@ def _open_parquet(files: Sequence[File]) -> list[Reader]:
         footers = [_read_footer(file) for file in files]
     readers: list[Reader] = []
     for position, (file, footer) in enumerate(zip(files, footers, strict=True)):
-        alike = position > 0 and _have_same_columns(footer, footers[position - 1])
-        schema = readers[-1].schema if alike else _read_schema(pl.scan_parquet, file)
-        readers.append(ColumnarReader(file, schema, pl.scan_parquet, footer.num_rows))
+        if position and _have_same_columns(footer, footers[position - 1]):
+            schema, metadata = readers[-1].schema, readers[-1].metadata
+        else:
+            schema, metadata = _read_schema(pl.scan_parquet, file), _decode_metadata(footer)
+        readers.append(ColumnarReader(file, schema, pl.scan_parquet, footer.num_rows, metadata=metadata))
     return readers
 
 
-def open_arrow(files: Sequence[File]) -> list[Reader]:
+def _open_arrow(files: Sequence[File]) -> list[Reader]:
     return [
-        ArrowStreamReader(file, ArrowStreamReader(file, pl.Schema()).scan().collect_schema())
+        _open_stream(file)
         if file.head(4) == _STREAM_MAGIC
         else ColumnarReader(file, _read_schema(pl.scan_ipc, file), pl.scan_ipc)
         for file in files
     ]
+
+
+def _open_stream(file: File) -> Reader:
+    copy = local_file(_copy_stream(file), file.name)
+    return ArrowStreamReader(file, _read_schema(pl.scan_parquet, copy), metadata=_read_metadata(copy))
+
+
+def _read_metadata(file: File) -> dict[str, str]:
+    with blame_file(file), file.open() as stream:
+        return pl.read_parquet_metadata(stream)
+
+
+def _decode_metadata(footer: Any) -> dict[str, str]:
+    pairs = (footer.metadata or {}).items()
+    return {key.decode(errors="replace"): value.decode(errors="replace") for key, value in pairs}
 
 
 def _scan_files(
@@ -148,7 +145,7 @@ def _read_schema(scan: Callable[..., pl.LazyFrame], file: File) -> pl.Schema:
         return _scan_files(scan, [file]).collect_schema()
 
 
-@lru_cache(maxsize=4096)
+@once_per_file
 def _copy_stream(file: File) -> str:
     """Copy a file in Arrow's stream format, which polars cannot scan, to Parquet. It goes a batch at a time."""
     import pyarrow as pa
@@ -156,7 +153,7 @@ def _copy_stream(file: File) -> str:
 
     try:
         with file.open() as stream, pa.ipc.open_stream(stream) as reader:
-            with pq.ParquetWriter(path := str(new_scratch_file()), reader.schema) as copy:
+            with pq.ParquetWriter(path := str(new_copy_of(file)), reader.schema) as copy:
                 for batch in reader:
                     copy.write_batch(batch)
             return path
@@ -221,4 +218,4 @@ def _constant_value(column: Any) -> str | int | None:
 
 
 PARQUET = Format("Parquet", (".parquet", ".parq", ".pq"), _open_parquet, magic=(b"PAR1",))
-ARROW = Format("Arrow", (".arrow", ".arrows", ".ipc", ".feather"), open_arrow, magic=(b"ARROW1", _STREAM_MAGIC))
+ARROW = Format("Arrow", (".arrow", ".arrows", ".ipc", ".feather"), _open_arrow, magic=(b"ARROW1", _STREAM_MAGIC))

@@ -5,10 +5,10 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import IO, cast
 
-from calframe.io.storage import File, new_scratch_file
+from calframe.io.copies import new_copy_of, once_per_file
+from calframe.io.storage import File
 from calframe.messages.errors import note, quote, spell_option
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -41,30 +41,40 @@ def open_bytes(file: File) -> Iterator[IO[bytes]]:
             raise file.unreadable(error) from error
 
 
-@lru_cache(maxsize=4096)
+@once_per_file
 def _detect_encoding(file: File) -> str:
     import chardet
 
     with open_bytes(file) as stream:
         start = stream.read(_DETECTED_BYTES)
-    # A few stray NULs, as padding leaves them, would pass for UTF-16.
-    start = start.replace(b"\0", b"") if 0 < start.count(0, 0, 4096) < min(len(start), 4096) / 20 else start
     found = chardet.detect(start, include_encodings=_LIKELY_ENCODINGS, max_bytes=_DETECTED_BYTES)
     return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
+
+
+def note_encoding(file: File) -> None:
+    """Say so if a file's encoding was guessed, and is not Unicode."""
+    if not file.encoding and not (encoding := _detect_encoding(file)).lower().startswith("utf"):
+        note(
+            f"{quote(file.name)} is not Unicode, so it is read as {encoding}. If its text looks garbled, "
+            f"{_advise_on_encodings()}."
+        )
+
+
+def _advise_on_encodings() -> str:
+    return f"name its encoding, such as {spell_option('encoding', 'cp1251')} or {spell_option('encoding', 'shift_jis')}"
 
 
 @contextmanager
 def open_text(file: File) -> Iterator[IO[str]]:
     """Decode a file, with every kind of line ending as a newline."""
     encoding = file.encoding or _detect_encoding(file)
-    fix = f"name its encoding, such as {spell_option('encoding', 'cp1251')} or {spell_option('encoding', 'shift_jis')}"
-    if not file.encoding and not encoding.lower().startswith("utf"):
-        note(f"{quote(file.name)} is not Unicode, so it is read as {encoding}. If its text looks garbled, {fix}.")
+    note_encoding(file)
     with open_bytes(file) as stream:
         try:
             yield io.TextIOWrapper(stream, encoding)
         except UnicodeError as error:
-            raise file.unreadable(f"it is not {encoding} text throughout. Save it as UTF-8, or {fix}.") from error
+            cause = f"it is not {encoding} text throughout. Save it as UTF-8, or {_advise_on_encodings()}."
+            raise file.unreadable(cause) from error
 
 
 def first_characters(file: File, count: int) -> str:
@@ -84,10 +94,10 @@ def read_lines(file: File, text: IO[str]) -> Iterator[str]:
         yield line
 
 
-@lru_cache(maxsize=4096)
+@once_per_file
 def copy_as_utf8(file: File) -> str:
     """Copy a file that is zipped, remote or in another encoding to plain UTF-8 on disk, and give the path."""
-    with open_text(file) as text, (path := new_scratch_file()).open("w", encoding="utf-8") as copy:
+    with open_text(file) as text, (path := new_copy_of(file)).open("w", encoding="utf-8") as copy:
         while piece := text.read(1 << 20):
             copy.write(piece + next(read_lines(file, text), ""))
     return str(path)

@@ -17,8 +17,8 @@ from calframe.core.columns import col
 from calframe.io.reader import DECODE_ERRORS, PATH, VERBATIM, Format, Reader, blame_file
 from calframe.io.storage import File
 from calframe.io.text.column_types import ANY_TEXT, BOOLEANS, DECIMALS, EMPTY, WHOLE_NUMBERS, TextType, infer_types
-from calframe.io.text.decoding import copy_as_utf8, read_lines
-from calframe.io.text.dialect import Dialect, is_cut_off, is_tidy, make_tidy_copy, sniff_dialect
+from calframe.io.text.decoding import copy_as_utf8, note_encoding, read_lines
+from calframe.io.text.dialect import Dialect, is_cut_off, is_tidy, make_tidy_copy, report_tidying, sniff_dialect
 from calframe.messages.errors import note, quote, warn
 from calframe.values.numbers import INTEGER
 
@@ -43,7 +43,6 @@ class DelimitedReader(Reader):
     is_verified: bool
     """Whether every line is known to parse."""
     keys: frozenset[str] = frozenset()
-    has_verbatim: bool = False
 
     def scan(self) -> pl.LazyFrame:
         return self.scan_with([], self.schema)
@@ -61,7 +60,9 @@ class DelimitedReader(Reader):
         )
         if not self.has_verbatim:
             return frame
-        untrimmed = self._scan_csv({}, None if self.tidy else make_tidy_copy(self.text_file, self.dialect, trim=False))
+        untrimmed = self._scan_csv(
+            {}, None if self.tidy else make_tidy_copy(self.text_file, self.dialect, trim=False).path
+        )
         verbatim = untrimmed.rename({column: VERBATIM + name for column, name in self.names.items()})
         return pl.concat([frame, verbatim], how="horizontal")
 
@@ -117,10 +118,11 @@ class DelimitedReader(Reader):
     @property
     def _path(self) -> str:
         if not self.tidy:
-            return make_tidy_copy(self.text_file, self.dialect)
+            return make_tidy_copy(self.text_file, self.dialect).path
         return self.text_file.path if self.is_local_utf8 else copy_as_utf8(self.text_file)
 
     def _from_a_tidy_copy(self) -> Self:
+        report_tidying(self.text_file, self.dialect)
         return replace(self, tidy=False, is_verified=True)._infer_from_all_rows(list(self.names))
 
     def _type_of(self, column: str) -> TextType:
@@ -227,7 +229,11 @@ def _open_one(file: File, start: bytes) -> DelimitedReader:
         warn(f"The last row of {quote(file.name)} stops short, so the file may have been cut off. Check how it ends.")
     names = {f"c{position}": name or f"column_{position}" for position, name in enumerate(dialect.header)}
     tidy = is_tidy(sample, dialect) and not ending.endswith("\n\n")
-    reader = DelimitedReader(file, pl.Schema(), dialect, plain, tidy, names, {}, frozenset(names), whole or not tidy)
+    reader = DelimitedReader(file, pl.Schema(), dialect, plain, tidy, names, {}, frozenset(names), whole)
+    if not tidy:
+        return reader._from_a_tidy_copy()
+    if not plain:
+        note_encoding(file)
     if reader.is_verified:
         return reader._infer_from_all_rows(list(names))
     with blame_file(file):

@@ -6,13 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import islice
-from posixpath import dirname
+from typing import NamedTuple
 
-from calframe.io.spark import is_part
-from calframe.io.storage import File, new_scratch_file
-from calframe.io.text.decoding import MAX_LINE, open_text, read_lines
+from calframe.io.copies import new_copy_of, once_per_file
+from calframe.io.storage import File
+from calframe.io.text.decoding import MAX_LINE, note_encoding, open_text, read_lines
 from calframe.messages.errors import note, pluralize, quote, quote_list, warn
 
 _Row = tuple[int, list[str]]
@@ -20,7 +19,7 @@ _Row = tuple[int, list[str]]
 
 _SEPARATORS = "\t;|,"
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*%?")
-_SURELY_A_VALUE = re.compile(r"-?\d\.\d{4,}(E-?\d+)?")
+_ESCAPED_QUOTES = """Its quotes seem to be escaped by backslashes. In Spark, write it with .option("escape", '"')."""
 _PADDING = " \t\xa0\ufeff\u200b\x1a\0"
 
 
@@ -58,11 +57,6 @@ def sniff_dialect(file: File, sample: str) -> Dialect:
         if not all(name.isdigit() for name in dialect.header if name) or set(dialect.header) <= {"0", "1"}:
             raise file.unreadable(f"it starts with {quote_list(dialect.header, 4)}. Add a header row of names.")
         note(f"Taking the numbers on the first line of {quote(file.name)} as the columns' names.")
-    if is_part(file) and any(_SURELY_A_VALUE.fullmatch(name) for name in dialect.header):
-        raise file.unreadable(
-            f"it starts with {quote_list(dialect.header, 4)}. Spark writes no header by default: "
-            'write it with .option("header", True).'
-        )
     repeated = [name for name, times in Counter(dialect.header).items() if name and times > 1]
     if repeated:
         raise file.unreadable(f"its header has {quote(repeated[0])} twice. Give each column its own name.")
@@ -138,11 +132,28 @@ def is_tidy(sample: str, dialect: Dialect) -> bool:
     )
 
 
-@lru_cache(maxsize=4096)
-def make_tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> str:
+class TidyCopy(NamedTuple):
+    path: str
+    lines_above_header: int
+    has_escaped_quotes: bool
+
+
+def report_tidying(file: File, dialect: Dialect) -> None:
+    """Say what making a tidy copy of the file has left out, or may have garbled."""
+    copy = make_tidy_copy(file, dialect)
+    note_encoding(file)
+    if copy.lines_above_header:
+        note(f"Skipped {pluralize(copy.lines_above_header, 'line')} above the header of {quote(file.name)}.")
+    if copy.has_escaped_quotes:
+        # A folder's many parts then give one warning.
+        warn(f"Some text in {quote(file.source or file.name)} may be garbled. {_ESCAPED_QUOTES}")
+
+
+@once_per_file
+def make_tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> TidyCopy:
     """Write the file again as plain UTF-8. Python's parser is slow, but forgives what polars' does not."""
-    width, line, lines_above_header, may_have_escapes = len(dialect.header), 0, 0, is_part(file)
-    with open_text(file) as text, (path := new_scratch_file()).open("w", encoding="utf-8", newline="") as copy:
+    width, line, lines_above_header, has_escaped_quotes = len(dialect.header), 0, 0, False
+    with open_text(file) as text, (path := new_copy_of(file)).open("w", encoding="utf-8", newline="") as copy:
         writer = csv.writer(copy, delimiter=dialect.separator, lineterminator="\n")
         writer.writerow(["header"] * width)
         try:
@@ -167,24 +178,16 @@ def make_tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> str:
                         f"a quote opens on line {start:,} and is not closed there. "
                         f"{_advise_on_quotes(cells, 'Close it.')}"
                     )
-                if may_have_escapes and any("\\" in cell and cell.endswith('"') for cell in cells):
-                    may_have_escapes = False
-                    # The folder is named, and not the file, so that many parts give one warning.
-                    place = quote(dirname(file.name) or file.name)
-                    warn(f"Some text in {place} may be garbled. {_advise_on_quotes(cells, '')}")
+                has_escaped_quotes |= any("\\" in cell and cell.endswith('"') for cell in cells)
                 writer.writerow((cells if trim else untrimmed)[:width] + [""] * (width - len(cells)))
         except csv.Error as error:
             raise file.unreadable(f"line {line + 1:,} is malformed ({error}). Look for an unclosed quote.") from error
-    if lines_above_header:
-        note(f"Skipped {pluralize(lines_above_header, 'line')} above the header of {quote(file.name)}.")
-    return str(path)
+    return TidyCopy(str(path), lines_above_header, has_escaped_quotes)
 
 
 def _advise_on_quotes(cells: list[str], otherwise: str) -> str:
-    """Advice for a row that did not parse. CSV doubles a quote within a value, but Spark escapes it by default."""
-    if any("\\" in cell and '"' in cell for cell in cells):
-        return """Its quotes seem to be escaped by backslashes. In Spark, write it with .option("escape", '"')."""
-    return otherwise
+    """Advice for a row that did not parse. CSV doubles a quote within a value, but some writers escape it."""
+    return _ESCAPED_QUOTES if any("\\" in cell and '"' in cell for cell in cells) else otherwise
 
 
 def _has_swallowed_rows(cells: list[str], dialect: Dialect) -> bool:

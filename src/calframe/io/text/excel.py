@@ -4,11 +4,11 @@ import csv
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, NamedTuple
 
+from calframe.io.copies import new_copy_of, once_per_file
 from calframe.io.reader import Format, Reader
-from calframe.io.storage import File, local_file, new_scratch_file
+from calframe.io.storage import File, local_file
 from calframe.io.text.delimited import CSV, DelimitedReader
 from calframe.messages.errors import import_extra, note, quote, quote_list
 from calframe.values.keys import EXACT_INTEGERS
@@ -39,7 +39,7 @@ def _open(files: Sequence[File]) -> list[Reader]:
     return readers
 
 
-@lru_cache(maxsize=4096)
+@once_per_file
 def _convert_sheet(file: File) -> _Sheet:
     """Copy one sheet to CSV: the first that holds a table, or failing that, anything. Hidden sheets come last."""
     calamine = import_extra("python_calamine", f"The workbook {quote(file.name)}", "excel")
@@ -62,7 +62,7 @@ def _convert_sheet(file: File) -> _Sheet:
         raise file.unreadable("all its sheets are empty.")
     if (header := _find_header_row(rows)) < len(rows):
         rows[header] = [cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in rows[header]]
-    with (path := new_scratch_file()).open("w", encoding="utf-8", newline="") as copy:
+    with (path := new_copy_of(file)).open("w", encoding="utf-8", newline="") as copy:
         csv.writer(copy, lineterminator="\n").writerows(map(_format_cell, row) for row in rows)
     return _Sheet(name, local_file(str(path), file.name), [each.name for each in sheets if each.name != name])
 

@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import islice
 from typing import Any, Self
 
 import polars as pl
 
 from calframe.core.columns import col
+from calframe.io.copies import new_copy_of, once_per_file
 from calframe.io.reader import DECODE_ERRORS, VERBATIM, Format, Reader, blame_file
-from calframe.io.storage import File, new_scratch_file
+from calframe.io.storage import File
 from calframe.io.text.decoding import first_characters
 from calframe.io.text.json_text import read_record_batches
 from calframe.values.keys import common_type
@@ -39,7 +39,6 @@ class JsonReader(Reader):
     syntax = "json"
     parsed: tuple[tuple[tuple[_Path, ...], bool], ...] = ()
     """For each pass over the file: the fields that it parsed, and whether those were all that the file has."""
-    has_verbatim: bool = False
 
     def scan(self) -> pl.LazyFrame:
         first_field = ((next(iter(self.schema), ""),),)
@@ -87,8 +86,6 @@ class JsonReader(Reader):
 class _MoreFieldsError(Exception):
     """A record has a field that the first records lacked."""
 
-    pass
-
 
 class _UntypedError(Exception):
     """Carries the name of a field that has no polars type."""
@@ -121,7 +118,7 @@ def _guess_type(values: Iterable[Any], depth: int = 0) -> pl.DataType:
     return next((dtype for allowed, dtype in scalars if kinds <= allowed), pl.String())
 
 
-@lru_cache(maxsize=4096)
+@once_per_file
 def _list_all_fields(file: File) -> tuple[str, ...]:
     from msgspec import Raw
 
@@ -138,7 +135,7 @@ def _list_all_fields(file: File) -> tuple[str, ...]:
     return tuple(names)
 
 
-@lru_cache(maxsize=4096)
+@once_per_file
 def _parse_fields(file: File, paths: tuple[_Path, ...], complete: bool) -> tuple[str, ...]:
     """Parse these fields into Arrow files, so that their types come from every record and later scans are cheap.
 
@@ -147,12 +144,12 @@ def _parse_fields(file: File, paths: tuple[_Path, ...], complete: bool) -> tuple
     as_text: set[str] = set()
     while True:
         try:
-            return _save_batches(_read_typed_batches(file, paths, as_text, complete))
+            return _save_batches(file, _read_typed_batches(file, paths, as_text, complete))
         except _UntypedError as error:
             as_text.add(error.args[0])
 
 
-@lru_cache(maxsize=4096)
+@once_per_file
 def _copy_verbatim(file: File) -> tuple[str, ...]:
     from msgspec import Raw
 
@@ -160,19 +157,20 @@ def _copy_verbatim(file: File) -> tuple[str, ...]:
         # Line breaks in JSON are only ever spacing.
         return re.sub(r"\n\s*", "", bytes(value).decode()) if isinstance(value, Raw) else json.dumps(value)
 
-    return _save_batches(
+    batches = (
         pl.DataFrame(
             pl.Series(VERBATIM + name, [spelling(each[name]) if name in each else None for each in records], pl.String)
             for name in _list_all_fields(file)
         )
         for records in read_record_batches(file, dict[str, Raw])
     )
+    return _save_batches(file, batches)
 
 
-def _save_batches(batches: Iterable[pl.DataFrame]) -> tuple[str, ...]:
+def _save_batches(file: File, batches: Iterable[pl.DataFrame]) -> tuple[str, ...]:
     paths = []
     for batch in batches:
-        paths.append(str(new_scratch_file()))
+        paths.append(str(new_copy_of(file)))
         batch.write_ipc(paths[-1], compression="lz4")
     return tuple(paths)
 

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -13,7 +13,7 @@ import polars.selectors as cs
 
 from calframe.io.reader import VERBATIM
 from calframe.io.writing.output import write_atomically
-from calframe.messages.errors import escape_unprintable, note, pluralize, quote, quote_list
+from calframe.messages.errors import escape_unprintable, note, pluralize
 from calframe.values.keys import as_text, is_text
 
 _CONTROLS = {chr(code): f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"}
@@ -165,20 +165,10 @@ WRITERS: dict[str, Callable[[pl.LazyFrame, Path], None]] = {
 SYNTAX_BY_SUFFIX = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json"}
 
 
-def save_table(table: pl.LazyFrame, target: Path, class_names: Mapping[str, Sequence[str]] | None = None) -> None:
-    """Write a table. `class_names` say what some columns' numbers stand for, which only Parquet can keep."""
-    schema = table.collect_schema() if class_names else pl.Schema()
-    named = {column: names for column, names in (class_names or {}).items() if names and column in schema}
-    is_parquet = target.suffix.lower() == ".parquet"
-    features = {
-        column: {"names": names, "_type": "ClassLabel"}
-        for column, names in named.items()
-        if is_parquet and schema[column].is_integer()
-    }
+def save_table(table: pl.LazyFrame, target: Path, metadata: dict[str, str] | None = None) -> None:
+    """Write a table. Only Parquet can keep the `metadata`."""
     with write_atomically(target) as draft:
-        if features:
-            table.sink_parquet(draft, metadata={"huggingface": json.dumps({"info": {"features": features}})})
+        if metadata and draft.suffix == ".parquet":
+            table.sink_parquet(draft, metadata=metadata)
         else:
             WRITERS[draft.suffix](table, draft)
-    for column in (column for column in named if column not in features):
-        note(f"The output cannot keep the class names of {quote(column)}: {quote_list(named[column])}, from 0.")

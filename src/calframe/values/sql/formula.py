@@ -1,18 +1,25 @@
 """A formula, rewritten to suit the types and the values of a table's columns."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from calframe.messages.errors import CalframeError, quote, quote_list
-from calframe.values.class_names import align_class_names, find_class, holds_names
+from calframe.values.class_names import as_position, categories_of, find_class, has_rival_numbers, has_word_names
 from calframe.values.keys import align_keys, is_numberlike, is_text
 from calframe.values.numbers import CODE, is_measurement
 from calframe.values.sql.constants import parse_number, spell_number, spell_time
 from calframe.values.sql.syntax import Constant, Sql, SqlComparison, Use, spell_text
-from calframe.values.sql.text_sides import TextSide, read_for_comparison, read_times, read_value
+from calframe.values.sql.text_sides import (
+    TextSide,
+    holds_numbers,
+    read_for_comparison,
+    read_present,
+    read_times,
+    read_value,
+)
 from calframe.values.sql.typed import TypedFormula
 from calframe.values.text import TEXT, RunQuery, TextColumn
 from calframe.values.truth import as_answer, as_boolean
@@ -51,14 +58,14 @@ def fit_sql_to_types(
     run_query: RunQuery,
     *,
     is_condition: bool,
-    class_names: Callable[[str], Sequence[str]] = lambda column: (),
+    numbered_columns: Collection[str] = (),
 ) -> TypedFormula:
     """Compile SQL for columns of these `types`.
 
-    `run_query` is used only where text must be read as something else. `class_names` tells what a column's numbers
-    stand for, so that they can be compared with a name.
+    `run_query` is used only where text must be read as something else. `numbered_columns` are the Enums that their
+    files store as numbers.
     """
-    return _Rewriter(Sql(text), types, run_query, class_names).rewrite(is_condition)
+    return _Rewriter(Sql(text), types, run_query, numbered_columns).rewrite(is_condition)
 
 
 @dataclass(eq=False)
@@ -68,7 +75,7 @@ class _Rewriter:
     sql: Sql
     types: pl.Schema
     run_query: RunQuery
-    class_names: Callable[[str], Sequence[str]]
+    numbered_columns: Collection[str]
     helpers: dict[str, pl.Expr] = field(default_factory=dict)
     _texts: dict[str, TextColumn] = field(default_factory=dict)
 
@@ -95,14 +102,10 @@ class _Rewriter:
         if sql.is_argument_of_date(span.start) and (time := self._as_time(span)) is not None:
             self._replace_with_helper(range(span.start - 2, span.stop + 1), time.dt.date())
         elif use == "text":
-            names = self.class_names(self._name(span)) if dtype.is_integer() and sql.is_matched(span.start) else ()
-            # A pattern with no letters is for the numbers, unless names start with digits too.
-            if names and (sql.is_matched_with_letters(span.start) or any(name[:1].isdigit() for name in names)):
-                self._replace_with_helper(
-                    span, sql.compile(span).replace_strict(range(len(names)), names, default=None)
-                )
-            elif is_numberlike(dtype) or is_text(dtype):
+            if is_numberlike(dtype) or is_text(dtype):
                 sql.replace(span, f"CAST({sql.rewritten(span)} AS VARCHAR)")
+        elif use in ("value", "truth") and self._is_used_as_number(span) and self._goes_by_position(span):
+            self._replace_with_helper(span, as_position(sql.compile(span)))
         elif dtype.is_float() and "'nan'" not in sql.text.lower():
             # polars takes NaN for greater than any number. Here it is missing, unless the formula asks for it.
             sql.replace(span, f"NULLIF({sql.rewritten(span)}, CAST('NaN' AS DOUBLE))")
@@ -115,10 +118,27 @@ class _Rewriter:
             # polars would give the day in UTC.
             self._replace_with_helper(span, sql.compile(span).dt.replace_time_zone(None))
 
+    def _is_used_as_number(self, span: range) -> bool:
+        if not categories_of(self.types[self._name(span)]) or self._is_concatenated(span):
+            return False
+        is_stored_as_number = self._name(span) in self.numbered_columns
+        return is_stored_as_number or (self.sql.is_computed_with(span.start) and not self._text_column(span).dates)
+
+    def _goes_by_position(self, span: range) -> bool:
+        """For an Enum that meets numbers: whether they are its positions, and not what its names spell."""
+        name, dtype = self._name(span), self._dtype(span)
+        if name in self.numbered_columns and has_rival_numbers(dtype):
+            raise CalframeError(
+                f"{quote(name)} stores the classes {quote_list(categories_of(dtype), 6)} by their positions, from 0, "
+                "so a number could mean either. Write a class's name in single quotes, or "
+                f"CAST(CAST({name} AS VARCHAR) AS INT) for the number that it spells."
+            )
+        return has_word_names(dtype)
+
     def _meaning_of_text(self, span: range, use: Use) -> pl.Expr | None:
         column = self._text_column(span)
         if use == "present":
-            return column.present
+            return read_present(column)
         if use == "truth" and column.has_any(as_boolean(TEXT).is_not_null()):
             return as_boolean(column.text)
         return read_value(column, self._name(span)) if use == "value" and not self._is_concatenated(span) else None
@@ -137,7 +157,7 @@ class _Rewriter:
                     return True
             elif is_text(self.types.get(self.sql.column(other) or "", pl.Null())):
                 sides = [TextColumn(pl.col(self._name(each)), self.run_query) for each in (span, other)]
-                if any(not each.holds_numbers or each.sample.str.contains(CODE).any() for each in sides):
+                if any(not holds_numbers(each) or each.sample.str.contains(CODE).any() for each in sides):
                     return True
         return False
 
@@ -163,6 +183,9 @@ class _Rewriter:
         for text in map(self.sql.original, comparison.operands):
             if re.fullmatch(_UNQUOTED_DATE, text):
                 raise CalframeError(f"SQL takes {text} for arithmetic. A date goes in single quotes: '{text}'.")
+        for span in comparison.operands:
+            if comparison.relation != "is" and categories_of(self._dtype(span)):
+                comparison = self._compare_classes(span, comparison)
         first, *others = comparison.operands
         if others:
             self._compare_operands(comparison)
@@ -175,8 +198,6 @@ class _Rewriter:
         types = [self._dtype(span) for span in spans]
         texts = [span for span, dtype in zip(spans, types, strict=True) if dtype is not None and is_text(dtype)]
         if None in types or (len(set(types)) == 1 and types[0] == pl.Enum):
-            return
-        if comparison.relation != "ordered" and self._compare_by_class_names(spans):
             return
         others = [dtype for dtype in types if dtype is not None and not is_text(dtype)]
         columns = [self._text_column(span) for span in texts]
@@ -195,35 +216,40 @@ class _Rewriter:
             for span, value in zip(spans, align_keys(*sides), strict=True):
                 self._replace_with_helper(span, value)
 
-    def _compare_by_class_names(self, spans: Sequence[range]) -> bool:
-        """If numbers that stand for classes meet text, or another numbering, compare the names and give True."""
-        types = [self._dtype(span) or pl.Null() for span in spans]
-        names = [
-            self.class_names(self._name(span)) if dtype.is_integer() else ()
-            for span, dtype in zip(spans, types, strict=True)
-        ]
-        have_names = all(
-            own or holds_names(dtype, max(names, key=len)) for own, dtype in zip(names, types, strict=True)
+    def _compare_classes(self, span: range, comparison: SqlComparison) -> SqlComparison:
+        """Compare an Enum by position if it meets numbers. Gives the comparison with the constants that are left."""
+        name, dtype = self._name(span), self._dtype(span)
+        names, is_numbered = categories_of(dtype), name in self.numbered_columns
+        words = [each for each in comparison.constants if each.kind == "text"]
+        classes = {each: position for each in words if (position := find_class(each.text, names)) is not None}
+        unknown = [each.text for each in words if each not in classes]
+        if is_numbered and unknown and (comparison.relation == "equal" or classes):
+            raise CalframeError(
+                f"{quote(name)} holds the classes {quote_list(names)}, so it cannot be compared with "
+                f"{quote(unknown[0])}."
+            )
+        number_kinds = ("number", "truth") if has_word_names(dtype) else ("number",)
+        meets_numbers = any(each.kind in number_kinds for each in comparison.constants) or any(
+            self._holds_positions(other, has_word_names(dtype)) for other in comparison.operands
         )
-        if not have_names or len(set(map(tuple, names))) == 1:
-            return False
-        sides = list(zip(map(self.sql.compile, spans), types, names, strict=True))
-        for span, value in zip(spans, align_class_names(sides), strict=True):
-            self._replace_with_helper(span, value)
-        return True
+        # A file's classes are matched in any letter case, which is simplest by position too.
+        if not ((meets_numbers and self._goes_by_position(span)) or (is_numbered and classes and not meets_numbers)):
+            return comparison
+        self._replace_with_helper(span, as_position(self.sql.compile(span)))
+        for constant, position in classes.items():
+            self.sql.replace(constant.span, str(position))
+        return replace(comparison, constants=[each for each in comparison.constants if each not in classes])
+
+    def _holds_positions(self, span: range, may_be_text: bool) -> bool:
+        dtype = self._dtype(span) or pl.Null()
+        return dtype.is_numeric() or (may_be_text and dtype == pl.String and holds_numbers(self._text_column(span)))
 
     def _compare_with_constants(self, span: range, dtype: pl.DataType, comparison: SqlComparison) -> None:
         """Bring a side and the constants that it is compared with to one type."""
         sql, name, relation = self.sql, self._name(span), comparison.relation
         constants = [each for each in comparison.constants if each.kind != "null"]
-        words = [each for each in constants if each.kind in ("text", "truth")]
-        classes = self.class_names(name) if words and dtype.is_integer() else ()
-        for constant in words:
-            if (number := find_class(constant.text, classes)) is not None:
-                sql.replace(constant.span, str(number))
-                constants.remove(constant)
-        holds_numbers = is_numberlike(dtype) and dtype != pl.Null and relation != "is"
-        if holds_numbers and not self._respell_numbers(constants, name, dtype, comparison):
+        is_numeric = is_numberlike(dtype) and dtype != pl.Null and relation != "is"
+        if is_numeric and not self._respell_numbers(constants, name, dtype, comparison):
             self._replace_with_helper(span, sql.compile(span).cast(pl.String))
             dtype = pl.String()
         side = TextSide()
@@ -253,8 +279,6 @@ class _Rewriter:
             comparison.relation == "ordered" or (comparison.relation == "equal" and len(words) == len(numbers))
         ):
             kind = "only true and false" if dtype == pl.Boolean else "only numbers"
-            if classes := self.class_names(name):
-                kind = f"the classes {quote_list(classes)}"
             raise CalframeError(f"{quote(name)} holds {kind}, so it cannot be compared with {quote(words[0])}.")
         for constant, number in zip(constants, numbers, strict=True):
             if number is not None and not words and (constant.kind != "number" or dtype in (pl.Boolean, pl.Float32)):

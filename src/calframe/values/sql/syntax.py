@@ -171,13 +171,9 @@ class Sql:
             return "present" if function in ("coalesce", "ifnull", "count") else "kept"
         return "kept" if before in ("then", "else") else "value"
 
-    def is_matched(self, at: int) -> bool:
-        """Whether a token stands before a pattern, as in `label LIKE '1%'`."""
-        return bool(_PATTERN_OPERATORS.fullmatch(self.word(at + 1)))
-
-    def is_matched_with_letters(self, at: int) -> bool:
-        """Whether it stands before one that no number could match, as in `label LIKE 'sp%'`."""
-        return self.is_matched(at) and bool(re.search(r"(?<!\\)[^\W\d_]", self.word(at + 2)))
+    def is_computed_with(self, at: int) -> bool:
+        """Whether a token is cast, or stands beside a sign of arithmetic."""
+        return bool(self.cast_type(at)) or not _ARITHMETIC.isdisjoint((self.word(at - 1), self.word(at + 1)))
 
     def is_argument_of_date(self, at: int) -> bool:
         """Whether a token is the `x` of `DATE(x)`, which polars accepts only for text spelled as 2026-05-04."""

@@ -8,19 +8,21 @@ from typing import NamedTuple
 import polars as pl
 
 from calframe.messages.errors import CalframeError, quote, quote_list, warn
-from calframe.values.dates import DateFormat, DateReading, parse_one_time
+from calframe.values.dates import DateFormat, DateReading, find_date_formats, parse_one_time
 from calframe.values.keys import as_label
 from calframe.values.numbers import CODE, IDENTIFIER, LONG_ID, as_number, is_measurement, is_missing
 from calframe.values.order import VERSION, as_natural_key, natural_key
 from calframe.values.sql.constants import parse_number, unclear_date_error
 from calframe.values.sql.syntax import Constant, Relation
-from calframe.values.text import TEXT, TextColumn
+from calframe.values.text import IS_NUMBER, TEXT, TextColumn
 from calframe.values.truth import as_boolean, as_outcome
 
 _THOUSANDS = r"^-?[1-9]\d{0,2}(,\d{3})+$"
 _COMPACT_DAY = r"(19|20)\d\d[01]\d[0-3]\d"
 _ISO_START = r"\d{4}(-(0\d|1[0-2])?(-[0-3]?\d?([T ].*)?)?)?"
 _ISO_DAY = r"^\d{4}-\d\d-\d\d$"
+_LEAST_SHARE_OF_NUMBERS = 0.5
+"""The formula already uses the column as a number, so it takes only half of its values to agree."""
 
 
 class TextSide(NamedTuple):
@@ -33,11 +35,21 @@ class TextSide(NamedTuple):
     date_format: DateFormat | None = None
 
 
+def holds_numbers(column: TextColumn) -> bool:
+    return column.share_of_numbers >= _LEAST_SHARE_OF_NUMBERS
+
+
+def read_present(column: TextColumn) -> pl.Expr:
+    """The text, with null for words such as NA where they stand among numbers, truth words or dates."""
+    is_typed = holds_numbers(column) or column.holds_truth or find_date_formats(column.sample)
+    return pl.when(~is_missing(column.text)).then(column.text) if is_typed and len(column.sample) else column.text
+
+
 def read_value(column: TextColumn, name: str) -> pl.Expr | None:
     """The truth values, numbers or times that a column of text stands for. None if it is just text."""
     if column.holds_truth and column.has_any(as_boolean(TEXT).is_not_null() & as_number(TEXT).is_null()):
         return as_boolean(column.text)
-    if column.holds_numbers:
+    if holds_numbers(column):
         return _read_numbers(column, name)
     return read_times(column, column.dates, name) if column.dates else None
 
@@ -48,7 +60,7 @@ def read_for_comparison(column: TextColumn, name: str, relation: Relation, const
     if relation == "is":
         if kinds == {"truth"}:
             return TextSide(as_boolean(column.text))
-        return TextSide(column.present)
+        return TextSide(read_present(column))
     constants = [each for each in constants if each.kind != "null"]
     numbers = [parse_number(each) for each in constants]
     could_be_dates = None in numbers or all(re.fullmatch(_COMPACT_DAY, each.text) for each in constants)
@@ -74,11 +86,11 @@ def _read_for_quoted_range(column: TextColumn, name: str, constants: Sequence[Co
         return TextSide(as_natural_key(column.text), list(map(natural_key, texts)))
     _refuse_ordering_dates_by_letters(column, name, texts)
     numbers = [parse_number(each) for each in constants]
-    if None in numbers or not column.holds_numbers or column.sample.str.contains(CODE).any():
+    if None in numbers or not holds_numbers(column) or column.sample.str.contains(CODE).any():
         return TextSide()
     # A value that is not a number is compared as text. It counts as +inf if it sorts after every constant, and as -inf
     # if before them all.
-    word = column.present
+    word = read_present(column)
     beyond = pl.when(word > max(texts)).then(math.inf).when(word < min(texts)).then(-math.inf)
     return TextSide(_read_numbers(column, name).fill_null(beyond.when(word.is_not_null()).then(numbers[0])))
 
@@ -106,7 +118,7 @@ def _read_numbers(column: TextColumn, name: str) -> pl.Expr:
 
 
 def _require_numbers(column: TextColumn, name: str, constants: Sequence[Constant]) -> None:
-    if not (column.holds_truth or column.has_any(as_number(TEXT, decimal_comma=True).is_not_null())):
+    if not (column.holds_truth or column.has_any(IS_NUMBER)):
         raise CalframeError(
             f"{quote(name)} holds text such as {quote_list(column.sample, 3)}, which cannot be compared with "
             f"{constants[0].text}. Compare it with text in single quotes."

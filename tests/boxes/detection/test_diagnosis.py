@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from tests.detection.test_match import results_file, truth_file
+from tests.boxes.detection.test_match import results_file, truth_file
 from tests.rows import write
 
 BOXES = np.random.default_rng(0).uniform(0, 1, (100, 4)) * [300, 300, 200, 200] + [0, 0, 20, 20]

@@ -1,24 +1,80 @@
-"""Folders that Hugging Face's `save_to_disk` wrote: Arrow files beside their manifests, a folder a split.
+"""What Hugging Face's `datasets` writes: the folders of `save_to_disk`, and the names of a `ClassLabel`.
 
-Saving again leaves the shards and splits of the earlier save, so only the manifests tell which files count.
+A folder holds Arrow files beside their manifests. Saving again leaves the shards and splits of the earlier save, so
+only the manifests tell which files count.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from posixpath import basename, dirname
 from typing import Any
 
-from calframe.io.binary.columnar import open_arrow
-from calframe.io.reader import Format, Reader
+import polars as pl
+
+from calframe.io.reader import Reader
 from calframe.io.storage import File, find_file
 from calframe.io.text.json_text import load_json
 from calframe.messages.errors import UnreadableError, note, pluralize, quote, quote_list
+from calframe.tools.tool import Tool
+from calframe.values.class_names import list_positions
 
 _SHARDS, _SPLITS = "state.json", "dataset_dict.json"
+_METADATA_KEY = "huggingface"
 
 
-def _select_files(files: list[File]) -> list[File]:
+class HuggingFace(Tool):
+    def select_files(self, found: list[File]) -> list[File]:
+        return _drop_stale_shards(found)
+
+    def amend_readers(self, readers: list[Reader]) -> list[Reader]:
+        readers = list(map(_add_split, readers))
+        stored = [_read_class_labels(reader.metadata.get(_METADATA_KEY)) for reader in readers]
+        # A file that another program has rewritten has lost its names, and numbers its classes as the others do.
+        usual = {column: names for labels in reversed(stored) for column, names in labels.items()}
+        if not usual:
+            return readers
+        return [_add_class_names(reader, usual | labels) for reader, labels in zip(readers, stored, strict=True)]
+
+
+def describe_class_labels(class_names: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """The Parquet metadata that makes each of these columns a `ClassLabel`."""
+    features = {column: {"names": names, "_type": "ClassLabel"} for column, names in class_names.items()}
+    return {_METADATA_KEY: json.dumps({"info": {"features": features}})} if features else {}
+
+
+@lru_cache(maxsize=16)
+def _read_class_labels(metadata: str | None) -> dict[str, tuple[str, ...]]:
+    """Each `ClassLabel`'s names. Names that repeat, or that are only the numbers from 0, add nothing to the numbers."""
+    try:
+        features = json.loads(metadata or "{}")["info"]["features"].items()
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}
+    labels = {
+        column: tuple(map(str, feature["names"]))
+        for column, feature in features
+        if isinstance(feature, dict) and isinstance(feature.get("names"), list)
+    }
+    return {
+        column: names
+        for column, names in labels.items()
+        if len(set(names)) == len(names) and list(names) != list_positions(names)
+    }
+
+
+def _add_class_names(reader: Reader, labels: Mapping[str, tuple[str, ...]]) -> Reader:
+    numbered = {column: names for column, names in labels.items() if reader.schema.get(column, pl.Null()).is_integer()}
+    return replace(reader, class_names={**reader.class_names, **numbered})
+
+
+def _add_split(reader: Reader) -> Reader:
+    folder = dirname(reader.file.path)
+    is_split = reader.file.path.endswith(".arrow") and find_file(f"{dirname(folder)}/{_SPLITS}")
+    return replace(reader, path_columns={"split": basename(folder)}) if is_split else reader
+
+
+def _drop_stale_shards(files: list[File]) -> list[File]:
     """Leave out the manifests, the caches, and whatever an earlier save left behind."""
     shards_in = cache(_list_shards)
     folders = {dirname(file.path) for file in files if file.path.endswith(".arrow")}
@@ -68,16 +124,3 @@ def _is_superseded(folder: str, dictionaries: set[str]) -> bool:
         return False
     splits = _read_manifest(f"{parent}/{_SPLITS}", "splits")
     return _list_shards(parent) is not None or (splits is not None and basename(folder) not in splits)
-
-
-def _is_split(file: File) -> bool:
-    return file.path.endswith(".arrow") and find_file(f"{dirname(dirname(file.path))}/{_SPLITS}") is not None
-
-
-def _open(files: Sequence[File]) -> list[Reader]:
-    return [
-        replace(reader, path_columns={"split": basename(dirname(reader.file.path))}) for reader in open_arrow(files)
-    ]
-
-
-HUGGING_FACE = Format("Hugging Face", (), _open, recognises=_is_split, select_files=_select_files)

@@ -1,34 +1,71 @@
-"""Which of the part files in a Spark job's folder count."""
+"""Spark's folders of part files: which parts count, and what its CSV and JSON leave out."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from posixpath import basename, dirname
 from urllib.parse import unquote
 
+import polars as pl
+
+from calframe.io.reader import Reader
 from calframe.io.storage import File, find_file
 from calframe.io.text.decoding import open_text
+from calframe.io.text.delimited import DelimitedReader
 from calframe.io.text.json_text import load_json
+from calframe.layouts.layout import Layout
+from calframe.layouts.vector_steps import VectorStep
 from calframe.messages.errors import CalframeError, UnreadableError, note, pluralize, quote, quote_list, warn
+from calframe.tools.tool import Tool
 
 _LOG_ENTRY = re.compile(r"(.*)/_spark_metadata/\d+(\.compact)?")
 _JOB_MARKER = re.compile(r".*/_(?P<state>started|committed)_(?P<job>[^/]+)")
 _PART_OF_JOB = re.compile(r"part-\d+-tid-(?P<job>\d+)-")
 _PARTITIONS = re.compile(r"(/[^/]*=[^/]*)+$")
+_JSON_PART = re.compile(r"part-\d+.*\.json(\.gz)?")
+_SURELY_A_VALUE = re.compile(r"-?\d\.\d{4,}(E-?\d+)?")
 
 
-def is_part(file: File) -> bool:
-    """Whether a file is named as Spark names its parts."""
-    return bool(re.match(r"part-\d+-", basename(file.path)))
+class Spark(Tool):
+    bookkeeping = r"_SUCCESS|_(common_|spark_)?metadata|_(started|committed)_.*|_temporary|.*\.crc"
+
+    def select_files(self, found: list[File]) -> list[File]:
+        return _drop_uncommitted_parts(found)
+
+    def review_files(self, files: list[File]) -> list[File]:
+        return _drop_empty_parts(files)
+
+    def amend_readers(self, readers: list[Reader]) -> list[Reader]:
+        for reader in readers:
+            if isinstance(reader, DelimitedReader) and re.match(r"part-\d+-", basename(reader.file.path)):
+                _refuse_missing_header(reader)
+        # Spark writes no null field to JSON, so a part lacks any column that is all null in it.
+        return [
+            replace(reader, omits_null_columns=True) if _JSON_PART.fullmatch(basename(reader.file.path)) else reader
+            for reader in readers
+        ]
+
+    def amend_layout(self, layout: Layout, schema: pl.Schema) -> Layout:
+        vectors = (step.vectors for step in layout.steps if isinstance(step, VectorStep))
+        if "multilabel" not in layout.named and any(each.logits and each.name == "rawPrediction" for each in vectors):
+            warn(
+                "The softmax of Spark's 'rawPrediction' is the model's probability only for multinomial regression, "
+                "naive Bayes and perceptrons. For others, keep the column 'probability'. LinearSVC has none to judge."
+            )
+        return layout
 
 
-def omits_null_columns(file: File) -> bool:
-    """Whether a file is a Spark JSON part. Spark writes no null field, so a part lacks a column that is all null."""
-    return bool(re.fullmatch(r"part-\d+.*\.json(\.gz)?", basename(file.path)))
+def _refuse_missing_header(part: DelimitedReader) -> None:
+    if any(map(_SURELY_A_VALUE.fullmatch, part.dialect.header)):
+        raise part.file.unreadable(
+            f"it starts with {quote_list(part.dialect.header, 4)}. Spark writes no header by default: "
+            'write it with .option("header", True).'
+        )
 
 
-def drop_empty_parts(files: list[File]) -> list[File]:
+def _drop_empty_parts(files: list[File]) -> list[File]:
     """Leave out the text files of no bytes that tasks with no rows write.
 
     Without `_SUCCESS`, such a file may come from a failed job, so it is kept.
@@ -47,7 +84,7 @@ def drop_empty_parts(files: list[File]) -> list[File]:
     return kept
 
 
-def drop_uncommitted_parts(files: list[File]) -> list[File]:
+def _drop_uncommitted_parts(files: list[File]) -> list[File]:
     """Leave out the parts that Spark would not read. They come from failed or overwritten jobs, and repeat rows."""
     stale = {*_find_parts_not_in_logs(files), *_find_parts_ruled_out_by_markers(files)}
     if not stale:

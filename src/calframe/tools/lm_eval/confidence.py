@@ -1,10 +1,10 @@
 """The confidence that goes with each of lm-evaluation-harness's accuracies, which rank the choices differently."""
 
-from functools import lru_cache
 from typing import Any, TypedDict
 
 import polars as pl
 
+from calframe.io.copies import once_per_file
 from calframe.io.storage import File
 from calframe.io.text.json_text import read_record_batches
 from calframe.messages.errors import CalframeError, pluralize, quote, warn
@@ -25,7 +25,7 @@ class _LoggedRequests(TypedDict, total=False):
     target: Any
 
 
-@lru_cache(maxsize=4096)
+@once_per_file
 def _read_choices(file: File) -> pl.DataFrame:
     """Each sample's `target`, and as `choices` the continuation of each of its requests."""
     choices, targets = [], []

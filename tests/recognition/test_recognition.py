@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from tests.engine.test_question import counting_reads
-from tests.layouts.headers import ece, tables
+from tests.calls.test_question import counting_reads
+from tests.recognition.headers import ece, tables
 from tests.rows import lines, near, write
 
 TABLES = tables()
@@ -179,11 +179,11 @@ def test_values_overrule_names_that_mislead(ask, run, name, trap):
     assert result.column("ece") == near([ece(*pair) for pair in pairs], 1e-9)
 
 
-def test_a_usual_name_stands_but_with_a_warning_if_the_values_speak_against_it(ask):
+def test_a_usual_name_is_asked_about_if_the_values_speak_against_it(ask, run):
     (p, y), noise = risks(), risks(seed=1)[0]
     result = ask(f"summary {saved(pl.DataFrame({'prob': noise, 'label': y, 'xgb_score': p}))}")
-    assert result.column("ece") == near([ece(noise, y)])
-    assert result.suggestions[0].endswith("--score xgb_score")
+    result.refuses("more than one way")
+    assert [run(each).column("ece") for each in result.suggestions] == [near([ece(p, y)]), near([ece(noise, y)])]
     assert "never under 0.5" in ask(f"summary {saved(pl.DataFrame({'prob': np.maximum(p, 1 - p), 'label': y}))}").err
 
 

@@ -168,7 +168,7 @@ def test_a_part_of_a_delta_table_gets_a_warning(ask, delta_table):
 
 
 def test_a_delta_table_without_the_extra_gets_a_warning(ask, delta_table, monkeypatch):
-    monkeypatch.setattr("calframe.io.binary.delta.find_spec", lambda name: None)
+    monkeypatch.setattr("calframe.tools.delta.find_spec", lambda name: None)
     assert 'pip install ".[delta]"' in ask("summary t").err
 
 
@@ -183,7 +183,7 @@ def test_iceberg_and_hudi_get_a_warning(ask, log, words):
 
 @pytest.mark.parametrize("version", ["0.25.5", "1.0.2", "1.3.3", "1.4.1", "1.5.1"])
 def test_a_deltalake_that_cannot_work_is_named(ask, delta_table, monkeypatch, version):
-    monkeypatch.setattr("calframe.io.binary.delta.version", lambda name: version)
+    monkeypatch.setattr("calframe.tools.delta.version", lambda name: version)
     ask("summary t").refuses(f"deltalake {version}", "pip install")
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import calframe as cf
 from calframe.prepare.spec import read_option_meanings
-from tests.layouts.test_recognition import risks
+from tests.recognition.test_recognition import risks
 from tests.rows import DIGITS, assert_same, near
 
 P, Y = risks(400)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from posixpath import dirname
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from calframe.io import s3
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
 from calframe.messages.errors import first_line, missing_extra_error, quote, warn
+from calframe.tools.tool import Tool
 
 _LOG = "/_delta_log/"
 _BROKEN_VERSIONS = re.compile(r"0\.|1\.[0-35]\.|1\.4\.[01]$")
@@ -65,35 +67,43 @@ def _open_table(file: File) -> Reader:
         raise file.unreadable(error) from error
 
 
-def _select_files(files: list[File]) -> list[File]:
-    """Let each table's newest log entry stand for all its files."""
-    newest = {file.path.rpartition(_LOG)[0]: file for file in files if _is_log_entry(file)}
-    if not newest or not find_spec("deltalake"):
-        return [file for file in files if _LOG not in file.path]
-    inside = tuple(f"{table}/" for table in newest)
-    tables = [replace(file, name=file.name.rpartition(_LOG)[0] + "/table") for file in newest.values()]
-    return [*(file for file in files if not file.path.startswith(inside)), *tables]
+class Delta(Tool):
+    bookkeeping = "_delta_log|_change_data"
+    formats = (Format("Delta", (), _open, recognises=_is_log_entry),)
+
+    def select_files(self, found: list[File]) -> list[File]:
+        """Let each table's newest log entry stand for all its files."""
+        newest = {file.path.rpartition(_LOG)[0]: file for file in found if _is_log_entry(file)}
+        tables = []
+        if newest and find_spec("deltalake"):
+            inside = tuple(f"{table}/" for table in newest)
+            tables = [replace(file, name=file.name.rpartition(_LOG)[0] + "/table") for file in newest.values()]
+            found = [file for file in found if not file.path.startswith(inside)]
+        # In object storage, only the listing can show a log. On disk, `review_files` looks for one.
+        if paths := "\n".join(file.path for file in found if file.remote):
+            signs = {"Delta": _LOG, "Iceberg": ".metadata.json", "Hudi": "/.hoodie/"}
+            _warn_of_removed_rows([kind for kind, sign in signs.items() if sign in paths], found[0])
+        return [*(file for file in found if _LOG not in file.path), *tables]
+
+    def review_files(self, files: list[File]) -> list[File]:
+        """Warn of files on disk that lie inside a table, and were reached without its log."""
+        in_each_folder = {dirname(file.path): file for file in files if not (file.remote or _is_log_entry(file))}
+        above = {
+            parent: file for folder, file in in_each_folder.items() for parent in (Path(folder), *Path(folder).parents)
+        }
+        for folder, file in above.items():
+            signs = {
+                "Delta": (folder / "_delta_log").is_dir(),
+                "Iceberg": folder.name == "data" and any(folder.parent.glob("metadata/*.metadata.json")),
+                "Hudi": (folder / ".hoodie").is_dir(),
+            }
+            _warn_of_removed_rows([kind for kind, is_there in signs.items() if is_there], file)
+        return files
 
 
-def warn_of_removed_rows(source_in_words: str, files: Sequence[File], beside: Sequence[File]) -> None:
-    """Warn if these data files belong to a table whose log may have removed some of them.
-
-    `beside` are all the files that the source reached, which is how a log is found in S3.
-    """
-    data = [file for file in files if not _is_log_entry(file)]
-    folders = {Path(folder) for folder in {file.path.rpartition("/")[0] for file in data if not file.remote}}
-    above = {parent for folder in folders for parent in (folder, *folder.parents)}
-    paths = "\n".join(file.path for file in beside if file.remote) if data else ""
-    found = {
-        "Delta": _LOG in paths or any((folder / "_delta_log").is_dir() for folder in above),
-        "Iceberg": ".metadata.json" in paths
-        or any(next(folder.parent.glob("metadata/*.metadata.json"), None) for folder in above if folder.name == "data"),
-        "Hudi": "/.hoodie/" in paths or any((folder / ".hoodie").is_dir() for folder in above),
-    }
-    for kind in (kind for kind, present in found.items() if present):
+def _warn_of_removed_rows(kinds: list[str], file: File) -> None:
+    source = quote(file.source) if file.source else "The list of sources"
+    for kind in kinds:
         lacks_extra = kind == "Delta" and not find_spec("deltalake")
         fix = missing_extra_error("Skipping deleted rows", "delta") if lacks_extra else _LIVE_ROWS_ADVICE[kind]
-        warn(f"{source_in_words} includes raw files of a table in {kind} format, so removed rows may count. {fix}")
-
-
-DELTA = Format("Delta", (), _open, recognises=_is_log_entry, select_files=_select_files)
+        warn(f"{source} includes raw files of a table in {kind} format, so removed rows may count. {fix}")

@@ -12,8 +12,8 @@ from pycocotools import mask
 from pycocotools.coco import COCO
 
 import calframe as cf
-from tests.detection.peer import ours, theirs
-from tests.detection.test_match import BOX, results_file, truth_file
+from tests.boxes.detection.peer import ours, theirs
+from tests.boxes.detection.test_match import BOX, results_file, truth_file
 from tests.rows import ROOT, near, pasted, write
 from tests.scenes import coco_scene
 

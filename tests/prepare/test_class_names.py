@@ -1,6 +1,7 @@
 """Labels that are stored as numbers beside their names, as Hugging Face stores a ClassLabel."""
 
 import json
+import pickle
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import calframe as cf
-from tests.rows import near, write
+from tests.rows import ROOT, assert_same, near, write
 
 TOPICS = ["World", "Sports", "Business"]
 
@@ -79,21 +80,22 @@ def test_the_values_tell_names_from_positions(predicted):
     assert accuracy(source, label="label", predicted="pred") == 2 / 3
 
 
-def test_predictions_that_fit_both_are_positions_and_names_are_offered(ask, run):
+def test_predictions_that_fit_both_are_asked_about(ask, run):
     write_with_names("d.parquet", {"score": [0.75] * 4, "label": [0, 1, 1, 1], "pred": [1, 2, 2, 1]}, label=STARS)
     result = ask("summary d.parquet --label label --predicted pred")
-    assert result.column("accuracy") == [0.25]
-    by_name = run(result.suggestion_for("They may be names instead"))
-    assert by_name.column("accuracy") == [0.75]
-    assert "positions" not in by_name.err
+    result.refuses("may not follow that order")
+    assert [run(each).column("accuracy") for each in result.suggestions] == [[0.25], [0.75]]
 
 
-def test_a_positive_class_that_fits_both_is_a_position_and_the_name_is_offered(ask, run):
-    write_with_names("d.parquet", {"prob": [0.5] * 4, "label": [0, 1, 1, 2]}, label=STARS)
-    result = ask("summary d.parquet --positive 2")
-    assert result.column("accuracy") == [0.25]
-    assert "The positive class is '3'" in result.err
-    assert run(result.suggestion_for("If you mean the class named '2'")).column("accuracy") == [0.5]
+@pytest.mark.parametrize("predicted", [[1, 2] * 10, [0, 1] * 10])
+def test_predictions_that_fit_both_go_by_which_is_far_more_often_right(predicted):
+    columns = {"score": 0.75, "label": [0, 1] * 10, "pred": predicted}
+    assert accuracy(write_with_names("d.parquet", columns, label=STARS), label="label", predicted="pred") == 1
+
+
+def test_a_positive_class_that_fits_both_is_a_name():
+    source = write_with_names("d.parquet", {"prob": [0.5] * 4, "label": [0, 1, 1, 2]}, label=STARS)
+    assert accuracy(source, positive=2) == 0.5
 
 
 @pytest.mark.parametrize("label", ["label", "labels"])
@@ -103,19 +105,24 @@ def test_a_positive_class_that_fits_only_one_needs_no_warning(label, positive, r
     assert accuracy(source, positive=positive) == rate
 
 
-@pytest.mark.parametrize(
-    ("condition", "rate"), [("= '2'", 0.5), ("IN ('1', '2')", 0.75), ("LIKE '2%'", 0.5), ("= 2", 0.25)]
-)
+@pytest.mark.parametrize(("condition", "rate"), [("= '2'", 0.5), ("IN ('1', '2')", 0.75), ("LIKE '2%'", 0.5)])
 def test_in_sql_quotes_make_a_number_a_name(condition, rate):
     source = write_with_names("d.parquet", {"score": [0.5] * 4, "label": [0, 1, 1, 2]}, label=STARS)
     assert accuracy(source, derive={"correct": f"label {condition}"}, correct="correct") == rate
 
 
-def test_numbered_columns_that_fit_both_are_positions_and_names_are_offered(ask, run):
+@pytest.mark.parametrize("formula", ["label = 2", "label >= 1", "label + 1 = 2", "label = pred"])
+def test_in_sql_a_bare_number_that_could_be_either_is_refused(formula):
+    source = write_with_names("d.parquet", {"score": [0.5] * 4, "label": [0, 1, 1, 2], "pred": 1}, label=STARS)
+    with pytest.raises(cf.CalframeError, match="could mean either"):
+        accuracy(source, derive={"correct": formula})
+    assert accuracy(source, derive={"correct": "CAST(CAST(label AS VARCHAR) AS INT) = 2"}) == 0.5
+
+
+def test_numbered_columns_that_fit_both_are_asked_about(ask, run):
     write_with_names("d.parquet", {"p_0": [0.75] * 4, "p_1": [0.25] * 4, "label": [0, 0, 0, 1]}, label=["1", "0"])
     result = ask("summary d.parquet --probs 'p_*' --label label")
-    assert result.column("accuracy") == [0.75]
-    assert run(result.suggestion_for("They may be names instead")).column("accuracy") == [0.25]
+    assert [run(each).column("accuracy") for each in result.suggestions] == [[0.75], [0.25]]
 
 
 def archive(name, classes, labels):
@@ -158,12 +165,21 @@ def test_a_joined_table_keeps_its_names():
     assert accuracy(pl.DataFrame({"prob": [0.5] * 4}), join=labels, label="label", positive="spam") == 0.75
 
 
-def test_files_that_number_the_classes_differently_are_refused_or_warned_of(ask):
-    columns = {"prob": [0.25, 0.75], "label": [0, 1]}
+def test_files_that_number_the_classes_differently_go_by_name():
+    columns = {"prob": [0.25, 0.75, 0.75], "label": [0, 1, 1]}
     write_with_names("d/a.parquet", columns, label=["ham", "spam"])
     write_with_names("d/b.parquet", columns, label=["spam", "ham"])
-    ask("summary d --positive spam").refuses("in different ways")
-    assert "One number may mean two classes" in ask("summary d --positive 1").err
+    assert accuracy("d", positive="spam") == 0.5
+    assert cf.summary("d", positive="spam", by="label")["count"].to_list() == [3, 3]
+
+
+@pytest.mark.parametrize("other", ["a.parquet", "c.csv"])
+@pytest.mark.parametrize("names", [["spam", "ham"], ["2", "1"]])
+def test_a_file_without_the_names_numbers_its_classes_as_the_others_do(other, names):
+    rows = pl.DataFrame({"prob": [0.75] * 4, "label": [0, 0, 0, 1]})
+    write_with_names("d/b.parquet", rows, label=names)
+    write(f"d/{other}", rows if other.endswith("parquet") else rows.write_csv())
+    assert accuracy("d", positive=names[0]) == 0.75
 
 
 SORTED_AS_TEXT = sorted(map(str, range(12)))
@@ -206,11 +222,11 @@ def test_columns_for_yes_and_no_go_by_the_labels_names(names, options):
     assert accuracy(write_with_names("d.parquet", columns, label=names), **options) == 1
 
 
-def test_a_score_that_is_named_after_the_first_class_is_of_that_class(ask):
+def test_a_score_that_is_named_after_the_first_class_is_of_that_class():
     columns = {"p_spam": [0.75] * 4, "label": [0, 0, 0, 1]}
     assert accuracy(write_with_names("d.parquet", columns, label=["spam", "ham"])) == 0.75
     write_with_names("d.parquet", {"prob": [0.75] * 4, "label": [0, 0, 0, 1]}, label=["yes", "no"])
-    assert "The positive class is 'no'" in ask("summary d.parquet").err
+    assert accuracy("d.parquet") == 0.75
 
 
 def test_a_split_that_lacks_a_class_goes_by_name():
@@ -241,7 +257,7 @@ def test_positions_that_hugging_face_spells_as_names_are_recoded_in_their_order(
 
 
 def test_apply_keeps_the_names_in_parquet_and_says_if_it_cannot(run):
-    columns = {"score": [0.25, 0.75] * 50, "label": [0, 1] * 50, "pred": ["1", "2", "2", "2"] * 25}
+    columns = {"score": [0.55, 0.75] * 50, "label": [0, 1] * 50, "pred": ["1", "2", "2", "2"] * 25}
     source, options = write_with_names("d.parquet", columns, label=STARS), {"label": "label", "predicted": "pred"}
     cf.fit(source, method="platt", **options).save("m.json")
     assert run("apply m.json d.parquet -o o.parquet").code == 0
@@ -277,19 +293,19 @@ def test_an_archive_with_as_many_rows_as_classes():
     assert accuracy("d.npz") == 1
 
 
-def test_a_score_that_is_named_after_a_number_goes_by_name_only_if_some_column_must(ask):
+def test_a_score_that_is_named_after_a_number_goes_by_name_unless_a_sibling_is_a_position():
     columns = {"p_1": [0.25] * 4, "p_2": [0.5] * 4, "p_3": [0.25] * 4, "label": [0, 1, 1, 2]}
     source = write_with_names("d.parquet", columns, label=STARS)
     assert [accuracy(source, score=name, label="label") for name in ("p_2", "p_3")] == [0.5, 0.25]
-    assert accuracy(source, score="p_2", label="label", positive=1) == 0.5
-    write_with_names("d.parquet", {"p_2": [0.25, 0.5, 0.75] * 20, "label": [0, 1, 2] * 20}, label=STARS)
-    assert "The positive class is '3'" in ask("summary d.parquet --score p_2 --label label").err
+    columns["p_0"] = columns.pop("p_3")
+    source = write_with_names("d.parquet", columns, label=STARS)
+    assert [accuracy(source, score=name, label="label") for name in ("p_1", "p_2")] == [0.5, 0.25]
 
 
-def test_a_score_that_only_mentions_a_class_is_not_of_that_class(ask):
-    columns = {"far_from_normal_prob": [0.75] * 4, "label": [0, 1, 1, 1]}
-    source = write_with_names("d.parquet", columns, label=["normal", "faulty"])
-    assert "chance that 'label' is 1" in ask(f"summary {source}").err
+def test_a_score_that_only_mentions_a_class_is_not_of_that_class(ask, run):
+    columns = {"far_from_normal_prob": [0.25, 0.75, 0.75, 0.75] * 20, "label": [0, 1, 1, 1] * 20}
+    result = ask(f"summary {write_with_names('d.parquet', columns, label=['normal', 'faulty'])}")
+    assert run(result.suggestions[0]).column("accuracy") == [0.75]
 
 
 @pytest.mark.parametrize(
@@ -308,23 +324,165 @@ def test_true_is_the_class_named_yes_wherever_it_is_stored(options):
     assert accuracy(write_with_names("d.parquet", columns, label=["yes", "no"]), score="score", **options) == 0.75
 
 
-def test_an_outcome_that_stores_no_as_1_gets_a_warning(ask, run):
-    write_with_names("d.parquet", {"score": [0.75] * 4, "correct": [0, 0, 0, 1]}, correct=["yes", "no"])
-    assert run(ask("summary d.parquet").suggestion_for("It should count 'yes'")).column("accuracy") == [0.75]
+@pytest.mark.parametrize(("names", "rate"), [(["yes", "no"], 0.75), (["wrong", "right"], 0.25)])
+def test_an_outcome_goes_by_its_truth_words_or_else_by_its_numbers(names, rate):
+    assert accuracy(write_with_names("d.parquet", {"score": 0.75, "correct": [0, 0, 0, 1]}, correct=names)) == rate
 
 
-def test_classes_that_fit_both_readings_are_the_stored_numbers(ask, run):
-    columns = {"probs": np.eye(12).tolist(), "label": range(12)}
+@pytest.mark.parametrize("names", [["absent", "present"], ["no", "yes"]])
+@pytest.mark.parametrize("options", [{}, {"label": "y_*"}])
+def test_a_column_of_two_classes_for_each_label(names, options):
+    columns = {"p_a": 0.75, "p_b": 0.25, "y_a": [1, 1, 1, 0], "y_b": [0, 0, 0, 1]}
+    source = write_with_names("d.parquet", columns, y_a=names, y_b=names)
+    assert cf.summary(source, probs="p_*", multilabel=True, **options)["accuracy"].to_list() == [0.75, 0.25]
+
+
+def test_listed_classes_that_fit_both_are_names_unless_the_scores_show_positions(ask, run):
+    columns = {"probs": np.eye(12).tolist(), "label": [SORTED_AS_TEXT.index(str(at)) for at in range(12)]}
     write_with_names("d.parquet", columns, label=SORTED_AS_TEXT)
     line = f"summary d.parquet --classes {','.join(map(str, range(12)))}"
     assert ask(line).column("accuracy") == [1]
-    write_with_names(
-        "d.parquet", columns | {"label": [SORTED_AS_TEXT.index(str(at)) for at in range(12)]}, label=SORTED_AS_TEXT
-    )
-    assert run(ask(line).suggestion_for("They may be names instead")).column("accuracy") == [1]
+    write_with_names("d.parquet", columns | {"label": range(12)}, label=SORTED_AS_TEXT)
+    assert [run(each).column("accuracy") for each in ask(line).suggestions] == [[1], near([1 / 6])]
 
 
 def test_labels_that_fit_an_archives_classes_and_positions_go_by_the_scores(ask, run):
     assert accuracy(archive("d.npz", [2, 0, 1], [0, 1, 2])) == 1
-    archive("d.npz", [2, 0, 1], [0, 0, 0])
-    assert "taken as positions among '2', '0', '1'" in ask("summary d.npz --probs probs --label y_true").err
+    archive("d.npz", [2, 0, 1], [2, 1, 0])
+    result = ask("summary d.npz --probs probs --label y_true")
+    right = [run(f"{each} --by y_true").column("accuracy") for each in result.suggestions]
+    assert right == [[0, 0, 1], [0, 1, 0]]
+
+
+RISKS = [0.95, 0.85, 0.15, 0.25] * 10
+SPAM_FIRST = {"label": [0, 0, 1, 1] * 10, "k": 1}
+NAMED_TABLES = {
+    "a score named after its class": ({"p_spam": RISKS}, {}),
+    "a positive name": ({"prob": RISKS}, {"positive": "spam"}),
+    "a positive position": ({"prob": RISKS}, {"positive": 0}),
+    "class 1": ({"prob": [1 - risk for risk in RISKS]}, {}),
+    "a vector": ({"probs": [[risk, 1 - risk] for risk in RISKS]}, {}),
+    "classes in another order": ({"probs": [[1 - risk, risk] for risk in RISKS]}, {"classes": ["ham", "spam"]}),
+    "classes by other names": ({"probs": [[risk, 1 - risk] for risk in RISKS]}, {"classes": ["junk", "mail"]}),
+    "named columns": ({"p_ham": [1 - risk for risk in RISKS], "p_spam": RISKS}, {}),
+    "numbered columns": ({"p_1": [1 - risk for risk in RISKS], "p_0": RISKS}, {}),
+    "a predicted position": ({"confidence": [0.95, 0.85, 0.85, 0.75] * 10, "pred": [0, 0, 1, 1] * 10}, {}),
+    "a predicted name": (
+        {"confidence": [0.95, 0.85, 0.85, 0.75] * 10, "pred": ["spam", "spam", "ham", "ham"] * 10},
+        {},
+    ),
+    "SQL by name": ({"score": RISKS}, {"derive": {"correct": "label = 'spam'"}}),
+    "SQL by position": ({"score": RISKS}, {"derive": {"correct": "label = 0"}}),
+    "arithmetic": ({"score": RISKS}, {"derive": {"correct": "1 - label"}}),
+}
+
+
+def every_form_of(path):
+    """The path, and frames with the same rows."""
+    scanned = cf.scan(path)
+    scanned.sink_parquet("copy.parquet")
+    changed = [scanned.clone(), scanned.filter(pl.col("k") == 1), scanned.select(pl.exclude("k")), scanned.collect()]
+    return [path, scanned, *changed, pickle.loads(pickle.dumps(scanned)), "copy.parquet"]
+
+
+@pytest.mark.parametrize(("columns", "options"), NAMED_TABLES.values(), ids=NAMED_TABLES)
+def test_names_travel_with_the_rows(columns, options):
+    source = write_with_names("d.parquet", columns | SPAM_FIRST, label=["spam", "ham"])
+    figures = [
+        cf.summary(each, metrics="ece", **options).lazy().collect()["ece"].item() for each in every_form_of(source)
+    ]
+    assert figures == near([0.15] * 8)
+
+
+@pytest.mark.parametrize("classes", [[2, 0, 1], [1, 2, 3], TOPICS])
+def test_an_archives_classes_travel_with_its_vectors(classes):
+    np.savez("d.npz", probs=np.tile(np.eye(3), (2, 1)), answer=classes * 2, classes=classes, k=np.ones(6, int))
+    for each in every_form_of("d.npz"):
+        assert cf.summary(each, label="answer").lazy().collect()["accuracy"].item() == 1
+        rows = cf.top_label(each, probs="probs", label="answer").lazy().collect()
+        assert rows["predicted"].to_list() == classes * 2
+
+
+def test_a_scanned_frame_has_the_same_keys_as_its_clone():
+    scanned = cf.scan(write("d.csv", "weight_decay,score,correct\n0.5,0.5,1\n0.50,0.5,0\n"))
+    assert_same(*(cf.summary(each, by="weight_decay").collect() for each in (scanned, scanned.clone())))
+
+
+def test_keys_are_names_in_their_stored_order_and_no_label_is_null():
+    columns = {"score": 0.5, "correct": 1, "topic": [2, 0, 0, -1]}
+    figures = cf.summary(write_with_names("d.parquet", columns, topic=TOPICS), by="topic")
+    assert figures.select("topic", "count").rows() == [(None, 1), ("World", 2), ("Business", 1)]
+
+
+@pytest.mark.parametrize(("stored", "name"), [(1, "Sports"), (-1, None)])
+def test_a_key_that_the_statistics_show_to_be_constant_is_a_name_too(stored, name):
+    source = write_with_names("d.parquet", {"score": 0.5, "correct": 1, "topic": [stored] * 300_000}, topic=TOPICS)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("calframe.io.binary.columnar._SMALL_BYTES", 0)
+        assert cf.summary(source, by="topic")["topic"].to_list() == [name]
+
+
+def test_a_row_with_no_label_is_bad_and_a_number_with_no_name_is_refused(ask, run):
+    write_with_names("d.parquet", {"probs": [[0.75, 0.25]] * 20, "label": [0] * 19 + [-1]}, label=["spam", "ham"])
+    assert run(ask("summary d.parquet").suggestion_for("leave such rows out")).column("accuracy") == [1]
+    write_with_names("d.parquet", {"prob": 0.5, "label": [0, 2]}, label=["ham", "spam"])
+    ask("summary d.parquet").refuses("holds 2", "only 2 classes")
+
+
+@pytest.mark.parametrize("flags", ["", "--score confidence --predicted pred"])
+def test_an_enum_whose_order_the_model_does_not_follow_is_asked_about(ask, run, flags):
+    """scikit-learn numbers the classes in their sorted order."""
+    sizes = ["small", "medium", "large"]
+    rows = pl.DataFrame({"label": pl.Series(sorted(sizes) * 10, dtype=pl.Enum(sizes))})
+    outputs = (
+        {"confidence": 0.75, "pred": pl.Series([0, 1, 2] * 10)} if flags else {"probs": np.tile(np.eye(3), (10, 1))}
+    )
+    result = ask(f"summary {write('d.parquet', rows.with_columns(**outputs))} {flags}")
+    result.refuses("may not follow that order")
+    assert [run(each).column("accuracy") for each in result.suggestions] == [near([1 / 3]), [1]]
+
+
+@pytest.mark.parametrize("dtype", [pl.Categorical, pl.Enum(["1", "maybe"])])
+def test_a_bad_value_among_categories_is_quoted(dtype):
+    rows = pl.DataFrame({"score": 0.5, "correct": pl.Series(["1", "maybe"], dtype=dtype)})
+    with pytest.raises(cf.CalframeError, match="first bad value is 'maybe'"):
+        cf.summary(rows)
+
+
+def test_a_table_of_numbers_joins_on_the_positions():
+    source = write_with_names("d.parquet", {"score": 0.5, "correct": 1, "topic": [0, 1, 1]}, topic=TOPICS)
+    figures = cf.summary(source, join=pl.DataFrame({"topic": [0, 1], "desk": ["news", "sport"]}), by="desk")
+    assert figures.select("desk", "count").rows() == [("news", 1), ("sport", 2)]
+
+
+@pytest.mark.filterwarnings("ignore::calframe.CalframeWarning")
+@pytest.mark.parametrize("options", [{"by": "topic"}, {"classwise": True}])
+def test_apply_writes_the_stored_numbers(options):
+    topics = [0, 1, -1, None] * 50
+    columns = {"probs": [[0.25, 0.75], [0.5, 0.5]] * 100, "label": [0, 1, 1, 1, 0] * 40, "topic": topics}
+    source = write_with_names("d.parquet", columns, label=["ham", "spam"], topic=TOPICS)
+    cf.fit(source, method="platt", **options).write(source, "o.parquet")
+    assert pl.read_parquet("o.parquet")["topic"].gather_every(1 + ("classwise" in options)).to_list() == topics
+    assert cf.scan("o.parquet").collect_schema()["topic"] == pl.Enum(TOPICS)
+
+
+def two_sites(names):
+    """Every score is 0.5. The site that is stored as 0 is right 3 times in 4, and the other once."""
+    columns = {"score": 0.5, "correct": [1, 1, 1, 0] * 25 + [0, 0, 0, 1] * 25, "site": [0] * 100 + [1] * 100}
+    return write_with_names("d.parquet", columns, site=names)
+
+
+@pytest.mark.parametrize("names", [["south", "north"], ["1", "2"], ["1", "0"]])
+def test_a_recalibrator_gives_each_class_its_own_map_whether_it_stores_numbers_or_names(names):
+    source = two_sites(names)
+    cf.fit(source, method="isotonic", by="site").save("names.json")
+    for path in ("names.json", ROOT / "tests/stored/class_numbers_v1.json"):
+        assert cf.load_recalibrator(path).apply(source)["calibrated_score"][[0, -1]].to_list() == near([0.75, 0.25])
+
+
+def test_a_tally_keyed_by_the_stored_numbers_merges_with_one_keyed_by_the_names():
+    by_name = cf.tally(two_sites(["south", "north"]), by="site")
+    by_number = cf.tally(pl.read_parquet("d.parquet"), by="site")
+    for tallies in ([by_name, by_number], [write("a.parquet", by_name), write("b.parquet", by_number)]):
+        figures = cf.summary(cf.merge_tallies(tallies), by="site")
+        assert figures.select("count", "accuracy").rows() == [(200, 0.75), (200, 0.25)]

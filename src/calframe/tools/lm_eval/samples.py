@@ -1,4 +1,4 @@
-"""What lm-evaluation-harness writes with `--log_samples`: a folder per model, and a file per task and run."""
+"""The harness's files of samples: which tasks can be judged, and the columns that are added to them."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -10,16 +10,16 @@ from typing import Self, TypeAlias
 
 import polars as pl
 
-from calframe.io.reader import Format, Reader
+from calframe.io.reader import Reader
 from calframe.io.storage import File
 from calframe.io.text.decoding import open_bytes
 from calframe.io.text.json_records import JSON, JsonReader
-from calframe.io.text.lm_eval_confidence import METRICS, compute_confidence
-from calframe.io.text.lm_eval_runs import RUN_TIME, SAMPLES, Run, name_model, read_runs
 from calframe.messages.errors import CalframeError, note, quote, quote_list, warn
+from calframe.tools.lm_eval.confidence import METRICS, compute_confidence
+from calframe.tools.lm_eval.runs import RUN_TIME, SAMPLES, Run, name_model, read_runs
 
 _RESULTS = re.compile(rf"(_{RUN_TIME}|/results)\.json$")
-_ANSWERS, _OWN_METRIC, _CONFIDENCE = "filtered_resps", "task_acc", "_confidence"
+ANSWERS, OWN_METRIC, _CONFIDENCE = "filtered_resps", "task_acc", "_confidence"
 _SOFT_ACCURACY = (
     "tasks {}: acc is the probability on the true answers, as in TruthfulQA MC2, and not whether one was right"
 )
@@ -69,19 +69,21 @@ class HarnessReader(JsonReader):
 
     def _compute(self, name: str) -> pl.Series:
         logged, metric = [each for each in _logged_metrics(self) if not self.lacks_metric(each)], self.added[name]
-        samples = self.scan().select(_ANSWERS, *logged).collect()
+        samples = self.scan().select(ANSWERS, *logged).collect()
         if metric not in logged:
             return pl.Series(dtype=pl.Float64).clear(samples.height)
-        if name == _OWN_METRIC:
+        if name == OWN_METRIC:
             return samples[metric].cast(pl.Float64, strict=False)
         return compute_confidence(self.file, samples, metric, self.delimiter)
 
 
-def _open(files: Sequence[File]) -> list[Reader]:
+def amend_samples(readers: list[Reader]) -> list[Reader]:
+    """Give each file of samples its added columns, and leave out the tasks that have no confidence to judge."""
     runs_in = cache(read_runs)
-    readers = [_add_path_columns(reader, runs_in) for reader in JSON.open(files)]
-    tasks = [reader for reader in readers if _ANSWERS in reader.schema]
-    tasks = [task.prepare_columns({_ANSWERS, "doc_id", "filter", *METRICS} & set(task.schema), ()) for task in tasks]
+    readers = [_add_path_columns(reader, runs_in) for reader in readers]
+    records = (reader for reader in readers if isinstance(reader, JsonReader) and ANSWERS in reader.schema)
+    tasks: list[Reader] = [reader for reader in records if _is_samples(reader.file)]
+    tasks = [task.prepare_columns({ANSWERS, "doc_id", "filter", *METRICS} & set(task.schema), ()) for task in tasks]
     reasons = {task: _reason_to_skip(task) for task in tasks}
     scored = [task for task in tasks if not reasons[task]]
     if not scored:
@@ -93,8 +95,9 @@ def _open(files: Sequence[File]) -> list[Reader]:
     for reason in dict.fromkeys(reasons[task] for task in passed_over):
         names = sorted({str(task.path_columns["task"]) for task in passed_over if reasons[task] == reason})
         note(f"Skipped the {reason.format(quote_list(names))}.")
-    replaced = {task.file for task in (*scored, *passed_over)}
-    return [*_add_confidences(scored, runs_in), *(reader for reader in readers if reader.file not in replaced)]
+    amended = {task.file: task for task in _add_confidences(scored, runs_in)}
+    skipped = {task.file for task in passed_over}
+    return [amended.get(reader.file, reader) for reader in readers if reader.file not in skipped]
 
 
 def _add_path_columns(reader: Reader, runs_in: _RunsIn) -> Reader:
@@ -132,10 +135,10 @@ def _reason_to_skip(task: Reader) -> str:
 
 def _has_likelihoods(task: Reader) -> bool:
     """Whether each answer is a pair: a log-likelihood, and whether it was the greedy choice."""
-    answers = task.schema[_ANSWERS]
+    answers = task.schema[ANSWERS]
     if not (isinstance(answers, pl.List) and isinstance(answers.inner, pl.List)) or answers.inner.inner.is_nested():
         return False
-    pair = pl.col(_ANSWERS).drop_nulls().first().list.first()
+    pair = pl.col(ANSWERS).drop_nulls().first().list.first()
     return _holds_for(task, (pair.list.len() == 2) & pair.list.first().cast(pl.Float64, strict=False).is_not_null())
 
 
@@ -150,7 +153,7 @@ def _add_confidences(tasks: Sequence[Reader], runs_in: _RunsIn) -> list[Reader]:
     """
     judged_by = {task: _logged_metrics(task)[0] for task in tasks}
     differ = len(set(judged_by.values())) > 1
-    several_requests = pl.col(_ANSWERS).list.len().max() > 1
+    several_requests = pl.col(ANSWERS).list.len().max() > 1
     is_plain = not differ and all(
         "acc_mutual_info" not in each.schema and _holds_for(each, several_requests) for each in tasks
     )
@@ -159,7 +162,7 @@ def _add_confidences(tasks: Sequence[Reader], runs_in: _RunsIn) -> list[Reader]:
             {f"{task.path_columns.get('task', task.file.name)}" for task in tasks if judged_by[task] != "acc"}
         )
         note(
-            f"{_OWN_METRIC} is the first of {', '.join(METRICS)} that a task logs. It is not acc in "
+            f"{OWN_METRIC} is the first of {', '.join(METRICS)} that a task logs. It is not acc in "
             f"{quote_list(others)}."
         )
     logged = [name for name in METRICS if any(name in task.schema for task in tasks)]
@@ -169,7 +172,7 @@ def _add_confidences(tasks: Sequence[Reader], runs_in: _RunsIn) -> list[Reader]:
         added = {name + _CONFIDENCE: name for name in logged if name != "acc" or not is_plain}
         # A metric that only other tasks log is null here.
         added |= {name: name for name in logged}
-        added |= dict.fromkeys((_OWN_METRIC, _OWN_METRIC + _CONFIDENCE), judged_by[task]) if differ else {}
+        added |= dict.fromkeys((OWN_METRIC, OWN_METRIC + _CONFIDENCE), judged_by[task]) if differ else {}
         added = {name: metric for name, metric in added.items() if name not in task.schema}
         schema = pl.Schema({**task.schema, **dict.fromkeys(added, pl.Float64())})
         delimiter = _find_delimiter(task, runs_in)
@@ -182,9 +185,7 @@ def _add_confidences(tasks: Sequence[Reader], runs_in: _RunsIn) -> list[Reader]:
 
 
 def _is_samples(file: File) -> bool:
-    """Whether a file holds samples: by its name or, if it was renamed or is from an early version, by its first
-    field.
-    """
+    """Whether a file holds samples. One that was renamed, or is from an early version, is told by its first field."""
     if SAMPLES.search(file.path):
         return True
     if not file.name.lower().endswith(JSON.suffixes):
@@ -193,7 +194,7 @@ def _is_samples(file: File) -> bool:
         return bool(re.match(rb'\[?\s*\{\s*"doc_id"\s*:', stream.read(64)))
 
 
-def _select_files(files: list[File]) -> list[File]:
+def drop_results(files: list[File]) -> list[File]:
     """Leave out the runs' results, which are averages."""
     named = [file for file in files if _RESULTS.search(file.path)]
     if not named or not any(map(_is_samples, files)):
@@ -202,6 +203,3 @@ def _select_files(files: list[File]) -> list[File]:
     if others := [file for file in named if file not in usual and not _is_samples(file)]:
         note(f"Skipped the harness's results in {quote_list((file.name for file in others), 3)}.")
     return [file for file in files if file not in usual and file not in others]
-
-
-LM_EVAL = Format("lm-evaluation-harness", (), _open, recognises=_is_samples, select_files=_select_files)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from posixpath import basename
 
+from calframe.io.copies import once_per_file
 from calframe.io.storage import File, find_file, list_names
 from calframe.io.text.json_text import load_json
 from calframe.messages.errors import UnreadableError
@@ -42,7 +42,7 @@ def read_runs(folder: str) -> dict[str, Run]:
     return runs
 
 
-@lru_cache(maxsize=4096)
+@once_per_file
 def _read_run(results: File, stem: str) -> Run:
     try:
         document = load_json(results)

@@ -1,25 +1,56 @@
-"""lm-evaluation-harness's samples: one of its accuracies, against the confidence that goes with it."""
+"""Judging the harness's samples: one of its accuracies, against the confidence that goes with it."""
 
 from dataclasses import replace
 
 import polars as pl
 
-from calframe.layouts import classes, single
+from calframe.io.dataset import Dataset
+from calframe.io.reader import Reader
+from calframe.io.storage import File
 from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck
-from calframe.messages.errors import CalframeError, quote_list, spell_option, warn
+from calframe.messages.errors import CalframeError, note, quote_list, spell_option, warn
 from calframe.messages.suggestions import suggest_grouping
+from calframe.tools.lm_eval.confidence import METRICS
+from calframe.tools.lm_eval.samples import ANSWERS, OWN_METRIC, HarnessReader, amend_samples, drop_results
+from calframe.tools.tool import Tool
 
-_ANSWERS = "filtered_resps"
-_METRICS = ("task_acc", "acc", "acc_norm", "acc_bytes", "acc_mutual_info")
-"""The outcomes, most preferred first.
-
-The reader adds `METRIC_confidence` where that is not the answers' plain softmax.
-"""
+_METRICS = (OWN_METRIC, *METRICS)
+"""The outcomes, most preferred first. The reader adds `METRIC_confidence` where that is not a plain softmax."""
 
 
-def holds_samples(named: Named, schema: pl.Schema) -> bool:
-    has_scores = "score" in schema or {"score", "probs", "logits"} & set(named)
-    return {_ANSWERS, "doc_id"} <= set(schema) and (not has_scores or _scored_metric(named) is not None)
+class LmEval(Tool):
+    def select_files(self, found: list[File]) -> list[File]:
+        return drop_results(found)
+
+    def amend_readers(self, readers: list[Reader]) -> list[Reader]:
+        return amend_samples(readers)
+
+    def complete_options(self, named: Named, schema: pl.Schema) -> Named | None:
+        has_other_scores = ("score" in schema or {"score", "probs", "logits"} & set(named)) and not _scored_metric(
+            named
+        )
+        return _choose_metric(named, schema) if {ANSWERS, "doc_id"} <= set(schema) and not has_other_scores else None
+
+    def select_rows(self, dataset: Dataset, named: Named) -> Dataset:
+        """Leave out the tasks that do not log the chosen metric."""
+        metric = named.get("correct")
+        skipped = [each for each in dataset.readers if isinstance(each, HarnessReader) and each.lacks_metric(metric)]
+        if not skipped:
+            return dataset
+        tasks = sorted({str(each.path_columns.get("task", each.file.name)) for each in skipped})
+        note(f"Skipped the tasks {quote_list(tasks)}: they do not log {metric}.")
+        return replace(dataset, readers=tuple(each for each in dataset.readers if each not in skipped))
+
+    def amend_layout(self, layout: Layout, schema: pl.Schema) -> Layout:
+        named = layout.named
+        takes_softmax = named.get("logits") == [ANSWERS]
+        if not (takes_softmax or (ANSWERS in schema and _scored_metric(named))):
+            return layout
+        if takes_softmax and "score" not in named:
+            _warn_of_another_ranking(str(named.get("correct")), schema)
+        checks = [ValueCheck(None, _warn_of_pooled_runs)] if {"model", "task", "run"} <= set(schema) else []
+        checks += [ValueCheck(None, _warn_of_pooled_filters)] if "filter" in schema else []
+        return replace(layout, value_checks=(*layout.value_checks, *checks))
 
 
 def _scored_metric(named: Named) -> str | None:
@@ -27,8 +58,8 @@ def _scored_metric(named: Named) -> str | None:
     return next((name for name in _METRICS if str(named.get("score")) == str([f"{name}_confidence"])), None)
 
 
-def complete_options(named: Named, schema: pl.Schema) -> Named:
-    answers = schema[_ANSWERS]
+def _choose_metric(named: Named, schema: pl.Schema) -> Named:
+    answers = schema[ANSWERS]
     if not (isinstance(answers, pl.List) and isinstance(answers.inner, pl.List)):
         kind = "a perplexity" if "bits_per_byte" in schema else "a generative"
         raise CalframeError(
@@ -45,21 +76,7 @@ def complete_options(named: Named, schema: pl.Schema) -> Named:
     if "score" in named:
         return named
     confidence = f"{named.get('correct')}_confidence"
-    return {"score": [confidence], **named} if confidence in schema else {"logits": [_ANSWERS], "ragged": True, **named}
-
-
-def fits(named: Named, schema: pl.Schema) -> bool:
-    return named.get("logits") == [_ANSWERS] or (_ANSWERS in schema and _scored_metric(named) is not None)
-
-
-def build(named: Named, schema: pl.Schema) -> Layout:
-    takes_softmax = named.get("logits") == [_ANSWERS]
-    if takes_softmax and "score" not in named:
-        _warn_of_another_ranking(str(named.get("correct")), schema)
-    layout = classes.build(named, schema) if takes_softmax else single.build(named, schema)
-    checks = [ValueCheck(None, _warn_of_pooled_runs)] if {"model", "task", "run"} <= set(schema) else []
-    checks += [ValueCheck(None, _warn_of_pooled_filters)] if "filter" in schema else []
-    return replace(layout, value_checks=(*layout.value_checks, *checks))
+    return {"score": [confidence], **named} if confidence in schema else {"logits": [ANSWERS], "ragged": True, **named}
 
 
 def _warn_of_another_ranking(outcome: str, schema: pl.Schema) -> None:
@@ -70,7 +87,7 @@ def _warn_of_another_ranking(outcome: str, schema: pl.Schema) -> None:
     else:
         return
     warn(
-        f"The score is the plain softmax of {_ANSWERS}, but {cause}. For the confidence that goes with a metric, "
+        f"The score is the plain softmax of {ANSWERS}, but {cause}. For the confidence that goes with a metric, "
         f"give the harness's own files, and name only {spell_option('correct')}."
     )
 

@@ -1,0 +1,180 @@
+"""From a source to a table of scores and outcomes, by a list of steps that each decide one thing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from calframe.core.columns import Column, Role, as_role, as_roles, inputs_of
+from calframe.core.rows import PlainRows
+from calframe.core.steps import Derive, Where
+from calframe.io.dataset import Dataset
+from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck, unwrap_single_items
+from calframe.layouts.registry import build_layout
+from calframe.messages.errors import CalframeError, note, spell_option, spell_options
+from calframe.messages.suggestions import Fix, as_list, suggest
+from calframe.prepare.class_names import take_archives_classes, with_classes_matched, with_flags_as_numbers
+from calframe.prepare.formulas import add_formula, with_booleans_for
+from calframe.prepare.inputs import as_dataset
+from calframe.prepare.join import join_rules, join_table
+from calframe.prepare.sampling import Sampler
+from calframe.prepare.spec import Spec
+from calframe.recognition.multilabel import recognise_multilabel
+from calframe.recognition.recognise import recognise
+from calframe.tools.registry import TOOLS
+
+_COLUMN_OPTIONS = ("score", "correct", "target", "label", "predicted", "probs", "logits")
+_EXCLUSIVE_OPTIONS = (
+    ("probs", "logits"),
+    ("correct", "target", "predicted", "positive"),
+    ("correct", "target", "label"),
+)
+_NOT_YET_CHOSEN = Layout(PlainRows(as_role("score")), "")
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """What has been decided so far. Each step gives a new one."""
+
+    spec: Spec
+    implicit_keys: Sequence[Role]
+    dataset: Dataset
+    named: Named
+    """The layout options: at first the user's own, and in the end all that the layout needs."""
+    layout: Layout = _NOT_YET_CHOSEN
+
+
+def join_and_derive(draft: Draft) -> Draft:
+    return replace(draft, dataset=with_joined_and_derived(draft.dataset, draft.spec))
+
+
+def find_named_columns(draft: Draft) -> Draft:
+    """A name that is not yet a column may be a struct's field, or a header in another letter case."""
+    for options in _EXCLUSIVE_OPTIONS:
+        if len(given := [spell_option(name) for name in options if name in draft.named]) > 1:
+            raise CalframeError(f"{given[0]} and {given[1]} cannot be combined. Give one of them, not both.")
+    names = (name for option in _COLUMN_OPTIONS for name in as_list(draft.named.get(option)) if isinstance(name, str))
+    unknown = [name for name in names if "*" not in name and name not in draft.dataset.schema]
+    return replace(draft, dataset=draft.dataset.prepare_columns(unknown))
+
+
+def take_stored_names(draft: Draft) -> Draft:
+    """Use what the files say of their classes."""
+    dataset = with_flags_as_numbers(draft.dataset, draft.named)
+    return replace(draft, dataset=dataset, named=take_archives_classes(draft.named, dataset))
+
+
+def recognise_columns(draft: Draft) -> Draft:
+    """Add the layout options that were left out. A note says which those are."""
+    given, schema, sampler = draft.named, draft.dataset.columns, Sampler(draft.dataset)
+    by_tool = next(filter(None, (tool.complete_options(given, schema) for tool in TOOLS)), None)
+    named = by_tool or (recognise_multilabel if "multilabel" in given else recognise)(given, schema, sampler.samples)
+    options = unwrap_single_items(named).items()
+    if chosen := {name: value for name, value in options if name not in given and value != name}:
+        # A heading names the columns, but not the order of the classes.
+        note(f"Going by the columns, using {spell_options(chosen)}.", repeats_heading="classes" not in chosen)
+    return replace(draft, dataset=sampler.dataset, named=named)
+
+
+def choose_layout(draft: Draft) -> Draft:
+    dataset, named, spec = draft.dataset, draft.named, draft.spec
+    layout = build_layout(named if spec.count is None else {**named, "count": spec.count}, dataset.columns)
+    for tool in TOOLS:
+        dataset, layout = tool.select_rows(dataset, named), tool.amend_layout(layout, dataset.columns)
+    if (
+        "calibrated_score" in dataset.columns
+        and "score" not in spec.named
+        and named.get("score") != ["calibrated_score"]
+    ):
+        layout = replace(layout, value_checks=(*layout.value_checks, ValueCheck(None, _note_unused_calibrated_score)))
+    return replace(draft, dataset=dataset, layout=layout)
+
+
+def match_classes(draft: Draft) -> Draft:
+    """Where an Enum of classes meets numbers, decide which class each number stands for."""
+    steps = tuple(with_classes_matched(draft.layout.steps, draft.dataset))
+    return replace(draft, layout=replace(draft.layout, steps=steps))
+
+
+def assign_roles(draft: Draft) -> Draft:
+    """Add the keys, the weight, the count and the cluster to the layout's score and outcome."""
+    spec, layout = draft.spec, draft.layout
+    keys = as_roles(spec.by, draft.dataset.columns)
+    grouped = {role.name for role in (*keys, *draft.implicit_keys)}
+    model_key, class_key = (
+        () if key is None or key in grouped else (as_role(key),) for key in (layout.model_key, layout.class_key)
+    )
+    rows = replace(
+        layout.rows,
+        keys=(*model_key, *keys, *class_key),
+        weight=optional_role(spec.weight),
+        count=optional_role(spec.count),
+        cluster=_choose_cluster(spec, layout),
+        more_rules=(*join_rules(draft.dataset), *layout.rows.more_rules),
+    )
+    return replace(draft, layout=replace(layout, rows=rows))
+
+
+def filter_and_lay_out(draft: Draft) -> Draft:
+    """Add the user's condition and the layout's steps to the dataset."""
+    dataset, layout = draft.dataset, draft.layout
+    roles = [*layout.rows.roles, *draft.implicit_keys]
+    where = [] if draft.spec.where is None else [Where(draft.spec.where)]
+    made_by_layout = {name for step in layout.steps for name in step.outputs}
+    # The columns are prepared all at once, since each call may parse a text file.
+    wanted = [*inputs_of(roles), *(name for step in (*where, *layout.steps) for name in step.inputs)]
+    as_text = [*layout.text_columns, *(key.name for key in layout.rows.keys if key.is_column)]
+    dataset = dataset.prepare_columns(
+        [name for name in wanted if name in dataset.schema and name not in made_by_layout], as_text
+    )
+    # Filter first where the condition allows, so that the rows that it leaves out need not be valid.
+    filters_first = not any(made_by_layout & set(step.inputs) for step in where)
+    for step in (*where, *layout.steps) if filters_first else (*layout.steps, *where):
+        dataset = add_formula(dataset, step) if isinstance(step, Where) else dataset.with_step(step)
+    return replace(draft, dataset=with_booleans_for(roles, dataset))
+
+
+STEPS = (
+    join_and_derive,
+    find_named_columns,
+    take_stored_names,
+    recognise_columns,
+    choose_layout,
+    match_classes,
+    assign_roles,
+    filter_and_lay_out,
+)
+
+
+def read_rows(source: Dataset, spec: Spec, implicit_keys: Sequence[Role]) -> tuple[Dataset, Layout]:
+    """The table, and its layout with every role filled in."""
+    draft = Draft(spec, implicit_keys, source, spec.named)
+    for step in STEPS:
+        draft = step(draft)
+    return draft.dataset, draft.layout
+
+
+def with_joined_and_derived(source: Dataset, spec: Spec) -> Dataset:
+    """Add the joined and the derived columns. A derived key of the join comes first, with the formulas before it."""
+    steps, on = [Derive(formula, name) for name, formula in spec.derive.items()], as_list(spec.join_on)
+    before_join = max(
+        (at + 1 for at, step in enumerate(steps) if step.name in on and step.name not in source.columns), default=0
+    )
+    source = reduce(add_formula, steps[:before_join], source)
+    if spec.join is not None:
+        source = join_table(source, as_dataset(spec.join, spec.encoding), on)
+    return reduce(add_formula, steps[before_join:], source)
+
+
+def optional_role(column: Column | None) -> Role | None:
+    return None if column is None else as_role(column)
+
+
+def _choose_cluster(spec: Spec, layout: Layout) -> Role | None:
+    """The user's cluster, or else the layout's own. An empty name turns that off."""
+    cluster = layout.kind.cluster if spec.cluster is None and spec.takes_clusters else spec.cluster
+    return None if cluster is None or (isinstance(cluster, str) and not cluster) else as_role(cluster)
+
+
+def _note_unused_calibrated_score(_: Evidence) -> None:
+    measure = suggest(Fix("To measure it", {"score": "calibrated_score"}))
+    note(f"The column 'calibrated_score' is there and unused.{measure}")
