@@ -7,6 +7,8 @@ import calframe as cf
 from tests.boxes.detection.peer import ours, theirs
 from tests.rows import near
 
+pytestmark = pytest.mark.slow
+
 IMAGENET = {"score": "confidence", "correct": pl.col("true_label") == pl.col("pred_label"), "by": "model"}
 TOLERANCES = {"smooth_ece": 1e-3, "kuiper_p": 1e-6}
 

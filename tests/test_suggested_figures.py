@@ -79,6 +79,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("meaning", CASES)
 def test_a_suggestion_gives_the_figure_that_it_promises(ask, run, meaning):
     content, line, column, figures = CASES[meaning]

@@ -75,6 +75,7 @@ def table(content):
     return lines(content) if isinstance(content, str) else write("d.parquet", pl.DataFrame(content))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("content", "flags", "figures"), CASES, ids=lambda value: str(value)[:40])
 def test_each_suggestion_gives_the_right_figure(ask, run, content, flags, figures):
     suggestions = ask(f"summary {table(content)} {flags}").suggestions

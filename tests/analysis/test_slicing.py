@@ -49,6 +49,7 @@ def test_slices_cut_times_into_ranges(kind):
     assert table["value"][0].replace("T", " ").startswith("[2026-01-01 00:00:00, 2026-01-01 08:19:")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("column", "bad"),
     [

@@ -103,6 +103,7 @@ def test_the_shift_at_one_score_is_the_log_odds_ratio():
     assert found["shift_high"][1] - found["shift"][1] == near(1.96 * np.sqrt(1 / 300 + 1 / 700 + 2 / 200), 0.015)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("way", "shift"), [("worse", lambda day: -1 * (day >= 12)), ("better", lambda day: day < 12)])
 def test_the_table_the_sentence_the_chart_and_the_report_say_which_way_it_went(run, way, shift):
     table = cf.trend(write("d.parquet", days(shift)), over="day")

@@ -170,3 +170,25 @@ def test_the_data_by_another_name_and_an_option_of_another_call():
 @pytest.mark.parametrize("call", [cf.summary, cf.top_label])
 def test_help_says_that_either_kind_of_frame_is_returned(call):
     assert inspect.signature(call).return_annotation == pl.DataFrame | pl.LazyFrame
+
+
+QUESTIONS = ["summary", "calibration_curve", "rank", "compare", "gate", "slices", "find_slices", "trend", "threshold"]
+
+
+@pytest.mark.parametrize("name", [*QUESTIONS, "tally", "laece", "d_ece"])
+def test_a_command_has_the_defaults_of_its_call(name):
+    call = inspect.unwrap(getattr(cf, name))
+    assert getattr(inspect.getmodule(call), f"ask_{name}").__kwdefaults__ == call.__kwdefaults__
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: cf.summary(ROWS.with_columns(correct=1), correct="correct", target="label"), "cannot be combined"),
+        (lambda: cf.summary(cf.tally(score=P, label=Y), correct="correct"), "Leave correct= out"),
+        (lambda: cf.fit({"p": MATRIX, "y": Y}, method="platt", probs="p", label="y", correct="correct"), "combined"),
+    ],
+)
+def test_an_option_that_spells_its_own_name_counts_like_any_other(call, words):
+    with pytest.raises(cf.CalframeError, match=words):
+        call()

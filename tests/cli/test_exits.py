@@ -24,6 +24,7 @@ def process(line, **options):
     return subprocess.run([*CALFRAME, *line.split()], check=False, timeout=60, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "code"), [("gate --max-ece 0.001", 1), ("gate --max-ece 0.9 --format csv", 0), ("curve", 0)]
 )
@@ -37,6 +38,7 @@ def test_a_closed_pipe_changes_no_exit_code(command, code):
     assert b"error" not in done.stderr
 
 
+@pytest.mark.slow
 def test_help_into_a_closed_pipe_is_quiet():
     closed, pipe = os.pipe()
     os.close(closed)
@@ -55,6 +57,7 @@ def test_a_key_named_like_an_optional_output_or_a_pattern(run, command, name):
     assert "model c" in (result.out or Path("p.svg").read_text())
 
 
+@pytest.mark.slow
 def test_a_full_output_stream_gives_a_true_exit_code():
     with Path("/dev/full").open("w") as full:
         assert process(f"gate {DIGITS} --max-ece 0.9", stderr=full).returncode == 0
@@ -77,6 +80,7 @@ def test_a_fault_of_ours_has_its_own_code(run, monkeypatch, fault):
     assert "oops" in result.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
 @pytest.mark.parametrize(
     ("form", "shown"), [("table", b"\\u2192"), ("csv", "→".encode()), ("json", b"\\u2192"), ("markdown", "→".encode())]
@@ -114,6 +118,7 @@ def scratch():
     return os.environ | {"TMPDIR": str(Path("scratch").absolute()), "PYTHONDONTWRITEBYTECODE": "1"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "place"),
     [
@@ -131,6 +136,7 @@ def test_a_full_disk_is_named(scratch, line, place):
     assert set(Path().rglob("*")) == before, done.stderr
 
 
+@pytest.mark.slow
 def test_a_termination_in_mid_write_leaves_nothing(scratch):
     lopsided(400_000).write_ndjson("d.jsonl")
     before = set(Path().rglob("*"))

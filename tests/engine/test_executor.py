@@ -52,6 +52,7 @@ def test_requests_that_share_a_scan_get_what_each_would_alone(monkeypatch):
         assert_same(together.cells.sort(index), alone.cells.sort(index), 1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("call", "source"), [(cf.slices, "d.csv"), (cf.find_slices, "d.parquet")])
 def test_requests_beyond_the_budget_take_turns(monkeypatch, call, source):
     write("d.parquet", ROWS, row_group_size=10_000)
@@ -104,6 +105,7 @@ def test_refining_keeps_every_row_whatever_the_keys_type(keys):
     assert_same(found.drop("ece"), cf.summary(rows, by="key", metrics="confidence"), 1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cluster", [None, "id"])
 def test_a_trend_is_the_same_however_many_periods_are_tested_at_once(monkeypatch, cluster):
     """One model has fewer periods than the other, and both get worse."""
@@ -130,6 +132,7 @@ def test_slices_in_quantile_bins_have_the_figures_of_groups(cluster):
         assert_same(own, groups, 1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("id", [None, "id"])
 def test_a_report_takes_quantile_bins(id):
     cf.write_report(ROWS.head(2000), "report.html", by="model", id=id, strategy="quantile")

@@ -86,6 +86,7 @@ def test_a_time_that_is_none_names_its_file(ask):
     ask("summary d --by key").refuses("d/b.parquet")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [[timedelta(days=1), timedelta(hours=5)], [b"\xff", b"a"]])
 def test_durations_and_bytes_are_keys_in_every_command(run, values):
     write("d.parquet", lopsided(400).with_columns(model=pl.lit(pl.Series(values)).gather(pl.col("id") % 2)))

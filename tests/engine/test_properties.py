@@ -13,6 +13,8 @@ from calframe.io.runner import Runner
 from calframe.prepare.inputs import as_dataset
 from tests.rows import ON_ANY_ROWS, assert_same, lopsided
 
+pytestmark = pytest.mark.slow
+
 scores = st.floats(0, 1).map(lambda u: 1 - u**3) | st.integers(0, 20).map(lambda n: n / 20)
 tables = st.lists(
     st.tuples(scores, st.booleans(), st.sampled_from(["a", "b", None]), st.integers(1, 4)), min_size=1, max_size=40

@@ -8,6 +8,7 @@ import pytest
 from polars.io.plugins import register_io_source
 
 import calframe as cf
+from tests.calls.test_question import counting_reads
 from tests.rows import frame
 
 COLUMNS = ["region", "device", "age", "income", "day", "new"]
@@ -83,3 +84,16 @@ def test_listening_to_the_notes_costs_no_scan(caplog):
     with caplog.at_level(logging.INFO, "calframe"):
         assert count_scans(cf.summary) == 1
     assert "several models are pooled" in caplog.text
+
+
+def test_the_log_level_changes_no_reading(caplog):
+    def count_reads(level):
+        source, reads = counting_reads(ROWS.with_columns(calibrated_score=0.5))
+        with caplog.at_level(level, "calframe"):
+            result = cf.summary(source, by="model")
+            assert reads == []
+            result.collect()
+        return len(reads)
+
+    assert count_reads(logging.WARNING) == count_reads(logging.INFO)
+    assert 'score="calibrated_score"' in caplog.text

@@ -114,6 +114,7 @@ def test_constant_keys_come_from_statistics_only_where_they_hold():
     assert {shard.constants.get("model") for shard in shards} == {"a", "b", "c", None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"strategy": "quantile"}, {"metrics": "kuiper,ece"}])
 def test_many_groups_are_tallied_a_share_at_a_time(request, monkeypatch, options):
     rows = ROWS.with_columns(

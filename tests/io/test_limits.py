@@ -60,6 +60,7 @@ def test_fields_that_no_option_names_break_nothing(values):
     cf.scan(path).sink_parquet("copy.parquet")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nested", [True, False])
 def test_keys_that_vary_cost_no_memory(nested):
     peaks = []
@@ -72,6 +73,7 @@ def test_keys_that_vary_cost_no_memory(nested):
     assert peaks[1] < peaks[0] + 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("depth", "expected"), [(200, "0.15"), (500, "0.15"), (50_000, "500 levels")])
 def test_deep_nesting_is_read_or_refused_at_a_stated_depth(depth, expected):
     result, peak = result_and_megabytes(
@@ -85,6 +87,7 @@ def test_a_long_cell_is_read():
     assert cf.summary(write("d.csv", f"text,score,correct\n{'x' * 200_000},0.75,1\n"))["ece"].item() == 0.25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "start"), [("d.csv.gz", b"score,correct\n"), ("d.jsonl.gz", b'{"a": "')])
 def test_an_endless_line_is_refused_at_a_stated_length(name, start):
     result, peak = result_and_megabytes(write(name, gzip.compress(start) + gzip.compress(b"x" * 10**7) * 40))

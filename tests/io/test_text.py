@@ -98,6 +98,7 @@ def test_a_thousands_separator_is_not_guessed(text):
         cf.summary(write("d.csv", text), weight="w")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("late", [b"007,0.5,1\n", b"007,50%,yes\n", b"\n\n007,0.5,1\n", b"007\xe9,0.5,1\n"])
 @pytest.mark.parametrize("invalid", ["raise", "drop"])
 @pytest.mark.parametrize("read", [str, cf.scan])
@@ -141,6 +142,7 @@ def test_a_rewritten_file_is_read_afresh():
     assert cf.scan(write("d.csv", EUROPEAN + "a;1;1\n\n")).select(pl.len()).collect().item() == 5
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::calframe.CalframeWarning")
 @pytest.mark.parametrize(
     ("name", "text"), [("d.csv", CLEAN), ("d.csv", EUROPEAN), ("d.jsonl", LINES)], ids=["csv", "european", "jsonl"]

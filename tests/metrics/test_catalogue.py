@@ -12,6 +12,7 @@ ROWS = lopsided(400).with_columns(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*assumes independent rows")
 @pytest.mark.parametrize("options", [{"cluster": "pair"}, {"weight": "w"}, {"logits": "z", "label": "correct"}])
 def test_each_metric_gives_alone_what_it_gives_among_the_others(options):

@@ -77,6 +77,7 @@ def test_a_negative_slope_of_beta_is_held_at_zero():
     assert found == near((0, peer.coef_.item(), peer.intercept_.item()), 1e-4)
 
 
+@pytest.mark.slow
 def test_auto_takes_the_simplest_method_that_suits_each_group():
     truths = {
         "none": lambda score: score,

@@ -95,6 +95,7 @@ def _small_samples(monkeypatch):
     monkeypatch.setattr("calframe.prepare.sampling._MOST_ROWS", 150)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_small_samples")
 @pytest.mark.parametrize("descending", [False, True])
 @pytest.mark.parametrize(
@@ -283,6 +284,7 @@ def test_a_name_that_hides_better_models_gets_a_warning(ask, run):
     assert run(result.suggestion_for("each as a model")).column("ece") == near(expected)
 
 
+@pytest.mark.slow
 def test_models_are_found_after_many_features(ask):
     noise = np.random.default_rng(3).random((40, 2000))
     features = {f"u{at}": each for at, each in enumerate(noise)} | {

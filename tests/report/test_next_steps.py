@@ -14,6 +14,8 @@ from scipy.special import expit
 import calframe as cf
 from tests.rows import LOANS, ROOT, write
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = 'it\'s $HOME `x` "y"  z'
 ROWS = 3000
 

@@ -35,12 +35,12 @@ def public_call(function: Function, *, takes_arrays: bool = False) -> Function:
     """
     signature, is_method = inspect.signature(function), "." in function.__qualname__
     name = f"recalibrator.{function.__name__}" if is_method else f"cf.{function.__name__}"
-    own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
-    positional = [each.name for each in own if each.kind != each.KEYWORD_ONLY]
+    own = [parameter for parameter in signature.parameters.values() if parameter.kind != parameter.VAR_KEYWORD]
+    positional = [parameter.name for parameter in own if parameter.kind != parameter.KEYWORD_ONLY]
     users_positional = positional[1:] if is_method else positional
     unpacked = get_args(function.__annotations__.get("options"))
     declared = unpacked[0].__annotations__ if unpacked else {}
-    keywords = [*(each.name for each in own if each.kind == each.KEYWORD_ONLY), *declared]
+    keywords = [*(parameter.name for parameter in own if parameter.kind == parameter.KEYWORD_ONLY), *declared]
 
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
@@ -52,18 +52,21 @@ def public_call(function: Function, *, takes_arrays: bool = False) -> Function:
         values = dict(zip(positional, arguments, strict=False)) | options
         # With arrays, the user passed no data.
         passed = users_positional[1:] if arrays else users_positional
-        written = [spell_as_python(each, values.get(each)) for each in passed]
-        given = {each: value for each, value in options.items() if each in keywords and value is not None}
+        written = [spell_as_python(argument, values.get(argument)) for argument in passed]
+        given = {keyword: value for keyword, value in options.items() if keyword in keywords and value is not None}
         own_call = PythonCall(name=name, positional=written, given=given, accepted=keywords, arrays=arrays)
         # If a command or another public call is under way, that is the one that the user made.
         with use_call(current_call() or own_call):
             return function(*arguments, **options)
 
-    parameters = [*own, *(inspect.Parameter(each, inspect.Parameter.KEYWORD_ONLY, default=None) for each in declared)]
+    parameters = [
+        *own,
+        *(inspect.Parameter(option, inspect.Parameter.KEYWORD_ONLY, default=None) for option in declared),
+    ]
     if takes_arrays and len(positional) == 1:
         parameters[0] = parameters[0].replace(default=None)
     # Written out, the annotations' unions would fill a screen.
-    parameters = [each.replace(annotation=each.empty) for each in parameters]
+    parameters = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
     returned = Table if signature.return_annotation is Frame else signature.return_annotation
     call.__signature__ = signature.replace(parameters=parameters, return_annotation=returned)  # type: ignore[attr-defined]
     call.__doc__ = _with_options(inspect.getdoc(function) or "", list(declared))
@@ -87,10 +90,10 @@ def _with_arrays_as_data(
     example = f"{name}(score=p, label=y)"
     if len(arguments) > len(positional):
         raise TypeError(f"{name}() takes its data first, and all else by keyword. For arrays, write {example}.")
-    by_keyword = [each for each in positional if options.get(each) is not None]
+    by_keyword = [keyword for keyword in positional if options.get(keyword) is not None]
     has_data = positional[0] in by_keyword or len(arguments) + len(by_keyword) == len(positional)
     if has_data and (not arguments or arguments[0] is not None):
-        if option := next((each for each in _COLUMNS if _is_array_of_values(options.get(each))), None):
+        if option := next((keyword for keyword in _COLUMNS if _is_array_of_values(options.get(keyword))), None):
             raise CalframeError(
                 f"With data given, {option}= names one of its columns, and this is an array. "
                 f"Add it to the data, or leave the data out and give every column as an array, as in {example}."
@@ -98,9 +101,9 @@ def _with_arrays_as_data(
         return arguments, {}
     arrays: dict[str, Any] = {}
     names: dict[str, str | list[str]] = {}
-    for option in (each for each in _COLUMNS if not isinstance(options.get(each), str | pl.Expr | None)):
+    for option in (keyword for keyword in _COLUMNS if not isinstance(options.get(keyword), str | pl.Expr | None)):
         own = _named_arrays(option, options[option])
-        if taken := [each for each in own if each in arrays]:
+        if taken := [column for column in own if column in arrays]:
             raise CalframeError(f"Two arrays are called {taken[0]!r}. Give {option}= as a mapping, with another name.")
         arrays |= own
         names[option] = list(own) if len(own) > 1 else next(iter(own))
@@ -122,7 +125,7 @@ def _named_arrays(option: str, value: Any) -> dict[str, Any]:
     if option not in _KEYS:
         return {option: value}
     if isinstance(value, list | tuple) and value and hasattr(value[0], "__len__") and not isinstance(value[0], str):
-        return {_key_name(each) or f"{_KEYS[option]}_{at}": each for at, each in enumerate(value, 1)}
+        return {_key_name(key) or f"{_KEYS[option]}_{at}": key for at, key in enumerate(value, 1)}
     return {_key_name(value) or _KEYS[option]: value}
 
 

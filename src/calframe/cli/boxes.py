@@ -12,14 +12,7 @@ from calframe.boxes.detection.match import list_input_files, stream_matches
 from calframe.boxes.detection.settings import MatchSettings
 from calframe.boxes.detection.shapes import IouType
 from calframe.boxes.tracking.match import list_track_files
-from calframe.cli.options import (
-    DEFAULT_OUTPUT,
-    Output,
-    Sources,
-    TableFile,
-    flag,
-    with_flags,
-)
+from calframe.cli.options import DEFAULT_OUTPUT, Output, Sources, TableFile, flag, with_flags
 from calframe.cli.results import describe_reading, run_question, save_and_note
 from calframe.core.binning import EdgeRule
 from calframe.io.writing.output import check_output

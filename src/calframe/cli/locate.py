@@ -21,7 +21,7 @@ from calframe.cli.options import (
 )
 from calframe.cli.results import run_question
 from calframe.core.columns import col
-from calframe.metrics.departure import TOLERANCE
+from calframe.metrics.departure.departures import TOLERANCE
 
 _TOP = 10
 _SHIFT_LEGEND = "The shift is in logits, at equal scores: above 0 if the outcome is more common."

@@ -8,14 +8,7 @@ from calframe.analysis.comparison.compare import ask_compare
 from calframe.analysis.comparison.gate import ask_gate
 from calframe.analysis.comparison.rank import ask_rank
 from calframe.calls import Evaluation, Options
-from calframe.cli.options import (
-    DEFAULT_OUTPUT,
-    ID,
-    Output,
-    Sources,
-    flag,
-    with_flags,
-)
+from calframe.cli.options import DEFAULT_OUTPUT, ID, Output, Sources, flag, with_flags
 from calframe.cli.results import describe_reading, run_question, save_text
 from calframe.core.columns import col
 from calframe.io.writing.junit import junit_report

@@ -41,14 +41,19 @@ class Dataset:
     def of(cls, readers: Sequence[Reader]) -> Self:
         """Opened files as one table. Where their columns differ, those with no rows are left out."""
         readers = list(map(with_plain_arrays, readers))
-        if any(each.schema is not readers[0].schema and each.schema != readers[0].schema for each in readers):
+        if any(reader.schema is not readers[0].schema and reader.schema != readers[0].schema for reader in readers):
             # A job that had nothing to write often guesses its types, or writes no columns. An empty JSON file has
             # no columns, which is quicker to check than its rows.
-            with_rows = [each for each in readers if (each.schema if each.syntax == "json" else each.row_count())]
-            readers = with_rows or [max(readers, key=lambda each: len(each.schema))]
+            with_rows = [
+                reader for reader in readers if (reader.schema if reader.syntax == "json" else reader.row_count())
+            ]
+            readers = with_rows or [max(readers, key=lambda reader: len(reader.schema))]
         folders = zip(readers, parse_hive_keys([reader.file.name for reader in readers]), strict=True)
         return cls(
-            tuple(replace(each, path_columns={**each.path_columns, **keys}) if keys else each for each, keys in folders)
+            tuple(
+                replace(reader, path_columns={**reader.path_columns, **keys}) if keys else reader
+                for reader, keys in folders
+            )
         )
 
     @cached_property
@@ -106,7 +111,9 @@ class Dataset:
 
     def without_class_names(self) -> Self:
         """The dataset with its classes as the numbers that the files store."""
-        return self._with_readers(replace(each, class_names={}) if each.class_names else each for each in self.readers)
+        return self._with_readers(
+            replace(reader, class_names={}) if reader.class_names else reader for reader in self.readers
+        )
 
     def prepare_columns(self, columns: Collection[str], keys: Collection[str] = ()) -> Self:
         """Get ready to read these columns, of which `keys` must keep their spelling.
@@ -221,7 +228,7 @@ class Dataset:
     @cached_property
     def _distinct_readers(self) -> list[Reader]:
         """The first reader with each set of columns. Thousands of files usually have just one."""
-        firsts = {(id(each.schema), *each.path_columns): each for each in reversed(self.readers)}
+        firsts = {(id(reader.schema), *reader.path_columns): reader for reader in reversed(self.readers)}
         return list(reversed(firsts.values()))
 
     @cached_property
@@ -230,7 +237,7 @@ class Dataset:
         path_types = {type(None): pl.Null(), int: pl.Int64(), str: pl.String()}
         found = [
             *(pair for reader in self._distinct_readers for pair in reader.types.items()),
-            *((name, path_types[kind]) for name, own in self.path_values.items() for kind in set(map(type, own))),
+            *((name, path_types[kind]) for name, values in self.path_values.items() for kind in set(map(type, values))),
         ]
         types: dict[str, list[pl.DataType]] = {}
         for name, dtype in found:
@@ -247,7 +254,9 @@ class Dataset:
             # Whole numbers beside an Enum of words are its positions.
             types = [dtype for dtype in types if not dtype.is_integer()]
         dtype = common_type(types)
-        if dtype == pl.Null and any(each.syntax == "csv" and name in each.schema for each in self._distinct_readers):
+        if dtype == pl.Null and any(
+            reader.syntax == "csv" and name in reader.schema for reader in self._distinct_readers
+        ):
             # An empty CSV column gets a real type, since few other programs read Null.
             return pl.String() if name in self.keys else pl.Float64()
         if dtype == pl.Float64 and (pl.Int64 in types or pl.UInt64 in types) and self._has_long_integers(name):
@@ -256,20 +265,22 @@ class Dataset:
 
     def _has_long_integers(self, name: str) -> bool:
         """Whether a column holds ids that are too long for a Float64, which would change them."""
-        whole = [each for each in self.readers if each.schema.get(name) in (pl.Int64, pl.UInt64) and not each.syntax]
-        longest = (each.scan().select(col(name).cast(pl.Float64).abs().max()).collect().item() for each in whole)
+        whole = [
+            reader for reader in self.readers if reader.schema.get(name) in (pl.Int64, pl.UInt64) and not reader.syntax
+        ]
+        longest = (reader.scan().select(col(name).cast(pl.Float64).abs().max()).collect().item() for reader in whole)
         return any((value or 0) >= EXACT_INTEGERS for value in longest)
 
     def _prepare_stored_columns(self, columns: list[str], keys: list[str]) -> Self:
         # A key that some file stores as a number is read as a number in all of them.
-        stored = (each.schema for each in self._distinct_readers if not each.syntax)
+        stored = (reader.schema for reader in self._distinct_readers if not reader.syntax)
         numbers = {name for schema in stored for name, dtype in schema.items() if dtype.is_numeric()}
         text_keys = [key for key in keys if key not in numbers and not self.is_frozen]
         dataset = self._with_readers(reader.prepare_columns(columns, text_keys) for reader in self.readers)
         if "file" in columns and "file" not in dataset._stored_types and self.files:
             names = zip(dataset.readers, shortest_distinct_names([file.name for file in self.files]), strict=True)
             dataset = dataset._with_readers(
-                replace(each, path_columns={**each.path_columns, "file": name}) for each, name in names
+                replace(reader, path_columns={**reader.path_columns, "file": name}) for reader, name in names
             )
         if not self.keys.issuperset(keys):
             dataset = replace(dataset, keys=self.keys | set(keys))
@@ -279,7 +290,7 @@ class Dataset:
         shown_names = [*(name for name in present if not name.startswith(INTERNAL)), *self._step_outputs]
         place = quote(self.files[0].name) if len(self.files) == 1 else "the data"
         require_columns(columns, shown_names, place)
-        for reader in (each for each in dataset._distinct_readers if not each.omits_null_columns):
+        for reader in (reader for reader in dataset._distinct_readers if not reader.omits_null_columns):
             require_columns(columns, [*reader.schema, *reader.path_columns], quote(reader.file.name))
         dataset._refuse_clashes(columns)
         return dataset
@@ -296,7 +307,7 @@ class Dataset:
         if "." not in name or name in self.schema:
             return None
         top, *path = name.split(".")
-        if any(each.syntax == "json" for each in self.readers) and top not in self._step_outputs:
+        if any(reader.syntax == "json" for reader in self.readers) and top not in self._step_outputs:
             return None
         value, dtype = col(top), self.schema.get(top)
         for part in path:
@@ -309,7 +320,7 @@ class Dataset:
         """Refuse columns whose types differ so much between the files that no type holds them all."""
         for name in columns:
             if name not in self.types:
-                examples = {str(each.schema.get(name)): each.file.name for each in reversed(self.readers)}
+                examples = {str(reader.schema.get(name)): reader.file.name for reader in reversed(self.readers)}
                 seen = "; ".join(f"{dtype} in {quote(file)}" for dtype, file in examples.items())
                 raise CalframeError(
                     f"Column {quote(name)} has types that cannot be combined: {seen}. Store it as one type."

@@ -8,7 +8,7 @@ from calframe.io.storage import File
 from calframe.io.text import delimited, excel, json_records
 
 FORMATS = (columnar.PARQUET, columnar.ARROW, arrays.NUMPY, excel.EXCEL, json_records.JSON, delimited.CSV)
-SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes)
+SUFFIXES = tuple(suffix for file_format in FORMATS for suffix in file_format.suffixes)
 
 _PICKLES = (".pt", ".pth", ".pkl", ".pickle", ".joblib")
 
@@ -18,7 +18,7 @@ def open_readers(files: Sequence[File], more_formats: Sequence[Format] = ()) -> 
     by_format: dict[Format, list[File]] = {}
     for file in files:
         by_format.setdefault(_detect_format(file, (*more_formats, *FORMATS)), []).append(file)
-    readers = [reader for each, own in by_format.items() for reader in each.open(own)]
+    readers = [reader for file_format, its_files in by_format.items() for reader in file_format.open(its_files)]
     order = {file.path: position for position, file in enumerate(files)}
     return sorted(readers, key=lambda reader: order[reader.file.path])
 
@@ -34,10 +34,10 @@ def _detect_format(file: File, formats: Sequence[Format]) -> Format:
             "it is a pickle, which could run code when loaded. Save its arrays with numpy.savez, or as Parquet."
         )
     start = None
-    for each in formats:
-        is_recognised = each.recognises(file) if each.recognises else name.endswith(each.suffixes)
+    for file_format in formats:
+        is_recognised = file_format.recognises(file) if file_format.recognises else name.endswith(file_format.suffixes)
         if is_recognised:
-            return each
-        if each.magic and (start := start or file.head(8)).startswith(each.magic):
-            return each
+            return file_format
+        if file_format.magic and (start := start or file.head(8)).startswith(file_format.magic):
+            return file_format
     return delimited.CSV

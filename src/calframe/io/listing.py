@@ -72,7 +72,9 @@ def _is_hidden(name: str) -> bool:
 
 
 def _is_bookkeeping(name: str, selectors: Sequence[FileSelector]) -> bool:
-    return bool(re.fullmatch("|".join([_USUAL_BOOKKEEPING, *(each.bookkeeping for each in selectors)]), name, re.I))
+    return bool(
+        re.fullmatch("|".join([_USUAL_BOOKKEEPING, *(selector.bookkeeping for selector in selectors)]), name, re.I)
+    )
 
 
 def _is_sidecar(source: str, selectors: Sequence[FileSelector]) -> bool:
@@ -125,7 +127,7 @@ def _select_data_files(source: str, found: list[File], selectors: Sequence[FileS
     if tables := [file for file in files if not file.name.lower().endswith(_SECOND_CHOICE)]:
         files, others = tables, others + [file for file in files if file.name.lower().endswith(_SECOND_CHOICE)]
     if not files:
-        *names, last = (each.name for each in FORMATS)
+        *names, last = (file_format.name for file_format in FORMATS)
         examples = quote_list((PurePath(file.name).name for file in others), 2)
         instead = f" It holds {examples}. Write the table in one of those formats, with gzip or no compression."
         raise CalframeError(f"{quote(source)} holds no {', '.join(names)} or {last} files.{instead if others else ''}")
@@ -146,7 +148,7 @@ def _split_pattern(source: str) -> tuple[str, list[str]]:
         return top, [part for part in source.removeprefix(top).split("/") if part]
     # The literal name comes first: `set[1]` is a folder before it is a pattern.
     path = Path(source)
-    folder = next((each for each in (path, *path.parents) if each.is_dir()), Path())
+    folder = next((parent for parent in (path, *path.parents) if parent.is_dir()), Path())
     pattern = list(path.relative_to(folder).parts)
     if not pattern:
         return source, []

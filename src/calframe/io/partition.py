@@ -41,7 +41,7 @@ class Partition:
     def constants(self) -> Mapping[str, object]:
         """The columns known to hold one value."""
         first, *rest = map(_path_only_columns, self.readers)
-        shared = {name: value for name, value in first.items() if all(each.get(name, ()) == value for each in rest)}
+        shared = {name: value for name, value in first.items() if all(other.get(name, ()) == value for other in rest)}
         known = {**shared, **self.range.constants}
         changed = {name for step in self.steps for name in step.outputs} | set(self.mixed_keys)
         changed |= {name for name, value in known.items() if isinstance(value, int) and self.types.get(name) == pl.Enum}

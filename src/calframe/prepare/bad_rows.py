@@ -27,7 +27,9 @@ def check_rules(dataset: Dataset, rules: Sequence[Rule], runner: Runner, *, may_
     for position in range(len(rules)):
         faults = [row[position] for row in found]
         total: Fault = sum(faults[1:], faults[0])
-        single_files = next((each.by_file() for each, fault in zip(partitions, faults, strict=True) if fault.bad), [])
+        single_files = next(
+            (partition.by_file() for partition, fault in zip(partitions, faults, strict=True) if fault.bad), []
+        )
         # Where an expression spans the files, one file alone would not show the same fault.
         if dataset.files and single_files and (len(single_files) == 1 or not dataset.needs_whole_table):
             again = zip(single_files, runner.query(query, single_files), strict=True)

@@ -12,23 +12,24 @@ import polars as pl
 
 from calframe.core.columns import Columns, Role, as_roles, inputs_of, spans_rows
 from calframe.core.rows import PlainRows, check_key_types
-from calframe.core.rules import Rule
 from calframe.core.stored import WEIGHTED_SUM_FALLBACKS, refuse_sums
 from calframe.core.sums import Sum
 from calframe.core.weights import with_weight_sums
 from calframe.io.dataset import Dataset
-from calframe.io.runner import retry_with_verified_types
+from calframe.io.runner import Runner, retry_with_verified_types
 from calframe.io.storage import STDIN, File
 from calframe.layouts.layout import Layout
-from calframe.messages.errors import CalframeError, spell_option
-from calframe.messages.suggestions import Call, current_call
+from calframe.messages.errors import BadRowsError, CalframeError, silence_messages, spell_option
+from calframe.messages.suggestions import Call, TrialResult, current_call, use_call
 from calframe.prepare.advice import list_row_rules, refuse_vectors_as_scores
+from calframe.prepare.bad_rows import check_rules, check_steps
 from calframe.prepare.inputs import Data, as_dataset
 from calframe.prepare.join import list_tables
 from calframe.prepare.spec import Options, Spec
 from calframe.prepare.steps import read_rows
 from calframe.prepare.tallies import holds_tallies, read_tallies
-from calframe.prepare.trial import try_changes
+
+_TRIAL_ROWS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,7 @@ class Evaluation:
     def is_weighted(self) -> bool:
         if self.has_rows:
             return self.rows.weight is not None
-        return all(each.name in self.dataset.columns for each in WEIGHTED_SUM_FALLBACKS)
+        return all(wanted.name in self.dataset.columns for wanted in WEIGHTED_SUM_FALLBACKS)
 
     @property
     def files(self) -> list[File]:
@@ -153,7 +154,7 @@ def evaluate(
     if tally_ignores_layout and holds_tallies(source):
         spec = replace(spec, named={})
     elif call := current_call():
-        call.trials.append(partial(try_changes, partial(_open_for_trial, source, accepted), options))
+        call.trials.append(partial(_try_changes, source, accepted, options))
     return Evaluation.of(source, spec, as_roles(implicit_keys, source.columns), isinstance(data, pl.LazyFrame))
 
 
@@ -165,8 +166,25 @@ def _check_distributable(dataset: Dataset) -> None:
         )
 
 
-def _open_for_trial(source: Dataset, accepted: type, options: Mapping[str, Any]) -> tuple[Dataset, Sequence[Rule]]:
-    shared = {name: value for name, value in options.items() if name in accepted.__annotations__}
-    evaluation = Evaluation.of(source, Spec.of(shared, accepted), (), from_lazy_frame=False)
-    dataset, rows = evaluation.dataset, evaluation.rows
-    return dataset, list_row_rules(rows, dataset.schema) if evaluation.has_rows else rows.more_rules
+def _try_changes(
+    source: Dataset, accepted: type, options: Mapping[str, Any], changes: Mapping[str, Any]
+) -> TrialResult:
+    """Try a suggestion's changes to a call's options on the first rows, before it is printed."""
+    changed = {name: value for name, value in {**options, **changes}.items() if name in accepted.__annotations__}
+    try:
+        with silence_messages(), use_call(None):
+            evaluation = Evaluation.of(source, Spec.of(changed, accepted), (), from_lazy_frame=False)
+            dataset, rows = evaluation.dataset.head(_TRIAL_ROWS), evaluation.rows
+            for step in dataset.steps:
+                step.prepare()
+            check_steps(dataset, Runner())
+            check_rules(
+                dataset, list_row_rules(rows, dataset.schema) if evaluation.has_rows else rows.more_rules, Runner()
+            )
+    except BadRowsError as error:
+        if changed.get("invalid") == "drop":
+            return "works"
+        return "has bad rows" if error.are_strays else "fails"
+    except (CalframeError, pl.exceptions.PolarsError):
+        return "fails"
+    return "works"

@@ -124,12 +124,12 @@ def as_kind_of(data: Frame | Eager, table: Table) -> Frame:
 def is_lazy(*inputs: object) -> bool:
     """Whether any input is a LazyFrame, or a mapping that holds one."""
     return any(
-        is_lazy(*each.values()) if isinstance(each, Mapping) else isinstance(each, pl.LazyFrame) for each in inputs
+        is_lazy(*data.values()) if isinstance(data, Mapping) else isinstance(data, pl.LazyFrame) for data in inputs
     )
 
 
 def without_rows(data: T) -> T:
     """Replace each LazyFrame by an empty DataFrame, to learn a result's columns without running it."""
     if isinstance(data, Mapping):
-        return cast(T, {name: without_rows(each) for name, each in data.items()})
+        return cast(T, {name: without_rows(table) for name, table in data.items()})
     return cast(T, pl.DataFrame(schema=data.collect_schema())) if isinstance(data, pl.LazyFrame) else data

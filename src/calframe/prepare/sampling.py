@@ -13,7 +13,6 @@ from calframe.io.runner import peek
 from calframe.messages.errors import CalframeError
 from calframe.recognition.reading import FEW_ROWS
 from calframe.recognition.sample import Sample
-from calframe.values.text import Query
 
 _MOST_ROWS, _FEWEST_ROWS = 20_000, 2_000
 _MOST_VALUES = 1_000_000
@@ -34,7 +33,7 @@ class Sampler:
         readable = self._prepare_readable(columns)
         columns = [name for name in self.dataset.schema if name in readable]
         size = self._sample_size(columns)
-        first = self._run_query(lambda rows: rows.select(map(col, columns)).head(size + 1))
+        first = peek(self.dataset, lambda rows: rows.select(map(col, columns)).head(size + 1))
         yield Sample(first, is_final=first.height <= size)
         yield Sample(self._draw_from_all_rows(columns, size), is_final=True)
 
@@ -42,24 +41,24 @@ class Sampler:
         try:
             self.dataset = self.dataset.prepare_columns(columns)
         except CalframeError:
-            return [name for each in columns for name in self._prepare_readable([each])] if columns[1:] else []
+            return [name for column in columns for name in self._prepare_readable([column])] if columns[1:] else []
         return columns
 
     def _sample_size(self, columns: list[str]) -> int:
         lists = [name for name in columns if self.dataset.schema[name] in (pl.List, pl.Array)]
-        first = self._run_query(lambda rows: rows.select(map(col, lists)).head(1)) if lists else pl.DataFrame()
+        first = peek(self.dataset, lambda rows: rows.select(map(col, lists)).head(1)) if lists else pl.DataFrame()
         width = len(columns) + sum(len(vector) for row in first.rows() for vector in row if vector)
         return min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // max(width, 1)))
 
     def _draw_from_all_rows(self, columns: list[str], size: int) -> pl.DataFrame:
         """Rows at random, and also some rows with any value that is too rare to show among those."""
-        total = self._run_query(lambda rows: rows.select(pl.len())).item()
+        total = peek(self.dataset, lambda rows: rows.select(pl.len())).item()
         is_drawn = stable_hash(pl.col(_POSITION), pl.UInt32()) % total < size
 
         def numbered(rows: pl.LazyFrame) -> pl.LazyFrame:
             return rows.select(map(col, columns)).with_row_index(_POSITION)
 
-        drawn = self._run_query(lambda rows: numbered(rows).filter(is_drawn))
+        drawn = peek(self.dataset, lambda rows: numbered(rows).filter(is_drawn))
         sample = Sample(drawn, is_final=True)
         usual = {name: sample.column(name).drop_nulls().mode() for name in sample.categorical_columns}
         is_rare = [
@@ -68,9 +67,6 @@ class Sampler:
             if len(value) and (sample.column(name) != value.head(1)).sum() < FEW_ROWS
         ]
         if is_rare:
-            rare = self._run_query(lambda rows: numbered(rows).filter(pl.any_horizontal(is_rare)))
-            drawn = pl.concat([drawn, *(rare.filter(each).head(FEW_ROWS) for each in is_rare)])
+            rare = peek(self.dataset, lambda rows: numbered(rows).filter(pl.any_horizontal(is_rare)))
+            drawn = pl.concat([drawn, *(rare.filter(condition).head(FEW_ROWS) for condition in is_rare)])
         return drawn.unique(_POSITION, maintain_order=True).drop(_POSITION)
-
-    def _run_query(self, query: Query) -> pl.DataFrame:
-        return peek(self.dataset, query)

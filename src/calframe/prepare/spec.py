@@ -117,9 +117,9 @@ def read_option_meanings() -> dict[str, str]:
         return {}
     return {
         ast.unparse(declaration.target): ast.literal_eval(below.value)
-        for each in module.body
-        if isinstance(each, ast.ClassDef) and each.name.endswith("Options")
-        for declaration, below in pairwise(each.body)
+        for options in module.body
+        if isinstance(options, ast.ClassDef) and options.name.endswith("Options")
+        for declaration, below in pairwise(options.body)
         if isinstance(declaration, ast.AnnAssign) and isinstance(below, ast.Expr)
     }
 

@@ -22,11 +22,7 @@ from calframe.recalibration.choice import LOSS_COLUMNS, choose_maps
 from calframe.recalibration.fit_warnings import warn_of_weak_maps
 from calframe.recalibration.folds import FOLD, NONE_LEFT_OUT, assign_owners, select_final_maps, serving_map
 from calframe.recalibration.maps import clip_to_margin, map_parameter
-from calframe.recalibration.methods import (
-    AUTO,
-    TEMPERATURE,
-    methods_tried_by,
-)
+from calframe.recalibration.methods import AUTO, TEMPERATURE, methods_tried_by
 from calframe.recalibration.recalibrator import Origin, Recalibrator
 from calframe.recalibration.score_fit import REPORT_SUMS
 from calframe.recalibration.stored import (

@@ -8,7 +8,7 @@ import polars as pl
 
 from calframe.core.rows import LOGIT, SCORE
 from calframe.core.sums import COUNT, OUTCOMES, WEIGHTS
-from calframe.metrics.isotonic import with_isotonic_fit
+from calframe.metrics.corp import with_isotonic_fit
 from calframe.metrics.logistic import Regressions
 
 MIN_TEMPERATURE, MAX_TEMPERATURE = 0.01, 100.0

@@ -19,7 +19,7 @@ def list_data_files(sources: Sequence[str], encoding: str | None = None) -> list
 
 
 def open_files(files: Sequence[File]) -> Dataset:
-    readers = open_readers(files, [each for tool in TOOLS for each in tool.formats])
+    readers = open_readers(files, [file_format for tool in TOOLS for file_format in tool.formats])
     for tool in TOOLS:
         readers = tool.amend_readers(readers)
     return Dataset.of(readers)

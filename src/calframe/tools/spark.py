@@ -49,7 +49,9 @@ class Spark(Tool):
 
     def amend_layout(self, layout: Layout, schema: pl.Schema) -> Layout:
         vectors = (step.vectors for step in layout.steps if isinstance(step, VectorStep))
-        if "multilabel" not in layout.named and any(each.logits and each.name == "rawPrediction" for each in vectors):
+        if "multilabel" not in layout.named and any(
+            vector.logits and vector.name == "rawPrediction" for vector in vectors
+        ):
             warn(
                 "The softmax of Spark's 'rawPrediction' is the model's probability only for multinomial regression, "
                 "naive Bayes and perceptrons. For others, keep the column 'probability'. LinearSVC has none to judge."
@@ -73,7 +75,7 @@ def _drop_empty_parts(files: list[File]) -> list[File]:
 
     @cache
     def succeeded(folder: str) -> bool:
-        return any(find_file(f"{each}/_SUCCESS") for each in (folder, _PARTITIONS.sub("", folder)))
+        return any(find_file(f"{place}/_SUCCESS") for place in (folder, _PARTITIONS.sub("", folder)))
 
     def is_empty_part(file: File) -> bool:
         is_text_part = re.fullmatch(r"part-.*\.(csv|json)", basename(file.path))

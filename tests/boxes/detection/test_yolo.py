@@ -94,7 +94,7 @@ def test_a_yaml_that_does_not_fit_does_not_make_poses_polygons(run):
 def test_four_corners_beside_another_data_sets_two_keypoints_stay_corners(run, corners, is_doubtful):
     write("set/data.yaml", "names: [car]")
     write("set/other-pose.yaml", "kpt_shape: [2, 2]")
-    assert ("read as four corners" in run(copied([f"0 {corners}"] * 2)).err) == is_doubtful
+    assert ("read as polygons, because" in run(copied([f"0 {corners}"] * 2)).err) == is_doubtful
     assert pl.read_parquet("m.parquet").select("width", "iou").rows() == [near((0.2, 1))] * 2
 
 

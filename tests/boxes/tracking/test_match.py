@@ -159,6 +159,7 @@ def test_tracks_on_a_crowd_are_left_out():
     assert cf.match_tracks(truth, truth.drop("iscrowd").with_columns(score=0.5))["track_id"].to_list() == [1]
 
 
+@pytest.mark.slow
 def test_identities_are_assigned_without_a_dense_matrix():
     """A dense one of these 60,000 identities by as many tracks would take 29 GB."""
     truth = pl.DataFrame({"id": range(60_000)}).with_columns(

@@ -28,8 +28,8 @@ from calframe.core.grids import Dimension, Grid
 from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SQUARED_ERRORS, WEIGHTS, mean
 from calframe.core.tally import merge_cells
 from calframe.messages.errors import CalframeError, note, quote_list, spell_option
-from calframe.metrics.departure import (
-    DEPARTURE_SUMS,
+from calframe.metrics.departure.cells import DEPARTURE_SUMS
+from calframe.metrics.departure.departures import (
     P_VALUE,
     SHIFT_COLUMNS,
     TOLERANCE,

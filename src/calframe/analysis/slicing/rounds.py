@@ -11,7 +11,8 @@ from calframe.core.columns import describe_groups
 from calframe.core.sums import COUNT
 from calframe.messages.errors import note, pluralize, spell_option, warn
 from calframe.messages.suggestions import takes_option
-from calframe.metrics.departure import CHI_SQUARED, DEPARTURE_SUMS
+from calframe.metrics.departure.cells import DEPARTURE_SUMS
+from calframe.metrics.departure.departures import CHI_SQUARED
 
 _MAX_PAIR_VALUES = 20_000
 """Two columns are paired only if they have at most this many combinations of values."""

@@ -13,7 +13,8 @@ from calframe.calls import Evaluation, Executor, Request
 from calframe.core.grids import Dimension, Grid
 from calframe.core.sums import COUNT, WEIGHTS
 from calframe.core.tally import merge_cells
-from calframe.metrics.departure import DEPARTURE_SUMS, P_VALUE, logit_dimension, measure_departures
+from calframe.metrics.departure.cells import DEPARTURE_SUMS, logit_dimension
+from calframe.metrics.departure.departures import P_VALUE, measure_departures
 
 ColumnSet: TypeAlias = tuple[int, ...]
 """The positions of one or two of the search's columns."""

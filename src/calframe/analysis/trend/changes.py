@@ -6,13 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from calframe.core.tally import merge_cells
-from calframe.metrics.departure import (
-    DEPARTURE_SUMS,
-    P_BEYOND_TOLERANCE,
-    P_VALUE,
-    measure_departures,
-    shift_with_interval,
-)
+from calframe.metrics.departure.cells import DEPARTURE_SUMS
+from calframe.metrics.departure.departures import P_BEYOND_TOLERANCE, P_VALUE, measure_departures, shift_with_interval
 
 CELLS_AT_ONCE = 250_000
 """Each period is set against all its group's cells, so periods are tested in batches of about this many cells."""

@@ -8,7 +8,7 @@ import polars as pl
 from calframe.core.columns import col
 from calframe.core.sums import COUNT, ratio
 from calframe.messages.errors import pluralize
-from calframe.metrics.departure import TOLERANCE
+from calframe.metrics.departure.departures import TOLERANCE
 
 _STATUS, _SHIFT = pl.col("status"), pl.col("shift")
 _SINCE_CHANGE = pl.col("change_point").fill_null(False).cum_sum() > 0

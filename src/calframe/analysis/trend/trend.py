@@ -6,16 +6,17 @@ from typing import Unpack
 import polars as pl
 
 from calframe.analysis.trend.changes import ChangeTests
-from calframe.analysis.trend.incomplete import is_incomplete
 from calframe.analysis.trend.periods import TimeAxis, choose_periods, period_type
 from calframe.calls import NO_DATA, Data, Eager, Evaluation, Executor, Frame, Options, Question, data_call, evaluate
 from calframe.core.columns import Column, Role, as_role, describe_groups
 from calframe.core.grids import Grid
+from calframe.core.sums import COUNT, ratio
 from calframe.core.tally import merge_cells
 from calframe.engine.figures import build_request, reduce_tally
 from calframe.messages.errors import CalframeError, note, pluralize, quote_list, spell_option, warn
 from calframe.metrics.catalogue import find_metrics
-from calframe.metrics.departure import DEPARTURE_SUMS, SHIFT_COLUMNS, TOLERANCE, check_tolerance, logit_dimension
+from calframe.metrics.departure.cells import DEPARTURE_SUMS, logit_dimension
+from calframe.metrics.departure.departures import SHIFT_COLUMNS, TOLERANCE, check_tolerance
 from calframe.metrics.departure.down_sampling import FEWEST_KEPT, NEGATIVES_KEPT, warn_of_few_negatives
 
 _METRICS = find_metrics("accuracy,confidence,ece,ece_low,ece_high")
@@ -26,6 +27,11 @@ _VERDICTS = {
     **SHIFT_COLUMNS,
     "status": pl.String(),
 }
+_CRITICAL_Z = 3.3
+_LEAST_RATIO = 1.5
+"""How many times the reference's share of bad rows a period must have. That share varies from day to day anyway."""
+_LEAST_SHIFT = 0.05
+"""The least shift in logits that the extra missing rows could cause, if all of them had the rarer outcome."""
 
 
 @data_call
@@ -144,7 +150,7 @@ def _mark_reference_periods(table: pl.DataFrame, keys: list[str], reference: int
     has_rows = pl.col("ece").is_not_null() & is_period
     first = reference or (has_rows.sum() // 4).clip(1)
     table = table.with_columns(in_reference=(has_rows & (has_rows.cum_sum() <= first)).over(keys))
-    table = table.with_columns(incomplete=is_period & is_incomplete(keys, pl.col("in_reference")))
+    table = table.with_columns(incomplete=is_period & _is_incomplete(keys, pl.col("in_reference")))
     groups = table.group_by(keys).agg(periods=has_rows.sum(), later=(has_rows & ~pl.col("in_reference")).sum())
     if (short := groups.filter(pl.col("periods") > 0, later=0).sort(keys)).height:
         most = short.select(pl.col("periods").max()).item()
@@ -196,3 +202,23 @@ def _tally_periods(
             index = [*shard.keys, "logit", *(["block"] if evaluation.rows.cluster else [])]
             cells.append(merge_cells(shard.cells.lazy().drop("dropped"), index, DEPARTURE_SUMS).collect())
     return pl.concat(tables), pl.concat(cells).rename({"logit": "cell"}) if cells else None
+
+
+def _is_incomplete(keys: list[str], in_reference: pl.Expr) -> pl.Expr:
+    """For a table of periods: whether the share of dropped rows is clearly above the reference's, or is all of them.
+
+    Such a period's labels have not all arrived, and those that have are seldom a fair sample.
+    """
+
+    def of_reference(values: pl.Expr) -> pl.Expr:
+        return values.filter(in_reference).sum().over(keys)
+
+    dropped = pl.col("dropped")
+    rows, reference_rows = COUNT + dropped, of_reference(COUNT + dropped)
+    share, usual = ratio(dropped, rows), ratio(of_reference(dropped), reference_rows)
+    pooled = (dropped + of_reference(dropped)) / (rows + reference_rows)
+    error = (pooled * (1 - pooled) * (1 / rows + 1 / reference_rows)).sqrt()
+    rate = ratio(of_reference(COUNT * pl.col("accuracy")), of_reference(COUNT))
+    could_matter = share - usual > _LEAST_SHIFT * pl.min_horizontal(rate, 1 - rate)
+    is_above = (share - usual > _CRITICAL_Z * error) & (share > _LEAST_RATIO * usual) & could_matter
+    return ((is_above & ~in_reference) | (share == 1)).fill_null(False)

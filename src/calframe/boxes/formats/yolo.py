@@ -132,8 +132,8 @@ def _find_pose_length(lines: pl.DataFrame, scored: bool, keypoint_fields: Sequen
             return None
         if keypoint_fields[0] == 0 and not stray:
             warn(
-                "The lines are read as four corners, by the data.yaml near them, though another YAML would make them "
-                "poses. If they are poses, add its kpt_shape to the data.yaml. If not, move that YAML away."
+                "The lines are read as polygons, because data.yaml has no kpt_shape, though another YAML near them has "
+                "one. If they are poses, add its kpt_shape to the data.yaml. If not, move that YAML away."
             )
             return None
     return length

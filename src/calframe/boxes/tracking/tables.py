@@ -4,14 +4,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from calframe.boxes.detection.boxes import (
-    BOX,
-    BoxColumns,
-    BoxFormat,
-    find_column,
-    optional_column,
-    require_column,
-)
+from calframe.boxes.detection.boxes import BOX, BoxColumns, BoxFormat, find_column, optional_column, require_column
 from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, spell_option, warn

@@ -70,7 +70,9 @@ def _check_join_keys(dataset: Dataset, drops: bool) -> None:
         rows = dataset.before_step(position)
         unmatched, total = _count_unmatched(rows, join)
         narrower = (
-            {each.on: _count_unmatched(rows, each)[0] for each in _joins_with_one_key_less(join)} if unmatched else {}
+            {candidate.on: _count_unmatched(rows, candidate)[0] for candidate in _joins_with_one_key_less(join)}
+            if unmatched
+            else {}
         )
         if narrower and narrower[keys := min(narrower, key=narrower.__getitem__)] < unmatched:
             fix = Fix(
@@ -92,7 +94,7 @@ def _joins_with_one_key_less(join: Join) -> list[Join]:
         replace(join, on=tuple(key for key in join.on if key != left_out), other=join.other.drop(left_out))
         for left_out in join.on
     )
-    return [each for each in fewer if each.other[list(each.on)].drop_nulls().is_unique().all()]
+    return [candidate for candidate in fewer if candidate.other[list(candidate.on)].drop_nulls().is_unique().all()]
 
 
 def _count_unmatched(rows: Dataset, join: Join) -> tuple[int, int]:

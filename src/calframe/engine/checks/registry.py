@@ -6,7 +6,7 @@ import polars as pl
 
 from calframe.core.rows import PlainRows
 from calframe.core.sums import Sum
-from calframe.engine.checks import bad_rows, clusters, direction, pooled, weights
+from calframe.engine.checks import bad_rows, direction, noise, pooled
 from calframe.engine.checks.check import Check, Needs, Scanned
 from calframe.engine.request import Request
 from calframe.io.runner import peek
@@ -37,10 +37,10 @@ CHECKS = (
     Check(bad_rows.refuse_bad_rows, on_every_tally=True),
     Check(pooled.report_pooled_columns, pooled.needs),
     Check(direction.warn_if_reversed, direction.needs),
-    Check(weights.note_if_weights_look_like_counts, weights.needs),
+    Check(noise.note_if_weights_look_like_counts, noise.needs),
     Check(bad_rows.warn_if_many_were_dropped),
     Check(bad_rows.warn_if_no_rows_are_left),
-    Check(clusters.warn_of_few_clusters, on_every_tally=True),
+    Check(noise.warn_of_few_clusters, on_every_tally=True),
 )
 
 

@@ -86,7 +86,7 @@ def _strip_delimiter(rows: pl.DataFrame, file: File, metric: str, delimiter: str
     # whichever agrees with the log.
     stripped = rows.with_columns(_CHOICES.list.eval(pl.element().str.strip_prefix(delimiter)))
     options = [stripped, rows] if texts.str.starts_with(delimiter).all() else [rows]
-    counts = [_count_contradictions(each, metric) for each in options]
+    counts = [_count_contradictions(option, metric) for option in options]
     if contradictions := min(counts):
         warn(
             f"In {pluralize(contradictions, 'sample')} of {quote(file.name)}, the choices' lengths do not give the "

@@ -37,7 +37,7 @@ def read_runs(folder: str) -> dict[str, Run]:
     samples = list(filter(None, (SAMPLES.search(f"/{name}") for name in names)))
     for found in filter(None, map(_RESULTS.fullmatch, names)):
         if results := find_file(f"{folder}/{found[0]}"):
-            tasks = frozenset(each["task"] for each in samples if each["run"] == found["time"])
+            tasks = frozenset(sample["task"] for sample in samples if sample["run"] == found["time"])
             runs[found["time"]] = replace(_read_run(results, found["stem"]), tasks=tasks)
     return runs
 

@@ -40,14 +40,14 @@ class HarnessReader(JsonReader):
     def scan(self) -> pl.LazyFrame:
         if not self.computed:
             return super().scan()
-        stored = super().scan().drop(each.name for each in self.computed)
+        stored = super().scan().drop(column.name for column in self.computed)
         return pl.concat([stored, pl.LazyFrame(self.computed)], how="horizontal").select(
             pl.selectors.by_name(self.schema)
         )
 
     def prepare_columns(self, columns: Collection[str], keys: Collection[str], complete: bool = False) -> Self:
         reader = super().prepare_columns([name for name in columns if name not in self.added], keys, complete)
-        known = [each.name for each in self.computed]
+        known = [column.name for column in self.computed]
         new = [self._compute(name).alias(name) for name in self.added if name in columns and name not in known]
         return replace(reader, computed=(*self.computed, *new)) if new else reader
 
@@ -68,7 +68,7 @@ class HarnessReader(JsonReader):
         return isinstance(name, str) and name in METRICS and name in self.added
 
     def _compute(self, name: str) -> pl.Series:
-        logged, metric = [each for each in _logged_metrics(self) if not self.lacks_metric(each)], self.added[name]
+        logged, metric = [metric for metric in _logged_metrics(self) if not self.lacks_metric(metric)], self.added[name]
         samples = self.scan().select(ANSWERS, *logged).collect()
         if metric not in logged:
             return pl.Series(dtype=pl.Float64).clear(samples.height)
@@ -155,7 +155,7 @@ def _add_confidences(tasks: Sequence[Reader], runs_in: _RunsIn) -> list[Reader]:
     differ = len(set(judged_by.values())) > 1
     several_requests = pl.col(ANSWERS).list.len().max() > 1
     is_plain = not differ and all(
-        "acc_mutual_info" not in each.schema and _holds_for(each, several_requests) for each in tasks
+        "acc_mutual_info" not in task.schema and _holds_for(task, several_requests) for task in tasks
     )
     if differ:
         others = sorted(

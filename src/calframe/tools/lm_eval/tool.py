@@ -34,12 +34,14 @@ class LmEval(Tool):
     def select_rows(self, dataset: Dataset, named: Named) -> Dataset:
         """Leave out the tasks that do not log the chosen metric."""
         metric = named.get("correct")
-        skipped = [each for each in dataset.readers if isinstance(each, HarnessReader) and each.lacks_metric(metric)]
+        skipped = [
+            reader for reader in dataset.readers if isinstance(reader, HarnessReader) and reader.lacks_metric(metric)
+        ]
         if not skipped:
             return dataset
-        tasks = sorted({str(each.path_columns.get("task", each.file.name)) for each in skipped})
+        tasks = sorted({str(task.path_columns.get("task", task.file.name)) for task in skipped})
         note(f"Skipped the tasks {quote_list(tasks)}: they do not log {metric}.")
-        return replace(dataset, readers=tuple(each for each in dataset.readers if each not in skipped))
+        return replace(dataset, readers=tuple(reader for reader in dataset.readers if reader not in skipped))
 
     def amend_layout(self, layout: Layout, schema: pl.Schema) -> Layout:
         named = layout.named

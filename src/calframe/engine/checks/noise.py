@@ -1,17 +1,19 @@
-"""A note for weights that look like counts of rows, which call for another option."""
+"""What would make the intervals mislead: too few clusters, or weights that are really counts of rows."""
 
 import polars as pl
 
 from calframe.core.rows import OUTCOME, WEIGHT
 from calframe.core.sums import COUNT, WEIGHTS, Sum
 from calframe.engine.checks.check import Needs, Scanned
-from calframe.messages.errors import note, quote, spell_option
+from calframe.engine.request import GREATEST_CLUSTER_HASH, LEAST_CLUSTER_HASH
+from calframe.messages.errors import note, pluralize, quote, spell_option, warn
 from calframe.messages.suggestions import Fix, suggest
 from calframe.prepare.evaluation import Evaluation
 
 _FRACTIONS = Sum("fractional_weights", WEIGHT != WEIGHT.floor(), power=0)
 _HEAVIEST_EVENT = Sum("heaviest_event", WEIGHT * (OUTCOME.cast(pl.Float64) > 0), power=0, fold="max")
 _FEW_ROWS, _LARGE_WEIGHT = 10_000, 10
+FEW_CLUSTERS = 30
 
 
 def needs(evaluation: Evaluation) -> Needs:
@@ -35,4 +37,26 @@ def note_if_weights_look_like_counts(scanned: Scanned) -> None:
             f"{quote(weight.name)} holds large whole numbers, and the intervals take each row as one observation. "
             f"If a row stands for that many independent observations, use {spell_option('count')} instead."
             + suggest(as_counts, try_first=False)
+        )
+
+
+def warn_of_few_clusters(scanned: Scanned) -> None:
+    """Warn of groups whose effective number of clusters is small.
+
+    The tally has only blocks. One whose least and greatest hash differ is known to hold at least two clusters.
+    """
+    evaluation, tally = scanned.evaluation, scanned.tally
+    if LEAST_CLUSTER_HASH not in tally.request.sums:
+        return
+    weight, clusters, part = WEIGHTS.col, pl.col("clusters"), tally.request.part
+    holds_several = LEAST_CLUSTER_HASH.col.min() != GREATEST_CLUSTER_HASH.col.max()
+    occupied = tally.cells.filter(weight > 0)
+    blocks = occupied.group_by(*tally.keys, "block").agg(weight.sum(), clusters=1 + holds_several.cast(int))
+    effective = blocks.group_by(tally.keys).agg(effective=weight.sum().pow(2) / (weight.pow(2) / clusters).sum())
+    if few := effective.filter(pl.col("effective").round() < FEW_CLUSTERS).height:
+        keys = " and ".join(map(quote, [*evaluation.key_names, *([part.name] if part else [])]))
+        where = f" in {pluralize(few, 'group')} by {keys}" if keys else ""
+        warn(
+            f"There are fewer than {FEW_CLUSTERS} clusters{where} (those of unequal size count for less). "
+            "The intervals are rough, and a single cluster gives none."
         )
