@@ -151,6 +151,7 @@ def test_periods_with_late_labels_get_no_verdict():
     assert table.filter("change_point")["period"].item() == 10
 
 
+@pytest.mark.slow
 def test_the_reports_trend_band_is_trends(monkeypatch):
     rows = days(count=8, rows=200).with_columns(model=pl.col("age") % 3)
     drawn, draw = [], cf.plot.trend

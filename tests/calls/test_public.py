@@ -50,6 +50,7 @@ def test_every_call_takes_arrays(call, arrays, options):
     assert_same(call(score=P, label=Y, **dict.fromkeys(arrays, GROUP), **options), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:On held-out rows")
 def test_a_matrix_is_fitted_applied_and_adapted(tmp_path):
     fitted = cf.fit(probs=MATRIX, label=Y, method="temperature")

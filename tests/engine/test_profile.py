@@ -60,6 +60,7 @@ def test_a_date_that_could_be_either_is_a_problem_for_a_trend_and_not_for_slices
         cf.trend(rows, over="day")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", [cf.slices, cf.find_slices])
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
 def test_dates_as_text_are_cut_as_dates_are(call, dtype):

@@ -73,6 +73,7 @@ def count_scans(call):
     return limits.count(None)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:On held-out rows")
 @pytest.mark.parametrize("name", CALLS)
 def test_a_call_scans_the_rows_a_fixed_number_of_times(name):

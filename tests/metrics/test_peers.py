@@ -76,6 +76,7 @@ def test_the_corp_decomposition_uses_scikit_learns_isotonic_fit():
     assert table.row(0)[1:] == near((brier - best, correct.var() - best, correct.var()))
 
 
+@pytest.mark.slow
 def test_ece_equals_netcals_under_the_left_edge_rule():
     cases = [json.loads(line) for line in (ROOT / "tests/stored/netcal.jsonl").read_text().splitlines()]
     assert len(cases) >= 150

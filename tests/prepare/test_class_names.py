@@ -385,6 +385,7 @@ def every_form_of(path):
     return [path, scanned, *changed, pickle.loads(pickle.dumps(scanned)), "copy.parquet"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("columns", "options"), NAMED_TABLES.values(), ids=NAMED_TABLES)
 def test_names_travel_with_the_rows(columns, options):
     source = write_with_names("d.parquet", columns | SPAM_FIRST, label=["spam", "ham"])

@@ -93,6 +93,7 @@ def test_small_and_one_sided_groups_fall_back_and_unseen_ones_may(method):
     assert small == unseen == near(cf.fit(rows, method=method).apply(new)["calibrated_score"][0], 1e-9) != own
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The scores run against")
 @pytest.mark.filterwarnings("ignore:With under 50 rows", "ignore:Some figures after", "ignore:The temperature ended")
 @pytest.mark.parametrize("method", FORMS)

@@ -63,6 +63,7 @@ def assert_all_serve_alike(fitted, rows, score, keys, **rules):
     assert_agree(in_sqlite(fitted.to_sql(**rules), rows), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("role", ["score", "logits"])
 def test_every_way_of_serving_agrees_with_apply(method, role):
@@ -72,6 +73,7 @@ def test_every_way_of_serving_agrees_with_apply(method, role):
     assert_all_serve_alike(cf.load_recalibrator("maps.json"), rows, "a score", [SHOP], unseen="pooled")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "values",
     [

@@ -24,6 +24,7 @@ def risks(rows=2000, seed=0, mean=0.0):
     return p, (rng.random(rows) < p).astype(int)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TABLES)
 def test_tables_as_tools_write_them(ask, run, name):
     table = TABLES[name]
@@ -172,6 +173,7 @@ def traps():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "trap"), traps().items(), ids=lambda each: each if isinstance(each, str) else "")
 def test_values_overrule_names_that_mislead(ask, run, name, trap):
     columns, flags, pairs = trap
