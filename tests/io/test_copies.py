@@ -39,3 +39,13 @@ def test_every_reading_gives_the_same_notes_and_warnings(caplog):
             cf.summary(Path("d.csv"))
         assert "Skipped 1 line above the header" in caplog.text
         assert "is not Unicode" in caplog.text
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_scanned_frame_keeps_its_rows_when_its_file_is_replaced(name):
+    results = []
+    for score in (0.25, 0.625):
+        WRITERS[name]([score] * 3)
+        results.append(cf.summary(cf.scan(name).clone()))
+        cf.summary(name)
+    assert [result.collect()["confidence"].item() for result in results] == [0.25, 0.625]

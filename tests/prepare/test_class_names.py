@@ -2,7 +2,9 @@
 
 import json
 import pickle
+import re
 
+import duckdb
 import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
@@ -114,8 +116,12 @@ def test_in_sql_quotes_make_a_number_a_name(condition, rate):
 @pytest.mark.parametrize("formula", ["label = 2", "label >= 1", "label + 1 = 2", "label = pred"])
 def test_in_sql_a_bare_number_that_could_be_either_is_refused(formula):
     source = write_with_names("d.parquet", {"score": [0.5] * 4, "label": [0, 1, 1, 2], "pred": 1}, label=STARS)
-    with pytest.raises(cf.CalframeError, match="could mean either"):
+    with pytest.raises(cf.CalframeError, match="a name or a position") as error:
         accuracy(source, derive={"correct": formula})
+    with pytest.raises(cf.CalframeError, match="a name or a position"):
+        cf.summary(cf.scan(source).clone(), derive={"correct": formula})
+    position = re.search("CASE.*END", str(error.value))[0]
+    assert accuracy(source, derive={"correct": f"{position} = 2"}) == 0.25
     assert accuracy(source, derive={"correct": "CAST(CAST(label AS VARCHAR) AS INT) = 2"}) == 0.5
 
 
@@ -373,6 +379,11 @@ NAMED_TABLES = {
     ),
     "SQL by name": ({"score": RISKS}, {"derive": {"correct": "label = 'spam'"}}),
     "SQL by position": ({"score": RISKS}, {"derive": {"correct": "label = 0"}}),
+    "SQL in another letter case": ({"score": RISKS}, {"derive": {"correct": "label <> 'Ham'"}}),
+    "SQL with a class that is not there": ({"score": RISKS}, {"derive": {"correct": "label IN ('spam', 'eggs')"}}),
+    "SQL by order": ({"score": RISKS}, {"derive": {"correct": "label = min(label)"}}),
+    "SQL on the stored number": ({"score": RISKS}, {"derive": {"correct": "COALESCE(label, -1) = '0'"}}),
+    "a CASE of names": ({"score": RISKS}, {"derive": {"correct": "CASE label WHEN 'spam' THEN 1 ELSE 0 END"}}),
     "arithmetic": ({"score": RISKS}, {"derive": {"correct": "1 - label"}}),
 }
 
@@ -440,7 +451,7 @@ def test_an_enum_whose_order_the_model_does_not_follow_is_asked_about(ask, run, 
     )
     result = ask(f"summary {write('d.parquet', rows.with_columns(**outputs))} {flags}")
     result.refuses("may not follow that order")
-    assert [run(each).column("accuracy") for each in result.suggestions] == [near([1 / 3]), [1]]
+    assert [run(each).column("accuracy") for each in result.suggestions] == [[1], near([1 / 3])]
 
 
 @pytest.mark.parametrize("dtype", [pl.Categorical, pl.Enum(["1", "maybe"])])
@@ -481,9 +492,92 @@ def test_a_recalibrator_gives_each_class_its_own_map_whether_it_stores_numbers_o
         assert cf.load_recalibrator(path).apply(source)["calibrated_score"][[0, -1]].to_list() == near([0.75, 0.25])
 
 
+@pytest.mark.parametrize("names", [["south", "north"], ["1", "2"], ["1", "0"]])
+def test_a_recalibrator_serves_the_stored_numbers_and_the_names(names):
+    source = two_sites(names)
+    cf.fit(source, method="isotonic", by="site").save("map.json")
+    fitted, scanned = cf.load_recalibrator("map.json"), cf.scan(source).collect()
+    reordered = scanned.with_columns(pl.col("site").cast(pl.String).cast(pl.Enum(names[::-1])))
+    for rows in (pl.read_parquet(source), scanned, reordered):
+        assert fitted.apply(rows)["calibrated_score"][[0, -1]].to_list() == near([0.75, 0.25])
+        assert rows.select(fitted.expr()).to_series()[[0, -1]].to_list() == near([0.75, 0.25])
+    assert fitted.predict(0.5, site=1) == near(0.25)
+    assert duckdb.sql(f"SELECT {fitted.to_sql()} FROM 'd.parquet' LIMIT 1").fetchall()[0] == near((0.75,))
+    by_name = cf.fit(scanned, method="isotonic", by="site")
+    assert by_name.apply(source)["calibrated_score"][[0, -1]].to_list() == near([0.75, 0.25])
+
+
 def test_a_tally_keyed_by_the_stored_numbers_merges_with_one_keyed_by_the_names():
     by_name = cf.tally(two_sites(["south", "north"]), by="site")
     by_number = cf.tally(pl.read_parquet("d.parquet"), by="site")
     for tallies in ([by_name, by_number], [write("a.parquet", by_name), write("b.parquet", by_number)]):
         figures = cf.summary(cf.merge_tallies(tallies), by="site")
         assert figures.select("count", "accuracy").rows() == [(200, 0.75), (200, 0.25)]
+
+
+def test_tallies_whose_numbers_could_be_names_or_positions_are_not_merged():
+    by_name, by_number = cf.tally(two_sites(["1", "2"]), by="site"), cf.tally(pl.read_parquet("d.parquet"), by="site")
+    for tallies in ([by_name, by_number], [write("a.parquet", by_name), write("b.parquet", by_number)]):
+        with pytest.raises(cf.CalframeError, match="'site'"):
+            cf.merge_tallies(tallies)
+
+
+def test_scores_that_run_against_the_second_class_cannot_pass_a_gate(ask, run):
+    write_with_names("d.parquet", {"score": [0.9, 0.1] * 50, "label": [0, 1] * 50}, label=["neg", "pos"])
+    result = ask("gate d.parquet --max-ece 0.5")
+    assert result.code == 2
+    assert [run(each).code for each in result.suggestions] == [0, 1]
+
+
+def test_a_large_class_with_one_position_in_both_orders_hides_no_doubt():
+    names = ["benign", "suspicious", "malignant"]
+    chosen = [0] * 80 + [1, 2] * 10
+    label = pl.Series([sorted(names)[at] for at in chosen], dtype=pl.Enum(names))
+    with pytest.raises(cf.CalframeError, match="may not follow that order"):
+        cf.summary(pl.DataFrame({"probs": np.eye(3)[chosen], "label": label}))
+
+
+def test_the_classes_of_plain_vectors_are_the_labels_names():
+    columns = {"probs": np.eye(3).tolist(), "label": [0, 1, 2]}
+    source = write_with_names("d.parquet", columns, label=TOPICS)
+    assert cf.summary(source, classwise=True)["class"].to_list() == TOPICS
+    assert cf.top_label(source, probs="probs").select(pl.col("predicted") == pl.col("label")).to_series().all()
+    by_number = cf.tally(pl.read_parquet(source), classwise=True)
+    merged = cf.merge_tallies([by_number, cf.tally(source, classwise=True)])
+    assert cf.summary(merged, by="class")["count"].to_list() == [6, 6, 6]
+
+
+def test_vectors_with_another_number_of_classes_than_the_label_are_refused(ask):
+    write_with_names("d.parquet", {"probs": [[0, 1, 0], [0, 0, 1]], "label": [0, 1]}, label=["b", "c"])
+    ask("summary d.parquet").refuses("lists the classes 'b', 'c'", "--classes")
+
+
+def test_the_expressions_refuse_an_enum_of_words_and_take_one_of_truth_words():
+    def ece(names):
+        return pl.DataFrame({"score": 0.75, "y": pl.Series(names, dtype=pl.Enum(names))}).select(cf.ece("score", "y"))
+
+    assert ece(["yes", "no"]).item() == 0.25
+    with pytest.raises(cf.CalframeError, match="first bad value is 'neg'"):
+        ece(["neg", "pos"])
+
+
+@pytest.mark.parametrize(
+    "detected", [[1, 0], ["car", "person"], pl.Series(["car", "person"], dtype=pl.Enum(["car", "person"]))]
+)
+def test_boxes_are_matched_by_class_in_every_form(detected):
+    boxes = {"image_id": 1, "bbox": [[0.0, 0, 9, 9], [20.0, 0, 9, 9]]}
+    truth = write_with_names("d.parquet", boxes | {"category": [1, 0], "k": 1}, category=["person", "car"])
+    detections = pl.DataFrame(boxes | {"category": detected, "score": 0.5})
+    for each in every_form_of(truth):
+        assert cf.match_detections(each, detections).lazy().collect()["correct"].to_list() == [True, True]
+
+
+@pytest.mark.parametrize("names", [["person", "car"], ["Person", "Car"]])
+def test_named_detections_against_numbered_categories(names):
+    boxes = [{"image_id": 1, "category_id": at, "bbox": [20.0 * at, 0, 9, 9]} for at in (0, 1)]
+    categories = [{"id": at, "name": name} for at, name in enumerate(names)]
+    write("truth.json", json.dumps({"images": [{"id": 1}], "annotations": boxes, "categories": categories}))
+    rows = pl.DataFrame(boxes).with_columns(score=0.5, k=1)
+    for each in every_form_of(write_with_names("d.parquet", rows, category_id=["person", "car"])):
+        matches = cf.match_detections("truth.json", each).lazy().collect()
+        assert matches.select("category", "correct").rows() == [(name, True) for name in names]

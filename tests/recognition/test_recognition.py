@@ -294,3 +294,9 @@ def test_models_are_found_after_many_features(ask):
     }
     rows = pl.DataFrame(features).hstack(forecasts())
     assert "--score north --score south --score west --label rained" in ask(f"summary {saved(rows)}").suggestions[0]
+
+
+def test_a_better_model_beside_a_usual_name_raises_no_doubt():
+    p, y = risks()
+    rough = (p + risks(seed=1)[0]) / 2
+    assert cf.summary(pl.DataFrame({"prob": rough, "label": y, "teacher_prob": p}))["ece"].item() == near(ece(rough, y))

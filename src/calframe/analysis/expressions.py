@@ -1,6 +1,7 @@
 """The public expressions, for `select` and `group_by().agg()`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 
@@ -135,7 +136,7 @@ def _build_aggregate(
     probability, outcome, *weights = numbers
     rules: list[Rule] = [
         with_advice(score_rule(roles[0], probability), partial(advise_on_scores, roles[0])),
-        with_advice(outcome_rule(roles[1], outcome), partial(advise_on_outcomes, roles[1])),
+        replace(with_advice(outcome_rule(roles[1], outcome), partial(advise_on_outcomes, roles[1])), number=outcome),
         *map(weight_rule, roles[2:], weights),
     ]
     row_weight = weights[0] if weights else probability.is_not_null().cast(pl.Float64)

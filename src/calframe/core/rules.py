@@ -1,7 +1,7 @@
 """Rules that rows must keep. A rule is an expression, and a failure is data."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import polars as pl
@@ -59,6 +59,8 @@ class Rule:
     value: pl.Expr
     """What to quote from a bad row."""
     holds: pl.Expr
+    number: pl.Expr | None = field(default=None, kw_only=True)
+    """The value as a number, where a cast would not give that."""
 
     @property
     def needs_range(self) -> bool:
@@ -68,7 +70,8 @@ class Rule:
     def measure(self) -> pl.Expr:
         """Aggregate rows into a struct with the fields of `Fault`."""
         broken = ~self.holds.fill_null(False)
-        number = self.value.cast(pl.Float64, strict=False) if self.needs_range else broken * 0.0
+        cast = self.value.cast(pl.Float64, strict=False) if self.number is None else self.number
+        number = cast if self.needs_range else broken * 0.0
         return pl.struct(
             bad=broken.cast(pl.Int64).sum(),
             missing=(broken & (self.value.is_null() | number.is_nan())).cast(pl.Int64).sum(),

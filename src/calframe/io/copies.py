@@ -1,4 +1,4 @@
-"""Scratch copies of files that cannot be scanned as they are. A copy lasts until its file is replaced."""
+"""Scratch copies of files that cannot be scanned as they are. A copy goes when its file is replaced."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -19,6 +19,7 @@ class _Copies:
 
     results: dict[Hashable, Any] = field(default_factory=dict)
     paths: list[Path] = field(default_factory=list)
+    is_kept: bool = False
 
 
 _COPIES: dict[str, dict[tuple[int, float], _Copies]] = {}
@@ -49,8 +50,16 @@ def new_copy_of(file: File) -> Path:
     return path
 
 
+def keep_copies(file: File) -> None:
+    """Keep a file's copies until the process ends, because a LazyFrame that the user holds reads them."""
+    _copies_of(file).is_kept = True
+
+
 def discard_copies(path: str) -> None:
-    for copies in _COPIES.pop(path, {}).values():
+    versions = _COPIES.pop(path, {})
+    if kept := {version: copies for version, copies in versions.items() if copies.is_kept}:
+        _COPIES[path] = kept
+    for copies in (copies for copies in versions.values() if not copies.is_kept):
         for copy in copies.paths:
             # A workbook's sheet is copied to CSV, and that may have a tidy copy in turn.
             discard_copies(str(copy.resolve()))

@@ -16,7 +16,7 @@ from calframe.io.path_keys import parse_hive_keys, shortest_distinct_names
 from calframe.io.reader import Reader, RowRange
 from calframe.io.storage import File
 from calframe.messages.errors import CalframeError, quote
-from calframe.values.class_names import has_word_names
+from calframe.values.class_names import has_rival_numbers, has_word_names
 from calframe.values.keys import EXACT_INTEGERS, common_type, is_text
 from calframe.values.numbers import find_version_columns, is_measurement
 
@@ -108,12 +108,6 @@ class Dataset:
             if self.types.get(column, pl.Null()).is_nested():
                 found.setdefault(column, []).append(names)
         return found
-
-    def without_class_names(self) -> Self:
-        """The dataset with its classes as the numbers that the files store."""
-        return self._with_readers(
-            replace(reader, class_names={}) if reader.class_names else reader for reader in self.readers
-        )
 
     def prepare_columns(self, columns: Collection[str], keys: Collection[str] = ()) -> Self:
         """Get ready to read these columns, of which `keys` must keep their spelling.
@@ -250,6 +244,9 @@ class Dataset:
         if len(types) > 1 and (times := [dtype for dtype in types if dtype == pl.Datetime]):
             types = [dtype for dtype in types if not is_text(dtype)] if name in self.keys else types
             return common_type(types or times)
+        if any(map(has_rival_numbers, types)) and any(dtype.is_integer() for dtype in types):
+            # The numbers could be the Enum's names or its positions.
+            return None
         if any(map(has_word_names, types)):
             # Whole numbers beside an Enum of words are its positions.
             types = [dtype for dtype in types if not dtype.is_integer()]

@@ -46,6 +46,8 @@ class Vectors:
     """Whether each row has its own number of classes."""
     by_position: bool | None = None
     """Whether an Enum label goes by its categories' positions, and not by their names. None lets the names decide."""
+    gives_enum: bool = False
+    """Whether the classes are the label's categories, so that a predicted class has the label's type."""
 
     @classmethod
     def of(cls, named: Named, schema: pl.Schema, *, stacked: bool = False) -> Self:
@@ -156,7 +158,8 @@ class Vectors:
     def class_at(self, position: pl.Expr) -> pl.Expr:
         if self.classes is None:
             return position.cast(pl.Int64)
-        return position.replace_strict(range(len(self.classes)), pl.Series(self.classes), default=None)
+        classes = pl.Series(self.classes, dtype=pl.Enum(map(str, self.classes)) if self.gives_enum else None)
+        return position.replace_strict(range(len(classes)), classes, default=None, return_dtype=classes.dtype)
 
     def masses(self, values: pl.Expr, top: pl.Expr) -> pl.Expr:
         """Float64 lists in proportion to the probabilities, with NaN for a missing entry."""
@@ -184,7 +187,9 @@ class Vectors:
         shaped = ((width > 1) & (length == width)) | values.is_null()
         rules = [
             Rule(name, numbers, values.list.head(8), total.is_finite()),
-            AdvisedRule(name, f"have the same length in every row, {wanted}", length, shaped, _advise_on_lengths),
+            AdvisedRule(
+                name, f"have the same length in every row, {wanted}", length, shaped, partial(_advise_on_lengths, self)
+            ),
         ]
         if not self.logits:
             least, reported = values.list.min(), ~total.is_finite().fill_null(False)
@@ -248,7 +253,10 @@ def rounding_allowance(classes: pl.Expr) -> pl.Expr:
     return (classes * 0.005).clip(0.01, 0.05) + 1e-9
 
 
-def _advise_on_lengths(fault: Fault) -> str | Fix:
+def _advise_on_lengths(vectors: Vectors, fault: Fault) -> str | Fix:
+    if vectors.gives_enum and fault.lowest == fault.highest:
+        listed = f"{quote(vectors.labels[0])} lists the classes {quote_list(vectors.classes or (), 6)}."
+        return f"{listed} Name the vectors' own classes, in order, with {spell_option('classes')}."
     return "" if fault.highest == 1 else Fix("Perhaps each row has its own number of choices", {"ragged": True})
 
 

@@ -1,5 +1,6 @@
 """Matching classes to numbers, where the names and the types alone cannot say which number is which class."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -88,7 +89,7 @@ def take_archives_classes(named: Named, dataset: Dataset) -> Named:
 
 
 def _are_classes_by_scores(label: str, vectors: str, classes: Sequence[str], dataset: Dataset) -> bool:
-    """For labels that fit an archive's classes and their positions alike: which they are."""
+    """Whether labels that fit an archive's classes and their positions alike are the classes."""
     top = as_lists([vectors], dataset.schema).list.arg_max()
     truth = as_float(col(label), dataset.schema[label])
     top_class = top.replace_strict(range(len(classes)), list_spelled_numbers(classes), return_dtype=pl.Float64)
@@ -109,7 +110,7 @@ def with_classes_matched(steps: Sequence[Step], dataset: Dataset) -> Iterator[St
             for earlier in steps[:position]:
                 rows = rows.with_step(earlier)
             if isinstance(step, VectorStep) and len(step.vectors.labels) == 1:
-                step = _match_vectors(step, rows)
+                step = _with_categories_as_classes(_match_vectors(step, rows), rows.schema)
             elif isinstance(step, Agreement) and step.predicted is not None:
                 step = _match_prediction(step, rows)
         yield step
@@ -142,7 +143,22 @@ def _match_vectors(step: VectorStep, dataset: Dataset) -> VectorStep:
         # `classes` would match these columns by their endings, so it is the label that must be renumbered.
         cases = " ".join(f"WHEN {sql_name(label)} = {spell_text(name)} THEN {at}" for at, name in enumerate(names))
         in_own_order = Fix(in_own_order.meaning, adds={"derive": {label: f"CASE {cases} END"}})
-    raise _unclear_order_error(label, names, f"the positions of {vectors.name}", "classes", (in_own_order, rival))
+    raise _unclear_order_error(
+        label,
+        names,
+        f"the positions of {vectors.name}",
+        "classes",
+        (rival, in_own_order) if are_words else (in_own_order, rival),
+    )
+
+
+def _with_categories_as_classes(step: VectorStep, schema: pl.Schema) -> VectorStep:
+    """Name the positions of plain vectors after the label's categories, so that `class` and `predicted` are names."""
+    vectors, label_type = step.vectors, schema[step.vectors.labels[0]]
+    if vectors.classes or vectors.ragged or not has_word_names(label_type):
+        return step
+    named = replace(vectors, classes=tuple(categories_of(label_type)), by_position=False, gives_enum=True)
+    return replace(step, vectors=named)
 
 
 def _match_prediction(step: Agreement, dataset: Dataset) -> Agreement:
@@ -170,7 +186,8 @@ def _match_prediction(step: Agreement, dataset: Dataset) -> Agreement:
 
     as_text = f"CAST(CAST({sql_name(other)} AS BIGINT) AS VARCHAR)"
     rival = recode(sorted(names)) if are_words else Fix("If they are names", adds={"derive": {other: as_text}})
-    fixes = (recode(names), rival) if len(names) <= _MOST_RECODED else ()
+    likeliest_first = (rival, recode(names)) if are_words else (recode(names), rival)
+    fixes = likeliest_first if len(names) <= _MOST_RECODED else ()
     raise _unclear_order_error(label, names, f"the numbers in {quote(other)}", "derive", fixes)
 
 
@@ -182,8 +199,8 @@ def _has_rival_order(dtype: pl.DataType) -> bool:
 def _is_position_by_scores(label: str, chosen: pl.Expr, dataset: Dataset) -> bool | None:
     """Whether the numbers that the model has `chosen` are positions in the label's Enum. None if that is in doubt.
 
-    The rival of names that are numbers is those numbers, and either reading must be far better to win. The rival of
-    words is their sorted order, in which scikit-learn numbers them. It never wins, but being far better is a doubt.
+    Words such as low and high go by position, unless the model is far better in their sorted order, as scikit-learn
+    numbers them. That is a doubt. For names that are numbers, one of the two readings must be far better.
     """
     names, position = categories_of(dataset.schema[label]), as_position(col(label))
     are_words = has_word_names(dataset.schema[label])
@@ -197,9 +214,14 @@ def _is_position_by_scores(label: str, chosen: pl.Expr, dataset: Dataset) -> boo
 
 
 def _is_first_far_better(first: pl.Expr, second: pl.Expr, dataset: Dataset) -> bool | None:
-    """Which of two readings makes the model right far more often in the first rows. None if neither does."""
-    counts = peek(dataset, lambda rows: rows.head(_SAMPLE_ROWS).select(first=first.sum(), second=second.sum())).row(0)
-    return counts[0] > counts[1] if max(counts) > 1.5 * min(counts) + 2 else None
+    """Which of two readings makes the model right far more often in the first rows. None if neither does.
+
+    Only the rows that one reading alone gets right count, since a large class often has one position in both.
+    """
+    alone = {"first": (first & ~second).sum(), "second": (second & ~first).sum()}
+    counts = peek(dataset, lambda rows: rows.head(_SAMPLE_ROWS).select(**alone)).row(0)
+    is_beyond_noise = abs(counts[0] - counts[1]) > 2 * math.sqrt(sum(counts))
+    return counts[0] > counts[1] if is_beyond_noise and max(counts) > 1.5 * min(counts) else None
 
 
 def _unclear_order_error(label: str, names: list[str], what: str, option: str, fixes: Iterable[Fix]) -> CalframeError:

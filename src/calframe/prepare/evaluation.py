@@ -1,6 +1,6 @@
 """An Evaluation is what a call is about: its options, its data, and how that data is read.
 
-Making one checks everything that can be checked without scanning the rows.
+Making one checks everything that can be checked before the rows are tallied.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -145,7 +145,7 @@ def evaluate(
 ) -> Evaluation:
     """Open any data with the shared options, of which the call takes those that `accepted` declares.
 
-    With `tally_ignores_layout`, a stored tally ignores the layout options, which are then meant for another dump.
+    With `tally_ignores_layout`, a stored tally ignores the layout options. `gate` needs that to compare one with rows.
     """
     spec = Spec.of(options, accepted)
     source = as_dataset(data, spec.encoding)

@@ -12,7 +12,6 @@ from calframe.core.steps import Derive, Formula, Where
 from calframe.io.dataset import Dataset
 from calframe.io.runner import peek
 from calframe.messages.errors import CalframeError, quote
-from calframe.prepare.join import list_numbered_columns
 from calframe.values.sql.formula import columns_needed_as_text, fit_sql_to_types
 from calframe.values.sql.syntax import formula_error
 from calframe.values.sql.typed import TypedFormula
@@ -47,13 +46,7 @@ def _fit_formula(step: Formula, dataset: Dataset) -> TypedFormula:
     formula, is_condition = step.formula, isinstance(step, Where)
     types = pl.Schema({name: dataset.schema[name] for name in step.inputs})
     if isinstance(formula, str):
-        return fit_sql_to_types(
-            formula,
-            types,
-            partial(peek, dataset),
-            is_condition=is_condition,
-            numbered_columns=list_numbered_columns(dataset),
-        )
+        return fit_sql_to_types(formula, types, partial(peek, dataset), is_condition=is_condition)
     if formula.meta.is_column() and not is_condition:
         return TypedFormula(formula)
     return TypedFormula(

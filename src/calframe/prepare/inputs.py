@@ -10,6 +10,7 @@ import polars as pl
 from typing_extensions import TypeVar
 
 from calframe.core.columns import col
+from calframe.io.copies import keep_copies
 from calframe.io.dataset import Dataset
 from calframe.io.frames import open_frame
 from calframe.io.named_arrays import as_named_array, describe_disagreement
@@ -79,6 +80,8 @@ def scan(source: Paths, *, encoding: str | None = None) -> pl.LazyFrame:
     if as_paths(source) is None:
         raise CalframeError(f"scan takes paths, not a {type(source).__name__}. Other calls take frames as they are.")
     dataset = as_dataset(source, encoding).prepare_all_columns()
+    for file in dataset.files:
+        keep_copies(file)
     return remember_origin(dataset.scan(), dataset)
 
 
@@ -99,9 +102,10 @@ def as_dataset(data: Data, encoding: str | None = None) -> Dataset:
 
 
 def remember_origin(rows: pl.LazyFrame, dataset: Dataset) -> pl.LazyFrame:
-    """A dataset's rows as a frame for the user, which `as_dataset` will recognise until a polars call changes it.
+    """A dataset's rows as a frame for the user, which `as_dataset` traces back to its files.
 
-    Being recognised changes only how the frame is read. All that decides a figure is in its values and types.
+    Any further polars call makes a new frame, which is not traced. It must give the same figures, so class names go
+    into the frame's types, and the dataset is frozen to the frame's values.
     """
     for column, (names, *others) in dataset.vector_classes.items():
         if others:

@@ -27,10 +27,11 @@ class Join(Step):
     """What messages call the second table."""
     files: list[File]
     folder_keys: tuple[str, ...]
-    """The added columns that come from the second table's paths, and so tell how it arrived."""
+    """The added columns that come from the second table's folders, such as the day on which a label arrived."""
     vector_classes: Mapping[str, list[tuple[str, ...]]]
+    """The second table's `Dataset.vector_classes`."""
     numbered_columns: Sequence[str]
-    """These two are as in the second table's `Dataset`."""
+    """The second table's `Dataset.numbered_columns`."""
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -48,7 +48,7 @@ def join_and_derive(draft: Draft) -> Draft:
 
 
 def find_named_columns(draft: Draft) -> Draft:
-    """A name that is not yet a column may be a struct's field, or a header in another letter case."""
+    """Refuse options that exclude each other, and find names that are a struct's field or in another letter case."""
     for options in _EXCLUSIVE_OPTIONS:
         if len(given := [spell_option(name) for name in options if name in draft.named]) > 1:
             raise CalframeError(f"{given[0]} and {given[1]} cannot be combined. Give one of them, not both.")
@@ -154,7 +154,10 @@ def read_rows(source: Dataset, spec: Spec, implicit_keys: Sequence[Role]) -> tup
 
 
 def with_joined_and_derived(source: Dataset, spec: Spec) -> Dataset:
-    """Add the joined and the derived columns. A derived key of the join comes first, with the formulas before it."""
+    """Add the joined columns, and then the derived ones.
+
+    If a key of the join is itself derived, its formula and all those listed before it run ahead of the join.
+    """
     steps, on = [Derive(formula, name) for name, formula in spec.derive.items()], as_list(spec.join_on)
     before_join = max(
         (at + 1 for at, step in enumerate(steps) if step.name in on and step.name not in source.columns), default=0

@@ -27,8 +27,8 @@ from calframe.prepare.steps import with_joined_and_derived
 from calframe.recalibration.maps import MAP, clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
 from calframe.recalibration.stored import Fitted
 from calframe.recalibration.vector_fit import shifted_logits, top_probability
-from calframe.values.class_names import as_position, categories_of, list_positions
-from calframe.values.keys import align_keys, as_text
+from calframe.values.class_names import categories_of, has_word_names, list_positions
+from calframe.values.keys import align_keys, as_text, is_text
 
 Unseen: TypeAlias = Literal["raise", "pooled"]
 CALIBRATED_SCORE = "calibrated_score"
@@ -177,17 +177,27 @@ def prefer_verbatim(kept: dict[str, str], schema: pl.Schema, made: list[str] | t
 
 
 def _as_fitted(key: Role, fitted: Fitted, dataset: Dataset) -> Role:
-    """An Enum key as its positions, if the fit saw numbers in place of its names."""
-    if not (names := categories_of(key.dtype(dataset.schema))):
+    """A key of class names as the numbers that the fit has for them, if it has numbers."""
+    dtype, fitted_names = key.dtype(dataset.schema), fitted.enum_keys.get(key.name)
+    names = categories_of(dtype)
+    if fitted_names:
+        has_names = bool(names) or (is_text(dtype) and has_word_names(pl.Enum(fitted_names)))
+        names = fitted_names if has_names else []
+    elif names and key.name not in fitted.enum_keys:
+        # The fit saw plain values. They are positions if they cannot be names, or if these files store positions.
+        seen = set(fitted.groups["key"].list.get(fitted.by.index(key.name)).drop_nulls()) - {"-1"}
+        may_be_names = seen <= set(names) and key.name not in list_numbered_columns(dataset)
+        names = names if seen <= set(list_positions(names)) and not may_be_names else []
+    else:
+        names = []
+    if not names:
         return key
-    fitted_values = fitted.groups["key"].list.get(fitted.by.index(key.name))
-    seen = set(fitted_values.drop_nulls()) - {"-1"}
-    saw_stored_numbers = key.name in list_numbered_columns(dataset) and key.name not in fitted.enum_keys
-    if not seen <= set(list_positions(names)) or (seen <= set(names) and not saw_stored_numbers):
-        return key
-    # An Enum's null is the -1 that marks a row with no label.
-    unlabelled = -1 if "-1" in fitted_values else None
-    return replace(key, expr=as_position(key.expr).fill_null(pl.lit(unlabelled)), is_column=False)
+    # A name that the fit lacks must not pass for a number, and null is the -1 that marks a row with no label.
+    text, positions = key.expr.cast(pl.String), list_positions(names)
+    unknown = "class " + text if dtype == pl.Enum else text
+    number = text.replace_strict(names, positions, default=unknown)
+    has_unlabelled = "-1" in fitted.groups["key"].list.get(fitted.by.index(key.name))
+    return replace(key, expr=number.fill_null("-1") if has_unlabelled else number, is_column=False)
 
 
 def _in_stored_order(step: Step, dataset: Dataset) -> Step:

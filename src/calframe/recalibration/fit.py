@@ -17,6 +17,7 @@ from calframe.core.tally import merge_cells
 from calframe.layouts.vector_steps import TRUTH, TopLabel
 from calframe.messages.errors import CalframeError, check_choice
 from calframe.metrics import binned, means
+from calframe.prepare.join import list_numbered_columns
 from calframe.recalibration import score_fit, vector_fit
 from calframe.recalibration.choice import LOSS_COLUMNS, choose_maps
 from calframe.recalibration.fit_warnings import warn_of_weak_maps
@@ -34,6 +35,7 @@ from calframe.recalibration.stored import (
     report_parameters,
     select_formulas,
 )
+from calframe.values.class_names import as_position, categories_of
 from calframe.values.keys import as_text
 
 MethodName: TypeAlias = Literal["auto", "temperature", "platt", "beta", "isotonic"]
@@ -110,7 +112,7 @@ def _fit(method: str, evaluation: Evaluation, executor: Executor) -> Recalibrato
     table = groups.join(before, on="group").join(after, on="group", how="left").sort("group")
     table = table.with_columns(map=serving_map(maps, NONE_LEFT_OUT))
     warn_of_weak_maps(table, maps, evaluation, method)
-    texts = [as_text(pl.col(key), table.schema[key]) for key in keys]
+    texts, enum_keys = _spell_keys(evaluation, table.schema)
     stored = table.with_columns(
         key=pl.concat_list(texts) if rows.keys else pl.lit([], pl.List(pl.String)),
         # A lone group is the pool, and has nothing to fall back on.
@@ -119,9 +121,22 @@ def _fit(method: str, evaluation: Evaluation, executor: Executor) -> Recalibrato
     typed_keys = rows.restore_key_names(
         table.lazy().select(*keys, *(["dropped"] if evaluation.spec.drops_bad_rows else []))
     ).collect()
-    enum_keys = tuple(name for name in evaluation.key_names if typed_keys.schema[name] == pl.Enum)
     fitted = Fitted(method, score_source, evaluation.key_names, stored, maps.drop("set"), enum_keys)
     return Recalibrator(fitted, Origin(_own_score(evaluation) or rows.score, rows.keys, typed_keys, evaluation.files))
+
+
+def _spell_keys(evaluation: Evaluation, schema: pl.Schema) -> tuple[list[pl.Expr], dict[str, list[str] | None]]:
+    """Each key as text, and `Fitted.enum_keys`.
+
+    Classes that the files store as numbers are kept as those numbers, which is what a database or a server has at hand.
+    """
+    texts, enum_keys, numbered = [], {}, list_numbered_columns(evaluation.dataset)
+    for column, name in zip(evaluation.keys, evaluation.key_names, strict=False):
+        value, dtype = pl.col(column), schema[column]
+        if names := categories_of(dtype):
+            enum_keys[name] = names if name in numbered else None
+        texts.append(as_position(value).fill_null(-1).cast(pl.String) if enum_keys.get(name) else as_text(value, dtype))
+    return texts, enum_keys
 
 
 def _own_score(evaluation: Evaluation) -> Role | None:

@@ -1,7 +1,7 @@
 """A recalibrator's contents, and their JSON form. docs/recalibration.md gives the format."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import msgspec
@@ -69,7 +69,7 @@ class _StoredFile(msgspec.Struct):
     by: list[str]
     pooled: _StoredMap
     groups: list[_StoredGroup]
-    enum_keys: tuple[str, ...] = ()
+    enum_keys: dict[str, list[str] | None] = msgspec.field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,8 +134,8 @@ class Fitted:
     """
     maps: pl.DataFrame
     """Each map's `method` and parameters, and for a curve its `ENDS`. The first row is the pooled map."""
-    enum_keys: tuple[str, ...] = ()
-    """The keys that were Enums, whose values in `groups` are therefore names even where they look like positions."""
+    enum_keys: Mapping[str, list[str] | None] = field(default_factory=dict)
+    """The keys that were Enums. One that its files store as numbers is kept as those, and has its names here."""
 
     def to_document(self) -> dict[str, Any]:
         is_auto = self.method == AUTO
@@ -229,7 +229,9 @@ def adapt_to_new_rows(step: Step) -> Step:
     """A fit's step as `apply` needs it. New rows have no labels, and their vectors must be as long as the fit's."""
     if not isinstance(step, VectorStep):
         return step
-    return type(step)(replace(step.vectors, labels=()), width=None if step.vectors.ragged else step.length.get())
+    return type(step)(
+        replace(step.vectors, labels=(), gives_enum=False), width=None if step.vectors.ragged else step.length.get()
+    )
 
 
 def _write_layout(score_source: ScoreSource) -> dict[str, Any]:

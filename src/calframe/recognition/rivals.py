@@ -36,9 +36,7 @@ def weigh_against_rivals(reading: Reading, sample: Sample) -> list[Reading]:
     score, the reading gains a warning.
     """
     own, columns = reading.association, reading.scores.get("score", ())
-    # The column that `apply` adds has a note of its own.
-    taken = (*columns, "calibrated_score")
-    others = (name for name in sample.fractional_columns if name not in taken and sample.holds_chances(name))
+    others = (name for name in sample.fractional_columns if name not in columns and sample.holds_chances(name))
     rivals = (Candidate("score", [name], names.match_name("score", name)) for name in others)
     found = (
         [each for rival in rivals for each in find_believable_readings(rival, reading.outcome, sample)]
@@ -51,6 +49,9 @@ def weigh_against_rivals(reading: Reading, sample: Sample) -> list[Reading]:
     if best is None:
         return [reading]
     lead = best.association.strength - own.strength
+    if names.filter_conventional("score", columns):
+        # A better model beside it, such as a teacher, is no reason to doubt a usual name that predicts the outcome.
+        return [reading] if own.is_clear or lead <= own.noise else [best.as_unsure(), reading.as_unsure()]
     if lead > own.noise / 2:
         return [best.as_unsure(), reading.as_unsure()]
     better = [each.scores["score"][0] for each in found if each.association.brier < own.brier]

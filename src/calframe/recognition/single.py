@@ -82,10 +82,11 @@ class SingleScore:
             return self._mark_unsure_if_never_below_half([readings["1"]])
         categories = categories_of(self.sample.rows.schema[truth])
         if len(categories) == 2 and named_class is None and not has_class_1:
-            # An Enum's second class is its class 1.
-            second = self.as_risk(truth, categories[1])
-            if not second.association.is_reversed:
-                return self._mark_unsure_if_never_below_half([second])
+            # An Enum's second class is its class 1. Scores that run against it are of the first, or are a model's bug.
+            first, second = (self.as_risk(truth, name) for name in categories)
+            if second.association.is_reversed:
+                return [first.as_unsure(), second.as_unsure()]
+            return self._mark_unsure_if_never_below_half([second])
         clear = [replace(each, needs_full_sample=True) for each in readings.values() if each.association.is_clear]
         if clear and named_class is None and not has_class_1:
             return self._mark_unsure_if_never_below_half(clear)

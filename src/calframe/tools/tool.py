@@ -11,7 +11,8 @@ from calframe.layouts.layout import Layout, Named
 class Tool(FileSelector):
     """Which of a program's files count, how to open them, and what it knows of their columns.
 
-    Every tool is asked about every input, in the order of these methods. Each leaves alone what is not its own.
+    Every tool is asked about every input: first by `FileSelector`'s methods, and then by these, in order. A tool leaves
+    alone what is not its own. The first tool to complete the options settles them.
     """
 
     formats: tuple[Format, ...] = ()

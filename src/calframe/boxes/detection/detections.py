@@ -257,7 +257,7 @@ class Detections:
         small, medium = (w * h < limit for limit in (_SMALL, _MEDIUM))
         size = pl.when(small).then(pl.lit("small")).when(medium).then(pl.lit("medium")).otherwise(pl.lit("large"))
         # The detection's own id, so that a map fitted by it applies to the file that it came from.
-        by_number = self._schema[self._required_columns[1]].is_numeric() or not truth.categories.height
+        by_number = self._schema[self._required_columns[1]].is_numeric()
         return rows.with_columns(
             image_id=pl.lit(truth.images["id"]).gather(image),
             category=pl.lit(truth.categories["name"]).gather(category) if truth.lists_categories else "own_category",

@@ -142,15 +142,11 @@ def _name_by_file(detections: Data) -> dict[str, Data]:
 
 def _open_source(data: Data) -> _Source:
     if (paths := as_paths(data)) is None:
-        return as_dataset(data).without_class_names()
+        return as_dataset(data)
     if len(paths) == 1 and (labels := yolo.find_label_files(paths[0])):
         return labels
     files = list_data_files(paths)
-    return (
-        files[0]
-        if len(files) == 1 and is_data_set(files[0])
-        else open_files(files).without_class_names().prepare_all_columns()
-    )
+    return files[0] if len(files) == 1 and is_data_set(files[0]) else open_files(files).prepare_all_columns()
 
 
 def _read_truth(source: _Source, settings: MatchSettings, detections: list[_Source]) -> Truth:

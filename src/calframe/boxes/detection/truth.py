@@ -22,6 +22,7 @@ from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.messages.errors import CalframeError, note, pluralize, quote_list, spell_option, warn
 from calframe.prepare.bad_rows import check_frame, present_rule
+from calframe.values.class_names import as_position, categories_of, has_word_names
 from calframe.values.keys import is_text
 from calframe.values.truth import as_boolean
 
@@ -201,7 +202,12 @@ class Truth:
 
     def category_position(self, schema: pl.Schema, column: str, offset: int = 0) -> pl.Expr:
         dtype, ids = schema[column], self.categories["id"]
-        if offset:
+        if has_word_names(ids.dtype) and dtype.is_numeric():
+            return find_position(col(column).cast(pl.Int64, strict=False) + offset, pl.Int64(), ids.to_physical())
+        has_known_names = not set(categories_of(dtype)).isdisjoint(self.categories["name"].cast(pl.String))
+        if has_word_names(dtype) and ids.dtype.is_numeric() and not has_known_names:
+            return find_position(as_position(col(column)) + offset, pl.Int64(), ids)
+        if offset and dtype != pl.Enum:
             return find_position(col(column).cast(pl.Int64, strict=False) + offset, pl.Int64(), ids)
         by_id = find_position(col(column), dtype, ids)
         return (

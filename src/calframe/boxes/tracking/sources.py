@@ -71,7 +71,7 @@ class _Opened(NamedTuple):
 
 def _read_source(source: _Source, box_format: BoxFormat, place: str, side: tables.TableKind) -> _Opened:
     if not isinstance(source, dict):
-        rows = as_dataset(source).without_class_names().prepare_all_columns().scan().collect()
+        rows = as_dataset(source).prepare_all_columns().scan().collect()
         return _Opened(
             tables.to_plain_boxes(rows, box_format, place, side), BoxColumns.find(rows.schema, box_format, place)
         )

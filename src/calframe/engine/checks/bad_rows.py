@@ -21,7 +21,10 @@ _FEWEST_DROPPED_IN_A_GROUP = 10
 
 
 def refuse_bad_rows(scanned: Scanned) -> None:
-    """Find out which rule the bad rows break, and raise. If they may be dropped, only a strict step's rule raises."""
+    """Find out which rule the bad rows break, and raise.
+
+    Even where bad rows may be dropped, a step that is `strict` raises, as that of `cf.top_label` does by default.
+    """
     if not scanned.has_new_bad_rows:
         return
     evaluation, runner = scanned.evaluation, scanned.runner

@@ -22,7 +22,7 @@ _FEWEST_OF_EACH = 5
 
 
 def needs(evaluation: Evaluation) -> Needs:
-    """Cells' means are enough, except for risks, which can all fall in one bin."""
+    """The scores' spread usually shows in the cells' means. Risks can all fall in one bin, so they need exact sums."""
     return Needs((*BASIC, _PRODUCTS, _SQUARES) if evaluation.layout.kind.is_event else BASIC)
 
 

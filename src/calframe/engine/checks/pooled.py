@@ -15,7 +15,7 @@ from calframe.prepare.evaluation import Evaluation
 
 
 def needs(evaluation: Evaluation) -> Needs:
-    """Each column's least and greatest hash. Peeking at it is cheaper, but would run a lazy caller's query again."""
+    """Each column's least and greatest hash. A query of its own is cheaper, but would run a lazy caller's again."""
     schema, columns, sums = evaluation.dataset.schema, {}, []
     for name in _find_pooled_columns(evaluation) if evaluation.from_lazy_frame else ():
         hashed = pl.when(col(name).is_not_null()).then(stable_hash(col(name), schema[name]))
@@ -32,7 +32,7 @@ def report_pooled_columns(scanned: Scanned) -> None:
 
 
 def _find_pooled_columns(evaluation: Evaluation) -> dict[str, Callable[[str], None]]:
-    """Each such column, with a function that tells the user."""
+    """The columns that should usually be keys and are not, each with a function that tells the user."""
     threshold, kept_apart = evaluation.layout.kind.threshold_key, evaluation.grouped_columns
     remarks = {threshold: _warn_of_pooled_thresholds} if threshold else {}
     if "file" not in kept_apart:

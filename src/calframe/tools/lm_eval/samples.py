@@ -88,9 +88,9 @@ def amend_samples(readers: list[Reader]) -> list[Reader]:
     scored = [task for task in tasks if not reasons[task]]
     if not scored:
         if _SOFT_ACCURACY in reasons.values():
-            warn(f"There is no calibration to judge in the {_SOFT_ACCURACY.format('of these samples')}.")
+            warn(f"There is no calibration to judge in these samples: {_SOFT_ACCURACY.partition(': ')[2]}.")
         return readers
-    # Only a file with the harness's own name is surely nothing but a task's samples.
+    # A renamed file may hold other rows too, so only files with the harness's own names are skipped.
     passed_over = [task for task in tasks if reasons[task] and "task" in task.path_columns]
     for reason in dict.fromkeys(reasons[task] for task in passed_over):
         names = sorted({str(task.path_columns["task"]) for task in passed_over if reasons[task] == reason})
@@ -162,7 +162,7 @@ def _add_confidences(tasks: Sequence[Reader], runs_in: _RunsIn) -> list[Reader]:
             {f"{task.path_columns.get('task', task.file.name)}" for task in tasks if judged_by[task] != "acc"}
         )
         note(
-            f"{OWN_METRIC} is the first of {', '.join(METRICS)} that a task logs. It is not acc in "
+            f"{OWN_METRIC} is the first of {', '.join(METRICS)} that a task logs. It is another metric than acc in "
             f"{quote_list(others)}."
         )
     logged = [name for name in METRICS if any(name in task.schema for task in tasks)]

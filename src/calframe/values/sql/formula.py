@@ -1,13 +1,21 @@
 """A formula, rewritten to suit the types and the values of a table's columns."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from calframe.messages.errors import CalframeError, quote, quote_list
-from calframe.values.class_names import as_position, categories_of, find_class, has_rival_numbers, has_word_names
+from calframe.values.class_names import (
+    as_position,
+    categories_of,
+    has_rival_numbers,
+    has_word_names,
+    list_positions,
+    name_class,
+    rival_numbers_error,
+)
 from calframe.values.keys import align_keys, is_numberlike, is_text
 from calframe.values.numbers import CODE, is_measurement
 from calframe.values.sql.constants import parse_number, spell_number, spell_time
@@ -22,7 +30,7 @@ from calframe.values.sql.text_sides import (
 )
 from calframe.values.sql.typed import TypedFormula
 from calframe.values.text import TEXT, RunQuery, TextColumn
-from calframe.values.truth import as_answer, as_boolean
+from calframe.values.truth import as_answer, as_boolean, as_truth_numbers
 
 _HELPER = "__calframe_operand_"
 _UNQUOTED_DATE = r"(19|20)\d\d[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/](19|20)\d\d"
@@ -52,20 +60,12 @@ def columns_needed_as_text(text: str) -> list[str]:
     return [name for name in columns_in(text) if name in found]
 
 
-def fit_sql_to_types(
-    text: str,
-    types: pl.Schema,
-    run_query: RunQuery,
-    *,
-    is_condition: bool,
-    numbered_columns: Collection[str] = (),
-) -> TypedFormula:
+def fit_sql_to_types(text: str, types: pl.Schema, run_query: RunQuery, *, is_condition: bool) -> TypedFormula:
     """Compile SQL for columns of these `types`.
 
-    `run_query` is used only where text must be read as something else. `numbered_columns` are the Enums that their
-    files store as numbers.
+    `run_query` is used only where text must be read as something else.
     """
-    return _Rewriter(Sql(text), types, run_query, numbered_columns).rewrite(is_condition)
+    return _Rewriter(Sql(text), types, run_query).rewrite(is_condition)
 
 
 @dataclass(eq=False)
@@ -75,7 +75,6 @@ class _Rewriter:
     sql: Sql
     types: pl.Schema
     run_query: RunQuery
-    numbered_columns: Collection[str]
     helpers: dict[str, pl.Expr] = field(default_factory=dict)
     _texts: dict[str, TextColumn] = field(default_factory=dict)
 
@@ -104,7 +103,7 @@ class _Rewriter:
         elif use == "text":
             if is_numberlike(dtype) or is_text(dtype):
                 sql.replace(span, f"CAST({sql.rewritten(span)} AS VARCHAR)")
-        elif use in ("value", "truth") and self._is_used_as_number(span) and self._goes_by_position(span):
+        elif use in ("value", "truth") and self._is_enum_used_as_number(span) and self._goes_by_position(span):
             self._replace_with_helper(span, as_position(sql.compile(span)))
         elif dtype.is_float() and "'nan'" not in sql.text.lower():
             # polars takes NaN for greater than any number. Here it is missing, unless the formula asks for it.
@@ -118,21 +117,18 @@ class _Rewriter:
             # polars would give the day in UTC.
             self._replace_with_helper(span, sql.compile(span).dt.replace_time_zone(None))
 
-    def _is_used_as_number(self, span: range) -> bool:
-        if not categories_of(self.types[self._name(span)]) or self._is_concatenated(span):
-            return False
-        is_stored_as_number = self._name(span) in self.numbered_columns
-        return is_stored_as_number or (self.sql.is_computed_with(span.start) and not self._text_column(span).dates)
+    def _is_enum_used_as_number(self, span: range) -> bool:
+        names = categories_of(self.types[self._name(span)])
+        is_case_of_names = self.sql.word(span.start - 1) == "case" and self.sql.word(span.start + 2).startswith("'")
+        # Truth words and dates have a value of their own.
+        has_value = bool(as_truth_numbers(names)) or bool(names and TextColumn.of(pl.Series(names)).dates)
+        return bool(names) and not (has_value or is_case_of_names or self._is_concatenated(span))
 
     def _goes_by_position(self, span: range) -> bool:
         """For an Enum that meets numbers: whether they are its positions, and not what its names spell."""
         name, dtype = self._name(span), self._dtype(span)
-        if name in self.numbered_columns and has_rival_numbers(dtype):
-            raise CalframeError(
-                f"{quote(name)} stores the classes {quote_list(categories_of(dtype), 6)} by their positions, from 0, "
-                "so a number could mean either. Write a class's name in single quotes, or "
-                f"CAST(CAST({name} AS VARCHAR) AS INT) for the number that it spells."
-            )
+        if has_rival_numbers(dtype):
+            raise rival_numbers_error(name, categories_of(dtype))
         return has_word_names(dtype)
 
     def _meaning_of_text(self, span: range, use: Use) -> pl.Expr | None:
@@ -218,27 +214,36 @@ class _Rewriter:
 
     def _compare_classes(self, span: range, comparison: SqlComparison) -> SqlComparison:
         """Compare an Enum by position if it meets numbers. Gives the comparison with the constants that are left."""
-        name, dtype = self._name(span), self._dtype(span)
-        names, is_numbered = categories_of(dtype), name in self.numbered_columns
-        words = [each for each in comparison.constants if each.kind == "text"]
-        classes = {each: position for each in words if (position := find_class(each.text, names)) is not None}
-        unknown = [each.text for each in words if each not in classes]
-        if is_numbered and unknown and (comparison.relation == "equal" or classes):
-            raise CalframeError(
-                f"{quote(name)} holds the classes {quote_list(names)}, so it cannot be compared with "
-                f"{quote(unknown[0])}."
-            )
-        number_kinds = ("number", "truth") if has_word_names(dtype) else ("number",)
-        meets_numbers = any(each.kind in number_kinds for each in comparison.constants) or any(
-            self._holds_positions(other, has_word_names(dtype)) for other in comparison.operands
-        )
-        # A file's classes are matched in any letter case, which is simplest by position too.
-        if not ((meets_numbers and self._goes_by_position(span)) or (is_numbered and classes and not meets_numbers)):
+        dtype, constants = self._dtype(span) or pl.Null(), comparison.constants
+        names, is_equality = categories_of(dtype), comparison.relation != "ordered"
+        numbers = [constant.text for constant in constants if constant.kind == "number"]
+        meets_column = any(self._holds_positions(other, has_word_names(dtype)) for other in comparison.operands)
+        if not has_word_names(dtype):
+            # Among the years 2025 and 2026, 2026 is no position, and so leaves no doubt.
+            if (meets_column or set(numbers) & set(list_positions(names))) and not as_truth_numbers(names):
+                self._goes_by_position(span)
             return comparison
+        classes = {constant: name_class(constant.text, dtype) for constant in constants if constant.kind == "text"}
+        known = {constant: names.index(name) for constant, name in classes.items() if name in names}
+        has_numbers = meets_column or any(constant.kind in ("number", "truth") for constant in constants)
+        if not (has_numbers or (known and (is_equality or len(known) == len(classes)))):
+            misspelt = [constant.text for constant in classes if not re.search(r"\d", constant.text)]
+            if misspelt and comparison.relation == "equal":
+                raise CalframeError(
+                    f"{quote(self._name(span))} holds the classes {quote_list(names)}, so it cannot be compared with "
+                    f"{quote(misspelt[0])}."
+                )
+            return comparison
+        if not has_numbers:
+            # Names stay names, so that polars can still skip the folders and row groups of other values.
+            for constant, position in known.items():
+                self.sql.replace(constant.span, spell_text(names[position]))
+            spelled = [replace(each, text=names[known[each]]) if each in known else each for each in constants]
+            return replace(comparison, constants=spelled)
         self._replace_with_helper(span, as_position(self.sql.compile(span)))
-        for constant, position in classes.items():
-            self.sql.replace(constant.span, str(position))
-        return replace(comparison, constants=[each for each in comparison.constants if each not in classes])
+        for constant in classes:
+            self.sql.replace(constant.span, str(known.get(constant, -1)))
+        return replace(comparison, constants=[constant for constant in constants if constant not in classes])
 
     def _holds_positions(self, span: range, may_be_text: bool) -> bool:
         dtype = self._dtype(span) or pl.Null()

@@ -171,10 +171,6 @@ class Sql:
             return "present" if function in ("coalesce", "ifnull", "count") else "kept"
         return "kept" if before in ("then", "else") else "value"
 
-    def is_computed_with(self, at: int) -> bool:
-        """Whether a token is cast, or stands beside a sign of arithmetic."""
-        return bool(self.cast_type(at)) or not _ARITHMETIC.isdisjoint((self.word(at - 1), self.word(at + 1)))
-
     def is_argument_of_date(self, at: int) -> bool:
         """Whether a token is the `x` of `DATE(x)`, which polars accepts only for text spelled as 2026-05-04."""
         return [self.word(at + step) for step in (-2, -1, 1)] == ["date", "(", ")"]
