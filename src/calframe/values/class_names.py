@@ -9,7 +9,7 @@ from functools import partial
 
 import polars as pl
 
-from calframe.messages.errors import CalframeError, quote, quote_list
+from calframe.messages.errors import CalframeError, quote
 from calframe.values.truth import TRUTH_WORDS, as_truth_numbers
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
@@ -38,16 +38,6 @@ def has_rival_numbers(dtype: pl.DataType | None) -> bool:
     """Whether it is an Enum in which a number could mean two classes, as 2 could among the stars 1 to 5."""
     spelled = list_spelled_numbers(categories_of(dtype))
     return any(number not in (None, position) for position, number in enumerate(spelled))
-
-
-def rival_numbers_error(column: str, names: Sequence[str]) -> CalframeError:
-    """For SQL that uses such an Enum as a number."""
-    cases = " ".join(f"WHEN '{name}' THEN {position}" for position, name in enumerate(names[:12]))
-    return CalframeError(
-        f"{quote(column)} has the classes {quote_list(names, 6)}, so a number could be a name or a position from 0. "
-        f"Write a class's name in single quotes. For the number that a name spells, write CAST(CAST({column} AS "
-        f"VARCHAR) AS INT). For its position, write CASE {column} {cases}{' …' if names[12:] else ''} END."
-    )
 
 
 def find_class(text: str, names: Sequence[str]) -> int | None:

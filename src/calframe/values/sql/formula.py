@@ -2,23 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from calframe.messages.errors import CalframeError, quote, quote_list
+from calframe.messages.errors import CalframeError, quote
 from calframe.values.class_names import (
     as_position,
     categories_of,
-    has_rival_numbers,
     has_word_names,
-    list_positions,
-    name_class,
-    rival_numbers_error,
 )
 from calframe.values.keys import align_keys, is_numberlike, is_text
 from calframe.values.numbers import CODE, is_measurement
+from calframe.values.sql.classes import compare_classes, refuse_rival_numbers
 from calframe.values.sql.constants import parse_number, spell_number, spell_time
+from calframe.values.sql.operands import Operands
 from calframe.values.sql.syntax import Constant, Sql, SqlComparison, Use, spell_text
 from calframe.values.sql.text_sides import (
     TextSide,
@@ -32,7 +29,6 @@ from calframe.values.sql.typed import TypedFormula
 from calframe.values.text import TEXT, RunQuery, TextColumn
 from calframe.values.truth import as_answer, as_boolean, as_truth_numbers
 
-_HELPER = "__calframe_operand_"
 _UNQUOTED_DATE = r"(19|20)\d\d[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/](19|20)\d\d"
 
 
@@ -68,15 +64,8 @@ def fit_sql_to_types(text: str, types: pl.Schema, run_query: RunQuery, *, is_con
     return _Rewriter(Sql(text), types, run_query).rewrite(is_condition)
 
 
-@dataclass(eq=False)
-class _Rewriter:
+class _Rewriter(Operands):
     """Rewrites one formula: first its columns, then its divisions, then its comparisons."""
-
-    sql: Sql
-    types: pl.Schema
-    run_query: RunQuery
-    helpers: dict[str, pl.Expr] = field(default_factory=dict)
-    _texts: dict[str, TextColumn] = field(default_factory=dict)
 
     def rewrite(self, is_condition: bool) -> TypedFormula:
         sql, comparisons = self.sql, self.sql.comparisons()
@@ -96,48 +85,46 @@ class _Rewriter:
 
     def _read_column(self, span: range, is_compared: bool) -> None:
         """Convert one mention of a column to what its surroundings need."""
-        sql, dtype = self.sql, self.types[self._name(span)]
+        sql, dtype = self.sql, self.types[self.name(span)]
         use = "kept" if is_compared else sql.use_of(span.start)
         if sql.is_argument_of_date(span.start) and (time := self._as_time(span)) is not None:
-            self._replace_with_helper(range(span.start - 2, span.stop + 1), time.dt.date())
+            self.replace_with_helper(range(span.start - 2, span.stop + 1), time.dt.date())
         elif use == "text":
             if is_numberlike(dtype) or is_text(dtype):
                 sql.replace(span, f"CAST({sql.rewritten(span)} AS VARCHAR)")
-        elif use in ("value", "truth") and self._is_enum_used_as_number(span) and self._goes_by_position(span):
-            self._replace_with_helper(span, as_position(sql.compile(span)))
+        elif use in ("value", "truth") and self._is_enum_used_as_position(span):
+            self.replace_with_helper(span, as_position(sql.compile(span)))
         elif dtype.is_float() and "'nan'" not in sql.text.lower():
             # polars takes NaN for greater than any number. Here it is missing, unless the formula asks for it.
             sql.replace(span, f"NULLIF({sql.rewritten(span)}, CAST('NaN' AS DOUBLE))")
         elif is_text(dtype) and not is_compared:
             value = self._meaning_of_text(span, use)
-            self._replace_with_helper(
+            self.replace_with_helper(
                 span, sql.compile(span).cast(pl.String) if value is None and dtype != pl.String else value
             )
         elif getattr(dtype, "time_zone", None) and sql.cast_type(span.start) in ("date", "time"):
             # polars would give the day in UTC.
-            self._replace_with_helper(span, sql.compile(span).dt.replace_time_zone(None))
+            self.replace_with_helper(span, sql.compile(span).dt.replace_time_zone(None))
 
-    def _is_enum_used_as_number(self, span: range) -> bool:
-        names = categories_of(self.types[self._name(span)])
+    def _is_enum_used_as_position(self, span: range) -> bool:
+        dtype = self.types[self.name(span)]
+        names = categories_of(dtype)
+        if not names or as_truth_numbers(names) or TextColumn.of(pl.Series(names)).dates:
+            # Truth words and dates have a value of their own.
+            return False
         is_case_of_names = self.sql.word(span.start - 1) == "case" and self.sql.word(span.start + 2).startswith("'")
-        # Truth words and dates have a value of their own.
-        has_value = bool(as_truth_numbers(names)) or bool(names and TextColumn.of(pl.Series(names)).dates)
-        return bool(names) and not (has_value or is_case_of_names or self._is_concatenated(span))
-
-    def _goes_by_position(self, span: range) -> bool:
-        """For an Enum that meets numbers: whether they are its positions, and not what its names spell."""
-        name, dtype = self._name(span), self._dtype(span)
-        if has_rival_numbers(dtype):
-            raise rival_numbers_error(name, categories_of(dtype))
+        if is_case_of_names or self._is_concatenated(span):
+            return False
+        refuse_rival_numbers(self, span)
         return has_word_names(dtype)
 
     def _meaning_of_text(self, span: range, use: Use) -> pl.Expr | None:
-        column = self._text_column(span)
+        column = self.text_column(span)
         if use == "present":
             return read_present(column)
         if use == "truth" and column.has_any(as_boolean(TEXT).is_not_null()):
             return as_boolean(column.text)
-        return read_value(column, self._name(span)) if use == "value" and not self._is_concatenated(span) else None
+        return read_value(column, self.name(span)) if use == "value" and not self._is_concatenated(span) else None
 
     def _is_concatenated(self, span: range) -> bool:
         """Whether a `+` beside this column joins text.
@@ -152,15 +139,15 @@ class _Rewriter:
                 if constant.kind == "text":
                     return True
             elif is_text(self.types.get(self.sql.column(other) or "", pl.Null())):
-                sides = [TextColumn(pl.col(self._name(each)), self.run_query) for each in (span, other)]
+                sides = [TextColumn(pl.col(self.name(each)), self.run_query) for each in (span, other)]
                 if any(not holds_numbers(each) or each.sample.str.contains(CODE).any() for each in sides):
                     return True
         return False
 
     def _as_time(self, span: range) -> pl.Expr | None:
-        name, dtype = self._name(span), self.types[self._name(span)]
-        if is_text(dtype) and (dates := self._text_column(span).dates):
-            return read_times(self._text_column(span), dates, name)
+        name, dtype = self.name(span), self.types[self.name(span)]
+        if is_text(dtype) and (dates := self.text_column(span).dates):
+            return read_times(self.text_column(span), dates, name)
         return self.sql.compile(span) if dtype in (pl.Date, pl.Datetime) else None
 
     def _divide_exactly(self, span: range, columns: Sequence[range]) -> None:
@@ -180,88 +167,51 @@ class _Rewriter:
             if re.fullmatch(_UNQUOTED_DATE, text):
                 raise CalframeError(f"SQL takes {text} for arithmetic. A date goes in single quotes: '{text}'.")
         for span in comparison.operands:
-            if comparison.relation != "is" and categories_of(self._dtype(span)):
-                comparison = self._compare_classes(span, comparison)
+            if comparison.relation != "is" and categories_of(self.dtype(span)):
+                comparison = compare_classes(self, span, comparison)
         first, *others = comparison.operands
         if others:
             self._compare_operands(comparison)
-        if comparison.constants and (dtype := self._dtype(first)) is not None:
+        if comparison.constants and (dtype := self.dtype(first)) is not None:
             self._compare_with_constants(first, dtype, comparison)
 
     def _compare_operands(self, comparison: SqlComparison) -> None:
         """Bring the sides that are not constants to one type."""
         spans = comparison.operands
-        types = [self._dtype(span) for span in spans]
+        types = [self.dtype(span) for span in spans]
         texts = [span for span, dtype in zip(spans, types, strict=True) if dtype is not None and is_text(dtype)]
         if None in types or (len(set(types)) == 1 and types[0] == pl.Enum):
             return
         others = [dtype for dtype in types if dtype is not None and not is_text(dtype)]
-        columns = [self._text_column(span) for span in texts]
+        columns = [self.text_column(span) for span in texts]
         if comparison.relation == "ordered" or (
             all(each.is_temporal() for each in others) and all(each.dates for each in columns)
         ):
             for span, column in zip(texts, columns, strict=True):
-                self._replace_with_helper(span, read_value(column, self._name(span)))
+                self.replace_with_helper(span, read_value(column, self.name(span)))
         elif all(each.holds_truth for each in columns):
             for span, column in zip(texts, columns, strict=True):
-                self._replace_with_helper(span, as_boolean(column.text) if others else as_answer(column.text))
-        sides = [(self.sql.compile(span), self._dtype(span) or pl.Null()) for span in spans]
+                self.replace_with_helper(span, as_boolean(column.text) if others else as_answer(column.text))
+        sides = [(self.sql.compile(span), self.dtype(span) or pl.Null()) for span in spans]
         are_times = all(dtype in (pl.Date, pl.Datetime) for _, dtype in sides)
         are_labels = comparison.relation != "ordered" and any(is_text(dtype) for _, dtype in sides)
         if are_labels or (are_times and len({dtype for _, dtype in sides}) > 1):
             for span, value in zip(spans, align_keys(*sides), strict=True):
-                self._replace_with_helper(span, value)
-
-    def _compare_classes(self, span: range, comparison: SqlComparison) -> SqlComparison:
-        """Compare an Enum by position if it meets numbers. Gives the comparison with the constants that are left."""
-        dtype, constants = self._dtype(span) or pl.Null(), comparison.constants
-        names, is_equality = categories_of(dtype), comparison.relation != "ordered"
-        numbers = [constant.text for constant in constants if constant.kind == "number"]
-        meets_column = any(self._holds_positions(other, has_word_names(dtype)) for other in comparison.operands)
-        if not has_word_names(dtype):
-            # Among the years 2025 and 2026, 2026 is no position, and so leaves no doubt.
-            if (meets_column or set(numbers) & set(list_positions(names))) and not as_truth_numbers(names):
-                self._goes_by_position(span)
-            return comparison
-        classes = {constant: name_class(constant.text, dtype) for constant in constants if constant.kind == "text"}
-        known = {constant: names.index(name) for constant, name in classes.items() if name in names}
-        has_numbers = meets_column or any(constant.kind in ("number", "truth") for constant in constants)
-        if not (has_numbers or (known and (is_equality or len(known) == len(classes)))):
-            misspelt = [constant.text for constant in classes if not re.search(r"\d", constant.text)]
-            if misspelt and comparison.relation == "equal":
-                raise CalframeError(
-                    f"{quote(self._name(span))} holds the classes {quote_list(names)}, so it cannot be compared with "
-                    f"{quote(misspelt[0])}."
-                )
-            return comparison
-        if not has_numbers:
-            # Names stay names, so that polars can still skip the folders and row groups of other values.
-            for constant, position in known.items():
-                self.sql.replace(constant.span, spell_text(names[position]))
-            spelled = [replace(each, text=names[known[each]]) if each in known else each for each in constants]
-            return replace(comparison, constants=spelled)
-        self._replace_with_helper(span, as_position(self.sql.compile(span)))
-        for constant in classes:
-            self.sql.replace(constant.span, str(known.get(constant, -1)))
-        return replace(comparison, constants=[constant for constant in constants if constant not in classes])
-
-    def _holds_positions(self, span: range, may_be_text: bool) -> bool:
-        dtype = self._dtype(span) or pl.Null()
-        return dtype.is_numeric() or (may_be_text and dtype == pl.String and holds_numbers(self._text_column(span)))
+                self.replace_with_helper(span, value)
 
     def _compare_with_constants(self, span: range, dtype: pl.DataType, comparison: SqlComparison) -> None:
         """Bring a side and the constants that it is compared with to one type."""
-        sql, name, relation = self.sql, self._name(span), comparison.relation
+        sql, name, relation = self.sql, self.name(span), comparison.relation
         constants = [each for each in comparison.constants if each.kind != "null"]
         is_numeric = is_numberlike(dtype) and dtype != pl.Null and relation != "is"
         if is_numeric and not self._respell_numbers(constants, name, dtype, comparison):
-            self._replace_with_helper(span, sql.compile(span).cast(pl.String))
+            self.replace_with_helper(span, sql.compile(span).cast(pl.String))
             dtype = pl.String()
         side = TextSide()
         if is_text(dtype) and (constants or relation == "is") and not _is_compared_with_categories(dtype, constants):
-            side = read_for_comparison(self._text_column(span), name, relation, comparison.constants)
-            self._replace_with_helper(span, side.value)
-            dtype = self._dtype(span) or dtype
+            side = read_for_comparison(self.text_column(span), name, relation, comparison.constants)
+            self.replace_with_helper(span, side.value)
+            dtype = self.dtype(span) or dtype
             if is_numberlike(dtype) and relation != "is":
                 self._respell_numbers(constants, name, dtype, comparison)
         for constant, text in zip(constants, side.texts or (), strict=False):
@@ -289,33 +239,6 @@ class _Rewriter:
             if number is not None and not words and (constant.kind != "number" or dtype in (pl.Boolean, pl.Float32)):
                 self.sql.replace(constant.span, spell_number(number, dtype))
         return not words
-
-    def _name(self, span: range) -> str:
-        return self.sql.column(span) or self.sql.original(span)
-
-    def _dtype(self, span: range) -> pl.DataType | None:
-        """The type of a span. None for what is not a value, such as the ANY of `x = ANY(list)`."""
-        try:
-            rows = TypedFormula(self.sql.compile(span), self.types, self.helpers)
-            return rows.with_helpers(pl.LazyFrame(schema=self.types)).select(rows.expr).collect_schema().dtypes()[0]
-        except (CalframeError, pl.exceptions.PolarsError):
-            return None
-
-    def _text_column(self, span: range) -> TextColumn:
-        written = self.sql.rewritten(span)
-        if written not in self._texts:
-            so_far = TypedFormula(self.sql.compile(span), self.types, dict(self.helpers))
-            self._texts[written] = TextColumn(
-                so_far.expr, lambda query: self.run_query(lambda rows: query(so_far.with_helpers(rows)))
-            )
-        return self._texts[written]
-
-    def _replace_with_helper(self, span: range, value: pl.Expr | None) -> None:
-        """Put a helper column that holds this value in place of a span. None changes nothing."""
-        if value is not None:
-            name = f"{_HELPER}{len(self.helpers)}"
-            self.helpers[name] = value
-            self.sql.replace(span, f'"{name}"')
 
 
 def _is_compared_with_categories(dtype: pl.DataType, constants: Sequence[Constant]) -> bool:
