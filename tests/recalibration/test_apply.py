@@ -46,6 +46,15 @@ def test_csv_is_passed_through_as_it_was_spelled(run, title):
     assert replaced == [added[0][:6], *([*row[:5], row[6]] for row in added[1:])]
 
 
+def test_floats_are_refused_for_keys_that_the_fit_told_apart_by_spelling():
+    rows = pl.DataFrame({"score": 0.5, "correct": [1, 1, 1, 0] * 50 + [1, 0, 0, 0] * 50})
+    rows = rows.with_columns(version=pl.Series(["1.1"] * 200 + ["1.10"] * 200))
+    fitted = cf.fit(rows, method="isotonic", by="version")
+    assert fitted.apply(rows)["calibrated_score"][[0, -1]].to_list() == pytest.approx([0.75, 0.25])
+    with pytest.raises(cf.CalframeError, match="Give the column as text"):
+        fitted.apply(rows.cast({"version": pl.Float64}))
+
+
 def test_json_is_passed_through_as_it_was_spelled(run):
     cf.fit(ROWS, method="platt").save("maps.json")
     write("d.jsonl", '{"a": 1.10, "score": 0.5, "b": {}}\n{"a": "x", "score": 0.5, "c": [1, 2.0]}\n')

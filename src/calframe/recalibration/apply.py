@@ -16,7 +16,7 @@ from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.patterns import match_columns
 from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
 from calframe.layouts.vectors import parse_classes
-from calframe.messages.errors import CalframeError, pluralize, quote_list, warn
+from calframe.messages.errors import CalframeError, pluralize, quote, quote_list, warn
 from calframe.messages.suggestions import Call, Fix, current_call, suggest, use_call
 from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
@@ -165,9 +165,19 @@ def with_maps(rows: pl.LazyFrame, keys: list[str], fitted: Fitted) -> pl.LazyFra
     # 1 and 1.0 are one key, unless the fit saw both.
     if groups.select(**stored).is_unique().all():
         rows, groups = rows.with_columns(**ours), groups.with_columns(**stored)
+    elif floats := [name for name, key in zip(fitted.by, keys, strict=True) if _merges_keys(groups[key], schema[key])]:
+        raise CalframeError(
+            f"The fit has a map for each spelling of one number in {quote(floats[0])}, such as 1.1 and 1.10, and this "
+            "data holds plain numbers. Give the column as text, or pass the path of a text file."
+        )
     else:
         rows = rows.with_columns(as_text(pl.col(key), schema[key]) for key in keys)
     return rows.join(groups.lazy(), on=keys, how="left", nulls_equal=True, maintain_order="left")
+
+
+def _merges_keys(fitted_keys: pl.Series, dtype: pl.DataType) -> bool:
+    """Whether two keys of the fit are one value in a column of this type."""
+    return dtype.is_float() and fitted_keys.unique().cast(dtype, strict=False).drop_nulls().is_duplicated().any()
 
 
 def prefer_verbatim(kept: dict[str, str], schema: pl.Schema, made: list[str] | tuple[()]) -> dict[str, str]:
