@@ -581,3 +581,13 @@ def test_named_detections_against_numbered_categories(names):
     for each in every_form_of(write_with_names("d.parquet", rows, category_id=["person", "car"])):
         matches = cf.match_detections("truth.json", each).lazy().collect()
         assert matches.select("category", "correct").rows() == [(name, True) for name in names]
+
+
+def test_the_order_of_the_names_survives_pandas():
+    names = sorted(map(str, range(12)))
+    source = write_with_names("d.parquet", {"probs": np.eye(12).tolist() * 3, "label": [*range(12)] * 3}, label=names)
+    rows = cf.scan(source).collect().to_pandas()
+    assert accuracy(rows) == accuracy({"probs": np.stack(rows["probs"]), "label": rows["label"]}) == 1
+    rows.loc[0, "label"] = None
+    for data in (rows, {"probs": np.stack(rows["probs"]), "label": rows["label"]}):
+        assert cf.summary(data, where="label IS NOT NULL")["count"].item() == 35

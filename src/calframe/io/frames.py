@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from calframe.io.reader import Reader, RowRange
-from calframe.io.sequences import arrays_to_table
+from calframe.io.sequences import arrays_to_table, as_enum
 from calframe.io.storage import File
 from calframe.messages.errors import CalframeError, first_line
 
@@ -37,7 +37,8 @@ def open_frame(data: Any) -> Reader:
         if isinstance(data, Mapping):
             data = arrays_to_table(data)
         elif pandas and isinstance(data, pandas.DataFrame):
-            data = pl.from_pandas(data, include_index=any(data.index.names))
+            enums = {str(name): enum for name, dtype in data.dtypes.items() if (enum := as_enum(dtype))}
+            data = pl.from_pandas(data, include_index=any(data.index.names), schema_overrides=enums)
         elif not isinstance(data, pl.DataFrame) and hasattr(data, "__arrow_c_stream__"):
             data = pl.DataFrame(data)
     except CalframeError:
