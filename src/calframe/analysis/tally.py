@@ -16,7 +16,7 @@ from calframe.messages.errors import CalframeError, quote
 from calframe.prepare.inputs import Table, as_dataset, as_paths, is_lazy
 from calframe.prepare.spec import TallyOptions
 from calframe.prepare.tallies import holds_tallies
-from calframe.values.class_names import has_rival_numbers
+from calframe.values.class_names import are_numbers_in_doubt
 from calframe.values.keys import align_keys
 
 
@@ -55,6 +55,7 @@ def ask_tally(data: Data, **options: Unpack[TallyOptions]) -> Question:
     if evaluation.spec.binning.strategy == "quantile":
         raise CalframeError("Quantile bins differ between dumps, so their tallies would not add up. Use uniform bins.")
     if not evaluation.has_rows and evaluation.spec.by is None:
+        # Preparing every column refuses a key whose types clash, which would otherwise be left out.
         evaluation = evaluation.with_rows(keys=as_roles(tally_keys(evaluation.dataset.prepare_all_columns().columns)))
     request = Request(evaluation.sums_for(STORED_SUMS), binning=evaluation.spec.binning)
     columns = WEIGHTED_TALLY_COLUMNS if evaluation.is_weighted else TALLY_COLUMNS
@@ -113,7 +114,7 @@ def _stack_tallies(datasets: list[Dataset], by: Columns) -> pl.LazyFrame:
     frames = [dataset.prepare_all_columns().prepare_columns(keys, keys).scan() for dataset in datasets]
     for key in keys:
         types = [frame.collect_schema()[key] for frame in frames]
-        if any(map(has_rival_numbers, types)) and any(dtype.is_integer() for dtype in types):
+        if are_numbers_in_doubt(types):
             raise CalframeError(
                 f"One tally has class names for {quote(key)} that are numbers, and another has numbers that may be "
                 "their positions. Tally both dumps again."

@@ -56,10 +56,10 @@ def keep_copies(file: File) -> None:
 
 
 def discard_copies(path: str) -> None:
-    versions = _COPIES.pop(path, {})
-    if kept := {version: copies for version, copies in versions.items() if copies.is_kept}:
-        _COPIES[path] = kept
-    for copies in (copies for copies in versions.values() if not copies.is_kept):
+    for version, copies in _COPIES.pop(path, {}).items():
+        if copies.is_kept:
+            _COPIES.setdefault(path, {})[version] = copies
+            continue
         for copy in copies.paths:
             # A workbook's sheet is copied to CSV, and that may have a tidy copy in turn.
             discard_copies(str(copy.resolve()))

@@ -16,7 +16,7 @@ from calframe.io.path_keys import parse_hive_keys, shortest_distinct_names
 from calframe.io.reader import Reader, RowRange
 from calframe.io.storage import File
 from calframe.messages.errors import CalframeError, quote
-from calframe.values.class_names import has_rival_numbers, has_word_names
+from calframe.values.class_names import are_numbers_in_doubt, has_word_names
 from calframe.values.keys import EXACT_INTEGERS, common_type, is_text
 from calframe.values.numbers import find_version_columns, is_measurement
 
@@ -244,8 +244,7 @@ class Dataset:
         if len(types) > 1 and (times := [dtype for dtype in types if dtype == pl.Datetime]):
             types = [dtype for dtype in types if not is_text(dtype)] if name in self.keys else types
             return common_type(types or times)
-        if any(map(has_rival_numbers, types)) and any(dtype.is_integer() for dtype in types):
-            # The numbers could be the Enum's names or its positions.
+        if are_numbers_in_doubt(types):
             return None
         if any(map(has_word_names, types)):
             # Whole numbers beside an Enum of words are its positions.

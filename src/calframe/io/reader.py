@@ -41,6 +41,7 @@ class Reader:
     class_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict, kw_only=True)
     """For each column that has stored names: what its whole numbers stand for, or the positions of its arrays."""
     has_verbatim: bool = field(default=False, kw_only=True)
+    """Whether `add_verbatim_columns` was asked for."""
     metadata: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     """What the file's writer stored beside the rows."""
     omits_null_columns: bool = field(default=False, kw_only=True)

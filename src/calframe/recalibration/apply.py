@@ -1,6 +1,7 @@
 """A fitted recalibrator as a lazy plan over one dataset."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
 import polars as pl
@@ -12,11 +13,12 @@ from calframe.io.dataset import Dataset
 from calframe.io.named_arrays import describe_disagreement
 from calframe.io.reader import VERBATIM
 from calframe.io.runner import Runner
+from calframe.io.writing.tables import save_table
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.patterns import match_columns
 from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
 from calframe.layouts.vectors import parse_classes
-from calframe.messages.errors import CalframeError, pluralize, quote, quote_list, warn
+from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, warn
 from calframe.messages.suggestions import Call, Fix, current_call, suggest, use_call
 from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
@@ -27,6 +29,7 @@ from calframe.prepare.steps import with_joined_and_derived
 from calframe.recalibration.maps import MAP, clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
 from calframe.recalibration.stored import Fitted
 from calframe.recalibration.vector_fit import shifted_logits, top_probability
+from calframe.tools.hugging_face import describe_class_labels
 from calframe.values.class_names import categories_of, has_word_names, list_positions
 from calframe.values.keys import align_keys, as_text, is_text
 
@@ -151,6 +154,16 @@ class Application:
         return with_maps(self.rows.select_from(self.dataset.scan()), self.rows.key_columns, self.fitted)
 
 
+def save_with_class_names(rows: pl.LazyFrame, source: Dataset, target: Path) -> None:
+    """Write classes that were stored as numbers as those numbers again. A note lists any names that are lost."""
+    schema = rows.collect_schema()
+    labels = {name: categories_of(source.schema[name]) for name in source.numbered_columns if VERBATIM + name in schema}
+    save_table(rows.rename({VERBATIM + name: name for name in labels}), target, describe_class_labels(labels))
+    vectors = {name: list(names) for name, (names, *_) in source.vector_classes.items() if name in schema}
+    for name, names in (vectors if target.suffix.lower() == ".parquet" else vectors | labels).items():
+        note(f"The output cannot keep the class names of {quote(name)}: {quote_list(names)}, from 0.")
+
+
 def with_maps(rows: pl.LazyFrame, keys: list[str], fitted: Fitted) -> pl.LazyFrame:
     """Add `map`: each row's map, or null for an unseen group.
 
@@ -188,26 +201,26 @@ def prefer_verbatim(kept: dict[str, str], schema: pl.Schema, made: list[str] | t
 
 def _as_fitted(key: Role, fitted: Fitted, dataset: Dataset) -> Role:
     """A key of class names as the numbers that the fit has for them, if it has numbers."""
-    dtype, fitted_names = key.dtype(dataset.schema), fitted.enum_keys.get(key.name)
-    names = categories_of(dtype)
-    if fitted_names:
-        has_names = bool(names) or (is_text(dtype) and has_word_names(pl.Enum(fitted_names)))
-        names = fitted_names if has_names else []
-    elif names and key.name not in fitted.enum_keys:
-        # The fit saw plain values. They are positions if they cannot be names, or if these files store positions.
-        seen = set(fitted.groups["key"].list.get(fitted.by.index(key.name)).drop_nulls()) - {"-1"}
-        may_be_names = seen <= set(names) and key.name not in list_numbered_columns(dataset)
-        names = names if seen <= set(list_positions(names)) and not may_be_names else []
-    else:
-        names = []
-    if not names:
+    seen = set(fitted.groups["key"].list.get(fitted.by.index(key.name)).drop_nulls())
+    if not (names := _list_numbered_names(key, seen - {"-1"}, fitted, dataset)):
         return key
     # A name that the fit lacks must not pass for a number, and null is the -1 that marks a row with no label.
-    text, positions = key.expr.cast(pl.String), list_positions(names)
-    unknown = "class " + text if dtype == pl.Enum else text
-    number = text.replace_strict(names, positions, default=unknown)
-    has_unlabelled = "-1" in fitted.groups["key"].list.get(fitted.by.index(key.name))
-    return replace(key, expr=number.fill_null("-1") if has_unlabelled else number, is_column=False)
+    text = key.expr.cast(pl.String)
+    unknown = "class " + text if key.dtype(dataset.schema) == pl.Enum else text
+    number = text.replace_strict(names, list_positions(names), default=unknown)
+    return replace(key, expr=number.fill_null("-1") if "-1" in seen else number, is_column=False)
+
+
+def _list_numbered_names(key: Role, seen: set[str], fitted: Fitted, dataset: Dataset) -> list[str]:
+    """The names whose positions are the values `seen` by the fit. Empty if the key matches those as it is."""
+    dtype = key.dtype(dataset.schema)
+    names = categories_of(dtype)
+    if key.name in fitted.enum_keys:
+        fitted_names = fitted.enum_keys[key.name] or []
+        return fitted_names if names or (is_text(dtype) and has_word_names(pl.Enum(fitted_names))) else []
+    # The fit saw plain values. They are positions if they cannot be names, or if these files store positions.
+    may_be_names = seen <= set(names) and key.name not in list_numbered_columns(dataset)
+    return names if seen <= set(list_positions(names)) and not may_be_names else []
 
 
 def _in_stored_order(step: Step, dataset: Dataset) -> Step:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Unpack, overload
 
 import polars as pl
@@ -13,24 +12,21 @@ from calframe.core.columns import Column, Role, as_role, as_roles
 from calframe.core.rows import PlainRows
 from calframe.io.dataset import Dataset
 from calframe.io.listing import list_files
-from calframe.io.reader import VERBATIM
 from calframe.io.storage import File
 from calframe.io.text.json_text import load_json
 from calframe.io.writing.output import check_output, write_atomically
-from calframe.io.writing.tables import SYNTAX_BY_SUFFIX, WRITERS, save_table, to_json
-from calframe.messages.errors import CalframeError, check_choice, note, pluralize, quote, quote_list, spell_option
+from calframe.io.writing.tables import SYNTAX_BY_SUFFIX, WRITERS, to_json
+from calframe.messages.errors import CalframeError, check_choice, pluralize, quote_list, spell_option
 from calframe.prepare.inputs import Data, Eager, FilePath, Table, as_dataset, as_paths
 from calframe.prepare.spec import Invalid, ReadOptions, Spec
-from calframe.recalibration.apply import Application, Unseen
+from calframe.recalibration.apply import Application, Unseen, save_with_class_names
 from calframe.recalibration.choice import LOSS_COLUMNS
 from calframe.recalibration.maps import ENDS, map_parameter
 from calframe.recalibration.predict import Predictor
 from calframe.recalibration.replacing import replace_scores
 from calframe.recalibration.serving import maps_as_expression, maps_as_query
 from calframe.recalibration.stored import FIGURES, Fitted, report_parameters
-from calframe.tools.hugging_face import describe_class_labels
 from calframe.tools.registry import list_data_files
-from calframe.values.class_names import categories_of
 
 
 class ApplyOptions(ReadOptions, total=False):
@@ -150,7 +146,7 @@ class Recalibrator:
         dataset = dataset.verify_types().add_verbatim_columns() if same_syntax else dataset.prepare_all_columns()
         if dataset.numbered_columns and not dataset.is_text:
             dataset = dataset.add_verbatim_columns()
-        _save_with_class_names(self._build_plan(dataset, options), dataset, target)
+        save_with_class_names(self._build_plan(dataset, options), dataset, target)
 
     def predict(self, scores: Any, *, unseen: Unseen = "raise", invalid: Invalid = "raise", **keys: Any) -> Any:
         """Calibrate a number or an array. One score is quick enough for a request handler.
@@ -279,16 +275,6 @@ class Recalibrator:
         scores = PlainRows(as_role(score), keys=origin.by if origin else as_roles(fitted.by))
         plan = Application.of(fitted, dataset, scores, spec, unseen, replaces)
         return replace_scores(plan) if replaces else plan.with_added_column()
-
-
-def _save_with_class_names(rows: pl.LazyFrame, source: Dataset, target: Path) -> None:
-    """Write classes that were stored as numbers as those numbers again. A note lists any names that are lost."""
-    schema = rows.collect_schema()
-    labels = {name: categories_of(source.schema[name]) for name in source.numbered_columns if VERBATIM + name in schema}
-    save_table(rows.rename({VERBATIM + name: name for name in labels}), target, describe_class_labels(labels))
-    vectors = {name: list(names) for name, (names, *_) in source.vector_classes.items() if name in schema}
-    for name, names in (vectors if target.suffix.lower() == ".parquet" else vectors | labels).items():
-        note(f"The output cannot keep the class names of {quote(name)}: {quote_list(names)}, from 0.")
 
 
 def _check_choices(unseen: str, invalid: str) -> None:

@@ -40,6 +40,11 @@ def has_rival_numbers(dtype: pl.DataType | None) -> bool:
     return any(number not in (None, position) for position, number in enumerate(spelled))
 
 
+def are_numbers_in_doubt(types: Sequence[pl.DataType]) -> bool:
+    """Whether one column is whole numbers in some of these types, which could be another's names or its positions."""
+    return any(map(has_rival_numbers, types)) and any(dtype.is_integer() for dtype in types)
+
+
 def find_class(text: str, names: Sequence[str]) -> int | None:
     """The position of a name: as it is spelled, in another letter case, or as another spelling of yes or no."""
     truth = {**TRUTH_WORDS, "0": 0, "1": 1}.get(text.lower())
