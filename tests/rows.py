@@ -33,6 +33,10 @@ def lopsided(rows=2000, seed=0, power=1.5):
     )
 
 
+def one_model(*arguments, **options):
+    return lopsided(*arguments, **options).drop("model")
+
+
 def write(path, content, **options):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)

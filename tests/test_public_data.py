@@ -44,7 +44,7 @@ def test_public_vectors_give_the_reference_figures(ask, public, reference, name)
     classwise = ask(f"summary {path} --logits logits --label label --classwise --bins 15")
     errors = classwise.column("ece")
     assert sum(errors) / len(errors) == near(expected["classwise_ece_15"], 1e-9)
-    assert f"{expected['classwise_ece_15']:.6f}" in classwise.err
+    assert ask(f"summary {path} --average class --bins 15").column("ece") == near([expected["classwise_ece_15"]], 1e-9)
     if "class_1_ece_15" in expected:
         assert errors[1] == near(expected["class_1_ece_15"], 1e-9)
     fitted = cf.fit(path, method="temperature", logits="logits")
@@ -103,7 +103,7 @@ def test_coco_gives_the_reference_figures(public, reference, model):
         assert rows.height == expected["count"]
         assert rows["correct"].sum() == expected["correct"]
         assert cf.summary(rows).select("ece", "mce").row(0) == near((expected["ece_10"], expected["mce_10"]), 1e-9)
-        assert cf.summary(rows, by="category").filter(category="person")["ece"].item() == near(
+        assert cf.summary(rows, by="category", metrics="ece").filter(category="person")["ece"].item() == near(
             expected["person_ece_10"], 1e-9
         )
     assert cf.laece(rows).item() == near(expected["laece_25"], 1e-9)
@@ -190,7 +190,7 @@ def test_dumps_as_they_were_saved(ask, public, reference):
                 " ".join(row[key] for key in ("model", "task", "class") if key in row): row["ece"] for row in rows
             } == near(expected, 1e-9)
     assert len(ask(f"compare {public}/lm_eval --across model --by task --id doc_id").rows) == 2
-    assert ask(f"summary {public}/lm_eval --by doc.topic").column("doc.topic") == [None, "easy", "hard"]
+    assert ask(f"summary {public}/lm_eval --by doc.topic").column("doc.topic") == [None, "easy", "hard"] * 2
 
 
 @pytest.mark.parametrize(
@@ -213,7 +213,7 @@ def test_masks_poses_lvis_and_yolo(public, reference, files, options, key):
         "count": matches.height,
         "correct": matches["correct"].sum(),
         "objects": matches["all_objects"][0],
-        "ece_10": cf.summary(matches)["ece"].item(),
+        "ece_10": cf.summary(matches, metrics="ece")["ece"].item(),
     }
     assert {name: found[name] for name in expected} == near(expected, 1e-9)
 

@@ -49,7 +49,7 @@ def test_compare_takes_every_pair_or_a_baseline_and_widens_for_their_number():
 def test_compare_says_how_it_paired(caplog):
     rows = pl.concat(lopsided(500).with_columns(model=pl.lit(name)) for name in "ab")
     with caplog.at_level(logging.INFO, "calframe"):
-        cf.compare(rows)
+        cf.compare(rows.drop("id"))
     assert "independent" in caplog.text
     assert cf.compare(rows, id="id").select("difference_low", "difference_high", "verdict").row(0) == (
         near(0, 1e-8),
@@ -58,8 +58,7 @@ def test_compare_says_how_it_paired(caplog):
     )
     with pytest.warns(cf.CalframeWarning, match="examples differ"):
         cf.compare(rows.with_columns(id=pl.when(model="b", id=7).then(9999).otherwise("id")), id="id")
-    with pytest.warns(cf.CalframeWarning, match="Ids repeat.*250 rows"):
-        cf.compare(rows, id=pl.col("id") // 2)
+    assert_same(cf.compare(rows, id=pl.col("id") // 2), cf.compare(rows, cluster=pl.col("id") // 2))
     cf.compare(rows, id=pl.col("id") // 2, by=(pl.col("id") % 2).alias("half"))
 
 
@@ -132,6 +131,8 @@ def test_groups_widen_the_intervals_unless_each_is_judged_alone():
     together, apart = (cf.compare(rows, by="category", per_group=alone) for alone in (False, True))
     assert (together["difference_low"] < apart["difference_low"]).all()
     assert_same(apart.filter(category=0).drop("category"), cf.compare(rows.filter(category=0)))
-    together, apart = (cf.gate(rows, by="category", max_ece=0.03, per_group=alone) for alone in (False, True))
+    together, apart = (
+        cf.gate(rows, pool="model", by="category", max_ece=0.03, per_group=alone) for alone in (False, True)
+    )
     assert (together["ece_low"] < apart["ece_low"]).all()
     assert together["ece_high"].to_list() == near(apart["ece_high"].to_list())

@@ -5,7 +5,7 @@ import pytest
 
 import calframe as cf
 from tests.analysis.examples import DAY, GOOD, SOME
-from tests.rows import DIGITS, LOANS, lopsided, near, write
+from tests.rows import DIGITS, LOANS, lopsided, near, one_model, write
 
 NO_EVENTS = SOME.with_columns(correct=False)
 
@@ -15,20 +15,21 @@ NO_EVENTS = SOME.with_columns(correct=False)
     [
         ("--max-ece 0.2", "pass", 0),
         ("--max-ece 0.001", "fail", 1),
-        ("--max-ece 0.04", "undecided", 0),
-        ("--max-ece 0.04 --strict", "undecided", 1),
+        ("--max-ece 0.045", "undecided", 0),
+        ("--max-ece 0.045 --strict", "undecided", 1),
+        ("--max-ece 0.03", "undecided", 1),
     ],
 )
 def test_the_exit_code_follows_the_verdict(run, flags, verdict, code):
-    write("d.parquet", lopsided())
+    write("d.parquet", one_model())
     result = run(f"gate d.parquet {flags} --format csv")
     assert result.code == code
     assert result.out.split(",")[-1].strip() == verdict
 
 
 def test_a_gate_against_an_older_dump(run):
-    write("old.parquet", lopsided(8000, power=1).cast({"category": pl.Int8}))
-    write("new.parquet", lopsided(8000, power=2))
+    write("old.parquet", one_model(8000, power=1).cast({"category": pl.Int8}))
+    write("new.parquet", one_model(8000, power=2))
     assert run("gate new.parquet --against old.parquet --margin 0.01 --id id --by category").code == 1
     assert run("gate old.parquet --against new.parquet --margin 0.01 --id id --by category --strict").code == 0
     run("gate new.parquet --against old.parquet").refuses("--margin")
@@ -37,7 +38,7 @@ def test_a_gate_against_an_older_dump(run):
 @pytest.mark.filterwarnings("ignore:The models' examples differ")
 @pytest.mark.parametrize("by", [None, "category"])
 def test_what_is_empty_or_has_vanished_never_passes(by):
-    rows = lopsided()
+    rows = one_model()
     for new, options in [
         (rows.clear(), {"max_ece": 1}),
         (rows.clear(), {"against": rows, "margin": 1, "id": "id"}),
@@ -110,7 +111,8 @@ def test_a_gate_fails_if_its_figure_is_undefined_in_every_group(run):
     assert run("gate none.parquet --against none.parquet --metric auc --margin 0.1").code == 1
     write("some.parquet", SOME.with_columns(correct=pl.col("correct") & (DAY > 0)))
     result = run("gate some.parquet --require 'auc >= 0.5' --by day")
-    assert result.code == 0
+    assert result.code == 1
+    assert "2 pass, 0 fail, 1 undecided" in result.out
     assert "auc is undefined in 1 of 3 groups (0)" in result.err
 
 

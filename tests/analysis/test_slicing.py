@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 import calframe as cf
 from tests.analysis.examples import days
-from tests.rows import DIGITS, lopsided, near, write
+from tests.rows import DIGITS, lopsided, near, one_model, write
 
 
 def planted(column, bad):
@@ -42,7 +42,7 @@ def test_slices_cut_numbers_into_ranges_and_keep_nulls():
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])
 def test_slices_cut_times_into_ranges(kind):
-    rows = lopsided().with_columns(at=datetime(2026, 1, 1) + pl.duration(minutes=pl.col("id")))
+    rows = one_model().with_columns(at=datetime(2026, 1, 1) + pl.duration(minutes=pl.col("id")))
     getattr(rows, f"write_{kind}")(f"d.{kind}")
     table = cf.slices(f"d.{kind}", on="at", ranges=4)
     assert table["count"].to_list() == [500] * 4
@@ -94,7 +94,7 @@ def test_the_search_says_what_it_searched_and_that_it_found_nothing(run):
         ),
     )
     result = run("find-slices d.parquet")
-    assert "Searching 'model', 'category'. Left out" in result.err
+    assert "Searching 'category'. Left out" in result.err
     assert all(f"'{name}'" in result.err for name in ("loss", "verdict", "note"))
     assert "No slice was found" in result.out
 

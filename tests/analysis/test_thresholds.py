@@ -106,7 +106,7 @@ def test_an_aim_out_of_reach_gives_the_best_that_passes():
 def test_copies_in_a_cluster_prove_no_more_recall_than_one_of_each():
     rows = risks(rows=2000).with_row_index("id")
     alone, copies = cf.threshold(rows, recall=0.8), pl.concat([rows] * 20)
-    clustered, naive = cf.threshold(copies, recall=0.8, cluster="id"), cf.threshold(copies, recall=0.8)
+    clustered, naive = cf.threshold(copies, recall=0.8, cluster="id"), cf.threshold(copies, recall=0.8, cluster="")
     assert naive["recall"].item() < 0.81 < alone["recall"].item()
     assert clustered["recall"].item() == near(alone["recall"].item(), 0.015)
 

@@ -10,7 +10,7 @@ from scipy.special import logit
 
 import calframe as cf
 from tests.analysis.examples import DAY, days
-from tests.rows import LOANS, assert_same, frame, lines, lopsided, near, write
+from tests.rows import LOANS, assert_same, frame, lines, near, one_model, write
 
 CURRENT = pl.read_parquet(LOANS).filter(model="current").drop("model").rename({"defaulted": "correct", "risk": "score"})
 
@@ -37,7 +37,7 @@ def statuses(table):
 
 
 def test_a_periods_test_follows_the_formulas_and_its_figures_are_summarys():
-    rows = lopsided(3000)
+    rows = one_model(3000)
     table = cf.trend(rows, over="category", reference=2)
     expected = [
         near(departure_by_formula(rows.filter(category=at), rows.filter(pl.col("category") < 2)), 1e-9) for at in (2, 3)

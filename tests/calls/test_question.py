@@ -51,11 +51,12 @@ def counting_reads(rows):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_lazy_in_gives_lazy_out_with_no_row_read(name):
+def test_lazy_in_gives_lazy_out_with_no_score_read(name):
     source, reads = counting_reads(ROWS)
     result = CALLS[name](source)
     schema = result.collect_schema()
-    assert not reads
+    # Only columns that may be a model or an id, and the keys beside them, are read at once.
+    assert {column for columns in reads for column in columns} <= {"model", "id", "category"}
     assert_same(result.collect(), CALLS[name](ROWS))
     assert schema == result.collect().schema
 
@@ -72,7 +73,7 @@ PICKLED = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:The models' examples differ")
+@pytest.mark.filterwarnings("ignore:No value of id")
 @pytest.mark.parametrize("name", PICKLED)
 def test_a_lazy_result_survives_pickling(name):
     copy = pickle.loads(pickle.dumps(PICKLED[name](ROWS.lazy())))
@@ -87,8 +88,10 @@ def test_a_pickled_result_is_collected_by_another_process():
 
 
 def test_the_default_summary_reads_once_and_only_its_columns():
-    source, reads = counting_reads(ROWS)
-    cf.summary(source, by="model").collect()
+    source, reads = counting_reads(ROWS.drop("id"))
+    result = cf.summary(source, by="model")
+    assert reads == []
+    result.collect()
     assert [set(columns) for columns in reads] == [{"score", "correct", "model"}]
 
 

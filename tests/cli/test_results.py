@@ -49,11 +49,6 @@ def test_the_curve_draws_each_gap(run):
     assert [line[line.index("│") - 5 :].strip() for line in lines if "│" in line] == ["│█████", "█████│"]
 
 
-def test_pooled_models_get_a_hint(run):
-    assert "--by model" in run(f"summary {DIGITS}").err
-    assert run(f"summary {DIGITS} --by model").err == run(f"summary {DIGITS} --where \"model = 'logistic'\"").err == ""
-
-
 def test_json_is_strict_and_at_full_precision(ask):
     write("d.parquet", frame([1.0, 1 / 3], [0, 1]))
     (row,) = json.loads(ask("summary d.parquet --metrics log_loss,confidence").out, parse_constant=pytest.fail)

@@ -125,9 +125,11 @@ def test_a_switch_that_is_off_is_not_set(off):
 
 @pytest.mark.parametrize("cluster", [None, "id"])
 def test_slices_in_quantile_bins_have_the_figures_of_groups(cluster):
-    found = cf.slices(ROWS, on=["region", "device"], strategy="quantile", cluster=cluster)
+    found = cf.slices(ROWS.drop("model"), on=["region", "device"], strategy="quantile", cluster=cluster or "")
     for column in ("region", "device"):
-        groups = cf.summary(ROWS, by=column, strategy="quantile", metrics="ece,ece_low", cluster=cluster)
+        groups = cf.summary(
+            ROWS.drop("model"), by=column, strategy="quantile", metrics="ece,ece_low", cluster=cluster or ""
+        )
         own = found.filter(column=column).sort("value").select(pl.col("value").alias(column), "count", "ece", "ece_low")
         assert_same(own, groups, 1e-9)
 

@@ -1,6 +1,5 @@
 """The same rows give the same figures, however they are stored and whichever way they are asked for."""
 
-import logging
 from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
@@ -153,25 +152,22 @@ def test_python_has_every_option_that_a_command_has(run):
     assert [name for name in Options.__annotations__ if f"--{name.replace('_', '-')}" not in flags] == ["client"]
     with pytest.raises(TypeError, match="'bin'"):
         cf.summary(ONE, bin=3)
-    with pytest.raises(TypeError, match="'cluster'"):
-        cf.tally(ONE, cluster="score")
+    with pytest.raises(TypeError, match="'level'"):
+        cf.tally(ONE, level=0.9)
 
 
 def test_python_reads_every_layout_and_guesses_alike(ask):
     for flags, options in {
         "--probs probs --classwise --by model": {"probs": "probs", "classwise": True, "by": "model"},
-        "--label label --positive 3 --where 'label < 5'": {"label": "label", "positive": 3, "where": "label < 5"},
+        "--label label --positive 3 --where 'label < 5' --pool model": {
+            "label": "label",
+            "positive": 3,
+            "where": "label < 5",
+            "pool": "model",
+        },
     }.items():
         assert cf.summary(DIGITS, **options)["ece"].to_list() == near(ask(f"summary {DIGITS} {flags}").column("ece"))
     assert cf.summary(pl.DataFrame({"Conf": [0.75], "y_true": ["a"], "y_pred": ["a"]}))["ece"].item() == 0.25
-
-
-def test_python_gives_the_same_hints_in_its_own_spelling(caplog):
-    with caplog.at_level(logging.INFO, "calframe"):
-        cf.summary(lopsided().lazy()).collect()
-    assert 'cf.summary(data, by="model")' in caplog.text
-    with pytest.warns(cf.CalframeWarning, match='by="iou_threshold"'):
-        cf.summary(frame([0.5, 0.5], [1, 0], iou_threshold=[0.5, 0.75]))
 
 
 def test_by_takes_selectors():

@@ -10,7 +10,7 @@ from calframe.core.columns import as_roles
 from calframe.engine import profile as profiling
 from calframe.engine.executor import Executor
 from calframe.prepare.evaluation import evaluate
-from tests.rows import assert_same, frame, lopsided
+from tests.rows import assert_same, frame, one_model
 
 
 def profiles(**columns):
@@ -65,7 +65,7 @@ def test_a_date_that_could_be_either_is_a_problem_for_a_trend_and_not_for_slices
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
 def test_dates_as_text_are_cut_as_dates_are(call, dtype):
     day = pl.lit(date(2026, 1, 1)) + pl.duration(days=pl.col("id") % 200)
-    rows = lopsided(8000, power=1).with_columns(day=day, correct=pl.col("correct") & (pl.col("id") % 200 < 175))
+    rows = one_model(8000, power=1).with_columns(day=day, correct=pl.col("correct") & (pl.col("id") % 200 < 175))
     expected = call(rows, on="day")
     assert 0 < expected.height <= 10
     rows.write_csv("d.csv")
@@ -79,9 +79,9 @@ def test_one_odd_value_does_not_keep_times_from_being_cut(odd, slices, position)
     """A date alone is its midnight, and what is no time is a null slice."""
     times = [(datetime(2026, 1, 1, 9) + timedelta(hours=at)).isoformat() for at in range(500)]
     times[position] = odd
-    assert cf.slices(lopsided(500).with_columns(time=pl.Series(times)), on="time").height == slices
+    assert cf.slices(one_model(500).with_columns(time=pl.Series(times)), on="time").height == slices
 
 
 def test_a_trend_runs_over_decimals():
-    rows = lopsided(300).with_columns(step=(pl.col("id") // 100).cast(pl.Decimal(5, 1)))
+    rows = one_model(300).with_columns(step=(pl.col("id") // 100).cast(pl.Decimal(5, 1)))
     assert cf.trend(rows, over="step")["period"].to_list() == [0, 1, 2]

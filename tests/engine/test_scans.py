@@ -35,7 +35,7 @@ def six_columns(rows=60_000):
 ROWS = six_columns()
 DETECTIONS = {"iou": "score", "category": "region", "category_has_truth": "true", "cx": "score", "cy": "score"}
 CALLS = {
-    "summary": (1, lambda data: cf.summary(data)),
+    "summary": (2, lambda data: cf.summary(data)),
     "summary by model": (1, lambda data: cf.summary(data, by="model", cluster="id")),
     "mixed metrics": (1, lambda data: cf.summary(data, by="model", metrics="ece,auc,smooth_ece,brier")),
     "quantile bins": (2, lambda data: cf.summary(data, by="model", strategy="quantile")),
@@ -43,7 +43,7 @@ CALLS = {
     "every kind of metric": (2, lambda data: cf.summary(data, by="model", strategy="quantile", metrics="ece,auc,mcb")),
     "calibration_curve": (1, lambda data: cf.calibration_curve(data, by="model")),
     "tally": (1, lambda data: cf.tally(data, by="model")),
-    "compare": (1, lambda data: cf.compare(data)),
+    "compare": (2, lambda data: cf.compare(data)),
     "rank by id": (2, lambda data: cf.rank(data, id="id")),
     "gate": (1, lambda data: cf.gate(data, by="model", require=["ece <= 0.1", "auc >= 0.6"])),
     "threshold": (1, lambda data: cf.threshold(data, by="model", accuracy=0.7)),
@@ -81,15 +81,9 @@ def test_a_call_scans_the_rows_a_fixed_number_of_times(name):
     assert count_scans(call) == scans
 
 
-def test_listening_to_the_notes_costs_no_scan(caplog):
-    with caplog.at_level(logging.INFO, "calframe"):
-        assert count_scans(cf.summary) == 1
-    assert "several models are pooled" in caplog.text
-
-
 def test_the_log_level_changes_no_reading(caplog):
     def count_reads(level):
-        source, reads = counting_reads(ROWS.with_columns(calibrated_score=0.5))
+        source, reads = counting_reads(ROWS.select("score", "correct", "model").with_columns(calibrated_score=0.5))
         with caplog.at_level(level, "calframe"):
             result = cf.summary(source, by="model")
             assert reads == []

@@ -71,7 +71,7 @@ def test_the_stored_file_of_version_1_opens():
     [
         (cf.tally(ROWS, bins=20), "", "binned differently"),
         (cf.tally(ROWS, edge_rule="left"), "", "binned differently"),
-        (cf.tally(ROWS).with_columns(tally_version=2).drop("weight"), "", "upgrade"),
+        (cf.tally(ROWS).with_columns(tally_version=3).drop("weight"), "", "upgrade"),
         (cf.tally(ROWS).with_columns(binning=pl.lit("?")), "", "damaged"),
         (cf.tally(ROWS).with_columns(sum_score=None), "", "damaged"),
         (cf.tally(ROWS).with_columns(pl.col("bin") + 5), "", "damaged"),
@@ -79,7 +79,7 @@ def test_the_stored_file_of_version_1_opens():
         (cf.tally(ROWS), "--metrics kuiper", "needs the rows"),
         (cf.tally(ROWS), "--cluster id", "needs the rows"),
         (cf.tally(ROWS), "--bins 5", "cannot be cut again"),
-        (cf.tally(ROWS, by="model"), "--by model", "a.parquet"),
+        (cf.tally(ROWS, by="category"), "--by category", "a.parquet"),
     ],
 )
 def test_what_tallies_cannot_answer(ask, other, flags, words):
@@ -93,8 +93,8 @@ def test_what_cannot_be_tallied_or_merged():
         cf.tally(ROWS, strategy="quantile")
     with pytest.raises(cf.CalframeError, match="holds rows"):
         cf.merge_tallies([cf.tally(ROWS), ROWS])
-    with pytest.raises(cf.CalframeError, match="no column 'model'"):
-        cf.merge_tallies([cf.tally(ROWS), cf.tally(ROWS, by="model")])
+    with pytest.raises(cf.CalframeError, match="no column 'category'"):
+        cf.merge_tallies([cf.tally(ROWS), cf.tally(ROWS, by="category")])
 
 
 @pytest.fixture
@@ -148,7 +148,9 @@ def test_packed_keys_group_as_plain_ones_do(monkeypatch, lazy, bins):
         score=pl.when(number % 11 > 0).then("score"),
     )
     keys, good = ["first", "second", "third", "category"], pl.col("score").is_not_null()
-    found = cf.summary(rows.lazy() if lazy else rows, by=keys, bins=bins, metrics="confidence", invalid="drop")
+    found = cf.summary(
+        rows.lazy() if lazy else rows, by=keys, bins=bins, metrics="confidence", invalid="drop", pool="model"
+    )
     expected = rows.group_by(keys).agg(
         count=good.sum().cast(int), confidence=pl.mean("score"), dropped=(~good).sum().cast(int)
     )

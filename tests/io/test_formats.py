@@ -127,7 +127,7 @@ def test_labels_join_by_position_across_files(ask, monkeypatch):
     for number, part in enumerate(ROWS.drop("correct").iter_slices(100)):
         write(f"p/{number}.parquet", part)
     result = ask(f"summary p --join {write('labels.parquet', ROWS.select('correct'))} --where 'id > 150'")
-    assert result.column("ece") == near([cf.summary(ROWS, where="id > 150")["ece"].item()])
+    assert result.column("ece") == near(cf.summary(ROWS, where="id > 150")["ece"].to_list())
     assert "by row position" in result.err
     ask(f"summary p --join {write('short.parquet', ROWS.select('correct').head(299))}").refuses("300 rows", "299")
 
@@ -167,7 +167,7 @@ def test_a_folder_that_cannot_be_read_is_an_error(ask, monkeypatch):
     monkeypatch.setattr(os, "scandir", guarded)
     for source in ("u", "'u/*/*.parquet'"):
         ask(f"summary {source}").refuses("Permission denied")
-    assert ask("summary 'u/a*/*.parquet'").column("count") == [300]
+    assert sum(ask("summary 'u/a*/*.parquet'").column("count")) == 300
 
 
 def test_a_file_that_changes_between_passes_is_an_error():
@@ -203,7 +203,7 @@ def test_many_small_csv_files_share_a_reading_until_one_differs():
     expected = pl.concat(part.with_columns(run=number) for number, part in enumerate(parts)).cast({"run": pl.Int64})
     assert_same(cf.summary("d", by=["run", "model"]), cf.summary(expected, by=["run", "model"]))
     write("d/run=7/rows.csv", parts[7].write_csv().replace("true", "yes").replace("false", "no"))
-    assert_same(cf.summary("d", by="model"), cf.summary(expected, by="model"))
+    assert_same(cf.summary("d", by="model", pool="run"), cf.summary(expected, by="model", pool="run"))
 
 
 def test_an_integer_id_beside_floats_keeps_its_digits():
@@ -248,10 +248,10 @@ def test_a_class_label_goes_by_its_name_or_its_number(ask, source):
     test = datasets.Dataset.from_dict({"prob": [0.75, 0.125], "label": [1, 0]}, features)
     datasets.DatasetDict(train=test, test=test).save_to_disk("saved")
     test.to_parquet("test.parquet")
+    splits = 2 if source == "saved" else 1
     for condition in ("label = 'pos'", "label IN ('pos')", "label <> 'neg'", "label = 1"):
-        assert ask(f'summary {source} --where "{condition}"').column("ece") == [0.25]
-    assert ask(f"summary {source} --positive pos").column("ece") == [0.1875]
-    assert ("--by split" in ask(f"summary {source}").err) == (source == "saved")
+        assert ask(f'summary {source} --where "{condition}"').column("ece") == [0.25] * splits
+    assert ask(f"summary {source} --positive pos").column("ece") == [0.1875] * splits
 
 
 def test_pandas_own_index_is_not_searched(ask):

@@ -30,7 +30,7 @@ def test_every_vector_layout_gives_the_worked_values(ask, name):
     assert ask(f"summary d.parquet {flags} --label label").column("ece") == near([0.3])
     classwise = ask(f"summary d.parquet {flags} --label label --classwise")
     assert classwise.column("ece") == near([0.15, 0.275, 0.175])
-    assert "mean over classes): 0.200000" in classwise.err
+    assert ask(f"summary d.parquet {flags} --label label --average class --metrics ece").column("ece") == near([0.2])
 
 
 def test_the_output_says_whether_it_is_positive_class_or_top_label(run):

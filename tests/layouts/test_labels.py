@@ -141,7 +141,7 @@ def test_multilabel_scores_give_an_ece_for_each_class(ask, columns, flags):
     result = ask(f"summary {write('d.parquet', pl.DataFrame(columns))} --multilabel {flags}")
     assert result.column("class") == ["a", "b"]
     assert result.column("ece") == near([0.15, 0.55])
-    assert "classes): 0.350000" in result.err
+    assert ask(f"summary d.parquet --multilabel {flags} --average class").column("ece") == near([0.35])
 
 
 def test_two_scores_beside_a_column_of_models(ask):

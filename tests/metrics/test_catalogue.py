@@ -5,9 +5,9 @@ import pytest
 
 import calframe as cf
 from calframe.metrics.catalogue import CATALOGUE
-from tests.rows import ON_ANY_ROWS, lopsided
+from tests.rows import ON_ANY_ROWS, one_model
 
-ROWS = lopsided(400).with_columns(
+ROWS = one_model(400).with_columns(
     w=pl.col("category") + 1.0, pair=pl.col("id") // 2, z=(pl.col("score") / (1 - pl.col("score"))).log()
 )
 

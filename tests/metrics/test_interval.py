@@ -8,19 +8,19 @@ from scipy import stats
 
 import calframe as cf
 from tests.analysis.examples import interval_by_formula, jackknife
-from tests.rows import assert_same, frame, lopsided, near
+from tests.rows import assert_same, frame, lopsided, near, one_model
 
 Z = stats.norm.ppf(0.975)
 
 
 @pytest.mark.parametrize("clustered", [False, True])
 def test_the_interval_follows_the_formulas(clustered):
-    rows = lopsided(power=3).with_columns(pl.col("id") // 20)
+    rows = one_model(power=3).with_columns(pl.col("id") // 20)
     ece, bias, variance, without, freedom = interval_by_formula(rows, clustered)
     z = stats.t.ppf(0.975, freedom) if clustered else Z
     variance = max(variance, jackknife(without * 2000)) if clustered else variance
     expected = (ece - bias - z * math.sqrt(variance) / 2000, ece + z * math.sqrt(variance + 4) / 2000)
-    assert cf.summary(rows, cluster="id" if clustered else None).select("ece_low", "ece_high").row(0) == near(expected)
+    assert cf.summary(rows, cluster="id" if clustered else "").select("ece_low", "ece_high").row(0) == near(expected)
 
 
 def test_the_noise_floor_and_wilsons_interval():
@@ -33,12 +33,12 @@ def test_the_noise_floor_and_wilsons_interval():
 
 
 def test_copies_of_a_row_in_one_cluster_do_not_narrow_a_bins_interval():
-    rows = lopsided(60, power=6)
+    rows = one_model(60, power=6)
     widths = [
         cf.calibration_curve(data, bins=1, cluster=cluster)
         .select(pl.col("accuracy_high") - pl.col("accuracy_low"))
         .item()
-        for data, cluster in ((rows, None), (pl.concat([rows] * 25), "id"), (pl.concat([rows] * 25), None))
+        for data, cluster in ((rows, None), (pl.concat([rows] * 25), "id"), (pl.concat([rows] * 25), ""))
     ]
     assert widths[1] == pytest.approx(widths[0], rel=0.2)
     assert widths[2] < widths[0] / 4
@@ -74,10 +74,10 @@ def test_clusters_do_not_depend_on_the_ids_type(types):
 
 
 def test_few_clusters_get_a_warning_and_one_gets_no_interval():
-    cf.summary(lopsided(), cluster=pl.col("id") % 30)
+    cf.summary(one_model(), cluster=pl.col("id") % 30)
     with pytest.warns(cf.CalframeWarning, match="fewer than 30 clusters"):
-        cf.summary(lopsided(), cluster=pl.col("id") % 29)
+        cf.summary(one_model(), cluster=pl.col("id") % 29)
     with pytest.warns(cf.CalframeWarning, match="fewer than 30 clusters"):
-        assert cf.summary(lopsided(), cluster=pl.col("id") * 0).select("ece_low", "ece_high").row(0) == (None, None)
+        assert cf.summary(one_model(), cluster=pl.col("id") * 0).select("ece_low", "ece_high").row(0) == (None, None)
     with pytest.warns(cf.CalframeWarning, match="kuiper_p is null"):
-        assert cf.summary(lopsided(), cluster="id", metrics="kuiper_p")["kuiper_p"].item() is None
+        assert cf.summary(one_model(), cluster="id", metrics="kuiper_p")["kuiper_p"].item() is None

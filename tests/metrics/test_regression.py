@@ -13,9 +13,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 import calframe as cf
-from tests.rows import assert_same, frame, lopsided, near, write
+from tests.rows import assert_same, frame, near, one_model, write
 
-ROWS = lopsided(8000, power=2).with_columns(w=pl.col("id") % 5 + 0.5)
+ROWS = one_model(8000, power=2).with_columns(w=pl.col("id") % 5 + 0.5)
 S, Y, W = (ROWS[name].to_numpy() for name in ("score", "correct", "w"))
 X, Z = logit(S), stats.norm.ppf(0.975)
 
@@ -76,8 +76,8 @@ def test_ici_is_that_of_a_loess_on_the_rows():
 
 
 def test_all_groups_at_once_equal_each_alone():
-    alone = pl.concat(cf.summary(part, metrics="risk") for part in ROWS.sort("model").partition_by("model"))
-    assert_same(cf.summary(ROWS, by="model", metrics="risk").drop("model"), alone, 1e-7)
+    alone = pl.concat(cf.summary(part, metrics="risk") for part in ROWS.sort("category").partition_by("category"))
+    assert_same(cf.summary(ROWS, by="category", metrics="risk").drop("category"), alone, 1e-7)
 
 
 def test_scores_of_0_and_1_are_left_out_of_the_regression():

@@ -30,7 +30,7 @@ def test_calibrated_vectors_can_be_measured_at_once(run, ask):
 
 @pytest.mark.parametrize("title", ["", "A title\n"])
 def test_csv_is_passed_through_as_it_was_spelled(run, title):
-    cf.fit(ROWS, method="platt").save("maps.json")
+    cf.fit(ROWS, method="platt", pool="model").save("maps.json")
     write(
         "d.csv",
         f'{title}version,share,flag,note,id,score\n1.10,5%,yes," x ",9007199254740993,50%\n1.1,NA,no,=1+1,007,.25\n',
@@ -56,7 +56,7 @@ def test_floats_are_refused_for_keys_that_the_fit_told_apart_by_spelling():
 
 
 def test_json_is_passed_through_as_it_was_spelled(run):
-    cf.fit(ROWS, method="platt").save("maps.json")
+    cf.fit(ROWS, method="platt", pool="model").save("maps.json")
     write("d.jsonl", '{"a": 1.10, "score": 0.5, "b": {}}\n{"a": "x", "score": 0.5, "c": [1, 2.0]}\n')
     assert run("apply maps.json d.jsonl -o out.jsonl").code == 0
     kept = [line.partition(', "calibrated_score"')[0] + "}" for line in Path("out.jsonl").read_text().splitlines()]

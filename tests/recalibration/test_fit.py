@@ -11,7 +11,7 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
 import calframe as cf
-from tests.rows import DIGITS, assert_same, frame, lopsided, near, write
+from tests.rows import DIGITS, assert_same, frame, lopsided, near, one_model, write
 
 FORMS = ["temperature", "platt", "beta", "isotonic"]
 METHODS = [*FORMS, "auto"]
@@ -29,7 +29,7 @@ def vectors(rows=3000, temperature=2.5):
 @pytest.mark.parametrize("rows", [300, 50_000])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_platt_and_isotonic_agree_with_scikit_learn(rows, weighted):
-    data = lopsided(rows, power=3).with_columns(w=pl.col("id") % 4 * weighted + 0.5)
+    data = one_model(rows, power=3).with_columns(w=pl.col("id") % 4 * weighted + 0.5)
     score, correct, weight = (data[name].to_numpy() for name in ("score", "correct", "w"))
     options = {"weight": "w"} if weighted else {}
     peer = LogisticRegression(C=np.inf, tol=1e-10).fit(logit(score)[:, None], correct, weight)
@@ -64,7 +64,7 @@ def test_a_temperature_on_vectors_minimises_log_loss_and_keeps_the_class(kind):
 
 
 def test_the_figures_before_are_exact_and_those_after_are_held_out():
-    noise = lopsided(400, power=1)
+    noise = one_model(400, power=1)
     with pytest.warns(cf.CalframeWarning, match="isotonic makes brier worse"):
         fitted = cf.fit(noise, method="isotonic", bins=15)
     before = cf.summary(noise, bins=15, metrics="ece,brier,log_loss").row(0)[1:]
@@ -74,15 +74,15 @@ def test_the_figures_before_are_exact_and_those_after_are_held_out():
 
 
 def test_folds_keep_clusters_together():
-    copies = pl.concat([lopsided(200, power=1)] * 20)
-    leaky, honest = (cf.fit(copies, method="isotonic", cluster=cluster).report for cluster in (None, "id"))
+    copies = pl.concat([one_model(200, power=1)] * 20)
+    leaky, honest = (cf.fit(copies, method="isotonic", cluster=cluster).report for cluster in ("", "id"))
     assert leaky["brier_after"].item() < 0.9 * honest["brier_after"].item()
 
 
 @pytest.mark.parametrize("method", FORMS)
 def test_small_and_one_sided_groups_fall_back_and_unseen_ones_may(method):
     key = pl.when(pl.col("id") < 20).then(pl.lit("small")).when(pl.col("id") < 200, "correct").then(pl.lit("sure"))
-    rows = ROWS.with_columns(key=key)
+    rows = ROWS.drop("model").with_columns(key=key)
     with pytest.warns(cf.CalframeWarning, match="pooled map.*'small', 'sure'"):
         fitted = cf.fit(rows, method=method, by="key")
     assert fitted.report.select("key", "fallback").rows() == [(None, False), ("small", True), ("sure", True)]
@@ -149,7 +149,7 @@ def test_the_commands_remember_the_layout_and_keep_the_order(run, flags, repeats
 
 
 def test_apply_refuses_bad_rows_or_keeps_them_as_null(run, tmp_path):
-    cf.fit(ROWS, method="platt").save("maps.json")
+    cf.fit(ROWS, method="platt", pool="model").save("maps.json")
     write("d.parquet", pl.DataFrame({"score": [0.5, 7.0]}))
     run("apply maps.json d.parquet -o out.parquet").refuses("1 of 2", "7.0")
     assert {path.name for path in tmp_path.iterdir()} == {"maps.json", "d.parquet"}

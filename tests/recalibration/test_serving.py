@@ -146,7 +146,7 @@ def test_a_column_a_model_is_served_by_its_name():
 
 
 def test_derived_scores_are_derived_by_predict_and_asked_for_by_queries():
-    rows = ROWS.with_columns(pl.col("score") * 100)
+    rows = ROWS.drop("model").with_columns(pl.col("score") * 100)
     fitted = cf.fit(rows, method="platt", derive={"score": "score / 100"})
     expected = fitted.apply(rows)["calibrated_score"]
     assert_agree(fitted.predict(rows["score"]), expected)
@@ -187,6 +187,6 @@ def test_a_map_of_the_top_label_gives_a_score_for_each_vector():
     ],
 )
 def test_predict_finds_the_groups_of_numpy_keys(stored, given):
-    fitted = cf.fit(ROWS.with_columns(key=stored.gather(ROWS["id"] % 2)), method="platt", by="key")
+    fitted = cf.fit(ROWS.drop("model").with_columns(key=stored.gather(ROWS["id"] % 2)), method="platt", by="key")
     expected = fitted.apply(pl.DataFrame({"score": 0.3, "key": stored}))["calibrated_score"]
     assert_agree([fitted.predict(0.3, key=key) for key in given], expected)

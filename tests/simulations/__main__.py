@@ -3,7 +3,7 @@
 import sys
 from itertools import product
 
-from tests.simulations import judging, monitoring, production
+from tests.simulations import judging, monitoring, production, sweeps
 from tests.simulations.experiments import (
     CEILINGS,
     SHAPES,
@@ -168,6 +168,62 @@ def metrics():
     table("The true best among the tied", ["Ranking", *ranked], rows)
 
 
+def runs():
+    counts, trials = (2, 3, 5), 400
+
+    def worst_coverage(kind, count):
+        shapes = enumerate([(0, 0), (0, 0.3), (0.45, 0.1), (0.45, 0.3)])
+        return min(min(sweeps.run_coverage(*shape, count, kind, trials, seed=seed).values()) for seed, shape in shapes)
+
+    def worst_verdicts(kind, count, **options):
+        shapes = enumerate([(0, 0), (0, 0.3), (0.45, 0.1), (0.45, 0.3)])
+        rates = (
+            sweeps.run_verdicts([(*shape, count)] * 2, kind, trials, seed=seed, **options) for seed, shape in shapes
+        )
+        return max(max(each.values()) for each in rates)
+
+    def one_against(count):
+        return max(sweeps.run_verdicts([(0.45, 0.3, 1), (0.45, 0.3, count)], "plain", trials).values())
+
+    def power(count):
+        return sweeps.run_verdicts([(0.2, 0.1, count), (0.45, 0.1, count)], "plain", trials)["ece"]
+
+    heads = ["Runs", *map(str, counts)]
+    table("Coverage with runs", heads, ((kind, *(worst_coverage(kind, n) for n in counts)) for kind in judging.DESIGNS))
+    rows = [(kind, *(worst_verdicts(kind, n) for n in counts)) for kind in judging.DESIGNS]
+    rows += [
+        ("unpaired", *(worst_verdicts("plain", n, id="") for n in counts)),
+        ("against a model with one run", *map(one_against, counts)),
+        ("runs pooled", *(worst_verdicts("plain", n, pool="seed") for n in counts)),
+        *zip(("real seeds", "real seeds, pooled"), *(sweeps.network_verdicts(n, trials) for n in counts), strict=True),
+        ("power", *map(power, counts)),
+    ]
+    table("False verdicts with runs", heads, rows)
+
+
+def averages():
+    shapes = {
+        "5 equal": (5, False, 1),
+        "80 Zipf": (80, True, 1),
+        "1,000 Zipf": (1000, True, 1),
+        "5 equal, 3 runs": (5, False, 3),
+    }
+
+    def cell(kind, groups, zipf, count):
+        rates = [
+            sweeps.category_means(groups, zipf, shift, kind, 200, count, seed=at) for at, shift in enumerate((0, 0.45))
+        ]
+        return f"{min(each[0] for each in rates):.1%} / {max(each[1] for each in rates):.1%}"
+
+    rows = ((kind, *(cell(kind, *shape) for shape in shapes.values())) for kind in judging.DESIGNS)
+    table("Means over categories: coverage / false verdicts", ["Groups", *shapes], rows)
+    classes = (2, 10, 50)
+    coverage = (min(sweeps.class_mean_coverage(count, sharpness, 200) for sharpness in (1, 1.5)) for count in classes)
+    table("Means over classes", ["Classes", *map(str, classes)], [("coverage", *coverage)])
+    figures = (f"{each:.4f}" for each in sweeps.clustered_floor(400))
+    table("Noise floor in clusters", ["", "ECE", "Floor", "Clusters ignored"], [("calibrated", *figures)])
+
+
 def trends():
     def row(kind):
         cases = enumerate(product(judging.RISKS, ("calibrated", "too extreme")))
@@ -252,6 +308,8 @@ _ALL = (
     risk,
     sampled,
     metrics,
+    runs,
+    averages,
     slices,
     trends,
     in_production,

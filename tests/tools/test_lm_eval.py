@@ -112,7 +112,7 @@ def test_a_task_that_lacks_the_chosen_metric_is_skipped(ask):
 
 
 def test_a_map_of_normalised_confidences_applies_to_new_samples():
-    task("bbh", *(sample(target=str(at % 2), acc_norm=float(at % 2)) for at in range(100)))
+    task("bbh", *(sample(target=str(at % 2), acc_norm=float(at % 2), doc_id=at) for at in range(100)))
     cf.fit("out", method="isotonic").save("map.json")
     assert cf.load_recalibrator("map.json").apply("out")["calibrated_score"].unique().to_list() == near([0.5], 0.02)
 
@@ -121,20 +121,6 @@ def test_a_frame_cannot_be_normalised_and_says_so():
     rows = pl.read_ndjson(task("arc", sample(acc=0.0, acc_norm=1.0)))
     with pytest.warns(cf.CalframeWarning, match="acc_norm ranks the choices differently"):
         cf.summary(rows, correct="acc_norm")
-
-
-def test_two_filters_get_a_warning_unless_they_are_a_key(ask, run):
-    task("arc", sample(acc=0.0, filter="strict"), sample(acc=0.0, filter="loose"))
-    kept_apart = run(ask("summary out").suggestion_for("To keep them apart"))
-    assert kept_apart.column("count") == [1, 1]
-    assert "warning" not in kept_apart.err
-
-
-def test_two_runs_get_a_warning_unless_they_are_a_key(ask):
-    task("arc", sample(acc=0.0))
-    task("arc", sample(acc=0.0), run="2026-01-02T10-00-00")
-    assert "2 runs of 'arc'" in ask("summary out --by task").err
-    assert "warning" not in ask("summary out --by run").err
 
 
 UNUSABLE = {
@@ -215,3 +201,19 @@ def test_line_breaks_are_taken_for_the_delimiter_without_a_results_file():
 def test_under_a_chat_template_a_choice_keeps_its_own_leading_space():
     task("bbh", sample(likelihoods=(-2, -6), acc_norm=0.0))
     assert figures() == [(0, near(top(-2 / 2, -6 / 5)))]
+
+
+def test_two_filters_have_a_row_each(ask):
+    task("arc", sample(acc=0.0, filter="strict"), sample(acc=1.0, filter="loose"))
+    assert [(row["filter"], row["accuracy"]) for row in ask("summary out").rows] == [("loose", 1), ("strict", 0)]
+
+
+def test_two_runs_of_a_task_are_averaged_and_those_of_two_tasks_are_not():
+    later, wrong, right = "2026-01-02T10-00-00", sample(acc=0.0), sample(acc=1.0)
+    task("arc", wrong)
+    task("piqa", right, right | {"doc_id": 1}, right | {"doc_id": 2}, run=later)
+    assert cf.summary("out", metrics="accuracy").rows() == [(4, 0.75)]
+    # One run now lacks a task, so the runs' figures are comparable only within each.
+    task("arc", right, run=later)
+    found = cf.summary("out", metrics="accuracy")
+    assert found.select("task", "runs", "accuracy").rows() == [("arc", 2, 0.5), ("piqa", 1, 1)]

@@ -90,7 +90,7 @@ def test_only_the_parts_that_a_stream_committed_count(ask):
 
 
 def databricks_part(job, attempt=0):
-    return write(f"d/day=1/part-00000-tid-{job}-5e1f-{attempt}-c000.snappy.parquet", ROWS.head(job)).name
+    return write(f"d/day=1/part-00000-tid-{job}-5e1f-{attempt}-c000.snappy.parquet", ROWS.head(job).drop("model")).name
 
 
 def test_only_the_parts_that_databricks_committed_and_kept_count(ask):

@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from tests.rows import lopsided, near
+from tests.rows import near, one_model
 from tests.values.stores import FORMATS, store
 
 pytestmark = pytest.mark.slow
@@ -203,7 +203,7 @@ def check_over(table):
 
 @cache
 def recalibrator():
-    return cf.fit(lopsided(), method="platt")
+    return cf.fit(one_model(), method="platt")
 
 
 def check_rows(table):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from tests.rows import assert_same, frame, lines, lopsided, near, write
+from tests.rows import assert_same, frame, lines, lopsided, write
 
 RATES = lopsided(600, power=4).select("score", "correct", rate=pl.Series([1e-05, 0.5, 10.0] * 200))
 
@@ -88,12 +88,3 @@ def test_a_tally_refuses_what_it_could_not_answer_as_its_rows_would(ask, flags, 
     lines("model,family / a,small", "families.csv")
     lines("weight,size / 1,small", "weights.csv")
     ask(f"summary t.parquet {flags}").refuses(*words)
-
-
-def test_a_classwise_tally_is_not_pooled_unasked():
-    rows = pl.DataFrame({"model": "a", "probs": [[0.75, 0.25], [0.25, 0.75]], "label": [0, 0]})
-    stored = cf.tally(rows, classwise=True, by="model")
-    with pytest.raises(cf.CalframeError, match=r'(?s)classwise.*by=\["model", "class"\]'):
-        cf.summary(stored, by="model")
-    assert cf.summary(stored, by=["model", "class"])["ece"].to_list() == [0.5, 0.5]
-    assert cf.summary(cf.tally(stored, by="model"), by="model")["ece"].item() == near(0.25)

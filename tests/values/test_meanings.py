@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from tests.rows import assert_same, frame, lines, lopsided, near, write
+from tests.rows import assert_same, frame, lines, lopsided, near, one_model, write
 from tests.values.stores import FORMATS, store
 
 
@@ -41,7 +41,7 @@ def test_the_expressions_take_outcomes_of_yes_and_no():
 
 def test_the_slice_of_a_word_among_dates_is_a_condition_that_selects_it():
     pending, day = pl.col("id") % 5 == 0, (pl.col("id") // 20).cast(pl.Date).cast(pl.String)
-    rows = lopsided(5000, power=1).with_columns(
+    rows = one_model(5000, power=1).with_columns(
         x=pl.when(pending).then(pl.lit("pending")).otherwise(day), correct=pl.col("correct") & ~pending
     )
     found = cf.find_slices(rows, on="x")["slice"][0]
@@ -88,7 +88,7 @@ def test_scores_as_people_type_them(kind):
 def test_text_comes_back_as_typed(run, shards):
     for at, values in enumerate(shards):
         write(f"d/{at}.csv", "key,score\n" + "".join(f"{value},0.5\n" for value in values))
-    cf.fit(lopsided(), method="platt").save("map.json")
+    cf.fit(one_model(), method="platt").save("map.json")
     run("apply map.json d -o out.parquet")
     for found in (cf.scan("d").collect(), pl.read_parquet("out.parquet")):
         assert found["key"].to_list() == [value for values in shards for value in values]
@@ -135,7 +135,7 @@ def test_numbers_as_text_are_sliced_as_numbers_are():
 
 def test_the_slice_of_nan_is_a_condition_that_selects_it():
     is_nan = pl.col("id") % 5 == 0
-    rows = lopsided(5000, power=1).with_columns(
+    rows = one_model(5000, power=1).with_columns(
         x=pl.when(is_nan).then(math.nan).otherwise(pl.col("id") / 5000), correct=pl.col("correct") & ~is_nan
     )
     found = cf.find_slices(rows, on="x")["slice"][0]
@@ -159,6 +159,6 @@ def test_keys_are_in_natural_order(keys):
 
 def test_cells_that_csv_must_guard_are_counted(run):
     lines("user,score / @bob,0.5 / -,0.5 / -3,0.5")
-    cf.fit(lopsided(), method="platt").save("map.json")
+    cf.fit(one_model(), method="platt").save("map.json")
     assert "Escaped 2 cells" in run("apply map.json d.csv -o out.csv").err
     assert pl.read_csv("out.csv")["user"].to_list() == ["'@bob", "'-", "-3"]

@@ -15,11 +15,11 @@ from calframe.engine.figures import Figures
 from calframe.engine.request import PART
 from calframe.layouts.layout import AdvisedRule
 from calframe.metrics import binned
-from calframe.prepare.spec import GroupOptions, TallyOptions
+from calframe.prepare.spec import BinnedOptions, GroupOptions, Purpose
 
 
 def _open_matches(matches: Data, options: GroupOptions, **own: Any) -> Evaluation:
-    return evaluate(matches, {**options, **own}, TallyOptions)
+    return evaluate(matches, {**options, **own}, BinnedOptions, Purpose(has_intervals=False))
 
 
 @data_call

@@ -5,17 +5,29 @@ from typing import Unpack
 
 import polars as pl
 
-from calframe.calls import NO_DATA, Data, Eager, Evaluation, Frame, Options, Question, Tally, data_call, evaluate
+from calframe.analysis.means import build_figures, list_mean_columns
+from calframe.calls import (
+    NO_DATA,
+    Data,
+    Eager,
+    Evaluation,
+    Frame,
+    MeanOptions,
+    Purpose,
+    Question,
+    Tally,
+    data_call,
+    evaluate,
+)
 from calframe.calls.question import FromTallies
 from calframe.core.binning import Binning
-from calframe.core.columns import col
 from calframe.core.reduce import Metric
 from calframe.core.sums import COUNT
-from calframe.engine.figures import Figures, check_metrics
-from calframe.messages.errors import note
-from calframe.messages.suggestions import Fix, suggest
-from calframe.metrics import binned, means
-from calframe.metrics.catalogue import find_metrics
+from calframe.engine.figures import check_metrics
+from calframe.messages.errors import note, quote
+from calframe.messages.suggestions import Fix, as_list, suggest
+from calframe.metrics import binned, interval, means
+from calframe.metrics.catalogue import SPREADS, find_metrics
 
 _RARE_RATE = 0.03
 """Below this rate of events, nearly every score falls in the first uniform bin."""
@@ -24,7 +36,7 @@ _RATE = means.EVENT_RATE[0]
 
 @data_call
 def summary(
-    data: Frame | Eager = NO_DATA, *, metrics: str | Sequence[str] | None = None, **options: Unpack[Options]
+    data: Frame | Eager = NO_DATA, *, metrics: str | Sequence[str] | None = None, **options: Unpack[MeanOptions]
 ) -> Frame:
     """Calibration figures for each group.
 
@@ -40,15 +52,17 @@ def summary(
     metrics
         Names such as ``"auc"`` or ``"log_loss"``, or ``"risk"`` for a set of them. By default
         ``accuracy``, ``confidence``, ``ece``, ``ece_low``, ``ece_high``, ``noise_floor``, ``mce`` and ``brier``.
+        With runs, ``ece_sd`` and its like give a figure's spread between them.
     **options
         Those of `Options`, such as ``by``, ``where``, ``score``, ``label``, ``bins`` and ``cluster``.
-        Columns that are not named are recognised by their names and their values.
+        Columns that are not named are recognised by their names and their values. Models and splits
+        become keys, and the figures of a model's runs are averaged.
 
     Returns
     -------
     polars.DataFrame or polars.LazyFrame
-        The keys, sorted; ``count``; then the metrics, null where undefined. It is lazy, with no
-        row yet read, if ``data`` was.
+        The keys, sorted; ``count``; ``runs`` and ``groups`` if those are averaged; then the metrics,
+        null where undefined. It is lazy if ``data`` was.
 
     Raises
     ------
@@ -68,9 +82,13 @@ def summary(
     return ask_summary(data, metrics=metrics, **options).table_like(data)
 
 
-def ask_summary(data: Data, *, metrics: str | Sequence[str] | None = None, **options: Unpack[Options]) -> Question:
+def ask_summary(data: Data, *, metrics: str | Sequence[str] | None = None, **options: Unpack[MeanOptions]) -> Question:
     chosen = find_metrics(metrics)
-    return summary_question(evaluate(data, options), chosen)
+    purpose = Purpose(has_intervals=any(metric.depends_on_clusters for metric in chosen))
+    evaluation = evaluate(data, options, MeanOptions, purpose)
+    if metrics is None and evaluation.design.run:
+        chosen.insert(chosen.index(interval.ECE_HIGH) + 1, SPREADS["ece_sd"])
+    return summary_question(evaluation, chosen)
 
 
 def summary_question(evaluation: Evaluation, chosen: list[Metric]) -> Question:
@@ -79,27 +97,45 @@ def summary_question(evaluation: Evaluation, chosen: list[Metric]) -> Question:
         note("log_loss is the top label's: whether it was right. multiclass_log_loss is over the whole vector.")
 
     # The rate of events needs no sum that ECE does not, so it comes free for the note on rare events.
-    figures = Figures.of(evaluation, [*chosen, _RATE] if binned.ECE in chosen and _RATE not in chosen else chosen)
+    figures = build_figures(evaluation, [*chosen, _RATE] if binned.ECE in chosen and _RATE not in chosen else chosen)
 
     def reduce(evaluation: Evaluation, tallies: Iterable[Tally]) -> pl.DataFrame:
         table = figures.reduce(evaluation, tallies)
         if binned.ECE in chosen:
             _note_rare_events(evaluation.spec.binning, table)
-        return table
+        return with_known_directions(table, evaluation)
 
-    columns = {"count": pl.Int64(), **{metric.name: metric.dtype for metric in chosen}}
+    columns = {"count": pl.Int64(), **list_mean_columns(evaluation), **{metric.name: metric.dtype for metric in chosen}}
     return Question(evaluation, columns, FromTallies(figures.requests, reduce))
 
 
-def classwise_means(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    """The plain mean of the classes' ECEs, for each group of the other keys."""
-    average = pl.col("ece").mean()
-    return table.group_by(map(col, keys), maintain_order=True).agg(average) if keys else table.select(average)
+def with_known_directions(table: pl.DataFrame, evaluation: Evaluation) -> pl.DataFrame:
+    """Null the direction where the groups are those of the true label, and say why."""
+    if not (revealing := evaluation.keys_that_reveal_outcomes):
+        return table
+    name, spec, layout = revealing[0], evaluation.spec, evaluation.layout
+    others = [key for key in as_list(spec.by) if not (isinstance(key, str) and key == name)]
+    option, predicted = "by" if name in evaluation.key_names else "average", layout.named.get("predicted", "predicted")
+
+    def instead(key: str | None) -> dict[str, object]:
+        return {"by": [*others, *as_list(key)] or None} if option == "by" else {"average": key or "class"}
+
+    fixes = [Fix("To go by the predicted class", instead(predicted))] if predicted in evaluation.dataset.columns else []
+    fixes += (
+        [Fix("To judge each class against the rest", {**instead(None), "classwise": True})]
+        if layout.has_vectors
+        else []
+    )
+    note(
+        f"{quote(name)} gives away part of the outcome, so even a perfectly calibrated model can look wrong within "
+        f"one of its values. Group by what is known when the prediction is made.{suggest(*fixes, try_first=False)}"
+    )
+    return table.with_columns(pl.lit(None, pl.String).alias(interval.DIRECTION.name))
 
 
 def _note_rare_events(binning: Binning, table: pl.DataFrame) -> None:
     rate = table.select((COUNT * pl.col(_RATE.name)).sum() / COUNT.sum()).item()
-    if 0 < rate < _RARE_RATE and binning.strategy == "uniform" and not binning.listed_edges:
+    if rate is not None and 0 < rate < _RARE_RATE and binning.strategy == "uniform" and not binning.listed_edges:
         note(
             f"Only {rate:.2%} of the outcomes are positive, so uniform bins tell little and any ECE is small."
             + suggest(Fix("For figures that suit rare events", {"metrics": "risk"}), try_first=False)

@@ -1,20 +1,42 @@
 """`cf.tally` and `cf.merge_tallies`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Unpack
 
 import polars as pl
 import polars.selectors as cs
 
-from calframe.calls import NO_DATA, Data, Eager, Evaluation, Frame, Question, Request, Tally, data_call, evaluate
+from calframe.calls import (
+    NO_DATA,
+    Data,
+    Eager,
+    Evaluation,
+    Frame,
+    Purpose,
+    Question,
+    Request,
+    Tally,
+    data_call,
+    evaluate,
+)
 from calframe.calls.public import public_call
 from calframe.calls.question import FromTallies
 from calframe.core.columns import Columns, as_roles, col, inputs_of, require_columns
-from calframe.core.stored import STORED_SUMS, TALLY_COLUMNS, WEIGHTED_TALLY_COLUMNS, tally_keys, to_stored
+from calframe.core.stored import (
+    CONTENTS_COLUMNS,
+    OWN_COLUMNS,
+    STORED_SUMS,
+    TALLY_COLUMNS,
+    WEIGHTED_COLUMNS,
+    Contents,
+    tally_keys,
+    to_stored,
+)
 from calframe.io.dataset import Dataset
 from calframe.messages.errors import CalframeError, quote
 from calframe.prepare.inputs import Table, as_dataset, as_paths, is_lazy
-from calframe.prepare.spec import TallyOptions
+from calframe.prepare.spec import Names, TallyOptions
 from calframe.prepare.tallies import holds_tallies
 from calframe.values.class_names import are_numbers_in_doubt
 from calframe.values.keys import align_keys
@@ -29,7 +51,8 @@ def tally(data: Frame | Eager = NO_DATA, **options: Unpack[TallyOptions]) -> Fra
     data
         As in `summary`. Tallies are merged.
     **options
-        As in `summary`, except for ``cluster``, ``level`` and quantile bins, whose sums would not add up.
+        As in `summary`, except for ``level`` and quantile bins, whose sums would not add up. Of a
+        ``cluster`` it records only that there was one, and such a tally gives no intervals.
         Give as ``by`` the finest keys that later questions may need; tallies keep all theirs by default.
 
     Returns
@@ -51,23 +74,31 @@ def tally(data: Frame | Eager = NO_DATA, **options: Unpack[TallyOptions]) -> Fra
 
 
 def ask_tally(data: Data, **options: Unpack[TallyOptions]) -> Question:
-    evaluation = evaluate(data, options, TallyOptions)
+    evaluation = evaluate(data, options, TallyOptions, Purpose(stores=True))
     if evaluation.spec.binning.strategy == "quantile":
         raise CalframeError("Quantile bins differ between dumps, so their tallies would not add up. Use uniform bins.")
-    if not evaluation.has_rows and evaluation.spec.by is None:
-        # Preparing every column refuses a key whose types clash, which would otherwise be left out.
-        evaluation = evaluation.with_rows(keys=as_roles(tally_keys(evaluation.dataset.prepare_all_columns().columns)))
     request = Request(evaluation.sums_for(STORED_SUMS), binning=evaluation.spec.binning)
-    columns = WEIGHTED_TALLY_COLUMNS if evaluation.is_weighted else TALLY_COLUMNS
+    columns = TALLY_COLUMNS | CONTENTS_COLUMNS | (WEIGHTED_COLUMNS if evaluation.is_weighted else {})
     return Question(evaluation, columns, FromTallies([request], _to_stored_tally), order=["bin"])
 
 
 def _to_stored_tally(evaluation: Evaluation, shards: Iterable[Tally]) -> pl.DataFrame:
-    return pl.concat(to_stored(shard.cells, shard.binning or evaluation.spec.binning) for shard in shards)
+    return pl.concat(
+        to_stored(shard.cells, shard.binning or evaluation.spec.binning, _describe_contents(evaluation, shard))
+        for shard in shards
+    )
+
+
+def _describe_contents(evaluation: Evaluation, shard: Tally) -> Contents:
+    if evaluation.has_rows:
+        layout, is_clustered = evaluation.layout, evaluation.rows.cluster is not None
+        return Contents(layout.kind.name, layout.class_key is not None, is_clustered, evaluation.design.repeats)
+    repeats = shard.contents.repeats
+    return replace(shard.contents, repeats=repeats and tuple(key for key in repeats if key in evaluation.key_names))
 
 
 @public_call
-def merge_tallies(tallies: Iterable[Data] | Data, *, by: Columns = None) -> Table:
+def merge_tallies(tallies: Iterable[Data] | Data, *, by: Columns = None, pool: Names = None) -> Table:
     """Add tallies up.
 
     Parameters
@@ -75,7 +106,10 @@ def merge_tallies(tallies: Iterable[Data] | Data, *, by: Columns = None) -> Tabl
     tallies
         Results of `tally`, or paths of tally files. They must share their binning.
     by
-        The keys to keep. By default all, which every tally must then have; ``[]`` pools everything.
+        The keys to keep. By default all, which every tally must then have. Models, splits,
+        runs and a classwise tally's classes are always kept, unless they are in ``pool``.
+    pool
+        Keys to put together.
 
     Returns
     -------
@@ -100,8 +134,8 @@ def merge_tallies(tallies: Iterable[Data] | Data, *, by: Columns = None) -> Tabl
     if not all(map(holds_tallies, datasets)):
         raise CalframeError("Only tallies can be merged, and one of these holds rows. Pass it through cf.tally first.")
     if len(datasets) == 1 and not is_lazy(*items):
-        return tally(datasets[0], by=by)
-    merged = tally(_stack_tallies(datasets, by), by=by)
+        return tally(datasets[0], by=by, pool=pool)
+    merged = tally(_stack_tallies(datasets, by), by=by, pool=pool)
     return merged if is_lazy(*items) else merged.collect()
 
 
@@ -111,6 +145,7 @@ def _stack_tallies(datasets: list[Dataset], by: Columns) -> pl.LazyFrame:
     keys = tally_keys(columns) if by is None else inputs_of(as_roles(by, columns))
     for dataset in datasets:
         require_columns(keys, dataset.schema, "one of the tallies")
+    keys += [key for key in tally_keys(columns) if key not in keys and all(key in each.schema for each in datasets)]
     frames = [dataset.prepare_all_columns().prepare_columns(keys, keys).scan() for dataset in datasets]
     for key in keys:
         types = [frame.collect_schema()[key] for frame in frames]
@@ -122,6 +157,6 @@ def _stack_tallies(datasets: list[Dataset], by: Columns) -> pl.LazyFrame:
         if len(set(types)) > 1:
             aligned = align_keys(*((col(key), dtype) for dtype in types))
             frames = [frame.with_columns(own.alias(key)) for frame, own in zip(frames, aligned, strict=True)]
-    sums = cs.by_name(WEIGHTED_TALLY_COLUMNS, require_all=False)
+    sums = cs.by_name(OWN_COLUMNS, require_all=False)
     frames = [frame.select(*map(col, keys), sums) for frame in frames]
     return pl.concat(frames, how="diagonal_relaxed")

@@ -9,7 +9,7 @@ from calframe.engine.executor import Executor
 from calframe.engine.request import Request, Tally
 from calframe.prepare.evaluation import Evaluation, evaluate
 from calframe.prepare.inputs import NO_DATA, Data, Eager, Frame
-from calframe.prepare.spec import Options
+from calframe.prepare.spec import MeanOptions, Options, Purpose
 
 __all__ = [
     "NO_DATA",
@@ -18,7 +18,9 @@ __all__ = [
     "Evaluation",
     "Executor",
     "Frame",
+    "MeanOptions",
     "Options",
+    "Purpose",
     "Question",
     "Request",
     "Tally",

@@ -19,6 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _KEYS = {"by": "group", "across": "model", "over": "time", "on": "slice", "id": "id", "cluster": "cluster"}
 """The options that take keys, and what the column is called if its array has no name."""
+_KEYS |= {"runs": "run", "average": "category"}
 _VALUES = ("score", "scores", "correct", "label", "predicted", "target", "probs", "logits", "weight", "count")
 _COLUMNS = (*_VALUES, *_KEYS)
 

@@ -38,7 +38,7 @@ def run(evaluation: Evaluation, analysis: Analysis[T], *, expects_rows: bool = F
     def attempt(source: Dataset) -> Answer[T]:
         current = evaluation
         if source is not evaluation.source:
-            current = Evaluation.of(source, spec, evaluation.implicit_keys, evaluation.from_lazy_frame)
+            current = Evaluation.of(source, spec, evaluation.from_lazy_frame)
         for step in current.dataset.steps:
             step.prepare()
         return Answer(analysis(current, Executor(runner, expects_rows)), current)
@@ -57,7 +57,7 @@ class FromTallies:
     reduce: Callable[[Evaluation, Iterable[Tally]], pl.DataFrame]
 
     def __call__(self, evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
-        return self.reduce(evaluation, executor.tally(evaluation, self.requests))
+        return self.reduce(evaluation, executor.tally(evaluation.finer, self.requests))
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +139,7 @@ def _fits_in_a_plan(evaluation: Evaluation, requests: Sequence[Request]) -> bool
     A text file's types may have to be inferred again, and an exact order takes more scans.
     """
     one_scan = len(requests) == 1 and requests[0].usually_takes_one_scan
-    return one_scan and not (evaluation.spec.is_distributed or evaluation.dataset.is_text)
+    return one_scan and not (evaluation.spec.is_distributed or evaluation.dataset.is_text or evaluation.takes_means)
 
 
 def _runner_for(spec: Spec) -> Runner:

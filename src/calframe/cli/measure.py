@@ -1,5 +1,6 @@
 """`calframe summary`, `curve`, `plot` and `report`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -8,8 +9,8 @@ import polars as pl
 import calframe as cf
 from calframe.analysis.curve import ask_calibration_curve
 from calframe.analysis.diagram import Scale, build_diagram
-from calframe.analysis.summary import ask_summary, classwise_means
-from calframe.calls import Evaluation, Options
+from calframe.analysis.summary import ask_summary
+from calframe.calls import Evaluation, MeanOptions, Options
 from calframe.calls.question import run
 from calframe.cli.options import (
     DATE_FORMAT,
@@ -37,13 +38,18 @@ from calframe.io.writing.tables import format_value
 from calframe.messages.errors import note, pluralize
 from calframe.metrics.catalogue import CATALOGUE
 
-_METRICS_FOR_PEOPLE = "ece,ece_low,ece_high,noise_floor,direction,accuracy,confidence,mce,mce_count,brier"
+_METRICS_FOR_PEOPLE = "ece,ece_low,ece_high,ece_sd,noise_floor,direction,accuracy,confidence,mce,mce_count,brier"
 _ReportFile = Annotated[str, describe_output("The .html file to write.")]
 _BAR_CELLS = 5
 _NAMES = ", ".join(f"`{name}`" for name in CATALOGUE)
 
 
-@with_flags(Options, metrics=flag(str, f"Comma-separated: `risk`, or any of {_NAMES}."))
+@with_flags(
+    MeanOptions,
+    metrics=flag(
+        str, f"Comma-separated: `risk`, or any of {_NAMES}. `ece_sd` and its like give the spread between runs."
+    ),
+)
 def summary(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
     """Calibration figures for each group.
 
@@ -52,23 +58,23 @@ def summary(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: 
     ```
     calframe summary dumps/ --by model
     calframe summary preds.csv --score conf --label truth --predicted guess
+    calframe summary sweep/ --runs seed --average dataset
     calframe summary logits.npy --join labels.csv --classwise
     calframe summary fraud.parquet --metrics risk --by region -o figures.csv
     ```
     """
-    metrics = options.pop("metrics", None) or (_METRICS_FOR_PEOPLE if output.is_for_people else None)
+    named = options.pop("metrics", None)
+    metrics = named or (_METRICS_FOR_PEOPLE if output.is_for_people else None)
     result = run_question(ask_summary(sources, metrics=metrics, **options), output)
-    classwise = result.evaluation.layout.class_key and "ece" in result.table.columns
-    footer = _describe_classwise_means(result.table, result.evaluation.key_names) if classwise else []
+    evaluation = result.evaluation
+    if metrics and not named:
+        empty = [*([] if evaluation.design.run else ["ece_sd"]), *(["mce_count"] if evaluation.averaged else [])]
+        result = replace(result, table=result.table.drop(empty))
+    has_classes = evaluation.layout.class_key in evaluation.key_names and output.is_for_people
+    footer = (
+        ["For the mean over the classes, add --average class."] if has_classes and not evaluation.design.average else []
+    )
     result.send(for_people=result.with_intervals, footer=footer)
-
-
-def _describe_classwise_means(table: pl.DataFrame, by: list[str]) -> list[str]:
-    lines = []
-    for *group, mean in classwise_means(table, [key for key in by if key != "class"]).drop_nulls("ece").rows():
-        which = f" for {', '.join(map(str, group))}" if group else ""
-        lines.append(f"Classwise ECE (the mean over classes){which}: {mean:.6f}")
-    return lines
 
 
 @with_flags(Options)
@@ -161,7 +167,7 @@ def plot(
         drawn = run(question.evaluation, partial(build_diagram, scale, max_panels), expects_rows=True)
         diagram, groups = drawn.result, drawn.result.curve.filter(bin=0)
         style: dict[str, Any] = {"scale": diagram.scale, "positive_class": diagram.kind.is_event}
-        style["outcome"] = diagram.kind.outcome.capitalize()
+        style |= {"outcome": diagram.kind.outcome.capitalize(), "runs": drawn.evaluation.design.run_key or ""}
         chart: Any = cf.plot.reliability(
             diagram.curve, summary=diagram.summary, side_by_side=side_by_side, max_panels=max_panels, **style
         )
@@ -180,7 +186,7 @@ def plot(
 
 
 @with_flags(
-    Options,
+    MeanOptions,
     metric=flag(str, "Any metric that rank takes: by default brier for risks, and otherwise ece."),
     on=flag(list[str], "Columns to search for weak slices.", consume_multiple=True),
     over=flag(str, "Add the trend over this column."),

@@ -112,7 +112,10 @@ def _parse_derive(texts: list[str]) -> dict[str, str]:
 _PARSERS: dict[str, Callable[[Any], Any]] = {"bins": _parse_bins, "derive": _parse_derive}
 
 
-ID = flag(list[str], "The example's id, which pairs the models' rows; repeatable.")
+ID = flag(
+    list[str],
+    "The example's id, which pairs the models' rows; repeatable. It is found by default, and '' turns that off.",
+)
 EVERY = flag(str, "The period: such as 1d, 1w, 1mo, or a number.")
 DATE_FORMAT = flag(str, "How text dates are spelled, such as '%d/%m/%Y'.")
 OutputFormat = Annotated[

@@ -5,16 +5,16 @@ from typing import Any
 import polars as pl
 
 from calframe.analysis.comparison.compare import ask_compare
-from calframe.analysis.comparison.gate import ask_gate
+from calframe.analysis.comparison.gate import ask_gate, find_blocking_rows
 from calframe.analysis.comparison.rank import ask_rank
-from calframe.calls import Evaluation, Options
+from calframe.calls import Evaluation, MeanOptions
 from calframe.cli.options import DEFAULT_OUTPUT, ID, Output, Sources, flag, with_flags
 from calframe.cli.results import describe_reading, run_question, save_text
-from calframe.core.columns import col
+from calframe.core.columns import as_roles, col
 from calframe.io.writing.junit import junit_report
-from calframe.messages.errors import note
+from calframe.messages.errors import note, silence_messages
 
-_ACROSS = flag(str, "The column that names the models (default model).")
+_ACROSS = flag(str, "The column that names the models; by default one such as model is found.")
 _COMPARISON_FLAGS = {
     "metric": flag(str, "ece (the default), brier, log_loss, accuracy, auc, multiclass_log_loss or multiclass_brier."),
     "id": ID,
@@ -22,19 +22,19 @@ _COMPARISON_FLAGS = {
 }
 
 
-@with_flags(Options, across=_ACROSS, **_COMPARISON_FLAGS)
+@with_flags(MeanOptions, across=_ACROSS, **_COMPARISON_FLAGS)
 def rank(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
     """A leaderboard: best first, with the ranks that each model could truly have.
 
     **Examples**
 
     ```
-    calframe rank checkpoints/ --across model --id example_id
+    calframe rank sweep/ --runs seed --average dataset
     calframe rank dumps/ --metric brier --by region --format markdown
     ```
     """
     result = run_question(ask_rank(sources, **options), output)
-    result.send(_describe_pairing(result.evaluation, options), label_columns=1, for_people=_with_rank_range)
+    result.send(_describe_pairing(result.evaluation), label_columns=1, for_people=_with_rank_range)
 
 
 def _with_rank_range(table: pl.DataFrame) -> pl.DataFrame:
@@ -44,7 +44,7 @@ def _with_rank_range(table: pl.DataFrame) -> pl.DataFrame:
 
 
 @with_flags(
-    Options,
+    MeanOptions,
     across=_ACROSS,
     baseline=flag(str, "Compare each model with this one, not every pair."),
     **_COMPARISON_FLAGS,
@@ -63,25 +63,23 @@ def compare(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: 
     """
     result = run_question(ask_compare(sources, **options), output)
     key_count, metric = len(result.evaluation.key_names) + 2, options.get("metric", "ece")
-    heading = _describe_pairing(result.evaluation, options) + ("" if metric == "ece" else f" Metric: {metric}.")
+    heading = _describe_pairing(result.evaluation) + ("" if metric == "ece" else f" Metric: {metric}.")
 
     def verdict_first(table: pl.DataFrame) -> pl.DataFrame:
-        first = [*table.columns[:key_count], "difference", "difference_low", "difference_high", "verdict"]
+        first = [*table.columns[:key_count], "difference", "difference_low", "difference_high", "verdict", "p_value"]
         return result.with_intervals(table.select(map(col, dict.fromkeys([*first, *table.columns]))))
 
     result.send(heading, label_columns=2, for_people=verdict_first)
 
 
-def _describe_pairing(evaluation: Evaluation, options: dict[str, Any]) -> str:
-    paired_by = evaluation.rows.cluster.name if evaluation.rows.cluster else " and ".join(options.get("id", ()))
-    model_key = evaluation.layout.model_key
-    if not (paired_by or evaluation.rows.count) and model_key and options.get("across") in (None, model_key):
-        paired_by = "row"
+def _describe_pairing(evaluation: Evaluation) -> str:
+    cluster = evaluation.rows.cluster
+    paired_by = " and ".join(role.name for role in evaluation.design.id or as_roles(cluster))
     return describe_reading(evaluation) + (f" Paired by {paired_by}." if paired_by else "")
 
 
 @with_flags(
-    Options,
+    MeanOptions,
     require=flag(list[str], "A rule such as 'auc >= 0.8'; repeatable."),
     max_ece=flag(float, "The limit on ECE."),
     against=flag(
@@ -94,7 +92,8 @@ def _describe_pairing(evaluation: Evaluation, options: dict[str, Any]) -> str:
 def gate(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any) -> int:
     """Fail a build when a model is too poor, or has got worse.
 
-    It exits 1 if any group fails. An empty dump fails, as does a group that has vanished. `-o F.xml` writes JUnit.
+    It exits 1 if any group fails, or is undecided with its figure beyond the limit or with no interval. An empty dump
+    fails, as does a group that has vanished. `-o F.xml` writes JUnit.
 
     **Examples**
 
@@ -108,12 +107,20 @@ def gate(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any
     result = run_question(ask_gate(sources, **options), output, [".xml"])
     verdicts, label_columns, path = result.table["verdict"].to_list(), int("require" in options), result.path
     footer = ", ".join(f"{verdicts.count(verdict):,} {verdict}" for verdict in ("pass", "fail", "undecided")) + "."
-    if "undecided" in verdicts and "fail" not in verdicts and not strict:
-        footer += " Undecided groups did not pass, but fail the gate only with --strict."
+    with silence_messages():
+        blocks = (
+            result.table["verdict"] != "pass"
+            if strict
+            else find_blocking_rows(result.table, options.get("metric", "ece"))
+        )
+    if doubtful := int(blocks.sum()) - verdicts.count("fail") if not strict else 0:
+        footer += f" Of the undecided, {doubtful:,} beyond the limit or with no interval stop the release."
+    elif "undecided" in verdicts and not blocks.any():
+        footer += " Undecided groups did not pass, but are within the limit, and fail the gate only with --strict."
     if path and path.suffix.lower() == ".xml":
         note(describe_reading(result.evaluation))
         note(footer)
-        save_text(junit_report(result.table, len(result.evaluation.key_names) + label_columns, strict), path)
+        save_text(junit_report(result.table, len(result.evaluation.key_names) + label_columns, blocks), path)
     else:
         result.send(label_columns=label_columns, for_people=result.with_intervals, footer=[footer])
-    return int("fail" in verdicts or (strict and "undecided" in verdicts))
+    return int(blocks.any())

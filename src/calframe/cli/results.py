@@ -125,6 +125,7 @@ def describe_reading(evaluation: Evaluation, *, bins: bool = True) -> str:
     """Which columns, bins and edge rule were used."""
     rows, binning = evaluation.rows, str(binning_of(evaluation))
     parts = [evaluation.layout.description, *([f"{binning[0].upper()}{binning[1:]}."] if bins else [])]
+    parts += evaluation.design.describe()
     roles = {"Weight": rows.weight, "Count": rows.count, "Cluster": rows.cluster}
     parts += [f"{name}: {role.name}." for name, role in roles.items() if role]
     return " ".join([*parts, *([f"Where: {evaluation.spec.where}."] if evaluation.spec.where else [])])

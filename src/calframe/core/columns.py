@@ -11,6 +11,7 @@ import polars as pl
 import polars.selectors as cs
 
 from calframe.messages.errors import CalframeError, first_line, pluralize, quote, quote_list, spell_option
+from calframe.values.keys import as_label
 
 SINGLE_GROUP = "whole"
 """The name of a constant key that ungrouped rows get, so that no join or window needs a case without keys."""
@@ -82,6 +83,14 @@ def as_roles(columns: Columns, schema: pl.Schema | None = None) -> tuple[Role, .
 def inputs_of(roles: Iterable[Role | None]) -> list[str]:
     """The columns that these roles read, each once."""
     return list(dict.fromkeys(name for role in roles if role for name in role.inputs))
+
+
+def as_one_id(roles: Sequence[Role], schema: pl.Schema) -> Role:
+    """An id of one column or several, such as a task and a question's number within it."""
+    if not roles[1:]:
+        return roles[0]
+    texts = pl.concat_str((as_label(role.expr, role.dtype(schema)) for role in roles), separator="\x1f")
+    return Role(" and ".join(role.name for role in roles), texts, tuple(inputs_of(roles)))
 
 
 def spans_rows(expr: pl.Expr, schema: pl.Schema) -> bool:

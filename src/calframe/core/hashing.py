@@ -1,11 +1,12 @@
 """Hashes of ids that do not depend on the type that the id is stored in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import xor
 
 import polars as pl
 
+from calframe.core.columns import Role
 from calframe.values.keys import is_text
 
 BLOCKS = 256
@@ -25,6 +26,12 @@ def stable_hash(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         as_integer = stable_hash(whole, pl.Int64())
         return pl.when(whole == value).then(as_integer).otherwise(value.cast(pl.Float64).hash())
     return (value.cast(pl.String) if is_text(dtype) else value).hash()
+
+
+def hash_together(roles: Sequence[Role], schema: pl.Schema) -> pl.Expr:
+    """One `stable_hash` for several columns."""
+    hashes = [stable_hash(role.expr, role.dtype(schema)).alias(str(at)) for at, role in enumerate(roles)]
+    return pl.struct(hashes).hash() if hashes[1:] else hashes[0]
 
 
 def hash_keys(keys: Iterable[str], schema: pl.Schema) -> pl.Expr:

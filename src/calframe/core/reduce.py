@@ -1,8 +1,8 @@
 """From a tally to figures. A metric is the sums that it needs, and an expression that reduces them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import polars as pl
 
@@ -13,6 +13,19 @@ CELL = pl.col("cell")
 
 SplitTest: TypeAlias = Callable[[pl.DataFrame, list[str]], pl.Series]
 """Says which cells must be split further. It gets the cells in order, with `lowest` and `highest`, and their keys."""
+InAMean: TypeAlias = Literal["mean", "variance", "total", "p value", "undefined"]
+"""How a metric goes into a mean over runs and categories.
+
+Runs share their examples, so the first three are all averaged over runs. Over K categories, a `variance` is then
+divided by K, and a `total` multiplied by it.
+"""
+_NOISE_IN_A_MEAN: dict[str, InAMean] = {
+    "variance": "variance",
+    "freedom": "total",
+    "bias": "mean",
+    "floor": "variance",
+    "most_freedom": "total",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +42,8 @@ class Cells:
     blocks: pl.LazyFrame | None = None
     """Where rows come in clusters: the same sums, split by `block`."""
     is_weighted: bool = False
+    hides_clusters: bool = False
+    """Whether the rows came in clusters that the sums do not show. Their noise is then unknown."""
 
     @property
     def tail(self) -> float:
@@ -59,11 +74,18 @@ class Metric(EqualByName):
     """Whether one wrong score of exactly 0 or 1 makes it infinite."""
     limits: tuple[float, float] = (0.0, 1.0)
     """The least and the greatest value that it can have. A gate's limit must lie between them."""
+    in_a_mean: InAMean = "mean"
+    spread_of: "Metric | None" = None
+    """Set if it is the standard deviation of another metric between runs."""
     caveats: tuple["Caveat", ...] = ()
     comparison: "ComparisonRule | None" = None
     """Present if models can be compared on it."""
     order: "Order | None" = None
     """Present if its grid is "order"."""
+
+    @property
+    def depends_on_clusters(self) -> bool:
+        return self.clusters != "ignored" or self.needs_iid_rows
 
 
 @dataclass(frozen=True)
@@ -98,6 +120,18 @@ class ComparisonRule:
     """For the jackknife: the keys, `block`, its `weight`, and the `shift` in the metric when that block is left out."""
     floor_follows_scores: bool = False
     """Whether the least variance of a paired difference shrinks as the two models' scores come closer together."""
+
+    @classmethod
+    def of(
+        cls,
+        better: Literal["lower", "higher"],
+        noise: Mapping[str, pl.Expr],
+        as_metric: Callable[[str, pl.Expr], Metric],
+        shifts: Callable[[Cells], pl.LazyFrame],
+        floor_follows_scores: bool = False,
+    ) -> Self:
+        metrics = (replace(as_metric(name, noise[name]), in_a_mean=rule) for name, rule in _NOISE_IN_A_MEAN.items())
+        return cls(better, tuple(metrics), shifts, floor_follows_scores)
 
 
 def sums_of(metrics: Iterable[Metric]) -> tuple[Sum, ...]:

@@ -58,6 +58,8 @@ class PlainRows:
     """
     cluster: Role | None = None
     """The cluster that a row belongs to. Where models are paired, it may be the example's id."""
+    cluster_may_be_null: bool = False
+    """Set for a cluster that nobody named, which must not make any row bad."""
     keys: tuple[Role, ...] = ()
     extras: Mapping[str, Role] = field(default_factory=dict)
     """More columns to carry along, by name. polars computes only those that a sum uses."""
@@ -90,6 +92,10 @@ class PlainRows:
 
     def rules_by_role(self, schema: pl.Schema) -> dict[str, Rule]:
         return {name: rule for name, (_, rule) in self._values_and_rules(schema).items()}
+
+    def score_value(self, schema: pl.Schema) -> pl.Expr:
+        """The score as the plain rows hold it, from the user's columns."""
+        return self._values_and_rules(schema)["score"][0]
 
     def check_types(self, schema: pl.Schema) -> None:
         self._values_and_rules(schema)
@@ -137,8 +143,11 @@ class PlainRows:
             count = _read_number(self.count, schema, "counts", as_number)
             found["count"] = (count, count_rule(self.count, count))
         if cluster := self.cluster:
-            is_present = Rule(cluster.name, "name a cluster or example", cluster.expr, cluster.expr.is_not_null())
-            found["cluster_hash"] = (stable_hash(cluster.expr, cluster.dtype(schema)), is_present)
+            hashed, is_present = stable_hash(cluster.expr, cluster.dtype(schema)), cluster.expr.is_not_null()
+            if self.cluster_may_be_null:
+                # Rows with no cluster are spread over the blocks by their scores.
+                hashed, is_present = pl.when(is_present).then(hashed).otherwise(score.hash()), pl.lit(True)
+            found["cluster_hash"] = (hashed, Rule(cluster.name, "name a cluster or example", cluster.expr, is_present))
         return found
 
     def _outcome_and_rule(self, role: Role, schema: pl.Schema) -> tuple[pl.Expr, Rule]:

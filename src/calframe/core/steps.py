@@ -1,6 +1,6 @@
 """Changes that a table goes through before its rows are tallied: a join, a derived column, a filter, a layout."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -112,3 +112,12 @@ class Where(Formula):
         return self.typed.apply_with(
             frame, lambda rows, holds: rows.filter(holds.fill_null(pl.col(HAS_PARTNER).is_null()))
         )
+
+
+def trace_inputs(steps: Sequence[Step], names: Iterable[str]) -> set[str]:
+    """These columns, and all those that the formulas among the steps made them from."""
+    found = set(names)
+    for step in reversed(steps):
+        if isinstance(step, Derive) and step.name in found:
+            found |= set(step.inputs)
+    return found

@@ -1,6 +1,9 @@
 """The stored form of a tally. docs/tallies.md gives the format; a change here is a new version."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Self
 
 import polars as pl
 
@@ -10,7 +13,7 @@ from calframe.core.packing import BAD_CELL
 from calframe.core.rules import Rule
 from calframe.messages.errors import CalframeError, quote, quote_list
 
-VERSION = 1
+VERSION = 2
 
 STORED_SUMS = (
     sums.WEIGHTS,
@@ -41,7 +44,63 @@ TALLY_COLUMNS: dict[str, pl.DataType] = {
     "tally_version": pl.Int32(),
     "binning": pl.String(),
 }
-WEIGHTED_TALLY_COLUMNS = TALLY_COLUMNS | {stored.name: pl.Float64() for stored in WEIGHTED_SUM_FALLBACKS}
+"""The columns that every version has."""
+WEIGHTED_COLUMNS: dict[str, pl.DataType] = {stored.name: pl.Float64() for stored in WEIGHTED_SUM_FALLBACKS}
+CONTENTS_COLUMNS: dict[str, pl.DataType] = {
+    "tally_kind": pl.String(),
+    "tally_classwise": pl.Boolean(),
+    "tally_clustered": pl.Boolean(),
+    "tally_repeats": pl.String(),
+}
+"""The columns of a `Contents`. Version 1 lacks them."""
+OWN_COLUMNS = TALLY_COLUMNS | WEIGHTED_COLUMNS | CONTENTS_COLUMNS
+"""All the columns that are not keys."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a tally's rows were. None stands for what version 1 did not record."""
+
+    kind: str | None = None
+    is_classwise: bool | None = None
+    is_clustered: bool | None = None
+    repeats: tuple[str, ...] | None = None
+    """The keys whose values hold the same examples, as those of the model do."""
+
+    @classmethod
+    def of(cls, tallies: pl.DataFrame) -> Self:
+        """What some tallies hold together. Those that hold different things are refused."""
+        kinds, classwise, clustered, repeats = (tallies[name].drop_nulls().unique().sort() for name in CONTENTS_COLUMNS)
+        if len(kinds) > 1 or len(classwise) > 1:
+            mix = " and of ".join(f"{kind} scores" for kind in kinds) if len(kinds) > 1 else "one class and of all"
+            raise CalframeError(
+                f"These are tallies of {mix}, which measure different things and cannot be added. Keep each kind in "
+                "a folder of its own."
+            )
+        try:
+            keys = repeats.str.json_decode(pl.List(pl.String)).explode().drop_nulls().unique().sort()
+        except pl.exceptions.PolarsError as error:
+            raise CalframeError("This tally's tally_repeats column is damaged. Tally the rows again.") from error
+        return cls(
+            next(iter(kinds), None),
+            next(iter(classwise), None),
+            clustered.any() if len(clustered) else None,
+            tuple(keys) if len(repeats) else None,
+        )
+
+    @property
+    def columns(self) -> list[pl.Expr]:
+        repeats = None if self.repeats is None else json.dumps(self.repeats, ensure_ascii=False)
+        values = zip((self.kind, self.is_classwise, self.is_clustered, repeats), CONTENTS_COLUMNS.items(), strict=True)
+        return [pl.lit(value, dtype).alias(name) for value, (name, dtype) in values]
+
+
+def read_contents(columns: Collection[str]) -> list[pl.Expr]:
+    """The columns of a `Contents`, for a table of tallies that has these columns."""
+    return [
+        (pl.col(name) if name in columns else pl.lit(None)).cast(dtype, strict=False).alias(name)
+        for name, dtype in CONTENTS_COLUMNS.items()
+    ]
 
 
 def is_tally(columns: Iterable[str]) -> bool:
@@ -49,12 +108,14 @@ def is_tally(columns: Iterable[str]) -> bool:
 
 
 def tally_keys(columns: Iterable[str]) -> list[str]:
-    return [name for name in columns if name not in WEIGHTED_TALLY_COLUMNS]
+    return [name for name in columns if name not in OWN_COLUMNS]
 
 
 def refuse_sums(what: str, columns: Iterable[str]) -> None:
     """Refuse to use a tally's sums in the option `what`, as if they were columns of the original rows."""
-    if summed := [name for name in columns if name in WEIGHTED_TALLY_COLUMNS and name not in ("bin", *FORMAT_COLUMNS)]:
+    if summed := [
+        name for name in columns if name in (*TALLY_COLUMNS, *WEIGHTED_COLUMNS) and name not in ("bin", *FORMAT_COLUMNS)
+    ]:
         raise CalframeError(
             f"In a tally, {quote_list(summed)} is a sum over one bin, so {what} cannot use it. Use the tally's keys, "
             "and filter the result for the rest."
@@ -67,18 +128,20 @@ def read_stored_sum(wanted: sums.Sum) -> pl.Expr:
     return pl.coalesce(value, WEIGHTED_SUM_FALLBACKS[wanted], 0.0) if wanted in WEIGHTED_SUM_FALLBACKS else value
 
 
-def to_stored(cells: pl.DataFrame, binning: Binning) -> pl.DataFrame:
+def to_stored(cells: pl.DataFrame, binning: Binning, contents: Contents) -> pl.DataFrame:
     """Tallied cells in their stored form, in which the cell of bad rows has a null bin."""
     good_bin = pl.when(pl.col("bin") != BAD_CELL).then("bin")
-    return cells.with_columns(bin=good_bin, tally_version=pl.lit(VERSION), binning=pl.lit(binning.to_json()))
+    return cells.with_columns(
+        *contents.columns, bin=good_bin, tally_version=pl.lit(VERSION), binning=pl.lit(binning.to_json())
+    )
 
 
 def check_versions(versions: Iterable[object]) -> None:
     for version in versions:
-        if version != VERSION:
+        if version not in range(1, VERSION + 1):
             newer = isinstance(version, int) and version > VERSION
             raise CalframeError(
-                f"This tally has format version {quote(version)}, and this calframe reads version {VERSION}. "
+                f"This tally has format version {quote(version)}, and this calframe reads up to version {VERSION}. "
                 + ("A newer calframe wrote it: upgrade." if newer else "It is damaged: tally the rows again.")
             )
 

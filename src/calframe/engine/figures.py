@@ -13,6 +13,7 @@ from calframe.core.rows import LOGIT
 from calframe.core.stored import STORED_SUMS
 from calframe.engine.request import Refinement, Request, Tally
 from calframe.messages.errors import CalframeError, pluralize, spell_option, warn
+from calframe.messages.suggestions import Fix, suggest
 from calframe.prepare.evaluation import Evaluation
 
 
@@ -49,15 +50,20 @@ class Figures:
     def reduce(self, evaluation: Evaluation, tallies: Iterable[Tally]) -> pl.DataFrame:
         """The keys, `count`, `dropped` and the metrics."""
         shards: dict[Request, list[pl.DataFrame]] = {request: [] for request in self.metrics_of}
+        hides_clusters = False
         for tally in tallies:
+            hides_clusters |= bool(tally.contents.is_clustered)
             # Each shard is reduced before the next is tallied, so that only one is held.
             shards[tally.request].append(reduce_tally(tally, self.metrics_of[tally.request], evaluation.spec.level))
         keys = self.requests[0].keys(evaluation.keys)
         table = _join_figures([pl.concat(own) for own in shards.values()], keys)
         metrics = [metric for own in self.metrics_of.values() for metric in own]
         for metric in metrics:
-            if metric.clusters == "undefined" and evaluation.rows.cluster:
-                warn(f"{metric.name} is null: it assumes independent rows, and these are clustered.")
+            if (metric.clusters == "undefined" or metric.needs_iid_rows) and (
+                evaluation.rows.cluster or hides_clusters
+            ):
+                fix = suggest(Fix("To take them as independent", {"cluster": ""}), try_first=False)
+                warn(f"{metric.name} is null: it assumes independent rows, and these are clustered.{fix}")
                 table = table.with_columns(pl.lit(None, metric.dtype).alias(metric.name))
         warn_of_infinite_losses(table, [metric.name for metric in metrics if metric.unbounded])
         for caveat in dict.fromkeys(caveat for metric in metrics for caveat in metric.caveats):
@@ -109,11 +115,12 @@ def reduce_tally(tally: Tally, metrics: Sequence[Metric], level: float) -> pl.Da
 def check_metrics(evaluation: Evaluation, metrics: Iterable[Metric], name: str | None = None) -> None:
     """Refuse metrics that this evaluation cannot give."""
     rows = evaluation.rows
-    for metric in metrics:
+    for metric in (metric.spread_of or metric for metric in metrics):
         called = f"The metric {name or metric.name}"
         if metric.grid not in ("bin", "any") or not set(metric.sums) <= set(STORED_SUMS):
             evaluation.require_rows(called)
-        if metric.needs_iid_rows and (rows.cluster or rows.weight or evaluation.spec.binning.strategy == "quantile"):
+        names_a_cluster = rows.cluster and not rows.cluster_may_be_null
+        if metric.needs_iid_rows and (names_a_cluster or rows.weight or evaluation.spec.binning.strategy == "quantile"):
             raise CalframeError(f"{called} is not proven for clusters, weights or quantile bins. Leave those out.")
         if metric.needs_vectors and not evaluation.layout.has_vectors:
             raise CalframeError(

@@ -12,6 +12,7 @@ from calframe.core.columns import Role
 from calframe.core.grids import BLOCK, Grid
 from calframe.core.reduce import Cells, SplitTest
 from calframe.core.rows import CLUSTER_HASH, SCORE
+from calframe.core.stored import Contents
 from calframe.core.sums import WEIGHTS, Sum
 from calframe.core.tally import merge_cells
 from calframe.core.weights import has_weight_sums, with_outcome_weights
@@ -109,6 +110,8 @@ class Tally:
     """The request's binning; or that of stored tallies, which cannot be cut again."""
     edges: pl.DataFrame | None = None
     """For quantile bins: the keys, and each group's own `edges`."""
+    contents: Contents = field(default_factory=Contents)
+    """For stored tallies: what their rows were."""
 
     @classmethod
     def concatenate(cls, shards: Sequence[Self]) -> Self:
@@ -127,5 +130,11 @@ class Tally:
         blocks = cells if "block" in kept else None
         whole = cells if blocks is None else merge_cells(blocks, [*self.keys, "cell"], sums)
         return Cells(
-            with_outcome_weights(whole, self.keys, sums), self.keys, level, bins, blocks, has_weight_sums(sums)
+            with_outcome_weights(whole, self.keys, sums),
+            self.keys,
+            level,
+            bins,
+            blocks,
+            has_weight_sums(sums),
+            bool(self.contents.is_clustered),
         )

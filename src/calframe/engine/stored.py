@@ -1,5 +1,6 @@
 """Answering a request from stored tallies rather than from rows."""
 
+from dataclasses import replace
 from functools import reduce
 from operator import and_
 
@@ -9,27 +10,26 @@ from calframe.core.binning import Binning
 from calframe.core.packing import BAD_CELL
 from calframe.core.rows import PlainRows
 from calframe.core.stored import (
+    CONTENTS_COLUMNS,
     FORMAT_COLUMNS,
     STORED_SUMS,
+    Contents,
     check_versions,
     common_binning,
+    read_contents,
     read_stored_sum,
     stored_rules,
 )
-from calframe.core.sums import SCORES, WEIGHTS
 from calframe.core.tally import merge_cells
 from calframe.core.weights import with_weight_sums
 from calframe.engine.request import Request, Tally
 from calframe.io.runner import Runner, peek
 from calframe.layouts.layout import with_advice
 from calframe.messages.errors import CalframeError, pluralize, warn
-from calframe.messages.suggestions import DROP, Fix, suggest, suggest_grouping
+from calframe.messages.suggestions import DROP, Fix, suggest
 from calframe.prepare.bad_rows import check_rules
 from calframe.prepare.evaluation import Evaluation
 from calframe.prepare.spec import Spec
-
-_ROUNDING = 0.005
-"""How far from 1 the mean of many vectors' totals may lie."""
 
 
 def merge_stored_cells(rows: PlainRows, request: Request, stored: pl.LazyFrame) -> pl.LazyFrame:
@@ -37,6 +37,7 @@ def merge_stored_cells(rows: PlainRows, request: Request, stored: pl.LazyFrame) 
     assert request.dimensions == ["bin"], "callers check with `require_rows`"
     cells = stored.select(
         *FORMAT_COLUMNS,
+        *read_contents(stored.collect_schema()),
         pl.col("count", "dropped").cast(pl.Int64),
         *map(read_stored_sum, request.sums),
         **rows.key_expressions,
@@ -45,7 +46,7 @@ def merge_stored_cells(rows: PlainRows, request: Request, stored: pl.LazyFrame) 
         damaged=~reduce(and_, (rule.holds for rule in (*stored_rules(), *rows.more_rules))).fill_null(False),
     )
     # A damaged row is kept apart from the others, so that it cannot hide in a sum.
-    index = [*request.keys(rows.key_columns), "bin", *FORMAT_COLUMNS, "damaged"]
+    index = [*request.keys(rows.key_columns), "bin", *FORMAT_COLUMNS, *CONTENTS_COLUMNS, "damaged"]
     return merge_cells(cells, index, request.sums)
 
 
@@ -59,37 +60,23 @@ def check_stored_tally(evaluation: Evaluation, request: Request, cells: pl.DataF
         rules = [*(with_advice(rule, advice) for rule in stored_rules(binning.count)), *evaluation.rows.more_rules]
         check_rules(evaluation.dataset, rules, runner, may_drop=False)
     makes_a_tally = request.sums in (STORED_SUMS, with_weight_sums(STORED_SUMS))
-    if not makes_a_tally:
-        _refuse_pooled_classes(evaluation, request)
     # A new tally keeps the count of dropped rows, and so does a result that shows it.
     if (dropped := int(cells["dropped"].sum())) and not (evaluation.spec.drops_bad_rows or makes_a_tally):
         where = suggest(Fix("To show where", DROP.sets))
         warn(f"These tallies were made without {pluralize(dropped, 'bad row')}.{where}")
-    return Tally(request, keys, merge_cells(cells.lazy(), [*keys, "bin"], request.sums).collect(), binning)
-
-
-def _refuse_pooled_classes(evaluation: Evaluation, request: Request) -> None:
-    """Refuse to pool the classes of a classwise tally, which hides their errors.
-
-    A tally does not record that it is classwise. But if it is, every class has all the examples, and the classes' mean
-    scores add up to 1. Multi-label scores need not, so equal counts alone earn only a warning.
-    """
-    grouped = [*evaluation.grouped_columns, *(request.part.inputs if request.part else ())]
-    if "class" not in evaluation.source.columns or "class" in grouped:
-        return
-    if any("class" in step.inputs for step in evaluation.dataset.steps):
-        return
-    sums = (pl.col("count").sum(), (SCORES.col.sum() / WEIGHTS.col.sum()).alias("mean"))
-    classes = peek(evaluation.dataset, lambda rows: rows.group_by("class").agg(sums))
-    if classes.height < 2 or classes["count"].n_unique() > 1:
-        return
-    fix = (
-        "To pool them on purpose, first run tally on it again, without 'class' among the "
-        f"keys.{suggest_grouping('class')}"
-    )
-    if abs(float(classes["mean"].sum()) - 1) < _ROUNDING:
-        raise CalframeError(f"This tally is classwise, and pooling its classes would hide their errors. {fix}")
-    warn(f"This tally may be multi-label, and then pooling its classes hides their errors. {fix}")
+    contents = Contents.of(cells)
+    if evaluation.spec.cluster_is_off:
+        contents = replace(contents, is_clustered=False)
+    elif evaluation.design.pools_examples:
+        contents = replace(contents, is_clustered=True)
+    if contents.is_clustered and evaluation.spec.purpose.has_intervals and not makes_a_tally:
+        warn(
+            "The rows of these tallies depend on each other, and sums cannot tell how much. So there are no intervals. "
+            "For those, use the rows."
+            + suggest(Fix("To take the rows as independent", {"cluster": ""}), try_first=False)
+        )
+    merged = merge_cells(cells.lazy(), [*keys, "bin"], request.sums).collect()
+    return Tally(request, keys, merged, binning, contents=contents)
 
 
 def binning_of(evaluation: Evaluation) -> Binning:

@@ -93,6 +93,10 @@ class Reader:
         """Get ready to read these columns, and to give the keys among them as they were typed."""
         return self
 
+    def may_start_with(self, column: str, is_wanted: Callable[[str], bool]) -> bool:
+        """Whether a column's first rows may hold such a text. It can be asked before the column is parsed."""
+        return True
+
     def verify_types(self) -> Self:
         """Check the types that were inferred from a sample against every row. Gives `self` if none changes."""
         return self

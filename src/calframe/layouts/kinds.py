@@ -11,6 +11,8 @@ class Kind:
     Output for programs does not change with the kind: it always says accuracy, confidence and overconfident.
     """
 
+    name: str = "confidence"
+    """What a stored tally calls it."""
     outcome: str = "accuracy"
     score: str = "confidence"
     too_high: str = "overconfident"
@@ -43,6 +45,7 @@ class Kind:
 
 CONFIDENCE = Kind()
 RISK = Kind(
+    name="risk",
     outcome="event rate",
     score="predicted risk",
     too_high="overestimates",
@@ -51,13 +54,16 @@ RISK = Kind(
     is_event=True,
 )
 DETECTION = Kind(
+    name="detection",
     outcome="precision",
     calibrated_when="80% of its detections with a score of 0.8 are correct",
     is_matched=True,
+    cluster="image_id",
     threshold_key="iou_threshold",
     objects="all_objects",
 )
-TRACKING = replace(DETECTION, cluster="track_key")
+TRACKING = replace(DETECTION, name="track", cluster="track_key")
+KINDS = {kind.name: kind for kind in (CONFIDENCE, RISK, DETECTION, TRACKING)}
 
 _MATCH_FIELDS = ("model", "image_id", "category", "category_has_truth", "iou_threshold", "score", "correct", "iou")
 _BOX_FIELDS = ("size", "cx", "cy", "width", "height")
@@ -71,8 +77,9 @@ def detect_matched_kind(columns: Collection[str]) -> Kind | None:
 
     None for other tables.
     """
-    declared = (TRACKING.cluster, TRACKING.threshold_key, TRACKING.objects)
-    cluster, threshold_key, objects = (name if name in columns else None for name in declared)
-    if not (cluster or threshold_key or objects):
+    declared = (TRACKING.cluster, DETECTION.cluster, DETECTION.threshold_key, DETECTION.objects)
+    track, image, threshold_key, objects = (name if name in columns else None for name in declared)
+    if not (track or threshold_key or objects):
         return None
-    return replace(TRACKING if cluster else DETECTION, threshold_key=threshold_key, objects=objects)
+    kind = TRACKING if track else DETECTION
+    return replace(kind, cluster=track or image, threshold_key=threshold_key, objects=objects)

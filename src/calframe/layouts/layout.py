@@ -1,6 +1,6 @@
 """What a layout is, and how it checks its reading against the values."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -54,8 +54,6 @@ class Evidence:
     """Runs a further query on the table."""
     peek_at_source: Callable[[Callable[[pl.LazyFrame], pl.LazyFrame]], pl.DataFrame]
     """The same on the table as it was before any step that replaced a vector by a row for each class."""
-    grouped_columns: Collection[str]
-    """The columns whose values are not being pooled."""
 
 
 @dataclass(frozen=True, eq=False)

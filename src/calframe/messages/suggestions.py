@@ -183,10 +183,6 @@ def suggest_or_explain(fix: Fix) -> str:
     return suggest(fix) or f" {fix.meaning}{pointer}."
 
 
-def suggest_grouping(key: str) -> str:
-    return suggest(Fix("To keep them apart", adds={"by": key}), try_first=False)
-
-
 def find_nearest_option(name: str, accepted: Collection[str]) -> str | None:
     """The option that a wrong one was probably meant to be."""
     if (usual := _OTHER_SPELLINGS.get(name)) in accepted:

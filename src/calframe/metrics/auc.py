@@ -119,9 +119,7 @@ _noise = {
 }
 
 AUC = (
-    _metric(
-        "auc", _area, comparison=ComparisonRule("higher", tuple(_metric(*each) for each in _noise.items()), _auc_shifts)
-    ),
+    _metric("auc", _area, comparison=ComparisonRule.of("higher", _noise, _metric, _auc_shifts)),
     _metric("auc_low", _interval[0], caveats=(FEW_EVENTFUL_CLUSTERS,)),
     _metric("auc_high", _interval[1], caveats=(FEW_EVENTFUL_CLUSTERS,)),
 )

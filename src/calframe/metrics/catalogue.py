@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import polars as pl
+
 from calframe.core.reduce import Metric
 from calframe.messages.errors import CalframeError, check_choice, quote, quote_list
 from calframe.metrics import auc, aurc, binned, corp, ici, interval, kuiper, means, regression, smooth
@@ -42,6 +44,13 @@ CATALOGUE = {
     )
 }
 
+SPREADS = {
+    f"{name}_sd": Metric(f"{name}_sd", pl.lit(None), (), grid="any", spread_of=metric)
+    for name, metric in CATALOGUE.items()
+    if metric.in_a_mean == "mean" and not name.endswith(("_low", "_high"))
+}
+"""Each figure's standard deviation between runs. One run has none."""
+
 DEFAULT_METRICS = ("accuracy", "confidence", "ece", "ece_low", "ece_high", "noise_floor", "mce", "brier")
 WITH_INTERVALS = [name for name in CATALOGUE if f"{name}_low" in CATALOGUE]
 COMPARABLE = [name for name, metric in CATALOGUE.items() if metric.comparison]
@@ -62,9 +71,9 @@ def find_metrics(names: str | Sequence[str] | None) -> list[Metric]:
     if not chosen:
         raise CalframeError(f"Name at least one metric of {quote_list(CATALOGUE, 60)}.")
     for name in chosen:
-        if name not in CATALOGUE:
+        if name not in CATALOGUE and name not in SPREADS:
             raise CalframeError(f"A metric must be one of {quote_list([*CATALOGUE, *SETS], 60)}, not {quote(name)}.")
-    return [CATALOGUE[name] for name in dict.fromkeys(chosen)]
+    return [(CATALOGUE | SPREADS)[name] for name in dict.fromkeys(chosen)]
 
 
 def find_comparable_metric(name: str) -> Metric:

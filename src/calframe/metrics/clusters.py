@@ -11,9 +11,10 @@ import polars as pl
 
 from calframe.core.curve import EFFECTIVE_ROWS
 from calframe.core.reduce import Cells
-from calframe.core.sums import GAP, OUTCOMES, WEIGHTS, ratio
+from calframe.core.sums import COUNT, GAP, OBSERVED_VARIANCE, OUTCOMES, WEIGHTS, mean, ratio
 
 _BLOCKS = pl.col("blocks")
+DESIGN_EFFECT = pl.col("design_effect")
 
 DEGREES_OF_FREEDOM = pl.when(pl.len() > 1).then(
     pl.min_horizontal(pl.len(), WEIGHTS.col.sum().pow(2) / WEIGHTS.col.pow(2).sum()).clip(2) - 1.0
@@ -65,14 +66,19 @@ def with_jackknife(
 ) -> pl.LazyFrame:
     """Add `tail`, and the group's variance `NAME_jackknife` with its degrees of freedom `NAME_freedom`.
 
-    For independent rows those are 0 and infinity, which leave any other variance as it is.
+    For independent rows those are 0 and infinity, which leave any other variance as it is. Hidden clusters have null
+    degrees of freedom, as a single cluster has, and so no interval.
     """
     variance, freedom, shift = f"{name}_jackknife", f"{name}_freedom", pl.col("shift")
     frame = frame.with_columns(tail=cells.tail)
     if cells.blocks is None:
-        return frame.with_columns(**{variance: 0.0, freedom: math.inf})
+        return frame.with_columns(**{variance: pl.lit(0.0), freedom: independent_freedom(cells)})
     figures = {variance: jackknife_variance(shift.sum(), shift.pow(2).sum(), pl.len()), freedom: DEGREES_OF_FREEDOM}
     return frame.join(shifts(cells).group_by(cells.keys).agg(**figures), on=cells.keys, how="left", nulls_equal=True)
+
+
+def independent_freedom(cells: Cells) -> pl.Expr:
+    return pl.lit(None if cells.hides_clusters else math.inf, pl.Float64)
 
 
 def get_jackknife(name: str) -> tuple[pl.Expr, pl.Expr]:
@@ -103,11 +109,29 @@ def clustered_bin_variances(blocks: pl.LazyFrame, keys: list[str]) -> pl.LazyFra
     )
 
 
+def with_design_effects(cells: Cells) -> pl.LazyFrame:
+    """Add `design_effect`: how many times its clusters raise each bin's variance, and at least 1."""
+    if cells.blocks is None:
+        return cells.frame.with_columns(design_effect=pl.when(not cells.hides_clusters).then(1.0))
+    clustered = clustered_bin_variances(cells.blocks, cells.keys).rename({"observed": "clustered"})
+    # A single cluster shows no variance, so its rows are taken to vary as one.
+    effect = (
+        pl.when(pl.col("clustered").is_null()).then(COUNT).otherwise(ratio(pl.col("clustered"), OBSERVED_VARIANCE.col))
+    )
+    joined = cells.frame.join(clustered, on=[*cells.keys, "cell"], how="left", nulls_equal=True)
+    return joined.with_columns(design_effect=effect.fill_null(1).clip(1)).drop("clustered")
+
+
+def mean_unless_clusters_are_hidden(values: pl.Expr) -> pl.Expr:
+    """Like `mean`, for cells that have a `design_effect`."""
+    return pl.when(DESIGN_EFFECT.count() > 0).then(mean(values))
+
+
 def with_effective_rows(binned: Cells) -> pl.LazyFrame:
     """Add `effective`: how many independent rows would pin down each bin's accuracy as well."""
     cells, blocks, keys = binned.frame, binned.blocks, binned.keys
     if blocks is None:
-        return cells.with_columns(effective=EFFECTIVE_ROWS)
+        return cells.with_columns(effective=pl.when(not binned.hides_clusters).then(EFFECTIVE_ROWS))
     accuracy, count = OUTCOMES.col.sum() / WEIGHTS.col.sum(), pl.len()
     variance = (OUTCOMES.col - accuracy * WEIGHTS.col).pow(2).sum() / WEIGHTS.col.sum().pow(2) * ratio(count, count - 1)
     # A bin that is all right or all wrong shows no variance, so each of its clusters counts once.

@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.core import sums
 from calframe.core.curve import ECE
-from calframe.core.reduce import Cells, ComparisonRule, Metric
+from calframe.core.reduce import Cells, ComparisonRule, InAMean, Metric
 from calframe.core.sums import (
     BASIC,
     EXPECTED_VARIANCE,
@@ -21,7 +21,15 @@ from calframe.core.sums import (
     ratio,
 )
 from calframe.core.weights import EVENT_WEIGHT, ONE_ROWS_SHARE, OTHER_WEIGHT, VARIANCE_FLOOR
-from calframe.metrics.clusters import clustered_bin_variances, ece_shifts, get_jackknife, with_jackknife
+from calframe.metrics.clusters import (
+    DESIGN_EFFECT,
+    clustered_bin_variances,
+    ece_shifts,
+    get_jackknife,
+    mean_unless_clusters_are_hidden,
+    with_design_effects,
+    with_jackknife,
+)
 from calframe.metrics.distributions import group_critical_value, normal_density, normal_tail
 from calframe.metrics.rare_clusters import get_least_half_width, with_least_half_width_if_rare
 
@@ -65,15 +73,33 @@ def _allow_for_down_sampling(bins: pl.LazyFrame, keys: list[str]) -> pl.LazyFram
     )
 
 
-def _metric(name: str, figure: pl.Expr, dtype: pl.DataType | None = None) -> Metric:
-    return Metric(name, figure, _SUMS, _with_noise, dtype=dtype or pl.Float64(), clusters="used")
+def _metric(name: str, figure: pl.Expr, in_a_mean: InAMean = "mean", dtype: pl.DataType | None = None) -> Metric:
+    return Metric(name, figure, _SUMS, _with_noise, dtype=dtype or pl.Float64(), clusters="used", in_a_mean=in_a_mean)
 
 
 # In a calibrated bin the estimate averages six sevenths of the true bias, so it needs a sixth more. Up to 20 bins the
 # interval's width absorbs that, but the shortfall grows faster with the bins than the width does.
 _BIAS_SHORTFALL = 1 / 6
-_many_bins = (1 - (20 / (_VARIANCE > 0).sum()).sqrt()).clip(0)
-_bias = mean(pl.col("bin_bias")) * (1 + _BIAS_SHORTFALL * _many_bins)
+_plain_bias, _occupied_bins = mean(pl.col("bin_bias")), (_VARIANCE > 0).sum()
+
+
+def raise_for_many_bins(bias: pl.Expr, occupied_bins: pl.Expr) -> pl.Expr:
+    return bias * (1 + _BIAS_SHORTFALL * (1 - (20 / occupied_bins).sqrt()).clip(0))
+
+
+def direction_of(low: pl.Expr, debiased: pl.Expr, overconfidence: pl.Expr) -> pl.Expr:
+    """The word for an ECE, from its interval's lower end, its value less its bias, and confidence less accuracy."""
+    return (
+        pl.when(low == 0)
+        .then(pl.lit("within noise"))
+        .when((low > 0) & (overconfidence.abs() < debiased / 2))
+        .then(pl.lit("mixed"))
+        .when(low > 0)
+        .then(pl.when(overconfidence > 0).then(pl.lit("overconfident")).otherwise(pl.lit("underconfident")))
+    )
+
+
+_bias = raise_for_many_bins(_plain_bias, _occupied_bins)
 _jackknife, _freedom = get_jackknife("ece")
 _variance = ratio(_VARIANCE.sum() + pl.col("variance_of_total").first(), WEIGHTS.col.sum().pow(2)).clip(
     lower_bound=_jackknife
@@ -82,33 +108,34 @@ _least_half_width = get_least_half_width("ece")
 _low = (ECE - _bias - (group_critical_value(_freedom) * _variance.sqrt()).clip(lower_bound=_least_half_width)).clip(0)
 _half_width = group_critical_value(_freedom) * (_variance + VARIANCE_FLOOR).sqrt()
 _high = (ECE + _half_width.clip(lower_bound=_least_half_width)).clip(upper_bound=1)
-_net_overconfidence = -mean(GAP)
 
 ECE_LOW, ECE_HIGH = _metric("ece_low", _low), _metric("ece_high", _high)
-NOISE_FLOOR = Metric("noise_floor", mean((2 / math.pi * EXPECTED_VARIANCE.col).sqrt()), (WEIGHTS, EXPECTED_VARIANCE))
-DIRECTION = _metric(
-    "direction",
-    pl.when(_low == 0)
-    .then(pl.lit("within noise"))
-    .when((_low > 0) & (_net_overconfidence.abs() < (ECE - _bias) / 2))
-    .then(pl.lit("mixed"))
-    .when(_low > 0)
-    .then(pl.when(_net_overconfidence > 0).then(pl.lit("overconfident")).otherwise(pl.lit("underconfident"))),
-    pl.String(),
+NOISE_FLOOR = Metric(
+    "noise_floor",
+    mean_unless_clusters_are_hidden((2 / math.pi * DESIGN_EFFECT * EXPECTED_VARIANCE.col).sqrt()),
+    _SUMS,
+    with_design_effects,
+    clusters="used",
 )
+DIRECTION = _metric("direction", direction_of(_low, ECE - _bias, -mean(GAP)), "undefined", pl.String())
+ECE_INTERVAL_PARTS = (
+    _metric("plain_bias", _plain_bias),
+    _metric("occupied_bins", _occupied_bins, "total"),
+    _metric("variance_floor", VARIANCE_FLOOR, "variance"),
+    _metric("overconfidence", -mean(GAP)),
+)
+"""What the interval and the direction of a mean of ECEs are made from, beside each ECE's variance."""
 
 ECE_NOISE = (_metric("variance", _variance), _metric("freedom", _freedom))
 DEBIASED_ECE = _metric("debiased", ECE - _bias)
-ECE_COMPARISON = ComparisonRule(
-    "lower",
-    (
-        *ECE_NOISE,
-        _metric("bias", mean(pl.col("bin_bias")) * (1 + _BIAS_SHORTFALL)),
-        _metric("floor", (4 * ONE_ROWS_SHARE).pow(2)),
-        _metric("most_freedom", pl.lit(math.inf)),
-    ),
-    ece_shifts,
-)
+_noise = {
+    "variance": _variance,
+    "freedom": _freedom,
+    "bias": _plain_bias * (1 + _BIAS_SHORTFALL),
+    "floor": (4 * ONE_ROWS_SHARE).pow(2),
+    "most_freedom": pl.lit(math.inf),
+}
+ECE_COMPARISON = ComparisonRule.of("lower", _noise, _metric, ece_shifts)
 
 
 def _with_bound_inputs(cells: Cells) -> pl.LazyFrame:
@@ -126,7 +153,9 @@ def _bernstein_bound(name: str, side: int, log_patterns: pl.Expr | float) -> Met
         3 * rows_less_one
     )
     figure = (ECE + side * pl.when(rows_less_one > 0).then(width).otherwise(1.0)).clip(0, 1)
-    return Metric(name, figure, (*BASIC, sums.SQUARED_ERRORS), _with_bound_inputs, needs_iid_rows=True)
+    return Metric(
+        name, figure, (*BASIC, sums.SQUARED_ERRORS), _with_bound_inputs, needs_iid_rows=True, in_a_mean="undefined"
+    )
 
 
 ECE_BOUNDS = (

@@ -57,4 +57,5 @@ KUIPER_P = _on_every_score(
     _standardised.map_batches(_p_value, pl.Float64, is_elementwise=True),
     (*BASIC, _POSITIVE_RESIDUALS, EXPECTED_VARIANCE),
     clusters="undefined",
+    in_a_mean="p value",
 )

@@ -13,7 +13,13 @@ from calframe.core.reduce import Cells, ComparisonRule, Metric
 from calframe.core.rows import LOGIT, OUTCOME, SCORE
 from calframe.core.sums import OUTCOMES, RESIDUAL, SCORES, WEIGHTS, WEIGHTS_SQUARED, Sum, mean, ratio
 from calframe.core.weights import EVENT_WEIGHT, ONE_ROWS_SHARE, VARIANCE_FLOOR
-from calframe.metrics.clusters import get_jackknife, influence_shifts, occupied_blocks, with_jackknife
+from calframe.metrics.clusters import (
+    get_jackknife,
+    independent_freedom,
+    influence_shifts,
+    occupied_blocks,
+    with_jackknife,
+)
 from calframe.metrics.distributions import group_critical_value, normal_tail
 from calframe.metrics.rare_clusters import get_least_half_width, with_least_half_width
 
@@ -63,12 +69,7 @@ def _mean_with_interval(
     half_width = pl.when(value.is_finite()).then(group_critical_value(freedom) * variance.sqrt()).otherwise(0.0)
     noise = {"variance": variance, "freedom": freedom, "floor": VARIANCE_FLOOR}
     noise |= {"bias": pl.lit(0.0), "most_freedom": pl.lit(math.inf)}
-    comparison = ComparisonRule(
-        better,
-        tuple(metric(*each) for each in noise.items()),
-        shifts,
-        floor_follows_scores=total is sums.SQUARED_ERRORS,
-    )
+    comparison = ComparisonRule.of(better, noise, metric, shifts, floor_follows_scores=total is sums.SQUARED_ERRORS)
     low = value - (half_width.clip(lower_bound=get_least_half_width("misses")) if better == "higher" else half_width)
     high = value + half_width.clip(lower_bound=get_least_half_width(name))
     without_interval = Metric(
@@ -128,8 +129,8 @@ def _spiegelhalter() -> tuple[Metric, ...]:
     excess = Sum("brier_excess", RESIDUAL * (1 - 2 * SCORE))
     variance = sums.null_variance_sum("brier_null_variance", 1 - 2 * SCORE)
     z = ratio(excess.col.sum(), variance.col.sum().sqrt())
-    figures = {"spiegelhalter_z": z, "spiegelhalter_p": 2 * normal_tail(z.abs())}
-    return tuple(Metric(*each, (excess, variance), grid="any", clusters="undefined") for each in figures.items())
+    statistic = Metric("spiegelhalter_z", z, (excess, variance), grid="any", clusters="undefined")
+    return statistic, replace(statistic, name="spiegelhalter_p", figure=2 * normal_tail(z.abs()), in_a_mean="p value")
 
 
 def _brier_noise_from_tallies() -> tuple[Metric, ...]:
@@ -138,9 +139,15 @@ def _brier_noise_from_tallies() -> tuple[Metric, ...]:
     A squared error is at most 1, so its square is at most itself.
     """
     variance = ratio(sums.OBSERVED_VARIANCE.col.sum(), WEIGHTS.col.sum().pow(2)) + VARIANCE_FLOOR
-    noise = {"variance": variance, "bias": pl.lit(0.0), "freedom": pl.lit(math.inf), "most_freedom": pl.lit(math.inf)}
+    noise = {"variance": variance, "floor": VARIANCE_FLOOR, "bias": pl.lit(0.0)}
+    noise |= {"freedom": pl.col("tally_freedom").first(), "most_freedom": pl.lit(math.inf)}
     needed = (WEIGHTS, OUTCOMES, WEIGHTS_SQUARED, sums.OBSERVED_VARIANCE)
-    return tuple(Metric(*each, needed, grid="any") for each in noise.items())
+
+    def prepare(cells: Cells) -> pl.LazyFrame:
+        return cells.frame.with_columns(tally_freedom=independent_freedom(cells))
+
+    metric = partial(Metric, sums=needed, prepare=prepare, grid="any")
+    return ComparisonRule.of("lower", noise, metric, partial(_mean_shifts, sums.SQUARED_ERRORS)).noise
 
 
 def _brier_variance_given_outcomes() -> Metric:
@@ -152,7 +159,7 @@ def _brier_variance_given_outcomes() -> Metric:
     first, second = Sum("brier_less_first", term, power=2), Sum("brier_less_second", term.pow(2), power=2)
     variance = _variance_of_mean(first, second, mean(sums.SQUARED_ERRORS.col - OUTCOMES.col)) + VARIANCE_FLOOR
     needed = (WEIGHTS, WEIGHTS_SQUARED, OUTCOMES, sums.SQUARED_ERRORS, first, second)
-    return Metric("variance_given_outcomes", variance, needed, grid="any")
+    return Metric("variance_given_outcomes", variance, needed, grid="any", in_a_mean="variance")
 
 
 CONFIDENCE = Metric("confidence", mean(SCORES.col), (WEIGHTS, SCORES), grid="any")

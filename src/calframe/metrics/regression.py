@@ -163,5 +163,5 @@ def _coefficient_metrics(name: str) -> tuple[Metric, ...]:
 
 _SATURATED_ROWS = Sum("saturated_rows", LOGIT.is_infinite(), power=0)
 _saturated = pl.when(COUNT.sum() > 0).then(_SATURATED_ROWS.col.sum().round())
-SATURATED = Metric("saturated", _saturated, (_SATURATED_ROWS,), grid="any", dtype=pl.Int64())
+SATURATED = Metric("saturated", _saturated, (_SATURATED_ROWS,), grid="any", dtype=pl.Int64(), in_a_mean="total")
 INTERCEPT, SLOPE = _coefficient_metrics("intercept"), _coefficient_metrics("slope")

@@ -7,7 +7,7 @@ import altair as alt
 import polars as pl
 
 from calframe.core.binning import LOGIT_EDGES
-from calframe.core.columns import as_roles
+from calframe.core.columns import as_roles, col, require_columns
 from calframe.core.curve import CURVE_COLUMNS, curve_keys, reduce_curve
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.messages.errors import CalframeError, check_choice, escape_unprintable
@@ -23,6 +23,7 @@ from calframe.plot._style import (
     wrap_labels,
 )
 from calframe.plot._tables import RANKED_BY, chart_from, check_result_table, join_keys, rank_worst_first
+from calframe.prepare.roles import RUN_RULE
 
 _ECE_SPACING = 44
 
@@ -32,6 +33,7 @@ def reliability(
     curve: pl.DataFrame | pl.LazyFrame,
     *,
     summary: pl.DataFrame | pl.LazyFrame | None = None,
+    runs: str | None = None,
     side_by_side: bool = False,
     max_panels: int = 12,
     width: int | None = None,
@@ -50,6 +52,9 @@ def reliability(
     summary
         A result of `summary` with the same keys. Panels are then ranked by ``ece_low``, which
         does not favour small groups as the curve's own ECE does.
+    runs
+        The key that names a model's runs; by default one with a name such as ``seed``, and with
+        ``""`` none. Each run is then a thin line beside the model's own, and the ECE is their mean.
     side_by_side
         Give the first key's values panels too.
     max_panels
@@ -77,10 +82,16 @@ def reliability(
         raise CalframeError(f"max_panels must be at least 1, not {max_panels}.")
     rows = check_result_table(curve, CURVE_COLUMNS, "calibration_curve")
     keys = curve_keys(rows.columns)
+    runs = next(filter(RUN_RULE.fits_name, keys), "") if runs is None else runs
+    require_columns([runs] if runs else [], keys, "the curve's keys")
+    keys = [key for key in keys if key != runs]
     overlaid = [] if side_by_side or (keys and rows[keys[0]].n_unique() > len(PALETTE)) else keys[:1]
     names = {"name": join_keys(rows, overlaid), "place": join_keys(rows, keys[len(overlaid) :])}
-    named = rows.select(*CURVE_COLUMNS, **names).with_columns(order=pl.struct(*names).rle_id())
-    errors = reduce_curve(named.lazy(), as_roles(["order", *names])).collect().drop_nulls("ece")
+    each_run = rows.select(*CURVE_COLUMNS, **names, run=col(runs) if runs else pl.lit(0))
+    each_run = each_run.with_columns(order=pl.int_range(pl.len()).first().over(*names))
+    errors = reduce_curve(each_run.lazy(), as_roles(["order", *names, "run"])).collect().drop_nulls("ece")
+    errors = errors.group_by("order", *names, maintain_order=True).agg(pl.col("count").sum(), pl.col("ece").mean())
+    named = _join_runs(each_run) if runs else each_run
     places = errors["place"].unique(maintain_order=True).to_list()
     total = len(places)
     if total > max_panels:
@@ -91,11 +102,14 @@ def reliability(
     series = wrap_labels(errors["name"].unique(maintain_order=True).to_list(), 30)
     name = pl.col("name")
     marks = {"label": name.replace_strict(series), "slot": name.replace_strict(list(series), range(len(series)))}
-    bins = (
-        # The line breaks at an empty bin, rather than suggest a value there.
-        named.with_columns(run=((pl.col("weight") == 0) & (pl.col("bin_upper") > pl.col("bin_lower"))).cum_sum())
+    # A line breaks at an empty bin, rather than suggest a value there.
+    is_gap = (pl.col("weight") == 0) & (pl.col("bin_upper") > pl.col("bin_lower"))
+    bins, thin = (
+        table.with_columns(line=(is_gap | (pl.col("bin") == 0)).cum_sum())
         .filter(pl.col("weight") > 0, pl.col("place").is_in(places))
+        .drop("run", strict=False)
         .with_columns(**marks)
+        for table in (named, each_run if runs else each_run.clear())
     )
     side = width or (320 if len(places) == 1 else 220)
     titles, errors = wrap_labels(places, side // 7), errors.with_columns(**marks)
@@ -106,7 +120,13 @@ def reliability(
     axes = Axes.of(bins, logit, score.capitalize(), outcome or observed.capitalize())
     panels = [
         alt.vconcat(
-            _draw_diagram(bins.filter(place=place), errors.filter(place=place), colour, side, titles[place], axes),
+            _draw_diagram(
+                *(each.filter(place=place) for each in (bins, thin, errors)),
+                colour=colour,
+                side=side,
+                title=titles[place],
+                axes=axes,
+            ),
             _draw_counts(bins.filter(place=place), colour, len(series), side, tallest, axes),
             spacing=6,
         )
@@ -116,6 +136,18 @@ def reliability(
     if total > len(places):
         chart = chart.properties(title=f"The worst {len(places)} of {total:,}")
     return cast(alt.ConcatChart, apply_style(chart))
+
+
+def _join_runs(curve: pl.DataFrame) -> pl.DataFrame:
+    """One curve for all of a model's runs. A bin's interval spans theirs."""
+    weight = pl.col("weight")
+    return curve.group_by("order", "name", "place", "bin", maintain_order=True).agg(
+        pl.col("bin_lower", "bin_upper").mean(),
+        pl.col("count", "weight").sum(),
+        *(((pl.col(name) * weight).sum() / weight.sum()).fill_nan(None) for name in ("avg_confidence", "avg_accuracy")),
+        pl.col("accuracy_low").min(),
+        pl.col("accuracy_high").max(),
+    )
 
 
 def _panels_per_row(panels: int) -> int:
@@ -134,13 +166,21 @@ def _series_encoding(series: list[str], key: str | None) -> dict[str, Any]:
 
 
 def _draw_diagram(
-    bins: pl.DataFrame, errors: pl.DataFrame, colour: dict[str, Any], side: int, title: str, axes: Axes
+    bins: pl.DataFrame,
+    runs: pl.DataFrame,
+    errors: pl.DataFrame,
+    *,
+    colour: dict[str, Any],
+    side: int,
+    title: str,
+    axes: Axes,
 ) -> Any:
     x = alt.X("x:Q", scale=axes.scale, axis=axes.axis(title=None, labels=False))
     y = alt.Y("y:Q", scale=axes.scale, axis=axes.axis(title=axes.outcome, minExtent=axes.margin))
     places = {"x": "avg_confidence", "y": "avg_accuracy", "low": "accuracy_low", "high": "accuracy_high"}
-    placed = bins.with_columns(axes.position(column).alias(name) for name, column in places.items())
-    base = chart_from(placed).encode(x=x, color=colour["color"])
+    positions = [axes.position(column).alias(name) for name, column in places.items()]
+    base, thin = (chart_from(each.with_columns(positions)).encode(x=x, color=colour["color"]) for each in (bins, runs))
+    thin_lines = [thin.mark_line(strokeWidth=0.7, opacity=0.4).encode(y=y, detail="line:N")] if runs.height else []
     corners = pl.DataFrame({"x": axes.ends, "y": axes.ends})
     titles = {"bin_lower": "Bin from", "bin_upper": "Bin to", "count": "Rows"}
     titles |= dict(zip(places.values(), (axes.score, axes.outcome, "Interval from", "Interval to"), strict=True))
@@ -154,8 +194,9 @@ def _draw_diagram(
     bold: dict[str, Any] = caption | {"fontWeight": "bold"}
     chart = alt.layer(
         chart_from(corners).mark_line(color=GREY, strokeDash=[4, 4], strokeWidth=1).encode(x=x, y=y),
+        *thin_lines,
         base.mark_rule(opacity=0.45).encode(y="low:Q", y2="high:Q"),
-        base.mark_line(strokeWidth=1.5).encode(y=y, detail="run:N"),
+        base.mark_line(strokeWidth=1.5).encode(y=y, detail="line:N"),
         base.mark_point(filled=True, opacity=1, size=45).encode(y=y, shape=colour["shape"], tooltip=hover),
         chart_from(figures.head(1)).mark_text(**caption, text="ECE", x=0).encode(y=top),
         chart_from(figures).mark_text(**bold).encode(x=left, y=top, text=ece, color=colour["color"]),

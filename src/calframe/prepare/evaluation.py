@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from calframe.core.columns import Columns, Role, as_roles, inputs_of, spans_rows
+from calframe.core.columns import Role, inputs_of, spans_rows
 from calframe.core.rows import PlainRows, check_key_types
 from calframe.core.stored import WEIGHTED_SUM_FALLBACKS, refuse_sums
 from calframe.core.sums import Sum
@@ -23,11 +23,13 @@ from calframe.messages.errors import BadRowsError, CalframeError, silence_messag
 from calframe.messages.suggestions import Call, TrialResult, current_call, use_call
 from calframe.prepare.advice import list_row_rules, refuse_vectors_as_scores
 from calframe.prepare.bad_rows import check_rules, check_steps
+from calframe.prepare.design import Design
 from calframe.prepare.inputs import Data, as_dataset
 from calframe.prepare.join import list_tables
-from calframe.prepare.spec import Options, Spec
+from calframe.prepare.origins import find_revealing_columns
+from calframe.prepare.spec import Options, Purpose, Spec
 from calframe.prepare.steps import read_rows
-from calframe.prepare.tallies import holds_tallies, read_tallies
+from calframe.prepare.tallies import holds_tallies, read_tallies, refuse_tallies
 
 _TRIAL_ROWS = 2_000
 
@@ -41,11 +43,7 @@ class Evaluation:
     """The same after the join, the formulas and the layout's steps."""
     layout: Layout
     rows: PlainRows
-    implicit_keys: tuple[Role, ...]
-    """Columns that the analysis adds to the grouping, as `compare` adds the model.
-
-    They are not pooled, though not in `by`.
-    """
+    design: Design
     has_rows: bool
     """False if the data is stored tallies."""
     from_lazy_frame: bool
@@ -53,13 +51,16 @@ class Evaluation:
     """What the user asked for. A lazy result makes its suggestions after that call has returned."""
 
     @classmethod
-    def of(cls, source: Dataset, spec: Spec, implicit_keys: tuple[Role, ...], from_lazy_frame: bool) -> "Evaluation":
+    def of(cls, source: Dataset, spec: Spec, from_lazy_frame: bool) -> "Evaluation":
         has_rows = not holds_tallies(source)
 
         def prepare(source: Dataset) -> Evaluation:
-            dataset, layout = read_rows(source, spec, implicit_keys) if has_rows else read_tallies(source, spec)
+            is_a_plan = from_lazy_frame and not source.files
+            draft = read_rows(source, spec) if has_rows else read_tallies(source, spec, is_a_plan)
+            layout, design = draft.layout, draft.design
+            evaluation = cls(spec, source, draft.dataset, layout, layout.rows, design, has_rows, from_lazy_frame)
             # With no changes, `with_rows` only checks and prepares the columns.
-            return cls(spec, source, dataset, layout, layout.rows, implicit_keys, has_rows, from_lazy_frame).with_rows()
+            return evaluation.with_rows().prepare_columns(keys=evaluation.averaged)
 
         return retry_with_verified_types(prepare, source)
 
@@ -74,9 +75,30 @@ class Evaluation:
         return [key.name for key in self.rows.keys]
 
     @property
-    def grouped_columns(self) -> list[str]:
-        """The columns whose values are kept apart, as opposed to pooled."""
-        return inputs_of([*self.rows.keys, *self.implicit_keys])
+    def averaged(self) -> list[Role]:
+        """What the figures are the mean over: the categories, the runs, both or neither."""
+        return [role for role in (self.design.average, self.design.run) if role]
+
+    @property
+    def finer(self) -> Self:
+        """The evaluation whose groups are tallied. What is averaged over follows its keys."""
+        return replace(self, rows=replace(self.rows, keys=(*self.rows.keys, *self.averaged))) if self.averaged else self
+
+    @property
+    def takes_means(self) -> bool:
+        """Whether the figures of the tallied groups are averaged or sifted, before they are the result."""
+        return bool(self.averaged or self.spec.min_count)
+
+    @property
+    def revealing_columns(self) -> list[str]:
+        """The columns that give away some of the outcome."""
+        return find_revealing_columns(self.layout, self.source.columns, self.dataset.columns)
+
+    @property
+    def keys_that_reveal_outcomes(self) -> list[str]:
+        """The keys, such as the true label, within whose values even a calibrated model looks wrong."""
+        keys = [key for key in (*self.rows.keys, *self.averaged) if key.is_column]
+        return list(dict.fromkeys(key.name for key in keys if key.name in self.revealing_columns))
 
     def sums_for(self, wanted: Iterable[Sum]) -> tuple[Sum, ...]:
         """These sums, and for weighted rows or their tallies, those that the weights call for."""
@@ -130,32 +152,28 @@ class Evaluation:
     def require_rows(self, what: str) -> None:
         """Refuse stored tallies, for a feature that is called `what`."""
         if not self.has_rows:
-            raise CalframeError(
-                f"{what} needs the rows, and a tally holds only sums per bin. Run it on the original dump."
-            )
+            refuse_tallies(what)
 
 
 def evaluate(
     data: Data,
     options: Mapping[str, Any],
     accepted: type = Options,
-    *,
-    implicit_keys: Columns = None,
-    tally_ignores_layout: bool = False,
+    purpose: Purpose | None = None,
 ) -> Evaluation:
     """Open any data with the shared options, of which the call takes those that `accepted` declares.
 
-    With `tally_ignores_layout`, a stored tally ignores the layout options. `gate` needs that to compare one with rows.
+    Where two dumps are compared, a stored tally ignores the layout options, which may be meant for the other.
     """
-    spec = Spec.of(options, accepted)
+    spec = Spec.of(options, accepted, purpose)
     source = as_dataset(data, spec.encoding)
     if spec.is_distributed:
         _check_distributable(source)
-    if tally_ignores_layout and holds_tallies(source):
+    if spec.purpose.compares == "dumps" and holds_tallies(source):
         spec = replace(spec, named={})
     elif call := current_call():
         call.trials.append(partial(_try_changes, source, accepted, options))
-    return Evaluation.of(source, spec, as_roles(implicit_keys, source.columns), isinstance(data, pl.LazyFrame))
+    return Evaluation.of(source, spec, isinstance(data, pl.LazyFrame))
 
 
 def _check_distributable(dataset: Dataset) -> None:
@@ -173,7 +191,9 @@ def _try_changes(
     changed = {name: value for name, value in {**options, **changes}.items() if name in accepted.__annotations__}
     try:
         with silence_messages(), use_call(None):
-            evaluation = Evaluation.of(source, Spec.of(changed, accepted), (), from_lazy_frame=False)
+            evaluation = Evaluation.of(
+                source, Spec.of(changed, accepted, Purpose(is_trial=True)), from_lazy_frame=False
+            )
             dataset, rows = evaluation.dataset.head(_TRIAL_ROWS), evaluation.rows
             for step in dataset.steps:
                 step.prepare()

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
+from numbers import Integral
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias, TypedDict
 
 import polars as pl
 
 from calframe.core.binning import Binning, Bins, EdgeRule, Strategy
-from calframe.core.columns import Column, Columns
+from calframe.core.columns import Column, Columns, as_roles
 from calframe.layouts.layout import LIST_OPTIONS, Named
 from calframe.messages.errors import CalframeError, check_choice, check_probability, quote, spell_option, warn
 from calframe.messages.suggestions import as_list
@@ -44,6 +45,10 @@ class ReadOptions(TypedDict, total=False):
 class GroupOptions(ReadOptions, total=False):
     by: Annotated[Columns | Array, Flag("Rows", list[str])]
     """The columns to group by. `file` is the file's name."""
+    pool: Annotated[Names, Flag("Rows", list[str])]
+    """A column of models, splits or runs whose rows to put together after all."""
+    runs: Annotated[Column | Array | None, Flag("Rows")]
+    """The column of repeated runs, such as seeds. Figures are the mean over them, or else it is a key."""
     where: Annotated[str | pl.Expr | None, Flag("Rows")]
     """Keep the rows that meet this SQL condition."""
     invalid: Annotated[Invalid, Flag("Rows", Invalid)]
@@ -86,7 +91,7 @@ class RowOptions(LayoutOptions, GroupOptions, total=False):
     """How many independent rows each row stands for. A target is then their share of events."""
 
 
-class TallyOptions(RowOptions, total=False):
+class BinnedOptions(RowOptions, total=False):
     weight: Annotated[Column | Array | None, Flag("Columns")]
     """How much each row counts, such as to undo a sampling. It stays one observation."""
     bins: Annotated[Bins | None, Flag("Bins")]
@@ -97,15 +102,29 @@ class TallyOptions(RowOptions, total=False):
     """uniform for equal widths (the default), or quantile for equal mass in each group."""
 
 
-class NoiseOptions(TypedDict, total=False):
+class ClusterOptions(TypedDict, total=False):
     cluster: Annotated[Column | Array | None, Flag("Uncertainty")]
-    """What makes rows dependent, such as an image or a track."""
+    """What makes rows dependent, such as an image or a track. An empty name takes them as independent."""
+
+
+class NoiseOptions(ClusterOptions, total=False):
     level: Annotated[float, Flag("Uncertainty", float)]
     """The confidence level (default 0.95)."""
 
 
-class Options(TallyOptions, NoiseOptions, total=False):
+class TallyOptions(BinnedOptions, ClusterOptions, total=False):
+    pass
+
+
+class Options(BinnedOptions, NoiseOptions, total=False):
     """The options that the calls share, for annotating a dict of them or a wrapper's ``**options``."""
+
+
+class MeanOptions(Options, total=False):
+    average: Annotated[Column | Array | None, Flag("Rows")]
+    """Give the plain mean over this column's values, such as categories, data sets or `class`."""
+    min_count: Annotated[int | None, Flag("Rows", int)]
+    """Leave out the groups with fewer rows in a run: those that are averaged, or else the result's own."""
 
 
 @cache
@@ -135,6 +154,25 @@ Options.__doc__ = f"{Options.__doc__}\n\nAttributes\n----------\n{describe_optio
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Purpose:
+    """What a call will do with its rows. That decides which columns are looked for."""
+
+    parts: Sequence[Columns] = ()
+    """The columns that it divides each group by, as `trend` does by time."""
+    compares: Literal["across", "keys", "dumps"] | None = None
+    """Where the models are, if it compares any: in one column, in all the keys, or in two tables."""
+    across: Column | None = None
+    id: Columns = None
+    has_intervals: bool = True
+    """Whether clusters would change its result."""
+    needs_one_split: bool = False
+    stores: bool = False
+    """Whether it makes a tally, which records what its rows were."""
+    is_trial: bool = False
+    """Whether it only tries a suggestion on the first rows."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Spec:
     """The shared options with their defaults, checked as far as they can be without the data."""
 
@@ -143,6 +181,10 @@ class Spec:
     derive: Mapping[str, str | pl.Expr] = field(default_factory=dict)
     encoding: str | None = None
     by: Columns = None
+    pool: Names = None
+    runs: Column | None = None
+    average: Column | None = None
+    min_count: int | None = None
     where: str | pl.Expr | None = None
     invalid: Invalid = "raise"
     scheduler: str | None = None
@@ -156,11 +198,13 @@ class Spec:
     level: float = 0.95
     named: Named = field(default_factory=dict)
     """The layout options that are set, which say where the score and the outcome are."""
-    takes_clusters: bool = False
+    purpose: Purpose = field(default_factory=Purpose)
+    takes_means: bool = False
+    """Whether the call can give the mean over runs."""
     binning: Binning = field(init=False)
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], accepted: type) -> Self:
+    def of(cls, options: Mapping[str, Any], accepted: type, purpose: Purpose | None = None) -> Self:
         """From a call's keywords. `accepted` declares the options that the call takes."""
         given = {name: value for name, value in options.items() if _is_set(name, value)}
         named = {name: given.pop(name) for name in LayoutOptions.__annotations__ if name in given}
@@ -170,7 +214,9 @@ class Spec:
                 f"Quantile bins are always right-closed, so {spell_option('edge_rule', given['edge_rule'])} has no "
                 "effect."
             )
-        return cls(**given, named=named, takes_clusters="cluster" in accepted.__annotations__)
+        return cls(
+            **given, named=named, purpose=purpose or Purpose(), takes_means="average" in accepted.__annotations__
+        )
 
     def __post_init__(self) -> None:
         check_choice("invalid", self.invalid, ("raise", "drop"))
@@ -181,6 +227,13 @@ class Spec:
             )
         if not isinstance(self.derive, Mapping):
             raise CalframeError("derive takes a mapping from names to SQL or expressions, such as {'p': 'pct / 100'}.")
+        for name in ("runs", "average"):
+            if isinstance(getattr(self, name), list | tuple):
+                raise CalframeError(
+                    f"{spell_option(name)} takes one column. {spell_option('derive')} can combine several."
+                )
+        if self.min_count is not None and not (isinstance(self.min_count, Integral) and self.min_count >= 0):
+            raise CalframeError(f"{spell_option('min_count')} takes a number of rows, not {quote(self.min_count)}.")
         if self.join_on is not None and self.join is None:
             raise CalframeError(f"{spell_option('join_on')} goes with {spell_option('join')}.")
         try:
@@ -194,6 +247,14 @@ class Spec:
     @property
     def drops_bad_rows(self) -> bool:
         return self.invalid == "drop"
+
+    @property
+    def cluster_is_off(self) -> bool:
+        return isinstance(self.cluster, str) and not self.cluster
+
+    @property
+    def id_is_off(self) -> bool:
+        return [role.name for role in as_roles(self.purpose.id)] == [""]
 
     @property
     def is_distributed(self) -> bool:

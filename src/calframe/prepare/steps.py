@@ -1,7 +1,6 @@
 """From a source to a table of scores and outcomes, by a list of steps that each decide one thing."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from calframe.core.columns import Column, Role, as_role, as_roles, inputs_of
@@ -10,9 +9,11 @@ from calframe.core.steps import Derive, Where
 from calframe.io.dataset import Dataset
 from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck, unwrap_single_items
 from calframe.layouts.registry import build_layout
+from calframe.layouts.stacking import EXAMPLE_NUMBER
 from calframe.messages.errors import CalframeError, note, spell_option, spell_options
 from calframe.messages.suggestions import Fix, as_list, suggest
 from calframe.prepare.class_names import take_archives_classes, with_classes_matched, with_flags_as_numbers
+from calframe.prepare.design import Design, find_design, with_row_numbers
 from calframe.prepare.formulas import add_formula, with_booleans_for
 from calframe.prepare.inputs import as_dataset
 from calframe.prepare.join import join_rules, join_table
@@ -36,11 +37,18 @@ class Draft:
     """What has been decided so far. Each step gives a new one."""
 
     spec: Spec
-    implicit_keys: Sequence[Role]
     dataset: Dataset
     named: Named
     """The layout options: at first the user's own, and in the end all that the layout needs."""
     layout: Layout = _NOT_YET_CHOSEN
+    design: Design = field(default_factory=Design)
+
+    @property
+    def dividers(self) -> tuple[Role, ...]:
+        """The columns other than the keys that an option divides the rows by."""
+        spec = self.spec
+        options = (*spec.purpose.parts, spec.purpose.across, spec.runs, spec.average)
+        return tuple(role for option in options for role in as_roles(option, self.dataset.columns))
 
 
 def join_and_derive(draft: Draft) -> Draft:
@@ -54,7 +62,14 @@ def find_named_columns(draft: Draft) -> Draft:
             raise CalframeError(f"{given[0]} and {given[1]} cannot be combined. Give one of them, not both.")
     names = (name for option in _COLUMN_OPTIONS for name in as_list(draft.named.get(option)) if isinstance(name, str))
     unknown = [name for name in names if "*" not in name and name not in draft.dataset.schema]
-    return replace(draft, dataset=draft.dataset.prepare_columns(unknown))
+    average, named = draft.spec.average, draft.named
+    if (
+        isinstance(average, str)
+        and average == "class"
+        and not {"class", "multilabel"} & {*draft.dataset.columns, *named}
+    ):
+        named = {**named, "classwise": True}
+    return replace(draft, dataset=draft.dataset.prepare_columns(unknown), named=named)
 
 
 def take_stored_names(draft: Draft) -> Draft:
@@ -99,7 +114,9 @@ def assign_roles(draft: Draft) -> Draft:
     """Add the keys, the weight, the count and the cluster to the layout's score and outcome."""
     spec, layout = draft.spec, draft.layout
     keys = as_roles(spec.by, draft.dataset.columns)
-    grouped = {role.name for role in (*keys, *draft.implicit_keys)}
+    grouped = {role.name for role in (*keys, *draft.dividers, *as_roles(spec.pool))}
+    if spec.purpose.compares == "across" and spec.purpose.across is None and layout.model_key:
+        grouped.add(layout.model_key)
     model_key, class_key = (
         () if key is None or key in grouped else (as_role(key),) for key in (layout.model_key, layout.class_key)
     )
@@ -108,7 +125,7 @@ def assign_roles(draft: Draft) -> Draft:
         keys=(*model_key, *keys, *class_key),
         weight=optional_role(spec.weight),
         count=optional_role(spec.count),
-        cluster=_choose_cluster(spec, layout),
+        cluster=None if spec.cluster_is_off else optional_role(spec.cluster),
         more_rules=(*join_rules(draft.dataset), *layout.rows.more_rules),
     )
     return replace(draft, layout=replace(layout, rows=rows))
@@ -117,7 +134,7 @@ def assign_roles(draft: Draft) -> Draft:
 def filter_and_lay_out(draft: Draft) -> Draft:
     """Add the user's condition and the layout's steps to the dataset."""
     dataset, layout = draft.dataset, draft.layout
-    roles = [*layout.rows.roles, *draft.implicit_keys]
+    roles = [*layout.rows.roles, *draft.dividers]
     where = [] if draft.spec.where is None else [Where(draft.spec.where)]
     made_by_layout = {name for step in layout.steps for name in step.outputs}
     # The columns are prepared all at once, since each call may parse a text file.
@@ -133,6 +150,18 @@ def filter_and_lay_out(draft: Draft) -> Draft:
     return replace(draft, dataset=with_booleans_for(roles, dataset))
 
 
+def find_models_and_runs(draft: Draft) -> Draft:
+    """Give the columns that no option names their roles: models, splits, runs, examples and clusters."""
+    if draft.spec.purpose.is_trial:
+        return draft
+    # This finds a name in another letter case, so that its column is not taken for an unnamed one.
+    named = inputs_of([*draft.layout.rows.keys, *draft.dividers, *as_roles(draft.spec.pool)])
+    dataset = draft.dataset.prepare_columns([name for name in named if name not in draft.dataset.schema])
+    layout, design = find_design(dataset, draft.layout, draft.spec)
+    dataset = with_row_numbers(dataset) if layout.rows.cluster is EXAMPLE_NUMBER else dataset
+    return replace(draft, dataset=dataset, layout=layout, design=design)
+
+
 STEPS = (
     join_and_derive,
     find_named_columns,
@@ -142,15 +171,16 @@ STEPS = (
     match_classes,
     assign_roles,
     filter_and_lay_out,
+    find_models_and_runs,
 )
 
 
-def read_rows(source: Dataset, spec: Spec, implicit_keys: Sequence[Role]) -> tuple[Dataset, Layout]:
-    """The table, and its layout with every role filled in."""
-    draft = Draft(spec, implicit_keys, source, spec.named)
+def read_rows(source: Dataset, spec: Spec) -> Draft:
+    """The table, its layout with every role filled in, and its design."""
+    draft = Draft(spec, source, spec.named)
     for step in STEPS:
         draft = step(draft)
-    return draft.dataset, draft.layout
+    return draft
 
 
 def with_joined_and_derived(source: Dataset, spec: Spec) -> Dataset:
@@ -170,12 +200,6 @@ def with_joined_and_derived(source: Dataset, spec: Spec) -> Dataset:
 
 def optional_role(column: Column | None) -> Role | None:
     return None if column is None else as_role(column)
-
-
-def _choose_cluster(spec: Spec, layout: Layout) -> Role | None:
-    """The user's cluster, or else the layout's own. An empty name turns that off."""
-    cluster = layout.kind.cluster if spec.cluster is None and spec.takes_clusters else spec.cluster
-    return None if cluster is None or (isinstance(cluster, str) and not cluster) else as_role(cluster)
 
 
 def _note_unused_calibrated_score(_: Evidence) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, Unpack, get_args
 
 import polars as pl
 
-from calframe.calls import NO_DATA, Data, Evaluation, Executor, Options, Request, evaluate
+from calframe.calls import NO_DATA, Data, Evaluation, Executor, Options, Purpose, Request, evaluate
 from calframe.calls.public import data_call
 from calframe.calls.question import Analysis, run
 from calframe.core.columns import Role, as_role, check_key_names, inputs_of
@@ -77,7 +77,7 @@ def fit(data: Data = NO_DATA, *, method: MethodName, **options: Unpack[Options])
 def prepare_fit(data: Data, method: str, options: Mapping[str, Any]) -> tuple[Evaluation, Analysis[Recalibrator]]:
     """Check the arguments of `fit`, and give the evaluation and the analysis to run."""
     check_choice("method", method, get_args(MethodName))
-    evaluation = evaluate(data, options)
+    evaluation = evaluate(data, options, purpose=Purpose(needs_one_split=True))
     evaluation.require_rows("Fitting")
     if evaluation.spec.binning.strategy == "quantile":
         raise CalframeError("A fit reports its ECEs in fixed bins. Leave the quantile strategy out.")

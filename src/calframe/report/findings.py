@@ -108,9 +108,9 @@ def _describe_recall(models: list[dict[str, Any]]) -> Iterator[str]:
     if models[0].get("recall") is None:
         return
     best, most_complete = models[0], max(models, key=lambda model: model["recall"] or 0)
-    found = f"{best['model']} finds {pluralize(int(best['found']), 'object')}, a recall of {best['recall']:.1%}"
+    found = f"{best['model']} finds {pluralize(round(best['found']), 'object')}, a recall of {best['recall']:.1%}"
     other = (
-        f", and {most_complete['model']} finds {int(most_complete['found']):,}, a recall of "
+        f", and {most_complete['model']} finds {round(most_complete['found']):,}, a recall of "
         f"{most_complete['recall']:.1%}"
     )
     both = found if most_complete is best else found + other

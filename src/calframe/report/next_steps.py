@@ -11,7 +11,7 @@ import polars as pl
 
 from calframe.analysis.review.review import Review
 from calframe.analysis.thresholds.threshold import ThresholdOptions
-from calframe.calls import Options
+from calframe.calls import MeanOptions, Options
 from calframe.core.columns import sql_name
 from calframe.messages.errors import spell_flag
 from calframe.messages.suggestions import Fix, PythonCall, as_list, current_call, is_typable, spell_as_python
@@ -64,7 +64,7 @@ class CommandWriter:
         return text.spell({}) + (f".save({spell_as_python('path', path)})" if command == "fit" else "")
 
     def _options_for(self, command: str) -> dict[str, Any]:
-        declared = ThresholdOptions if command == "threshold" else Options
+        declared = {"threshold": ThresholdOptions, "report": MeanOptions, "gate": MeanOptions}.get(command, Options)
         names = {*declared.__annotations__, *_OWN_OPTIONS.get(command, ())}
         if command == "fit":
             names -= {"level", "strategy"}

@@ -8,12 +8,13 @@ from calframe.analysis.comparison.pairing import warn_if_accuracy_is_event_rate
 from calframe.analysis.review.build import ReviewOptions, build_reviews
 from calframe.analysis.review.review import Review
 from calframe.analysis.trend.periods import TimeAxis
-from calframe.calls import Data, Evaluation, Options, evaluate
+from calframe.calls import Data, Evaluation, MeanOptions, Purpose, evaluate
 from calframe.calls.public import data_call
 from calframe.calls.question import run
 from calframe.core.columns import Column, Columns, Role, as_role, as_roles, inputs_of
 from calframe.io.writing.output import check_output, write_atomically
-from calframe.messages.errors import CalframeWarning, note, pluralize, warn
+from calframe.layouts.stacking import EXAMPLE_NUMBER
+from calframe.messages.errors import CalframeError, CalframeWarning, note, pluralize, spell_option, warn
 from calframe.metrics.catalogue import find_comparable_metric
 from calframe.prepare.inputs import FilePath, as_paths
 from calframe.report.next_steps import CommandWriter
@@ -32,7 +33,7 @@ def write_report(
     over: Column | None = None,
     every: str | float | None = None,
     date_format: str | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[MeanOptions],
 ) -> None: ...
 @overload
 def write_report(
@@ -44,7 +45,7 @@ def write_report(
     over: Column | None = None,
     every: str | float | None = None,
     date_format: str | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[MeanOptions],
 ) -> None: ...
 @data_call  # type: ignore[misc]  # With arrays, the decorator supplies the data.
 def write_report(
@@ -57,7 +58,7 @@ def write_report(
     over: Column | None = None,
     every: str | float | None = None,
     date_format: str | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[MeanOptions],
 ) -> None:
     """Write one HTML file that works offline: the leaderboard and what to do next, then the evidence.
 
@@ -77,27 +78,30 @@ def write_report(
     over, every, date_format
         As in `trend`, which they add.
     data, **options
-        As in `summary`. ``by`` names the models, of which there may be 60.
+        As in `summary`. The keys name the models, of which there may be 60.
 
     Examples
     --------
     >>> import calframe as cf
-    >>> cf.write_report("data/digits", "review.html", by="model", id="example_id")
+    >>> cf.write_report("data/digits", "review.html")
     """
     from calframe.report.html import render_report
 
     ranked_by = None if metric is None else find_comparable_metric(metric)
-    evaluation = evaluate(data, options)
+    if options.get("min_count") and options.get("average") is None:
+        raise CalframeError(f"In a report, {spell_option('min_count')} goes with {spell_option('average')}.")
+    purpose = Purpose(parts=[on, over], compares="keys", id=id, needs_one_split=True)
+    evaluation = evaluate(data, options, MeanOptions, purpose)
     evaluation.require_rows("A report")
     file = check_output(path, [".html", ".htm"], evaluation.files)
-    given = {"Slices": on, "Paired by": id, "Over": over}
+    given = {"Slices": on, "Over": over}
     named = {name: as_roles(columns, evaluation.dataset.columns) for name, columns in given.items()}
     evaluation.dataset.prepare_columns(inputs_of(role for roles in named.values() for role in roles))
     periods = None if over is None else TimeAxis(as_role(over), every, date_format)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CalframeWarning)
         warn_if_accuracy_is_event_rate(evaluation, [metric or ""])
-        answer = run(evaluation, partial(build_reviews, ReviewOptions(on, id, periods, ranked_by)))
+        answer = run(evaluation, partial(build_reviews, ReviewOptions(on, periods, ranked_by)))
     reviews, evaluation = answer.result, answer.evaluation
     messages = list(dict.fromkeys(str(each.message) for each in caught if each.category is CalframeWarning))
     settings = _describe_settings(evaluation, named, reviews)
@@ -106,7 +110,7 @@ def write_report(
     page = render_report(reviews, commands, messages, evaluation.spec.level, _describe_inputs(evaluation), settings)
     with write_atomically(file) as draft:
         draft.write_text(page, encoding="utf-8")
-    note(evaluation.layout.description)
+    note(" ".join([evaluation.layout.description, *evaluation.design.describe()]))
     for message in messages:
         warn(message)
 
@@ -124,12 +128,16 @@ def _describe_settings(
     from importlib.metadata import version
 
     rows, spec = evaluation.rows, evaluation.spec
-    single = {"Weight": rows.weight, "Count": rows.count, "Cluster": rows.cluster}
+    named = {**named, "Paired by": evaluation.design.id if any(review.paired for review in reviews) else ()}
+    single = {"Mean over runs": evaluation.design.run, "Mean over": evaluation.design.average}
+    single |= {"Weight": rows.weight, "Count": rows.count, "Cluster": rows.cluster}
     roles = {"Keys": rows.keys, **named, **{title: as_roles(role) for title, role in single.items()}}
     settings = {
         "Layout": evaluation.layout.description,
         **{
-            title: ", ".join(each.name if each.is_column else str(each.expr) for each in roles[title])
+            title: ", ".join(
+                each.name if each.is_column or each is EXAMPLE_NUMBER else str(each.expr) for each in roles[title]
+            )
             for title in roles
         },
         "Derived": "; ".join(f"{name} = {formula}" for name, formula in spec.derive.items()),

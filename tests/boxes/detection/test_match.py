@@ -96,19 +96,19 @@ def test_image_ids_may_be_text():
         truth_file(images=("007", "7")), results_file({"image_id": "007"}, {"image_id": "7", "score": 0.65})
     )
     assert matches["correct"].to_list() == [True, False]
-    assert cf.summary(matches)["ece"].item() == near(0.4)
+    assert cf.summary(matches, metrics="ece")["ece"].item() == near(0.4)
 
 
 def test_a_category_without_truth_counts_in_ece_and_not_in_laece():
     matches = cf.match_detections(truth_file(), results_file({}, {"category_id": 1, "score": 0.65}))
-    assert (cf.summary(matches)["ece"].item(), cf.laece(matches).item()) == near((0.4, 0.15))
+    assert (cf.summary(matches, metrics="ece")["ece"].item(), cf.laece(matches).item()) == near((0.4, 0.15))
 
 
 @pytest.mark.parametrize(("lefts", "ece"), [((11, 9), 0.35), ((9, 11), 0.15)])
 def test_tied_scores_go_in_input_order(lefts, ece):
     truth = truth_file([{}, {"bbox": [14, 0, 10, 10]}])
     matches = cf.match_detections(truth, results_file(*({"bbox": [left, 0, 10, 10]} for left in lefts)))
-    assert cf.summary(matches)["ece"].item() == near(ece)
+    assert cf.summary(matches, metrics="ece")["ece"].item() == near(ece)
 
 
 def test_no_results_give_no_rows_and_a_warning():
@@ -154,7 +154,7 @@ def test_bad_files_are_refused_with_their_cause(run):
     run(f"{line} m.parquet").refuses("truth.json", "malformed at line 1")
 
 
-def test_what_was_left_out_is_reported_and_pooled_thresholds_warn(run):
+def test_what_was_left_out_is_reported_and_thresholds_stay_apart(run, ask):
     truth = truth_file([{}, {"bbox": [20, 0, 20, 20], "iscrowd": 1}])
     results = results_file({}, {"bbox": [25, 5, 5, 5]}, {"score": 0.5}, {"score": 0.01})
     said = run(f"match coco {truth} {results} --iou 0.5 --iou 0.75 --max-detections 2 --min-score 0.1 -o m.parquet").err
@@ -162,8 +162,7 @@ def test_what_was_left_out_is_reported_and_pooled_thresholds_warn(run):
     assert "1 left out beyond the limit" in said
     assert "1 absorbed by crowds at IoU 0.75" in said
     for command in ("summary", "laece", "d-ece"):
-        assert "IoU thresholds are pooled" in run(f"{command} m.parquet").err
-        assert run(f"{command} m.parquet --by iou_threshold").err == ""
+        assert ask(f"{command} m.parquet").column("iou_threshold") == [0.5, 0.75]
 
 
 def test_tables_match_as_json_does():

@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 import calframe as cf
 from tests.boxes.detection.peer import ours, theirs
 from tests.boxes.detection.test_match import BOX, results_file, truth_file
-from tests.rows import ROOT, near, pasted, write
+from tests.rows import ROOT, near, write
 from tests.scenes import coco_scene
 
 SAMPLE = ROOT / "data/detection"
@@ -182,11 +182,9 @@ def test_a_detector_against_itself_with_another_floor(ask):
         write("cut.json", json.dumps([each for each in results if each["score"] >= 0.25])),
     )
     write("m.parquet", cf.match_detections(SAMPLE / "truth.json", paths))
-    warned = ask("compare m.parquet --cluster image_id").err
-    assert "lowest scores differ" in warned
-    assert ask(
-        f"compare m.parquet --cluster image_id {pasted(warned[warned.index('lowest scores') :], '--where')}"
-    ).column("difference") == near([0])
+    result = ask("compare m.parquet")
+    assert "compared on the scores from 0.25" in result.err
+    assert (result.column("difference"), result.column("verdict")) == (near([0]), ["undecided"])
     assert "decide the ECE" in ask("summary m.parquet --where \"model = 'all'\"").err
 
 

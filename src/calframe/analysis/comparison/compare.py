@@ -6,14 +6,26 @@ from typing import Unpack
 import polars as pl
 
 from calframe.analysis.comparison.differences import SIDES, VERDICT, compute_differences, difference_columns
+from calframe.analysis.comparison.models import measure_alike
 from calframe.analysis.comparison.pairing import (
     Measurement,
     ModelFigures,
-    check_pairing,
     warn_if_accuracy_is_event_rate,
 )
 from calframe.analysis.comparison.skill import warn_if_less_skilful
-from calframe.calls import NO_DATA, Data, Eager, Evaluation, Executor, Frame, Options, Question, data_call, evaluate
+from calframe.calls import (
+    NO_DATA,
+    Data,
+    Eager,
+    Evaluation,
+    Executor,
+    Frame,
+    MeanOptions,
+    Purpose,
+    Question,
+    data_call,
+    evaluate,
+)
 from calframe.core.columns import Column, Columns, Role, as_role
 from calframe.core.reduce import Metric
 from calframe.messages.errors import CalframeError, quote, quote_list, spell_option
@@ -22,8 +34,6 @@ from calframe.metrics.catalogue import find_comparable_metric
 from calframe.values.keys import as_text
 
 MAX_PAIRS = 5_000
-MODEL_KEYS = ("model", "score_column")
-"""The columns that may name the models when the caller does not say which does."""
 
 
 @data_call
@@ -35,7 +45,7 @@ def compare(
     baseline: object = None,
     id: Columns = None,
     per_group: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[MeanOptions],
 ) -> Frame:
     """Whether models differ by more than noise.
 
@@ -45,16 +55,16 @@ def compare(
     Parameters
     ----------
     across
-        The column that names the models; by default ``model``.
+        The column that names the models; by default ``model``, or another that is found to.
     metric
         ``ece``, ``brier``, ``log_loss``, ``accuracy``, ``auc``, ``multiclass_log_loss`` or ``multiclass_brier``.
     baseline
         The model to compare each of the others with. By default every pair is compared.
     id
         The example that a row is about, in one column or several. It pairs the models' rows, which
-        narrows the interval, and warns if their examples differ or repeat. ``cluster`` pairs them
-        too, and models that are columns of the same rows need neither. Otherwise the models are
-        taken as independent samples.
+        are then compared on the examples that they all have. By default an id that recurs across
+        the models is found, and models that are columns are paired by row. ``""`` takes the models
+        as independent samples.
     per_group
         Judge each ``by`` group alone, with no allowance for how many there are.
     data, **options
@@ -65,12 +75,13 @@ def compare(
     polars.DataFrame or polars.LazyFrame
         The keys, ``baseline``, ``candidate``, the metric of each, ``difference`` (candidate minus
         baseline) with ``difference_low`` and ``difference_high``, the candidate's ``verdict``
-        (``better``, ``worse`` or ``undecided``), and both accuracies and Brier scores.
+        (``better``, ``worse`` or ``undecided``) with its ``p_value``, and both accuracies and
+        Brier scores. The p-value allows for the number of pairs and groups, as the interval does.
 
     Examples
     --------
     >>> import calframe as cf
-    >>> pairs = cf.compare("data/digits", across="model", baseline="logistic", id="example_id")
+    >>> pairs = cf.compare("data/digits", baseline="logistic")
     >>> pairs.filter(candidate="naive_bayes")["verdict"].item()
     'worse'
     """
@@ -87,13 +98,13 @@ def ask_compare(
     baseline: object = None,
     id: Columns = None,
     per_group: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[MeanOptions],
 ) -> Question:
     chosen = find_comparable_metric(metric)
     evaluation, role, dtype = open_for_comparison(data, options, across, id, chosen)
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
-        models = measure_models(evaluation, executor, role, id, chosen)
+        models = measure_models(evaluation, executor, role, chosen)
         names = models.figures["part"].unique().sort()
         if len(names) < 2:
             raise CalframeError(
@@ -106,17 +117,17 @@ def ask_compare(
         warn_if_less_skilful(models, pl.concat([better, swapped]), evaluation, "is better")
         return table
 
-    figures, context = difference_columns(chosen)
-    columns = {**dict.fromkeys(SIDES, dtype), **figures, "verdict": pl.String(), **context}
+    figures, context = difference_columns(chosen, bool(evaluation.design.run), bool(evaluation.design.average))
+    columns = {**dict.fromkeys(SIDES, dtype), **figures, "verdict": pl.String(), "p_value": pl.Float64(), **context}
     return Question(evaluation, columns, compute, order=SIDES, expects_rows=False)
 
 
 def open_for_comparison(
-    data: Data, options: Options, across: Column | None, id: Columns, metric: Metric
+    data: Data, options: MeanOptions, across: Column | None, id: Columns, metric: Metric
 ) -> tuple[Evaluation, Role, pl.DataType]:
     """Open the data, and give the evaluation, the column that names the models, and that column's type."""
-    evaluation = evaluate(data, options, implicit_keys=across if across is not None else MODEL_KEYS)
-    role = as_role((evaluation.layout.model_key or "model") if across is None else across)
+    evaluation = evaluate(data, options, MeanOptions, Purpose(compares="across", across=across, id=id))
+    role = evaluation.design.across or as_role("model")
     if role.name in evaluation.key_names:
         raise CalframeError(
             f"{quote(role.name)} names the models, so it cannot also be a key to group by."
@@ -131,7 +142,7 @@ def open_for_comparison(
             + (suggest(Fix("If each file is a model", {"across": "file"})) if evaluation.dataset.files[1:] else "")
         )
     warn_if_accuracy_is_event_rate(evaluation, [metric.name])
-    return evaluation, role, role.dtype(Measurement.of(evaluation, role, id, metric).evaluation.dataset.schema)
+    return evaluation, role, role.dtype(Measurement.of(evaluation, role, metric).paired.dataset.schema)
 
 
 def _fix_to_compare_on(key: str, evaluation: Evaluation) -> Fix:
@@ -139,13 +150,21 @@ def _fix_to_compare_on(key: str, evaluation: Evaluation) -> Fix:
     return Fix(f"To compare the values of {quote(key)}", {"by": others or None, "across": key})
 
 
-def measure_models(
-    evaluation: Evaluation, executor: Executor, across: Role, id: Columns, metric: Metric
-) -> ModelFigures:
-    """Tally the rows, and give each model's figures after checking how the models are paired."""
-    measurement = Measurement.of(evaluation, across, id, metric)
-    models = measurement.reduce_models(executor.tally(measurement.evaluation, [measurement.request]))
-    check_pairing(models, dict.fromkeys(models.figures["part"].unique().sort(), measurement), executor.runner)
+def measure_models(evaluation: Evaluation, executor: Executor, across: Role, metric: Metric) -> ModelFigures:
+    """Tally the rows, and give each model's figures."""
+    measurement = Measurement.of(evaluation, across, metric)
+    models = measure_alike([(measurement, executor.tally(measurement.paired, [measurement.request]))], executor)
+    found, table = [name for name in evaluation.key_names if name in evaluation.design.found], models.figures
+    if found and table["part"].n_unique() > 1 and table.n_unique(evaluation.keys) == table.height:
+        fixes = (
+            Fix(f"To compare the values of {quote(found[0])}", {"across": found[0]}),
+            Fix("If they are runs of each model", {"runs": found[0]}),
+            Fix("To pool them", adds={"pool": found[0]}),
+        )
+        raise CalframeError(
+            f"{quote(found[0])} is kept apart, but no two values of {quote(across.name)} have one in common."
+            + suggest(*fixes, try_first=False)
+        )
     return models
 
 

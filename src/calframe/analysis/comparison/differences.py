@@ -1,12 +1,16 @@
 """Whether two models' figures differ by more than noise. docs/uncertainty.md gives the method."""
 
+import math
+from functools import reduce
+from operator import add
+
 import polars as pl
 
 from calframe.analysis.comparison.pairing import CONTEXT_METRICS, ModelFigures
 from calframe.calls import Evaluation
 from calframe.core.reduce import Metric
 from calframe.metrics.clusters import DEGREES_OF_FREEDOM, jackknife_variance
-from calframe.metrics.distributions import critical_value
+from calframe.metrics.distributions import critical_value, student_tail
 
 SIDES = ("baseline", "candidate")
 
@@ -22,11 +26,17 @@ VERDICT = (
 )
 
 
-def difference_columns(metric: Metric) -> tuple[dict[str, pl.DataType], dict[str, pl.DataType]]:
+def difference_columns(
+    metric: Metric, has_runs: bool, has_average: bool
+) -> tuple[dict[str, pl.DataType], dict[str, pl.DataType]]:
     """The columns of the metric and its difference, and those of the figures that stand beside it."""
     own = [*(f"{metric.name}_{side}" for side in SIDES), "difference", "difference_low", "difference_high"]
     context = [f"{other.name}_{side}" for other in CONTEXT_METRICS if other != metric for side in SIDES]
-    return dict.fromkeys(own, pl.Float64()), dict.fromkeys(context, pl.Float64())
+    counts = [*(f"runs_{side}" for side in SIDES if has_runs), *(["groups"] if has_average else [])]
+    return dict.fromkeys(own, pl.Float64()), {
+        **dict.fromkeys(counts, pl.Int64()),
+        **dict.fromkeys(context, pl.Float64()),
+    }
 
 
 def compute_differences(
@@ -35,17 +45,18 @@ def compute_differences(
     """A row for each group and each pair of `baseline` and `candidate`, with null figures for an absent model.
 
     `harm_low` to `harm_high` is the interval of the difference, signed so that more is worse. It has Bonferroni's
-    correction, and widens by how much the two figures' biases differ.
+    correction, and widens by how much the two figures' biases differ. `p_value` allows for both in the same way.
 
     A gate's upper end claims that the candidate is no worse. So it adds the baseline's whole bias. It needs no
     correction for the number of groups, since every one of them must pass.
     """
     keys, metric = evaluation.keys, models.metric
     assert metric.comparison is not None
-    table = models.figures.lazy().select(keys).unique().join(pairs.lazy(), how="cross")
+    own_figures = _with_borrowed_run_noise(models.figures.lazy(), keys)
+    table = own_figures.select(keys).unique().join(pairs.lazy(), how="cross")
     for side in SIDES:
         named = pl.exclude(*keys, "part").name.suffix(f"_{side}")
-        figures = models.figures.lazy().select(*keys, pl.col("part").alias(side), named)
+        figures = own_figures.select(*keys, pl.col("part").alias(side), named)
         table = table.join(figures, on=[*keys, side], how="left", nulls_equal=True)
 
     def both(name: str) -> tuple[pl.Expr, pl.Expr]:
@@ -61,7 +72,7 @@ def compute_differences(
             variance = variance.clip(
                 upper_bound=pl.when(alike).then(pl.sum_horizontal(both("variance_given_outcomes")))
             )
-        table = table.with_columns(variance=variance, freedom=float("inf"))
+        table = table.with_columns(variance=variance, freedom=pl.min_horizontal(both("freedom")))
     else:
         paired = _paired_variance(models.shifts.lazy(), pairs.lazy(), keys)
         # A few lucky rows show no variance. Only predictions that are the very same truly have none.
@@ -75,28 +86,64 @@ def compute_differences(
     freedom = pl.when(pl.all_horizontal(pl.col("^(most_)?freedom(_baseline|_candidate)?$").is_not_null())).then(
         pl.min_horizontal(limits)
     )
+    table = _with_run_noise(table.with_columns(freedom=freedom))
     sign, harm = 1 if metric.comparison.better == "lower" else -1, pl.col("harm")
     tests = harm.count().over(keys) if per_group else harm.count()
 
     def half_width(count: pl.Expr) -> pl.Expr:
-        width = critical_value((1 - evaluation.spec.level) / 2 / count.clip(1), freedom) * pl.col("variance").sqrt()
+        width = (
+            critical_value((1 - evaluation.spec.level) / 2 / count.clip(1), pl.col("freedom"))
+            * pl.col("variance").sqrt()
+        )
         return pl.when(harm.is_infinite()).then(0.0).otherwise(width.fill_nan(None))
 
     if for_gate:
         above = both("bias")[0] + half_width(pl.lit(1))
     else:
         above = half_width(tests) - change("bias").clip(upper_bound=0)
-    low, high = harm - change("bias").clip(0) - half_width(tests), harm + above
+    widest = metric.limits[1] - metric.limits[0]
+    low, high = (end.clip(-widest, widest) for end in (harm - change("bias").clip(0) - half_width(tests), harm + above))
+    beyond_bias = (
+        pl.max_horizontal(harm - change("bias").clip(0), -harm + change("bias").clip(upper_bound=0)) - ROUNDING
+    )
+    errors = pl.when(harm.is_infinite()).then(math.inf).otherwise((beyond_bias / pl.col("variance").sqrt()).clip(0))
+    p_value = pl.when(pl.col("harm_low").is_not_null()).then(
+        (2 * tests * student_tail(errors, pl.col("freedom").fill_null(1))).clip(upper_bound=1)
+    )
     return (
         table.with_columns(harm=(sign * change(metric.name)).fill_nan(None))
         .with_columns(harm_low=low, harm_high=high, dropped=pl.sum_horizontal(both("dropped")))
+        .with_columns(groups=pl.max_horizontal(both("groups")) if evaluation.design.average else None)
         .with_columns(
             # Adding 0.0 turns -0.0 into 0.0.
             difference=sign * harm + 0.0,
+            p_value=p_value,
             difference_low=pl.col("harm_low") if sign > 0 else -pl.col("harm_high"),
             difference_high=pl.col("harm_high") if sign > 0 else -pl.col("harm_low"),
         )
         .collect()
+    )
+
+
+def _with_borrowed_run_noise(figures: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
+    """A model with one run is taken to vary as those with several do. If none has, runs add no noise."""
+    if "run_variance" not in figures.collect_schema():
+        return figures.with_columns(run_variance=0.0, run_freedom=math.inf)
+    others = pl.col("run_spread").mean().over(keys).fill_null(0)
+    return figures.with_columns(
+        pl.col("run_variance").fill_null(others),
+        pl.col("run_freedom").fill_null(pl.col("run_freedom").sum().over(keys).clip(1)),
+    )
+
+
+def _with_run_noise(table: pl.LazyFrame) -> pl.LazyFrame:
+    """Add the runs' variances to that of the examples, with Satterthwaite's degrees of freedom."""
+    parts = [(pl.col("variance"), pl.col("freedom"))]
+    parts += [(pl.col(f"run_variance_{side}"), pl.col(f"run_freedom_{side}")) for side in SIDES]
+    total = reduce(add, (variance for variance, _ in parts))
+    freedom = total.pow(2) / reduce(add, (variance.pow(2) / own for variance, own in parts))
+    return table.with_columns(
+        variance=total, freedom=pl.when(total > pl.col("variance")).then(freedom).otherwise("freedom")
     )
 
 

@@ -8,14 +8,14 @@ from typing import Unpack
 import polars as pl
 
 from calframe.analysis.comparison.differences import ROUNDING, SIDES, compute_differences, difference_columns
+from calframe.analysis.comparison.models import measure_alike
 from calframe.analysis.comparison.pairing import (
     Measurement,
-    ModelFigures,
-    check_pairing,
     warn_if_accuracy_is_event_rate,
 )
 from calframe.analysis.comparison.requirements import DROPPED_SHARE, Requirement, parse_requirements
 from calframe.analysis.comparison.skill import warn_if_less_skilful
+from calframe.analysis.means import MeanFigures, build_figures, list_mean_columns
 from calframe.calls import (
     NO_DATA,
     Data,
@@ -23,24 +23,24 @@ from calframe.calls import (
     Evaluation,
     Executor,
     Frame,
-    Options,
+    MeanOptions,
+    Purpose,
     Question,
     Tally,
     data_call,
     evaluate,
 )
 from calframe.calls.question import run
-from calframe.core.columns import Columns, Role, as_roles, describe_groups
+from calframe.core.columns import Columns, Role, describe_groups
 from calframe.core.reduce import Metric
 from calframe.core.sums import COUNT, ratio
 from calframe.engine.figures import Figures, check_metrics
-from calframe.messages.errors import CalframeError, pluralize, silence_messages, spell_option, warn
+from calframe.messages.errors import CalframeError, note, pluralize, silence_messages, spell_option, warn
 from calframe.messages.suggestions import as_list, never_suggest
 from calframe.metrics.catalogue import find_comparable_metric, find_metrics, with_interval_names
 from calframe.values.keys import align_keys
 
 _DECISION = {"limit": pl.Float64(), "verdict": pl.String()}
-_RULE_COLUMNS = {"rule": pl.String(), "count": pl.Int64(), **dict.fromkeys(("value", "low", "high"), pl.Float64())}
 
 
 @data_call
@@ -54,14 +54,15 @@ def gate(
     metric: str = "ece",
     id: Columns = None,
     per_group: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[MeanOptions],
 ) -> Frame:
     """Whether each group is good enough to release.
 
     A group passes when its whole interval is within the limit, fails when the whole interval is
     beyond it, and is otherwise undecided. The end of the interval that could fail it allows for the
     number of rules and groups. An empty dump fails, as does a group that has vanished, and a
-    figure that is undefined in every group.
+    figure that is undefined in every group. The command also exits 1 for an undecided group whose
+    figure is beyond the limit, or has no interval.
 
     Parameters
     ----------
@@ -118,7 +119,7 @@ def ask_gate(
     metric: str = "ece",
     id: Columns = None,
     per_group: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[MeanOptions],
 ) -> Question:
     rules = [rule for text in as_list(require) for rule in parse_requirements(text)]
     has_limit, has_baseline, has_margin = max_ece is not None or bool(rules), against is not None, margin is not None
@@ -132,9 +133,9 @@ def ask_gate(
     if against is not None:
         # Either would change the scores of both dumps, when one alone may be at fault.
         never_suggest("derive", "logits")
-        new, old = (evaluate(each, options, tally_ignores_layout=True) for each in (data, against))
+        new, old = _open_both(data, against, options, id)
         warn_if_accuracy_is_event_rate(new, [metric])
-        return _compare_with_older_dump(new, old, find_comparable_metric(metric), id, limit, per_group)
+        return _compare_with_older_dump(new, old, find_comparable_metric(metric), limit, per_group)
     if id is not None or metric != "ece":
         raise CalframeError(
             f"{spell_option('id')} and {spell_option('metric')} compare two dumps, so they go with "
@@ -146,22 +147,28 @@ def ask_gate(
         name for rule in all_rules if rule.metric != DROPPED_SHARE for name in with_interval_names(rule.metric)
     ]
     metrics = find_metrics([*estimated, "confidence"])
-    evaluation = evaluate(data, options)
+    evaluation = evaluate(data, options, MeanOptions)
     check_metrics(evaluation, metrics)
     warn_if_accuracy_is_event_rate(evaluation, [rule.metric for rule in all_rules])
-    apply_rules = partial(_apply_rules, all_rules, Figures.of(evaluation, metrics), per_group)
+    apply_rules = partial(_apply_rules, all_rules, build_figures(evaluation, metrics), per_group)
+    counts = {"count": pl.Int64(), **list_mean_columns(evaluation)}
     if rules:
-        return Question(evaluation, {**_RULE_COLUMNS, "verdict": pl.String()}, apply_rules, expects_rows=False)
+        columns = {"rule": pl.String(), **counts, **dict.fromkeys(("value", "low", "high"), pl.Float64())}
+        return Question(evaluation, {**columns, "verdict": pl.String()}, apply_rules, expects_rows=False)
     names = dict(zip(("value", "low", "high"), with_interval_names("ece"), strict=True))
-    columns = {"count": pl.Int64(), **dict.fromkeys(names.values(), pl.Float64()), **_DECISION}
+    columns = {**counts, **dict.fromkeys(names.values(), pl.Float64()), **_DECISION}
     return Question(evaluation, columns, lambda *run: apply_rules(*run).rename(names), expects_rows=False)
 
 
 def _apply_rules(
-    rules: list[Requirement], figures: Figures, per_group: bool, evaluation: Evaluation, executor: Executor
+    rules: list[Requirement],
+    figures: Figures | MeanFigures,
+    per_group: bool,
+    evaluation: Evaluation,
+    executor: Executor,
 ) -> pl.DataFrame:
     """A row for each group and rule. The end of an interval that could fail its rule has Bonferroni's correction."""
-    tallies, level = list(executor.tally(evaluation, figures.requests)), evaluation.spec.level
+    tallies, level = list(executor.tally(evaluation.finer, figures.requests)), evaluation.spec.level
 
     def at_level(level: float) -> pl.DataFrame:
         return figures.reduce(evaluation.with_options(level=level), tallies)
@@ -189,28 +196,58 @@ def _apply_rules(
         if rule.metric == DROPPED_SHARE:
             low = high = pl.lit(None, pl.Float64)
         figures = {"value": value, "low": low, "high": high, "limit": pl.lit(rule.limit, pl.Float64)}
-        return table.select(*evaluation.keys, "count", "dropped", rule=pl.lit(str(rule)), **figures, verdict=verdict)
+        counts = ("count", "dropped", *list_mean_columns(evaluation))
+        return table.select(*evaluation.keys, *counts, rule=pl.lit(str(rule)), **figures, verdict=verdict)
 
     return pl.concat(map(rows_for, rules))
 
 
-def _compare_with_older_dump(
-    new: Evaluation, old: Evaluation, metric: Metric, id: Columns, limit: float, per_group: bool
-) -> Question:
-    def measure(side: str, own: Evaluation, other: Evaluation) -> Measurement:
-        """Of one dump, with its keys, ids and clusters in the types that it shares with the other."""
-        keys = tuple(_in_common_type(key, own, other, is_key=True) for key in own.rows.keys)
-        ids = [_in_common_type(role, own, other) for role in as_roles(id)]
-        cluster = _in_common_type(own.rows.cluster, own, other) if own.rows.cluster and other.rows.cluster else None
-        return Measurement.of(own.with_rows(keys=keys, cluster=cluster), Role(side, pl.lit(side), ()), ids, metric)
+def find_blocking_rows(table: pl.DataFrame, metric: str = "ece") -> pl.Series:
+    """Which rows of a gate's table stop a release: those that fail, and some that are undecided.
 
+    Those are the ones beyond their limit, or with no interval. `metric` is that of a gate against an older dump.
+    """
+    if "difference" in table and "difference_low" in table:
+        comparison = find_comparable_metric(metric).comparison
+        sign = 1 if comparison and comparison.better == "lower" else -1
+        excess, low = sign * pl.col("difference") - pl.col("limit"), pl.col("difference_low")
+    elif "ece_low" in table:
+        excess, low = pl.col("ece") - pl.col("limit"), pl.col("ece_low")
+    else:
+        rules = [parse_requirements(text)[0] for text in table["rule"]]
+        signs, limits = (
+            pl.Series([1 if rule.is_upper_limit else -1 for rule in rules]),
+            pl.Series([rule.limit for rule in rules]),
+        )
+        excess, low = (pl.col("value") - limits) * signs, pl.col("low")
+    verdict = pl.col("verdict")
+    return table.select(
+        (verdict == "fail") | ((verdict == "undecided") & (low.is_null() | (excess > ROUNDING)))
+    ).to_series()
+
+
+def _open_both(data: Data, against: Data, options: MeanOptions, id: Columns) -> tuple[Evaluation, Evaluation]:
+    """Open two dumps with the same keys. A column that is kept apart in either is a key of both."""
+    purpose = Purpose(compares="dumps", id=id)
+    new, old = (evaluate(each, options, MeanOptions, purpose) for each in (data, against))
+    if new.key_names == old.key_names:
+        return new, old
+    found = [name for each in (new, old) for name in each.key_names if name in each.design.found]
+    options = {**options, "by": [*dict.fromkeys(found), *as_list(options.get("by"))]}
+    with silence_messages():
+        return evaluate(data, options, MeanOptions, purpose), evaluate(against, options, MeanOptions, purpose)
+
+
+def _compare_with_older_dump(
+    new: Evaluation, old: Evaluation, metric: Metric, limit: float, per_group: bool
+) -> Question:
     def tally_dump(side: str, other: Evaluation, own: Evaluation, executor: Executor) -> tuple[Measurement, Tally]:
-        measurement = measure(side, own, other)
-        return measurement, executor.tally_all_groups(measurement.evaluation, [measurement.request])[0]
+        measurement = Measurement.of(_in_common_types(own, other), Role(side, pl.lit(side), ()), metric)
+        return measurement, executor.tally_all_groups(measurement.paired, [measurement.request])[0]
 
     # Check both dumps now, before any row is read.
     for each in (new, old):
-        Measurement.of(each, Role("dump", pl.lit(0), ()), id, metric)
+        Measurement.of(each, Role("dump", pl.lit(0), ()), metric)
 
     def compare(candidate: Evaluation, executor: Executor) -> pl.DataFrame:
         baseline = run(old, partial(tally_dump, "baseline", candidate))
@@ -222,8 +259,9 @@ def _compare_with_older_dump(
             raise CalframeError(
                 f"The older dump has {older.binning} and the newer has {newer.binning}. Bin both alike."
             )
-        models = ModelFigures.concatenate([before.reduce_models([older]), after.reduce_models([newer])])
-        check_pairing(models, {"baseline": before, "candidate": after}, executor.runner)
+        models = measure_alike([(before, [older]), (after, [newer])], executor)
+        if models.shifts is not None and (paired_by := after.paired.rows.cluster) and new.spec.purpose.id is None:
+            note(f"The dumps are paired by {paired_by.name}.")
         pair = pl.DataFrame({side: [side] for side in SIDES})
         table = compute_differences(models, pair, candidate, per_group, for_gate=True)
         table = _with_at_least_one_row(table.with_columns(count=pl.col("count_candidate").fill_null(0)))
@@ -239,9 +277,25 @@ def _compare_with_older_dump(
         )
         return table
 
-    figures, context = difference_columns(metric)
+    figures, context = difference_columns(metric, bool(new.design.run or old.design.run), bool(new.design.average))
     columns = {"count": pl.Int64(), **figures, **context, **_DECISION}
     return Question(new, columns, compare, expects_rows=False, other_files=old.files)
+
+
+def _in_common_types(own: Evaluation, other: Evaluation) -> Evaluation:
+    """One dump with its keys, id and cluster in the types that it shares with the other. An id must be in both."""
+    keys, design, cluster = own.rows.keys, own.design, own.rows.cluster
+    ours, theirs = ([role.name for role in each.design.id] for each in (own, other))
+    id = [role for role in design.id if role.name in theirs] if ours[-1:] == theirs[-1:] else []
+    design = replace(
+        design,
+        id=tuple(_in_common_type(role, own, other) for role in id),
+        average=design.average and _in_common_type(design.average, own, other, is_key=True),
+    )
+    if cluster and other.has_rows and set(cluster.inputs) <= set(other.dataset.schema):
+        cluster = _in_common_type(cluster, own, other)
+    keys = tuple(_in_common_type(key, own, other, is_key=True) for key in keys)
+    return replace(own.with_rows(keys=keys, cluster=cluster), design=design)
 
 
 def _in_common_type(role: Role, own: Evaluation, other: Evaluation, is_key: bool = False) -> Role:

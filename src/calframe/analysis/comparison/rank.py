@@ -8,7 +8,8 @@ from calframe.analysis.comparison.compare import list_pairs, measure_models, ope
 from calframe.analysis.comparison.differences import VERDICT, compute_differences
 from calframe.analysis.comparison.pairing import ModelFigures
 from calframe.analysis.comparison.skill import warn_if_less_skilful
-from calframe.calls import NO_DATA, Data, Eager, Evaluation, Executor, Frame, Options, Question, data_call
+from calframe.analysis.means import list_mean_columns
+from calframe.calls import NO_DATA, Data, Eager, Evaluation, Executor, Frame, MeanOptions, Question, data_call
 from calframe.core.columns import Column, Columns, check_key_names
 from calframe.metrics.catalogue import find_comparable_metric
 
@@ -23,7 +24,7 @@ def rank(
     metric: str = "ece",
     id: Columns = None,
     per_group: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[MeanOptions],
 ) -> Frame:
     """A leaderboard: the models best first, each with the ranks that it could truly have.
 
@@ -40,12 +41,13 @@ def rank(
     -------
     polars.DataFrame or polars.LazyFrame
         The keys, the ``across`` column, ``count``, the metric, ``rank``, ``rank_low``, ``rank_high``,
-        and ``tied_with_best``: whether no other model is better beyond noise.
+        and ``tied_with_best``: whether no other model is better beyond noise. Means also have ``runs``
+        with the metric's spread between them, and ``groups``.
 
     Examples
     --------
     >>> import calframe as cf
-    >>> cf.rank("data/digits", id="example_id").select("model", "rank", "tied_with_best").row(0)
+    >>> cf.rank("data/digits").select("model", "rank", "tied_with_best").row(0)
     ('logistic', 1, True)
     """
     return ask_rank(data, across=across, metric=metric, id=id, per_group=per_group, **options).table_like(data)
@@ -58,20 +60,22 @@ def ask_rank(
     metric: str = "ece",
     id: Columns = None,
     per_group: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[MeanOptions],
 ) -> Question:
     chosen = find_comparable_metric(metric)
     evaluation, role, dtype = open_for_comparison(data, options, across, id, chosen)
-    columns = {"count": pl.Int64(), metric: pl.Float64(), **RANK_COLUMNS}
+    spread = {f"{metric}_sd": pl.Float64()} if evaluation.design.run else {}
+    columns = {"count": pl.Int64(), **list_mean_columns(evaluation), metric: pl.Float64(), **spread, **RANK_COLUMNS}
     dropped = ["dropped"] if evaluation.spec.drops_bad_rows else []
     check_key_names([role.name], [*columns, *dropped])
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
-        models = measure_models(evaluation, executor, role, id, chosen)
+        models = measure_models(evaluation, executor, role, chosen)
         names = models.figures["part"].unique().sort()
         pairs = compute_differences(models, list_pairs(names, None, role.name), evaluation, per_group)
         table = build_leaderboard(models, pairs, evaluation.keys)
         warn_if_less_skilful(models, pair_leaders_with_others(table, evaluation.keys), evaluation, "ranks first")
+        table = table.with_columns(pl.col("run_spread").sqrt().alias(name) for name in spread)
         return table.select(*evaluation.keys, "part", *columns, *dropped).rename({"part": role.name})
 
     return Question(evaluation, {role.name: dtype, **columns}, compute)

@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from calframe.analysis.comparison.common_ground import find_common_ground
 from calframe.analysis.comparison.compare import list_pairs
 from calframe.analysis.comparison.differences import SIDES, VERDICT, compute_differences
-from calframe.analysis.comparison.pairing import Measurement, ModelFigures, check_pairing
+from calframe.analysis.comparison.models import choose_categories, note_pairing, take_model_means
+from calframe.analysis.comparison.pairing import Measurement, ModelFigures
 from calframe.analysis.comparison.rank import RANK_COLUMNS, build_leaderboard
 from calframe.analysis.comparison.skill import find_outdone_models
 from calframe.analysis.curve import build_curve
 from calframe.analysis.diagram import has_rare_events, with_logit_bins
+from calframe.analysis.means import as_fine_table, build_figures, build_means
 from calframe.analysis.objects import IS_POOLED, MOST_OBJECTS, OBJECT_SUMS, with_objects
 from calframe.analysis.review.review import Review
 from calframe.analysis.slicing.find_slices import find_slices_question
@@ -23,17 +26,20 @@ from calframe.analysis.trend.trend import trend_question
 from calframe.calls import Evaluation, Executor, Question, Request, Tally
 from calframe.core.binning import Binning
 from calframe.core.columns import Columns, Role, as_role, as_roles, col, inputs_of, sql_name
-from calframe.core.curve import ECE
+from calframe.core.curve import CURVE_COLUMNS
 from calframe.core.grids import Grid, bin_dimension
-from calframe.core.reduce import Metric
+from calframe.core.reduce import Metric, reduce
 from calframe.core.steps import INTERNAL, Where
-from calframe.core.sums import BASIC, OUTCOMES, ratio
-from calframe.engine.figures import Figures
+from calframe.core.sums import BASIC, COUNT, OUTCOMES, ratio
+from calframe.core.tally import merge_cells
 from calframe.engine.profile import profile_columns
-from calframe.messages.errors import CalframeError, note, quote_list, spell_option
+from calframe.messages.errors import CalframeError, note, quote_list, silence_messages, spell_option
 from calframe.metrics import auc, binned, means
+from calframe.metrics.averaging import RUN
 from calframe.metrics.catalogue import find_metrics
-from calframe.values.keys import as_display_text
+from calframe.prepare.design import Design
+from calframe.values.keys import as_display_text, as_text
+from calframe.values.order import natural_rank
 from calframe.values.sql.syntax import spell_literal
 
 MAX_MODELS = 60
@@ -56,7 +62,6 @@ class ReviewOptions(NamedTuple):
     """The report's own options."""
 
     on: Columns
-    id: Columns
     over: TimeAxis | None
     metric: Metric | None
 
@@ -64,7 +69,8 @@ class ReviewOptions(NamedTuple):
 def build_reviews(options: ReviewOptions, evaluation: Evaluation, executor: Executor) -> list[Review]:
     """A review for each IoU threshold or class, since models are ranked only within those."""
     keys, class_key = evaluation.rows.keys, evaluation.layout.class_key
-    within = [key for key in keys if key.name in (evaluation.layout.kind.threshold_key, class_key)]
+    settings = [name for name, job in evaluation.design.found.items() if job == "setting"]
+    within = [key for key in keys if key.name in (evaluation.layout.kind.threshold_key, class_key, *settings)]
     roles = as_roles(options.on, evaluation.dataset.columns)
     models = [key for key in keys if key not in within]
     if len(models) > 1:
@@ -72,12 +78,12 @@ def build_reviews(options: ReviewOptions, evaluation: Evaluation, executor: Exec
             f"Each combination of {quote_list(key.name for key in models)} is ranked as a model. "
             f"To rank the models on all their rows, pass the other columns as {spell_option('on')}."
         )
-    if class_key and _has_many_values(evaluation, executor, as_role(class_key)):
+    if class_key in evaluation.key_names and _has_many_values(evaluation, executor, as_role(class_key)):
         # With this many classes they are pooled, and searched as slices. Each example then has a row for each.
         within, roles = [key for key in within if key.name != class_key], (*roles, as_role(class_key))
-        if len(ids := as_roles(options.id)) == 1 and not evaluation.rows.cluster:
-            evaluation, options = evaluation.with_rows(cluster=ids[0]), options._replace(id=None)
-    evaluation = replace(evaluation.with_rows(keys=(_model_key(evaluation, models),)), implicit_keys=(*keys, *roles))
+        if len(id := evaluation.design.id) == 1 and id[0].is_column and not evaluation.rows.cluster:
+            evaluation = evaluation.with_rows(cluster=id[0])
+    evaluation = evaluation.with_rows(keys=(_model_key(evaluation, models),))
     options = options._replace(on=roles)
     if not within:
         return [_build_review(evaluation, executor, options, models, {}, 1)]
@@ -127,19 +133,26 @@ def _build_review(
 
     `keys` are the user's keys that name a model, and `within` is its class or IoU threshold, if any.
     """
-    kind, (model,), on, id = evaluation.layout.kind, evaluation.rows.keys, as_roles(options.on), options.id
-    measurement = _main_measurement(evaluation, id)
+    kind, (model,), on = evaluation.layout.kind, evaluation.rows.keys, as_roles(options.on)
+    measurement = _main_measurement(evaluation)
     uniform = Request(BASIC, Grid({str(each): bin_dimension(each) for each in _OTHER_BINS}), part=model)
     by_mass = Request(BASIC, binning=_QUANTILE_BINS, part=model)
-    main, *others = executor.tally_all_groups(measurement.evaluation, [measurement.request, uniform, by_mass])
+    main, *others = executor.tally_all_groups(measurement.paired, [measurement.request, uniform, by_mass])
     _refuse_no_rows_or_many_models(main)
-    curve = build_curve(evaluation, [main])
+    fine = measurement.reduce_models([main])
+    if narrow := find_common_ground([measurement], fine.figures, executor):
+        narrowed = narrow(measurement.evaluation)
+        evaluation = replace(evaluation, dataset=narrowed.dataset, design=narrowed.design)
+        measurement = _main_measurement(evaluation)
+        main, *others = executor.tally_all_groups(measurement.paired, [measurement.request, uniform, by_mass])
+        fine = measurement.reduce_models([main])
+    curve = _build_curve(evaluation, main)
     rare = has_rare_events(curve) and not kind.is_matched
     kind = kind.for_rare_outcomes() if rare else kind
     # Rare events show only in the curve, so logit bins and the risk metrics need a second scan.
     if rare and (suited := with_logit_bins(evaluation)) is not evaluation:
-        evaluation, measurement = suited, _main_measurement(suited, id)
-    risk, ungrouped = Figures.of(evaluation, find_metrics("risk"), model), measurement.evaluation
+        evaluation, measurement = suited, _main_measurement(suited)
+    risk, ungrouped = build_figures(measurement.evaluation, find_metrics("risk"), model), measurement.evaluation
     rebinned = [] if measurement.request is main.request else [measurement.request]
     metric = options.metric or (_BRIER if kind.is_event else binned.ECE)
     discrimination = auc.AUC[0] if kind.is_event else means.ACCURACY[0]
@@ -147,19 +160,21 @@ def _build_review(
     other_metrics = [
         each for each in dict.fromkeys([metric, *([discrimination] if judges_skill else [])]) if each != binned.ECE
     ]
-    other_measurements = [Measurement.of(evaluation.with_rows(keys=()), model, id, each) for each in other_metrics]
+    other_measurements = [Measurement.of(evaluation.with_rows(keys=()), model, each) for each in other_metrics]
     requests = [*rebinned, *(each.request for each in other_measurements), *(risk.requests if kind.is_event else [])]
-    tallies = executor.tally_all_groups(ungrouped, requests)
+    tallies = executor.tally_all_groups(measurement.paired, requests)
     # The tallies come back in the order of the requests.
     if rebinned:
         main = tallies.pop(0)
-        curve = build_curve(evaluation, [main])
-    models = measurement.reduce_models([main])
+        curve, fine = _build_curve(evaluation, main), measurement.reduce_models([main])
+    models = take_model_means([(measurement, fine)])
     by_metric = {binned.ECE: models} | {
-        each.metrics[0]: each.reduce_models([tallies.pop(0)]) for each in other_measurements
+        each.metrics[0]: take_model_means([(each, each.reduce_models([tallies.pop(0)]))]) for each in other_measurements
     }
     names = models.figures["part"].sort()
-    check_pairing(models, dict.fromkeys(names, measurement), executor.runner)
+    if not models.figures["ece"].count():
+        raise CalframeError(f"No group is left to average. Lower {spell_option('min_count')}.")
+    note_pairing(models, evaluation)
     table, pairs = _rank_models(models, by_metric[metric], ungrouped)
     risks = risk.reduce(ungrouped, tallies) if kind.is_event else None
     extra_columns = [_model_conditions(evaluation, executor, keys, within, names)]
@@ -178,6 +193,9 @@ def _build_review(
     table = _with_model_names(table)
     # A claim about any one of many models must allow for how many were searched.
     searched = table.height * reviews
+    rankings = _rank_under_other_bins(table, ungrouped, fine.figures, *others)
+    has_runs, average = bool(evaluation.design.run), evaluation.design.average
+    evaluation = _with_first_runs(evaluation, fine.figures)
     strict = evaluation.with_options(level=1 - (1 - evaluation.spec.level) / searched)
 
     def answer(question: Question) -> pl.DataFrame:
@@ -189,19 +207,51 @@ def _build_review(
         title=", ".join(f"{name} {value}" for name, value in within.items()),
         metric=metric.name,
         models=table,
-        curve=_with_model_names(curve.sort("part", "bin").drop("dropped", *ungrouped.keys)),
+        curve=_with_model_names(curve),
         pairs=pairs.with_columns(as_display_text(pl.col(side), names.dtype) for side in SIDES),
         found=answer(find_slices_question(evaluation, tuple(role for role in on if role.is_column), families=searched)),
         slices=answer(slices_question(strict, on)) if on else None,
         risk=None if risks is None else _with_model_names(risks),
         trend=periods,
         alarms=[] if periods is None else describe_trend(periods, ["model"] if table.height > 1 else []),
-        rankings=_rank_under_other_bins(evaluation.spec.binning, table, *others),
+        rankings=rankings,
         binning=evaluation.spec.binning,
         kind=kind,
         rare=rare,
+        has_runs=has_runs,
+        average=average.name if average else None,
         paired=models.shifts is not None,
         could_be_paired=models.shifts is None and not (kind.is_matched or evaluation.rows.count),
+    )
+
+
+def _build_curve(evaluation: Evaluation, tally: Tally) -> pl.DataFrame:
+    """`part`, any `run`, and the curve's columns. Categories that are averaged are pooled here."""
+    *keys, _ = tally.keys
+    run = keys[-1:] if evaluation.design.run else []
+    if evaluation.design.average:
+        if tally.edges is not None:
+            raise CalframeError(
+                f"A report cannot draw quantile bins that differ by category. Leave {spell_option('strategy')} out."
+            )
+        cells = merge_cells(tally.cells.lazy(), [*run, "part", *tally.request.dimensions], tally.request.sums)
+        tally = replace(tally, keys=[*run, "part"], cells=cells.collect())
+    curve = build_curve(evaluation, [tally]).sort("part", *run, "bin")
+    return curve.select("part", *(pl.col(key).alias(RUN) for key in run), *CURVE_COLUMNS)
+
+
+def _with_first_runs(evaluation: Evaluation, fine: pl.DataFrame) -> Evaluation:
+    """The evaluation for slices and trends, which cannot average. It keeps only each model's first run."""
+    run, (model,), dataset = evaluation.design.run, evaluation.rows.keys, evaluation.dataset
+    if run:
+        firsts = fine.filter(COUNT > 0).sort(natural_rank(fine.filter(COUNT > 0)[RUN])).unique("part", keep="first")
+        name = as_text(run.expr, run.dtype(dataset.schema))
+        pairs = (
+            model.expr.eq_missing(part) & name.eq_missing(first) for part, first in firsts.select("part", RUN).rows()
+        )
+        dataset = dataset.with_step(Where(pl.any_horizontal(pairs)))
+    return replace(
+        evaluation.with_options(min_count=None), dataset=dataset, design=Design(run_key=run.name if run else None)
     )
 
 
@@ -244,13 +294,13 @@ def _model_conditions(
     return models.select(part=pl.col(INTERNAL), condition=pl.when(can_be_written).then(pl.Series(conditions)))
 
 
-def _main_measurement(evaluation: Evaluation, id: Columns) -> Measurement:
+def _main_measurement(evaluation: Evaluation) -> Measurement:
     """One tally for the summary, for what comparisons need, and for the curve."""
     more = find_metrics("ece_low,ece_high,noise_floor,direction,mce,mce_count")
     more.append(binned.share_on_edges(evaluation.spec.binning))
     if evaluation.layout.kind.objects:
         evaluation, more = with_objects(evaluation), [*more, *_DETECTION_METRICS]
-    return Measurement.of(evaluation.with_rows(keys=()), evaluation.rows.keys[0], id, binned.ECE, more)
+    return Measurement.of(evaluation.with_rows(keys=()), evaluation.rows.keys[0], binned.ECE, more)
 
 
 def _refuse_no_rows_or_many_models(tally: Tally) -> None:
@@ -268,14 +318,22 @@ def _with_model_names(table: pl.DataFrame, key: str = "part") -> pl.DataFrame:
     return table.select(as_display_text(col(key), table.schema[key]).alias("model"), *table.drop(key))
 
 
-def _rank_under_other_bins(own: Binning, models: pl.DataFrame, uniform: Tally, by_mass: Tally) -> pl.DataFrame:
+def _rank_under_other_bins(
+    models: pl.DataFrame, evaluation: Evaluation, fine: pl.DataFrame, uniform: Tally, by_mass: Tally
+) -> pl.DataFrame:
+    own, keys = evaluation.spec.binning, [*evaluation.keys, "part"]
     others = {
         **{binning: uniform.cells_along(str(binning)) for binning in _OTHER_BINS},
         _QUANTILE_BINS: by_mass.cells_along("bin"),
     }
+    with silence_messages():
+        categories = choose_categories(fine, binned.ECE, evaluation)
     tables = {own: models.select("model", "ece")}
     for binning, cells in others.items():
-        tables.setdefault(binning, _with_model_names(cells.frame.group_by("part").agg(ece=ECE).sort("part").collect()))
+        figures = as_fine_table(reduce(cells, [binned.ECE]).collect(), evaluation)
+        figures = figures.join(categories, on=categories.columns, how="semi", nulls_equal=True)
+        means = build_means(figures, keys, evaluation, {}).table([binned.ECE])
+        tables.setdefault(binning, _with_model_names(means.select("part", "ece").sort("part")))
     rank = pl.col("ece").round(12).rank("min")
     return pl.concat(
         table.with_columns(setting=pl.lit(_describe_bins(binning, own)), rank=rank) for binning, table in tables.items()

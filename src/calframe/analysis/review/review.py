@@ -40,6 +40,9 @@ class Review:
     binning: Binning
     kind: Kind
     rare: bool
+    has_runs: bool
+    average: str | None
+    """The column that the figures are the mean over."""
     paired: bool
     could_be_paired: bool
 

@@ -9,7 +9,6 @@ from itertools import pairwise
 import polars as pl
 
 from calframe.analysis.slicing.ranges import OrderedColumn, cut_into_ranges, holds_class_ids
-from calframe.analysis.slicing.slices import find_revealing_columns
 from calframe.calls import Evaluation, Executor
 from calframe.core.columns import Role, as_role, col, inputs_of, sql_name
 from calframe.engine.profile import profile_columns
@@ -50,9 +49,13 @@ def default_search_columns(evaluation: Evaluation) -> list[str]:
     floats = [name for name in schema if schema[name].is_float()]
     scores = [*filter_conventional("score", floats), *filter_conventional("logits", floats), "calibrated_score"]
     scores += [name for name in floats if has_word(name, PROBABILITY)]
-    taken = {*inputs_of(evaluation.rows.roles), *find_revealing_columns(evaluation), *scores}
+    taken = {*inputs_of(evaluation.rows.roles), *evaluation.revealing_columns, *scores}
     taken |= {name for step in steps for name in step.inputs if name != evaluation.layout.named.get("predicted")}
-    taken |= {name for name in schema if (is_identifier(name) or name == "run") and not _CLASS_ID.search(name)}
+    taken |= {
+        name
+        for name in schema
+        if (is_identifier(name) or name in ("run", evaluation.design.run_key)) and not _CLASS_ID.search(name)
+    }
     taken |= {name for step in evaluation.dataset.steps if isinstance(step, Join) for name in step.folder_keys}
     return [name for name in schema if name not in taken and not schema[name].is_nested()]
 

@@ -17,6 +17,7 @@ from calframe.calls import (
     Executor,
     Frame,
     Options,
+    Purpose,
     Question,
     Request,
     data_call,
@@ -92,7 +93,7 @@ def ask_find_slices(
     data: Data, *, on: Columns = None, tolerance: float = TOLERANCE, **options: Unpack[Options]
 ) -> Question:
     check_tolerance(tolerance)
-    evaluation = evaluate(data, options)
+    evaluation = evaluate(data, options, purpose=Purpose(parts=[on]))
     return find_slices_question(evaluation, as_roles(on, evaluation.dataset.columns), tolerance)
 
 

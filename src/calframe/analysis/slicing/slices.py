@@ -1,6 +1,5 @@
 """`cf.slices`: each value of some columns, ranked with allowance for their size and their number."""
 
-import re
 from typing import Unpack
 
 import polars as pl
@@ -14,6 +13,7 @@ from calframe.calls import (
     Executor,
     Frame,
     Options,
+    Purpose,
     Question,
     Request,
     Tally,
@@ -24,15 +24,12 @@ from calframe.core.columns import Columns, Role, as_roles
 from calframe.engine.figures import build_request, reduce_tally
 from calframe.engine.profile import profile_columns
 from calframe.engine.request import PART
-from calframe.layouts.patterns import match_columns
 from calframe.messages.errors import CalframeError, note, quote, warn
 from calframe.messages.suggestions import Fix, suggest
 from calframe.metrics import binned, interval
 from calframe.metrics.distributions import critical_value
-from calframe.recognition.names import filter_conventional
 from calframe.values.keys import as_text
 
-_FROM_TRUTH = re.compile("iou|same_identity|purity|truth_id|category_has_truth|(category|all)_objects|acc(_norm)?")
 _MOST_INTEGERS, _MOST_FLOATS = 100, 20
 _METRICS = (binned.ECE, interval.ECE_LOW, interval.NOISE_FLOOR, interval.DEBIASED_ECE, *interval.ECE_NOISE)
 _COLUMNS = {
@@ -86,7 +83,7 @@ def ask_slices(
 ) -> Question:
     if not 0 <= ranges <= 1000 or (top is not None and top < 1):
         raise CalframeError(f"ranges must be from 0 to 1,000 and top at least 1; got {ranges} and {top}.")
-    evaluation = evaluate(data, options, implicit_keys=on)
+    evaluation = evaluate(data, options, purpose=Purpose(parts=[on]))
     return slices_question(evaluation, as_roles(on, evaluation.dataset.columns), ranges, top)
 
 
@@ -159,21 +156,8 @@ def _rank_slices(table: pl.DataFrame, keys: list[str], level: float, top: int | 
     return table if top is None else table.filter(pl.int_range(pl.len()).over(keys) < top)
 
 
-def find_revealing_columns(evaluation: Evaluation) -> list[str]:
-    """The columns that give away some of the outcome: its own, the true label, and what matching found."""
-    schema, outcome = evaluation.dataset.columns, evaluation.rows.outcome
-    named = evaluation.layout.named
-    labels = match_columns(named["label"], evaluation.source.columns | schema) if "label" in named else []
-    usual = [
-        *filter_conventional("label", schema),
-        *filter_conventional("correct", schema),
-        *filter(_FROM_TRUTH.fullmatch, schema),
-    ]
-    return list(dict.fromkeys([*(outcome.inputs if outcome else ()), *labels, *usual]))
-
-
 def warn_of_true_labels(evaluation: Evaluation, roles: tuple[Role, ...]) -> None:
-    revealing = find_revealing_columns(evaluation)
+    revealing = evaluation.revealing_columns
     for name in (name for role in roles for name in role.inputs if name in revealing):
         warn(
             f"{quote(name)} gives away part of the outcome, so even a perfectly calibrated model can look wrong "

@@ -12,13 +12,26 @@ from calframe.analysis.objects import IS_POOLED, OBJECT_SUMS, with_objects
 from calframe.analysis.thresholds.best import BEST_F1, BestThreshold, ThresholdCurve, least_cost
 from calframe.analysis.thresholds.guarantees import Guarantee, Precision, Recall
 from calframe.analysis.thresholds.running import THRESHOLD_FIGURES
-from calframe.calls import NO_DATA, Data, Eager, Evaluation, Executor, Frame, Question, Request, data_call, evaluate
+from calframe.calls import (
+    NO_DATA,
+    Data,
+    Eager,
+    Evaluation,
+    Executor,
+    Frame,
+    Purpose,
+    Question,
+    Request,
+    data_call,
+    evaluate,
+)
 from calframe.core.columns import describe_groups, quote_groups
 from calframe.core.grids import Dimension, Grid, fine_dimension
 from calframe.core.hashing import hash_to_bucket
 from calframe.core.rows import CLUSTER_HASH, SCORE
 from calframe.core.sums import COUNT, LOWEST, OUTCOMES, Sum
 from calframe.engine.request import Refinement
+from calframe.layouts.kinds import DETECTION
 from calframe.messages.errors import (
     CalframeError,
     check_choice,
@@ -131,7 +144,11 @@ def ask_threshold(
         )
     ((aim, value),) = given.items()
     never_suggest("target")
-    evaluation = evaluate(data, options, ThresholdOptions)
+    is_guaranteed = aim in ("accuracy", "precision", "recall")
+    evaluation = evaluate(data, options, ThresholdOptions, Purpose(has_intervals=is_guaranteed, needs_one_split=True))
+    if aim == "recall" and evaluation.layout.kind.name == DETECTION.name and evaluation.spec.cluster is None:
+        # Missed objects have no rows, and so no image.
+        evaluation = evaluation.with_options(cluster="").with_rows(cluster=None)
     _check_aim_suits_data(aim, evaluation)
     columns = _result_columns(aim, evaluation)
     compute = partial(_find_thresholds, aim, _choose_search(aim, value, evaluation), columns)
@@ -152,7 +169,7 @@ def _check_aim_suits_data(aim: str, evaluation: Evaluation) -> None:
     if aim == "recall" and kind.objects and evaluation.rows.cluster:
         raise CalframeError(
             "Missed objects have no rows, and so no clusters, which a guarantee of recall would need. "
-            f"Leave {spell_option('cluster')} out to take the objects as independent."
+            f"Pass {spell_option('cluster', '')} to take the objects as independent."
         )
 
 

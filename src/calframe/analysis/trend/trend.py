@@ -7,7 +7,19 @@ import polars as pl
 
 from calframe.analysis.trend.changes import ChangeTests
 from calframe.analysis.trend.periods import TimeAxis, choose_periods, period_type
-from calframe.calls import NO_DATA, Data, Eager, Evaluation, Executor, Frame, Options, Question, data_call, evaluate
+from calframe.calls import (
+    NO_DATA,
+    Data,
+    Eager,
+    Evaluation,
+    Executor,
+    Frame,
+    Options,
+    Purpose,
+    Question,
+    data_call,
+    evaluate,
+)
 from calframe.core.columns import Column, Role, as_role, describe_groups
 from calframe.core.grids import Grid
 from calframe.core.sums import COUNT, ratio
@@ -103,7 +115,7 @@ def ask_trend(
         raise CalframeError(f"{spell_option('reference')} must be at least 1, not {reference}.")
     check_tolerance(tolerance)
     return trend_question(
-        evaluate(data, options, implicit_keys=over),
+        evaluate(data, options, purpose=Purpose(parts=[over])),
         TimeAxis(as_role(over), every, date_format),
         reference,
         tolerance,

@@ -29,7 +29,7 @@ def needs(evaluation: Evaluation) -> Needs:
 def warn_if_reversed(scanned: Scanned) -> None:
     """Warn of groups whose mean score is lower where the outcome is 1, by a z-test with Bonferroni's correction."""
     cells, keys = scanned.tally.cells.filter(COUNT > 0), scanned.tally.keys
-    if not {wanted.name for wanted in BASIC} <= set(cells.columns):
+    if not {wanted.name for wanted in BASIC} <= set(cells.columns) or scanned.evaluation.keys_that_reveal_outcomes:
         return
     is_exact, cell_score = _PRODUCTS.name in cells, ratio(SCORES.col, WEIGHTS.col)
     products = _PRODUCTS.col if is_exact else cell_score * OUTCOMES.col

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from calframe.core.rows import OUTCOME, WEIGHT
+from calframe.core.columns import SINGLE_GROUP
+from calframe.core.rows import OUTCOME, SINGLE_GROUP_KEY, WEIGHT
 from calframe.core.sums import COUNT, WEIGHTS, Sum
 from calframe.engine.checks.check import Needs, Scanned
 from calframe.engine.request import GREATEST_CLUSTER_HASH, LEAST_CLUSTER_HASH
@@ -51,10 +52,15 @@ def warn_of_few_clusters(scanned: Scanned) -> None:
     weight, clusters, part = WEIGHTS.col, pl.col("clusters"), tally.request.part
     holds_several = LEAST_CLUSTER_HASH.col.min() != GREATEST_CLUSTER_HASH.col.max()
     occupied = tally.cells.filter(weight > 0)
-    blocks = occupied.group_by(*tally.keys, "block").agg(weight.sum(), clusters=1 + holds_several.cast(int))
-    effective = blocks.group_by(tally.keys).agg(effective=weight.sum().pow(2) / (weight.pow(2) / clusters).sum())
+    # A mean over categories rests on the clusters of all of them.
+    roles = dict(zip(tally.keys, (*(evaluation.rows.keys or [None]), part), strict=False))
+    named = {key: role for key, role in roles.items() if role and role is not evaluation.design.average}
+    groups = [SINGLE_GROUP, *named]
+    blocks = occupied.with_columns(SINGLE_GROUP_KEY).group_by(*groups, "block")
+    sizes = blocks.agg(weight.sum(), clusters=1 + holds_several.cast(int))
+    effective = sizes.group_by(groups).agg(effective=weight.sum().pow(2) / (weight.pow(2) / clusters).sum())
     if few := effective.filter(pl.col("effective").round() < FEW_CLUSTERS).height:
-        keys = " and ".join(map(quote, [*evaluation.key_names, *([part.name] if part else [])]))
+        keys = " and ".join(quote(role.name) for role in named.values())
         where = f" in {pluralize(few, 'group')} by {keys}" if keys else ""
         warn(
             f"There are fewer than {FEW_CLUSTERS} clusters{where} (those of unequal size count for less). "

@@ -6,7 +6,7 @@ import polars as pl
 
 from calframe.core.rows import PlainRows
 from calframe.core.sums import Sum
-from calframe.engine.checks import bad_rows, direction, noise, pooled
+from calframe.engine.checks import bad_rows, direction, noise
 from calframe.engine.checks.check import Check, Needs, Scanned
 from calframe.engine.request import Request
 from calframe.io.runner import peek
@@ -28,14 +28,13 @@ def _run_value_checks(scanned: Scanned) -> None:
     peeks = partial(peek, dataset), partial(peek, dataset.before_step(first_repeating))
     for at, check in enumerate(evaluation.layout.value_checks):
         suspects = int(cells[f"suspects_{at}"].sum()) if check.suspect else 0
-        check.conclude(Evidence(suspects, rows, *peeks, evaluation.grouped_columns))
+        check.conclude(Evidence(suspects, rows, *peeks))
 
 
 CHECKS = (
     # The layout's checks come first, since a misread column is the likeliest cause of bad rows.
     Check(_run_value_checks, _count_suspects),
     Check(bad_rows.refuse_bad_rows, on_every_tally=True),
-    Check(pooled.report_pooled_columns, pooled.needs),
     Check(direction.warn_if_reversed, direction.needs),
     Check(noise.note_if_weights_look_like_counts, noise.needs),
     Check(bad_rows.warn_if_many_were_dropped),

@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from calframe.io.text.json_text import read_record_batches
 from calframe.values.keys import common_type
 
 _SAMPLE_CHARACTERS, _SAMPLE_RECORDS = 1 << 17, 100
+_WORD_LENGTH = 40
 _MAX_RARE_FIELDS = 1000
 _TYPED_DEPTH, _TYPED_FIELDS = 8, 200
 """A nested value beyond either of these stays JSON text: polars would make a column of every key."""
@@ -39,6 +40,11 @@ class JsonReader(Reader):
     syntax = "json"
     parsed: tuple[tuple[tuple[_Path, ...], bool], ...] = ()
     """For each pass over the file: the fields that it parsed, and whether those were all that the file has."""
+    first_words: Mapping[str, set[str]] = field(default_factory=dict, kw_only=True)
+    """For each text field of the first records: how its values there begin."""
+
+    def may_start_with(self, column: str, is_wanted: Callable[[str], bool]) -> bool:
+        return column not in self.first_words or any(map(is_wanted, self.first_words[column]))
 
     def scan(self) -> pl.LazyFrame:
         first_field = ((next(iter(self.schema), ""),),)
@@ -98,7 +104,12 @@ def _open(files: Sequence[File]) -> list[Reader]:
         most_names = 100 + (len(records[0]) if records else 0)
         names = islice(dict.fromkeys(name for record in records for name in record), most_names)
         types = {name: _guess_type(record.get(name) for record in records) for name in names}
-        readers.append(JsonReader(file, pl.Schema(types)))
+        texts = {
+            name: {str(record.get(name))[:_WORD_LENGTH] for record in records}
+            for name in types
+            if types[name] == pl.String
+        }
+        readers.append(JsonReader(file, pl.Schema(types), first_words=texts))
     return readers
 
 

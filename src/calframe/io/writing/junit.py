@@ -7,13 +7,13 @@ import polars as pl
 from calframe.io.writing.tables import format_value
 
 
-def junit_report(table: pl.DataFrame, key_count: int, strict: bool) -> str:
+def junit_report(table: pl.DataFrame, key_count: int, blocks: pl.Series) -> str:
     """A gate's table, whose first `key_count` columns are keys, as XML.
 
-    An undecided row is skipped or, if `strict`, fails.
+    A row that `blocks` the release is a failure, and any other undecided one is skipped.
     """
-    outcomes = {"fail": "failure", "undecided": "failure" if strict else "skipped"}
-    found = [outcomes.get(verdict) for verdict in table["verdict"]]
+    verdicts = zip(table["verdict"], blocks, strict=True)
+    found = ["failure" if fails else "skipped" if verdict == "undecided" else None for verdict, fails in verdicts]
     counts = {"tests": len(found), "failures": found.count("failure"), "errors": 0, "skipped": found.count("skipped")}
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(

@@ -7,9 +7,8 @@ import polars as pl
 from calframe.io.dataset import Dataset
 from calframe.io.reader import Reader
 from calframe.io.storage import File
-from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck
+from calframe.layouts.layout import Layout, Named
 from calframe.messages.errors import CalframeError, note, quote_list, spell_option, warn
-from calframe.messages.suggestions import suggest_grouping
 from calframe.tools.lm_eval.confidence import METRICS
 from calframe.tools.lm_eval.samples import ANSWERS, OWN_METRIC, HarnessReader, amend_samples, drop_results
 from calframe.tools.tool import Tool
@@ -44,15 +43,9 @@ class LmEval(Tool):
         return replace(dataset, readers=tuple(reader for reader in dataset.readers if reader not in skipped))
 
     def amend_layout(self, layout: Layout, schema: pl.Schema) -> Layout:
-        named = layout.named
-        takes_softmax = named.get("logits") == [ANSWERS]
-        if not (takes_softmax or (ANSWERS in schema and _scored_metric(named))):
-            return layout
-        if takes_softmax and "score" not in named:
-            _warn_of_another_ranking(str(named.get("correct")), schema)
-        checks = [ValueCheck(None, _warn_of_pooled_runs)] if {"model", "task", "run"} <= set(schema) else []
-        checks += [ValueCheck(None, _warn_of_pooled_filters)] if "filter" in schema else []
-        return replace(layout, value_checks=(*layout.value_checks, *checks))
+        if layout.named.get("logits") == [ANSWERS] and "score" not in layout.named:
+            _warn_of_another_ranking(str(layout.named.get("correct")), schema)
+        return layout
 
 
 def _scored_metric(named: Named) -> str | None:
@@ -92,31 +85,3 @@ def _warn_of_another_ranking(outcome: str, schema: pl.Schema) -> None:
         f"The score is the plain softmax of {ANSWERS}, but {cause}. For the confidence that goes with a metric, "
         f"give the harness's own files, and name only {spell_option('correct')}."
     )
-
-
-def _warn_of_pooled_runs(evidence: Evidence) -> None:
-    if "run" in evidence.grouped_columns or "file" in evidence.grouped_columns:
-        return
-    runs = evidence.peek(lambda rows: rows.group_by("model", "task").agg(pl.col("run").unique().sort()))
-    if (repeated := runs.filter(pl.col("run").list.len() > 1).sort("model", "task")).height:
-        model, task, times = repeated.row(0)
-        warn(
-            f"{quote_list([model])} has {len(times)} runs of {quote_list([task])}, which are pooled: "
-            f"{quote_list(times, 3)}." + suggest_grouping("run")
-        )
-
-
-def _warn_of_pooled_filters(evidence: Evidence) -> None:
-    """A task with several filters logs each document once for each."""
-    if "filter" in evidence.grouped_columns:
-        return
-
-    def filters_by_task(rows: pl.LazyFrame) -> pl.LazyFrame:
-        task = pl.col("task") if "task" in rows.collect_schema() else pl.lit(0)
-        return rows.group_by(task).agg(pl.col("filter").drop_nulls().unique().sort())
-
-    if several := [names for names in evidence.peek(filters_by_task)["filter"].to_list() if len(names) > 1]:
-        warn(
-            "Each document is counted once for each of the filters "
-            f"{quote_list(min(several))}.{suggest_grouping('filter')}"
-        )
