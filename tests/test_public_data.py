@@ -1,11 +1,13 @@
 """Published and peer-computed values on real dumps."""
 
+from pathlib import Path
+
 import polars as pl
 import pytest
 
 import calframe as cf
 from tests.boxes.detection.peer import ours, theirs
-from tests.rows import near
+from tests.rows import assert_same, near
 
 pytestmark = pytest.mark.slow
 
@@ -126,6 +128,8 @@ def test_mot17_gives_the_reference_figures(run, public, reference):
     assert rows["correct"].sum() == expected["correct"]
     assert rows["same_identity"].sum() == expected["same_identity"]
     assert cf.summary(rows)["ece"].item() == near(expected["ece_10"], 1e-4)
+    with pytest.warns(cf.CalframeWarning, match="no intervals"):
+        assert cf.summary(cf.tally(rows)).select("ece_low", "ece_high").row(0) == (None, None)
 
 
 def test_imagenet_from_a_plan_that_can_be_read(public, reference):
@@ -232,3 +236,26 @@ def test_a_threshold_by_f1_exists_wherever_there_is_a_hit(public):
     )
     table = cf.threshold(matches, by=["model", "category"], maximise="f1")
     assert table["threshold"].count() == matches.filter("correct").n_unique(["model", "category"]) > 100
+
+
+def test_the_four_imagenet_models_are_kept_apart_by_every_call(public, reference, run):
+    folder = public / "imagenet"
+    expected = cf.summary(folder, by="model")
+    assert (expected.height, expected["ece"].min() > 0.05) == (4, True)
+    for data in (folder, cf.scan(folder), cf.tally(folder)):
+        assert_same(cf.summary(data).lazy().collect(), expected)
+    assert cf.fit(folder, method="platt").report["ece_before"].to_list() == near(expected["ece"].to_list())
+    assert cf.threshold(folder, accuracy=0.9).height == 4
+    assert run(f"report {folder} -o r.html").code == 0
+    assert all(f"{ece:.4f}" in Path("r.html").read_text() for ece in expected["ece"])
+
+
+@pytest.mark.filterwarnings("ignore::calframe.CalframeWarning")
+def test_coco_is_kept_apart_by_threshold_clustered_by_image_and_compared_within_range(public):
+    paths = [public / f"coco/yolov5s_{size}.json" for size in (96, 224)]
+    matches = cf.match_detections(public / "coco/truth.json", paths, iou=[0.5, 0.75, 0.9])
+    found = cf.summary(matches)
+    assert found.height == 6
+    assert_same(found, cf.summary(matches, by=["model", "iou_threshold"], cluster="image_id"))
+    pairs = cf.compare(matches.filter(iou_threshold=0.5), by="category")
+    assert (pairs["difference_low"].min(), pairs["difference_high"].max()) == (-1, 1)

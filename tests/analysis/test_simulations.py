@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.simulations import judging, monitoring, production
+from tests.simulations import judging, monitoring, production, sweeps
 from tests.simulations.experiments import CEILINGS, SHAPES, TRUTHS, coverage, planted_slices, thresholds, verdicts
 
 pytestmark = pytest.mark.slow
@@ -173,3 +173,26 @@ def test_a_guaranteed_recall_is_rarely_missed(events, shared):
     missed, _, recall = judging.recall_thresholds(events, shared, 600)
     assert missed <= 0.06
     assert recall < 0.97
+
+
+@pytest.mark.parametrize("kind", judging.DESIGNS)
+@pytest.mark.parametrize("runs", [2, 3])
+def test_equal_recipes_are_rarely_called_different_and_their_means_are_covered(kind, runs):
+    assert max(sweeps.run_verdicts([(0.45, 0.3, runs)] * 2, kind, 300, rows=1000).values()) <= 0.07
+    assert min(sweeps.run_coverage(0.45, 0.3, runs, kind, 300, rows=1000).values()) >= 0.93
+
+
+def test_pooled_runs_are_often_called_different_and_a_real_difference_is_found():
+    assert sweeps.run_verdicts([(0.45, 0.3, 3)] * 2, "plain", 50, pool="seed")["ece"] > 0.5
+    assert sweeps.run_verdicts([(0.2, 0.1, 5), (0.45, 0.1, 5)], "plain", 50)["ece"] > 0.8
+
+
+@pytest.mark.parametrize("kind", judging.DESIGNS)
+def test_the_mean_over_categories_is_covered(kind):
+    coverage, false_verdicts = sweeps.category_means(20, True, 0.45, kind, 100, rows=2000)
+    assert (coverage >= 0.93, false_verdicts <= 0.07) == (True, True)
+
+
+def test_the_noise_floor_in_clusters_is_near_a_calibrated_models_error():
+    error, floor, naive = sweeps.clustered_floor(100)
+    assert naive < 0.5 * error < 0.9 * error < floor < 1.1 * error

@@ -8,7 +8,7 @@ import pytest
 
 import calframe as cf
 from tests.cluster import running_cluster
-from tests.rows import DIGITS, assert_same, lopsided, near, write
+from tests.rows import DIGITS, ROOT, assert_same, lopsided, near, write
 
 pytestmark = pytest.mark.slow
 
@@ -20,6 +20,8 @@ CALLS = {
     ),
     "curve": lambda **options: cf.calibration_curve("d.parquet", by="category", where="id > 5", **options),
     "compare": lambda **options: cf.compare(DIGITS, id="example_id", **options),
+    "sweep": lambda **options: cf.rank(ROOT / "data/sweep", average="dataset", **options),
+    "classes": lambda **options: cf.summary(DIGITS, average="class", **options),
     "slices": lambda **options: cf.slices("d.parquet", on=["category", "score"], **options),
     "gate": lambda **options: cf.gate("d.parquet", against="d.csv", margin=0.01, id="id", by="model", **options),
     "aggregates": lambda **options: cf.summary(

@@ -5,7 +5,7 @@ import pytest
 
 import calframe as cf
 from calframe.analysis import curve
-from calframe.core.stored import STORED_SUMS
+from calframe.core.stored import CONTENTS_COLUMNS, STORED_SUMS
 from calframe.engine import budget, scan
 from calframe.io.runner import Runner
 from calframe.metrics.catalogue import CATALOGUE
@@ -156,3 +156,57 @@ def test_packed_keys_group_as_plain_ones_do(monkeypatch, lazy, bins):
     )
     in_natural_order = expected.sort("first", pl.col("second").cast(int), "third", "category")
     assert_same(found.lazy().collect(), in_natural_order)
+
+
+def test_the_stored_file_of_version_2_opens_and_merges_with_version_1():
+    old, new = (ROOT / f"tests/stored/tally_v{version}.parquet" for version in (1, 2))
+    assert cf.summary(new, metrics="ece").rows() == [("a", 4, 2, near(0.25)), ("b", 2, 1, near(0.25))]
+    assert cf.tally(new).select("tally_kind", "tally_classwise", "tally_clustered", "tally_repeats").row(0) == (
+        "risk",
+        False,
+        False,
+        '["model", "seed"]',
+    )
+    for sources in ([old, new], [pl.read_parquet(old), pl.read_parquet(new)]):
+        merged = cf.merge_tallies(sources, pool="seed")
+        assert merged.select("tally_version", "tally_kind").unique().rows() == [(2, "risk")]
+        assert merged["count"].sum() == 11
+        with pytest.raises(cf.CalframeError, match="no column 'seed'"):
+            cf.merge_tallies(sources, by="model")
+
+
+def test_tallies_of_different_kinds_are_refused(ask):
+    write("t/a.parquet", cf.tally(frame([0.75], [1])))
+    write("t/b.parquet", cf.tally(score=[0.75, 0.25], label=[1, 0]))
+    ask("summary t").refuses("confidence scores and of risk scores")
+    with pytest.raises(cf.CalframeError, match="cannot be added"):
+        cf.merge_tallies([pl.read_parquet(f"t/{name}.parquet").lazy() for name in "ab"]).collect()
+
+
+@pytest.mark.parametrize("option", ["classwise", "multilabel"])
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_tally_of_classes_gives_a_row_for_each(option, version):
+    label = [0, 0] if option == "classwise" else [[1, 0], [1, 0]]
+    stored = cf.tally(pl.DataFrame({"probs": [[0.75, 0.25], [0.25, 0.75]], "label": label}), **{option: True})
+    stored = stored if version == 2 else stored.drop(CONTENTS_COLUMNS).with_columns(tally_version=1)
+    assert cf.summary(stored, metrics="ece").rows() == [(0, 2, 0.5), (1, 2, 0.5)]
+    assert cf.summary(cf.tally(stored, by=[]), average="class", metrics="ece")["ece"].item() == 0.5
+    assert cf.summary(stored, pool="class", metrics="ece")["ece"].item() == near(0.25)
+
+
+def test_a_tally_of_dependent_rows_gives_no_interval():
+    rows = ROWS.drop("model").head(500)
+    repeated, prompts = pl.concat([rows] * 2), pl.concat(rows.with_columns(prompt=at) for at in range(2))
+    for stored in (cf.tally(repeated), cf.tally(rows, cluster="category"), cf.tally(prompts, by="prompt")):
+        with pytest.warns(cf.CalframeWarning, match="there are no intervals"):
+            found, curve = cf.summary(stored), cf.calibration_curve(stored)
+        assert found.select("ece_low", "ece_high", "noise_floor").row(0) == (None,) * 3
+        assert curve["accuracy_low"].count() == 0
+        assert cf.summary(stored, cluster="")["ece_high"].item() > found["ece"].item()
+    assert cf.summary(stored, by="prompt")["ece_high"].count() == 2
+
+
+def test_a_tally_keeps_files_that_were_models_apart():
+    for name, correct in (("a", True), ("b", False)):
+        write(f"d/{name}.parquet", frame(0.5, correct, id=range(50)))
+    assert cf.summary(cf.merge_tallies([cf.tally("d")], by=[]), metrics="ece")["ece"].to_list() == [0.5, 0.5]

@@ -120,7 +120,7 @@ def verdicts(shapes, errors, pairing, rows, trials, bins=10, seed=0):
         if pairing == "soft targets":
             columns["target"] = (columns["correct"] + score - error).clip(0, 2) / 2
         models.append(trial_rows(rows, trials, size, **columns).with_columns(model=pl.lit(name)))
-    options = {"independent": {}, "paired": {"id": "id"}, "clustered": {"cluster": "cluster"}}.get(pairing)
+    options = {"independent": {"id": ""}, "paired": {"id": "id"}, "clustered": {"cluster": "cluster"}}.get(pairing)
     options = {"id": "id", **VARIANTS[pairing]} if options is None else options
     verdict = cf.compare(pl.concat(models), by="trial", bins=bins, per_group=True, **options)["verdict"]
     return (verdict == "worse").mean(), (verdict == "better").mean()

@@ -35,7 +35,9 @@ from calframe.core.stored import (
 )
 from calframe.io.dataset import Dataset
 from calframe.messages.errors import CalframeError, quote
+from calframe.messages.suggestions import as_list
 from calframe.prepare.inputs import Table, as_dataset, as_paths, is_lazy
+from calframe.prepare.roles import has_a_roles_name
 from calframe.prepare.spec import Names, TallyOptions
 from calframe.prepare.tallies import holds_tallies
 from calframe.values.class_names import are_numbers_in_doubt
@@ -135,17 +137,24 @@ def merge_tallies(tallies: Iterable[Data] | Data, *, by: Columns = None, pool: N
         raise CalframeError("Only tallies can be merged, and one of these holds rows. Pass it through cf.tally first.")
     if len(datasets) == 1 and not is_lazy(*items):
         return tally(datasets[0], by=by, pool=pool)
-    merged = tally(_stack_tallies(datasets, by), by=by, pool=pool)
+    merged = tally(_stack_tallies(datasets, by, pool), by=by, pool=pool)
     return merged if is_lazy(*items) else merged.collect()
 
 
-def _stack_tallies(datasets: list[Dataset], by: Columns) -> pl.LazyFrame:
+def _stack_tallies(datasets: list[Dataset], by: Columns, pool: Names) -> pl.LazyFrame:
     """The tallies one under another, with each key in a type that they share."""
     columns = pl.Schema({name: dtype for dataset in datasets for name, dtype in dataset.columns.items()})
-    keys = tally_keys(columns) if by is None else inputs_of(as_roles(by, columns))
+    require_columns(as_list(pool), columns, "the tallies")
+    keys = (
+        [key for key in tally_keys(columns) if key not in as_list(pool)]
+        if by is None
+        else inputs_of(as_roles(by, columns))
+    )
+    # Whether a model or a run is kept apart is decided later, so it must still be there.
+    others = (key for key in tally_keys(columns) if key not in (*keys, *as_list(pool)))
+    keys += [key for key in others if has_a_roles_name(key) or all(key in each.schema for each in datasets)]
     for dataset in datasets:
         require_columns(keys, dataset.schema, "one of the tallies")
-    keys += [key for key in tally_keys(columns) if key not in keys and all(key in each.schema for each in datasets)]
     frames = [dataset.prepare_all_columns().prepare_columns(keys, keys).scan() for dataset in datasets]
     for key in keys:
         types = [frame.collect_schema()[key] for frame in frames]
@@ -158,5 +167,6 @@ def _stack_tallies(datasets: list[Dataset], by: Columns) -> pl.LazyFrame:
             aligned = align_keys(*((col(key), dtype) for dtype in types))
             frames = [frame.with_columns(own.alias(key)) for frame, own in zip(frames, aligned, strict=True)]
     sums = cs.by_name(OWN_COLUMNS, require_all=False)
-    frames = [frame.select(*map(col, keys), sums) for frame in frames]
+    pooled = cs.by_name(as_list(pool), require_all=False).cast(pl.String)
+    frames = [frame.select(*map(col, keys), pooled, sums) for frame in frames]
     return pl.concat(frames, how="diagonal_relaxed")

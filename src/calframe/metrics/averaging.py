@@ -156,7 +156,11 @@ class Means:
             (value - bias - (pl.col("below") + between_runs).sqrt()).clip(*figure.limits).alias(f"{name}_low"),
             (value + (pl.col("above") + between_runs).sqrt()).clip(*figure.limits).alias(f"{name}_high"),
         )
-        direction = {DIRECTION.name: direction_of(low, value - bias, pl.col("overconfidence"))} if figure is ECE else {}
+        # If the runs at hand are miscalibrated beyond noise, so is their recipe, however much they vary.
+        own_low = (value - bias - pl.col("below").sqrt()).clip(0)
+        direction = (
+            {DIRECTION.name: direction_of(own_low, value - bias, pl.col("overconfidence"))} if figure is ECE else {}
+        )
         return ends.select(*self.keys, low, high, **direction)
 
     def _over_categories(self, variance: pl.Expr, has_jackknife: bool = False) -> pl.Expr:

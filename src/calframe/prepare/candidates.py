@@ -14,8 +14,8 @@ from calframe.messages.errors import CalframeError, quote
 from calframe.messages.suggestions import Fix, suggest
 from calframe.prepare.roles import (
     FILE,
-    RULES,
     SCOPES,
+    has_a_roles_name,
     is_example_id,
     list_file_stems,
     list_splits_in,
@@ -50,9 +50,7 @@ class Candidates:
             if name not in taken and not (dtype.is_nested() or dtype in (pl.Object, pl.Binary))
         }
         # Among rows, a stored column called file is an example's own, such as its image.
-        fits = [
-            name for name in free if any(rule.fits_name(name) for rule in RULES) and (holds_tallies or name != FILE)
-        ]
+        fits = [name for name in free if has_a_roles_name(name) and (holds_tallies or name != FILE)]
         scopes = [name for name in free if SCOPES.fullmatch(spell_plainly(name))]
         ids = [name for name in free if may_be_example_id(name) and name not in (*fits, *scopes) and not holds_tallies]
         ids = sorted(ids, key=lambda name: not is_example_id(name))[:_MOST_IDS]

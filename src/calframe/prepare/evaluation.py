@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from calframe.core.columns import Role, inputs_of, spans_rows
+from calframe.core.columns import Role, as_roles, inputs_of, spans_rows
 from calframe.core.rows import PlainRows, check_key_types
 from calframe.core.stored import WEIGHTED_SUM_FALLBACKS, refuse_sums
 from calframe.core.sums import Sum
@@ -60,7 +60,7 @@ class Evaluation:
             layout, design = draft.layout, draft.design
             evaluation = cls(spec, source, draft.dataset, layout, layout.rows, design, has_rows, from_lazy_frame)
             # With no changes, `with_rows` only checks and prepares the columns.
-            return evaluation.with_rows().prepare_columns(keys=evaluation.averaged)
+            return evaluation.with_rows().prepare_columns(keys=[*evaluation.averaged, *as_roles(design.across)])
 
         return retry_with_verified_types(prepare, source)
 

@@ -167,3 +167,7 @@ RULES = (
     Rule("model", FILE, _are_files_of_models),
 )
 """In order. A rule looks only at a column that has several values within the groups that the rules before it make."""
+
+
+def has_a_roles_name(name: str) -> bool:
+    return any(rule.fits_name(name) for rule in RULES)
