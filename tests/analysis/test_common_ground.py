@@ -101,3 +101,13 @@ def test_an_undecided_gate_stops_a_release_that_looks_bad_or_cannot_be_judged(as
         for new, old in (("few.csv", "old.csv"), ("old.csv", "few.csv"))
     ]
     assert codes == [1, 0]
+
+
+def test_runs_are_compared_on_shared_examples_unless_each_drew_its_own():
+    runs = pl.concat(ALL.with_columns(seed=seed) for seed in range(3))
+    with pytest.warns(cf.CalframeWarning, match="the 1,500 examples"):
+        short = cf.compare(models(a=runs, b=runs.filter((pl.col("seed") > 0) | (pl.col("id") < 1500))))
+    assert short["difference"].item() == near(0)
+    drawn = runs.filter(np.random.default_rng(0).random(runs.height) < 0.3)
+    found = cf.compare(models(a=drawn, b=drawn), runs="seed")
+    assert found["ece_baseline"].item() == near(cf.summary(drawn, runs="seed")["ece"].item())

@@ -158,7 +158,7 @@ def test_small_groups_are_pointed_out_and_can_be_left_out(ask, run):
 
 def test_a_mean_says_which_groups_lack_its_figure():
     rows = one_model(600).with_columns(correct=pl.col("correct") | (pl.col("category") == 0))
-    with pytest.warns(cf.CalframeWarning, match="auc is undefined where 'category' is 0"):
+    with pytest.warns(cf.CalframeWarning, match="auc leaves out some groups by 'category'.*: 0"):
         found = cf.summary(rows, average="category", metrics="auc")["auc"].item()
     assert found == near(cf.summary(rows, by="category", metrics="auc")["auc"].mean())
 
@@ -200,3 +200,45 @@ def test_arrays_name_runs_and_categories():
         score=A["score"], correct=A["correct"], runs=A["seed"].to_numpy(), average=A["category"].to_numpy()
     )
     assert_same(found, cf.summary(A.drop("id"), average="category"))
+
+
+@pytest.mark.parametrize("layout", ["wide", "vectors"])
+def test_copies_of_a_run_without_ids_tell_no_more_than_one(layout):
+    rows = one_model(N, power=3).select("score", "correct", other=pl.col("score").pow(2))
+    options = {"score": ["score", "other"]}
+    if layout == "vectors":
+        vectors = (
+            rows.select(model=at, probs=pl.concat_list(1 - pl.col(name), name), label=pl.col("correct").cast(int))
+            for at, name in enumerate(options["score"])
+        )
+        rows, options = pl.concat(vectors), {"average": "class"}
+    once, often = (
+        cf.compare(pl.concat(rows.with_columns(seed=at) for at in range(runs)), metric="brier", **options)
+        for runs in (1, 9)
+    )
+    widths = [(each["difference_high"] - each["difference_low"]).item() for each in (once, often)]
+    assert widths[1] == pytest.approx(widths[0], rel=0.3)
+
+
+@pytest.mark.parametrize("command", ["summary", "rank"])
+def test_a_run_that_stopped_early_is_asked_about(ask, run, command):
+    write("d.parquet", SWEEP.filter((pl.col("seed") < 2) | (pl.col("id") < 300)))
+    result = ask(f"{command} d.parquet")
+    result.refuses("'seed' is '2', a run has 300 rows, and another has 3,000")
+    without = run(result.suggestion_for("leave such runs out"))
+    assert "Left out 1 of 5 runs" in without.err
+    assert sorted(without.column("ece")) == near(sorted(cf.summary(SWEEP.filter(pl.col("seed") < 2))["ece"]))
+
+
+def test_a_gate_does_not_pass_a_mean_that_lost_a_group(ask):
+    write("old.parquet", A)
+    write("new.parquet", A.filter(pl.col("category") > 0))
+    write("nan.parquet", A.with_columns(score=pl.when(pl.col("category") > 0).then("score")))
+    for flags in ("{} --against old.parquet --margin 0.5", "{} --max-ece 0.5"):
+        codes = [
+            ask(f"gate {flags.format(name)} --average category --invalid drop").code
+            for name in ("old.parquet", "nan.parquet")
+        ]
+        assert codes == [0, 1]
+    assert '"fail"' in ask("gate new.parquet --against old.parquet --margin 0.5 --average category").out
+    assert ask("gate old.parquet --against new.parquet --margin 0.5 --average category").code == 0

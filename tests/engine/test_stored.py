@@ -210,3 +210,16 @@ def test_a_tally_keeps_files_that_were_models_apart():
     for name, correct in (("a", True), ("b", False)):
         write(f"d/{name}.parquet", frame(0.5, correct, id=range(50)))
     assert cf.summary(cf.merge_tallies([cf.tally("d")], by=[]), metrics="ece")["ece"].to_list() == [0.5, 0.5]
+
+
+@pytest.mark.parametrize("column", ["model", "seed", "method"])
+def test_tallies_that_were_made_one_at_a_time_keep_their_models_and_runs(run, column):
+    parts = [frame(0.5, bool(at), id=range(50), **{column: at}) for at in (0, 1)]
+    for at, rows in enumerate(parts):
+        write(f"t/{at}.parquet", cf.tally(rows))
+    assert_same(cf.summary("t"), cf.summary(pl.concat(parts)))
+    write("t/old.parquet", cf.tally(parts[0], pool=column))
+    for command in ("summary t", "tally t -o all.parquet"):
+        result = run(command)
+        result.refuses(f"told apart by '{column}'")
+        assert len(result.suggestions) == 1

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import calframe as cf
-from calframe.prepare import survey
-from tests.rows import assert_same, frame, lines, near, one_model, write
+from calframe.prepare.design import survey
+from tests.rows import assert_same, frame, lines, near, one_model, pasted, write
 
 IDS = np.arange(1000)
 RIGHT, WRONG = frame(0.5, True, id=IDS), frame(0.5, False, id=IDS)
@@ -62,6 +62,10 @@ def test_a_found_model_is_as_if_it_were_named(call, lazy):
         (("a.csv", "b.csv"), True),
         (("resnet18.csv", "resnet50.csv"), True),
         (("a/preds.csv", "b/preds.csv"), True),
+        (("checkpoint-1800.csv", "checkpoint-5000.csv"), True),
+        (("preds_18.csv", "preds_50.csv"), True),
+        (("preds_0.csv", "preds_1.csv"), False),
+        (("feb.csv", "jan.csv"), False),
         (("part-0.csv", "part-1.csv"), False),
         (("shard_1.csv", "shard_2.csv"), False),
         (("2026-01-01.csv", "2026-01-02.csv"), False),
@@ -80,7 +84,8 @@ def test_files_of_other_examples_are_pooled_and_found_files_are_compared():
     assert errors("d") == [(0,)]
     write("d/b.csv", WRONG.write_csv())
     assert cf.compare("d", metric="accuracy").select("candidate", "verdict").rows() == [("b.csv", "worse")]
-    assert errors("d", pool="file") == errors(cf.scan("d")) == [(0,)]
+    assert errors("d", pool="file") == [(0,)]
+    assert errors(cf.scan("d")) == errors(cf.scan("d").clone()) == errors("d") == [("a.csv", 0.5), ("b.csv", 0.5)]
 
 
 @pytest.mark.parametrize(
@@ -92,17 +97,18 @@ def test_splits_are_kept_apart_and_a_fit_asks_for_one(ask, run, column, test, tr
     named = "d.csv --score y_prob --label y_true --positive 1"
     assert ask(f"summary {named}").column("ece") == near([0.1, 0.9])
     assert ask(f"summary {named} --pool {column}").column("ece") == near([0.4])
-    for command in ("fit --method platt -o m.json", "threshold --cost 1", "report -o r.html"):
-        result = run(f"{command} {named}") if "report" not in command or column == "part" else None
-        if result:
-            result.refuses("several splits")
-            assert [each.count("--where") for each in result.suggestions] == [1, 1, 0]
+    for command in ("fit --method platt -o m.json", "threshold --cost 1"):
+        result = run(f"{command} {named}")
+        result.refuses("several splits")
+        assert [each.count("--where") for each in result.suggestions] == [1, 1, 0]
 
 
 def test_files_named_after_splits_are_kept_apart():
     write("d/test-00000-of-00001.parquet", RIGHT.drop("id"))
     write("d/train-00000-of-00001.parquet", WRONG.drop("id"))
     assert [row[1] for row in errors("d")] == [0.5, 0.5]
+    with pytest.raises(cf.CalframeError, match="several splits"):
+        cf.fit(cf.scan("d"), method="platt")
 
 
 @pytest.mark.parametrize(
@@ -114,7 +120,7 @@ def test_files_named_after_splits_are_kept_apart():
         stacked("fold", 0, 1).with_columns(id=pl.int_range(2000)),
         stacked("x").with_columns(split=pl.col("id") % 5),
         stacked("x").with_columns(model=pl.int_range(2000) % 150, id=pl.int_range(2000)),
-        stacked("x").with_columns(classifier=pl.col("id") % 7 / 10),
+        stacked("x").with_columns(classifier=pl.col("id") % 70 / 100),
         stacked("method").with_columns(id=pl.int_range(2000)),
         stacked("run", 0, 1).with_columns(id=pl.int_range(2000)),
     ],
@@ -153,7 +159,7 @@ def test_runs_are_averaged_or_else_are_a_key(name, without):
 
 def test_a_folder_key_is_a_run_whatever_its_examples():
     write("d/seed=0/rows.parquet", RIGHT)
-    write("d/seed=1/rows.parquet", WRONG.head(10).with_columns(pl.col("id") + 1000))
+    write("d/seed=1/rows.parquet", WRONG.head(700).with_columns(pl.col("id") + 1000))
     assert errors("d") == [(2, 0.5)]
 
 
@@ -193,14 +199,6 @@ def test_what_was_only_found_refuses_nothing():
     assert cf.summary("d")["count"].item() == 1200
 
 
-def test_a_model_that_only_some_files_name_is_refused(ask, run):
-    write("d/a.parquet", RIGHT.with_columns(model=pl.lit("a")))
-    write("d/b.parquet", WRONG)
-    result = ask("summary d")
-    result.refuses("cannot be told apart by 'model'")
-    assert [run(each).column("ece") for each in result.suggestions] == [[0.5, 0.5], [0]]
-
-
 def test_checkpoints_that_belong_to_one_model_each_are_asked_about(ask):
     rows = pl.concat(one_model(100, at).with_columns(model=at // 2, checkpoint=at) for at in range(4))
     result = ask(f"rank {write('d.parquet', rows)}")
@@ -223,3 +221,66 @@ def test_by_the_true_label_there_is_no_direction(ask, run):
     assert "other class" not in result.err
     assert ["--by predicted" in result.suggestions[0], "--classwise" in result.suggestions[1]] == [True, True]
     assert [run(each).column("direction") for each in result.suggestions] == [["within noise"] * 2] * 2
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "jsonl"])
+def test_a_baseline_may_lack_the_seed_or_the_model(form):
+    def save(rows, name):
+        {"csv": rows.write_csv, "jsonl": rows.write_ndjson, "parquet": rows.write_parquet}[form](f"{name}.{form}")
+        return f"{name}.{form}"
+
+    new, old = save(stacked("seed", 0, 1), "new"), save(RIGHT, "old")
+    assert errors([new, old]) == errors([new, old], runs="seed") == [(new, 2, 0.5), (old, 1, 0.5)]
+    against = cf.gate(new, against=old, margin=1, runs="seed")
+    assert against.select("runs_baseline", "runs_candidate").row(0) == (1, 2)
+    assert errors([save(WRONG.with_columns(model=pl.lit("a")), "named"), old]) == [(None, 0.5), ("a", 0.5)]
+
+
+def test_files_may_spell_the_model_in_another_letter_case():
+    write("d/1.csv", RIGHT.with_columns(Model=pl.lit("a")).write_csv())
+    write("d/2.csv", WRONG.with_columns(model=pl.lit("b")).rename({"id": "ID"}).write_csv())
+    assert errors("d") == [("a", 0.5), ("b", 0.5)]
+
+
+def test_a_checkpoint_for_each_run_hides_neither_the_seed_nor_the_model():
+    rows = pl.concat(stacked("seed", 0, 1).with_columns(model=pl.lit(name)) for name in "ab")
+    rows = rows.with_columns(checkpoint=pl.format("{}-{}", "model", "seed"))
+    for options in ({}, {"pool": "checkpoint"}, {"runs": "checkpoint"}, {"by": "model"}):
+        assert errors(rows, **options) == [("a", 2, 0.5), ("b", 2, 0.5)]
+
+
+def test_seeds_of_unequal_size_without_ids_are_asked_about(ask, run):
+    rows = stacked("seed", 0, 1).drop("id")
+    result = ask(f"summary {write('d.parquet', rows.head(1750))}")
+    result.refuses("no id shows")
+    assert [run(each).column("ece") for each in result.suggestions] == [[0.5], near([1 / 14])]
+    assert errors(
+        rows.with_columns(score=pl.when(pl.int_range(2000) < 1750).then(0.5).otherwise(0.1)), where="score > 0.2"
+    ) == [(2, 0.5)]
+    assert errors(
+        pl.DataFrame({"seed": [0, 1, 1], "score": 0.5, "correct": [1, 0, 0], "n": [10, 5, 5]}), count="n"
+    ) == [(2, 0.5)]
+
+
+def test_the_many_trials_of_a_study_are_no_runs():
+    rows = one_model(2000).select("score", "correct", subject_id=pl.col("id") // 50, trial=pl.col("id") % 50)
+    assert_same(cf.summary(rows), cf.summary(rows.drop("trial")))
+
+
+def test_a_trend_offers_to_follow_a_rollout_as_one(ask, run):
+    rows = pl.concat([one_model(4000, power=1), one_model(4000, 1, power=6)]).drop("id").with_row_index("at")
+    write("d.parquet", rows.with_columns(day=pl.col("at") // 1000, model_version=pl.col("at") // 4000))
+    assert "worse" in run(ask("trend d.parquet --over day").suggestion_for("follow them as one")).column("status")
+
+
+def test_apply_says_how_to_give_a_key_that_the_fit_found(run):
+    cf.fit(pl.concat(one_model(300).with_columns(model=pl.lit(name)) for name in "ab"), method="platt").save("m.json")
+    result = run(f"apply m.json {write('d.parquet', RIGHT)} -o out.parquet")
+    result.refuses("a map for each value of 'model'")
+    derive = pasted(result.err, "--derive").replace("NAME", "a")
+    assert run(f"apply m.json d.parquet -o out.parquet {derive}").code == 0
+
+
+def test_a_report_asks_for_one_split():
+    with pytest.raises(cf.CalframeError, match="several splits"):
+        cf.write_report(stacked("part", "train", "test"), "r.html")

@@ -20,7 +20,17 @@ from calframe.messages.suggestions import current_call, use_call
 from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
 from calframe.prepare.class_names import take_archives_classes, with_classes_matched
-from calframe.prepare.inputs import NO_DATA, Data, Eager, Frame, Table, as_dataset, as_kind_of, remember_origin
+from calframe.prepare.inputs import (
+    NO_DATA,
+    Data,
+    Eager,
+    Frame,
+    Table,
+    as_dataset,
+    as_kind_of,
+    open_all_columns,
+    remember_origin,
+)
 from calframe.prepare.spec import Invalid, LayoutOptions, Spec
 from calframe.prepare.tallies import holds_tallies
 
@@ -126,7 +136,7 @@ def stack_models(data: Frame | Eager = NO_DATA, *, scores: str | Sequence[str]) 
     >>> cf.stack_models(pl.DataFrame({"old": [0.5], "new": [0.9], "correct": [1]}), scores=["old", "new"]).rows()
     [(1, 'old', 0.5), (1, 'new', 0.9)]
     """
-    dataset = as_dataset(data).prepare_all_columns()
+    dataset = open_all_columns(data)
     step = StackModels(tuple(match_columns(scores, dataset.columns)))
     if step.into in dataset.schema and step.into not in step.columns:
         raise CalframeError(
@@ -172,7 +182,7 @@ def check_scores(data: Data = NO_DATA, *, score: Column = "score") -> None:
 
 def _apply_vector_step(step_type: type[VectorStep], data: Frame | Eager, invalid: Invalid, **options: Any) -> Frame:
     check_choice("invalid", invalid, ("raise", "drop"))
-    dataset, named = as_dataset(data).prepare_all_columns(), Spec.of(options, LayoutOptions).named
+    dataset, named = open_all_columns(data), Spec.of(options, LayoutOptions).named
     if ("probs" in named) == ("logits" in named):
         raise CalframeError("Give the class vectors as either probs or logits.")
     vectors = Vectors.of(take_archives_classes(named, dataset), dataset.columns)

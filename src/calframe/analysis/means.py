@@ -7,15 +7,17 @@ from typing import Self
 import polars as pl
 
 from calframe.calls import Evaluation, Request, Tally
-from calframe.core.columns import SINGLE_GROUP, Role, quote_groups
+from calframe.core.columns import SINGLE_GROUP, Role, inputs_of, quote_groups
 from calframe.core.reduce import Metric
 from calframe.core.rows import SINGLE_GROUP_KEY
 from calframe.core.sums import COUNT
 from calframe.engine.figures import Figures, group_by_dimension
-from calframe.messages.errors import note, pluralize, quote, warn
+from calframe.layouts.stacking import EXAMPLE_NUMBER
+from calframe.messages.errors import CalframeError, note, pluralize, quote, spell_option, warn
 from calframe.messages.suggestions import Fix, suggest
 from calframe.metrics.averaging import CATEGORY, RUN, Means, find_intervals, list_fine_metrics
 from calframe.metrics.binned import ECE
+from calframe.prepare.origins import follows_from_model, is_filtered_by_model
 from calframe.values.keys import as_text
 
 _FEW_ROWS = 100
@@ -51,6 +53,7 @@ class MeanFigures:
         return self.fine.requests
 
     def reduce(self, evaluation: Evaluation, tallies: Iterable[Tally]) -> pl.DataFrame:
+        """A figure with an interval also has `NAME has gaps`: whether its mean had to leave out any group."""
         shifts: dict[str, list[pl.DataFrame]] = {}
 
         def keep_shifts(tally: Tally) -> Tally:
@@ -64,10 +67,14 @@ class MeanFigures:
 
         fine = as_fine_table(self.fine.reduce(evaluation.finer, map(keep_shifts, tallies)), evaluation)
         keys = self.requests[0].keys(evaluation.keys)
+        refuse_short_runs(fine, keys, evaluation)
         kept = without_small_groups(fine, keys, evaluation, suggests=ECE in self.metrics)
         _warn_of_undefined_figures(kept, self.metrics, evaluation)
+        _note_different_categories(kept, keys, evaluation)
         means = build_means(kept, keys, evaluation, {name: pl.concat(own) for name, own in shifts.items()})
-        return with_every_group(means.table(self.metrics), fine, kept, keys, evaluation)
+        gaps = {f"{figure.name} has gaps": pl.col(figure.name).has_nulls() for figure in find_intervals(self.metrics)}
+        table = means.table(self.metrics).join(kept.group_by(keys).agg(**gaps), on=keys, nulls_equal=True)
+        return with_every_group(table, fine, kept, keys, evaluation)
 
 
 def build_means(
@@ -75,7 +82,9 @@ def build_means(
 ) -> Means:
     average, design = evaluation.design.average, evaluation.design
     share_examples = average is not None and average.name in (*design.repeats, "class")
-    return Means(fine, keys, evaluation.spec.level, shifts, bool(evaluation.rows.cluster) or share_examples)
+    blocks = evaluation.rows.cluster or next(iter(design.id), None)
+    are_dependent = bool(evaluation.rows.cluster) or share_examples
+    return Means(fine, keys, evaluation.spec.level, shifts, are_dependent, blocks is not EXAMPLE_NUMBER)
 
 
 def as_fine_table(table: pl.DataFrame, evaluation: Evaluation) -> pl.DataFrame:
@@ -89,28 +98,73 @@ def as_fine_table(table: pl.DataFrame, evaluation: Evaluation) -> pl.DataFrame:
     return table if evaluation.rows.keys else table.with_columns(SINGLE_GROUP_KEY)
 
 
+def refuse_short_runs(fine: pl.DataFrame, keys: list[str], evaluation: Evaluation) -> None:
+    """Refuse a run with under half the rows of another. It may have stopped early, and would count as much as any."""
+    run, dataset, layout = evaluation.design.run, evaluation.dataset, evaluation.layout
+    if not run or evaluation.spec.min_count is not None or layout.kind.is_matched:
+        return
+    if is_filtered_by_model(dataset, layout) or follows_from_model(
+        inputs_of(evaluation.finer.rows.keys), dataset, layout
+    ):
+        return
+    rows, most = pl.col("rows"), pl.col("most")
+    sizes = fine.with_columns(rows=COUNT + pl.col("dropped")).with_columns(most=rows.max().over(*keys, CATEGORY))
+    if (short := sizes.filter(2 * rows < most, most >= _FEW_ROWS).sort("rows", RUN)).height:
+        name, fewest, usual = short.select(RUN, "rows", "most").row(0)
+        fixes = (
+            Fix("If it stopped early, leave such runs out", {"min_count": max(short["rows"]) + 1}),
+            Fix("To count it as much as the others", {"min_count": 0}),
+            Fix("If these are no runs", {"runs": None}, {"pool": run.name}),
+        )
+        raise CalframeError(
+            f"Where {quote(run.name)} is {quote(name)}, a run has {pluralize(fewest, 'row')}, and another has "
+            f"{usual:,}. {spell_option('min_count')} says whether it counts.{suggest(*fixes, try_first=False)}"
+        )
+
+
 def without_small_groups(
     fine: pl.DataFrame, keys: list[str], evaluation: Evaluation, *, suggests: bool, models_together: bool = False
 ) -> pl.DataFrame:
-    """Leave out the categories with under `min_count` rows in a run; or without categories, such groups.
+    """Leave out the fine groups with under `min_count` rows.
 
-    With `models_together`, one that is too small for any model is left out for all.
+    With `models_together`, a category that one model loses is left out for all.
     """
     least, average = evaluation.spec.min_count, evaluation.design.average
     index = [*(evaluation.keys if models_together else keys), CATEGORY]
-    rows_in_a_run = COUNT.mean().over(*keys, CATEGORY)
-    fine = fine.with_columns(size=rows_in_a_run).with_columns(pl.col("size").min().over(index))
-    small, total = fine.filter(pl.col("size") < (least or _FEW_ROWS)).n_unique(index), fine.n_unique(index)
-    by = f" by {quote(average.name)}" if average else ""
-    if least and small:
-        warn(f"Left out {small:,} of {pluralize(total, 'group')}{by}, for having fewer than {least:,} rows.")
-    elif least is None and average and suggests and 0 < small < total:
+    sizes = fine.with_columns(size=COUNT.max().over(*keys, CATEGORY)).with_columns(pl.col("size").min().over(index))
+    categories, by = sizes.unique(index)["size"], f" by {quote(average.name)}" if average else ""
+    if least is None:
+        if average and suggests:
+            _note_small_groups(categories.filter(categories > 0), by)
+        return fine
+    kept = sizes.filter(pl.col("size") >= least).drop("size")
+    counts = {f"of {pluralize(len(categories), 'group')}{by}": (categories < least).sum()}
+    counts |= {f"of {pluralize(kept.height, 'run')}": (kept["count"] < least).sum()}
+    for what in filter(counts.__getitem__, counts):
+        warn(f"Left out {counts[what]:,} {what}, for having fewer than {least:,} rows.")
+    return kept.filter(least <= COUNT)
+
+
+def _note_small_groups(sizes: pl.Series, by: str) -> None:
+    # The limit that is suggested must leave enough groups for a mean.
+    least = next((each for each in (_FEW_ROWS, 30, 10) if 4 * (sizes >= each).sum() >= len(sizes)), 0)
+    if small := (sizes < least).sum():
         note(
-            f"{small:,} of the {total:,} groups{by} have fewer than {_FEW_ROWS} rows. Their ECEs are mostly noise, "
+            f"{small:,} of the {len(sizes):,} groups{by} have fewer than {least} rows. Their ECEs are mostly noise, "
             "and count in the mean as much as any."
-            + suggest(Fix("To leave them out", {"min_count": _FEW_ROWS}), try_first=False)
+            + suggest(Fix("To leave them out", {"min_count": least}), try_first=False)
         )
-    return fine.filter(pl.col("size") >= (least or 0)).drop("size")
+
+
+def _note_different_categories(fine: pl.DataFrame, keys: list[str], evaluation: Evaluation) -> None:
+    held = fine.filter(COUNT > 0)
+    if (average := evaluation.design.average) and held.n_unique([*keys, CATEGORY]) < held.n_unique(keys) * held[
+        CATEGORY
+    ].n_unique():
+        note(
+            f"These means are over different values of {quote(average.name)}. "
+            "rank and compare use those that all models have."
+        )
 
 
 def with_every_group(
@@ -130,9 +184,14 @@ def _warn_of_undefined_figures(fine: pl.DataFrame, metrics: Sequence[Metric], ev
         for metric in metrics
         if metric.in_a_mean == "mean" and metric.name in fine and not find_intervals([metric])
     ]
+    lost: dict[str, list[str]] = {}
     for name in (metric.name for metric in figures):
-        undefined = fine.filter(COUNT > 0, pl.col(name).is_null())
+        undefined = fine.filter(pl.col(name).is_null())
         if evaluation.averaged and undefined.height and fine[name].count():
-            where = undefined.select(CATEGORY if evaluation.design.average else RUN).unique().sort(pl.all())
-            over = quote(evaluation.averaged[0].name)
-            warn(f"{name} is undefined where {over} is {quote_groups(where)}, so its mean leaves those out.")
+            columns = [
+                column for column, role in ((CATEGORY, evaluation.design.average), (RUN, evaluation.design.run)) if role
+            ]
+            lost.setdefault(quote_groups(undefined.select(columns).unique().sort(columns)), []).append(name)
+    for where, names in lost.items():
+        over = " and ".join(quote(role.name) for role in evaluation.averaged)
+        warn(f"The mean of {', '.join(names)} leaves out some groups by {over}, in which it is undefined: {where}.")

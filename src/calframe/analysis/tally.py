@@ -36,8 +36,8 @@ from calframe.core.stored import (
 from calframe.io.dataset import Dataset
 from calframe.messages.errors import CalframeError, quote
 from calframe.messages.suggestions import as_list
+from calframe.prepare.design.roles import has_a_roles_name
 from calframe.prepare.inputs import Table, as_dataset, as_paths, is_lazy
-from calframe.prepare.roles import has_a_roles_name
 from calframe.prepare.spec import Names, TallyOptions
 from calframe.prepare.tallies import holds_tallies
 from calframe.values.class_names import are_numbers_in_doubt

@@ -35,7 +35,7 @@ from calframe.cli.results import (
 from calframe.core.columns import col
 from calframe.io.writing.output import check_output, write_atomically
 from calframe.io.writing.tables import format_value
-from calframe.messages.errors import note, pluralize
+from calframe.messages.errors import CalframeError, note, pluralize
 from calframe.metrics.catalogue import CATALOGUE
 
 _METRICS_FOR_PEOPLE = "ece,ece_low,ece_high,ece_sd,noise_floor,direction,accuracy,confidence,mce,mce_count,brier"
@@ -126,7 +126,7 @@ def _draw_bar(share: float) -> str:
     return f"{left:>{_BAR_CELLS}}│{right}"
 
 
-@with_flags(Options, every=EVERY, date_format=DATE_FORMAT)
+@with_flags(MeanOptions, every=EVERY, date_format=DATE_FORMAT)
 def plot(
     sources: Sources,
     /,
@@ -156,6 +156,8 @@ def plot(
     from calframe.report.html import CHART_FORMATS
 
     periods = {name: options.pop(name, None) for name in ("every", "date_format")}
+    if (over or kind == "reliability") and {"average", "min_count"} & set(options):
+        raise CalframeError("--average and --min-count go with --kind comparison or --kind heatmap.")
     if over:
         from calframe.analysis.trend.trend import ask_trend
 

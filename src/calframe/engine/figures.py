@@ -125,7 +125,8 @@ def check_metrics(evaluation: Evaluation, metrics: Iterable[Metric], name: str |
         if metric.needs_vectors and not evaluation.layout.has_vectors:
             raise CalframeError(
                 f"{called} needs whole class vectors and their labels, a row per example. "
-                f"Pass {spell_option('probs')} or {spell_option('logits')} with {spell_option('label')}."
+                f"Pass {spell_option('probs')} or {spell_option('logits')} with {spell_option('label')}, "
+                f"and without {spell_option('classwise', True)}."
             )
 
 

@@ -137,6 +137,13 @@ class Dataset:
         indivisible = dataset.needs_whole_table or step.spans_rows(dataset.schema)
         return replace(dataset, steps=(*dataset.steps, step.bind(dataset.scan)), needs_whole_table=indivisible)
 
+    def with_nulls_for(self, name: str) -> Self:
+        """Let files lack a column, which is then null there."""
+        return self._with_readers(
+            reader if name in reader.schema else replace(reader, path_columns={name: None, **reader.path_columns})
+            for reader in self.readers
+        )
+
     def before_step(self, position: int) -> Self:
         """The dataset with only the steps before this position."""
         return replace(self, steps=self.steps[:position])

@@ -217,7 +217,7 @@ def _add_to_option(name: str, given: Any, more: Any) -> Any:
         return None if set(given or ()) & set(more) else {**(given or {}), **more}
     if name == "where":
         return f"({given}) AND {more}" if given else more
-    return [*as_list(given), more] if given else more
+    return [*as_list(given), *as_list(more)] if given else more
 
 
 def _holds_only_text(given: Any) -> bool:

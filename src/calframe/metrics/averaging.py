@@ -58,6 +58,8 @@ class Means:
     shifts: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     """Where rows come in clusters: the fine shifts of the figures that have them, by name."""
     categories_are_dependent: bool = False
+    runs_share_blocks: bool = True
+    """False if blocks go by the row's number, so that an example lies in another block in each run."""
 
     def table(self, metrics: Sequence[Metric]) -> pl.DataFrame:
         """The keys, `count`, `runs`, `groups` and the metrics. A mean leaves out the figures that are null."""
@@ -97,12 +99,14 @@ class Means:
         """The keys, `block`, its `weight` and the `shift` of the mean, when that block is left out of every run."""
         index, shifts = [*self.keys, CATEGORY, RUN], self.shifts[name]
         shares = self._with_shares(pl.col(name).is_not_null()).select(*index, _RUNS, _GROUPS)
-        scores = [(pl.col("scores") * _SHARE * _GROUPS.sqrt()).sum()] if "scores" in shifts else []
+        # Shifts from unrelated blocks would partly cancel, as if each run had examples of its own.
+        share = _SHARE if self.runs_share_blocks else _SHARE * _RUNS.sqrt()
+        scores = [(pl.col("scores") * share * _GROUPS.sqrt()).sum()] if "scores" in shifts else []
         return (
             shifts.lazy()
             .join(shares, on=index, nulls_equal=True)
             .group_by(*self.keys, "block")
-            .agg(WEIGHTS.col.sum(), (pl.col("shift") * _SHARE).sum(), *scores)
+            .agg(WEIGHTS.col.sum(), (pl.col("shift") * share).sum(), *scores)
         )
 
     def _with_shares(self, is_defined: pl.Expr) -> pl.LazyFrame:

@@ -23,7 +23,7 @@ from calframe.plot._style import (
     wrap_labels,
 )
 from calframe.plot._tables import RANKED_BY, chart_from, check_result_table, join_keys, rank_worst_first
-from calframe.prepare.roles import RUN_RULE
+from calframe.prepare.design.roles import RUN_RULE
 
 _ECE_SPACING = 44
 

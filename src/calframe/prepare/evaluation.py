@@ -23,7 +23,7 @@ from calframe.messages.errors import BadRowsError, CalframeError, silence_messag
 from calframe.messages.suggestions import Call, TrialResult, current_call, use_call
 from calframe.prepare.advice import list_row_rules, refuse_vectors_as_scores
 from calframe.prepare.bad_rows import check_rules, check_steps
-from calframe.prepare.design import Design
+from calframe.prepare.design.design import Design
 from calframe.prepare.inputs import Data, as_dataset
 from calframe.prepare.join import list_tables
 from calframe.prepare.origins import find_revealing_columns

@@ -15,6 +15,7 @@ from calframe.io.dataset import Dataset
 from calframe.io.frames import open_frame
 from calframe.io.named_arrays import as_named_array, describe_disagreement
 from calframe.messages.errors import CalframeError
+from calframe.prepare.design.candidates import may_files_differ
 from calframe.tools.registry import list_data_files, open_files
 
 
@@ -54,7 +55,7 @@ def scan(source: Paths, *, encoding: str | None = None) -> pl.LazyFrame:
     It reads every format of docs/files.md, on disk or under ``s3://``. Folders named ``key=value``
     become columns. Types that differ between files are widened, and a column that some files lack
     is null there. Text files are read once now, to settle their types. A Hugging Face ``ClassLabel``
-    becomes an Enum of its names.
+    becomes an Enum of its names. Files that may be different models or splits add the column ``file``.
 
     The frame remembers its files, also through `top_label`, `one_vs_rest` and `stack_models`. So
     `summary` and the others can still read it a partition at a time, and name the file of a bad row.
@@ -79,10 +80,16 @@ def scan(source: Paths, *, encoding: str | None = None) -> pl.LazyFrame:
     """
     if as_paths(source) is None:
         raise CalframeError(f"scan takes paths, not a {type(source).__name__}. Other calls take frames as they are.")
-    dataset = as_dataset(source, encoding).prepare_all_columns()
+    dataset = open_all_columns(source, encoding)
     for file in dataset.files:
         keep_copies(file)
     return remember_origin(dataset.scan(), dataset)
+
+
+def open_all_columns(data: Data, encoding: str | None = None) -> Dataset:
+    """Open data whose rows go back to the user. If its files may be models or splits, they gain the column `file`."""
+    dataset = as_dataset(data, encoding).prepare_all_columns()
+    return dataset.prepare_columns(["file"]) if may_files_differ(dataset) else dataset
 
 
 def as_paths(data: object) -> list[str] | None:

@@ -232,6 +232,11 @@ class Spec:
                 raise CalframeError(
                     f"{spell_option(name)} takes one column. {spell_option('derive')} can combine several."
                 )
+        if isinstance(self.runs, str) and not self.runs:
+            raise CalframeError(
+                f"To put a column's runs together, name it in {spell_option('pool')}; "
+                f"for a row each, in {spell_option('by')}."
+            )
         if self.min_count is not None and not (isinstance(self.min_count, Integral) and self.min_count >= 0):
             raise CalframeError(f"{spell_option('min_count')} takes a number of rows, not {quote(self.min_count)}.")
         if self.join_on is not None and self.join is None:

@@ -13,7 +13,9 @@ from calframe.layouts.stacking import EXAMPLE_NUMBER
 from calframe.messages.errors import CalframeError, note, spell_option, spell_options
 from calframe.messages.suggestions import Fix, as_list, suggest
 from calframe.prepare.class_names import take_archives_classes, with_classes_matched, with_flags_as_numbers
-from calframe.prepare.design import Design, find_design, with_row_numbers
+from calframe.prepare.design.candidates import with_missing_roles_as_null
+from calframe.prepare.design.design import Design, find_design
+from calframe.prepare.design.examples import with_row_numbers
 from calframe.prepare.formulas import add_formula, with_booleans_for
 from calframe.prepare.inputs import as_dataset
 from calframe.prepare.join import join_rules, join_table
@@ -49,6 +51,12 @@ class Draft:
         spec = self.spec
         options = (*spec.purpose.parts, spec.purpose.across, spec.runs, spec.average)
         return tuple(role for option in options for role in as_roles(option, self.dataset.columns))
+
+
+def fill_missing_roles(draft: Draft) -> Draft:
+    """Let some files lack a column of models or runs, as a baseline that was run once lacks the seed."""
+    named = inputs_of([*as_roles(draft.spec.by, draft.dataset.columns), *as_roles(draft.spec.purpose.across)])
+    return replace(draft, dataset=with_missing_roles_as_null(draft.dataset, besides=named))
 
 
 def join_and_derive(draft: Draft) -> Draft:
@@ -163,6 +171,7 @@ def find_models_and_runs(draft: Draft) -> Draft:
 
 
 STEPS = (
+    fill_missing_roles,
     join_and_derive,
     find_named_columns,
     take_stored_names,

@@ -22,7 +22,9 @@ from calframe.io.runner import peek
 from calframe.layouts.kinds import CONFIDENCE, KINDS
 from calframe.layouts.layout import Layout, with_advice
 from calframe.messages.errors import CalframeError, quote, spell_option
-from calframe.prepare.design import find_design
+from calframe.prepare.design.candidates import refuse_unreadable
+from calframe.prepare.design.design import find_design
+from calframe.prepare.design.roles import has_a_roles_name
 from calframe.prepare.formulas import add_formula
 from calframe.prepare.join import Join, join_rules
 from calframe.prepare.spec import Spec
@@ -63,6 +65,7 @@ def read_tallies(source: Dataset, spec: Spec, is_a_plan: bool) -> Draft:
     draft, keys = Draft(spec, dataset, {}), as_roles(spec.by, dataset.columns)
     named = inputs_of([*keys, *draft.dividers, *as_roles(spec.pool)])
     if spec.purpose.stores and spec.by is None:
+        refuse_unreadable(dataset, [name for name in dataset.columns if has_a_roles_name(name) and name not in named])
         # Preparing every column refuses a key whose types clash, which would otherwise be left out.
         stored = tally_keys(dataset.prepare_all_columns().columns)
         keys = as_roles(

@@ -18,7 +18,7 @@ from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.patterns import match_columns
 from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
 from calframe.layouts.vectors import parse_classes
-from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, warn
+from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, spell_option, warn
 from calframe.messages.suggestions import Call, Fix, current_call, suggest, use_call
 from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
@@ -80,7 +80,7 @@ class Application:
         kept |= {name: name for name in dataset.columns if name not in kept and not replacing}
         for step in score_source.steps:
             dataset = dataset.with_step(_in_stored_order(step, dataset))
-        dataset = dataset.prepare_columns(inputs_of(scores.roles), fitted.by)
+        dataset = _prepare_keys(dataset, scores).prepare_columns(inputs_of(scores.roles), fitted.by)
         if repeats:
             kept = {ROW_NUMBER: ROW_NUMBER} if replacing else {name: name for name in dataset.columns}
         kept = prefer_verbatim(kept, dataset.schema, made if repeats else ())
@@ -247,3 +247,17 @@ def _refuse_new_classes(fitted: Fitted, schema: pl.Schema) -> None:
                 f"The fit saw the class columns {quote_list(vectors.columns)}, and this data also has "
                 f"{quote_list(new)}. Fit again on data with the same classes."
             )
+
+
+def _prepare_keys(dataset: Dataset, scores: PlainRows) -> Dataset:
+    """Refuse rows that lack a key of the fit, which may have found it unasked."""
+    for key in (key for key in scores.keys if key.is_column and key.name not in dataset.schema):
+        try:
+            dataset = dataset.prepare_columns([key.name], [key.name])
+        except CalframeError as error:
+            formula = spell_option("derive", {key.name: "'NAME'"})
+            raise CalframeError(
+                f"{error} The recalibrator has a map for each value of {quote(key.name)}. If these rows all have "
+                f"one value, give it as {formula}."
+            ) from None
+    return dataset

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import polars as pl
 
 from calframe.analysis.comparison.pairing import Measurement, with_examples
+from calframe.analysis.means import refuse_short_runs
 from calframe.calls import Evaluation, Executor
 from calframe.core.columns import Role
 from calframe.core.hashing import hash_together
@@ -17,8 +18,8 @@ from calframe.core.sums import COUNT
 from calframe.messages.errors import pluralize, quote, spell_option, warn
 from calframe.messages.suggestions import Fix, suggest
 from calframe.metrics.averaging import CATEGORY
+from calframe.prepare.design.survey import without_conditions
 from calframe.prepare.origins import follows_from_model, is_filtered_by_model
-from calframe.prepare.survey import without_conditions
 from calframe.values.keys import as_text
 
 Narrowing: TypeAlias = Callable[[Evaluation], Evaluation]
@@ -32,6 +33,8 @@ _UNPAIRED = Fix("To take all their rows, as independent samples", {"id": ""})
 def find_common_ground(measurements: Sequence[Measurement], fine: pl.DataFrame, executor: Executor) -> Narrowing | None:
     """What to change in each measurement's evaluation. None if the models' figures can be compared as they are."""
     present, keys = fine.filter(COUNT > 0), measurements[0].evaluation.keys
+    for measurement in measurements:
+        refuse_short_runs(fine, [*keys, "part"], measurement.evaluation)
     if "lowest" in present and (floor := _find_highest_floor(present)) is not None:
         return partial(_from_floor, floor)
     if "fingerprint" not in present:
@@ -73,7 +76,7 @@ def _from_floor(floor: float, evaluation: Evaluation) -> Evaluation:
 
 
 def _list_examples(measurement: Measurement, names: pl.Series, executor: Executor) -> pl.DataFrame:
-    """Each `group` and `example` that a `model` has a good row for, the first two as hashes.
+    """Each `group` and `example` that a `run` of a `model` has a good row for. All but the model are hashes.
 
     A condition on what the model said is left out, since it is meant to pick other examples for each.
     """
@@ -85,10 +88,16 @@ def _list_examples(measurement: Measurement, names: pl.Series, executor: Executo
     if is_filtered_by_model(dataset, evaluation.layout):
         evaluation = replace(evaluation, dataset=without_conditions(dataset))
     model = as_text(across.expr, across.dtype(dataset.schema))
-    extras = {"group": _hash_group(evaluation), "model": model, "example": evaluation.rows.extras["example"].expr}
+    run = hash_together([evaluation.design.run], dataset.schema) if evaluation.design.run else pl.lit(0, pl.UInt64)
+    extras = {
+        "group": _hash_group(evaluation),
+        "model": model,
+        "run": run,
+        "example": evaluation.rows.extras["example"].expr,
+    }
     rows = replace(evaluation.rows, extras={name: Role(name, value, ()) for name, value in extras.items()})
     is_wanted = VALID & pl.col("example").is_not_null() & pl.col("model").is_in(names.implode(), nulls_equal=True)
-    columns = ("group", "example", pl.col("model").cast(pl.Enum(names.drop_nulls())))
+    columns = ("group", "example", "run", pl.col("model").cast(pl.Enum(names.drop_nulls())))
     return executor.query(evaluation, lambda table: rows.select_from(table).filter(is_wanted).select(columns).unique())
 
 
@@ -100,26 +109,39 @@ def _hash_group(evaluation: Evaluation) -> pl.Expr:
 
 
 def _from_shared_examples(held: pl.DataFrame, evaluation: Evaluation) -> Narrowing | None:
-    held = held.unique()
-    models = held.group_by("group").agg(models=pl.col("model").n_unique())
-    examples = held.group_by("group", "example").len("holders").join(models, on="group").filter(pl.col("models") > 1)
-    is_shared = pl.col("holders") == pl.col("models")
+    held = held.unique().filter(pl.len().over("group", "model", "run") >= (evaluation.spec.min_count or 0))
+    examples, fewest = _count_holders(held, ["model", "run"])
+    if examples.filter("is_shared").height < _MOSTLY * fewest:
+        # Each run drew examples of its own, so it is enough that some run of a model has one.
+        examples, fewest = _count_holders(held.drop("run").unique(), ["model"])
     # A group with no example in common stays whole: its models are independent samples.
-    unshared = examples.filter(~is_shared, is_shared.any().over("group"))
-    shared, sizes = examples.filter(is_shared).height, held.group_by("model").len().sort("len", "model")
+    unshared = examples.filter(~pl.col("is_shared"), pl.col("is_shared").any().over("group"))
+    shared = examples.filter("is_shared").height
     is_named = evaluation.spec.purpose.id is not None
     if is_named and not shared:
         warn(f"No value of {spell_option('id')} is in all the models, so they are taken as independent samples.")
-    if not shared or (not is_named and shared < _MOSTLY * sizes["len"][0]):
+    if not shared or (not is_named and shared < _MOSTLY * fewest):
         return lambda own: replace(own, design=replace(own.design, id=()))
     if unshared.is_empty():
         return None
+    lacking = held.group_by("model", "run").len().sort("len", "model")
     warn(
-        f"The models' examples differ: {quote(sizes['model'][0])} has the fewest, {sizes['len'][0]:,}. So they are "
-        f"compared on the {pluralize(shared, 'example')} that they all have, without {unshared.height:,} more."
+        f"The models' examples differ, and {quote(lacking['model'][0])} has the fewest. So they are compared on the "
+        f"{pluralize(shared, 'example')} that they all have, without {unshared.height:,} more."
         + suggest(_UNPAIRED, try_first=False)
     )
     return partial(_without_examples, unshared.select(_pair(pl.col("group"), pl.col("example"))).to_series())
+
+
+def _count_holders(held: pl.DataFrame, holder: list[str]) -> tuple[pl.DataFrame, int]:
+    """Each `group` and `example` with `is_shared`, and how many examples the groups' smallest holders have in all."""
+    sizes = held.group_by("group", *holder).len()
+    groups = sizes.group_by("group").agg(holders=pl.len(), fewest=pl.min("len"), models=pl.col("model").n_unique())
+    groups = groups.filter(pl.col("models") > 1)
+    examples = held.group_by("group", "example").len().join(groups, on="group")
+    return examples.select("group", "example", is_shared=pl.col("len") == pl.col("holders")), int(
+        groups["fewest"].sum()
+    )
 
 
 def _without_examples(unshared: pl.Series, evaluation: Evaluation) -> Evaluation:

@@ -35,9 +35,10 @@ from calframe.core.columns import Columns, Role, describe_groups
 from calframe.core.reduce import Metric
 from calframe.core.sums import COUNT, ratio
 from calframe.engine.figures import Figures, check_metrics
-from calframe.messages.errors import CalframeError, note, pluralize, silence_messages, spell_option, warn
+from calframe.messages.errors import CalframeError, note, pluralize, quote, silence_messages, spell_option, warn
 from calframe.messages.suggestions import as_list, never_suggest
 from calframe.metrics.catalogue import find_comparable_metric, find_metrics, with_interval_names
+from calframe.prepare.inputs import as_dataset
 from calframe.values.keys import align_keys
 
 _DECISION = {"limit": pl.Float64(), "verdict": pl.String()}
@@ -192,6 +193,9 @@ def _apply_rules(
             low, high = pl.col(f"{rule.metric}_low_corrected"), pl.col(f"{rule.metric}_high")
         else:
             low, high = pl.col(f"{rule.metric}_low"), pl.col(f"{rule.metric}_high_corrected")
+        if (gaps := f"{rule.metric} has gaps") in table:
+            # The group that the mean left out may be the one that broke.
+            low, high = (pl.when(~pl.col(gaps)).then(end) for end in (low, high))
         verdict = _verdict(low, high, rule.limit, fail) if at_most else _verdict(-high, -low, -rule.limit, fail)
         if rule.metric == DROPPED_SHARE:
             low = high = pl.lit(None, pl.Float64)
@@ -229,13 +233,20 @@ def find_blocking_rows(table: pl.DataFrame, metric: str = "ece") -> pl.Series:
 def _open_both(data: Data, against: Data, options: MeanOptions, id: Columns) -> tuple[Evaluation, Evaluation]:
     """Open two dumps with the same keys. A column that is kept apart in either is a key of both."""
     purpose = Purpose(compares="dumps", id=id)
-    new, old = (evaluate(each, options, MeanOptions, purpose) for each in (data, against))
+
+    def open_older(options: MeanOptions) -> Evaluation:
+        """It may be one run, with no column for that."""
+        runs, older = options.get("runs"), as_dataset(against, options.get("encoding"))
+        has_runs = not isinstance(runs, str) or runs in (*older.columns, *(options.get("derive") or ()), "file")
+        return evaluate(older, options if has_runs else {**options, "runs": None}, MeanOptions, purpose)
+
+    new, old = evaluate(data, options, MeanOptions, purpose), open_older(options)
     if new.key_names == old.key_names:
         return new, old
     found = [name for each in (new, old) for name in each.key_names if name in each.design.found]
     options = {**options, "by": [*dict.fromkeys(found), *as_list(options.get("by"))]}
     with silence_messages():
-        return evaluate(data, options, MeanOptions, purpose), evaluate(against, options, MeanOptions, purpose)
+        return evaluate(data, options, MeanOptions, purpose), open_older(options)
 
 
 def _compare_with_older_dump(
@@ -267,6 +278,11 @@ def _compare_with_older_dump(
         table = _with_at_least_one_row(table.with_columns(count=pl.col("count_candidate").fill_null(0)))
         missing = pl.col("confidence_candidate").is_null() | pl.col("confidence_baseline").is_null().all()
         _warn_of_missing_groups(table, missing)
+        if (average := candidate.design.average) and table.select(
+            (vanished := pl.col("own_groups_baseline") > pl.col("groups")).any()
+        ).item():
+            warn(f"The newer dump lacks values of {quote(average.name)} that the older has, so their mean cannot pass.")
+            missing |= vanished.fill_null(False)
         is_new = pl.col("confidence_baseline").is_null()
         figure = pl.when(is_new).then(0.0).otherwise("difference")
         fails = _fails_without_figure(table, candidate.keys, f"The difference in {metric.name}", figure, missing)

@@ -86,7 +86,8 @@ def _take_means(
     models: ModelFigures, metrics: list[Metric], categories: pl.DataFrame, evaluation: Evaluation
 ) -> ModelFigures:
     keys, name = [*evaluation.keys, "part"], models.metric.name
-    kept = models.figures.join(categories, on=categories.columns, how="semi", nulls_equal=True)
+    enough = models.figures.filter((evaluation.spec.min_count or 0) <= COUNT)
+    kept = enough.join(categories, on=categories.columns, how="semi", nulls_equal=True)
     if evaluation.design.average:
         kept = kept.with_columns(
             allow_for_one_cluster(pl.col(noise), pl.col("freedom")).alias(noise) for noise in ("variance", "floor")
@@ -95,5 +96,7 @@ def _take_means(
     # Blocks that only pair the models add nothing to a model's own interval.
     table = (means if evaluation.rows.cluster else replace(means, shifts={})).table(metrics)
     table = with_every_group(table, models.figures, kept, keys, evaluation)
-    table = table.join(means.run_noise(name).collect(), on=keys, how="left", nulls_equal=True)
+    own_groups = enough.drop_nulls(name).group_by(keys).agg(own_groups=pl.col(CATEGORY).n_unique())
+    for more in (means.run_noise(name).collect(), own_groups):
+        table = table.join(more, on=keys, how="left", nulls_equal=True)
     return ModelFigures(models.metric, table, None if models.shifts is None else means.mean_shifts(name).collect())

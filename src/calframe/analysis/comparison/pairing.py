@@ -19,7 +19,7 @@ from calframe.messages.errors import warn
 from calframe.metrics import binned, means
 from calframe.metrics.averaging import list_fine_metrics
 from calframe.metrics.clusters import occupied_blocks
-from calframe.prepare.design import with_row_numbers
+from calframe.prepare.design.examples import with_row_numbers
 
 CONTEXT_METRICS = (means.ACCURACY[0], means.BRIER[0])
 """These are shown beside any comparison, since a model can be well calibrated and useless."""
@@ -40,7 +40,8 @@ class ModelFigures:
     figures: pl.DataFrame
     """The keys, `part`, `count`, `dropped`, the metric, its noise, `CONTEXT_METRICS` and `confidence`.
 
-    Before means are taken it has `category` and `run`, and afterwards the columns of `Means.run_noise`.
+    Before means are taken it has `category` and `run`, and afterwards the columns of `Means.run_noise`, and
+    `own_groups`: how many categories it had before those that another model lacks were left out.
     """
     shifts: pl.DataFrame | None
     """The keys, `part`, `block`, `weight` and `shift`, where the models' rows are paired by block."""

@@ -37,7 +37,7 @@ from calframe.messages.errors import CalframeError, note, quote_list, silence_me
 from calframe.metrics import auc, binned, means
 from calframe.metrics.averaging import RUN
 from calframe.metrics.catalogue import find_metrics
-from calframe.prepare.design import Design
+from calframe.prepare.design.design import Design
 from calframe.values.keys import as_display_text, as_text
 from calframe.values.order import natural_rank
 from calframe.values.sql.syntax import spell_literal
@@ -216,7 +216,8 @@ def _build_review(
         alarms=[] if periods is None else describe_trend(periods, ["model"] if table.height > 1 else []),
         rankings=rankings,
         binning=evaluation.spec.binning,
-        kind=kind,
+        # A category with no detections has no rows, so there is no mean recall.
+        kind=replace(kind, objects=None) if average else kind,
         rare=rare,
         has_runs=has_runs,
         average=average.name if average else None,
@@ -298,7 +299,7 @@ def _main_measurement(evaluation: Evaluation) -> Measurement:
     """One tally for the summary, for what comparisons need, and for the curve."""
     more = find_metrics("ece_low,ece_high,noise_floor,direction,mce,mce_count")
     more.append(binned.share_on_edges(evaluation.spec.binning))
-    if evaluation.layout.kind.objects:
+    if evaluation.layout.kind.objects and not evaluation.design.average:
         evaluation, more = with_objects(evaluation), [*more, *_DETECTION_METRICS]
     return Measurement.of(evaluation.with_rows(keys=()), evaluation.rows.keys[0], binned.ECE, more)
 

@@ -26,6 +26,7 @@ from calframe.core.sums import COUNT, ratio
 from calframe.core.tally import merge_cells
 from calframe.engine.figures import build_request, reduce_tally
 from calframe.messages.errors import CalframeError, note, pluralize, quote_list, spell_option, warn
+from calframe.messages.suggestions import Fix, suggest
 from calframe.metrics.catalogue import find_metrics
 from calframe.metrics.departure.cells import DEPARTURE_SUMS, logit_dimension
 from calframe.metrics.departure.departures import SHIFT_COLUMNS, TOLERANCE, check_tolerance
@@ -141,6 +142,7 @@ def trend_question(
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
         periods, level = choose_periods(evaluation, executor, *over), evaluation.spec.level
         table, cells = _tally_periods(evaluation, executor, periods.key)
+        _note_successive_models(evaluation, table)
         order = periods.in_order(table["part"])
         table = table.join(order, on="part", nulls_equal=True).sort("position", nulls_last=True)
         if cells is None:
@@ -152,6 +154,14 @@ def trend_question(
 
     columns = {"period": dtype, "count": pl.Int64(), **{each.name: each.dtype for each in _METRICS}, **_VERDICTS}
     return Question(evaluation, columns, compute)
+
+
+def _note_successive_models(evaluation: Evaluation, periods: pl.DataFrame) -> None:
+    """Models that were found are followed one by one, which hides a change from one to the next."""
+    found = [name for name, job in evaluation.design.found.items() if job == "model"]
+    if found and periods.height < periods.n_unique(evaluation.keys) * periods["part"].n_unique():
+        fix = Fix("If one took over from another, follow them as one", adds={"pool": found})
+        note(f"Each value of {quote_list(found)} has a trend of its own.{suggest(fix, try_first=False)}")
 
 
 def _mark_reference_periods(table: pl.DataFrame, keys: list[str], reference: int | None) -> pl.DataFrame:

@@ -10,24 +10,25 @@ from calframe.core.columns import col
 from calframe.io.dataset import Dataset
 from calframe.io.path_keys import shortest_distinct_names
 from calframe.io.runner import peek
-from calframe.messages.errors import CalframeError, quote
+from calframe.messages.errors import CalframeError, quote_list, silence_messages
 from calframe.messages.suggestions import Fix, suggest
-from calframe.prepare.roles import (
+from calframe.prepare.design.roles import (
     FILE,
-    SCOPES,
     has_a_roles_name,
     is_example_id,
+    is_scope,
     list_file_stems,
     list_splits_in,
     may_be_example_id,
     name_split,
-    spell_plainly,
 )
-from calframe.prepare.survey import without_conditions
+from calframe.prepare.design.survey import without_conditions
 from calframe.values.keys import is_text
 
 _FIRST_ROWS = 2_000
 _MOST_IDS = 3
+_MOST_SETTINGS = 10
+"""With more different numbers in [0, 1], a column holds scores."""
 
 
 @dataclass(frozen=True)
@@ -49,21 +50,22 @@ class Candidates:
             for name, dtype in dataset.columns.items()
             if name not in taken and not (dtype.is_nested() or dtype in (pl.Object, pl.Binary))
         }
-        # Among rows, a stored column called file is an example's own, such as its image.
-        fits = [name for name in free if has_a_roles_name(name) and (holds_tallies or name != FILE)]
-        scopes = [name for name in free if SCOPES.fullmatch(spell_plainly(name))]
-        ids = [name for name in free if may_be_example_id(name) and name not in (*fits, *scopes) and not holds_tallies]
-        ids = sorted(ids, key=lambda name: not is_example_id(name))[:_MOST_IDS]
+        fits = list(filter(has_a_roles_name, free))
+        scopes = list(filter(is_scope, free))
+        # Text files may spell one column in several letter cases.
+        unique = {name.casefold(): name for name in reversed(free)}.values()
+        ids = [name for name in free if name in unique and may_be_example_id(name) and name not in (*fits, *scopes)]
+        ids = sorted(ids, key=lambda name: not is_example_id(name))[: 0 if holds_tallies else _MOST_IDS]
         texts = [
             name
             for name, dtype in free.items()
             if is_text(dtype) and name not in (*fits, *ids) and dataset.readers[0].may_start_with(name, _names_a_split)
         ]
-        _refuse_unreadable(dataset, fits)
+        refuse_unreadable(dataset, fits)
         first = _read_first_values(dataset, [*fits, *keep_readable(dataset, texts)])
         named = [name for name in fits if name == "iou_threshold" or not _is_a_measurement(first[name])]
         splits = [name for name in first if is_text(first[name].dtype) and any(map(_names_a_split, first[name]))]
-        if FILE not in (*taken, *dataset.columns) and _may_files_differ(dataset, has_ids=bool(ids)):
+        if FILE not in taken and may_files_differ(dataset):
             named.append(FILE)
         return cls(named, splits, keep_readable(dataset, scopes), ids)
 
@@ -71,32 +73,43 @@ class Candidates:
 def keep_readable(dataset: Dataset, names: Sequence[str]) -> list[str]:
     """Those of some columns that every file has, in types that can be combined."""
     try:
-        dataset.prepare_columns(names)
+        with silence_messages():
+            dataset.prepare_columns(names)
     except CalframeError:
         return [name for name in names if keep_readable(dataset, [name])] if names[1:] else []
     return list(names)
 
 
-def _refuse_unreadable(dataset: Dataset, names: Sequence[str]) -> None:
-    """Refuse a model or a run that only some files name, since their rows would be pooled unseen."""
-    for name in (name for name in names if name not in keep_readable(dataset, names)):
-        try:
-            dataset.prepare_columns([name])
-        except CalframeError as error:
-            fixes = (
-                Fix("To keep each file apart", adds={"by": FILE, "pool": name}),
-                Fix("To pool them", adds={"pool": name}),
+def with_missing_roles_as_null(dataset: Dataset, besides: Collection[str]) -> Dataset:
+    for name in [name for name in dataset.columns if has_a_roles_name(name) and name not in (FILE, *besides)]:
+        if name in dataset.columns and any(name not in (*own.schema, *own.path_columns) for own in dataset.readers):
+            # A text file may only spell it in another letter case.
+            dataset = (
+                dataset.prepare_columns([name]) if keep_readable(dataset, [name]) else dataset.with_nulls_for(name)
             )
+    return dataset
+
+
+def refuse_unreadable(dataset: Dataset, names: Sequence[str]) -> None:
+    """Refuse models or runs that cannot be read from every file, since their rows would be pooled unseen."""
+    readable = keep_readable(dataset, names)
+    if lost := [name for name in names if name not in readable]:
+        try:
+            dataset.prepare_columns(lost)
+        except CalframeError as error:
+            pool = Fix("To pool them", adds={"pool": lost})
             raise CalframeError(
-                f"{error} So the rows cannot be told apart by {quote(name)}.{suggest(*fixes)}"
+                f"{error} So the rows cannot be told apart by {quote_list(lost)}.{suggest(pool, try_first=False)}"
             ) from None
+
+
+def list_folder_values(dataset: Dataset, name: str) -> list[str]:
+    return [str(value) for value in dataset.path_values.get(name, ()) if value is not None]
 
 
 def _read_first_values(dataset: Dataset, names: Sequence[str]) -> dict[str, pl.Series]:
     """The different values in each column's first rows. Folder keys and Enums need no reading."""
-    known = {
-        name: pl.Series(map(str, dataset.path_values[name] - {None})) for name in names if name in dataset.path_values
-    }
+    known = {name: pl.Series(values) for name in names if (values := list_folder_values(dataset, name))}
     known |= {name: dtype.categories for name in names if isinstance(dtype := dataset.schema[name], pl.Enum)}
     if not (others := [name for name in names if name not in known]):
         return known
@@ -111,13 +124,13 @@ def _names_a_split(text: str) -> bool:
 
 def _is_a_measurement(values: pl.Series) -> bool:
     """Whether a column named like a model or a seed rather holds a model's scores, or a seed for each row."""
-    are_scores = values.dtype.is_float() and values.is_between(0, 1).all() and not values.is_in([0.0, 1.0]).all()
+    are_scores = values.dtype.is_float() and values.is_between(0, 1).all() and len(values) > _MOST_SETTINGS
     return are_scores or len(values) > _FIRST_ROWS / 2
 
 
-def _may_files_differ(dataset: Dataset, has_ids: bool) -> bool:
-    """Whether the files' names allow them to be models or splits. A frame has no files, whatever it was read from."""
-    if dataset.is_frozen or not dataset.files[1:]:
+def may_files_differ(dataset: Dataset) -> bool:
+    """Whether the files may be models or splits, by their names and columns, and no column tells them apart yet."""
+    if not dataset.files[1:] or FILE in dataset.schema or dataset.is_frozen:
         return False
     stems = list_file_stems(shortest_distinct_names([file.name for file in dataset.files]))
-    return len(stems) > 1 and (has_ids or all(map(list_splits_in, stems)))
+    return len(stems) > 1 and (any(map(may_be_example_id, dataset.columns)) or all(map(list_splits_in, stems)))

@@ -4,6 +4,7 @@ docs/experiments.md gives the same table in words.
 """
 
 import re
+from calendar import day_name, month_abbr, month_name
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -11,7 +12,9 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from calframe.prepare.survey import Examples, Survey
+from calframe.messages.errors import CalframeError, quote, spell_option
+from calframe.messages.suggestions import Fix, suggest
+from calframe.prepare.design.survey import Examples, Survey
 from calframe.recognition.names import is_identifier, split_words
 from calframe.values.keys import as_text
 
@@ -30,22 +33,27 @@ _SPLIT_WORDS = {
 _PART_NUMBER = re.compile(
     r"(^|(?<=/))part-\d[^/]*"
     r"|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
-    r"|(?<![a-z])(part|shard|chunk|batch|rank|worker|fold|day|week|month|data|preds|predictions|of|^)[-_. ]?\d+"
-    r"|(?<=[-_.])\d{4,}|(?<=\d[-_])\d+"
+    r"|(?<![a-z])(part|shard|chunk|batch|rank|worker|fold|day|week|month|data|of|^)[-_. ]?\d+"
+    r"|(?<=preds)[-_]?\d(?!\d)|(?<=predictions)[-_]?\d(?!\d)|(?<!\d)0\d{2,}|20\d\d[-_]?\d\d|(?<=\d[-_])\d+"
+    rf"|(?<![a-z])({'|'.join(filter(None, (*month_name, *month_abbr, *day_name))).lower()})(?![a-z])"
 )
-"""The number of a part, in a file's name. The 50 in resnet50 is none."""
+"""The number or the date of a part, in a file's name. The 50 in resnet50 is none, nor the 500 in checkpoint-500."""
 _EXAMPLE_ID = re.compile(
     "(example|sample|instance|item|record|row|case|doc|document|question|query|problem|prompt|image|img|utterance|q)?"
     "(id|idx|index|uid|uuid|guid)|example|instance"
 )
 _ROW_NUMBER = re.compile(r"column_\d+|unnamed.*|__index_level_.*", re.I)
-SCOPES = re.compile("(task|dataset|benchmark|subset)(name|id)?")
-"""The names of the columns within whose values ids often start again."""
+_MOST_TRIALS = 10
 
 
 def spell_plainly(name: str) -> str:
     """A name without its separators and capitals, as the patterns here take it."""
     return "".join(split_words(name))
+
+
+def is_scope(name: str) -> bool:
+    """Whether ids often start again within the values of a column of this name."""
+    return bool(re.fullmatch("(task|dataset|benchmark|subset)(name|id)?", spell_plainly(name)))
 
 
 def is_example_id(name: str) -> bool:
@@ -54,7 +62,8 @@ def is_example_id(name: str) -> bool:
 
 def may_be_example_id(name: str) -> bool:
     """Whether a name is some id's, such as loan_id. It is the example's only if it tells all the rows apart."""
-    return is_example_id(name) or (is_identifier(name) and not _ROW_NUMBER.fullmatch(name))
+    is_a_path = bool(re.fullmatch("(file|image|img)(name|path)", spell_plainly(name)))
+    return is_example_id(name) or is_a_path or (is_identifier(name) and not _ROW_NUMBER.fullmatch(name))
 
 
 def name_split(text: str) -> str | None:
@@ -82,7 +91,8 @@ class Candidate:
 
     def has_recurring_ids(self) -> bool:
         if self.repeats is not None:
-            return self.name in self.repeats
+            # Tallies that were made one at a time could not record it.
+            return self.name in self.repeats or self.survey.has_equal_sizes(self.name, self.within)
         return any(examples.recur([self.name], self.within) for examples in self.sample_examples())
 
     def holds_same_examples(self) -> bool:
@@ -96,6 +106,19 @@ class Candidate:
 def _are_models(column: Candidate) -> bool:
     """A column of very many models is more often a feature, such as the model of a phone."""
     return len(column.texts) <= _MOST_MODELS or column.is_folder_key or column.has_recurring_ids()
+
+
+def _are_runs(column: Candidate) -> bool:
+    if column.is_folder_key or column.holds_same_examples():
+        return True
+    if "seed" in split_words(column.name) and not column.sample_examples() and len(column.texts) <= _MOST_MODELS:
+        fixes = Fix("If they are runs", {"runs": column.name}), Fix("If not", adds={"pool": column.name})
+        raise CalframeError(
+            f"The values of {quote(column.name)} have different numbers of rows, and no id shows whether they are "
+            f"runs on the same examples. Say so with {spell_option('runs')} or {spell_option('pool')}."
+            + suggest(*fixes, try_first=False)
+        )
+    return False
 
 
 def _are_no_folds(column: Candidate) -> bool:
@@ -120,11 +143,11 @@ def list_splits_in(path: str) -> set[str]:
 
 def _are_files_of_splits(column: Candidate) -> bool:
     splits = list(map(list_splits_in, list_file_stems(column.texts)))
-    return all(len(own) == 1 for own in splits) and len(set.union(*splits)) > 1
+    return len(splits) <= _MOST_SPLITS and all(len(own) == 1 for own in splits) and len(set.union(*splits)) > 1
 
 
 def _are_files_of_models(column: Candidate) -> bool:
-    return len(list_file_stems(column.texts)) > 1 and column.has_recurring_ids()
+    return 1 < len(list_file_stems(column.texts)) <= _MOST_MODELS and column.has_recurring_ids()
 
 
 @dataclass(frozen=True)
@@ -138,7 +161,7 @@ class Rule:
         return self.names is not None and bool(re.fullmatch(self.names, spell_plainly(name)))
 
 
-_MODEL_RULE = Rule(
+MODEL_RULE = Rule(
     "model",
     "(model|llm|classifier|clf|algorithm|algo|checkpoint|ckpt|estimator|detector|tracker|forecaster|arch|architecture)"
     "(name|id|version|type|tag|path)?",
@@ -146,11 +169,11 @@ _MODEL_RULE = Rule(
 )
 RUN_RULE = Rule(
     "run",
-    "(random|train|training|model)?(seed|run|repeat|repetition|rep|replicate|trial)(id|idx|index|number|no)?|randomstate",
-    lambda column: column.is_folder_key or column.holds_same_examples(),
+    "(random|train|training|model)?(seed|run|repeat|repetition|rep|replicate)(id|idx|index|number|no)?|randomstate",
+    _are_runs,
 )
 RULES = (
-    _MODEL_RULE,
+    MODEL_RULE,
     Rule("setting", "iouthreshold", lambda column: True),
     Rule("split", "(data|dataset)?split(name)?", _are_no_folds),
     Rule("split", f"(is|in)({'|'.join(_SPLIT_WORDS)})(set|data)?", lambda column: len(column.texts) == 2),
@@ -158,11 +181,14 @@ RULES = (
     # These names are as often a feature's, so the ids must bear them out.
     Rule(
         "model",
-        "(method|variant|version|system|recipe|config|experiment|epoch|step)(name|id)?",
+        "(method|variant|version|system|recipe|config|experiment|backbone|engine|temperature|template|epoch|step)"
+        "(name|id)?|runname",
         Candidate.has_recurring_ids,
     ),
     Rule("setting", "filter", Candidate.has_recurring_ids),
     RUN_RULE,
+    # The many trials of an experiment on people are its examples.
+    Rule("run", "trial(id|number)?", lambda column: len(column.texts) <= _MOST_TRIALS and _are_runs(column)),
     Rule("split", FILE, _are_files_of_splits),
     Rule("model", FILE, _are_files_of_models),
 )

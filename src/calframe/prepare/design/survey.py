@@ -63,12 +63,16 @@ class Survey:
     is_filtered_by_model: bool
     """Whether the user's condition reads what the model said. Examples are then sampled without it."""
     rows_each: pl.Expr | None = None
-    """How many rows each row stands for, in stored tallies."""
+    """How many rows each row stands for, in stored tallies and counted rows."""
     _examples: dict[tuple[Role, ...], Examples] = field(default_factory=dict)
 
     def values(self, name: str) -> pl.Series:
-        """A candidate's different values, among the rows that the user's condition keeps."""
-        return self._candidate_counts.select(col(name).unique().sort()).to_series()
+        """A column's different values, among the rows that the user's condition keeps."""
+        return (
+            (self._candidate_counts if name in self.candidates else self._counts)
+            .select(col(name).unique().sort())
+            .to_series()
+        )
 
     def varies_within(self, name: str, columns: Collection[str]) -> bool:
         """Whether a candidate has several values among some rows that agree on these columns."""
@@ -86,7 +90,12 @@ class Survey:
     def has_equal_sizes(self, name: str, within: Collection[str]) -> bool:
         """Whether a candidate's values have as many rows each, among the rows that agree on these columns."""
         groups, rows = list(map(col, (_ALL, *within))), pl.col(_ROWS)
-        sizes = self._counts.group_by(*groups, col(name)).agg(rows.sum())
+        counts = (
+            self._count(without_conditions(self.dataset), {**self.keys, **self.candidates})
+            if self.is_filtered_by_model
+            else self._counts
+        )
+        sizes = counts.group_by(*groups, col(name)).agg(rows.sum())
         return bool(sizes.select(((rows >= _EQUAL_SIZES * rows.max().over(groups)) & (rows > 1)).all()).item())
 
     def examples(self, id: tuple[Role, ...]) -> Examples:
@@ -131,7 +140,11 @@ class Survey:
         if is_constant and size is not None and not partition.steps and self.rows_each is None:
             # Folder names and footers tell it all.
             return _select(rows, columns).head(1).with_columns(pl.lit(size, pl.Int64).alias(_ROWS)).collect()
-        total = pl.len() if self.rows_each is None else self.rows_each.sum()
+        total = (
+            pl.len()
+            if self.rows_each is None
+            else self.rows_each.cast(pl.Float64, strict=False).fill_nan(0).clip(0, 1e12).sum()
+        )
         keys = [role.expr.alias(name) for name, role in columns.items()]
         return rows.group_by(pl.lit(0).alias(_ALL), *keys).agg(total.cast(pl.Int64).alias(_ROWS)).collect()
 
