@@ -238,6 +238,7 @@ def test_a_threshold_by_f1_exists_wherever_there_is_a_hit(public):
     assert table["threshold"].count() == matches.filter("correct").n_unique(["model", "category"]) > 100
 
 
+@pytest.mark.filterwarnings("ignore:log_loss")
 def test_the_four_imagenet_models_are_kept_apart_by_every_call(public, reference, run):
     folder = public / "imagenet"
     expected = cf.summary(folder, by="model")

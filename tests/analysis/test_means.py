@@ -58,18 +58,20 @@ def test_two_miscalibrated_runs_have_a_direction_though_their_interval_reaches_0
     assert cf.summary(SWEEP.filter(model="b"), metrics="ece_low,direction").row(0)[2:] == (0, "overconfident")
 
 
-@pytest.mark.parametrize("runs_of_b", [2, 1])
+@pytest.mark.parametrize("runs_of_b", [3, 2, 1])
 def test_a_difference_allows_for_both_models_runs_and_one_run_borrows(runs_of_b):
-    rows = SWEEP.filter((pl.col("model") == "a") | (pl.col("seed") < runs_of_b))
+    rows = sweep(a=[3, 3.3, 3.8], b=[2, 2.4, 2.1][:runs_of_b])
     (a, bias_a, _, without_a), (b, bias_b, _, without_b) = (
         by_formula(rows.filter(model=name), "seed") for name in "ab"
     )
     freedom = interval_by_formula(A.filter(seed=0), clustered=False)[4]
     paired = jackknife(np.mean(without_b, 0) - np.mean(without_a, 0)) + (4 / N) ** 2
-    of_b = (b.var(ddof=1) / 2, 1) if runs_of_b == 2 else (a.var(ddof=1), 2)
+    of_b = (b.var(ddof=1) / runs_of_b, runs_of_b - 1) if runs_of_b > 1 else (a.var(ddof=1), 2)
     parts = [(paired, freedom), (a.var(ddof=1) / 3, 2), of_b]
     variance = sum(part for part, _ in parts)
-    freedom = variance**2 / sum(part**2 / own for part, own in parts)
+    freedom = variance / (paired / freedom + (variance - paired) / min(2, of_b[1]))
+    if runs_of_b == 3:
+        freedom = variance**2 / sum(part**2 / own for part, own in parts)
     difference, gap = b.mean() - a.mean(), 7 / 6 * (bias_b.mean() - bias_a.mean())
     half = stats.t.ppf(0.975, freedom) * np.sqrt(variance)
     p_value = 2 * stats.t.sf((-difference + min(gap, 0)) / np.sqrt(variance), freedom)

@@ -30,7 +30,9 @@ CALLS = {
     "slices": lambda data: cf.slices(data, on=["score", "category"], by="model"),
     "gate": lambda data: cf.gate(data, against=ROWS, margin=0.1, id="id"),
     "threshold": lambda data: cf.threshold(data, accuracy=0.5),
-    "tally": lambda data: cf.summary(cf.merge_tallies([cf.tally(data, by="model"), cf.tally(ROWS, by="model")])),
+    "tally": lambda data: cf.summary(
+        cf.merge_tallies([cf.tally(data, by="model"), cf.tally(ROWS, by="model")]), by="model"
+    ),
     "top_label": lambda data: cf.top_label(data, probs="probs"),
     "one_vs_rest": lambda data: cf.one_vs_rest(data, probs="probs"),
     "stack_models": lambda data: cf.stack_models(data.drop("model"), scores=["score", "iou"]),

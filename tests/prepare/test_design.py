@@ -6,7 +6,7 @@ import pytest
 
 import calframe as cf
 from calframe.prepare.design import survey
-from tests.rows import assert_same, frame, lines, near, one_model, pasted, write
+from tests.rows import assert_same, frame, lines, near, one_model, write
 
 IDS = np.arange(1000)
 RIGHT, WRONG = frame(0.5, True, id=IDS), frame(0.5, False, id=IDS)
@@ -277,7 +277,7 @@ def test_apply_says_how_to_give_a_key_that_the_fit_found(run):
     cf.fit(pl.concat(one_model(300).with_columns(model=pl.lit(name)) for name in "ab"), method="platt").save("m.json")
     result = run(f"apply m.json {write('d.parquet', RIGHT)} -o out.parquet")
     result.refuses("a map for each value of 'model'")
-    derive = pasted(result.err, "--derive").replace("NAME", "a")
+    derive = result.err.partition("give it as ")[2].rstrip(".\n").replace("NAME", "a")
     assert run(f"apply m.json d.parquet -o out.parquet {derive}").code == 0
 
 

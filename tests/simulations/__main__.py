@@ -182,8 +182,8 @@ def runs():
         )
         return max(max(each.values()) for each in rates)
 
-    def one_against(count):
-        return max(sweeps.run_verdicts([(0.45, 0.3, 1), (0.45, 0.3, count)], "plain", trials).values())
+    def against(other, count):
+        return max(sweeps.run_verdicts([(0.45, 0.3, other), (0.45, 0.3, count)], "plain", trials).values())
 
     def power(count):
         return sweeps.run_verdicts([(0.2, 0.1, count), (0.45, 0.1, count)], "plain", trials)["ece"]
@@ -193,7 +193,8 @@ def runs():
     rows = [(kind, *(worst_verdicts(kind, n) for n in counts)) for kind in judging.DESIGNS]
     rows += [
         ("unpaired", *(worst_verdicts("plain", n, id="") for n in counts)),
-        ("against a model with one run", *map(one_against, counts)),
+        ("against one run", *(against(1, n) for n in counts)),
+        ("against ten runs", *(against(10, n) for n in counts)),
         ("runs pooled", *(worst_verdicts("plain", n, pool="seed") for n in counts)),
         *zip(("real seeds", "real seeds, pooled"), *(sweeps.network_verdicts(n, trials) for n in counts), strict=True),
         ("power", *map(power, counts)),

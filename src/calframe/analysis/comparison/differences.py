@@ -1,8 +1,6 @@
 """Whether two models' figures differ by more than noise. docs/uncertainty.md gives the method."""
 
 import math
-from functools import reduce
-from operator import add
 
 import polars as pl
 
@@ -128,7 +126,7 @@ def compute_differences(
 def _with_borrowed_run_noise(figures: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:
     """A model with one run is taken to vary as those with several do. If none has, runs add no noise."""
     if "run_variance" not in figures.collect_schema():
-        return figures.with_columns(run_variance=0.0, run_freedom=math.inf)
+        return figures.with_columns(run_spread=0.0, run_variance=0.0, run_freedom=math.inf)
     others = pl.col("run_spread").mean().over(keys).fill_null(0)
     return figures.with_columns(
         pl.col("run_variance").fill_null(others),
@@ -137,14 +135,24 @@ def _with_borrowed_run_noise(figures: pl.LazyFrame, keys: list[str]) -> pl.LazyF
 
 
 def _with_run_noise(table: pl.LazyFrame) -> pl.LazyFrame:
-    """Add the runs' variances to that of the examples, with Satterthwaite's degrees of freedom."""
-    parts = [(pl.col("variance"), pl.col("freedom"))]
-    parts += [(pl.col(f"run_variance_{side}"), pl.col(f"run_freedom_{side}")) for side in SIDES]
-    total = reduce(add, (variance for variance, _ in parts))
-    freedom = total.pow(2) / reduce(add, (variance.pow(2) / own for variance, own in parts))
-    return table.with_columns(
-        variance=total, freedom=pl.when(total > pl.col("variance")).then(freedom).otherwise("freedom")
+    """Add the runs' variances to that of the examples, with Satterthwaite's degrees of freedom.
+
+    Those are too many where one model has fewer runs, or borrows its spread. The fewer runs then set them.
+    """
+    examples, of_examples = pl.col("variance"), pl.col("freedom")
+    (first, of_first), (second, of_second) = (
+        (pl.col(f"run_variance_{side}"), pl.col(f"run_freedom_{side}")) for side in SIDES
     )
+    total = examples + first + second
+    welch = total.pow(2) / (examples.pow(2) / of_examples + first.pow(2) / of_first + second.pow(2) / of_second)
+    cautious = total / (examples / of_examples + (first + second) / pl.min_horizontal(of_first, of_second))
+    is_even = (
+        pl.col("run_spread_baseline").is_not_null()
+        & pl.col("run_spread_candidate").is_not_null()
+        & (of_first == of_second)
+    )
+    freedom = pl.when(total == examples).then(of_examples).when(is_even).then(welch).otherwise(cautious)
+    return table.with_columns(variance=total, freedom=pl.when(of_examples.is_not_null()).then(freedom))
 
 
 def _paired_variance(shifts: pl.LazyFrame, pairs: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:

@@ -74,9 +74,9 @@ class Subject:
         others = [name for name in (*self.pooled, *repeats) if name not in (*made_later, *inputs_of(keys))]
         names = [*candidates.named, *candidates.splits, *candidates.scopes, *keep_readable(dataset, others)]
         as_text = [*(key.name for key in keys if key.is_column), *names]
-        dataset = dataset.prepare_columns([*inputs_of([*keys, layout.rows.count]), *names], as_text)
+        count = None if self.contents else layout.rows.count
+        dataset = dataset.prepare_columns([*inputs_of([*keys, count]), *names], as_text)
         check_key_types([*keys, *as_roles(names)], dataset.schema)
-        count = layout.rows.count
         return Survey(
             dataset,
             {key.name: key for key in keys},
