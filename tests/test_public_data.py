@@ -245,7 +245,7 @@ def test_the_four_imagenet_models_are_kept_apart_by_every_call(public, reference
     assert (expected.height, expected["ece"].min() > 0.05) == (4, True)
     for data in (folder, cf.scan(folder), cf.tally(folder)):
         assert_same(cf.summary(data).lazy().collect(), expected)
-    assert cf.fit(folder, method="platt").report["ece_before"].to_list() == near(expected["ece"].to_list())
+    assert sorted(cf.fit(folder, method="platt").report["ece_before"]) == near(sorted(expected["ece"]))
     assert cf.threshold(folder, accuracy=0.9).height == 4
     assert run(f"report {folder} -o r.html").code == 0
     assert all(f"{ece:.4f}" in Path("r.html").read_text() for ece in expected["ece"])

@@ -11,11 +11,12 @@ from calframe.core.hashing import BLOCKS, hash_to_bucket, stable_hash
 from calframe.core.steps import INTERNAL, Where
 from calframe.io.dataset import Dataset
 from calframe.io.partition import Partition
-from calframe.io.runner import Runner, peek
+from calframe.io.runner import Runner, peek, read_partition
 
 _ROWS, _EXAMPLE, _ALL = (f"{INTERNAL}{name}" for name in ("rows", "example_hash", "all"))
 _SMALL_TABLE = 200_000
 """Up to this many rows, every example is looked at. A larger table gives those of one block."""
+_FIRST_PARTITIONS, _FIRST_ROWS = 4, 2_000
 _MOSTLY = 0.5
 _RARE_REPEATS = 0.01
 """With a smaller share of repeated rows, no interval would change."""
@@ -76,10 +77,20 @@ class Survey:
 
     def varies_within(self, name: str, columns: Collection[str]) -> bool:
         """Whether a candidate has several values among some rows that agree on these columns."""
+
+        def varies_in(counts: pl.DataFrame, groups: Collection[str]) -> bool:
+            index = list(map(col, (_ALL, *groups)))
+            return counts.n_unique([*index, col(name)]) > counts.n_unique(index)
+
+        # Reading the keys in full is the last resort: footers can rule it out, and the first rows can show it.
+        constants = self._constants
+        if name in constants and not varies_in(constants, [own for own in columns if own in constants]):
+            return False
         if len(self.values(name)) < 2:
             return False
-        groups = list(map(col, (_ALL, *columns)))
-        return self._counts.n_unique([*groups, col(name)]) > self._counts.n_unique(groups)
+        if self.keys.keys().isdisjoint(columns):
+            return varies_in(self._candidate_counts, columns)
+        return varies_in(self._first_rows, columns) or varies_in(self._counts, columns)
 
     def has_every_combination(self, first: str, second: str, within: Collection[str]) -> bool:
         """Whether each value of one candidate comes with each of another's, in every group of these columns."""
@@ -102,6 +113,28 @@ class Survey:
         if id not in self._examples:
             self._examples[id] = self._sample_examples(id)
         return self._examples[id]
+
+    @cached_property
+    def _partitions(self) -> list[Partition]:
+        return Runner().partitions(self.dataset)
+
+    @cached_property
+    def _constants(self) -> pl.DataFrame:
+        """A row for each partition, of the columns that are known to hold one value in every partition."""
+        known = [partition.constants for partition in self._partitions]
+        columns = (name for name, role in {**self.keys, **self.candidates}.items() if role.is_column)
+        shared = [name for name in columns if all(name in own for own in known)]
+        return pl.DataFrame({_ALL: [0] * len(known), **{name: [repr(own[name]) for own in known] for name in shared}})
+
+    @cached_property
+    def _first_rows(self) -> pl.DataFrame:
+        """Those of a few partitions, from all over."""
+        columns, step = {**self.keys, **self.candidates}, -(-len(self._partitions) // _FIRST_PARTITIONS)
+
+        def read(partition: Partition) -> pl.DataFrame:
+            return _select(partition.scan(), columns).head(_FIRST_ROWS).collect()
+
+        return pl.concat(read_partition(read, partition) for partition in self._partitions[::step])
 
     @cached_property
     def _candidate_counts(self) -> pl.DataFrame:
