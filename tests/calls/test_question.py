@@ -67,6 +67,8 @@ PICKLED = {
     "rank": lambda data: cf.rank(data, id="id"),
     "rank by auc": lambda data: cf.rank(data, metric="auc", cluster="id"),
     "compare": lambda data: cf.compare(data, metric="brier"),
+    "columns": lambda data: cf.compare(data.drop("model"), score=["score", "iou"], metric="brier"),
+    "means": lambda data: cf.summary(data, probs="probs", average="class"),
     "gate": lambda data: cf.gate(data, by="model", require=["ece <= 0.1", "slope >= 0.5"]),
     "gate against": lambda data: cf.gate(data, against=ROWS, margin=0.1, id="id"),
     "summary": lambda data: cf.summary(data, by="model", metrics="ece_low,auc_low"),

@@ -12,7 +12,7 @@ from calframe.core.reduce import Metric
 from calframe.core.rows import SINGLE_GROUP_KEY
 from calframe.core.sums import COUNT
 from calframe.engine.figures import Figures, group_by_dimension
-from calframe.layouts.stacking import EXAMPLE_NUMBER
+from calframe.layouts.stacking import is_row_number
 from calframe.messages.errors import CalframeError, note, pluralize, quote, spell_option, warn
 from calframe.messages.suggestions import Fix, suggest
 from calframe.metrics.averaging import CATEGORY, RUN, Means, find_intervals, list_fine_metrics
@@ -84,7 +84,7 @@ def build_means(
     share_examples = average is not None and average.name in (*design.repeats, "class")
     blocks = evaluation.rows.cluster or next(iter(design.id), None)
     are_dependent = bool(evaluation.rows.cluster) or share_examples
-    return Means(fine, keys, evaluation.spec.level, shifts, are_dependent, blocks is not EXAMPLE_NUMBER)
+    return Means(fine, keys, evaluation.spec.level, shifts, are_dependent, not is_row_number(blocks))
 
 
 def as_fine_table(table: pl.DataFrame, evaluation: Evaluation) -> pl.DataFrame:

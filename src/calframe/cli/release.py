@@ -12,7 +12,7 @@ from calframe.cli.options import DEFAULT_OUTPUT, ID, Output, Sources, flag, with
 from calframe.cli.results import describe_reading, run_question, save_text
 from calframe.core.columns import as_roles, col
 from calframe.io.writing.junit import junit_report
-from calframe.layouts.stacking import EXAMPLE_NUMBER
+from calframe.layouts.stacking import is_row_number
 from calframe.messages.errors import note, silence_messages
 
 _ACROSS = flag(str, "The column that names the models; by default one such as model is found.")
@@ -75,7 +75,7 @@ def compare(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: 
 
 def _describe_pairing(evaluation: Evaluation) -> str:
     # Rows are numbered across the table, which pairs only models that are its columns.
-    cluster = None if evaluation.rows.cluster is EXAMPLE_NUMBER else evaluation.rows.cluster
+    cluster = None if is_row_number(evaluation.rows.cluster) else evaluation.rows.cluster
     paired_by = " and ".join(role.name for role in evaluation.design.id or as_roles(cluster))
     return describe_reading(evaluation) + (f" Paired by {paired_by}." if paired_by else "")
 

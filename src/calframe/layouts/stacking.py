@@ -14,6 +14,10 @@ from calframe.values.keys import is_text
 EXAMPLE_NUMBER = Role("row", pl.col(f"{INTERNAL}example"), (f"{INTERNAL}example",))
 
 
+def is_row_number(role: Role | None) -> bool:
+    return role is not None and role.inputs == EXAMPLE_NUMBER.inputs
+
+
 class NumberRows(Step):
     """Numbers the rows before models are stacked, so that each example's rows can be paired again."""
 

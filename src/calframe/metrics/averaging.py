@@ -125,47 +125,41 @@ class Means:
 
     def _interval(self, figure: Metric) -> pl.LazyFrame:
         """The keys and the ends of a mean's interval; and for ECE, its `direction`."""
-        name, tail = figure.name, pl.lit((1 - self.level) / 2)
-        value, low, high = map(pl.col, with_interval_names(name))
-        rows = self._with_shares(value.is_not_null())
-        bias = raise_for_many_bins(pl.col("plain_bias"), pl.col("occupied_bins")) if figure is ECE else pl.lit(0.0)
-        # The squares of how far each fine interval reaches.
-        below, above = (reach.fill_nan(0).clip(0).pow(2) for reach in (value - bias - low, high - value))
-        parts = list(map(_combine, ECE_INTERVAL_PARTS if figure is ECE else ()))
-        if figure.comparison:
-            variance, freedom = pl.col(f"variance of {name}").fill_nan(0), pl.col(f"freedom of {name}")
-            # An end that was cut off at the metric's limit hides how far it reached.
-            least = pl.when(pl.len().over(self.keys) > 1).then(critical_value(tail, freedom).pow(2) * variance)
-            below, above = below.clip(lower_bound=least), above.clip(lower_bound=least)
-            variance = allow_for_one_cluster(variance, freedom)
-            parts += [
-                self._over_categories(variance, has_jackknife=name in self.shifts).alias("variance"),
-                pl.when(freedom.count() > 0).then((freedom / _RUNS).sum()).alias("freedom"),
-            ]
-        means = (
-            rows.with_columns(below=below, above=above)
-            .group_by(self.keys)
-            .agg(
-                _combine(figure),
-                _GROUPS.first(),
-                *(self._over_categories(pl.col(side)).alias(side) for side in ("below", "above")),
-                *parts,
+        value, low, high = with_interval_names(figure.name)
+        means = self._reach_from_examples(figure).join(
+            self.run_noise(value), on=self.keys, how="left", nulls_equal=True
+        )
+        from_runs = (self._critical_square(pl.col("run_freedom")) * pl.col("run_variance")).fill_null(0)
+        debiased, below, above = _debiased(figure), pl.col("below"), pl.col("above")
+        ends = {low: debiased - (below + from_runs).sqrt(), high: pl.col(value) + (above + from_runs).sqrt()}
+        columns = {name: end.clip(*figure.limits) for name, end in ends.items()}
+        if figure is ECE:
+            # If the runs at hand are miscalibrated beyond noise, so is their recipe, however much they vary.
+            columns[DIRECTION.name] = direction_of(
+                (debiased - below.sqrt()).clip(0), debiased, pl.col("overconfidence")
             )
-        )
+        return means.select(*self.keys, **columns)
+
+    def _reach_from_examples(self, figure: Metric) -> pl.LazyFrame:
+        """The keys, the mean, and the squares of how far the examples' noise reaches `below` it and `above` it."""
+        value, low, high = map(pl.col, with_interval_names(figure.name))
+        below, above = (reach.fill_nan(0).clip(0).pow(2) for reach in (_debiased(figure) - low, high - value))
+        parts = [_GROUPS.first(), *map(_combine, (figure, *(ECE_INTERVAL_PARTS if figure is ECE else ())))]
         if figure.comparison:
-            means = self._with_reaches_from_variance(means, figure, tail)
-        means = means.join(self.run_noise(name), on=self.keys, how="left", nulls_equal=True)
-        between_runs = (critical_value(tail, pl.col("run_freedom")).pow(2) * pl.col("run_variance")).fill_null(0)
-        ends = means.with_columns(
-            (value - bias - (pl.col("below") + between_runs).sqrt()).clip(*figure.limits).alias(f"{name}_low"),
-            (value + (pl.col("above") + between_runs).sqrt()).clip(*figure.limits).alias(f"{name}_high"),
-        )
-        # If the runs at hand are miscalibrated beyond noise, so is their recipe, however much they vary.
-        own_low = (value - bias - pl.col("below").sqrt()).clip(0)
-        direction = (
-            {DIRECTION.name: direction_of(own_low, value - bias, pl.col("overconfidence"))} if figure is ECE else {}
-        )
-        return ends.select(*self.keys, low, high, **direction)
+            variance, freedom = pl.col(f"variance of {figure.name}").fill_nan(0), pl.col(f"freedom of {figure.name}")
+            # An end that was cut off at the metric's limit hides how far it reached.
+            least = pl.when(pl.len().over(self.keys) > 1).then(self._critical_square(freedom) * variance)
+            below, above = below.clip(lower_bound=least), above.clip(lower_bound=least)
+            variance = self._over_categories(allow_for_one_cluster(variance, freedom), figure.name in self.shifts)
+            total_freedom = pl.when(freedom.count() > 0).then((freedom / _RUNS).sum())
+            parts += [variance.alias("variance"), total_freedom.alias("freedom")]
+        rows = self._with_shares(value.is_not_null()).with_columns(below=below, above=above)
+        reaches = (self._over_categories(pl.col(side)).alias(side) for side in ("below", "above"))
+        means = rows.group_by(self.keys).agg(*parts, *reaches)
+        return self._with_reaches_from_variance(means, figure) if figure.comparison else means
+
+    def _critical_square(self, freedom: pl.Expr) -> pl.Expr:
+        return critical_value(pl.lit((1 - self.level) / 2), freedom).pow(2)
 
     def _over_categories(self, variance: pl.Expr, has_jackknife: bool = False) -> pl.Expr:
         """Aggregates fine variances into that of their mean. It is null if any of them is.
@@ -176,7 +170,7 @@ class Means:
         divisor = 1 if self.categories_are_dependent and not has_jackknife else _GROUPS
         return pl.when(variance.null_count() == 0).then((_SHARE * variance / divisor).sum())
 
-    def _with_reaches_from_variance(self, means: pl.LazyFrame, figure: Metric, tail: pl.Expr) -> pl.LazyFrame:
+    def _with_reaches_from_variance(self, means: pl.LazyFrame, figure: Metric) -> pl.LazyFrame:
         """For a mean over several categories, replace `below` and `above` by those of its own normal interval.
 
         The categories' own intervals allow for how few rows each has, which the mean need not.
@@ -192,9 +186,15 @@ class Means:
         floor = pl.col("variance_floor") if figure is ECE else 0.0
         reaches = {"below": variance, "above": variance + floor}
         return means.with_columns(
-            pl.when(_GROUPS > 1).then(critical_value(tail, freedom).pow(2) * reach).otherwise(side).alias(side)
+            pl.when(_GROUPS > 1).then(self._critical_square(freedom) * reach).otherwise(side).alias(side)
             for side, reach in reaches.items()
         )
+
+
+def _debiased(figure: Metric) -> pl.Expr:
+    """A figure less its upward bias, which only ECE has."""
+    value = pl.col(figure.name)
+    return value - raise_for_many_bins(pl.col("plain_bias"), pl.col("occupied_bins")) if figure is ECE else value
 
 
 def _combine(metric: Metric) -> pl.Expr:

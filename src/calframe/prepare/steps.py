@@ -9,7 +9,7 @@ from calframe.core.steps import Derive, Where
 from calframe.io.dataset import Dataset
 from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck, unwrap_single_items
 from calframe.layouts.registry import build_layout
-from calframe.layouts.stacking import EXAMPLE_NUMBER
+from calframe.layouts.stacking import is_row_number
 from calframe.messages.errors import CalframeError, note, spell_option, spell_options
 from calframe.messages.suggestions import Fix, as_list, suggest
 from calframe.prepare.class_names import take_archives_classes, with_classes_matched, with_flags_as_numbers
@@ -166,7 +166,7 @@ def find_models_and_runs(draft: Draft) -> Draft:
     named = inputs_of([*draft.layout.rows.keys, *draft.dividers, *as_roles(draft.spec.pool)])
     dataset = draft.dataset.prepare_columns([name for name in named if name not in draft.dataset.schema])
     layout, design = find_design(dataset, draft.layout, draft.spec)
-    dataset = with_row_numbers(dataset) if layout.rows.cluster is EXAMPLE_NUMBER else dataset
+    dataset = with_row_numbers(dataset) if is_row_number(layout.rows.cluster) else dataset
     return replace(draft, dataset=dataset, layout=layout, design=design)
 
 

@@ -13,7 +13,7 @@ from calframe.calls.public import data_call
 from calframe.calls.question import run
 from calframe.core.columns import Column, Columns, Role, as_role, as_roles, inputs_of
 from calframe.io.writing.output import check_output, write_atomically
-from calframe.layouts.stacking import EXAMPLE_NUMBER
+from calframe.layouts.stacking import is_row_number
 from calframe.messages.errors import CalframeError, CalframeWarning, note, pluralize, spell_option, warn
 from calframe.metrics.catalogue import find_comparable_metric
 from calframe.prepare.inputs import FilePath, as_paths
@@ -136,7 +136,7 @@ def _describe_settings(
         "Layout": evaluation.layout.description,
         **{
             title: ", ".join(
-                each.name if each.is_column or each is EXAMPLE_NUMBER else str(each.expr) for each in roles[title]
+                each.name if each.is_column or is_row_number(each) else str(each.expr) for each in roles[title]
             )
             for title in roles
         },

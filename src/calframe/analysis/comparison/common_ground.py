@@ -80,10 +80,8 @@ def _list_examples(measurement: Measurement, names: pl.Series, executor: Executo
 
     A condition on what the model said is left out, since it is meant to pick other examples for each.
     """
-    evaluation, across = (
-        with_examples(measurement.evaluation.prepare_columns(keys=[measurement.across])),
-        measurement.across,
-    )
+    across = measurement.across
+    evaluation = with_examples(measurement.evaluation.prepare_columns(keys=[across]))
     dataset = evaluation.dataset
     if is_filtered_by_model(dataset, evaluation.layout):
         evaluation = replace(evaluation, dataset=without_conditions(dataset))
@@ -139,9 +137,8 @@ def _count_holders(held: pl.DataFrame, holder: list[str]) -> tuple[pl.DataFrame,
     groups = sizes.group_by("group").agg(holders=pl.len(), fewest=pl.min("len"), models=pl.col("model").n_unique())
     groups = groups.filter(pl.col("models") > 1)
     examples = held.group_by("group", "example").len().join(groups, on="group")
-    return examples.select("group", "example", is_shared=pl.col("len") == pl.col("holders")), int(
-        groups["fewest"].sum()
-    )
+    is_shared = pl.col("len") == pl.col("holders")
+    return examples.select("group", "example", is_shared=is_shared), int(groups["fewest"].sum())
 
 
 def _without_examples(unshared: pl.Series, evaluation: Evaluation) -> Evaluation:

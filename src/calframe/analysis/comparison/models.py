@@ -63,7 +63,7 @@ def take_model_means(measured: Sequence[tuple[Measurement, ModelFigures]]) -> Mo
 def choose_categories(fine: pl.DataFrame, metric: Metric, evaluation: Evaluation) -> pl.DataFrame:
     """The keys and `category` of the groups in which every model has a figure, and enough rows."""
     keys = [*evaluation.keys, "part"]
-    kept = without_small_groups(fine, keys, evaluation, suggests=metric is ECE, models_together=True)
+    kept = without_small_groups(fine, keys, evaluation, suggests=metric == ECE, models_together=True)
     return _with_shared_categories(kept, metric, evaluation).select(*evaluation.keys, CATEGORY).unique()
 
 

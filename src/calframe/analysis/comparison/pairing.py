@@ -14,7 +14,7 @@ from calframe.core.reduce import Cells, Metric, reduce
 from calframe.core.rows import SCORE
 from calframe.core.sums import SCORES, WEIGHTS_SQUARED, Sum
 from calframe.engine.figures import build_request, check_metrics, group_by_dimension
-from calframe.layouts.stacking import EXAMPLE_NUMBER
+from calframe.layouts.stacking import is_row_number
 from calframe.messages.errors import warn
 from calframe.metrics import binned, means
 from calframe.metrics.averaging import list_fine_metrics
@@ -80,7 +80,7 @@ class Measurement:
         lowest = [_LOWEST] if kind.is_matched and evaluation.has_rows else []
         wanted = [metric, *metric.comparison.noise, *CONTEXT_METRICS, means.CONFIDENCE, *fingerprint, *lowest, *more]
         metrics = list(dict.fromkeys(wanted))
-        skill = _skill_metrics(paired) if metric is binned.ECE and not kind.is_matched else []
+        skill = _skill_metrics(paired) if metric == binned.ECE and not kind.is_matched else []
         request = build_request(evaluation, [*list_fine_metrics(metrics), *skill], across)
         if paired.rows.cluster:
             request = request.by_cluster(paired.rows.cluster) if evaluation.rows.cluster else request.by_block()
@@ -147,7 +147,7 @@ def with_examples(evaluation: Evaluation) -> Evaluation:
     """If there is an id, give the rows its hash as the extra `example`, and hash them into blocks by it."""
     if not (id := evaluation.design.id):
         return evaluation
-    if id[0] is EXAMPLE_NUMBER:
+    if is_row_number(id[0]):
         evaluation = replace(evaluation, dataset=with_row_numbers(evaluation.dataset))
     rows, schema = evaluation.rows, evaluation.dataset.prepare_columns(inputs_of(id)).schema
     role = as_one_id(id, schema)
