@@ -244,3 +244,18 @@ def test_a_gate_does_not_pass_a_mean_that_lost_a_group(ask):
         assert codes == [0, 1]
     assert '"fail"' in ask("gate new.parquet --against old.parquet --margin 0.5 --average category").out
     assert ask("gate old.parquet --against new.parquet --margin 0.5 --average category").code == 0
+
+
+def test_a_run_that_bad_rows_have_emptied_is_not_overlooked(ask):
+    def without(condition):
+        return A.with_columns(score=pl.when(~condition).then("score"))
+
+    write("old.parquet", A)
+    write("none.parquet", without(pl.col("seed") == 2))
+    write("few.parquet", without((pl.col("seed") == 2) & (pl.col("id") >= 30)))
+    write("part.parquet", without(pl.col("category") == 0))
+    emptied = ask("gate none.parquet --against old.parquet --margin 0.5 --invalid drop")
+    assert (emptied.code, "by 'seed', in which it is undefined: '2'" in emptied.err) == (1, True)
+    ask("summary few.parquet --invalid drop").refuses("a run has 30 rows")
+    assert ask("summary few.parquet --invalid drop --min-count 100").column("dropped") == [N - 30]
+    assert ask("gate part.parquet --by category --max-ece 0.9 --invalid drop --min-count 100").code == 1

@@ -223,3 +223,15 @@ def test_tallies_that_were_made_one_at_a_time_keep_their_models_and_runs(run, co
         result = run(command)
         result.refuses(f"told apart by '{column}'")
         assert len(result.suggestions) == 1
+
+
+def test_tallies_of_the_same_examples_are_models_and_others_are_shards():
+    for name, correct, first in (("t/a", True, 0), ("t/b", False, 0), ("u/a", True, 0), ("u/b", False, 50)):
+        write(f"{name}.parquet", cf.tally(frame(0.5, correct, id=range(first, first + 50))))
+    assert [cf.summary(data, metrics="ece")["ece"].to_list() for data in ("t", cf.tally("t", by="file"), "u")] == [
+        [0.5, 0.5],
+        [0.5, 0.5],
+        [0],
+    ]
+    with pytest.warns(cf.CalframeWarning, match="no intervals"):
+        assert cf.summary("t", pool="file")["ece_high"].item() is None

@@ -236,10 +236,37 @@ def test_a_baseline_may_lack_the_seed_or_the_model(form):
     assert errors([save(WRONG.with_columns(model=pl.lit("a")), "named"), old]) == [(None, 0.5), ("a", 0.5)]
 
 
-def test_files_may_spell_the_model_in_another_letter_case():
-    write("d/1.csv", RIGHT.with_columns(Model=pl.lit("a")).write_csv())
-    write("d/2.csv", WRONG.with_columns(model=pl.lit("b")).rename({"id": "ID"}).write_csv())
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_files_may_spell_the_model_in_another_letter_case(run, form):
+    for name, rows in (("a", RIGHT.rename({"id": "ID"})), ("b", WRONG)):
+        rows = rows.with_columns(pl.lit(name).alias("Model" if name == "a" else "model"))
+        write(f"d/{name}.{form}", rows.write_csv() if form == "csv" else rows)
     assert errors("d") == [("a", 0.5), ("b", 0.5)]
+    assert run("fit d --method platt -o m.json").code == 0
+    assert run(f"apply m.json {'d/b.csv' if form == 'csv' else 'd'} -o out.csv").code == 0
+
+
+@pytest.mark.filterwarnings("ignore::calframe.CalframeWarning")
+def test_apply_keeps_the_files_that_were_models_apart_and_takes_the_fits_own_input():
+    write("d/new.parquet", pl.concat(one_model(300, at).with_columns(seed=at) for at in (0, 1)))
+    write("d/old.parquet", one_model(300, 2))
+    applied = cf.fit("d", method="platt").apply("d")
+    assert cf.summary(applied, score="calibrated_score").select("file", "runs").rows() == [
+        ("new.parquet", 2),
+        ("old.parquet", 1),
+    ]
+
+
+def test_a_users_payment_methods_and_steps_are_no_models():
+    rng = np.random.default_rng(0)
+    rows = one_model(2000).select(
+        "score",
+        "correct",
+        user_id=pl.col("id") // 5,
+        method=rng.choice(["card", "cash", "wire"], 2000),
+        step=pl.col("id") % 700,
+    )
+    assert_same(cf.summary(rows), cf.summary(rows.select("score", "correct")))
 
 
 def test_a_checkpoint_for_each_run_hides_neither_the_seed_nor_the_model():

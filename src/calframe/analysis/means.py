@@ -69,7 +69,7 @@ class MeanFigures:
         keys = self.requests[0].keys(evaluation.keys)
         refuse_short_runs(fine, keys, evaluation)
         kept = without_small_groups(fine, keys, evaluation, suggests=ECE in self.metrics)
-        _warn_of_undefined_figures(kept, self.metrics, evaluation)
+        warn_of_undefined_figures(kept, self.metrics, evaluation)
         _note_different_categories(kept, keys, evaluation)
         means = build_means(kept, keys, evaluation, {name: pl.concat(own) for name, own in shifts.items()})
         gaps = {f"{figure.name} has gaps": pl.col(figure.name).has_nulls() for figure in find_intervals(self.metrics)}
@@ -108,7 +108,7 @@ def refuse_short_runs(fine: pl.DataFrame, keys: list[str], evaluation: Evaluatio
     ):
         return
     rows, most = pl.col("rows"), pl.col("most")
-    sizes = fine.with_columns(rows=COUNT + pl.col("dropped")).with_columns(most=rows.max().over(*keys, CATEGORY))
+    sizes = fine.filter(COUNT > 0).with_columns(rows=COUNT).with_columns(most=rows.max().over(*keys, CATEGORY))
     if (short := sizes.filter(2 * rows < most, most >= _FEW_ROWS).sort("rows", RUN)).height:
         name, fewest, usual = short.select(RUN, "rows", "most").row(0)
         fixes = (
@@ -131,18 +131,32 @@ def without_small_groups(
     """
     least, average = evaluation.spec.min_count, evaluation.design.average
     index = [*(evaluation.keys if models_together else keys), CATEGORY]
-    sizes = fine.with_columns(size=COUNT.max().over(*keys, CATEGORY)).with_columns(pl.col("size").min().over(index))
+    sizes = fine.with_columns(size=_size_of_category(keys)).with_columns(pl.col("size").min().over(index))
     categories, by = sizes.unique(index)["size"], f" by {quote(average.name)}" if average else ""
     if least is None:
         if average and suggests:
-            _note_small_groups(categories.filter(categories > 0), by)
+            _note_small_groups(categories, by)
         return fine
-    kept = sizes.filter(pl.col("size") >= least).drop("size")
-    counts = {f"of {pluralize(len(categories), 'group')}{by}": (categories < least).sum()}
-    counts |= {f"of {pluralize(kept.height, 'run')}": (kept["count"] < least).sum()}
-    for what in filter(counts.__getitem__, counts):
-        warn(f"Left out {counts[what]:,} {what}, for having fewer than {least:,} rows.")
-    return kept.filter(least <= COUNT)
+    large = sizes.filter(pl.col("size") >= least).drop("size")
+    kept = large.filter(has_enough_rows(keys, least))
+    left_out = {
+        f"{pluralize(len(categories), 'group')}{by}": (categories < least).sum(),
+        pluralize(large.height, "run"): large.height - kept.height,
+    }
+    for what in filter(left_out.__getitem__, left_out):
+        warn(f"Left out {left_out[what]:,} of {what}, for having fewer than {least:,} rows.")
+    return kept
+
+
+def has_enough_rows(keys: list[str], least: int) -> pl.Expr:
+    """Whether a fine group stays under `min_count`. A category that stays keeps at least its longest run."""
+    longest = COUNT.max().over(*keys, CATEGORY)
+    return (_size_of_category(keys) >= least) & (longest.clip(upper_bound=least) <= COUNT)
+
+
+def _size_of_category(keys: list[str]) -> pl.Expr:
+    """Bad rows count here, since a group that has lost its rows to them must not be hidden as a small one."""
+    return (COUNT + pl.col("dropped")).max().over(*keys, CATEGORY)
 
 
 def _note_small_groups(sizes: pl.Series, by: str) -> None:
@@ -157,10 +171,8 @@ def _note_small_groups(sizes: pl.Series, by: str) -> None:
 
 
 def _note_different_categories(fine: pl.DataFrame, keys: list[str], evaluation: Evaluation) -> None:
-    held = fine.filter(COUNT > 0)
-    if (average := evaluation.design.average) and held.n_unique([*keys, CATEGORY]) < held.n_unique(keys) * held[
-        CATEGORY
-    ].n_unique():
+    held, average = fine.filter(COUNT > 0), evaluation.design.average
+    if average and held.n_unique([*keys, CATEGORY]) < held.n_unique(keys) * held.n_unique(CATEGORY):
         note(
             f"These means are over different values of {quote(average.name)}. "
             "rank and compare use those that all models have."
@@ -171,14 +183,15 @@ def with_every_group(
     means: pl.DataFrame, fine: pl.DataFrame, kept: pl.DataFrame, keys: list[str], evaluation: Evaluation
 ) -> pl.DataFrame:
     """The means with `dropped`, and a row of nulls for each group whose categories were all left out."""
-    groups = (fine if evaluation.design.average else kept).group_by(keys).agg(pl.col("dropped").sum())
+    groups = fine.group_by(keys).agg(pl.col("dropped").sum())
+    groups = groups if evaluation.design.average else groups.join(kept, on=keys, how="semi", nulls_equal=True)
     if groups.is_empty() and keys == [SINGLE_GROUP]:
         groups = groups.clear(1).fill_null(0)
     table = groups.join(means, on=keys, how="left", nulls_equal=True)
     return table.with_columns(pl.col("count", "runs", "groups").fill_null(0))
 
 
-def _warn_of_undefined_figures(fine: pl.DataFrame, metrics: Sequence[Metric], evaluation: Evaluation) -> None:
+def warn_of_undefined_figures(fine: pl.DataFrame, metrics: Sequence[Metric], evaluation: Evaluation) -> None:
     figures = [
         metric
         for metric in metrics

@@ -93,8 +93,10 @@ def _to_stored_tally(evaluation: Evaluation, shards: Iterable[Tally]) -> pl.Data
 
 def _describe_contents(evaluation: Evaluation, shard: Tally) -> Contents:
     if evaluation.has_rows:
-        layout, is_clustered = evaluation.layout, evaluation.rows.cluster is not None
-        return Contents(layout.kind.name, layout.class_key is not None, is_clustered, evaluation.design.repeats)
+        layout, design, is_clustered = evaluation.layout, evaluation.design, evaluation.rows.cluster is not None
+        return Contents(
+            layout.kind.name, layout.class_key is not None, is_clustered, design.repeats, design.least_example
+        )
     repeats = shard.contents.repeats
     return replace(shard.contents, repeats=repeats and tuple(key for key in repeats if key in evaluation.key_names))
 

@@ -46,11 +46,13 @@ TALLY_COLUMNS: dict[str, pl.DataType] = {
 }
 """The columns that every version has."""
 WEIGHTED_COLUMNS: dict[str, pl.DataType] = {stored.name: pl.Float64() for stored in WEIGHTED_SUM_FALLBACKS}
+EXAMPLES = "tally_examples"
 CONTENTS_COLUMNS: dict[str, pl.DataType] = {
     "tally_kind": pl.String(),
     "tally_classwise": pl.Boolean(),
     "tally_clustered": pl.Boolean(),
     "tally_repeats": pl.String(),
+    EXAMPLES: pl.UInt64(),
 }
 """The columns of a `Contents`. Version 1 lacks them."""
 OWN_COLUMNS = TALLY_COLUMNS | WEIGHTED_COLUMNS | CONTENTS_COLUMNS
@@ -66,11 +68,15 @@ class Contents:
     is_clustered: bool | None = None
     repeats: tuple[str, ...] | None = None
     """The keys whose values hold the same examples, as those of the model do."""
+    least_example: int | None = None
+    """The least hash of the examples' ids. Two tallies have the same if they were made from the same examples."""
 
     @classmethod
     def of(cls, tallies: pl.DataFrame) -> Self:
         """What some tallies hold together. Those that hold different things are refused."""
-        kinds, classwise, clustered, repeats = (tallies[name].drop_nulls().unique().sort() for name in CONTENTS_COLUMNS)
+        kinds, classwise, clustered, repeats, examples = (
+            tallies[name].drop_nulls().unique().sort() for name in CONTENTS_COLUMNS
+        )
         if len(kinds) > 1 or len(classwise) > 1:
             mix = " and of ".join(f"{kind} scores" for kind in kinds) if len(kinds) > 1 else "one class and of all"
             raise CalframeError(
@@ -86,13 +92,17 @@ class Contents:
             next(iter(classwise), None),
             clustered.any() if len(clustered) else None,
             tuple(keys) if len(repeats) else None,
+            next(iter(examples), None),
         )
 
     @property
     def columns(self) -> list[pl.Expr]:
         repeats = None if self.repeats is None else json.dumps(self.repeats, ensure_ascii=False)
-        values = zip((self.kind, self.is_classwise, self.is_clustered, repeats), CONTENTS_COLUMNS.items(), strict=True)
-        return [pl.lit(value, dtype).alias(name) for value, (name, dtype) in values]
+        values = (self.kind, self.is_classwise, self.is_clustered, repeats, self.least_example)
+        return [
+            pl.lit(value, dtype).alias(name)
+            for value, (name, dtype) in zip(values, CONTENTS_COLUMNS.items(), strict=True)
+        ]
 
 
 def read_contents(columns: Collection[str]) -> list[pl.Expr]:

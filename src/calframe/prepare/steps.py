@@ -56,7 +56,8 @@ class Draft:
 def fill_missing_roles(draft: Draft) -> Draft:
     """Let some files lack a column of models or runs, as a baseline that was run once lacks the seed."""
     named = inputs_of([*as_roles(draft.spec.by, draft.dataset.columns), *as_roles(draft.spec.purpose.across)])
-    return replace(draft, dataset=with_missing_roles_as_null(draft.dataset, besides=named))
+    unnamed = [name for name in draft.dataset.columns if name not in named]
+    return replace(draft, dataset=with_missing_roles_as_null(draft.dataset, unnamed))
 
 
 def join_and_derive(draft: Draft) -> Draft:

@@ -1,5 +1,6 @@
 """A fitted recalibrator as a lazy plan over one dataset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
@@ -23,6 +24,8 @@ from calframe.messages.suggestions import Call, Fix, current_call, suggest, use_
 from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
 from calframe.prepare.class_names import list_vector_classes
+from calframe.prepare.design.candidates import with_missing_roles_as_null
+from calframe.prepare.design.roles import FILE
 from calframe.prepare.join import join_rules, list_numbered_columns
 from calframe.prepare.spec import Spec
 from calframe.prepare.steps import with_joined_and_derived
@@ -64,6 +67,7 @@ class Application:
                 f"The data has a column {CALIBRATED_SCORE!r} already. Rename it, or use the original dump."
             )
         _refuse_new_classes(fitted, source.schema)
+        source = _with_stored_keys(source, fitted.by, replacing)
         # A file holds no expression, so such a column must be given again or be there already.
         formulas = {name: sql for name, sql in (score_source.derive or {}).items() if sql is not None} | dict(
             spec.derive
@@ -261,3 +265,14 @@ def _prepare_keys(dataset: Dataset, scores: PlainRows) -> Dataset:
                 f"one value, give it as {formula}."
             ) from None
     return dataset
+
+
+def _with_stored_keys(source: Dataset, keys: Sequence[str], replacing: bool) -> Dataset:
+    """The rows with the fit's keys as the fit read them: in its letter case, and null in the files that lack a model
+    or a run. `file` joins the output, or the models that it told apart would be pooled there.
+    """
+    spellings = {name.casefold() for name in source.columns}
+    source = with_missing_roles_as_null(source, [key for key in keys if key in source.columns])
+    names_files = len(source.files) > 1 and not replacing
+    stored = [key for key in keys if key.casefold() in spellings or (key == FILE and names_files)]
+    return source.prepare_columns(stored, stored)

@@ -139,7 +139,11 @@ def open_for_comparison(
             f"Or, if each model is a column, name them all with {spell_option('score')}. "
             f"The columns are {quote_list(evaluation.source.columns, 30)}."
             + suggest(*(_fix_to_compare_on(name, evaluation) for name in evaluation.key_names))
-            + (suggest(Fix("If each file is a model", {"across": "file"})) if evaluation.dataset.files[1:] else "")
+            + (
+                suggest(Fix("If each file is a model", {"across": "file"}))
+                if evaluation.dataset.files[1:] and "file" not in evaluation.key_names
+                else ""
+            )
         )
     warn_if_accuracy_is_event_rate(evaluation, [metric.name])
     return evaluation, role, role.dtype(Measurement.of(evaluation, role, metric).paired.dataset.schema)

@@ -283,6 +283,10 @@ def _compare_with_older_dump(
         ).item():
             warn(f"The newer dump lacks values of {quote(average.name)} that the older has, so their mean cannot pass.")
             missing |= vanished.fill_null(False)
+        if "has_gaps_candidate" in table:
+            # The run that the mean left out may be the one that broke.
+            ends = pl.col("harm_low", "harm_high", "difference_low", "difference_high")
+            table = table.with_columns(pl.when(~pl.col("has_gaps_candidate")).then(ends))
         is_new = pl.col("confidence_baseline").is_null()
         figure = pl.when(is_new).then(0.0).otherwise("difference")
         fails = _fails_without_figure(table, candidate.keys, f"The difference in {metric.name}", figure, missing)

@@ -7,7 +7,13 @@ import polars as pl
 
 from calframe.analysis.comparison.common_ground import find_common_ground
 from calframe.analysis.comparison.pairing import Measurement, ModelFigures
-from calframe.analysis.means import build_means, with_every_group, without_small_groups
+from calframe.analysis.means import (
+    build_means,
+    has_enough_rows,
+    warn_of_undefined_figures,
+    with_every_group,
+    without_small_groups,
+)
 from calframe.calls import Evaluation, Executor, Tally
 from calframe.core.columns import quote_groups
 from calframe.core.reduce import Metric
@@ -48,6 +54,9 @@ def take_model_means(measured: Sequence[tuple[Measurement, ModelFigures]]) -> Mo
     if any(own.evaluation.takes_means for own, _ in measured):
         fine = pl.concat((models.figures for models in parts), how="diagonal_relaxed")
         kept = choose_categories(fine, metric, evaluation)
+        for own, models in measured:
+            averaged = models.figures.join(kept, on=kept.columns, how="semi", nulls_equal=True)
+            warn_of_undefined_figures(averaged, [metric], own.evaluation)
         parts = [
             replace(
                 _take_means(models, own.metrics, kept, own.evaluation),
@@ -86,7 +95,7 @@ def _take_means(
     models: ModelFigures, metrics: list[Metric], categories: pl.DataFrame, evaluation: Evaluation
 ) -> ModelFigures:
     keys, name = [*evaluation.keys, "part"], models.metric.name
-    enough = models.figures.filter((evaluation.spec.min_count or 0) <= COUNT)
+    enough = models.figures.filter(has_enough_rows(keys, evaluation.spec.min_count or 0))
     kept = enough.join(categories, on=categories.columns, how="semi", nulls_equal=True)
     if evaluation.design.average:
         kept = kept.with_columns(
@@ -97,6 +106,7 @@ def _take_means(
     table = (means if evaluation.rows.cluster else replace(means, shifts={})).table(metrics)
     table = with_every_group(table, models.figures, kept, keys, evaluation)
     own_groups = enough.drop_nulls(name).group_by(keys).agg(own_groups=pl.col(CATEGORY).n_unique())
-    for more in (means.run_noise(name).collect(), own_groups):
+    gaps = kept.group_by(keys).agg(has_gaps=pl.col(name).has_nulls())
+    for more in (means.run_noise(name).collect(), own_groups, gaps):
         table = table.join(more, on=keys, how="left", nulls_equal=True)
     return ModelFigures(models.metric, table, None if models.shifts is None else means.mean_shifts(name).collect())

@@ -41,7 +41,8 @@ class ModelFigures:
     """The keys, `part`, `count`, `dropped`, the metric, its noise, `CONTEXT_METRICS` and `confidence`.
 
     Before means are taken it has `category` and `run`, and afterwards the columns of `Means.run_noise`, and
-    `own_groups`: how many categories it had before those that another model lacks were left out.
+    `own_groups`: how many categories it had before those that another model lacks were left out; and `has_gaps`:
+    whether the figure is undefined in any of its runs.
     """
     shifts: pl.DataFrame | None
     """The keys, `part`, `block`, `weight` and `shift`, where the models' rows are paired by block."""

@@ -1,12 +1,15 @@
 """Choosing the columns that may be models, splits, runs or ids, from their names and first rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import polars as pl
 
 from calframe.core.columns import col
+from calframe.core.steps import Derive
+from calframe.core.stored import EXAMPLES
 from calframe.io.dataset import Dataset
 from calframe.io.path_keys import shortest_distinct_names
 from calframe.io.runner import peek
@@ -80,13 +83,18 @@ def keep_readable(dataset: Dataset, names: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def with_missing_roles_as_null(dataset: Dataset, besides: Collection[str]) -> Dataset:
-    for name in [name for name in dataset.columns if has_a_roles_name(name) and name not in (FILE, *besides)]:
-        if name in dataset.columns and any(name not in (*own.schema, *own.path_columns) for own in dataset.readers):
-            # A text file may only spell it in another letter case.
-            dataset = (
-                dataset.prepare_columns([name]) if keep_readable(dataset, [name]) else dataset.with_nulls_for(name)
-            )
+def with_missing_roles_as_null(dataset: Dataset, names: Iterable[str]) -> Dataset:
+    """Let files lack those of these columns that may be models or runs, or spell them in another letter case."""
+    for name in (name for name in names if has_a_roles_name(name) and name != FILE):
+        if name not in dataset.types or all(name in own.schema or name in own.path_columns for own in dataset.readers):
+            continue
+        if keep_readable(dataset, [name]):
+            # A text file finds the other spelling by itself.
+            dataset = dataset.prepare_columns([name])
+            continue
+        spellings = [other for other in dataset.types if other.casefold() == name.casefold()]
+        dataset = reduce(Dataset.with_nulls_for, spellings, dataset)
+        dataset = dataset.with_step(Derive(pl.coalesce(map(col, spellings)), name)) if spellings[1:] else dataset
     return dataset
 
 
@@ -133,4 +141,5 @@ def may_files_differ(dataset: Dataset) -> bool:
     if not dataset.files[1:] or FILE in dataset.schema or dataset.is_frozen:
         return False
     stems = list_file_stems(shortest_distinct_names([file.name for file in dataset.files]))
-    return len(stems) > 1 and (any(map(may_be_example_id, dataset.columns)) or all(map(list_splits_in, stems)))
+    has_ids = EXAMPLES in dataset.columns or any(map(may_be_example_id, dataset.columns))
+    return len(stems) > 1 and (has_ids or all(map(list_splits_in, stems)))

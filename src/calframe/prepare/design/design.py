@@ -10,7 +10,7 @@ from calframe.layouts.layout import Layout
 from calframe.messages.errors import CalframeError, quote, spell_option
 from calframe.prepare.design.examples import choose_cluster, choose_id, list_repeating_keys
 from calframe.prepare.design.keys import find_jobs, list_constant_candidates, refuse_splits
-from calframe.prepare.design.roles import FILE, Job
+from calframe.prepare.design.roles import FILE, Job, has_a_roles_name
 from calframe.prepare.design.subject import Subject
 from calframe.prepare.spec import Spec
 
@@ -35,6 +35,8 @@ class Design:
     """What pairs the models' rows."""
     repeats: tuple[str, ...] = ()
     """For a tally: the keys whose values hold the same examples."""
+    least_example: int | None = None
+    """For a tally: as in `Contents`."""
     pools_examples: bool = False
     """For stored tallies: whether one of those keys is being pooled."""
 
@@ -76,8 +78,10 @@ def find_design(
     models = [across] if across else keys if spec.purpose.compares == "keys" else []
     id = choose_id(subject, models, [*key_names, *([average.name] if average else [])], has_runs=run is not None)
     rows = replace(rows, cluster=choose_cluster(subject, id, apart), cluster_may_be_null=spec.cluster is None)
-    repeats = list_repeating_keys(subject, key_names) if spec.purpose.stores else ()
-    return replace(layout, rows=rows), replace(design, id=id, repeats=repeats)
+    if spec.purpose.stores:
+        least = next((examples.least_hash for examples in subject.examples), None)
+        design = replace(design, repeats=list_repeating_keys(subject, key_names), least_example=least)
+    return replace(layout, rows=rows), replace(design, id=id)
 
 
 def _check_named_columns(subject: Subject) -> None:
@@ -105,4 +109,12 @@ def _pools_examples(subject: Subject, apart: list[str]) -> bool:
     """Whether stored tallies are pooled over a key whose values hold the same examples."""
     survey, repeats = subject.survey, (subject.contents and subject.contents.repeats) or ()
     kept = subject.surveyed([*apart, *survey.keys])
-    return any(survey.varies_within(name, kept) for name in subject.surveyed(repeats) if name not in kept)
+    # Tallies that were made one at a time could not record that a key repeats.
+    recurring = [
+        name
+        for name in subject.surveyed(subject.pooled)
+        if has_a_roles_name(name) and any(each.recur([name], kept) for each in subject.examples)
+    ]
+    return any(
+        survey.varies_within(name, kept) for name in subject.surveyed([*repeats, *recurring]) if name not in kept
+    )

@@ -90,10 +90,8 @@ class Candidate:
         return pl.select(as_text(pl.lit(values), values.dtype)).to_series().to_list()
 
     def has_recurring_ids(self) -> bool:
-        if self.repeats is not None:
-            # Tallies that were made one at a time could not record it.
-            return self.name in self.repeats or self.survey.has_equal_sizes(self.name, self.within)
-        return any(examples.recur([self.name], self.within) for examples in self.sample_examples())
+        recorded = self.name in (self.repeats or ())
+        return recorded or any(examples.recur([self.name], self.within) for examples in self.sample_examples())
 
     def holds_same_examples(self) -> bool:
         """Without ids, or where each run drew its own test set, equal numbers of rows are the sign."""
@@ -106,6 +104,20 @@ class Candidate:
 def _are_models(column: Candidate) -> bool:
     """A column of very many models is more often a feature, such as the model of a phone."""
     return len(column.texts) <= _MOST_MODELS or column.is_folder_key or column.has_recurring_ids()
+
+
+def _are_varied_by_the_experiment(column: Candidate) -> bool:
+    """Whether each example was scored under each value. A user who has paid by several methods is no such example."""
+    if column.repeats is not None:
+        return column.has_recurring_ids()
+    name, within = column.name, column.within
+    runs = [other for other in column.survey.candidates if RUN_RULE.fits_name(other)]
+    return any(
+        examples.recur([name], within)
+        and examples.fill(name, within)
+        and (is_example_id(examples.id[0].name) or not examples.repeat_within({*within, name, *runs}))
+        for examples in column.sample_examples()
+    )
 
 
 def _are_runs(column: Candidate) -> bool:
@@ -183,7 +195,7 @@ RULES = (
         "model",
         "(method|variant|version|system|recipe|config|experiment|backbone|engine|temperature|template|epoch|step)"
         "(name|id)?|runname",
-        Candidate.has_recurring_ids,
+        _are_varied_by_the_experiment,
     ),
     Rule("setting", "filter", Candidate.has_recurring_ids),
     RUN_RULE,

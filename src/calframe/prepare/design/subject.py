@@ -7,12 +7,12 @@ from functools import cached_property
 from calframe.core.columns import Role, as_role, as_roles, inputs_of
 from calframe.core.rows import check_key_types
 from calframe.core.steps import Where
-from calframe.core.stored import OWN_COLUMNS, Contents
+from calframe.core.stored import EXAMPLES, OWN_COLUMNS, Contents
 from calframe.core.sums import COUNT
 from calframe.io.dataset import Dataset
 from calframe.layouts.layout import Layout
 from calframe.prepare.design.candidates import Candidates, keep_readable
-from calframe.prepare.design.roles import is_example_id, is_scope
+from calframe.prepare.design.roles import FILE, is_example_id, is_scope
 from calframe.prepare.design.survey import Examples, Survey
 from calframe.prepare.origins import follows_from_model, is_filtered_by_model
 from calframe.prepare.spec import Spec
@@ -53,7 +53,9 @@ class Subject:
         parts = [role for part in purpose.parts for role in as_roles(part, self.dataset.columns)]
         taken = {*inputs_of([*self.keys, *layout.rows.roles, *parts, *as_roles(purpose.id)]), *self.pooled}
         taken |= {name for step in layout.steps for name in (*step.inputs, *step.outputs)}
-        taken |= set(OWN_COLUMNS) if self.contents else set()
+        if self.contents:
+            # To merge tally files is to ask that they be added up.
+            taken |= {*OWN_COLUMNS, *([FILE] if purpose.stores and FILE not in self.dataset.schema else [])}
         return Candidates.of(self._unrepeated, taken, holds_tallies=self.contents is not None)
 
     @property
@@ -93,6 +95,8 @@ class Subject:
     def examples(self) -> list[Examples]:
         """A sample for each id that may be the example's, the finest first."""
         survey, named = self.survey, as_roles(self.spec.purpose.id)
+        if self.contents is not None:
+            return [survey.examples(as_roles(EXAMPLES))] if keep_readable(survey.dataset, [EXAMPLES]) else []
         if named and not self.spec.id_is_off:
             return [survey.examples(named)]
         every_column = [*survey.keys, *survey.candidates]

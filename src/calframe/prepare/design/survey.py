@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import cast
 
 import polars as pl
 
@@ -34,6 +35,18 @@ class Examples:
     counts: pl.DataFrame
     ids: int
     """About how many different ids the whole table has."""
+
+    @property
+    def least_hash(self) -> int | None:
+        """Of all the ids, since the block that is sampled is that of the least hashes."""
+        return cast(int | None, self.counts[_EXAMPLE].min())
+
+    def fill(self, name: str, within: Collection[str]) -> bool:
+        """Whether most of the examples come with most of a column's values."""
+        groups = list(map(col, (_ALL, *within)))
+        held = self.counts.select(*groups, col(name), _EXAMPLE).unique()
+        grids = held.group_by(groups).agg((col(name).n_unique().cast(int) * pl.n_unique(_EXAMPLE)).alias(_ROWS))
+        return held.height >= _MOSTLY * int(grids[_ROWS].sum())
 
     def repeat_within(self, columns: Collection[str]) -> bool:
         """Whether an id has several rows that agree on these columns."""
@@ -88,7 +101,7 @@ class Survey:
             return False
         if len(self.values(name)) < 2:
             return False
-        if self.keys.keys().isdisjoint(columns):
+        if self.keys.keys().isdisjoint([name, *columns]):
             return varies_in(self._candidate_counts, columns)
         return varies_in(self._first_rows, columns) or varies_in(self._counts, columns)
 
