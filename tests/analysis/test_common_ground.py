@@ -25,6 +25,7 @@ def test_models_are_compared_on_the_examples_that_they_share(id, tmp_path):
     assert cf.compare(rows, id="")["verdict"].item() == "better"
 
 
+@pytest.mark.slow
 def test_the_report_is_on_the_shared_examples(tmp_path):
     with pytest.warns(cf.CalframeWarning, match=DIFFER):
         cf.write_report(models(a=ALL, b=EASY), "r.html")

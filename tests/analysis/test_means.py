@@ -173,6 +173,7 @@ def test_a_gate_judges_the_mean():
     assert against["difference"].item() == near(cf.compare(SWEEP)["difference"].item())
 
 
+@pytest.mark.slow
 def test_the_report_and_the_charts_take_a_models_runs_as_one(tmp_path):
     ece = cf.summary(SWEEP)["ece"]
     chart = cf.plot.reliability(cf.calibration_curve(SWEEP)).to_dict()

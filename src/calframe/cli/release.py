@@ -5,7 +5,8 @@ from typing import Any
 import polars as pl
 
 from calframe.analysis.comparison.compare import ask_compare
-from calframe.analysis.comparison.gate import ask_gate, find_blocking_rows
+from calframe.analysis.comparison.gate import ask_gate
+from calframe.analysis.comparison.gate_verdicts import find_blocking_rows
 from calframe.analysis.comparison.rank import ask_rank
 from calframe.calls import Evaluation, MeanOptions
 from calframe.cli.options import DEFAULT_OUTPUT, ID, Output, Sources, flag, with_flags

@@ -9,31 +9,30 @@ import polars as pl
 from calframe.analysis.comparison.common_ground import find_common_ground
 from calframe.analysis.comparison.compare import list_pairs
 from calframe.analysis.comparison.differences import SIDES, VERDICT, compute_differences
-from calframe.analysis.comparison.models import choose_categories, note_pairing, take_model_means
+from calframe.analysis.comparison.models import note_pairing, take_model_means
 from calframe.analysis.comparison.pairing import Measurement, ModelFigures
 from calframe.analysis.comparison.rank import RANK_COLUMNS, build_leaderboard
 from calframe.analysis.comparison.skill import find_outdone_models
 from calframe.analysis.curve import build_curve
 from calframe.analysis.diagram import has_rare_events, with_logit_bins
-from calframe.analysis.means import as_fine_table, build_figures, build_means
+from calframe.analysis.means import build_figures
 from calframe.analysis.objects import IS_POOLED, MOST_OBJECTS, OBJECT_SUMS, with_objects
-from calframe.analysis.review.review import Review
+from calframe.analysis.review.other_bins import rank_under_other_bins, request_other_bins
+from calframe.analysis.review.review import Review, with_model_names
 from calframe.analysis.slicing.find_slices import find_slices_question
 from calframe.analysis.slicing.slices import slices_question
 from calframe.analysis.trend.periods import TimeAxis
 from calframe.analysis.trend.sentences import describe_trend
 from calframe.analysis.trend.trend import trend_question
-from calframe.calls import Evaluation, Executor, Question, Request, Tally
-from calframe.core.binning import Binning
-from calframe.core.columns import Columns, Role, as_role, as_roles, col, inputs_of, sql_name
+from calframe.calls import Evaluation, Executor, Question, Tally
+from calframe.core.columns import Columns, Role, as_role, as_roles, inputs_of, sql_name
 from calframe.core.curve import CURVE_COLUMNS
-from calframe.core.grids import Grid, bin_dimension
-from calframe.core.reduce import Metric, reduce
+from calframe.core.reduce import Metric
 from calframe.core.steps import INTERNAL, Where
-from calframe.core.sums import BASIC, COUNT, OUTCOMES, ratio
+from calframe.core.sums import COUNT, OUTCOMES, ratio
 from calframe.core.tally import merge_cells
 from calframe.engine.profile import profile_columns
-from calframe.messages.errors import CalframeError, note, quote_list, silence_messages, spell_option
+from calframe.messages.errors import CalframeError, note, quote_list, spell_option
 from calframe.metrics import auc, binned, means
 from calframe.metrics.averaging import RUN
 from calframe.metrics.catalogue import find_metrics
@@ -45,8 +44,6 @@ from calframe.values.sql.syntax import spell_literal
 MAX_MODELS = 60
 _MAX_REVIEWS = 20
 _BRIER = means.BRIER[0]
-_OTHER_BINS = [Binning(count) for count in (5, 10, 20, 50)]
-_QUANTILE_BINS = Binning.of(15, strategy="quantile")
 _DETECTION_METRICS = (
     Metric("found", OUTCOMES.col.sum(), (OUTCOMES,), grid="any"),
     Metric(
@@ -135,16 +132,14 @@ def _build_review(
     """
     kind, (model,), on = evaluation.layout.kind, evaluation.rows.keys, as_roles(options.on)
     measurement = _main_measurement(evaluation)
-    uniform = Request(BASIC, Grid({str(each): bin_dimension(each) for each in _OTHER_BINS}), part=model)
-    by_mass = Request(BASIC, binning=_QUANTILE_BINS, part=model)
-    main, *others = executor.tally_all_groups(measurement.paired, [measurement.request, uniform, by_mass])
+    main, *others = executor.tally_all_groups(measurement.paired, [measurement.request, *request_other_bins(model)])
     _refuse_no_rows_or_many_models(main)
     fine = measurement.reduce_models([main])
     if narrow := find_common_ground([measurement], fine.figures, executor):
         narrowed = narrow(measurement.evaluation)
         evaluation = replace(evaluation, dataset=narrowed.dataset, design=narrowed.design)
         measurement = _main_measurement(evaluation)
-        main, *others = executor.tally_all_groups(measurement.paired, [measurement.request, uniform, by_mass])
+        main, *others = executor.tally_all_groups(measurement.paired, [measurement.request, *request_other_bins(model)])
         fine = measurement.reduce_models([main])
     curve = _build_curve(evaluation, main)
     rare = has_rare_events(curve) and not kind.is_matched
@@ -190,28 +185,28 @@ def _build_review(
     for columns in extra_columns:
         table = table.drop(columns.columns[1:], strict=False)
         table = table.join(columns, on="part", how="left", nulls_equal=True, maintain_order="left")
-    table = _with_model_names(table)
+    table = with_model_names(table)
     # A claim about any one of many models must allow for how many were searched.
     searched = table.height * reviews
-    rankings = _rank_under_other_bins(table, ungrouped, fine.figures, *others)
+    rankings = rank_under_other_bins(table, ungrouped, fine.figures, *others)
     has_runs, average = bool(evaluation.design.run), evaluation.design.average
     evaluation = _with_first_runs(evaluation, fine.figures)
     strict = evaluation.with_options(level=1 - (1 - evaluation.spec.level) / searched)
 
     def answer(question: Question) -> pl.DataFrame:
         found = question.table(question.evaluation, executor)
-        return _with_model_names(found, found.columns[0])
+        return with_model_names(found, found.columns[0])
 
     periods = answer(trend_question(evaluation, options.over, families=searched)) if options.over else None
     return Review(
         title=", ".join(f"{name} {value}" for name, value in within.items()),
         metric=metric.name,
         models=table,
-        curve=_with_model_names(curve),
+        curve=with_model_names(curve),
         pairs=pairs.with_columns(as_display_text(pl.col(side), names.dtype) for side in SIDES),
         found=answer(find_slices_question(evaluation, tuple(role for role in on if role.is_column), families=searched)),
         slices=answer(slices_question(strict, on)) if on else None,
-        risk=None if risks is None else _with_model_names(risks),
+        risk=None if risks is None else with_model_names(risks),
         trend=periods,
         alarms=[] if periods is None else describe_trend(periods, ["model"] if table.height > 1 else []),
         rankings=rankings,
@@ -312,38 +307,3 @@ def _refuse_no_rows_or_many_models(tally: Tally) -> None:
             f"That makes {models:,} models, and a report holds {MAX_MODELS}. "
             f"Pass categories as {spell_option('on')}, or keep fewer models with {spell_option('where')}."
         )
-
-
-def _with_model_names(table: pl.DataFrame, key: str = "part") -> pl.DataFrame:
-    """The table with one key turned into the text column `model`, which comes first."""
-    return table.select(as_display_text(col(key), table.schema[key]).alias("model"), *table.drop(key))
-
-
-def _rank_under_other_bins(
-    models: pl.DataFrame, evaluation: Evaluation, fine: pl.DataFrame, uniform: Tally, by_mass: Tally
-) -> pl.DataFrame:
-    own, keys = evaluation.spec.binning, [*evaluation.keys, "part"]
-    others = {
-        **{binning: uniform.cells_along(str(binning)) for binning in _OTHER_BINS},
-        _QUANTILE_BINS: by_mass.cells_along("bin"),
-    }
-    with silence_messages():
-        categories = choose_categories(fine, binned.ECE, evaluation)
-    tables = {own: models.select("model", "ece")}
-    for binning, cells in others.items():
-        figures = as_fine_table(reduce(cells, [binned.ECE]).collect(), evaluation)
-        figures = figures.join(categories, on=categories.columns, how="semi", nulls_equal=True)
-        means = build_means(figures, keys, evaluation, {}).table([binned.ECE])
-        tables.setdefault(binning, _with_model_names(means.select("part", "ece").sort("part")))
-    rank = pl.col("ece").round(12).rank("min")
-    return pl.concat(
-        table.with_columns(setting=pl.lit(_describe_bins(binning, own)), rank=rank) for binning, table in tables.items()
-    )
-
-
-def _describe_bins(binning: Binning, own: Binning) -> str:
-    kind: str = binning.strategy
-    if binning.listed_edges:
-        kind = "logit" if binning.is_logit else "listed"
-    rule = f", rule {binning.edge_rule}" if kind == "uniform" and own.edge_rule != "floor" else ""
-    return f"{binning.count:,} {kind} bins{rule}"

@@ -6,7 +6,9 @@ from typing import Any
 import polars as pl
 
 from calframe.core.binning import Binning
+from calframe.core.columns import col
 from calframe.layouts.kinds import Kind
+from calframe.values.keys import as_display_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,3 +65,8 @@ class Review:
     def _skilful_models(self) -> list[dict[str, Any]]:
         skilful = self.models.filter(pl.col("outdone").is_null(), pl.col("rank").is_not_null())
         return (skilful.filter(pl.col("auc_low") > 0.5) if self.kind.is_event else skilful).to_dicts()
+
+
+def with_model_names(table: pl.DataFrame, key: str = "part") -> pl.DataFrame:
+    """The table with one key turned into the text column `model`, which comes first."""
+    return table.select(as_display_text(col(key), table.schema[key]).alias("model"), *table.drop(key))
