@@ -64,6 +64,17 @@ def files():
     show("10 million labels in a second file", race(joins, 2), "DuckDB")
 
 
+def roles():
+    named = {"by": KEYS, "cluster": ""}
+    for title, folder in (("A file per model", workloads.per_model()), ("One mixed file", workloads.mixed())):
+        ways = {
+            "all named": partial(call, "summary", folder, **named),
+            "models found": partial(call, "summary", folder, by="category", cluster=""),
+            "ids looked at too": partial(call, "summary", folder, by="category"),
+        }
+        show(f"Finding the roles: {title.lower()}", race(ways, 5), "all named")
+
+
 def groups():
     scanned = {"calframe, from cf.scan": (jobs.scanned, 1)}
     versus_duckdb("30,000 groups on 96 million rows", workloads.many_groups(30_000, 96), rounds=2, **scanned)
@@ -236,6 +247,7 @@ _ALL = (
     main,
     startup,
     files,
+    roles,
     groups,
     inference,
     quantiles,
