@@ -65,14 +65,15 @@ def files():
 
 
 def roles():
-    named = {"by": KEYS, "cluster": ""}
-    for title, folder in (("A file per model", workloads.per_model()), ("One mixed file", workloads.mixed())):
-        ways = {
-            "all named": partial(call, "summary", folder, **named),
-            "models found": partial(call, "summary", folder, by="category", cluster=""),
-            "ids looked at too": partial(call, "summary", folder, by="category"),
-        }
-        show(f"Finding the roles: {title.lower()}", race(ways, 5), "all named")
+    folder, mixed = workloads.per_model(), workloads.mixed()
+    ways = {
+        "all named": partial(call, "summary", folder, by=KEYS, cluster=""),
+        "models found from footers": partial(call, "summary", folder, by="category", cluster=""),
+        "ids read too": partial(call, "summary", folder, by="category"),
+        "one mixed file, all named": partial(call, "summary", mixed, by=KEYS),
+        "one mixed file, models found": partial(call, "summary", mixed, by="category"),
+    }
+    show("Finding the roles", race(ways, 5), "all named")
 
 
 def groups():
@@ -131,7 +132,9 @@ def searches():
 def tenfold():
     small, large = questions(workloads.per_model()), questions(workloads.tenfold())
     for name in ("main job", "risk figures by model", "paired rank", "trend by model"):
-        sizes = {"48 million": partial(jobs.quietly, small[name]), "480 million": partial(jobs.quietly, large[name])}
+        # The copies repeat the ids, and stand for new examples.
+        own = {"48 million": small[name], "480 million": large[name]}
+        sizes = {size: partial(jobs.quietly, partial(job, cluster="")) for size, job in own.items()}
         show(f"Ten times the rows: {name}", race(sizes, 1), "48 million")
 
 

@@ -73,7 +73,7 @@ def tenfold(folder, rng):
     """Hard links, so that the files stay in the page cache as the smaller workload's do."""
     for copy in range(10):
         for file in per_model().iterdir():
-            os.link(file, folder / f"{copy}_{file.name}")
+            os.link(file, folder / f"part-{copy}-{file.name}")
 
 
 @workload
