@@ -1,5 +1,7 @@
 """Means over runs and categories, against the formulas of docs/uncertainty.md."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -231,6 +233,19 @@ def test_a_run_that_stopped_early_is_asked_about(ask, run, command):
     without = run(result.suggestion_for("leave such runs out"))
     assert "Left out 1 of 5 runs" in without.err
     assert sorted(without.column("ece")) == near(sorted(cf.summary(SWEEP.filter(pl.col("seed") < 2))["ece"]))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Left out . of .* runs")
+@pytest.mark.parametrize("options", [{"min_count": 301, "on": "category"}, {"min_count": 100, "average": "category"}])
+def test_a_run_that_is_left_out_is_in_no_part_of_the_report(tmp_path, options):
+    is_short = (pl.col("model") == "a") & (pl.col("seed") == 0)
+    pages = []
+    for rows in (SWEEP.filter(~is_short | (pl.col("id") < 300)), SWEEP.filter(~is_short)):
+        cf.write_report(rows, "r.html", **options)
+        pages.append(re.findall(r">(-?\d\.\d{4})\b", (tmp_path / "r.html").read_text()))
+    assert len(pages[0]) > 20
+    assert pages[0] == pages[1]
 
 
 def test_a_gate_does_not_pass_a_mean_that_lost_a_group(ask):

@@ -88,11 +88,13 @@ def write_report(
     from calframe.report.html import render_report
 
     ranked_by = None if metric is None else find_comparable_metric(metric)
-    if options.get("min_count") and options.get("average") is None:
-        raise CalframeError(f"In a report, {spell_option('min_count')} goes with {spell_option('average')}.")
     purpose = Purpose(parts=[on, over], compares="keys", id=id, needs_one_split=True)
     evaluation = evaluate(data, options, MeanOptions, purpose)
     evaluation.require_rows("A report")
+    if evaluation.spec.min_count and not evaluation.takes_means:
+        raise CalframeError(
+            f"In a report, {spell_option('min_count')} goes with {spell_option('average')} or {spell_option('runs')}."
+        )
     file = check_output(path, [".html", ".htm"], evaluation.files)
     given = {"Slices": on, "Over": over}
     named = {name: as_roles(columns, evaluation.dataset.columns) for name, columns in given.items()}

@@ -15,7 +15,7 @@ from calframe.analysis.comparison.rank import RANK_COLUMNS, build_leaderboard
 from calframe.analysis.comparison.skill import find_outdone_models
 from calframe.analysis.curve import build_curve
 from calframe.analysis.diagram import has_rare_events, with_logit_bins
-from calframe.analysis.means import build_figures
+from calframe.analysis.means import build_figures, has_enough_rows
 from calframe.analysis.objects import IS_POOLED, MOST_OBJECTS, OBJECT_SUMS, with_objects
 from calframe.analysis.review.other_bins import rank_under_other_bins, request_other_bins
 from calframe.analysis.review.review import Review, with_model_names
@@ -240,7 +240,8 @@ def _with_first_runs(evaluation: Evaluation, fine: pl.DataFrame) -> Evaluation:
     """The evaluation for slices and trends, which cannot average. It keeps only each model's first run."""
     run, (model,), dataset = evaluation.design.run, evaluation.rows.keys, evaluation.dataset
     if run:
-        firsts = fine.filter(COUNT > 0).sort(natural_rank(fine.filter(COUNT > 0)[RUN])).unique("part", keep="first")
+        kept = fine.filter(has_enough_rows(["part"], evaluation.spec.min_count or 0), COUNT > 0)
+        firsts = kept.sort(natural_rank(kept[RUN])).unique("part", keep="first")
         name = as_text(run.expr, run.dtype(dataset.schema))
         pairs = (
             model.expr.eq_missing(part) & name.eq_missing(first) for part, first in firsts.select("part", RUN).rows()

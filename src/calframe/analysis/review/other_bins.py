@@ -3,7 +3,7 @@
 import polars as pl
 
 from calframe.analysis.comparison.models import choose_categories
-from calframe.analysis.means import as_fine_table, build_means
+from calframe.analysis.means import as_fine_table, build_means, has_enough_rows
 from calframe.analysis.review.review import with_model_names
 from calframe.calls import Evaluation, Request, Tally
 from calframe.core.binning import Binning
@@ -13,10 +13,9 @@ from calframe.core.reduce import reduce
 from calframe.core.sums import BASIC
 from calframe.messages.errors import silence_messages
 from calframe.metrics import binned
+from calframe.metrics.averaging import CATEGORY, RUN
 
 _OTHER_BINS = [Binning(count) for count in (5, 10, 20, 50)]
-
-
 _QUANTILE_BINS = Binning.of(15, strategy="quantile")
 
 
@@ -35,10 +34,12 @@ def rank_under_other_bins(
     }
     with silence_messages():
         categories = choose_categories(fine, binned.ECE, evaluation)
+    kept = fine.filter(has_enough_rows(keys, evaluation.spec.min_count or 0))
+    kept = kept.join(categories, on=categories.columns, how="semi", nulls_equal=True)
     tables = {own: models.select("model", "ece")}
     for binning, cells in others.items():
         figures = as_fine_table(reduce(cells, [binned.ECE]).collect(), evaluation)
-        figures = figures.join(categories, on=categories.columns, how="semi", nulls_equal=True)
+        figures = figures.join(kept, on=[*keys, CATEGORY, RUN], how="semi", nulls_equal=True)
         means = build_means(figures, keys, evaluation, {}).table([binned.ECE])
         tables.setdefault(binning, with_model_names(means.select("part", "ece").sort("part")))
     rank = pl.col("ece").round(12).rank("min")
