@@ -89,13 +89,17 @@ def build_means(
 
 def as_fine_table(table: pl.DataFrame, evaluation: Evaluation) -> pl.DataFrame:
     """A table of `evaluation.finer`'s groups, with the result's own keys, `category` and `run`."""
-    design = evaluation.design
-    names = [name for name, role in ((CATEGORY, design.average), (RUN, design.run)) if role]
+    names = _list_averaged_columns(evaluation)
     table = table.rename(dict(zip(evaluation.finer.keys[len(evaluation.rows.keys) :], names, strict=False)))
     table = table.with_columns(pl.lit(0).alias(name) for name in (CATEGORY, RUN) if name not in names)
     # Two dumps may number their runs in different types.
     table = table.with_columns(as_text(pl.col(RUN), table.schema[RUN]))
     return table if evaluation.rows.keys else table.with_columns(SINGLE_GROUP_KEY)
+
+
+def _list_averaged_columns(evaluation: Evaluation) -> list[str]:
+    """Which of a fine table's `category` and `run` the mean is over."""
+    return [name for name, role in ((CATEGORY, evaluation.design.average), (RUN, evaluation.design.run)) if role]
 
 
 def refuse_short_runs(fine: pl.DataFrame, keys: list[str], evaluation: Evaluation) -> None:
@@ -107,10 +111,10 @@ def refuse_short_runs(fine: pl.DataFrame, keys: list[str], evaluation: Evaluatio
         inputs_of(evaluation.finer.rows.keys), dataset, layout
     ):
         return
-    rows, most = pl.col("rows"), pl.col("most")
-    sizes = fine.filter(COUNT > 0).with_columns(rows=COUNT).with_columns(most=rows.max().over(*keys, CATEGORY))
-    if (short := sizes.filter(2 * rows < most, most >= _FEW_ROWS).sort("rows", RUN)).height:
-        name, fewest, usual = short.select(RUN, "rows", "most").row(0)
+    most = pl.col("most")
+    sizes = fine.filter(COUNT > 0).select(RUN, rows=COUNT, most=COUNT.max().over(*keys, CATEGORY))
+    if (short := sizes.filter(2 * pl.col("rows") < most, most >= _FEW_ROWS).sort("rows", RUN)).height:
+        name, fewest, usual = short.row(0)
         fixes = (
             Fix("If it stopped early, leave such runs out", {"min_count": max(short["rows"]) + 1}),
             Fix("To count it as much as the others", {"min_count": 0}),
@@ -201,9 +205,7 @@ def warn_of_undefined_figures(fine: pl.DataFrame, metrics: Sequence[Metric], eva
     for name in (metric.name for metric in figures):
         undefined = fine.filter(pl.col(name).is_null())
         if evaluation.averaged and undefined.height and fine[name].count():
-            columns = [
-                column for column, role in ((CATEGORY, evaluation.design.average), (RUN, evaluation.design.run)) if role
-            ]
+            columns = _list_averaged_columns(evaluation)
             lost.setdefault(quote_groups(undefined.select(columns).unique().sort(columns)), []).append(name)
     for where, names in lost.items():
         over = " and ".join(quote(role.name) for role in evaluation.averaged)

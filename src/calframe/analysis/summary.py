@@ -113,12 +113,15 @@ def with_known_directions(table: pl.DataFrame, evaluation: Evaluation) -> pl.Dat
     """Null the direction where the groups are those of the true label, and say why."""
     if not (revealing := evaluation.keys_that_reveal_outcomes):
         return table
-    name, spec, layout = revealing[0], evaluation.spec, evaluation.layout
-    others = [key for key in as_list(spec.by) if not (isinstance(key, str) and key == name)]
+    name, layout = revealing[0], evaluation.layout
     option, predicted = "by" if name in evaluation.key_names else "average", layout.named.get("predicted", "predicted")
 
     def instead(key: str | None) -> dict[str, object]:
-        return {"by": [*others, *as_list(key)] or None} if option == "by" else {"average": key or "class"}
+        return (
+            {"by": [*evaluation.by_without(name), *as_list(key)] or None}
+            if option == "by"
+            else {"average": key or "class"}
+        )
 
     fixes = [Fix("To go by the predicted class", instead(predicted))] if predicted in evaluation.dataset.columns else []
     fixes += (

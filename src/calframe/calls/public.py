@@ -17,9 +17,17 @@ from calframe.prepare.spec import describe_options
 Function = TypeVar("Function", bound=Callable[..., Any])
 """The decorators keep a function's exact type. With any other, editors no longer show its options' docstrings."""
 
-_KEYS = {"by": "group", "across": "model", "over": "time", "on": "slice", "id": "id", "cluster": "cluster"}
+_KEYS = {
+    "by": "group",
+    "across": "model",
+    "over": "time",
+    "on": "slice",
+    "id": "id",
+    "cluster": "cluster",
+    "runs": "run",
+    "average": "category",
+}
 """The options that take keys, and what the column is called if its array has no name."""
-_KEYS |= {"runs": "run", "average": "category"}
 _VALUES = ("score", "scores", "correct", "label", "predicted", "target", "probs", "logits", "weight", "count")
 _COLUMNS = (*_VALUES, *_KEYS)
 

@@ -116,7 +116,8 @@ def gate(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any
             if strict
             else find_blocking_rows(result.table, options.get("metric", "ece"))
         )
-    if doubtful := int(blocks.sum()) - verdicts.count("fail") if not strict else 0:
+    doubtful = int(blocks.sum()) - verdicts.count("fail")
+    if doubtful and not strict:
         footer += f" Of the undecided, {doubtful:,} beyond the limit or with no interval stop the release."
     elif "undecided" in verdicts and not blocks.any():
         footer += " Undecided groups did not pass, but are within the limit, and fail the gate only with --strict."

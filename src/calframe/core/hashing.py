@@ -28,6 +28,11 @@ def stable_hash(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return (value.cast(pl.String) if is_text(dtype) else value).hash()
 
 
+def hash_id(id: Role, schema: pl.Schema) -> pl.Expr:
+    """An id's `stable_hash`, or null if it is missing: rows without an id are not the same example."""
+    return pl.when(id.expr.is_not_null()).then(stable_hash(id.expr, id.dtype(schema)))
+
+
 def hash_together(roles: Sequence[Role], schema: pl.Schema) -> pl.Expr:
     """One `stable_hash` for several columns."""
     hashes = [stable_hash(role.expr, role.dtype(schema)).alias(str(at)) for at, role in enumerate(roles)]

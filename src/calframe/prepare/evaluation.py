@@ -20,7 +20,7 @@ from calframe.io.runner import Runner, retry_with_verified_types
 from calframe.io.storage import STDIN, File
 from calframe.layouts.layout import Layout
 from calframe.messages.errors import BadRowsError, CalframeError, silence_messages, spell_option
-from calframe.messages.suggestions import Call, TrialResult, current_call, use_call
+from calframe.messages.suggestions import Call, TrialResult, as_list, current_call, use_call
 from calframe.prepare.advice import list_row_rules, refuse_vectors_as_scores
 from calframe.prepare.bad_rows import check_rules, check_steps
 from calframe.prepare.design.design import Design
@@ -93,6 +93,10 @@ class Evaluation:
     def revealing_columns(self) -> list[str]:
         """The columns that give away some of the outcome."""
         return find_revealing_columns(self.layout, self.source.columns, self.dataset.columns)
+
+    def by_without(self, name: str) -> list[Any]:
+        """The user's `by`, less this column, for a suggestion that uses it in another way."""
+        return [key for key in as_list(self.spec.by) if not (isinstance(key, str) and key == name)]
 
     @property
     def keys_that_reveal_outcomes(self) -> list[str]:

@@ -25,7 +25,7 @@ from calframe.calls import (
 from calframe.core.columns import Column, Columns, Role, as_role
 from calframe.core.reduce import Metric
 from calframe.messages.errors import CalframeError, quote, quote_list, spell_option
-from calframe.messages.suggestions import Fix, as_list, suggest
+from calframe.messages.suggestions import Fix, suggest
 from calframe.metrics.catalogue import find_comparable_metric
 from calframe.values.keys import as_text
 
@@ -146,8 +146,7 @@ def open_for_comparison(
 
 
 def _fix_to_compare_on(key: str, evaluation: Evaluation) -> Fix:
-    others = [each for each in as_list(evaluation.spec.by) if not (isinstance(each, str) and each == key)]
-    return Fix(f"To compare the values of {quote(key)}", {"by": others or None, "across": key})
+    return Fix(f"To compare the values of {quote(key)}", {"by": evaluation.by_without(key) or None, "across": key})
 
 
 def measure_models(evaluation: Evaluation, executor: Executor, across: Role, metric: Metric) -> ModelFigures:

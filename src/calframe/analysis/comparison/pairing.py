@@ -9,7 +9,7 @@ import polars as pl
 from calframe.analysis.means import as_fine_table
 from calframe.calls import Evaluation, Request, Tally
 from calframe.core.columns import Role, as_one_id, inputs_of
-from calframe.core.hashing import stable_hash
+from calframe.core.hashing import hash_id
 from calframe.core.reduce import Cells, Metric, reduce
 from calframe.core.rows import SCORE
 from calframe.core.sums import SCORES, WEIGHTS_SQUARED, Sum
@@ -152,8 +152,7 @@ def with_examples(evaluation: Evaluation) -> Evaluation:
         evaluation = replace(evaluation, dataset=with_row_numbers(evaluation.dataset))
     rows, schema = evaluation.rows, evaluation.dataset.prepare_columns(inputs_of(id)).schema
     role = as_one_id(id, schema)
-    hashed = pl.when(role.expr.is_not_null()).then(stable_hash(role.expr, role.dtype(schema)))
-    extras = {**rows.extras, "example": Role(role.name, hashed, role.inputs)}
+    extras = {**rows.extras, "example": Role(role.name, hash_id(role, schema), role.inputs)}
     if rows.cluster:
         return evaluation.with_rows(extras=extras)
     return evaluation.with_rows(cluster=role, cluster_may_be_null=evaluation.spec.purpose.id is None, extras=extras)

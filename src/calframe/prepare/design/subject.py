@@ -96,11 +96,13 @@ class Subject:
         """A sample for each id that may be the example's, the finest first."""
         survey, named = self.survey, as_roles(self.spec.purpose.id)
         if self.contents is not None:
-            return [survey.examples(as_roles(EXAMPLES))] if keep_readable(survey.dataset, [EXAMPLES]) else []
+            return [survey.sample_examples(as_roles(EXAMPLES))] if keep_readable(survey.dataset, [EXAMPLES]) else []
         if named and not self.spec.id_is_off:
-            return [survey.examples(named)]
+            return [survey.sample_examples(named)]
         every_column = [*survey.keys, *survey.candidates]
-        sampled = (survey.examples((as_role(name),)) for name in keep_readable(survey.dataset, self.candidates.ids))
+        sampled = (
+            survey.sample_examples((as_role(name),)) for name in keep_readable(survey.dataset, self.candidates.ids)
+        )
         fitting = [each for each in sampled if is_example_id(each.id[0].name) or not each.repeat_within(every_column)]
         fitting.sort(key=lambda each: -each.ids)
         return [each for each in fitting if each is fitting[0] or each.ids >= _FEWEST_IDS]

@@ -1,14 +1,14 @@
 """Reading what the rules in `roles.py` go by: a few columns' values, and a sample of the examples that they hold."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import cast
 
 import polars as pl
 
 from calframe.core.columns import Role, as_one_id, col, inputs_of
-from calframe.core.hashing import BLOCKS, hash_to_bucket, stable_hash
+from calframe.core.hashing import BLOCKS, hash_id, hash_to_bucket
 from calframe.core.steps import INTERNAL, Where
 from calframe.io.dataset import Dataset
 from calframe.io.partition import Partition
@@ -67,7 +67,7 @@ class Examples:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """Answers questions about a few columns. Each reading is made when it is first needed, and only once."""
+    """Answers questions about a few columns. Each count of their values is made when first needed, and only once."""
 
     dataset: Dataset
     keys: Mapping[str, Role]
@@ -78,7 +78,6 @@ class Survey:
     """Whether the user's condition reads what the model said. Examples are then sampled without it."""
     rows_each: pl.Expr | None = None
     """How many rows each row stands for, in stored tallies and counted rows."""
-    _examples: dict[tuple[Role, ...], Examples] = field(default_factory=dict)
 
     def values(self, name: str) -> pl.Series:
         """A column's different values, among the rows that the user's condition keeps."""
@@ -115,54 +114,17 @@ class Survey:
         """Whether a candidate's values have as many rows each, among the rows that agree on these columns."""
         groups, rows = list(map(col, (_ALL, *within))), pl.col(_ROWS)
         counts = (
-            self._count(without_conditions(self.dataset), {**self.keys, **self.candidates})
-            if self.is_filtered_by_model
-            else self._counts
+            self._count(without_conditions(self.dataset), self._columns) if self.is_filtered_by_model else self._counts
         )
         sizes = counts.group_by(*groups, col(name)).agg(rows.sum())
         return bool(sizes.select(((rows >= _EQUAL_SIZES * rows.max().over(groups)) & (rows > 1)).all()).item())
 
-    def examples(self, id: tuple[Role, ...]) -> Examples:
-        if id not in self._examples:
-            self._examples[id] = self._sample_examples(id)
-        return self._examples[id]
-
-    @cached_property
-    def _partitions(self) -> list[Partition]:
-        return Runner().partitions(self.dataset)
-
-    @cached_property
-    def _constants(self) -> pl.DataFrame:
-        """A row for each partition, of the columns that are known to hold one value in every partition."""
-        known = [partition.constants for partition in self._partitions]
-        columns = (name for name, role in {**self.keys, **self.candidates}.items() if role.is_column)
-        shared = [name for name in columns if all(name in own for own in known)]
-        return pl.DataFrame({_ALL: [0] * len(known), **{name: [repr(own[name]) for own in known] for name in shared}})
-
-    @cached_property
-    def _first_rows(self) -> pl.DataFrame:
-        """Those of a few partitions, from all over."""
-        columns, step = {**self.keys, **self.candidates}, -(-len(self._partitions) // _FIRST_PARTITIONS)
-
-        def read(partition: Partition) -> pl.DataFrame:
-            return _select(partition.scan(), columns).head(_FIRST_ROWS).collect()
-
-        return pl.concat(read_partition(read, partition) for partition in self._partitions[::step])
-
-    @cached_property
-    def _candidate_counts(self) -> pl.DataFrame:
-        return self._count(self.dataset, self.candidates)
-
-    @cached_property
-    def _counts(self) -> pl.DataFrame:
-        return self._count(self.dataset, {**self.keys, **self.candidates}) if self.keys else self._candidate_counts
-
-    def _sample_examples(self, id: tuple[Role, ...]) -> Examples:
+    def sample_examples(self, id: tuple[Role, ...]) -> Examples:
         dataset = without_conditions(self.dataset) if self.is_filtered_by_model else self.dataset
         dataset = dataset.prepare_columns(inputs_of(id))
         role = as_one_id(id, dataset.schema)
-        hashed = pl.when(role.expr.is_not_null()).then(stable_hash(role.expr, role.dtype(dataset.schema)))
-        columns = {**self.keys, **self.candidates, _EXAMPLE: Role(_EXAMPLE, hashed, role.inputs)}
+        hashed = hash_id(role, dataset.schema)
+        columns = {**self._columns, _EXAMPLE: Role(_EXAMPLE, hashed, role.inputs)}
         first = peek(dataset, lambda rows: _select(rows, columns).head(_SMALL_TABLE + 1))
         counts, scale = first.group_by(pl.all()).len(_ROWS), 1
         if first.height > _SMALL_TABLE:
@@ -173,6 +135,40 @@ class Survey:
         if self.is_filtered_by_model:
             counts = counts.join(self._counts, on=self._counts.drop(_ROWS).columns, how="semi", nulls_equal=True)
         return Examples(id, counts, scale * counts[_EXAMPLE].n_unique())
+
+    @property
+    def _columns(self) -> dict[str, Role]:
+        return {**self.keys, **self.candidates}
+
+    @cached_property
+    def _partitions(self) -> list[Partition]:
+        return Runner().partitions(self.dataset)
+
+    @cached_property
+    def _constants(self) -> pl.DataFrame:
+        """A row for each partition, of the columns that are known to hold one value in every partition."""
+        known = [partition.constants for partition in self._partitions]
+        columns = (name for name, role in self._columns.items() if role.is_column)
+        shared = [name for name in columns if all(name in own for own in known)]
+        return pl.DataFrame({_ALL: [0] * len(known), **{name: [repr(own[name]) for own in known] for name in shared}})
+
+    @cached_property
+    def _first_rows(self) -> pl.DataFrame:
+        """Those of a few partitions, from all over."""
+        step = -(-len(self._partitions) // _FIRST_PARTITIONS)
+
+        def read(partition: Partition) -> pl.DataFrame:
+            return _select(partition.scan(), self._columns).head(_FIRST_ROWS).collect()
+
+        return pl.concat(read_partition(read, partition) for partition in self._partitions[::step])
+
+    @cached_property
+    def _candidate_counts(self) -> pl.DataFrame:
+        return self._count(self.dataset, self.candidates)
+
+    @cached_property
+    def _counts(self) -> pl.DataFrame:
+        return self._count(self.dataset, self._columns) if self.keys else self._candidate_counts
 
     def _count(self, dataset: Dataset, columns: Mapping[str, Role]) -> pl.DataFrame:
         """The number of rows for each combination of these columns' values."""
