@@ -260,3 +260,18 @@ def test_coco_is_kept_apart_by_threshold_clustered_by_image_and_compared_within_
     assert_same(found, cf.summary(matches, by=["model", "iou_threshold"], cluster="image_id"))
     pairs = cf.compare(matches.filter(iou_threshold=0.5), by="category")
     assert (pairs["difference_low"].min(), pairs["difference_high"].max()) == (-1, 1)
+
+
+@pytest.mark.filterwarnings("ignore::calframe.CalframeWarning")
+def test_clustering_by_image_makes_cocos_precision_interval_cover(public):
+    matches = cf.match_detections(public / "coco/truth.json", public / "coco/yolov5s_224.json", iou=0.5)
+    images, trials = matches["image_id"].unique().sort(), 400
+    draws = pl.DataFrame({"image_id": images.sample(trials * len(images), with_replacement=True, seed=0)})
+    resampled = draws.with_row_index("draw").join(matches, on="image_id")
+    resampled = resampled.with_columns(trial=pl.col("draw") // len(images), image_id="draw").drop("draw")
+    covers = pl.lit(cf.summary(matches)["accuracy"].item()).is_between("accuracy_low", "accuracy_high").mean()
+    clustered, independent = (
+        cf.summary(resampled, by="trial", metrics=["accuracy_low", "accuracy_high"], **options).select(covers).item()
+        for options in ({}, {"cluster": ""})
+    )
+    assert independent < 0.93 <= clustered
