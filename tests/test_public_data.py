@@ -1,7 +1,9 @@
 """Published and peer-computed values on real dumps."""
 
+import json
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -110,6 +112,28 @@ def test_coco_gives_the_reference_figures(public, reference, model):
         )
     assert cf.laece(rows).item() == near(expected["laece_25"], 1e-9)
     assert cf.d_ece(rows, bins=5).item() == near(expected["d_ece_score5_cx3_cy3"], 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("change", "flag"),
+    [
+        (
+            lambda row: {"bbox": [*row["bbox"][:2], *np.add(row["bbox"][:2], row["bbox"][2:]).tolist()]},
+            "--box-format xyxy",
+        ),
+        (lambda row: {"bbox": [each / 640 for each in row["bbox"]]}, None),
+    ],
+    ids=["corners", "shares"],
+)
+def test_misread_coco_results_write_nothing(run, public, reference, change, flag):
+    rows = json.loads((public / "coco/yolov5s_224.json").read_text())
+    Path("found.json").write_text(json.dumps([row | change(row) for row in rows]))
+    asked = run(f"match coco {public}/coco/truth.json found.json -o m.parquet")
+    asked.refuses(flag or "shares of the image")
+    assert not Path("m.parquet").exists()
+    if flag:
+        run(asked.suggestions[0])
+        assert pl.read_parquet("m.parquet")["correct"].sum() == reference["coco"]["yolov5s_224"]["iou_0.5"]["correct"]
 
 
 def test_coco_results_on_other_images(run, public):

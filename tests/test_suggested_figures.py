@@ -34,8 +34,8 @@ CASES = {
         [0.2],
     ),
     "If 'xgb_score' is the chance": ({"prob": NOISE, "label": Y, "xgb_score": P}, "summary", "ece", [ece(P, Y)]),
-    "If that is right, name it": ({"probability": P, "won": Y, "age": 20 + 50 * NOISE}, "summary", "ece", [ece(P, Y)]),
-    "If that is the truth": (
+    "that 'won' is 1": ({"probability": P, "won": Y, "age": 20 + 50 * NOISE}, "summary", "ece", [ece(P, Y)]),
+    "If 'indexedLabel' holds": (
         {"label": 1 - Y, "indexedLabel": Y, "probability": np.stack([1 - P, P], 1)},
         "summary",
         "accuracy",
@@ -96,7 +96,7 @@ def test_comparing_files_as_models_gives_their_difference(ask, run):
 
 def test_only_the_rows_that_have_a_partner(ask, run):
     lines("id,score / 1,.75 / 2,.75 / 3,.25")
-    lines("id,correct / 1,1 / 2,1", "labels.csv")
+    lines("id,correct / 1,1 / 2,0", "labels.csv")
     (row,) = run(ask("summary d.csv --join labels.csv").suggestion_for("have a partner")).rows
     assert row["ece"] == near(0.25)
     assert row["dropped"] == 1

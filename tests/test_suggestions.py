@@ -21,9 +21,9 @@ STRAY = "score,correct / " + ".75,1 / " * 20 + "7,1"
 WRONG_WAY = "prob,y_true / " + ".25,1 / .25,1 / .25,1 / .25,0 / .75,0 / .75,0 / .75,0 / .75,1 / " * 10 + ".5,1 / .5,0"
 
 CASES = [
-    ("p,label / .85,1 / .25,0 / .65,1 / .95,-100", "--score p --label label --positive 1", [[0.25]]),
-    ("prob,y_true / .85,1 / .25,0 / .65,1 / .95,-100", "", [[0.25]]),
-    ("conf,label,pred / .85,1,1 / .75,0,0 / .65,1,1 / .95,-100,0", "", [[0.25]]),
+    ("p,label / .85,1 / .25,0 / .65,1 / .95,-100", "--score p --label label --positive 1", [[0.25], [0.425]]),
+    ("prob,y_true / .85,1 / .25,0 / .65,1 / .95,-100", "", [[0.25], [0.425]]),
+    ("conf,label,pred / .85,1,1 / .75,0,0 / .65,1,1 / .95,-100,0", "", [[0.25], [0.425]]),
     ("logprob,correct / -0.1,1 / -0.5,0 / -1.2,1", "", [[0.4668]]),
     ("logprob,correct / -0.1,1 / -0.5,0 / -1.2,1", "--logits logprob", [[0.4668]]),
     ("confidence,correct / 95,1 / 85,0", "", [[0.45]]),
@@ -37,7 +37,7 @@ CASES = [
     ),
     ("my score,correct / 4,1 / 5,0", "--score 'my score'", [[0.6]]),
     ("score,correct / 1.0000001,1 / 0.75,1", "", [[0.125]]),
-    ("score,correct / -0.01,1 / 0.75,1 / -0.01,0", "", [[0.25]]),
+    ("score,correct / -0.01,1 / 0.75,1 / -0.01,1", "", [[0.25]]),
     (STRAY, "", [[0.25]]),
     (f"score,correct / {math.log(3)},1 / {-math.log(3)},0", "", [[0.25]]),
     (f"z,correct / {math.log(3)},1 / {-math.log(3)},0", "--score=z", [[0.25]]),
@@ -55,8 +55,8 @@ CASES = [
     ("outcome,p_win,p_draw,p_loss / W,.75,.15,.1 / D,.15,.75,.1 / L,.1,.15,.75", "", [[0.25]]),
     ("iou_threshold,score,correct / .5,.05,0 / .5,.05,0 / .5,.75,1", "", [[0.25]]),
     ("score,calibrated_score,correct / .95,.75,1", "", [[0.25]]),
-    (WRONG_WAY, "", [[0]]),
-    ({"logits": PROBS, "label": [0, 1, 2]}, "", [[0.15]]),
+    (WRONG_WAY, "", [[0], [20 / 41]]),
+    ({"logits": PROBS, "label": [0, 1, 2]}, "", [[0.15], [0.4797]]),
     ({"probs": PROBS, "label": [1, 2, 3]}, "", [[0.15]]),
     ({"probs": PROBS, "label": [0, 1, -100]}, "", [[0.1]]),
     ({"probs": PROBS, "label": ["a", "b", "c"]}, "", [[0.15]]),
@@ -144,7 +144,6 @@ def test_a_call_suggests_only_its_own_options(ask, run, caplog):
         lambda: cf.check_scores(pl.DataFrame({"score": [95.0, 80.0]})),
         lambda: cf.check_scores(pl.DataFrame({"score": [-2.0, 3.0]})),
         lambda: cf.top_label(pl.DataFrame({"p": [[0.7, 0.7]], "label": 0}), probs="p"),
-        lambda: cf.top_label(pl.DataFrame({"p": [[0.5, 0.5]], "label": -100}), probs="p"),
     ):
         with pytest.raises(cf.CalframeError) as error:
             call()

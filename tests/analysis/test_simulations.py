@@ -106,7 +106,7 @@ def test_a_change_in_production_is_placed(name):
     assert production.trend_rates(name, "plain", 10)["placed"] >= 0.9
 
 
-_ALARMING = ("one day's scores are all 0", "unlabelled rows are absent", "rare events, all then 1% of negatives kept")
+_ALARMING = ("one day's scores are all 0", "unlabelled rows are absent")
 
 
 @pytest.mark.parametrize(
@@ -151,6 +151,17 @@ def test_intervals_after_down_sampling_cover_and_are_no_wider_than_they_need_be(
 def test_the_means_of_rare_events_in_unequal_clusters_are_covered():
     covered = judging.risk_coverage("rare events", "calibrated", "unequal clusters", 2000, 200)
     assert min(covered[name] for name in ("ece", "oe_ratio", "accuracy", "brier", "log_loss")) >= 0.9
+
+
+def test_the_auc_is_covered_where_low_scores_were_sampled_thinly():
+    covered, *_ = judging.sampled_coverage("low scores sampled more thinly", "calibrated", "plain", 150, rows=50_000)
+    assert covered["auc"] >= 0.92
+
+
+def test_rare_events_in_few_clusters_give_the_slope_and_the_intercept_no_interval():
+    covered = judging.risk_coverage("rare events", "calibrated", "unequal clusters", 4000, 50)
+    assert (covered["slope"], covered["intercept"]) == (None, None)
+    assert covered["ece"] >= 0.9
 
 
 def test_the_slope_is_covered_though_labels_are_noisy():

@@ -99,10 +99,11 @@ def test_the_search_says_what_it_searched_and_that_it_found_nothing(run):
     assert "No slice was found" in result.out
 
 
-@pytest.mark.parametrize("call", [cf.find_slices, cf.slices])
-def test_naming_the_true_label_gets_a_warning(call):
-    with pytest.warns(cf.CalframeWarning, match="'label' gives away"):
-        call(DIGITS, by="model", on="label")
+def test_the_true_label_is_neither_searched_nor_flagged():
+    with pytest.warns(cf.CalframeWarning, match="'label' give away"):
+        assert cf.find_slices(DIGITS, by="model", on="label").is_empty()
+    with pytest.warns(cf.CalframeWarning, match="'label' give away"):
+        assert cf.slices(DIGITS, by="model", on="label")["flagged"].count() == 0
 
 
 def test_a_few_bad_clusters_are_no_finding():

@@ -152,9 +152,11 @@ def test_recall_is_null_where_the_objects_are_unknown(matches, options):
             assert cf.threshold(matches, **aim, **options)["recall"].is_null().all()
 
 
-def test_a_column_of_the_users_own_may_or_may_not_choose_objects(matches):
-    with pytest.warns(cf.CalframeWarning, match="too low if 'run' selects"):
-        found = cf.threshold(matches.with_columns(run=1), by="run", maximise="f1")
+def test_recall_is_null_by_a_column_of_the_users_own_unless_it_names_models_or_runs(matches):
+    with pytest.warns(cf.CalframeWarning, match="Recall is null.*'sequence'"):
+        found = cf.threshold(matches.with_columns(sequence=pl.col("image_id") % 20), by="sequence", maximise="f1")
+    assert (found.height, found["recall"].count(), found["threshold"].count()) == (20, 0, 0)
+    found = cf.threshold(matches.with_columns(run=1), by="run", maximise="f1")
     assert found.drop("run").equals(cf.threshold(matches, maximise="f1", where="score > 0.01"))
 
 

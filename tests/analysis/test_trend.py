@@ -167,8 +167,11 @@ def test_a_trend_runs_over_the_files_of_tallies():
     assert cf.trend("t", over="file")["ece"].to_list() == [0.25] * 3
 
 
-@pytest.mark.parametrize("call", [lambda **more: cf.trend(over="day", **more), cf.find_slices])
-def test_too_few_kept_negatives_get_a_warning(call):
+@pytest.mark.filterwarnings("ignore:No slice could be tested")
+def test_too_few_kept_negatives_give_no_verdict():
     rows = days(count=4).filter(pl.col("correct") | (pl.col("age") < 20))
+    rows = rows.with_columns(w=pl.when("correct").then(1).otherwise(31))
     with pytest.warns(cf.CalframeWarning, match="kept under 300 negatives"):
-        call(data=rows.with_columns(w=pl.when("correct").then(1).otherwise(31)), weight="w")
+        assert cf.trend(rows, over="day", weight="w")["status"].to_list() == ["reference", None, None, None]
+    with pytest.warns(cf.CalframeWarning, match="kept under 300 negatives"):
+        assert cf.find_slices(rows, weight="w").is_empty()

@@ -10,8 +10,6 @@ from tests.analysis.examples import DAY, SOME
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: cf.gate(SOME, require="ece <= 5"), "always holds.*'ece <= 5%'"),
-        (lambda: cf.gate(SOME, require="auc >= 80"), "never holds"),
         (lambda: cf.trend(SOME, over="day", reference=50), "all 3 periods, so none is left"),
         (lambda: cf.summary(SOME, strategy="quantile", edge_rule="left"), "has no effect"),
         (lambda: cf.find_slices(SOME.head(20), on="age"), "No slice could be tested"),
@@ -21,3 +19,11 @@ from tests.analysis.examples import DAY, SOME
 def test_what_has_no_effect_or_no_evidence_gets_a_warning(call, words):
     with pytest.warns(cf.CalframeWarning, match=words):
         call()
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"), [("ece <= 2", "always holds.*'ece <= 2%'"), ("auc >= 80", "never holds"), ("auc >= 0", "always")]
+)
+def test_a_rule_beyond_the_metrics_range_is_refused(rule, words):
+    with pytest.raises(cf.CalframeError, match=words):
+        cf.gate(SOME, require=rule)

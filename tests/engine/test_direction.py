@@ -19,7 +19,7 @@ P, Y = risks()
         lambda rows: cf.summary(rows, strategy="quantile"),
         lambda rows: cf.summary(rows, metrics="auc"),
         lambda rows: cf.fit(rows, method="platt"),
-        lambda rows: cf.summary(rows.rename({"score": "prob", "correct": "y_true"})),
+        lambda rows: cf.summary(rows.rename({"score": "prob", "correct": "y_true"}), positive=1),
     ],
 )
 def test_the_other_classes_scores(call):

@@ -32,11 +32,11 @@ def test_a_replaced_file_leaves_no_copy_behind(name):
 
 
 def test_every_reading_gives_the_same_notes_and_warnings(caplog):
-    write("d.csv", 'Title\n\nscore,correct,item\n0.5,1,"5\\" café"\n'.encode("cp1252"))
+    write("d.csv", "Title\n\nscore,correct,item\n0.5,1,café\n0.5,1".encode("cp1252"))
     for _ in range(2):
         caplog.clear()
-        with caplog.at_level(logging.INFO, "calframe"), pytest.warns(cf.CalframeWarning, match="backslashes"):
-            cf.summary(Path("d.csv"))
+        with caplog.at_level(logging.INFO, "calframe"), pytest.warns(cf.CalframeWarning, match="cut off"):
+            cf.scan(Path("d.csv"))
         assert "Skipped 1 line above the header" in caplog.text
         assert "is not Unicode" in caplog.text
 

@@ -62,3 +62,15 @@ def test_an_open_document_sheet_is_read():
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         book.writestr("content.xml", f"<office:document-content>{sheet}</office:document-content>")
     assert cf.summary("d.ods")["ece"].item() == near(0.15)
+
+
+def test_of_sheets_with_the_same_columns_one_must_be_named(ask, run):
+    with xlsxwriter.Workbook("d.xlsx") as book:
+        fill(book.add_worksheet("train"), ROWS)
+        fill(book.add_worksheet("test"), [ROWS[0], (0.5, 1)])
+        fill(book.add_worksheet("figures"), [("metric", "value"), ("ece", 0.5)])
+    asked = ask("summary d.xlsx")
+    asked.refuses("'train', 'test'", "--sheet")
+    assert [run(each).column("ece") for each in asked.suggestions] == [near([0.15]), near([0.5])]
+    assert cf.scan("d.xlsx", sheet="TEST").collect().height == 1
+    ask("summary d.xlsx --sheet valid").refuses("no sheet 'valid'", "'train'")

@@ -184,15 +184,17 @@ def test_a_file_that_changes_between_passes_is_an_error():
         )
 
 
-def test_an_output_among_the_inputs_and_a_folder_passed_over_get_a_word(run):
+def test_an_output_among_the_inputs_is_refused_and_a_folder_passed_over_gets_a_word(run):
     write("t/a.parquet", cf.tally(ROWS))
     write("t/_baseline/b.parquet", cf.tally(ROWS))
-    said = run("tally t -o t/week.parquet").err
-    assert "will now read it" in said
-    assert "'_baseline'" in said
+    said = run("tally t -o t/week.parquet")
+    said.refuses("would read it too")
+    assert "'_baseline'" in said.err
+    assert not Path("t/week.parquet").exists()
+    assert run("tally t -o t/_week.parquet").code == 0
     write("in/a.parquet", ROWS)
     cf.fit(lopsided(power=3), method="platt").save("maps.json")
-    assert "will now read it" in run("apply maps.json in -o in/out.parquet").err
+    run("apply maps.json in -o in/out.parquet").refuses("would read it too")
     assert "warning" not in run("summary 'in/a*' -o in/figures.csv").err
 
 

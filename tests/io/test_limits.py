@@ -46,10 +46,15 @@ def test_plain_text_gets_no_word_about_encodings(ask):
 
 
 @pytest.mark.parametrize("rows", [2, 60_000])
-def test_a_csv_that_is_cut_off_gets_a_warning(rows):
+@pytest.mark.parametrize("lost", [2, 3])
+def test_a_last_row_that_is_cut_off_is_a_bad_row(ask, run, rows, lost):
     whole = "score,correct,model\n" + "0.75,1,a\n" * rows
-    with pytest.warns(cf.CalframeWarning, match="cut off"):
-        cf.summary(write("d.csv", whole[:-3]), by="model")
+    refused = ask(f"summary {write('d.csv', whole[:-lost])}")
+    refused.refuses(f"1 of {rows:,} rows")
+    assert "is cut off" in refused.err
+    counted = run(refused.suggestions[0])
+    assert (sum(counted.column("count")), sum(counted.column("dropped"))) == (rows - 1, 1)
+    assert cf.summary(write("d.csv", "score,correct,note\n.5,1,\n.5,1,late\n.5,0,"))["count"].item() == 3
     assert cf.summary(write("d.csv", whole[:-1]), by="model").height == 1
 
 

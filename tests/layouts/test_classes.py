@@ -82,7 +82,7 @@ def test_yes_and_no_can_name_classes_in_a_csv(ask):
         (None, 0, "null.*1 of 3"),
         ([1.5, -0.5], 0, "negative"),
         ([0.5, 0.5], 2, "classes 0 to 1.*value is 2"),
-        ([0.5, 0.5], -1, "classes 0 to 1.*value is -1"),
+        ([0.5, 0.5], -1, "hold a label.*value is -1"),
     ],
 )
 @pytest.mark.parametrize("adapter", [cf.top_label, cf.one_vs_rest])
@@ -153,9 +153,7 @@ def test_usual_names_are_recognised_in_any_case(ask):
 
 def test_a_positive_class_probability_is_not_quietly_taken_for_a_confidence(ask):
     write("d.parquet", pl.DataFrame({"y_prob": [0.1, 0.9], "y_true": [0, 1], "y_pred": [0, 1]}))
-    assert (
-        "\n  calframe summary d.parquet --format json --positive 1\n" in ask("summary d.parquet --predicted y_pred").err
-    )
+    assert " --score y_prob --positive 1\n" in ask("summary d.parquet --predicted y_pred").err
 
 
 def test_models_that_are_columns_are_paired_by_their_rows(ask):

@@ -51,9 +51,8 @@ def test_event_rate_is_what_accuracy_gives():
         f"gate --against {LOANS} --margin 0 --metric accuracy",
     ],
 )
-def test_judging_a_risk_by_accuracy_is_warned_of(run, command):
-    warning = run(f"{command} {RISKS}").err.partition("warning: ")[2]
-    assert [word for word in ("event rate", "event_rate", "threshold") if word not in warning] == []
+def test_judging_a_risk_by_accuracy_is_refused(run, command):
+    run(f"{command} {RISKS}").refuses("event rate", "event_rate", "threshold")
 
 
 def test_accuracy_is_no_doubt_for_a_confidence_nor_event_rate_for_a_risk(run):

@@ -51,10 +51,11 @@ def test_numbered_records_go_by_number_and_not_by_the_alphabet():
     assert accuracy(pl.DataFrame({"scores": [records(names, top) for top in names], "label": range(12)})) == 1
 
 
-def test_named_records_beside_bare_numbers_get_a_warning():
+def test_named_records_beside_bare_numbers_are_asked_about():
     rows = pl.DataFrame({"scores": [records(TOPICS, top) for top in TOPICS], "label": [2, 1, 0]})
-    with pytest.warns(cf.CalframeWarning, match="in the order 'Business', 'Sports', 'World'"):
-        assert accuracy(rows) == 1
+    with pytest.raises(cf.CalframeError, match="from 0 are 'Business', 'Sports', 'World'"):
+        accuracy(rows)
+    assert accuracy(rows, classes=["Business", "Sports", "World"]) == 1
 
 
 def test_classes_in_another_order_than_the_labels_names_are_matched_by_name():

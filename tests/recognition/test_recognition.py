@@ -121,14 +121,13 @@ def test_a_confidence_that_is_often_low_stays_a_confidence():
     p, right = risks()
     said = np.arange(len(p)) % 2
     rows = pl.DataFrame({"confidence": p, "y_pred": said, "y_true": np.where(right, said, 1 - said)})
-    with pytest.warns(cf.CalframeWarning, match="never under 0.5"):
-        assert cf.summary(rows)["ece"].item() == near(ece(p, right))
+    assert cf.summary(rows)["ece"].item() == near(ece(p, right))
 
 
 def test_a_label_that_is_a_threshold_of_the_score_is_not_taken_in_silence(ask):
     p, y = risks()
     rows = pl.DataFrame({"prob": p, "label": (p > 0.5).astype(int)})
-    assert "may be the prediction" in ask(f"summary {saved(rows)}").err
+    ask(f"summary {saved(rows)}").refuses("may be the prediction", "--join")
     assert ask(f"summary {saved(rows.with_columns(churned=y))}").column("ece") == near([ece(p, y)])
 
 
@@ -187,7 +186,7 @@ def test_a_usual_name_is_asked_about_if_the_values_speak_against_it(ask, run):
     result = ask(f"summary {saved(pl.DataFrame({'prob': noise, 'label': y, 'xgb_score': p}))}")
     result.refuses("more than one way")
     assert [run(each).column("ece") for each in result.suggestions] == [near([ece(p, y)]), near([ece(noise, y)])]
-    assert "never under 0.5" in ask(f"summary {saved(pl.DataFrame({'prob': np.maximum(p, 1 - p), 'label': y}))}").err
+    ask(f"summary {saved(pl.DataFrame({'prob': np.maximum(p, 1 - p), 'label': y}))}").refuses("--predicted")
 
 
 def test_a_feature_is_never_offered_as_the_score(ask):
@@ -198,10 +197,10 @@ def test_a_feature_is_never_offered_as_the_score(ask):
     assert result.suggestions == []
 
 
-def test_a_lone_column_that_could_be_the_truth_is_taken_with_a_warning_beside_features():
+def test_a_lone_column_that_could_be_the_truth_is_asked_about_beside_features():
     p, y = risks()
     assert cf.summary({"probability": p, "won": y})["ece"].item() == near(ece(p, y))
-    with pytest.warns(cf.CalframeWarning, match="No name says which column is the truth. 'won'"):
+    with pytest.raises(cf.CalframeError, match='label="won"'):
         cf.summary({"probability": p, "won": y, "age": 20 + 50 * risks(seed=1)[0]})
 
 
@@ -278,12 +277,12 @@ def test_to_compare_one_skilful_column_is_offered_with_a_poor_one(ask, run, comm
     assert run(suggestion).code == 0
 
 
-def test_a_name_that_hides_better_models_gets_a_warning(ask, run):
+def test_a_name_that_hides_better_models_is_asked_about(ask, run):
     rows = forecasts().rename({"west": "baseline_prob", "rained": "y"}).drop("south")
     result = ask(f"summary {saved(rows)}")
-    assert "'north' would have a lower Brier score" in result.err
+    result.refuses("more than one way")
     expected = [ece(rows[name].to_numpy(), rows["y"].to_numpy()) for name in ("baseline_prob", "north")]
-    assert run(result.suggestion_for("each as a model")).column("ece") == near(expected)
+    assert run(result.suggestion_for("each of 'baseline_prob', 'north'")).column("ece") == near(expected)
 
 
 @pytest.mark.slow

@@ -115,7 +115,8 @@ def risk():
             for seed, (risk, chance, rows) in cases
         ]
         name = f"{clusters} {kind}, {risks[0]}" if len(risks) == 1 else kind
-        return name, *(min(each[name] for each in found) for name in judging.WITH_INTERVALS)
+        covered = ([each[figure] for each in found if each[figure] is not None] for figure in judging.WITH_INTERVALS)
+        return name, *(min(shares, default="null") for shares in covered)
 
     designs = [(kind, list(judging.RISKS)) for kind in ("plain", "weighted")]
     designs += [
@@ -134,7 +135,8 @@ def sampled():
         found = [
             judging.sampled_coverage(sampling, each, kind, 500, seed=at) for at, each in enumerate(judging.CHANCES)
         ]
-        coverages = (min(each[0][name] for each in found) for name in judging.WITH_INTERVALS)
+        covered = ([each[0][name] for each in found if each[0][name] is not None] for name in judging.WITH_INTERVALS)
+        coverages = (min(shares, default="null") for shares in covered)
         return f"{sampling}, {kind}", *coverages, f"{found[0][1]:.2f}", "" if "clusters" in kind else found[0][2]
 
     cases = [*product(list(judging.SAMPLINGS)[:1], judging.DESIGNS), *product(list(judging.SAMPLINGS)[1:], ["plain"])]

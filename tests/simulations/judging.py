@@ -77,9 +77,9 @@ def risk_coverage(risk, chance, kind, rows, trials, seed=0, clusters=60):
 
 
 def _covered(found, truth):
-    return {
-        name: ((found[f"{name}_low"] <= truth[name]) & (found[f"{name}_high"] >= truth[name])).mean() for name in truth
-    }
+    """None for a figure that has an interval in under a tenth of the trials."""
+    holds = {name: (found[f"{name}_low"] <= truth[name]) & (found[f"{name}_high"] >= truth[name]) for name in truth}
+    return {name: each.mean() if 10 * each.count() >= len(each) else None for name, each in holds.items()}
 
 
 def twins(rng, risk, kind, rows, trials, models=2, noises=None):

@@ -68,9 +68,9 @@ def test_the_delimiter_comes_from_the_results_file():
     assert figures() == [(1, near(top(-2, -3 / 4)))]
 
 
-def test_lengths_that_contradict_the_logged_outcome_get_a_warning():
+def test_lengths_that_contradict_the_logged_outcome_are_refused():
     task("bbh", sample(acc_norm=0.0))
-    with pytest.warns(cf.CalframeWarning, match="do not give the acc_norm that was logged"):
+    with pytest.raises(cf.CalframeError, match="do not give the acc_norm that was logged"):
         figures()
 
 
@@ -119,7 +119,7 @@ def test_a_map_of_normalised_confidences_applies_to_new_samples():
 
 def test_a_frame_cannot_be_normalised_and_says_so():
     rows = pl.read_ndjson(task("arc", sample(acc=0.0, acc_norm=1.0)))
-    with pytest.warns(cf.CalframeWarning, match="acc_norm ranks the choices differently"):
+    with pytest.raises(cf.CalframeError, match="acc_norm ranks the choices differently"):
         cf.summary(rows, correct="acc_norm")
 
 

@@ -111,12 +111,11 @@ def test_only_the_parts_that_databricks_committed_and_kept_count(ask):
     assert "Skipped 3 files that Spark has replaced or never committed" in result.err
 
 
-def test_a_damaged_databricks_marker_gets_a_warning(ask):
+def test_a_damaged_databricks_marker_is_refused(ask):
     databricks_part(2)
     write("d/day=1/_committed_2", '{"add')
     result = ask("summary d")
-    assert result.column("count") == [2]
-    assert "does not list its job's parts" in result.err
+    result.refuses("does not list its job's parts")
 
 
 def test_a_folder_with_only_a_failed_job_is_refused(ask):
@@ -163,22 +162,22 @@ def test_a_delta_table_gives_its_live_rows(delta_table):
     assert_same(cf.summary(cf.scan(delta_table), by="model").collect(), expected)
 
 
-def test_a_part_of_a_delta_table_gets_a_warning(ask, delta_table):
-    assert "own folder" in ask("summary t/model=a").err
+def test_a_part_of_a_delta_table_is_refused(ask, delta_table):
+    ask("summary t/model=a").refuses("own folder")
 
 
-def test_a_delta_table_without_the_extra_gets_a_warning(ask, delta_table, monkeypatch):
+def test_a_delta_table_without_the_extra_is_refused(ask, delta_table, monkeypatch):
     monkeypatch.setattr("calframe.tools.delta.find_spec", lambda name: None)
-    assert 'pip install ".[delta]"' in ask("summary t").err
+    ask("summary t").refuses('pip install ".[delta]"')
 
 
 @pytest.mark.parametrize(
     ("log", "words"), [("t/metadata/v1.metadata.json", "scan_iceberg"), ("t/.hoodie/hoodie.properties", "Hudi")]
 )
-def test_iceberg_and_hudi_get_a_warning(ask, log, words):
+def test_iceberg_and_hudi_are_refused(ask, log, words):
     write("t/data/a.parquet", ROWS)
     write(log, "{}")
-    assert words in ask("summary t/data").err
+    ask("summary t/data").refuses(words)
 
 
 @pytest.mark.parametrize("version", ["0.25.5", "1.0.2", "1.3.3", "1.4.1", "1.5.1"])
@@ -199,8 +198,9 @@ def test_an_escape_in_a_tables_path_is_refused_with_its_cause(ask, delta_table):
     ask("summary a%20b").refuses("takes the %20", "Rename")
 
 
-def test_a_delta_tables_files_get_a_warning_when_a_shell_lists_them(ask, delta_table):
-    assert "own folder" in ask(f"summary {' '.join(map(str, Path('t').glob('*/*.parquet')))}").err
+def test_a_delta_tables_files_are_refused_when_a_shell_lists_them(ask, delta_table):
+    ask(f"summary {' '.join(map(str, Path('t').glob('*/*.parquet')))}").refuses("own folder")
+    ask("summary 't/*/*.parquet'").refuses("own folder")
 
 
 def test_spark_json_parts_may_differ_in_their_fields():

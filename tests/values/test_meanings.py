@@ -29,8 +29,7 @@ def test_an_answer_that_is_no_label_is_wrong(kind, answer, gold):
 
 def test_none_is_a_class_among_yes_and_no():
     rows = pl.DataFrame({"score": 0.5, "gold": ["yes", "no", "none", "none"], "said": ["yes", "none", "none", "no"]})
-    with pytest.warns(cf.CalframeWarning, match="'none' in .* counts as a class"):
-        assert cf.summary(rows, label="gold", predicted="said")["ece"].item() == 0
+    assert cf.summary(rows, label="gold", predicted="said")["ece"].item() == 0
     assert cf.summary(rows, derive={"correct": "gold = said"})["ece"].item() == 0
 
 

@@ -13,7 +13,8 @@ from calframe.core.rows import SINGLE_GROUP_KEY
 from calframe.core.sums import COUNT
 from calframe.engine.figures import Figures, group_by_dimension
 from calframe.layouts.stacking import is_row_number
-from calframe.messages.errors import CalframeError, note, pluralize, quote, spell_option, warn
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import note, pluralize, quote, spell_option, warn
 from calframe.messages.suggestions import Fix, suggest
 from calframe.metrics.averaging import CATEGORY, RUN, Means, find_intervals, list_fine_metrics
 from calframe.metrics.binned import ECE
@@ -120,10 +121,11 @@ def refuse_short_runs(fine: pl.DataFrame, keys: list[str], evaluation: Evaluatio
             Fix("To count it as much as the others", {"min_count": 0}),
             Fix("If these are no runs", {"runs": None}, {"pool": run.name}),
         )
-        raise CalframeError(
+        what = (
             f"Where {quote(run.name)} is {quote(name)}, a run has {pluralize(fewest, 'row')}, and another has "
-            f"{usual:,}. {spell_option('min_count')} says whether it counts.{suggest(*fixes, try_first=False)}"
+            f"{usual:,}. {spell_option('min_count')} says whether it counts."
         )
+        raise Doubt(what, fixes, "min_count").error(try_first=False)
 
 
 def without_small_groups(

@@ -6,7 +6,6 @@ from calframe.calls import Evaluation
 from calframe.core.columns import as_role, inputs_of
 from calframe.core.steps import Derive, Where
 from calframe.core.sums import OUTCOMES, Sum
-from calframe.layouts.kinds import MATCH_COLUMNS
 from calframe.messages.errors import quote_list, warn
 from calframe.prepare.join import Join
 
@@ -35,17 +34,15 @@ def with_objects(evaluation: Evaluation) -> Evaluation:
     used = _trace_to_stored_columns(evaluation, set(inputs_of(evaluation.rows.keys))) | filtered
     categories = [name for name in _CATEGORY if name in used]
     objects = pl.col("category_objects" if categories else "all_objects")
-    others = sorted(used.difference(_KEYS_WITH_KNOWN_OBJECTS))
-    if choosing := [name for name in others if name in MATCH_COLUMNS]:
+    if others := sorted(
+        name for name in used.difference(_KEYS_WITH_KNOWN_OBJECTS) if not evaluation.names_models(name)
+    ):
         warn(
             "Recall is null, and so is what rests on it: missed objects have no rows, so they cannot be filtered or "
-            f"grouped by {quote_list(choosing)}. For some of the images, match against a truth that has only those."
+            f"grouped by {quote_list(others)}. For some of the images, match against a truth that has only those. "
+            "If it tells models apart, call it 'model'."
         )
         objects = pl.lit(None, pl.Int64)
-    elif others:
-        warn(
-            f"Recall is a share of the objects in all images. It is too low if {quote_list(others)} selects only some."
-        )
     # This tells whether a group mixes truths. It includes the category, since two may have equally many objects.
     truth = pl.struct(objects.alias("objects"), *(pl.col(name).cast(pl.String) for name in categories)).hash()
     extras = {"objects": as_role(objects.alias("objects")), "truth": as_role(truth.alias("truth"))}

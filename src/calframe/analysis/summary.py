@@ -1,6 +1,7 @@
 """`cf.summary`."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Unpack
 
 import polars as pl
@@ -19,12 +20,12 @@ from calframe.calls import (
     data_call,
     evaluate,
 )
-from calframe.calls.question import FromTallies
+from calframe.calls.question import FromTallies, run
 from calframe.core.binning import Binning
 from calframe.core.reduce import Metric
 from calframe.core.sums import COUNT
 from calframe.engine.figures import check_metrics
-from calframe.messages.errors import note, quote
+from calframe.messages.errors import note, quote, silence_messages
 from calframe.messages.suggestions import Fix, as_list, suggest
 from calframe.metrics import binned, interval, means
 from calframe.metrics.catalogue import SPREADS, find_metrics
@@ -96,13 +97,16 @@ def summary_question(evaluation: Evaluation, chosen: list[Metric]) -> Question:
     if means.LOG_LOSS[0] in chosen and evaluation.layout.has_vectors:
         note("log_loss is the top label's: whether it was right. multiclass_log_loss is over the whole vector.")
 
-    # The rate of events needs no sum that ECE does not, so it comes free for the note on rare events.
-    figures = build_figures(evaluation, [*chosen, _RATE] if binned.ECE in chosen and _RATE not in chosen else chosen)
+    # The rate of events needs no sum that ECE does not, so it comes free for telling where they are rare.
+    needs_rate = {binned.ECE, interval.DIRECTION} & set(chosen) and _RATE not in chosen
+    figures = build_figures(evaluation, [*chosen, _RATE] if needs_rate else chosen)
 
     def reduce(evaluation: Evaluation, tallies: Iterable[Tally]) -> pl.DataFrame:
         table = figures.reduce(evaluation, tallies)
         if binned.ECE in chosen:
             _note_rare_events(evaluation.spec.binning, table)
+        if interval.DIRECTION in chosen and not evaluation.keys_that_reveal_outcomes:
+            table = _with_directions_of_rare_outcomes(table, evaluation)
         return with_known_directions(table, evaluation)
 
     columns = {"count": pl.Int64(), **list_mean_columns(evaluation), **{metric.name: metric.dtype for metric in chosen}}
@@ -134,6 +138,34 @@ def with_known_directions(table: pl.DataFrame, evaluation: Evaluation) -> pl.Dat
         f"one of its values. Group by what is known when the prediction is made.{suggest(*fixes, try_first=False)}"
     )
     return table.with_columns(pl.lit(None, pl.String).alias(interval.DIRECTION.name))
+
+
+def _with_directions_of_rare_outcomes(table: pl.DataFrame, evaluation: Evaluation) -> pl.DataFrame:
+    """Where an outcome is rare, keep "within noise" only if logit bins agree. That takes a second scan.
+
+    One uniform bin then holds nearly all the rows, and scores that are far too low and far too high cancel within it.
+    """
+    rate, direction, binning = pl.col(_RATE.name), pl.col(interval.DIRECTION.name), evaluation.spec.binning
+    is_rare = pl.min_horizontal(rate, 1 - rate).is_between(0, _RARE_RATE, closed="none")
+    in_doubt = (is_rare & (direction == "within noise")).fill_null(False)
+    if binning.strategy != "uniform" or binning.listed_edges or not table.select(in_doubt.any()).item():
+        return table
+    if not evaluation.has_rows:
+        note("Where an outcome is rare, a tally's uniform bins cannot tell whether an error is within noise.")
+        return table.with_columns(pl.when(~in_doubt).then(direction))
+    finer = replace(evaluation, spec=replace(evaluation.spec, bins="logit", edge_rule=None, invalid="drop"))
+    figures = build_figures(finer, [interval.DIRECTION])
+    with silence_messages():
+        found = run(finer, FromTallies(figures.requests, figures.reduce)).result
+    table = table.join(
+        found.select(*evaluation.keys, on_logits=direction), on=evaluation.keys, how="left", nulls_equal=True
+    )
+    if table.select((in_doubt & (pl.col("on_logits") != direction)).any()).item():
+        note(
+            "Uniform bins hide an error among rare outcomes, so the direction there is that of logit bins."
+            + suggest(Fix("To see that error", {"bins": "logit"}), try_first=False)
+        )
+    return table.with_columns(pl.when(in_doubt).then("on_logits").otherwise(direction).alias(interval.DIRECTION.name))
 
 
 def _note_rare_events(binning: Binning, table: pl.DataFrame) -> None:

@@ -11,6 +11,7 @@ from calframe.boxes.detection.boxes import BoxFormat
 from calframe.boxes.detection.match import list_input_files, stream_matches
 from calframe.boxes.detection.settings import MatchSettings
 from calframe.boxes.detection.shapes import IouType
+from calframe.boxes.formats.yolo import YoloShape
 from calframe.boxes.tracking.match import list_track_files
 from calframe.cli.options import DEFAULT_OUTPUT, Output, Sources, TableFile, flag, with_flags
 from calframe.cli.results import describe_reading, run_question, save_and_note
@@ -40,6 +41,7 @@ _Tracks = Annotated[list[str], Parameter(help="Folders, files or tables; each is
     class_offset=flag(int, "Add this to the detections' class numbers, such as -1."),
     image_size=flag(str, "WxH, for images whose size the truth does not give."),
     drop_unknown_images=flag(bool, "Leave out detections on images that the truth lacks."),
+    yolo_shape=flag(YoloShape, "What YOLO's longer lines hold, where no YAML says."),
 )
 def coco(truth: _Objects, detections: _Detections, /, *, output: TableFile, **options: Any) -> None:
     """Match detections to the truth, by COCO's or LVIS's rules.
@@ -70,6 +72,7 @@ def coco(truth: _Objects, detections: _Detections, /, *, output: TableFile, **op
     per_track=flag(bool, "Write one row per track instead of one per box."),
     iou=flag(float, "The overlap that a match needs (default 0.5)."),
     box_format=_BOX_FORMAT,
+    frame_offset=flag(int, "Add this to the tracks' frame numbers: 1 if they count from 0."),
 )
 def mot(truth: _TrueTracks, tracks: _Tracks, /, *, output: TableFile, **options: Any) -> None:
     """Match tracks to the truth, by TrackEval's MOTChallenge rules.

@@ -104,6 +104,8 @@ class Caveat:
     metric: Metric
     tell: Callable[[pl.DataFrame, str], None]
     """Gives the message. It gets those groups' figures, and words such as " in 2 of 5 groups ('a', 'b')"."""
+    makes_null: bool = False
+    """Whether the metric does not hold in those groups."""
 
 
 @dataclass(frozen=True, eq=False)

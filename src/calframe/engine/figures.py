@@ -69,6 +69,9 @@ class Figures:
         for caveat in dict.fromkeys(caveat for metric in metrics for caveat in metric.caveats):
             if (groups := table.filter(pl.col(caveat.metric.name) > 0).sort(keys)).height:
                 caveat.tell(groups, describe_groups(groups.select(keys), table.height))
+                void = [metric.name for metric in metrics if caveat.makes_null and caveat in metric.caveats]
+                holds = pl.col(caveat.metric.name).fill_null(0) == 0
+                table = table.with_columns(pl.when(holds).then(name) for name in void)
         return table
 
 

@@ -163,13 +163,14 @@ class Dataset:
         """Get ready to read every column, in types that hold for every row. Rows that go back to the user need this."""
         dataset = self._with_readers(reader.prepare_all_columns() for reader in self.readers)
         dataset._refuse_clashes(dataset._stored_types)
-        # A column of decimals may hold versions, such as 1.1 and 1.10, which must stay text.
-        decimals = [name for name, dtype in dataset.types.items() if dtype == pl.Float64 and not is_measurement(name)]
-        as_text = dataset.before_step(0)._with_readers(
-            reader.prepare_columns((), decimals) for reader in dataset.readers
-        )
-        versions = find_version_columns(as_text.scan(), [name for name in decimals if as_text.types[name] == pl.String])
+        versions = dataset.find_versions([name for name in dataset.types if not is_measurement(name)])
         return dataset._with_readers(reader.prepare_columns((), versions) for reader in dataset.readers)
+
+    def find_versions(self, columns: Iterable[str]) -> list[str]:
+        """Which of these columns a text file gives as decimals, though they tell apart values such as 1.1 and 1.10."""
+        decimals = [name for name in columns if self.types[name] == pl.Float64]
+        as_text = self.before_step(0)._with_readers(reader.prepare_columns((), decimals) for reader in self.readers)
+        return find_version_columns(as_text.scan(), [name for name in decimals if as_text.types[name] == pl.String])
 
     def add_verbatim_columns(self) -> Self:
         return self._with_readers(reader.add_verbatim_columns() for reader in self.readers)

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 from calframe.io import s3
 from calframe.io.formats import FORMATS, SUFFIXES
+from calframe.io.path_keys import parse_folder_keys
 from calframe.io.storage import STDIN, File, local_file, spool_pipe
 from calframe.messages.errors import CalframeError, first_line, note, pluralize, quote, quote_list
 from calframe.values.order import natural_key
@@ -45,14 +46,30 @@ def list_files(
     if named == sorted(named):
         # A shell also sorts them as text, which puts part-10 before part-2. Any other order is the user's own.
         named = sorted(named, key=natural_key)
-    found: dict[str, File] = {}
-    for source in dict.fromkeys(named):
-        for file in _expand_source(source, selectors):
-            found.setdefault(file.path, replace(file, encoding=encoding) if encoding else file)
-    files = list(found.values())
+    found = (file for source in dict.fromkeys(named) for file in _expand_source(source, selectors))
+    files = [replace(file, encoding=encoding) if encoding else file for file in _keep_each_once(found)]
     for selector in selectors:
         files = selector.review_files(files)
     return files
+
+
+def _keep_each_once(files: Iterable[File]) -> Iterator[File]:
+    """Each file once. But where `model=prod` is a link to `model=v2`, it is a file of each."""
+    by_path: dict[str, list[File]] = {}
+    for file in files:
+        kept = by_path.setdefault(file.path, [])
+        if all(_list_differing_keys(file, other) for other in kept):
+            kept.append(file)
+    for first, *others in by_path.values():
+        keys = tuple(key for other in others for key in _list_differing_keys(first, other))
+        # Readers tell files apart by their paths.
+        linked = (replace(file, path=str(Path(file.name).absolute()), linked_keys=keys) for file in (first, *others))
+        yield from linked if others else [first]
+
+
+def _list_differing_keys(file: File, other: File) -> list[str]:
+    ours, theirs = parse_folder_keys(file.name), parse_folder_keys(other.name)
+    return [key for key, value in ours.items() if theirs.get(key, value) != value]
 
 
 def would_list(source: str, path: Path) -> bool:

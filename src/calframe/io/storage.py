@@ -31,7 +31,10 @@ class File:
     modified: float = 0
     """Part of the identity, so that a cached copy of a rewritten file is not used."""
     encoding: str | None = None
-    """None unless the user gave one."""
+    sheet: str | None = None
+    """Each is None unless the user gave one."""
+    linked_keys: tuple[str, ...] = ()
+    """If a link reaches this file under other `key=value` folders too: the keys whose values differ."""
     source: str = field(default="", compare=False)
     """The folder or pattern that reached it, if one did."""
 

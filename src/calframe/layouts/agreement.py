@@ -6,18 +6,17 @@ from typing import Literal, Self, TypeAlias
 
 import polars as pl
 
-from calframe.core.columns import col, sql_name
+from calframe.core.columns import col
 from calframe.core.rules import Rule
 from calframe.core.steps import Step
 from calframe.layouts.layout import AdvisedRule
-from calframe.messages.errors import quote, spell_option, warn
 from calframe.values.class_names import as_position, has_word_names
 from calframe.values.keys import align_keys, is_numberlike, is_text
-from calframe.values.numbers import is_missing, is_printed_null
-from calframe.values.text import TextColumn, as_float
+from calframe.values.missing_labels import find_missing_marks
+from calframe.values.numbers import is_printed_null
+from calframe.values.text import RunQuery, TextColumn, as_float
 from calframe.values.truth import TRUTH_WORDS, as_answer, as_outcome
 
-_FIRST_ROWS = 100_000
 _LEAST_SHARE_OF_NUMBERS = 0.5
 """With this share of numbers among the classes, a word such as NA marks a missing label and is no class."""
 
@@ -46,8 +45,6 @@ class LabelKinds:
                 name: _classify_labels(TextColumn(col(name), lambda query: query(frame).collect())) for name in texts
             }
             self.rows = None
-            for name in (name for name in texts if self.found[name] != "names"):
-                _warn_of_doubtful_class(name, frame)
         return self.found
 
 
@@ -61,6 +58,10 @@ class Agreement(Step):
     """With neither this nor a prediction, the label is itself the outcome: 1, or a word for true."""
     by_position: bool = False
     """Whether the numbers on one side are positions in the other side's Enum, though its names are numbers too."""
+    classes: tuple[str, ...] = ()
+    """The labels that the user listed, which are therefore no marks for a missing one."""
+    missing: tuple[object, ...] = ()
+    """The marks that count as null. They are sought beforehand only if their rows are to be dropped."""
     label_kinds: LabelKinds = field(default_factory=LabelKinds, repr=False)
 
     @property
@@ -79,6 +80,10 @@ class Agreement(Step):
             return TRUTH_WORDS.get(text.lower()) if text.isalpha() else int(text) if text.isdigit() else float(text)
         except ValueError:
             return None
+
+    def with_missing_marks(self, run_query: RunQuery, schema: pl.Schema) -> Self:
+        classes = (*self.classes, *([] if self.positive is None else [self.positive]))
+        return replace(self, missing=tuple(find_missing_marks(run_query, schema, self.label, self.inputs[1:], classes)))
 
     def bind(self, table: Callable[[], pl.LazyFrame]) -> Self:
         is_outcome = self.predicted is None and self.positive is None
@@ -100,17 +105,27 @@ class Agreement(Step):
         return frame.with_columns(labels.map_batches(agrees, pl.Boolean, is_elementwise=True).alias(self.outputs[0]))
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
-        labels = {name: label_or_null(name, schema, self.label_kinds.get().get(name)) for name in self.inputs}
+        labels = dict(zip(self.inputs, self._sides(schema, self.label_kinds.get()), strict=True))
         if self.predicted is None:
             labels[self.label] = self._compare(schema, self.label_kinds.get())
         return [
-            AdvisedRule(name, "hold a label", col(name), own.is_not_null(), lambda fault: "")
+            AdvisedRule(name, "hold a label", self._without_marks(name), own.is_not_null(), lambda fault: "")
             for name, own in labels.items()
         ]
 
+    def _without_marks(self, name: str) -> pl.Expr:
+        return (
+            pl.when(~col(name).is_in(self.missing)).then(col(name))
+            if self.missing and name == self.label
+            else col(name)
+        )
+
+    def _sides(self, schema: pl.Schema, label_kinds: dict[str, LabelKind]) -> list[pl.Expr]:
+        return [label_or_null(self._without_marks(name), schema[name], label_kinds.get(name)) for name in self.inputs]
+
     def _compare(self, schema: pl.Schema, label_kinds: dict[str, LabelKind]) -> pl.Expr:
         """Whether the label equals the prediction, or the positive class. Null where a label is missing."""
-        sides = [(label_or_null(name, schema, label_kinds.get(name)), schema[name]) for name in self.inputs]
+        sides = list(zip(self._sides(schema, label_kinds), (schema[name] for name in self.inputs), strict=True))
         if self.predicted is None:
             return self._is_positive(*sides[0], label_kinds.get(self.label))
         if self.by_position or (any(has_word_names(dtype) for _, dtype in sides) and "numbers" in label_kinds.values()):
@@ -120,7 +135,7 @@ class Agreement(Step):
             return label == predicted
         kinds = {label_kinds.get(name, "numbers") for name in self.inputs}
         if "words" in kinds or ("letters" in kinds and "names" not in kinds):
-            return as_answer(col(self.label)) == as_answer(col(self.predicted))
+            return as_answer(sides[0][0]) == as_answer(sides[1][0])
         label, predicted = align_keys(*sides)
         return label == predicted
 
@@ -134,24 +149,11 @@ class Agreement(Step):
         return label == positive
 
 
-def label_or_null(name: str, schema: pl.Schema, kind: LabelKind | None = None) -> pl.Expr:
-    """A label, with null where it is missing.
-
-    pandas writes that as NaN and R as NA, and neither may count as a class.
-    """
-    if schema[name].is_float():
-        return col(name).fill_nan(None)
-    return (
-        col(name) if kind in (None, "names") else pl.when(~is_printed_null(col(name).cast(pl.String))).then(col(name))
-    )
-
-
-def _warn_of_doubtful_class(name: str, frame: pl.LazyFrame) -> None:
-    text = col(name).cast(pl.String)
-    doubtful = frame.head(_FIRST_ROWS).select(text).filter(is_missing(text) & ~is_printed_null(text)).head(1)
-    if (word := doubtful.collect().to_series().first()) is not None:
-        leave_out = spell_option("where", f"{sql_name(name)} IS NOT NULL")
-        warn(f"{quote(word)} in {quote(name)} counts as a class. If it marks a missing value, pass {leave_out}.")
+def label_or_null(label: pl.Expr, dtype: pl.DataType, kind: LabelKind | None = None) -> pl.Expr:
+    """A label, with null for NaN; and among numbers or truth words, for a null that a program printed, such as NA."""
+    if dtype.is_float():
+        return label.fill_nan(None)
+    return label if kind in (None, "names") else pl.when(~is_printed_null(label.cast(pl.String))).then(label)
 
 
 def _classify_labels(column: TextColumn) -> LabelKind:

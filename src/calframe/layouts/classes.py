@@ -1,7 +1,6 @@
 """Class vectors beside a label: top-label or classwise calibration."""
 
 from dataclasses import replace
-from functools import partial
 
 import polars as pl
 
@@ -10,11 +9,11 @@ from calframe.core.rows import PlainRows
 from calframe.core.rules import Rule
 from calframe.core.steps import INTERNAL, Derive, Step
 from calframe.layouts.kinds import CONFIDENCE, RISK
-from calframe.layouts.layout import EXACT_LOGIT, Layout, Named, ValueCheck
+from calframe.layouts.layout import EXACT_LOGIT, Layout, Named
 from calframe.layouts.patterns import match_columns
 from calframe.layouts.single import with_outcome_column
 from calframe.layouts.stacking import StackModels
-from calframe.layouts.vector_formats import holds_records, warn_of_guessed_order
+from calframe.layouts.vector_doubts import list_vector_checks
 from calframe.layouts.vector_steps import IS_VALID_VECTOR, VECTOR_LOSSES, OneVsRest, TopLabel
 from calframe.layouts.vectors import Vectors, has_vectors
 from calframe.messages.errors import CalframeError, quote_list, spell_option
@@ -33,6 +32,7 @@ def build(named: Named, schema: pl.Schema) -> Layout:
     option = "probs" if "probs" in named else "logits"
     steps: tuple[Step, ...] = ()
     columns = match_columns(named[option], schema, besides=named.get("label", ()))
+    checks = list_vector_checks(Vectors.of(named, schema, stacked=True), schema)
     if len(columns) > 1 and all(schema[name].is_nested() for name in columns):
         steps = (stack := StackModels.of(columns, schema, into="vector"),)
         named, schema = {**named, option: [stack.into]}, stack.apply(pl.LazyFrame(schema=schema)).collect_schema()
@@ -63,13 +63,10 @@ def build(named: Named, schema: pl.Schema) -> Layout:
         text_columns=vectors.labels if vectors.has_named_classes else (),
         kind=RISK if classwise else CONFIDENCE,
         has_vectors=bool(rows.extras),
+        value_checks=tuple(checks),
     )
     if not vectors.labels:
         return with_outcome_column(layout, named)
-    if not steps and holds_records(schema[columns[0]]):
-        layout = replace(
-            layout, value_checks=(ValueCheck(None, partial(warn_of_guessed_order, columns[0], vectors.classes or ())),)
-        )
     return replace(layout, description=f"{description} True class: {', '.join(vectors.labels)}.")
 
 

@@ -9,10 +9,13 @@ from calframe.core.columns import Role, as_role, col, sql_name
 from calframe.layouts.agreement import Agreement, label_or_null
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck
-from calframe.messages.errors import CalframeError, quote, quote_list, spell_option, warn
-from calframe.messages.suggestions import Fix, suggest
+from calframe.layouts.vectors import list_classes
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import CalframeError, pluralize, quote, quote_list, spell_option
+from calframe.messages.suggestions import DROP, Fix, suggest
 from calframe.values.class_names import categories_of, has_word_names, name_class
-from calframe.values.keys import align_keys, as_label, is_numberlike, is_text
+from calframe.values.keys import align_keys, as_label, is_text
+from calframe.values.missing_labels import is_mark
 from calframe.values.numbers import is_missing
 from calframe.values.sql.syntax import spell_text
 from calframe.values.text import as_float
@@ -32,10 +35,12 @@ def with_outcome_from_labels(layout: Layout, named: Named, schema: pl.Schema) ->
     # Of an Enum of two words, the second is class 1.
     has_class_1 = has_word_names(schema[label]) and len(categories_of(schema[label])) == 2 and "predicted" not in named
     positive = named.get("positive", 1 if has_class_1 else None)
-    step = Agreement(label, named.get("predicted"), None if positive is None else name_class(positive, schema[label]))
+    positive = None if positive is None else name_class(positive, schema[label])
+    step = Agreement(label, named.get("predicted"), positive, classes=list_classes(named.get("classes", ())))
     outcome = as_role(step.outputs[0])
     number = as_float(col(label), schema[label], as_outcome)
-    checks, score = [], layout.rows.score.expr.cast(pl.Float64, strict=False)
+    score, has_mark = layout.rows.score.expr.cast(pl.Float64, strict=False), is_mark(col(label), schema[label])
+    checks = [ValueCheck(Role(label, has_mark, (label,)), partial(_check_marks, step, schema))]
     if step.predicted:
         low = replace(layout.rows.score, expr=score < 0.5, is_column=False)
         checks += [ValueCheck(outcome, partial(_check_some_prediction_is_right, step))]
@@ -48,17 +53,20 @@ def with_outcome_from_labels(layout: Layout, named: Named, schema: pl.Schema) ->
         is_given = (
             ~is_missing(col(label).cast(pl.String))
             if is_text(schema[label])
-            else label_or_null(label, schema).is_not_null()
+            else label_or_null(col(label), schema[label]).is_not_null()
         )
-        is_another_class = is_given & ~number.is_in([-1.0, 0.0, 1.0]).fill_null(False)
+        is_another_class = (
+            is_given
+            & (~has_mark | col(label).cast(pl.String).is_in(step.classes) if step.classes else ~has_mark)
+            & ~number.is_in([-1.0, 0.0, 1.0]).fill_null(False)
+        )
         checks += [ValueCheck(Role(label, is_another_class, (label,)), partial(_check_labels_are_binary, label, score))]
-    if schema[label].is_numeric():
-        checks.insert(0, ValueCheck(Role(label, number < 0, (label,)), partial(_check_negative_labels, step)))
     return replace(
         layout,
         rows=replace(layout.rows, outcome=outcome),
         description=f"{layout.description} Outcome: {outcome.name}{'' if step.predicted else ' (positive-class)'}.",
         steps=(step, *layout.steps),
+        text_columns=step.inputs if step.classes else (),
         kind=CONFIDENCE if step.predicted else RISK,
         value_checks=(*checks, *layout.value_checks),
     )
@@ -70,11 +78,9 @@ def _check_labels_are_binary(label: str, score: pl.Expr, evidence: Evidence) -> 
         seen = _peek_at_values(evidence, label)
         means = evidence.peek(lambda rows: rows.group_by(col(label).alias("class")).agg(mean=score.mean()))
         likeliest = means.drop_nulls().sort("mean", descending=True)["class"].head(1)
-        raise CalframeError(
-            f"A single score per row is the probability of one class, but {quote(label)} holds {quote_list(seen)}. "
-            f"Say which with {spell_option('positive')}."
-            + suggest(*(Fix(f"If it is the chance of {quote(each)}", {"positive": each}) for each in likeliest))
-        )
+        what = f"A single score per row is the probability of one class, but {quote(label)} holds {quote_list(seen)}."
+        readings = [Fix(f"If it is the chance of {quote(each)}", {"positive": each}) for each in likeliest]
+        raise Doubt(what, readings, "positive").error()
 
 
 def _check_positive_occurs(step: Agreement, evidence: Evidence) -> None:
@@ -93,51 +99,59 @@ def _check_positive_occurs(step: Agreement, evidence: Evidence) -> None:
     )
 
 
-def _check_negative_labels(step: Agreement, evidence: Evidence) -> None:
-    """A label of -100, or of -1 beside 0, usually marks a row with no label."""
-    if not evidence.suspects:
+def _check_marks(step: Agreement, schema: pl.Schema, evidence: Evidence) -> None:
+    """Refuse labels such as NA or -100, unless their rows are being dropped, or they prove to be classes."""
+    if not evidence.suspects or not (marks := step.with_missing_marks(evidence.peek, schema).missing):
         return
-    lowest, *rest = evidence.peek(lambda rows: rows.select(col(step.label).unique().drop_nulls().sort())).to_series()
-    is_class = lowest == step.positive_number or (
-        step.predicted and lowest in _peek_at_values(evidence, step.predicted)
+    is_marked, outcome = col(step.label).is_in(marks), col(step.outputs[0])
+    marked, rows, outcomes = evidence.peek(
+        lambda table: table.select(is_marked.sum(), pl.len(), outcome.filter(~is_marked).drop_nulls().n_unique())
+    ).row(0)
+    # A risk with one outcome left says nothing. The mark is then more likely the other class.
+    may_drop = outcomes > (0 if step.predicted else 1)
+    if may_drop and evidence.drops_bad_rows:
+        return
+    as_classes: dict[str, object] = {"classes": [*step.classes, *(str(mark).removesuffix(".0") for mark in marks)]}
+    as_classes |= {} if step.predicted or step.positive is not None else {"positive": 1}
+    what = (
+        f"{quote(step.label)} holds {quote_list(marks)} in {marked:,} of {pluralize(rows, 'row')}, "
+        f"which usually marks a row with no label.{'' if may_drop else ' But without those, only one class is left.'}"
     )
-    if is_class or not (lowest < -1 or 0 in rest):
-        return
-    mark = f"{quote(step.label)} holds {lowest:g}, which usually marks a row with no label"
-    fix = suggest(Fix("To leave them out", adds={"where": f"{sql_name(step.label)} <> {lowest:g}"}))
-    if step.predicted is None and step.positive is None and lowest < -1:
-        raise CalframeError(f"{mark}.{fix}")
-    warn(f"{mark}, and those rows count as {'wrong' if step.predicted else 'negative'} here.{fix}")
+    dropping = [Fix("If so, leave those rows out and count them", DROP.sets)] if may_drop else []
+    raise Doubt(what, [*dropping, Fix("If it is a class", as_classes)], "classes").error(try_first=False)
 
 
 def _check_some_prediction_is_right(step: Agreement, evidence: Evidence) -> None:
-    """If no prediction ever equals its label, the two columns probably spell their classes differently."""
+    """Refuse a label and a prediction that share no value. They then spell their classes differently."""
     label, predicted = step.inputs
     if evidence.suspects or _agrees_anywhere(evidence, step):
         return
-    types = evidence.peek(lambda rows: rows.head(0)).schema
-    mixed = is_numberlike(types[label]) != is_numberlike(types[predicted])
-    mixed &= pl.Enum not in (types[label], types[predicted])
     labels, predictions = _peek_at_values(evidence, label), _peek_at_values(evidence, predicted)
-    seen = f"{quote(label)} holds {quote_list(labels, 6)}, and {quote(predicted)} holds {quote_list(predictions, 6)}."
-    if mixed and labels and predictions:
-        raise CalframeError(f"Numbers cannot be compared with text: {seen} Write both the same way.")
-    if labels and predictions:
-        warn(f"No prediction equals its label: {seen}")
+    types = evidence.peek(lambda rows: rows.head(0)).schema
+    ours, theirs = align_keys(*((col(name), types[name]) for name in step.inputs))
+    is_shared = evidence.peek(lambda rows: rows.head(_FIRST_ROWS).select(ours.is_in(theirs.implode()).any())).item()
+    if is_shared or not (labels and predictions):
+        return
+    what = (
+        f"{quote(label)} and {quote(predicted)} share no value: one holds {quote_list(labels, 6)}, and the other "
+        f"{quote_list(predictions, 6)}. Spell them alike, in the file or with {spell_option('derive')}."
+    )
+    classes = [str(each) for each in (labels[0], predictions[0])]
+    evidence.ask(
+        Doubt(what, [Fix("If they are different classes, so that all are wrong", {"classes": classes})], "classes")
+    )
 
 
 def _check_score_is_a_confidence(step: Agreement, score: Role, evidence: Evidence) -> None:
-    """Warn if a score looks like one class's chance.
-
-    With two classes, a top label's confidence is never under a half.
-    """
+    """With two classes, ask about a score that is under a half somewhere, and fits better as one class's chance."""
 
     def count_pairs(rows: pl.LazyFrame) -> pl.LazyFrame:
         schema = rows.collect_schema()
-        sides = align_keys(*((label_or_null(name, schema), schema[name]) for name in step.inputs))
+        sides = align_keys(*((label_or_null(col(name), schema[name]), schema[name]) for name in step.inputs))
         true, chosen = (as_label(side.cast(pl.String), pl.String()) for side in sides)
         return (
-            rows.group_by(true=true, predicted=chosen)
+            rows.filter(col(step.outputs[0]).is_not_null())
+            .group_by(true=true, predicted=chosen)
             .agg(total=score.expr.cast(pl.Float64, strict=False).sum(), rows=pl.len())
             .drop_nulls()
         )
@@ -146,18 +160,28 @@ def _check_score_is_a_confidence(step: Agreement, score: Role, evidence: Evidenc
         return
     for query in (lambda rows: count_pairs(rows.head(_FIRST_ROWS)), count_pairs):
         pairs = evidence.peek(query)
-        if len(names := {*pairs["predicted"], *(name for name in pairs["true"] if name != "-100")}) > 2:
+        if len(names := {*pairs["predicted"], *pairs["true"]}) > 2:
             return
     means = pairs.group_by("predicted").agg(mean=pl.col("total").sum() / pl.col("rows").sum()).sort("mean")
     if len(names) < 2 and not names <= {"0", "1"}:
         return
     low = means["predicted"][0]
     positive = next(iter(names - {low}), "1" if low == "0" else "0")
-    as_risk = Fix(f"If it is the chance of {quote(positive)}", {"predicted": None, "positive": positive})
-    warn(
-        "With two classes a top label's confidence is never under 0.5, "
-        f"but {quote(score.name)} has lower values.{suggest(as_risk)}"
+    # The Brier score, less a part that is the same whichever rows are the events.
+    loss, true = pl.col("rows") - 2 * pl.col("total"), pl.col("true")
+    as_risk, as_confidence = (
+        pairs.select(loss.filter(true == event).sum()).item() for event in (pl.lit(positive), pl.col("predicted"))
     )
+    if as_risk < as_confidence - 1e-9:
+        what = (
+            f"With two classes a top label's confidence is never under 0.5, but {quote(score.name)} has lower values, "
+            "and fits better as the chance of one class."
+        )
+        readings = [
+            Fix(f"If it is the chance of {quote(positive)}", {"predicted": None, "positive": positive}),
+            Fix("If it is the confidence in the prediction"),
+        ]
+        evidence.ask(Doubt(what, readings, "predicted"))
 
 
 def _agrees_anywhere(evidence: Evidence, step: Agreement) -> bool:

@@ -1,7 +1,7 @@
 """What a layout is, and how it checks its reading against the values."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -11,6 +11,7 @@ from calframe.core.rows import PlainRows
 from calframe.core.rules import Fault, Rule
 from calframe.core.steps import INTERNAL, Step
 from calframe.layouts.kinds import CONFIDENCE, Kind
+from calframe.messages.doubts import Doubt
 from calframe.messages.suggestions import Fix
 
 Named: TypeAlias = Mapping[str, Any]
@@ -54,13 +55,30 @@ class Evidence:
     """Runs a further query on the table."""
     peek_at_source: Callable[[Callable[[pl.LazyFrame], pl.LazyFrame]], pl.DataFrame]
     """The same on the table as it was before any step that replaced a vector by a row for each class."""
+    named: Named
+    given: Named
+    """The layout options as they were completed, and those that the user gave."""
+    drops_bad_rows: bool
+
+    def ask(self, doubt: Doubt) -> None:
+        ask_about_layout(doubt, self.named, self.given)
+
+
+def ask_about_layout(doubt: Doubt, named: Named, given: Named) -> None:
+    """Raise a doubt, unless its option is `given`.
+
+    Each command also names the columns that were recognised, or the new option could change those too.
+    """
+    recognised = {name: value for name, value in unwrap_single_items(named).items() if name not in given}
+    readings = [replace(fix, sets={**recognised, **fix.sets}) for fix in doubt.readings]
+    replace(doubt, readings=readings).raise_unless_named(given)
 
 
 @dataclass(frozen=True, eq=False)
 class ValueCheck:
     """A check that the values bear out a reading of the table.
 
-    The scan that tallies also counts the rows for which `suspect` is true. Then `conclude` may note, warn or raise.
+    The scan that tallies also counts the rows for which `suspect` is true. Then `conclude` may note, ask or raise.
     """
 
     suspect: Role | None

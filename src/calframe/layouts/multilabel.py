@@ -1,8 +1,6 @@
 """Multi-label scores: each class is its own yes or no."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Self
 
 import polars as pl
 
@@ -13,7 +11,7 @@ from calframe.layouts.kinds import RISK
 from calframe.layouts.layout import EXACT_LOGIT, AdvisedRule, Layout, Named
 from calframe.layouts.patterns import distinct_endings
 from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists
-from calframe.layouts.vector_steps import OneVsRest, VectorLength
+from calframe.layouts.vector_steps import OneVsRest
 from calframe.layouts.vectors import Vectors, parse_classes
 from calframe.messages.errors import CalframeError, quote_list
 
@@ -51,10 +49,9 @@ def build(named: Named, schema: pl.Schema) -> Layout:
 class EachLabel(OneVsRest):
     """Makes a row for each class, with no softmax."""
 
-    def bind(self, table: Callable[[], pl.LazyFrame]) -> Self:
-        step = super().bind(table)
-        # These vectors need not sum to 1, so logits that do so by chance earn no warning.
-        return replace(step, length=VectorLength(replace(self.vectors, logits=False), table, step.length.length))
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return ("class", "score", "correct", *EXACT_LOGIT.inputs)
 
     def rules(self, schema: pl.Schema) -> list[Rule]:
         sides = filter(None, (self.vectors.columns, self.vectors.labels))

@@ -14,11 +14,13 @@ from calframe.layouts.labels import with_outcome_from_labels
 from calframe.layouts.layout import EXACT_LOGIT, AdvisedRule, Evidence, Layout, Named, ValueCheck
 from calframe.layouts.patterns import is_pattern, match_columns
 from calframe.layouts.stacking import StackModels
-from calframe.messages.errors import CalframeError, quote, spell_option, warn
-from calframe.messages.suggestions import Fix, suggest, suggest_or_explain
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import CalframeError, quote, spell_option
+from calframe.messages.suggestions import Fix
 from calframe.values.text import as_float
 
 _ENOUGH_ROWS = 3
+_AS_LOGITS = Fix("If they are logits")
 
 
 def fits(named: Named, schema: pl.Schema) -> bool:
@@ -26,7 +28,7 @@ def fits(named: Named, schema: pl.Schema) -> bool:
 
 
 def build(named: Named, schema: pl.Schema) -> Layout:
-    if {"classwise", "classes", "ragged"} & set(named):
+    if {"classwise", "ragged"} & set(named) or ("classes" in named and "label" not in named):
         raise CalframeError(
             f"{spell_option('classwise')}, {spell_option('classes')} and {spell_option('ragged')} need class vectors: "
             f"pass {spell_option('probs')} or {spell_option('logits')}."
@@ -37,13 +39,12 @@ def build(named: Named, schema: pl.Schema) -> Layout:
     first = as_role(wanted[0])
     if "logits" in named:
         outside = Role(first.name, ~EXACT_LOGIT.expr.is_between(0, 1), EXACT_LOGIT.inputs)
-        check = ValueCheck(outside, partial(_warn_if_logits_are_probabilities, first.name))
-        rows = PlainRows(Role("score", pl.col("score"), ("score",)), logit=EXACT_LOGIT)
-        layout = Layout(rows, f"the sigmoid of {first.name}", (Sigmoid(first.name),), value_checks=(check,))
+        checks = [ValueCheck(outside, partial(_check_logits_are_no_probabilities, first.name))]
         if re.search("log_?(prob|lik)", first.name, re.I):
-            formula = {first.name: f"exp({sql_name(first.name)})"}
-            fix = Fix("If it holds log-probabilities", {"logits": None, "score": first.name}, {"derive": formula})
-            warn(f"{quote(first.name)} is being read as logits.{suggest(fix)}")
+            above_0 = replace(outside, expr=EXACT_LOGIT.expr > 0)
+            checks.append(ValueCheck(above_0, partial(_check_logits_are_no_logs, first.name)))
+        rows = PlainRows(Role("score", pl.col("score"), ("score",)), logit=EXACT_LOGIT)
+        layout = Layout(rows, f"the sigmoid of {first.name}", (Sigmoid(first.name),), value_checks=tuple(checks))
     elif len(wanted) > 1 or (first.is_column and is_pattern(first.name, schema)):
         besides = [*named.get("label", ()), *(named.get(name) for name in ("correct", "target", "predicted"))]
         columns = match_columns(wanted, schema, [name for name in besides if isinstance(name, str)])
@@ -99,7 +100,15 @@ class Sigmoid(Step):
         return as_float(col(self.column), schema[self.column])
 
 
-def _warn_if_logits_are_probabilities(column: str, evidence: Evidence) -> None:
+def _check_logits_are_no_probabilities(column: str, evidence: Evidence) -> None:
     if not evidence.suspects and evidence.rows >= _ENOUGH_ROWS:
-        fix = Fix("They look like probabilities and not logits", {"logits": None, "probs": column})
-        warn(f"Every value of {quote(column)} lies in [0, 1].{suggest_or_explain(fix)}")
+        fix = Fix("If they are probabilities", {"logits": None, "probs": column})
+        evidence.ask(Doubt(f"Every value of {quote(column)} lies in [0, 1].", [fix, _AS_LOGITS], "logits"))
+
+
+def _check_logits_are_no_logs(column: str, evidence: Evidence) -> None:
+    if not evidence.suspects:
+        formula = {column: f"exp({sql_name(column)})"}
+        fix = Fix("If they are log-probabilities", {"logits": None, "score": column}, {"derive": formula})
+        what = f"{quote(column)} is named like log-probabilities, and is never above 0."
+        evidence.ask(Doubt(what, [fix, _AS_LOGITS], "logits"))

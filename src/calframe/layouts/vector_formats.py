@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from calframe.core.columns import col
-from calframe.layouts.layout import Evidence
-from calframe.messages.errors import CalframeError, quote, quote_list, spell_option, warn
+from calframe.messages.errors import CalframeError, quote
 from calframe.values.keys import is_text
 from calframe.values.order import as_natural_key
 from calframe.values.text import as_float
@@ -93,12 +92,8 @@ def _scores_of_records(column: str, dtype: pl.DataType, classes: Sequence[object
     return col(column).list.eval(score.sort_by(position, _LABEL.cast(pl.Float64, strict=False), numbered, _LABEL))
 
 
-def warn_of_guessed_order(column: str, classes: Sequence[object], evidence: Evidence) -> None:
-    """Records that are neither numbered nor named by `classes` go by the alphabet, which may be wrong."""
-    first = evidence.peek_at_source(lambda rows: rows.select(col(column)).drop_nulls().head(1))
-    labels = sorted(first.select(pl.first().list.eval(_LABEL).explode().drop_nulls()).to_series())
-    if set(labels) != set(map(str, classes)) and not all(re.match(_NUMBERED, label) for label in labels):
-        warn(
-            f"The records of {quote(column)} are taken in the order {quote_list(labels, 6)}. If the true classes are "
-            f"numbered otherwise, list these names in that order in {spell_option('classes')}."
-        )
+def list_unordered_records(vectors: pl.Series, classes: Sequence[object]) -> list[str]:
+    """The labels of some records, sorted. Empty if they are numbered, or `classes` gives their order."""
+    labels = sorted(vectors.list.eval(_LABEL).explode().drop_nulls().unique())
+    is_ordered = set(labels) <= set(map(str, classes)) or all(re.match(_NUMBERED, label) for label in labels)
+    return [] if is_ordered else labels

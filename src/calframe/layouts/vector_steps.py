@@ -12,16 +12,15 @@ from calframe.core.rules import Rule
 from calframe.core.steps import INTERNAL, Step
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.vectors import Vectors
-from calframe.messages.errors import CalframeError, quote, warn
-from calframe.messages.suggestions import Fix, suggest_or_explain
+from calframe.messages.errors import CalframeError
 
-_STAGES = [INTERNAL + name for name in ("values", "width", "top", "masses", "total", "truth", "is_valid")]
+_STAGES = [INTERNAL + name for name in ("values", "width", "top", "masses", "total", "truth", "is_valid", "is_missed")]
 """The internal columns that a vector step computes in turn, each from those before it."""
-_VALUES, _WIDTH, _TOP, _MASSES, _TOTAL, _TRUTH, _IS_VALID = map(pl.col, _STAGES)
+_VALUES, _WIDTH, _TOP, _MASSES, _TOTAL, _TRUTH, _IS_VALID, _IS_MISSED = map(pl.col, _STAGES)
 _FIRST_ROWS = 64
 
-IS_VALID_VECTOR, TRUTH, VALUES = (
-    Role(name, pl.col(INTERNAL + name), (INTERNAL + name,)) for name in ("is_valid", "truth", "values")
+IS_VALID_VECTOR, TRUTH, VALUES, IS_MISSED = (
+    Role(name, pl.col(INTERNAL + name), (INTERNAL + name,)) for name in ("is_valid", "truth", "values", "is_missed")
 )
 VECTOR_LOSSES = {
     name: Role(name, pl.col(INTERNAL + name), (INTERNAL + name,)) for name in ("vector_loss", "vector_brier")
@@ -33,8 +32,7 @@ VECTOR_LOSSES = {
 class VectorLength:
     """The length that every vector must have, which is the usual one in the first rows.
 
-    All partitions must agree on it, so it is read once, when first needed. That is also when logits that sum to 1 get
-    their warning.
+    All partitions must agree on it, so it is read once, when first needed.
     """
 
     vectors: Vectors
@@ -47,12 +45,6 @@ class VectorLength:
             first = frame.select(self.vectors.values(frame.collect_schema())).collect().to_series().drop_nulls()
             usual = first.list.len().filter(first.list.len() > 0).mode()
             self.length, self.rows = self.length or (int(usual.sort()[-1]) if len(usual) else None), None
-            sums_to_one = ((first.list.sum() - 1).abs() < 0.011) & (first.list.min() >= 0)
-            if self.vectors.logits and len(first) and sums_to_one.all():
-                warn(
-                    f"The vectors of {quote(self.vectors.name)} sum to 1 already, and a second softmax would flatten "
-                    "them." + suggest_or_explain(Fix("They look like probabilities", self.vectors.options_as("probs")))
-                )
         return self.length
 
     def for_each_row(self, own: pl.Expr) -> pl.Expr:
@@ -104,6 +96,7 @@ class VectorStep(Step):
             _MASSES.list.sum(),
             vectors.label_position(schema, _WIDTH) if vectors.labels else pl.lit(0),
             (vectors.is_valid(_VALUES, _TOTAL, _WIDTH) & _TRUTH.is_not_null()).fill_null(False),
+            _VALUES.list.get(_TRUTH, null_on_oob=True).ne_missing(_TOP),
         )
         for name, stage in zip(_STAGES, stages, strict=True):
             frame = frame.with_columns(stage.alias(name))
@@ -156,7 +149,15 @@ class OneVsRest(VectorStep):
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return ("class", "score", "correct", *IS_VALID_VECTOR.inputs, *EXACT_LOGIT.inputs)
+        return (
+            "class",
+            "score",
+            "correct",
+            *TRUTH.inputs,
+            *IS_VALID_VECTOR.inputs,
+            *IS_MISSED.inputs,
+            *EXACT_LOGIT.inputs,
+        )
 
     def apply(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         vectors, position, score, logit = self.vectors, pl.col("class"), pl.col("score"), EXACT_LOGIT.expr
@@ -166,7 +167,7 @@ class OneVsRest(VectorStep):
         top_logit = (self._top_logit if vectors.logits else logit_of(_TOP)).alias(EXACT_LOGIT.inputs[0])
         return (
             self._add_stages(frame)
-            .select(*self._other_columns(frame), _TRUTH, _IS_VALID, top_logit, score=scores)
+            .select(*self._other_columns(frame), _TRUTH, _IS_VALID, _IS_MISSED, top_logit, score=scores)
             .with_columns(pl.int_ranges(score.list.len(), dtype=pl.Int32).alias("class"))
             .explode("class", "score")
             .with_columns(

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self, TypeAlias
@@ -11,13 +11,15 @@ import polars as pl
 
 from calframe.core.columns import col, sql_name
 from calframe.core.rules import Fault, Rule
+from calframe.layouts.agreement import label_or_null
 from calframe.layouts.layout import AdvisedRule, Named
 from calframe.layouts.patterns import distinct_endings, is_pattern, match_columns
 from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists, holds_records, split_printed_vector
 from calframe.messages.errors import CalframeError, quote, quote_list, spell_option
-from calframe.messages.suggestions import Fix
+from calframe.messages.suggestions import DROP, Fix
 from calframe.values.class_names import as_position, categories_of, find_class, list_spelled_numbers
 from calframe.values.keys import is_text
+from calframe.values.missing_labels import is_mark
 from calframe.values.text import as_float
 from calframe.values.truth import as_outcome
 
@@ -67,7 +69,7 @@ class Vectors:
         given = named.get("classes")
         if given is None and len(labels) == 1 and holds_records(schema[columns[0]]):
             given = categories_of(schema[labels[0]]) or None
-        names = None if given is None else parse_classes(given.split(",") if isinstance(given, str) else given)
+        names = None if given is None else parse_classes(list_classes(given))
         class_of: dict[str, str | int] = {}
         if len(columns) > 1:
             class_of = dict(zip(columns, parse_classes(distinct_endings(columns, pattern or wanted)), strict=True))
@@ -213,8 +215,15 @@ class Vectors:
                     AdvisedRule(label, "be one-hot", as_label_lists(self.labels, schema).list.head(8), known, advice),
                 ]
             classes = quote_list(self.classes) if self.classes else f"0 to {usual - 1 if usual else 'the last'}"
-            advise = partial(_advise_on_labels, label, None if self.classes else usual)
-            rules.append(AdvisedRule(label, f"hold one of the classes {classes}", col(label), known, advise))
+            # Rows with no label may be dropped. Dropping those of an unknown class would remove that class.
+            present = label_or_null(col(label), schema[label]).is_not_null() & ~is_mark(col(label), schema[label])
+            to_name = f"{spell_option('classes')} names the vector's positions, in order."
+            rules += [
+                AdvisedRule(label, "hold a label", col(label), known | present, DROP),
+                AdvisedRule(
+                    label, f"hold one of the classes {classes}", col(label), known | ~present, lambda _: to_name
+                ),
+            ]
         return rules
 
 
@@ -233,6 +242,11 @@ def _one_hot_position(hot: pl.Expr, width: pl.Expr) -> pl.Expr:
 
 def is_distribution(values: pl.Expr, total: pl.Expr) -> pl.Expr:
     return _sums_to_one(values, total) & (values.list.min() >= 0)
+
+
+def list_classes(given: str | Iterable[object]) -> tuple[str, ...]:
+    """The names in the option `classes`, which may be one text with commas."""
+    return tuple(str(name).strip() for name in (given.split(",") if isinstance(given, str) else given))
 
 
 def parse_classes(names: Sequence[str] | Sequence[int]) -> Classes:
@@ -272,17 +286,6 @@ def _advise_on_totals(vectors: Vectors, fault: Fault) -> str | Fix:
         formulas = {name: f"{sql_name(name)} / 100" for name in vectors.columns}
         return Fix(meaning, adds={"derive": formulas}) if len(formulas) < _MOST_SPELLED else f"{meaning}."
     return Fix("A class's column may be missing. Or the data may be multi-label", {"multilabel": True})
-
-
-def _advise_on_labels(label: str, width: int | None, fault: Fault) -> str | Fix:
-    if fault.highest_bad is not None and fault.highest_bad < 0:
-        return Fix("If that marks rows with no label, leave them out", adds={"where": f"{sql_name(label)} >= 0"})
-    if width and fault.lowest == 1 and fault.highest == width:
-        meaning = "The labels seem to count from 1"
-        if width < _MOST_SPELLED:
-            return Fix(meaning, {"classes": list(range(1, width + 1))})
-        return Fix(meaning, adds={"derive": {label: f"{sql_name(label)} - 1"}})
-    return "" if fault.has_only_strays else f"{spell_option('classes')} names the vector's positions, in order."
 
 
 def _order_label_columns(labels: list[str], wanted: Sequence[str], *orders: Sequence[object]) -> list[str]:

@@ -132,7 +132,7 @@ def _looks_like_a_flag(word: str) -> bool:
 
     Such a value must follow an `=`.
     """
-    return bool(re.match(".?-[^0-9]", word)) and not word[0].isalnum()
+    return bool(re.match(r".?-(?![\d.]+'?$)", word)) and not word[0].isalnum()
 
 
 def quote_for_shell(text: str) -> str:

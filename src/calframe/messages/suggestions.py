@@ -19,7 +19,7 @@ TrialResult: TypeAlias = Literal["works", "has bad rows", "fails"]
 Trial: TypeAlias = Callable[[Mapping[str, Any]], TrialResult]
 """Tries a call on its first rows, with these options changed."""
 
-_MOST_SUGGESTIONS = 5
+MOST_SUGGESTIONS = 5
 _OTHER_SPELLINGS = {
     **dict.fromkeys(("y_true", "y", "truth"), "label"),
     **dict.fromkeys(("y_prob", "y_proba", "y_score", "prob", "proba", "confidence", "risk"), "score"),
@@ -168,7 +168,7 @@ def suggest(*fixes: Fix, try_first: bool = True) -> str:
         return ""
     working = ((fix, changes) for fix in fixes if (changes := call.changes_for(fix, try_first)))
     lines = []
-    for fix, changes in islice(working, _MOST_SUGGESTIONS):
+    for fix, changes in islice(working, MOST_SUGGESTIONS):
         needs_drop = "invalid" in changes and "invalid" not in fix.sets
         meaning = f"{fix.meaning} (some rows are bad, and are left out and counted)" if needs_drop else fix.meaning
         lines.append(f"\n{meaning}:\n  {escape_unprintable(call.spell(changes))}")

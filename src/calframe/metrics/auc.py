@@ -10,13 +10,12 @@ import polars as pl
 from calframe.core.curve import wilson_interval
 from calframe.core.reduce import Cells, ComparisonRule, Metric, Order
 from calframe.core.rows import logit_of, sigmoid
-from calframe.core.sums import OUTCOMES, OUTCOMES_TWICE_WEIGHTED, WEIGHTS, WEIGHTS_SQUARED, ratio
-from calframe.core.weights import VARIANCE_FLOOR
+from calframe.core.sums import OUTCOMES, OUTCOMES_TWICE_WEIGHTED, SCORES, WEIGHTS, WEIGHTS_SQUARED, ratio
+from calframe.core.weights import EVENT_WEIGHT, VARIANCE_FLOOR
 from calframe.metrics.clusters import get_jackknife, occupied_blocks, with_jackknife
 from calframe.metrics.distributions import group_critical_value
-from calframe.metrics.rare_clusters import FEW_EVENTFUL_CLUSTERS
 
-_SUMS = (WEIGHTS, OUTCOMES, WEIGHTS_SQUARED, OUTCOMES_TWICE_WEIGHTED)
+_SUMS = (WEIGHTS, SCORES, OUTCOMES, WEIGHTS_SQUARED, OUTCOMES_TWICE_WEIGHTED)
 _FEWEST_FOR_A_VERDICT = 10
 """With fewer rows of either outcome, two models' areas are not compared."""
 _UNORDERED_PAIRS = 1 / 512
@@ -100,6 +99,25 @@ _variance_parts = [
     (squares * (placement - _area).pow(2)).sum() / side.sum().pow(2) * ratio(rows, rows - 1)
     for (side, squares, placement), rows in zip(_sides, _effective_rows, strict=True)
 ]
+
+
+def _variance_of_unseen(side: pl.Expr, placement: pl.Expr, expected: pl.Expr) -> pl.Expr:
+    """Where low scores were sampled thinly, a sample often has none of the few heavy events among them.
+
+    The scores say how much of an outcome is `expected` in each cell. This is the variance of that, as far as the cell's
+    rows are heavier than usual. It is 0 without weights, and where they go by the outcome.
+    """
+    row_weight = pl.when(EVENT_WEIGHT.is_null()).then(ratio(WEIGHTS_SQUARED.col, WEIGHTS.col))
+    surplus = (row_weight - ratio((expected * row_weight).sum(), expected.sum())).clip(0)
+    return ratio((expected * surplus * (placement - _area).pow(2)).sum(), expected.sum() * side.sum())
+
+
+_variance_parts = [
+    part.clip(lower_bound=_variance_of_unseen(side, placement, expected))
+    for part, (side, _, placement), expected in zip(
+        _variance_parts, _sides, (SCORES.col, WEIGHTS.col - SCORES.col), strict=True
+    )
+]
 _jackknife, _cluster_freedom = get_jackknife("auc")
 _variance = (_variance_parts[0] + _variance_parts[1]).clip(lower_bound=_jackknife)
 _freedom = pl.when(_rarer_rows > 2 - 1e-9).then(_cluster_freedom.clip(upper_bound=_rarer_rows - 1))
@@ -120,6 +138,6 @@ _noise = {
 
 AUC = (
     _metric("auc", _area, comparison=ComparisonRule.of("higher", _noise, _metric, _auc_shifts)),
-    _metric("auc_low", _interval[0], caveats=(FEW_EVENTFUL_CLUSTERS,)),
-    _metric("auc_high", _interval[1], caveats=(FEW_EVENTFUL_CLUSTERS,)),
+    _metric("auc_low", _interval[0]),
+    _metric("auc_high", _interval[1]),
 )

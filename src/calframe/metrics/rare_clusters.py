@@ -22,8 +22,11 @@ from calframe.metrics.distributions import critical_value
 _PHANTOM_SIZE = 2
 """The phantom's loss, as a multiple of a typical cluster's. It was tuned on the simulations."""
 _FEWEST_CLUSTERS = 5
+_FEWEST_FOR_A_FIT = 8
+"""The slope and the intercept have no phantom, so they need more clusters of the rarer outcome."""
 _rarer_share = pl.min_horizontal(mean(OUTCOMES.col), 1 - mean(OUTCOMES.col))
-_are_few = (_rarer_share > 0) & (pl.col("clusters").first() * _rarer_share < _FEWEST_CLUSTERS)
+_rarer_clusters = pl.when(_rarer_share > 0).then(pl.col("clusters").first() * _rarer_share)
+_are_few = _rarer_clusters < _FEWEST_CLUSTERS
 
 
 def with_least_half_width(cells: Cells, name: str, loss: pl.Expr, jackknife: str) -> pl.LazyFrame:
@@ -85,12 +88,20 @@ def _with_effective_clusters(cells: Cells) -> pl.LazyFrame:
 
 def _warn_of_few_eventful_clusters(groups: pl.DataFrame, where: str) -> None:
     warn(
-        f"The rarer outcome amounts to fewer than {_FEWEST_CLUSTERS} clusters{where}. If its rows are bunched in a "
-        "few, the intervals of the slope, the intercept and AUC are too narrow."
+        f"The rarer outcome amounts to fewer than {_FEWEST_FOR_A_FIT} clusters{where}. The slope and the intercept "
+        "then have no interval, since it would be too narrow."
     )
 
 
 FEW_EVENTFUL_CLUSTERS = Caveat(
-    Metric("few_eventful_clusters", _are_few, (WEIGHTS, OUTCOMES), _with_effective_clusters, "any", clusters="used"),
+    Metric(
+        "few_eventful_clusters",
+        _rarer_clusters < _FEWEST_FOR_A_FIT,
+        (WEIGHTS, OUTCOMES),
+        _with_effective_clusters,
+        "any",
+        clusters="used",
+    ),
     _warn_of_few_eventful_clusters,
+    makes_null=True,
 )

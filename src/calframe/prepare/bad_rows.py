@@ -9,10 +9,11 @@ from operator import add
 import polars as pl
 
 from calframe.core.columns import col
+from calframe.core.rows import OUTCOME, SCORE, VALID
 from calframe.core.rules import Fault, Rule, find_faults, read_faults
 from calframe.io.dataset import Dataset
-from calframe.io.runner import Runner
-from calframe.layouts.layout import AdvisedRule
+from calframe.io.runner import Runner, peek
+from calframe.layouts.layout import AdvisedRule, Layout
 from calframe.messages.errors import BadRowsError, quote
 from calframe.messages.suggestions import DROP, Fix, suggest, suggest_or_explain
 
@@ -40,12 +41,12 @@ def check_rules(dataset: Dataset, rules: Sequence[Rule], runner: Runner, *, may_
     refuse_faults(rules, totals, may_drop=may_drop)
 
 
-def check_steps(dataset: Dataset, runner: Runner, *, strict_only: bool = False) -> None:
+def check_steps(dataset: Dataset, runner: Runner, *, strict_only: bool = False, may_drop: bool = True) -> None:
     """Raise if any row breaks a rule of one of the dataset's steps."""
     for position, step in enumerate(dataset.steps):
         if step.strict or not strict_only:
             inputs = dataset.before_step(position)
-            check_rules(inputs, step.rules(inputs.schema), runner)
+            check_rules(inputs, step.rules(inputs.schema), runner, may_drop=may_drop)
 
 
 def check_frame(frame: pl.LazyFrame, rules: Sequence[Rule], place: str) -> None:
@@ -54,6 +55,24 @@ def check_frame(frame: pl.LazyFrame, rules: Sequence[Rule], place: str) -> None:
         return
     faults = read_faults(find_faults(frame, rules).collect())
     refuse_faults(rules, (replace(fault, place=place) for fault in faults), may_drop=False)
+
+
+def find_sole_outcome(dataset: Dataset, layout: Layout) -> float | None:
+    """If dropping the bad rows would take an outcome away with them: the one that would be left.
+
+    An outcome that is missing may well be the other one, as where only the events were logged. That does not go for a
+    missing class, which says nothing of whether a prediction was right.
+    """
+    rows = layout.rows
+    if rows.outcome is None or rows.soft:
+        return None
+    is_a_row = SCORE.is_not_null() | OUTCOME.is_not_null()
+    found = peek(
+        dataset, lambda table: rows.select_from(table).filter(is_a_row).select(VALID, OUTCOME.cast(pl.Float64)).unique()
+    )
+    kept, lost = (set(found.filter(VALID.fill_null(False) == is_valid)["outcome"]) for is_valid in (True, False))
+    may_be_other = {0, 1, None} if layout.kind.is_event or "correct" in layout.named else {0, 1}
+    return next(iter(kept)) if len(kept) == 1 and (lost - kept) & may_be_other else None
 
 
 def refuse_faults(rules: Iterable[Rule], faults: Iterable[Fault], *, may_drop: bool = True) -> None:
@@ -67,7 +86,8 @@ def refuse_faults(rules: Iterable[Rule], faults: Iterable[Fault], *, may_drop: b
         return
     message = "\n".join(_describe_fault(rule, fault) for rule, fault in broken)
     are_strays = may_drop and all(_may_be_dropped(rule, fault) for rule, fault in broken)
-    if fixes := [fix for rule, fault in broken if isinstance(fix := _find_advice(rule, fault), Fix)]:
+    fixes = [fix for rule, fault in broken if isinstance(fix := _find_advice(rule, fault), Fix)]
+    if fixes := [fix for fix in fixes if may_drop or fix.sets != DROP.sets]:
         # One command must mend them all, or it would only lead to the next error.
         message += suggest_or_explain(reduce(add, fixes))
     elif are_strays:

@@ -1,7 +1,6 @@
 """Matching classes to numbers, where the names and the types alone cannot say which number is which class."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -16,8 +15,9 @@ from calframe.layouts.layout import Named
 from calframe.layouts.patterns import match_columns
 from calframe.layouts.vector_formats import as_lists
 from calframe.layouts.vector_steps import VectorStep
-from calframe.messages.errors import CalframeError, quote, quote_list, spell_option
-from calframe.messages.suggestions import Fix, suggest, suggest_or_explain
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import CalframeError, quote, quote_list
+from calframe.messages.suggestions import Fix
 from calframe.prepare.join import list_numbered_columns, list_tables
 from calframe.recognition.names import filter_conventional
 from calframe.values.class_names import (
@@ -25,6 +25,7 @@ from calframe.values.class_names import (
     categories_of,
     has_rival_numbers,
     has_word_names,
+    is_far_more,
     list_positions,
     list_spelled_numbers,
 )
@@ -95,11 +96,14 @@ def _are_classes_by_scores(label: str, vectors: str, classes: Sequence[str], dat
     top_class = top.replace_strict(range(len(classes)), list_spelled_numbers(classes), return_dtype=pl.Float64)
     if (are_classes := _is_first_far_better(top_class == truth, top == truth, dataset)) is not None:
         return are_classes
-    raise CalframeError(
-        f"The labels in {quote(label)} could be the classes {quote_list(classes)}, or their positions from 0."
-        + suggest_or_explain(Fix("If they are the classes", {"classes": list(classes)}))
-        + suggest(Fix("If they are positions", {"classes": list(range(len(classes)))}))
-    )
+    raise Doubt(
+        f"The labels in {quote(label)} could be the classes {quote_list(classes)}, or their positions from 0.",
+        [
+            Fix("If they are the classes", {"classes": list(classes)}),
+            Fix("If they are positions", {"classes": list(range(len(classes)))}),
+        ],
+        "classes",
+    ).error()
 
 
 def with_classes_matched(steps: Sequence[Step], dataset: Dataset) -> Iterator[Step]:
@@ -219,16 +223,13 @@ def _is_first_far_better(first: pl.Expr, second: pl.Expr, dataset: Dataset) -> b
     Only the rows that one reading alone gets right count, since a large class often has one position in both.
     """
     alone = {"first": (first & ~second).sum(), "second": (second & ~first).sum()}
-    counts = peek(dataset, lambda rows: rows.head(_SAMPLE_ROWS).select(**alone)).row(0)
-    is_beyond_noise = abs(counts[0] - counts[1]) > 2 * math.sqrt(sum(counts))
-    return counts[0] > counts[1] if is_beyond_noise and max(counts) > 1.5 * min(counts) else None
+    ours, theirs = peek(dataset, lambda rows: rows.head(_SAMPLE_ROWS).select(**alone)).row(0)
+    return ours > theirs if is_far_more(max(ours, theirs), min(ours, theirs)) else None
 
 
-def _unclear_order_error(label: str, names: list[str], what: str, option: str, fixes: Iterable[Fix]) -> CalframeError:
-    return CalframeError(
-        f"{quote(label)} lists its classes as {quote_list(names, 6)}, but {what} may not follow that order. "
-        f"Say which is which with {spell_option(option)}.{suggest(*fixes)}"
-    )
+def _unclear_order_error(label: str, names: list[str], what: str, option: str, fixes: Sequence[Fix]) -> CalframeError:
+    cause = f"{quote(label)} lists its classes as {quote_list(names, 6)}, but {what} may not follow that order."
+    return Doubt(cause, fixes, option).error()
 
 
 def _list_distinct_labels(column: str, dataset: Dataset) -> set[str]:

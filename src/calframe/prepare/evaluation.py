@@ -22,16 +22,15 @@ from calframe.layouts.layout import Layout
 from calframe.messages.errors import BadRowsError, CalframeError, silence_messages, spell_option
 from calframe.messages.suggestions import Call, TrialResult, as_list, current_call, use_call
 from calframe.prepare.advice import list_row_rules, refuse_vectors_as_scores
-from calframe.prepare.bad_rows import check_rules, check_steps
+from calframe.prepare.bad_rows import check_rules, check_steps, find_sole_outcome
 from calframe.prepare.design.design import Design
+from calframe.prepare.design.roles import MODEL_RULE, RUN_RULE
 from calframe.prepare.inputs import Data, as_dataset
 from calframe.prepare.join import list_tables
 from calframe.prepare.origins import find_revealing_columns
-from calframe.prepare.spec import Options, Purpose, Spec
+from calframe.prepare.spec import TRIAL_ROWS, Options, Purpose, Spec
 from calframe.prepare.steps import read_rows
 from calframe.prepare.tallies import holds_tallies, read_tallies, refuse_tallies
-
-_TRIAL_ROWS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +92,16 @@ class Evaluation:
     def revealing_columns(self) -> list[str]:
         """The columns that give away some of the outcome."""
         return find_revealing_columns(self.layout, self.source.columns, self.dataset.columns)
+
+    def names_models(self, name: str) -> bool:
+        """Whether a column tells models or their runs apart, so that each of its values has all the examples."""
+        design = self.design
+        named = (self.layout.model_key, design.run_key, *(role.name for role in (design.across, design.run) if role))
+        return (
+            name in named
+            or design.found.get(name) in ("model", "run")
+            or any(rule.fits_name(name) for rule in (MODEL_RULE, RUN_RULE))
+        )
 
     def by_without(self, name: str) -> list[Any]:
         """The user's `by`, less this column, for a suggestion that uses it in another way."""
@@ -170,7 +179,7 @@ def evaluate(
     Where two dumps are compared, a stored tally ignores the layout options, which may be meant for the other.
     """
     spec = Spec.of(options, accepted, purpose)
-    source = as_dataset(data, spec.encoding)
+    source = as_dataset(data, spec.encoding, spec.sheet)
     if spec.is_distributed:
         _check_distributable(source)
     if spec.purpose.compares == "dumps" and holds_tallies(source):
@@ -198,17 +207,19 @@ def _try_changes(
             evaluation = Evaluation.of(
                 source, Spec.of(changed, accepted, Purpose(is_trial=True)), from_lazy_frame=False
             )
-            dataset, rows = evaluation.dataset.head(_TRIAL_ROWS), evaluation.rows
+            dataset, rows = evaluation.dataset.head(TRIAL_ROWS), evaluation.rows
             for step in dataset.steps:
                 step.prepare()
-            check_steps(dataset, Runner())
-            check_rules(
-                dataset, list_row_rules(rows, dataset.schema) if evaluation.has_rows else rows.more_rules, Runner()
-            )
-    except BadRowsError as error:
-        if changed.get("invalid") == "drop":
-            return "works"
-        return "has bad rows" if error.are_strays else "fails"
+            try:
+                check_steps(dataset, Runner())
+                check_rules(
+                    dataset, list_row_rules(rows, dataset.schema) if evaluation.has_rows else rows.more_rules, Runner()
+                )
+            except BadRowsError as error:
+                if changed.get("invalid") == "drop":
+                    return "works"
+                may_drop = error.are_strays and find_sole_outcome(evaluation.dataset, evaluation.layout) is None
+                return "has bad rows" if may_drop else "fails"
     except (CalframeError, pl.exceptions.PolarsError):
         return "fails"
     return "works"

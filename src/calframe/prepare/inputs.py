@@ -49,7 +49,7 @@ _ORIGINS: dict[int, Dataset] = {}
 """The dataset behind each LazyFrame that we made, by the frame's id, so that it can still be partitioned."""
 
 
-def scan(source: Paths, *, encoding: str | None = None) -> pl.LazyFrame:
+def scan(source: Paths, *, encoding: str | None = None, sheet: str | None = None) -> pl.LazyFrame:
     """Many files as one LazyFrame.
 
     It reads every format of docs/files.md, on disk or under ``s3://``. Folders named ``key=value``
@@ -66,6 +66,8 @@ def scan(source: Paths, *, encoding: str | None = None) -> pl.LazyFrame:
         A file, a folder, a glob pattern, ``"-"`` for standard input, or a list of these.
     encoding
         For text that is neither Unicode nor Windows-1252.
+    sheet
+        The sheet to read, in a workbook that has several.
 
     Returns
     -------
@@ -80,15 +82,15 @@ def scan(source: Paths, *, encoding: str | None = None) -> pl.LazyFrame:
     """
     if as_paths(source) is None:
         raise CalframeError(f"scan takes paths, not a {type(source).__name__}. Other calls take frames as they are.")
-    dataset = open_all_columns(source, encoding)
+    dataset = open_all_columns(source, encoding, sheet)
     for file in dataset.files:
         keep_copies(file)
     return remember_origin(dataset.scan(), dataset)
 
 
-def open_all_columns(data: Data, encoding: str | None = None) -> Dataset:
+def open_all_columns(data: Data, encoding: str | None = None, sheet: str | None = None) -> Dataset:
     """Open data whose rows go back to the user. If its files may be models or splits, they gain the column `file`."""
-    dataset = as_dataset(data, encoding).prepare_all_columns()
+    dataset = as_dataset(data, encoding, sheet).prepare_all_columns()
     return dataset.prepare_columns(["file"]) if may_files_differ(dataset) else dataset
 
 
@@ -98,12 +100,13 @@ def as_paths(data: object) -> list[str] | None:
     return [os.fspath(item) for item in items] if all(isinstance(item, str | os.PathLike) for item in items) else None
 
 
-def as_dataset(data: Data, encoding: str | None = None) -> Dataset:
+def as_dataset(data: Data, encoding: str | None = None, sheet: str | None = None) -> Dataset:
     """Open any input. A frame from `scan` goes back to its files, unless they have changed since."""
     if isinstance(data, Dataset):
         return data
     if (paths := as_paths(data)) is not None:
-        return open_files(list_data_files(paths, encoding))
+        files = list_data_files(paths, encoding)
+        return open_files([replace(file, sheet=sheet) for file in files] if sheet else files)
     origin = _ORIGINS.get(id(data))
     return origin if origin and not any(file.has_changed() for file in origin.files) else Dataset.of([open_frame(data)])
 

@@ -1,19 +1,26 @@
 """A second table's columns, such as labels, added to the rows as they stream past."""
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import polars as pl
 
-from calframe.core.columns import col
+from calframe.core.columns import col, sql_name
 from calframe.core.rules import Rule
-from calframe.core.steps import HAS_PARTNER, INTERNAL, Step
+from calframe.core.steps import HAS_PARTNER, INTERNAL, Derive, Step
 from calframe.io.dataset import Dataset
+from calframe.io.runner import peek
 from calframe.io.storage import File
 from calframe.layouts.layout import AdvisedRule
+from calframe.messages.doubts import Doubt
 from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, spell_option
 from calframe.messages.suggestions import DROP, Fix
+from calframe.prepare.design.roles import may_be_example_id
 from calframe.values.keys import align_keys
+
+_HANDLES_NULL = re.compile(r"coalesce|ifnull|fill_null|is[\s_]+(not[\s_]+)?null", re.I)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +77,12 @@ class Join(Step):
 def join_table(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
     """Add the columns of `other`, which is read into memory and checked now.
 
-    Without `on`, the keys are the columns that both tables have. If they share none, rows are joined by position.
+    Without `on`, the keys are the columns that both tables have. If they share none, or `on` is an empty
+    name, rows are joined by position.
     """
     other = other.prepare_all_columns()
     place = quote(other.files[0].name) if len(other.files) == 1 else "the joined table"
-    names_in_other = _match_key_names(dataset.columns, other.columns, on)
+    names_in_other = {} if list(on) == [""] else _match_key_names(dataset.columns, other.columns, on)
     keys = tuple(names_in_other)
     other = other.prepare_columns(names_in_other.values(), names_in_other.values())
     table = (
@@ -95,7 +103,10 @@ def join_table(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
         note(f"Joining {place} on {quote_list(keys)}.")
     else:
         dataset = dataset.verify_types()
-        if (rows := sum(reader.row_count() for reader in dataset.readers)) != table.height:
+        rows = sum(reader.row_count() for reader in dataset.readers)
+        if not on:
+            _ask_about_ids(dataset.columns, table.columns, place, can_go_by_position=rows == table.height)
+        if rows != table.height:
             raise CalframeError(
                 f"The data has {pluralize(rows, 'row')} and {place} has {table.height:,}, and they share no column, so "
                 f"they cannot be joined. Give both a column of the same name that identifies an example."
@@ -103,10 +114,42 @@ def join_table(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
         order = (
             " Files are taken in natural order, part-2 before part-10." if dataset.files[1:] or other.files[1:] else ""
         )
-        note(f"Joining {place} by row position: they share no column, and both have {pluralize(rows, 'row')}.{order}")
+        note(f"Joining {place} by row position: both have {pluralize(rows, 'row')}.{order}")
     from_paths = tuple(f"{name}_joined" if name in clashing else name for name in other.path_values if name not in keys)
     join = Join(table, keys, place, other.files, from_paths, other.vector_classes, other.numbered_columns)
     return dataset.with_step(join, keys)
+
+
+def _ask_about_ids(ours: Iterable[str], theirs: Iterable[str], place: str, can_go_by_position: bool) -> None:
+    """Ask if both tables hold ids, under different names. Their rows then need not be in the same order."""
+    readings = [
+        Fix(f"If {quote(own)} is {quote(other)}", {"join_on": other}, {"derive": {other: sql_name(own)}})
+        for own, other in product(filter(may_be_example_id, ours), filter(may_be_example_id, theirs))
+    ]
+    if readings:
+        by_position = [Fix("If the rows are in the same order", {"join_on": ""})] if can_go_by_position else []
+        raise Doubt(
+            f"The data and {place} share no column, but both hold ids.", [*readings, *by_position], "join_on"
+        ).error()
+
+
+def allow_rows_without_partner(dataset: Dataset) -> Dataset:
+    """A row needs no partner, if each formula on the joined columns says what a null means, as `coalesce` does.
+
+    That is how a table of only the events is joined. But if no row at all has a partner, the key is wrong.
+    """
+    at, join = next((at, step) for at, step in enumerate(dataset.steps) if isinstance(step, Join))
+    formulas = [
+        step for step in dataset.steps[at:] if isinstance(step, Derive) and set(step.inputs) & set(join.outputs)
+    ]
+    if not formulas or not all(_HANDLES_NULL.search(str(step.formula)) for step in formulas):
+        return dataset
+    has_none = peek(dataset, lambda rows: rows.select(HAS_PARTNER).drop_nulls().head(1)).is_empty()
+    return (
+        dataset
+        if has_none and join.other.height
+        else dataset.with_step(Derive(pl.col(HAS_PARTNER).fill_null(True), HAS_PARTNER))
+    )
 
 
 def _match_key_names(ours: Collection[str], theirs: Collection[str], on: Sequence[str]) -> dict[str, str]:

@@ -11,7 +11,9 @@ from calframe.layouts.layout import Layout
 from calframe.layouts.patterns import match_columns
 from calframe.recognition.names import filter_conventional
 
-_FROM_TRUTH = re.compile("iou|same_identity|purity|truth_id|category_has_truth|(category|all)_objects|acc(_norm)?")
+_FROM_TRUTH = re.compile(
+    "(true_|gt_)?label_?(name|text|str)|iou|same_identity|purity|truth_id|category_has_truth|(category|all)_objects|acc(_norm)?"
+)
 
 
 def find_revealing_columns(layout: Layout, stored: pl.Schema, schema: pl.Schema) -> list[str]:

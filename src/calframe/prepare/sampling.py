@@ -1,6 +1,6 @@
 """Drawing the samples from which a table's layout is recognised."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -24,6 +24,7 @@ _POSITION = f"{INTERNAL}position"
 class Sampler:
     dataset: Dataset
     """It is replaced as columns are sampled, so that a text file need not be parsed for them again."""
+    listed_classes: Sequence[object]
 
     def samples(self, columns: list[str]) -> Iterator[Sample]:
         """The first rows, and then rows from all over.
@@ -34,8 +35,8 @@ class Sampler:
         columns = [name for name in self.dataset.schema if name in readable]
         size = self._sample_size(columns)
         first = peek(self.dataset, lambda rows: rows.select(map(col, columns)).head(size + 1))
-        yield Sample(first, is_final=first.height <= size)
-        yield Sample(self._draw_from_all_rows(columns, size), is_final=True)
+        yield Sample(first, first.height <= size, self.listed_classes)
+        yield Sample(self._draw_from_all_rows(columns, size), True, self.listed_classes)
 
     def _prepare_readable(self, columns: list[str]) -> list[str]:
         try:

@@ -23,6 +23,9 @@ from calframe.prepare.inputs import Array, Data
 Invalid: TypeAlias = Literal["raise", "drop"]
 Names: TypeAlias = str | Sequence[str] | None
 
+TRIAL_ROWS = 2_000
+"""A suggestion is tried on this many rows."""
+
 
 class Flag(NamedTuple):
     """How an option appears on the command line. A list is given by repeating the flag."""
@@ -35,11 +38,13 @@ class ReadOptions(TypedDict, total=False):
     join: Annotated[Data | None, Flag("Reading")]
     """A second table whose columns to add, such as labels."""
     join_on: Annotated[Names, Flag("Reading", list[str])]
-    """Its key; by default the shared columns, or row position."""
+    """Its key; by default the shared columns. An empty name joins by row position."""
     derive: Annotated[Mapping[str, str | pl.Expr] | None, Flag("Reading", list[str])]
     """Columns to add or replace, each a name and its SQL."""
     encoding: Annotated[str | None, Flag("Reading")]
     """For text that is neither Unicode nor Windows-1252."""
+    sheet: Annotated[str | None, Flag("Reading")]
+    """The sheet to read, in a workbook that has several."""
 
 
 class GroupOptions(ReadOptions, total=False):
@@ -77,7 +82,7 @@ class LayoutOptions(TypedDict, total=False):
     logits: Annotated[Names | Array, Flag("Vectors", list[str])]
     """The same for logits. One number per row takes a sigmoid."""
     classes: Annotated[Names | Array, Flag("Vectors")]
-    """Names for the vector's positions, such as a,b,c."""
+    """Names for the vector's positions, such as a,b,c. Beside one score, labels such as NA that are real classes."""
     classwise: Annotated[bool, Flag("Vectors", bool)]
     """Score every class against the rest, not just the top label."""
     multilabel: Annotated[bool, Flag("Vectors", bool)]
@@ -180,6 +185,7 @@ class Spec:
     join_on: Names = None
     derive: Mapping[str, str | pl.Expr] = field(default_factory=dict)
     encoding: str | None = None
+    sheet: str | None = None
     by: Columns = None
     pool: Names = None
     runs: Column | None = None

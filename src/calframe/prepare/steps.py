@@ -1,16 +1,22 @@
 """From a source to a table of scores and outcomes, by a list of steps that each decide one thing."""
 
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
+
+import polars as pl
 
 from calframe.core.columns import Column, Role, as_role, as_roles, inputs_of
 from calframe.core.rows import PlainRows
-from calframe.core.steps import Derive, Where
+from calframe.core.steps import Derive, Where, trace_inputs
 from calframe.io.dataset import Dataset
+from calframe.io.runner import peek
+from calframe.layouts.agreement import Agreement
 from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck, unwrap_single_items
 from calframe.layouts.registry import build_layout
 from calframe.layouts.stacking import is_row_number
-from calframe.messages.errors import CalframeError, note, spell_option, spell_options
+from calframe.layouts.vectors import list_classes
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import CalframeError, note, quote, spell_option, spell_options
 from calframe.messages.suggestions import Fix, as_list, suggest
 from calframe.prepare.class_names import take_archives_classes, with_classes_matched, with_flags_as_numbers
 from calframe.prepare.design.candidates import with_missing_roles_as_null
@@ -18,9 +24,9 @@ from calframe.prepare.design.design import Design, find_design
 from calframe.prepare.design.examples import with_row_numbers
 from calframe.prepare.formulas import add_formula, with_booleans_for
 from calframe.prepare.inputs import as_dataset
-from calframe.prepare.join import join_rules, join_table
+from calframe.prepare.join import allow_rows_without_partner, join_rules, join_table
 from calframe.prepare.sampling import Sampler
-from calframe.prepare.spec import Spec
+from calframe.prepare.spec import TRIAL_ROWS, Spec
 from calframe.recognition.multilabel import recognise_multilabel
 from calframe.recognition.recognise import recognise
 from calframe.tools.registry import TOOLS
@@ -89,7 +95,17 @@ def take_stored_names(draft: Draft) -> Draft:
 
 def recognise_columns(draft: Draft) -> Draft:
     """Add the layout options that were left out. A note says which those are."""
-    given, schema, sampler = draft.named, draft.dataset.columns, Sampler(draft.dataset)
+    given, labels = draft.named, draft.named.get("label", ())
+    # What the truth was derived from would agree with it, and so look like a good prediction.
+    hidden = trace_inputs(draft.dataset.steps, labels).difference(*(map(str, as_list(each)) for each in given.values()))
+    schema = pl.Schema(
+        {
+            name: dtype
+            for name, dtype in draft.dataset.columns.items()
+            if name not in hidden or dtype.is_float() or dtype.is_nested()
+        }
+    )
+    sampler = Sampler(draft.dataset, (*list_classes(given.get("classes", ())), *as_list(given.get("positive"))))
     by_tool = next(filter(None, (tool.complete_options(given, schema) for tool in TOOLS)), None)
     named = by_tool or (recognise_multilabel if "multilabel" in given else recognise)(given, schema, sampler.samples)
     options = unwrap_single_items(named).items()
@@ -101,6 +117,8 @@ def recognise_columns(draft: Draft) -> Draft:
 
 def choose_layout(draft: Draft) -> Draft:
     dataset, named, spec = draft.dataset, draft.named, draft.spec
+    if {"predicted", "positive"} & set(named):
+        dataset = _with_labels_as_typed(dataset, [*named.get("label", ()), *as_list(named.get("predicted"))])
     layout = build_layout(named if spec.count is None else {**named, "count": spec.count}, dataset.columns)
     for tool in TOOLS:
         dataset, layout = tool.select_rows(dataset, named), tool.amend_layout(layout, dataset.columns)
@@ -155,7 +173,10 @@ def filter_and_lay_out(draft: Draft) -> Draft:
     # Filter first where the condition allows, so that the rows that it leaves out need not be valid.
     filters_first = not any(made_by_layout & set(step.inputs) for step in where)
     for step in (*where, *layout.steps) if filters_first else (*layout.steps, *where):
-        dataset = add_formula(dataset, step) if isinstance(step, Where) else dataset.with_step(step)
+        if isinstance(step, Agreement):
+            dataset = _with_agreement(dataset, step, draft.spec)
+        else:
+            dataset = add_formula(dataset, step) if isinstance(step, Where) else dataset.with_step(step)
     return replace(draft, dataset=with_booleans_for(roles, dataset))
 
 
@@ -171,6 +192,22 @@ def find_models_and_runs(draft: Draft) -> Draft:
     return replace(draft, dataset=dataset, layout=layout, design=design)
 
 
+def keep_linked_files_apart(draft: Draft) -> Draft:
+    """Ask about a file that is read under two folders, such as `day=latest` and its day, if that would count twice."""
+    spec, design = draft.spec, draft.design
+    apart = (*draft.layout.rows.keys, *draft.dividers, *as_roles(spec.pool), *filter(None, (design.across, design.run)))
+    named = {*inputs_of(apart), *(() if spec.where is None else Where(spec.where).inputs)}
+    for file in (file for file in draft.dataset.files if file.linked_keys and named.isdisjoint(file.linked_keys)):
+        key = file.linked_keys[0]
+        what = f"A link reaches {quote(file.name)} under several values of {quote(key)}, so its rows would count again."
+        readings = [Fix("For a row each", adds={"by": key}), Fix("To count them again", adds={"pool": key})]
+        if not spec.purpose.is_trial:
+            raise Doubt(
+                f"{what} Leave the link out with {spell_option('where')}, or keep them apart.", readings, "by"
+            ).error()
+    return draft
+
+
 STEPS = (
     fill_missing_roles,
     join_and_derive,
@@ -182,6 +219,7 @@ STEPS = (
     assign_roles,
     filter_and_lay_out,
     find_models_and_runs,
+    keep_linked_files_apart,
 )
 
 
@@ -203,13 +241,28 @@ def with_joined_and_derived(source: Dataset, spec: Spec) -> Dataset:
         (at + 1 for at, step in enumerate(steps) if step.name in on and step.name not in source.columns), default=0
     )
     source = reduce(add_formula, steps[:before_join], source)
-    if spec.join is not None:
-        source = join_table(source, as_dataset(spec.join, spec.encoding), on)
-    return reduce(add_formula, steps[before_join:], source)
+    if spec.join is None:
+        return reduce(add_formula, steps[before_join:], source)
+    source = join_table(source, as_dataset(spec.join, spec.encoding, spec.sheet), on)
+    return allow_rows_without_partner(reduce(add_formula, steps[before_join:], source))
 
 
 def optional_role(column: Column | None) -> Role | None:
     return None if column is None else as_role(column)
+
+
+def _with_labels_as_typed(dataset: Dataset, names: list[str]) -> Dataset:
+    """Read a text file's labels and predictions as text, if either has classes such as 1.1 and 1.10."""
+    names = [name for name in names if name in dataset.types]
+    return dataset.prepare_columns(names, names) if dataset.find_versions(names) else dataset
+
+
+def _with_agreement(dataset: Dataset, step: Agreement, spec: Spec) -> Dataset:
+    """Look for marks of a missing label now, if their rows must be told apart. Otherwise the scan counts them."""
+    if spec.drops_bad_rows or spec.purpose.is_trial:
+        rows = dataset.head(TRIAL_ROWS) if spec.purpose.is_trial else dataset
+        step = step.with_missing_marks(partial(peek, rows), dataset.schema)
+    return dataset.with_step(step)
 
 
 def _note_unused_calibrated_score(_: Evidence) -> None:

@@ -101,7 +101,7 @@ class Recalibrator:
             ``"drop"`` gives a bad score a null, rather than refuse it. The row stays.
         replace
             Give the rows as they were, with only the score, logit or vector replaced.
-        join, join_on, derive, encoding
+        join, join_on, derive, encoding, sheet
             As in `summary`. Columns that the fit derived by SQL are derived again.
 
         Returns
@@ -117,7 +117,9 @@ class Recalibrator:
         >>> recalibrator.apply(pl.DataFrame({"score": [0.7]}))["calibrated_score"].item() > 0.9
         True
         """
-        rows = self._build_plan(as_dataset(data, options.get("encoding")).prepare_all_columns(), options)
+        rows = self._build_plan(
+            as_dataset(data, options.get("encoding"), options.get("sheet")).prepare_all_columns(), options
+        )
         return rows if isinstance(data, pl.LazyFrame) else rows.collect()
 
     @public_call
@@ -139,7 +141,7 @@ class Recalibrator:
         >>> dump = "data/digits/model=logistic"
         >>> cf.fit(dump, method="platt").write(dump, "calibrated.parquet")
         """
-        dataset = as_dataset(data, options.get("encoding"))
+        dataset = as_dataset(data, options.get("encoding"), options.get("sheet"))
         joined = list_data_files(paths) if (paths := as_paths(options.get("join"))) else []
         target = check_output(path, WRITERS, [*dataset.files, *joined])
         same_syntax = {reader.syntax for reader in dataset.readers} == {SYNTAX_BY_SUFFIX.get(target.suffix.lower(), "")}

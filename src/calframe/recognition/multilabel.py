@@ -4,8 +4,9 @@ import polars as pl
 
 from calframe.layouts.layout import Named, unwrap_single_items
 from calframe.layouts.vector_formats import is_vector
+from calframe.messages.doubts import Doubt
 from calframe.messages.errors import CalframeError, quote_list, spell_option
-from calframe.messages.suggestions import Fix, suggest
+from calframe.messages.suggestions import Fix
 from calframe.recognition.convention import read_by_convention
 from calframe.recognition.names import is_bookkeeping, pick_conventional
 from calframe.recognition.recognise import columns_to_sample
@@ -40,8 +41,8 @@ def recognise_multilabel(named: Named, schema: pl.Schema, samples: Samples) -> N
     likeliest = next(filter(None, find_candidates({**found, "label": labels}, sample)), [])
     if len(likeliest) != 1:
         problem = f"Name the classes' scores with {spell_option('probs')} or {spell_option('logits')}."
-        fixes = (Fix("If these are the scores", unwrap_single_items(each.options)) for each in likeliest)
-        raise CalframeError(f"{problem} The columns are {quote_list(schema, 30)}.{suggest(*fixes)}")
+        fixes = [Fix("If these are the scores", unwrap_single_items(each.options)) for each in likeliest]
+        raise Doubt(f"{problem} The columns are {quote_list(schema, 30)}.", fixes, "probs").error()
     return {**found, **likeliest[0].options, "label": labels}
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from calframe.core.columns import Column, as_role
+from calframe.core.columns import Column, as_role, sql_name
 from calframe.layouts.layout import Named
 from calframe.messages.errors import quote
 from calframe.recognition import names
@@ -57,10 +57,34 @@ def _read_one_column(scores: Candidate, column: Column, named: Named, sample: Sa
         return [reading for flag in flags for reading in read_score_against_flag(score, flag, truths)]
     if (found := truths.find_by_name()) is not None:
         return found
-    soft = [
-        name for name in names.filter_conventional("label", sample.fractional_columns) if sample.holds_chances(name)
+    soft = [name for name in sample.fractional_columns if name != score.name and sample.holds_chances(name)]
+    if named_soft := names.filter_conventional("label", soft):
+        return [each for name in named_soft for each in _read_against_soft_outcome(score, name)]
+    with_ties = (each for name in soft if _has_ties(name, sample) for each in _read_against_soft_outcome(score, name))
+    if not (tied := [each for each in with_ties if each.association.has_skill]):
+        return truths.find_by_values()
+    return [
+        *tied,
+        *(each.as_unsure() for each in truths.find_by_values() if each.association.brier < tied[0].association.brier),
     ]
-    return [score.against("target", name, sample.numbers(name)).as_unsure() for name in soft] or truths.find_by_values()
+
+
+def _has_ties(name: str, sample: Sample) -> bool:
+    """Whether a column holds wins and losses as 1 and 0, and ties as a half."""
+    return set(sample.numbers(name).drop_nulls().unique()) == {0, 0.5, 1}
+
+
+def _read_against_soft_outcome(score: SingleScore, name: str) -> list[Reading]:
+    as_target = score.against("target", name, score.sample.numbers(name)).as_unsure()
+    if not _has_ties(name, score.sample):
+        return [as_target]
+    without_ties = replace(
+        as_target,
+        outcome={"label": [name], "positive": "1"},
+        meaning="The same, without the ties",
+        condition=f"{sql_name(name)} <> 0.5",
+    )
+    return [replace(as_target, meaning=f"{as_target.meaning}, and a tie counts half"), without_ties]
 
 
 def _given_outcome(named: Named, sample: Sample) -> tuple[str, str, pl.Series] | None:

@@ -8,7 +8,7 @@ from typing import Self
 import polars as pl
 
 from calframe.core.columns import as_role
-from calframe.layouts.layout import Named
+from calframe.layouts.layout import Named, unwrap_single_items
 from calframe.messages.errors import quote, quote_list
 from calframe.messages.suggestions import Fix
 
@@ -27,8 +27,8 @@ class Association:
     noise: float
     """Three standard errors of the strength, if the true strength is 0."""
     brier: float
-    has_skill: bool
-    """Whether the Brier score is better than that of always predicting the outcome's rate."""
+    excess: float
+    """The Brier score, less that of always predicting the outcome's rate."""
     margin: float | None
     """The lowest score with the outcome, less the highest without it. Negative if the two overlap."""
     close_calls: float
@@ -48,7 +48,7 @@ class Association:
             strength=(2 * pl.cov(rank, _OUTCOME, ddof=0) / spread).fill_nan(0).fill_null(0),
             noise=(3 / (3 * pl.len() * spread).sqrt()).fill_null(math.inf),
             brier=brier.fill_null(1),
-            has_skill=(brier < spread).fill_null(False),
+            excess=(brier - spread).fill_null(1),
             margin=pl.when(_SCORE.n_unique() > 1).then(
                 _SCORE.filter(_OUTCOME == 1).min() - _SCORE.filter(_OUTCOME == 0).max()
             ),
@@ -68,7 +68,19 @@ class Association:
         by_luck = ours.join(theirs, on="class").select(pl.col("proportion").dot("proportion_right")).item()
         kappa = (right.sum() / right.count() - by_luck) / (1 - by_luck) if right.count() and by_luck < 1 else 0.0
         noise, margin = 3 / math.sqrt(right.count() + 1), 0.0 if right.all() else None
-        return replace(cls.of(confidence, right), strength=kappa, noise=noise, has_skill=kappa > 0, margin=margin)
+        own = cls.of(confidence, right)
+        # Answers that beat luck have skill, however poor their confidence is.
+        excess = -kappa if kappa > 0 else max(own.excess, 0)
+        return replace(own, strength=kappa, noise=noise, excess=excess, margin=margin)
+
+    @property
+    def has_skill(self) -> bool:
+        return self.excess < 0
+
+    @property
+    def fits(self) -> bool:
+        """Whether the score could be meant for this outcome. One that is off by a third throughout is not."""
+        return self.excess < 0.1 or (self.rows < FEW_ROWS and self.brier < 0.3)
 
     @property
     def is_clear(self) -> bool:
@@ -114,12 +126,15 @@ class Reading:
     """Whether it may be taken without asking, provided that no other reading is sure too."""
     needs_full_sample: bool = False
     """Whether it was chosen from the values alone. The table's first rows are then not enough."""
-    warning: str = ""
-    """A warning to give if it is taken."""
-    warning_fix: Fix | None = None
-    """The change of options that goes with the warning."""
     formulas: Mapping[str, str] = field(default_factory=dict)
     """What must be derived first. Such a reading is never sure."""
+    condition: str = ""
+    """Which rows it holds for, in SQL. Nor is such a reading."""
+
+    @property
+    def fix(self) -> Fix:
+        adds = {"derive": self.formulas, "where": self.condition}
+        return Fix(self.meaning, unwrap_single_items(self.options), {name: own for name, own in adds.items() if own})
 
     @property
     def options(self) -> Named:

@@ -1,21 +1,22 @@
 """From the options that were given to all those that a layout needs, or to a question for the user."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from calframe.core.columns import as_role, inputs_of
-from calframe.layouts.layout import Named, unwrap_single_items
+from calframe.layouts.layout import Named
 from calframe.layouts.vector_formats import is_vector
-from calframe.messages.errors import CalframeError, quote, quote_list, spell_option, warn
-from calframe.messages.suggestions import Fix, suggest
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import CalframeError, quote, quote_list, spell_option
 from calframe.recognition import names
 from calframe.recognition.convention import CLASS_OPTIONS, SCORE_OPTIONS, read_by_convention
 from calframe.recognition.models import has_truth_among_models, offer_as_models
 from calframe.recognition.outcomes import find_readings
 from calframe.recognition.reading import FEW_ROWS, Reading, sort_strongest_first
-from calframe.recognition.rivals import find_believable_readings, weigh_against_rivals
+from calframe.recognition.rivals import find_believable_readings, has_named_rivals, weigh_against_rivals
 from calframe.recognition.sample import Sample, Samples
 from calframe.recognition.scores import find_candidates
-from calframe.recognition.truths import describe_derived_truth
 
 _COCO_RESULTS = {"image_id", "category_id", "score"}
 
@@ -26,22 +27,31 @@ def recognise(named: Named, schema: pl.Schema, samples: Samples) -> Named:
     Unless exactly one reading is sure, it raises an error that offers each as a command.
     """
     usual, is_settled = read_by_convention(named, schema)
-    if usual and is_settled:
+    if usual and is_settled and not has_named_rivals(usual, named, schema):
         return usual
     for sample in samples(columns_to_sample(named, schema)):
-        if usual and usual.get("predicted") in sample.fractional_columns:
+        if (
+            usual
+            and usual.get("predicted") in sample.fractional_columns
+            and usual["label"][0] not in sample.fractional_columns
+        ):
             # As in Keras, where y_pred is the probability.
             usual = None
-        readings = _find_likeliest_readings(named, sample)
+        readings = (
+            _check_usual_names(usual, named, sample)
+            if usual and is_settled
+            else _find_likeliest_readings(named, sample)
+        )
         sure = [each for each in readings if each.is_sure]
         if len(sure) == 1 and (sample.is_final or _holds_for_later_rows(sure[0], sample)):
-            return _accept_reading(sure[0], named, sample)
+            return usual if usual and is_settled else _accept_reading(sure[0], named, sample)
         if sample.is_final:
             break
     if usual and not readings:
-        # The checks of the rows will name what is wrong, unless a filter leaves only valid rows.
-        _warn_if_the_label_is_the_prediction(usual, sample)
-        return usual
+        readings = [each for each in _check_usual_names(usual, named, sample) if each.association.is_derived_from_score]
+        if "label" in named or not readings:
+            # The checks of the rows will name what is wrong, unless a filter leaves only valid rows.
+            return usual
     raise _unrecognised_error(named, schema, sample, sure or readings)
 
 
@@ -64,13 +74,22 @@ def columns_to_sample(named: Named, schema: pl.Schema) -> list[str]:
     return [name for name in wanted if name in vectors or name in scalars or (name in first and name in given)]
 
 
+def _check_usual_names(usual: Named, named: Named, sample: Sample) -> list[Reading]:
+    """The reading that the usual names give, and any that the values make as likely."""
+    (scores,), has_class_1 = next(find_candidates(usual, sample)), "label" in usual and "score" in usual
+    outcome = {"positive": "1", **usual} if has_class_1 and "predicted" not in usual else usual
+    found = find_readings(scores, outcome, sample)
+    return weigh_against_rivals(replace(found[0], is_sure=True), scores, named, sample) if found else []
+
+
 def _find_likeliest_readings(named: Named, sample: Sample) -> list[Reading]:
     """The readings of the likeliest scores that have a sure reading. If none has, every reading that could be right."""
     offers: list[Reading] = []
     for group in find_candidates(named, sample):
-        found = [each for scores in group for each in find_believable_readings(scores, named, sample)]
-        if len(sure := [each for each in found if each.is_sure]) == 1 and not SCORE_OPTIONS & set(named):
-            return weigh_against_rivals(sure[0], sample)
+        scores_of = {each: scores for scores in group for each in find_believable_readings(scores, named, sample)}
+        found = list(scores_of)
+        if len(sure := [each for each in found if each.is_sure]) == 1:
+            return weigh_against_rivals(sure[0], scores_of[sure[0]], named, sample)
         if sure:
             return sort_strongest_first(found)
         if found and group[0].name_match is None and not group[0].are_vectors:
@@ -97,23 +116,13 @@ def _holds_for_later_rows(reading: Reading, sample: Sample) -> bool:
 
 
 def _accept_reading(reading: Reading, named: Named, sample: Sample) -> Named:
-    """The options of a reading, after giving its warning. The user's own options win."""
+    """The options of a reading. The user's own options win."""
     options = {**reading.options, **named}
-    if reading.warning:
-        warn(reading.warning + (suggest(reading.warning_fix) if reading.warning_fix else ""))
     is_class_1 = "positive" not in named and options.get("positive") == "1"
     if is_class_1 and set(sample.classes(options["label"][0])) <= {"-1", "0", "1"}:
         # Class 1 is the default, and leaving it unsaid means that a third class further down the table is refused.
         del options["positive"]
     return options
-
-
-def _warn_if_the_label_is_the_prediction(usual: Named, sample: Sample) -> None:
-    (label, *_), scores = usual.get("label", [""]), next(find_candidates(usual, sample))[0]
-    if label in sample.categorical_columns and any(
-        each.association.is_derived_from_score for each in find_readings(scores, usual, sample)
-    ):
-        warn(describe_derived_truth(label))
 
 
 def _unrecognised_error(named: Named, schema: pl.Schema, sample: Sample, readings: list[Reading]) -> CalframeError:
@@ -123,9 +132,16 @@ def _unrecognised_error(named: Named, schema: pl.Schema, sample: Sample, reading
             "Match them to the truth first, with calframe match coco or cf.match_detections."
         )
     groups = [group for group in find_candidates(named, sample) if group and group[0].name_match is not None]
-    if any(each.formulas for each in readings):
+    truths = {each.truth: each.association for each in readings if "label" in each.outcome}
+    has_rival_scores = len({str(each.scores) for each in readings}) > 1
+    if derived := next((name for name in truths if truths[name].is_derived_from_score), None):
+        problem = (
+            f"{quote(derived)} follows exactly from the scores, so it may be the prediction and not the truth. "
+            f"Name the truth with {spell_option('label')}; {spell_option('join')} adds it from another table."
+        )
+    elif any(each.formulas for each in readings):
         problem = "The columns do not fit together as they are."
-    elif len({str(each.scores) for each in readings}) > 1 or (readings[1:] and all(each.is_sure for each in readings)):
+    elif has_rival_scores or (readings[1:] and all(each.is_sure or _is_named_truth(each) for each in readings)):
         problem = "The table can be read in more than one way."
     elif not groups:
         problem = _describe_missing_scores(named, schema)
@@ -135,13 +151,20 @@ def _unrecognised_error(named: Named, schema: pl.Schema, sample: Sample, reading
         )
     elif groups[0][0].are_vectors:
         problem = f"No column is surely the true classes of the vectors. Name it with {spell_option('label')}."
+        problem += _advise_on_joining()
     else:
         problem = _describe_missing_outcome(named, sample)
-    fixes = (
-        Fix(each.meaning, unwrap_single_items(each.options), {"derive": each.formulas} if each.formulas else {})
-        for each in readings
-    )
-    return CalframeError(f"{problem} The columns are {quote_list(schema, 30)}.{suggest(*fixes)}")
+    option = "score" if has_rival_scores or not groups else "label"
+    what = f"{problem} The columns are {quote_list(schema, 30)}."
+    return Doubt(what, [each.fix for each in readings], option).error()
+
+
+def _is_named_truth(reading: Reading) -> bool:
+    return "label" in reading.outcome and names.match_name("label", reading.truth) is not None
+
+
+def _advise_on_joining() -> str:
+    return f" If the truth is missing from this table, add it with {spell_option('join')}."
 
 
 def _describe_missing_scores(named: Named, schema: pl.Schema) -> str:
@@ -158,9 +181,9 @@ def _describe_missing_outcome(named: Named, sample: Sample) -> str:
         aside = ": it may even be the prediction" if names.may_be_the_prediction(label) else ""
         return (
             f"{quote(label)} alone does not say which rows were right{aside}. "
-            f"Pass {spell_option('correct')} for an outcome column, or {ways}."
+            f"Pass {spell_option('correct')} for an outcome column, or {ways}.{_advise_on_joining() if aside else ''}"
         )
     return (
         f"There is no column 'correct', nor one that is surely the truth. Name it with {spell_option('correct')}, or "
-        f"{ways}."
+        f"{ways}.{_advise_on_joining()}"
     )

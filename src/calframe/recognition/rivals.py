@@ -1,14 +1,15 @@
-"""Whether to believe that some columns are the scores. A feature can lie in [0, 1] too, and even be called a score."""
+"""Whether to believe a reading, where other columns could be the score or the truth."""
 
-from dataclasses import replace
+from collections.abc import Iterable
 
-from calframe.layouts.layout import Named, unwrap_single_items
-from calframe.messages.errors import quote_list
-from calframe.messages.suggestions import Fix
+import polars as pl
+
+from calframe.layouts.layout import Named
 from calframe.recognition import names
+from calframe.recognition.convention import SCORE_OPTIONS
 from calframe.recognition.names import NameMatch
 from calframe.recognition.outcomes import find_readings
-from calframe.recognition.reading import Reading
+from calframe.recognition.reading import Reading, combine_models
 from calframe.recognition.sample import Sample
 from calframe.recognition.scores import Candidate
 
@@ -29,12 +30,55 @@ def find_believable_readings(scores: Candidate, named: Named, sample: Sample) ->
     return found
 
 
-def weigh_against_rivals(reading: Reading, sample: Sample) -> list[Reading]:
-    """Check a reading against other columns that could be the score.
+def has_named_rivals(usual: Named, given: Named, schema: pl.Schema) -> bool:
+    """Whether a score or a truth that was taken for its usual name has a column beside it that is named like one."""
+    taken = {"calibrated_score", *(str(name) for option in ("score", "label") for name in usual.get(option, ()))}
+    others = [name for name, dtype in schema.items() if name not in taken and not dtype.is_nested()]
+    scores = [name for name in others if schema[name].is_float() and names.match_name("score", name) is not None]
+    rivals = {"score": scores, "label": _list_named_truths(others)}
+    return any(rivals[option] for option in rivals if option in usual and option not in given)
 
-    If one predicts the outcome clearly better, both readings are returned as unsure. If it only has a lower Brier
-    score, the reading gains a warning.
+
+def weigh_against_rivals(reading: Reading, scores: Candidate, given: Named, sample: Sample) -> list[Reading]:
+    """The reading alone; or if another column may be the score or the truth, all the readings, as unsure."""
+    rivals = [] if SCORE_OPTIONS & set(given) else _find_rival_scores(reading, sample)
+    if "label" not in given and len(reading.outcome.get("label", ())) == 1:
+        rivals += _find_rival_truths(reading, scores, given, sample)
+    is_derived = "label" not in given and "label" in reading.outcome and reading.association.is_derived_from_score
+    own = [] if rivals and reading.association.is_reversed else [reading]
+    return [each.as_unsure() for each in (*rivals, *own)] if rivals or is_derived else [reading]
+
+
+def _list_named_truths(columns: Iterable[str]) -> list[str]:
+    tiers = names.propose("label", columns).items()
+    return [name for level, tier in tiers if level <= NameMatch.KNOWN_WORDS for name in tier]
+
+
+def _find_rival_truths(reading: Reading, scores: Candidate, given: Named, sample: Sample) -> list[Reading]:
+    """The other columns that are named like the truth, if the scores predict them far better, or predict this one
+    perfectly.
+
+    Spark's indexer leaves the classes twice, under different numbers. And some tools call their prediction `target`.
     """
+    own, taken = reading.association, (reading.truth, reading.outcome.get("predicted"))
+    others = [
+        name for name in sample.categorical_columns if name not in taken and names.match_name("label", name) is not None
+    ]
+    found = (each for name in others for each in find_readings(scores, {**given, "label": [name]}, sample))
+
+    def is_rival(other: Reading) -> bool:
+        if other.association.is_separated:
+            return False
+        is_plainly_named = bool(_list_named_truths([other.truth])) and not names.may_be_the_prediction(other.truth)
+        return other.association.strength > own.strength + max(0.3, own.noise) or (
+            own.is_separated and is_plainly_named
+        )
+
+    return list(filter(is_rival, found))
+
+
+def _find_rival_scores(reading: Reading, sample: Sample) -> list[Reading]:
+    """A column that predicts the outcome clearly better; or those with a lower Brier score, as further models."""
     own, columns = reading.association, reading.scores.get("score", ())
     others = (name for name in sample.fractional_columns if name not in columns and sample.holds_chances(name))
     rivals = (Candidate("score", [name], names.match_name("score", name)) for name in others)
@@ -47,21 +91,16 @@ def weigh_against_rivals(reading: Reading, sample: Sample) -> list[Reading]:
     found = [each for each in found if each.association.is_clear and not each.association.is_separated]
     best = max(found, key=lambda each: each.association.strength, default=None)
     if best is None:
-        return [reading]
+        return []
     lead = best.association.strength - own.strength
     if names.filter_conventional("score", columns):
         # A better model beside it, such as a teacher, is no reason to doubt a usual name that predicts the outcome.
-        return [reading] if own.is_clear or lead <= own.noise else [best.as_unsure(), reading.as_unsure()]
+        return [] if own.is_clear or lead <= own.noise else [best]
     if lead > own.noise / 2:
-        return [best.as_unsure(), reading.as_unsure()]
-    better = [each.scores["score"][0] for each in found if each.association.brier < own.brier]
-    if not better or reading.warning:
-        return [reading]
-    warning = f"The names point to {quote_list(columns)}, but {quote_list(better)} would have a lower Brier score."
-    as_models = Fix(
-        "To measure each as a model", unwrap_single_items({**reading.options, "score": [*columns, *better]})
-    )
-    return [replace(reading, warning=warning, warning_fix=as_models)]
+        return [best]
+    better = [each for each in found if each.association.brier < own.brier]
+    every = [*columns, *(each.scores["score"][0] for each in better)]
+    return [combine_models([reading, *better], {"score": every})] if better and len(columns) == 1 else better[:1]
 
 
 def _is_named_for_its_classes(scores: Candidate, reading: Reading, sample: Sample) -> bool:

@@ -1,6 +1,6 @@
 """Some rows of a table, and what they show of its columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -10,14 +10,14 @@ import polars as pl
 from calframe.core.columns import Column, as_role, col
 from calframe.core.rules import STRAY_SHARE
 from calframe.layouts.vector_formats import is_vector
+from calframe.recognition.names import match_name, split_words
 from calframe.values.class_names import categories_of, list_positions
 from calframe.values.keys import as_label, is_numberlike, is_text
-from calframe.values.numbers import as_number, is_printed_null
+from calframe.values.missing_labels import find_missing_marks
+from calframe.values.numbers import as_number
 from calframe.values.sql.syntax import spell_text
 from calframe.values.text import TextColumn
 from calframe.values.truth import as_boolean, as_outcome, as_truth_numbers
-
-_NO_LABEL = "-100"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,8 @@ class Sample:
     rows: pl.DataFrame
     is_final: bool
     """Whether it stands for the whole table. The first rows of a longer one may be sorted, or lack a rare class."""
+    listed_classes: Sequence[object] = ()
+    """The classes that an option names."""
     _numbers: dict[str, pl.Series] = field(default_factory=dict)
     _labels: dict[str, pl.Series] = field(default_factory=dict)
 
@@ -43,13 +45,35 @@ class Sample:
     def labels(self, name: str) -> pl.Series:
         """A column as text in which 1, 1.0 and yes are one class. Null where a row has no label."""
         if name not in self._labels:
-            dtype, column = self.rows.schema[name], self.column(name)
-            text = as_label(col(name), dtype)
-            if dtype == pl.Boolean or (is_text(dtype) and TextColumn.of(column).holds_truth):
-                text = as_boolean(col(name)).cast(pl.Int8).cast(pl.String)
-            present = pl.when(~is_printed_null(text) & (text != _NO_LABEL)).then(text)
-            self._labels[name] = self.rows.select(label=present).to_series()
+            labels = self.labels_with_marks(name)
+            if marks := self._find_missing_marks(name):
+                unmarked = labels.set(self.column(name).is_in(marks).fill_null(False), None)
+                # Beside one class, a mark may be the other. The checks of the rows will ask.
+                labels = unmarked if unmarked.drop_nulls().n_unique() > 1 else labels
+            self._labels[name] = labels
         return self._labels[name]
+
+    def labels_with_marks(self, name: str) -> pl.Series:
+        """The same, with a mark such as -1 taken for a class."""
+        dtype = self.rows.schema[name]
+        text = as_label(col(name), dtype)
+        if dtype == pl.Boolean or (is_text(dtype) and TextColumn.of(self.column(name)).holds_truth):
+            text = as_boolean(col(name)).cast(pl.Int8).cast(pl.String)
+        return self.rows.select(label=text).to_series()
+
+    def _find_missing_marks(self, name: str) -> list[object]:
+        if name in self._predictions:
+            return []
+        # In p_none, none is a class.
+        classes = [*self.listed_classes, *(word for each in self.fractional_columns for word in split_words(each)[1:])]
+        rows = self.rows.lazy()
+        return find_missing_marks(
+            lambda query: query(rows).collect(), self.rows.schema, name, self._predictions, classes
+        )
+
+    @cached_property
+    def _predictions(self) -> list[str]:
+        return [name for name in self.categorical_columns if match_name("predicted", name) is not None]
 
     def labels_beside(self, name: str, truth: str) -> pl.Series:
         """A column's labels as `truth` spells them, where one of the two is an Enum and the other its positions."""
@@ -72,11 +96,7 @@ class Sample:
         return spell_text(stored) if isinstance(stored, str) else str(stored).lower()
 
     def classes(self, name: str) -> list[str]:
-        """A column's distinct labels, in the order that libraries give them: numbers by size, and text by its
-        letters.
-        """
-        found = self.labels(name).drop_nulls().unique().to_frame("class")
-        return found.sort(as_number(pl.col("class")), "class")["class"].to_list()
+        return list_in_order(self.labels(name))
 
     @cached_property
     def vectors(self) -> list[str]:
@@ -118,6 +138,12 @@ class Sample:
 
 Samples: TypeAlias = Callable[[list[str]], Iterator[Sample]]
 """Reads some columns. It yields the table's first rows and then, if asked again, rows from all over it."""
+
+
+def list_in_order(labels: pl.Series) -> list[str]:
+    """The distinct labels, in the order that libraries give them: numbers by size, and text by its letters."""
+    found = labels.drop_nulls().unique().to_frame("class")
+    return found.sort(as_number(pl.col("class")), "class")["class"].to_list()
 
 
 def holds_mostly(holds: pl.Series) -> bool:

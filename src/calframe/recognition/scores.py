@@ -47,7 +47,8 @@ def find_candidates(named: Named, sample: Sample) -> Iterator[list[Candidate]]:
         yield [_given_candidate(option, named, sample)]
         return
     vectors = [] if {"predicted", "positive"} & set(named) else find_class_vectors(named, sample)
-    if CLASS_OPTIONS & set(named):
+    # Beside a single score, `classes` only says which labels are real.
+    if (CLASS_OPTIONS - {"classes"}) & set(named) or ("classes" in named and vectors):
         yield from _group_by_name_match(vectors)
         return
     taken = _outcome_columns(named) | _find_runners_up(sample)
@@ -110,7 +111,8 @@ def find_class_vectors(named: Named, sample: Sample) -> list[Candidate]:
         else:
             found.append(Candidate("probs", [name], as_probs, are_vectors=True))
     numeric = [name for name, dtype in schema.items() if dtype.is_numeric() and name not in taken]
-    in_range = [name for name in sample.fractional_columns if name not in taken and sample.holds_chances(name)]
+    chances = {*sample.fractional_columns, *_find_classes_without_fractions(sample)} - taken
+    in_range = [name for name in schema if name in chances and sample.holds_chances(name)]
     as_logits_too = [name for name in numeric if _is_a_class_logit(name)]
     groups = [
         *_group_by_shared_word(name for name in numeric if name not in as_logits_too),
@@ -123,6 +125,13 @@ def find_class_vectors(named: Named, sample: Sample) -> list[Candidate]:
     return found + [
         _vector_candidate("logits", columns, True, schema) for columns in _group_by_shared_word(as_logits_too)
     ]
+
+
+def _find_classes_without_fractions(sample: Sample) -> list[str]:
+    """The columns of whole numbers that are named as some label is, such as a class whose chance is always 0."""
+    whole = [name for name in sample.categorical_columns if sample.rows.schema[name].is_numeric()]
+    labels = (sample.column(name).cast(pl.String) for name in sample.categorical_columns) if whole else ()
+    return [name for column in labels for name in column.filter(column.is_in(whole)).unique()]
 
 
 def _given_candidate(option: str, named: Named, sample: Sample) -> Candidate:
@@ -217,7 +226,8 @@ def _find_adjacent_vectors(columns: list[str], sample: Sample) -> Iterator[list[
     start = 0
     while start < len(columns):
         gaps = [abs(total - 1) for total in accumulate(means[start:])]
-        length = gaps.index(min(gaps)) + 1
+        # The longest such run, since a class whose chance is always 0 adds nothing.
+        length = len(gaps) - gaps[::-1].index(min(gaps))
         is_vector = length > 1 and min(gaps) < 0.05 and _sum_to_one(columns[start : start + length], sample)
         if is_vector:
             yield columns[start : start + length]

@@ -103,7 +103,8 @@ class SingleScore:
 
         It is then usually the confidence in a missing prediction.
         """
-        if (self.chances < 0.5).any():
+        # Logits that all lie in [0, 1] have a doubt of their own, which the checks of the rows raise.
+        if (self.chances < 0.5).any() or ("logits" in self.options and self.sample.holds_chances(self.name)):
             return readings
         is_vouched_for = "score" in self.given or (
             names.is_a_chance(self.name) and names.filter_conventional("score", [self.name])
@@ -111,13 +112,7 @@ class SingleScore:
         believable = [each for each in readings if each.association.has_skill or len(self.chances) < FEW_ROWS]
         if not is_vouched_for:
             return [each.as_unsure() for each in believable]
-        warning = (
-            f"{quote(self.name)} is read as the chance of one class, but is never under 0.5. "
-            "If it is the confidence in a prediction, that prediction is needed too."
-        )
-        return believable or [
-            replace(each, warning=warning) for each in readings if each.is_sure and not each.needs_full_sample
-        ]
+        return believable or [each.as_unsure() for each in readings]
 
     def _find_positive_class(self, truth: str, answers: PredictedClasses, classes: set[str]) -> str | None:
         """Of two classes, the one whose chance this is. None if it is the confidence in whichever was chosen."""

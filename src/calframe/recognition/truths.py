@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 
 from calframe.core.columns import as_role
 from calframe.layouts.layout import Named
-from calframe.messages.errors import quote, spell_option
-from calframe.messages.suggestions import Fix
 from calframe.recognition import names
 from calframe.recognition.names import NameMatch, propose
 from calframe.recognition.reading import FEW_ROWS, Reading, sort_strongest_first
@@ -37,7 +35,7 @@ class TruthFinder:
             return found
         for position, tier in enumerate(plain):
             truths = [name for name in tier if not self._is_the_prediction(name, has_rival=bool(plain[position + 1 :]))]
-            found = [self._add_warning(each) for name in truths for each in self.read(name)]
+            found = [each for name in truths for each in self.read(name)]
             if any(each.is_sure for each in found) or not all(map(names.may_be_the_prediction, tier)):
                 return found
         return self._supported_readings(filter(self._is_mentioned, self._free_columns)) or None
@@ -57,17 +55,33 @@ class TruthFinder:
         found = [each for each in found if self._has_named_classes(each.truth)] or found
         # One truth may be there twice, as words and as numbers.
         is_alone = len(found) == 1 or (len(self.sample.rows) >= FEW_ROWS and _are_alike(found))
-        if not (is_alone and self._has_usual_vectors):
-            found = [
-                each
-                for each in found
-                if each.association.could_be_real or names.filter_conventional("label", [each.truth])
-            ]
+        found = self._keep_likely_truths(found, is_alone)
         if not found:
             return []
         best, *others = sort_strongest_first(found)
         best = replace(self._decide_if_sure(best, is_alone, others), needs_full_sample=True)
         return [best] if is_alone else [best, *(each.as_unsure() for each in others)]
+
+    def _keep_likely_truths(self, found: list[Reading], is_alone: bool) -> list[Reading]:
+        """Leave out the columns that the scores plainly do not fit, and those that they do not predict.
+
+        If they predict none, the model may have no skill. A column is then kept if it is the only one, or if the
+        model's own classes are there, and its scores claim little.
+        """
+        is_named = {
+            each: names.match_name("label", each.truth) is not None or self._has_named_classes(each.truth)
+            for each in found
+        }
+        fitting = [each for each in found if is_named[each] or each.association.fits]
+        likely = [
+            each
+            for each in fitting
+            if each.association.could_be_real or names.filter_conventional("label", [each.truth])
+        ]
+        if likely or (is_alone and self._has_usual_vectors) or len(self._free_columns) == 1:
+            return likely or fitting
+        with_classes = (each for each in fitting if self.scores.are_vectors or "predicted" in each.outcome)
+        return [each for each in with_classes if each.association.excess < 0.05]
 
     def _decide_if_sure(self, best: Reading, is_alone: bool, others: list[Reading]) -> Reading:
         """Whether to take a column that nothing names.
@@ -92,10 +106,8 @@ class TruthFinder:
             for name in (*self._free_columns, *self.sample.fractional_columns)
             if name not in (truth, *self._score_columns)
         )
-        if has_named_classes or all(map(_is_an_output, rest)):
-            return best
-        warning = f"No name says which column is the truth. {quote(truth)} is taken, as the only one that could be."
-        return replace(best, warning=warning, warning_fix=Fix("If that is right, name it", {"label": truth}))
+        # Beside other features, it may be one more, and the truth be missing.
+        return best if has_named_classes or all(map(_is_an_output, rest)) else best.as_unsure()
 
     @property
     def _score_columns(self) -> list[str]:
@@ -158,32 +170,6 @@ class TruthFinder:
         outputs = (name for name in self.sample.categorical_columns if name != truth and _is_an_output(name))
         is_predicted = any(classes & set(self.sample.classes(name)) for name in outputs)
         return is_predicted or any(names.find_class_in_name(name, classes) for name in self._score_columns)
-
-    def _add_warning(self, reading: Reading) -> Reading:
-        """Warn if the truth follows from the scores, or if they predict another label far better.
-
-        A tool that renumbers the classes, as Spark's indexer does, leaves two columns that are named like the truth.
-        """
-        own = reading.association
-        if own.is_derived_from_score:
-            return replace(reading, warning=describe_derived_truth(reading.truth))
-        for name in (
-            name for tier in propose("label", self._free_columns).values() for name in tier if name != reading.truth
-        ):
-            for other in (each.association for each in self.read(name)):
-                if other.strength > own.strength + max(0.3, own.noise) and not other.is_separated:
-                    warning = (
-                        f"{quote(reading.truth)} is taken for the truth, but the scores predict {quote(name)} better."
-                    )
-                    return replace(reading, warning=warning, warning_fix=Fix("If that is the truth", {"label": name}))
-        return reading
-
-
-def describe_derived_truth(truth: str) -> str:
-    return (
-        f"{quote(truth)} follows exactly from the scores, so it may be the prediction and not the truth. "
-        f"If so, add the true classes with {spell_option('join')}, and name them with {spell_option('label')}."
-    )
 
 
 def _is_an_output(name: str) -> bool:

@@ -10,7 +10,7 @@ from calframe.layouts.vectors import Vectors
 from calframe.messages.errors import CalframeError, quote, quote_list
 from calframe.recognition import names
 from calframe.recognition.reading import FEW_ROWS, Association, Reading
-from calframe.recognition.sample import Sample, holds_mostly
+from calframe.recognition.sample import Sample, holds_mostly, list_in_order
 from calframe.recognition.scores import Candidate
 
 
@@ -35,7 +35,7 @@ class ClassScores:
             return []
         if by_name := self._order_by_name(truth):
             return [self._read_in_order(truth, by_name)]
-        classes = self.sample.classes(truth)
+        classes = list_in_order(self._labels(truth))
         if len(classes) != self._values.list.len().max():
             return []
         if by_initials := self._order_by_initials(classes):
@@ -80,10 +80,12 @@ class ClassScores:
             return None
         if truth in self.sample.vectors:
             return positions
-        # Beside all the classes, -1 marks a row with no label.
-        labels, is_a_class = self.sample.labels(truth), len(self.sample.classes(truth)) == self._values.list.len().max()
-        has_label = labels.is_not_null() & ((labels != "-1") | is_a_class)
-        return positions if holds_mostly(positions.filter(has_label).is_not_null()) else None
+        return positions if holds_mostly(positions.filter(self._labels(truth).is_not_null()).is_not_null()) else None
+
+    def _labels(self, truth: str) -> pl.Series:
+        """A mark such as -1 is a class if the vectors have a position for it."""
+        every = self.sample.labels_with_marks(truth)
+        return every if every.drop_nulls().n_unique() == self._values.list.len().max() else self.sample.labels(truth)
 
     @cached_property
     def top_position(self) -> pl.Series:
@@ -110,7 +112,7 @@ class ClassScores:
         return Reading(self.scores.options, {"label": [truth]}, meaning, association)
 
     def _read_in_order(self, truth: str, classes: list[str]) -> Reading:
-        positions = self.sample.labels(truth).replace_strict(classes, range(len(classes)), default=None)
+        positions = self._labels(truth).replace_strict(classes, range(len(classes)), default=None)
         reading = self._build_reading(truth, positions)
         meaning = f"{reading.meaning}, which are {quote_list(classes, 6)} in that order"
         return replace(
@@ -122,7 +124,7 @@ class ClassScores:
 
         A class that no row has keeps its column's name.
         """
-        classes, columns = self.sample.classes(truth), self._vectors.columns
+        classes, columns = list_in_order(self._labels(truth)), self._vectors.columns
         found = [names.find_class_in_name(column, classes) or column for column in columns]
         return found if len(set(found)) == len(columns) > 1 and classes and set(classes) <= set(found) else None
 
@@ -143,7 +145,7 @@ class ClassScores:
 
     def _order_by_values(self, truth: str) -> list[str] | None:
         """For each position, the class whose rows score highest there."""
-        rows = pl.DataFrame({"class": self.sample.labels(truth), "value": self._values}).drop_nulls()
+        rows = pl.DataFrame({"class": self._labels(truth), "value": self._values}).drop_nulls()
         long = rows.with_columns(position=pl.int_ranges(pl.col("value").list.len())).explode("value", "position")
         means = long.group_by("position", "class").mean().sort("position", "value")
         found = means.unique("position", keep="last", maintain_order=True)["class"].to_list()

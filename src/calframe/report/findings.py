@@ -153,6 +153,11 @@ def describe_weak_spots(review: Review) -> list[str]:
 def describe_cautions(review: Review) -> list[str]:
     crowded = review.models.filter(pl.col("on_edges") > _MANY_ON_EDGES).sort("on_edges", descending=True)
     sentences = []
+    if review.rebinned:
+        sentences.append(
+            "The events are rare, so these ECEs are on logit bins. summary's are on uniform bins, and will differ "
+            "unless it is given --bins logit."
+        )
     if crowded.height:
         sentences.append(
             f"Many scores sit on bin edges: {crowded['on_edges'][0]:.0%} for {crowded['model'][0]}"

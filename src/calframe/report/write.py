@@ -4,7 +4,7 @@ import warnings
 from functools import partial
 from typing import Unpack, overload
 
-from calframe.analysis.comparison.pairing import warn_if_accuracy_is_event_rate
+from calframe.analysis.comparison.pairing import refuse_accuracy_of_risks
 from calframe.analysis.review.build import ReviewOptions, build_reviews
 from calframe.analysis.review.review import Review
 from calframe.analysis.trend.periods import TimeAxis
@@ -102,7 +102,7 @@ def write_report(
     periods = None if over is None else TimeAxis(as_role(over), every, date_format)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CalframeWarning)
-        warn_if_accuracy_is_event_rate(evaluation, [metric or ""])
+        refuse_accuracy_of_risks(evaluation, [metric or ""])
         answer = run(evaluation, partial(build_reviews, ReviewOptions(on, periods, ranked_by)))
     reviews, evaluation = answer.result, answer.evaluation
     messages = list(dict.fromkeys(str(each.message) for each in caught if each.category is CalframeWarning))

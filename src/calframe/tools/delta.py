@@ -13,7 +13,7 @@ import polars as pl
 from calframe.io import s3
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
-from calframe.messages.errors import first_line, missing_extra_error, quote, warn
+from calframe.messages.errors import CalframeError, first_line, missing_extra_error, quote
 from calframe.tools.tool import Tool
 
 _LOG = "/_delta_log/"
@@ -82,12 +82,14 @@ class Delta(Tool):
         # In object storage, only the listing can show a log. On disk, `review_files` looks for one.
         if paths := "\n".join(file.path for file in found if file.remote):
             signs = {"Delta": _LOG, "Iceberg": ".metadata.json", "Hudi": "/.hoodie/"}
-            _warn_of_removed_rows([kind for kind, sign in signs.items() if sign in paths], found[0])
+            _refuse_raw_files([kind for kind, sign in signs.items() if sign in paths], found[0])
         return [*(file for file in found if _LOG not in file.path), *tables]
 
     def review_files(self, files: list[File]) -> list[File]:
-        """Warn of files on disk that lie inside a table, and were reached without its log."""
-        in_each_folder = {dirname(file.path): file for file in files if not (file.remote or _is_log_entry(file))}
+        """Refuse Parquet files on disk that lie inside a table, and were reached without its log."""
+        in_each_folder = {
+            dirname(file.path): file for file in files if not file.remote and file.path.endswith(".parquet")
+        }
         above = {
             parent: file for folder, file in in_each_folder.items() for parent in (Path(folder), *Path(folder).parents)
         }
@@ -97,13 +99,13 @@ class Delta(Tool):
                 "Iceberg": folder.name == "data" and any(folder.parent.glob("metadata/*.metadata.json")),
                 "Hudi": (folder / ".hoodie").is_dir(),
             }
-            _warn_of_removed_rows([kind for kind, is_there in signs.items() if is_there], file)
+            _refuse_raw_files([kind for kind, is_there in signs.items() if is_there], file)
         return files
 
 
-def _warn_of_removed_rows(kinds: list[str], file: File) -> None:
+def _refuse_raw_files(kinds: list[str], file: File) -> None:
     source = quote(file.source) if file.source else "The list of sources"
     for kind in kinds:
         lacks_extra = kind == "Delta" and not find_spec("deltalake")
         fix = missing_extra_error("Skipping deleted rows", "delta") if lacks_extra else _LIVE_ROWS_ADVICE[kind]
-        warn(f"{source} includes raw files of a table in {kind} format, so removed rows may count. {fix}")
+        raise CalframeError(f"{source} includes raw files of a table in {kind} format, where removed rows stay. {fix}")

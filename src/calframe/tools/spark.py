@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from posixpath import basename, dirname
 from urllib.parse import unquote
 
@@ -15,11 +15,15 @@ from calframe.io.storage import File, find_file
 from calframe.io.text.decoding import open_text
 from calframe.io.text.delimited import DelimitedReader
 from calframe.io.text.json_text import load_json
-from calframe.layouts.layout import Layout
+from calframe.layouts.layout import Evidence, Layout, ValueCheck
+from calframe.layouts.vector_formats import as_lists
 from calframe.layouts.vector_steps import VectorStep
-from calframe.messages.errors import CalframeError, UnreadableError, note, pluralize, quote, quote_list, warn
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import CalframeError, UnreadableError, note, pluralize, quote_list
+from calframe.messages.suggestions import Fix
 from calframe.tools.tool import Tool
 
+_RAW = "rawPrediction"
 _LOG_ENTRY = re.compile(r"(.*)/_spark_metadata/\d+(\.compact)?")
 _JOB_MARKER = re.compile(r".*/_(?P<state>started|committed)_(?P<job>[^/]+)")
 _PART_OF_JOB = re.compile(r"part-\d+-tid-(?P<job>\d+)-")
@@ -49,14 +53,26 @@ class Spark(Tool):
 
     def amend_layout(self, layout: Layout, schema: pl.Schema) -> Layout:
         vectors = (step.vectors for step in layout.steps if isinstance(step, VectorStep))
-        if "multilabel" not in layout.named and any(
-            vector.logits and vector.name == "rawPrediction" for vector in vectors
-        ):
-            warn(
-                "The softmax of Spark's 'rawPrediction' is the model's probability only for multinomial regression, "
-                "naive Bayes and perceptrons. For others, keep the column 'probability'. LinearSVC has none to judge."
-            )
-        return layout
+        if "multilabel" in layout.named or not any(each.logits and each.name == _RAW for each in vectors):
+            return layout
+        return replace(
+            layout, value_checks=(ValueCheck(None, partial(_ask_about_margins, schema)), *layout.value_checks)
+        )
+
+
+def _ask_about_margins(schema: pl.Schema, evidence: Evidence) -> None:
+    what = (
+        f"The softmax of Spark's {_RAW!r} is the model's probability only for multinomial regression, naive Bayes and "
+        "perceptrons. For others, keep the column 'probability'. LinearSVC has none to judge."
+    )
+    width = evidence.peek_at_source(lambda rows: rows.head(1).select(as_lists([_RAW], schema).list.len().max())).item()
+    readings = [Fix("If the model is one of those")]
+    if width == 2 and schema[_RAW].is_nested():
+        margin = f"array_get({_RAW}{'.values' if schema[_RAW] == pl.Struct else ''}, 2)"
+        readings.insert(
+            0, Fix("If it is a binary logistic regression", {"logits": "margin"}, {"derive": {"margin": margin}})
+        )
+    evidence.ask(Doubt(what, readings, "logits"))
 
 
 def _refuse_missing_header(part: DelimitedReader) -> None:
@@ -131,9 +147,11 @@ def _find_parts_ruled_out_by_markers(files: list[File]) -> Iterator[File]:
             changes = load_json(file)
             added |= {f"{folder}/{name}" for name in changes["added"]}
             removed |= {f"{folder}/{name}" for name in changes["removed"]}
-        except (UnreadableError, KeyError, TypeError):
-            warn(f"{quote(file.name)} does not list its job's parts, so any that the job replaced are read too.")
-            jobs.remove((folder, markers[file]["job"]))
+        except (UnreadableError, KeyError, TypeError) as error:
+            raise file.unreadable(
+                "it does not list its job's parts, so those that the job replaced cannot be told. "
+                "Write the folder again, or name the parts to read."
+            ) from error
     for file in files:
         part = _PART_OF_JOB.match(basename(file.path))
         has_marker = part is not None and (dirname(file.path), part["job"]) in jobs

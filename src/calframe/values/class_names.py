@@ -3,6 +3,7 @@
 The names come first. A number stands for a position where it cannot be a name: beside ham and spam, 1 is spam.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -83,3 +84,8 @@ def _name_positions(names: tuple[str, ...], positions: pl.Series) -> pl.Series:
         )
     known = positions.cast(pl.UInt32, strict=False)
     return pl.Series(positions.name, names, pl.Enum(names)).gather(known)
+
+
+def is_far_more(count: int, other: int) -> bool:
+    """Whether one reading of the classes is right far more often than another: 1.5 times as often, and beyond noise."""
+    return count > 1.5 * other and count - other > 2 * math.sqrt(count + other)

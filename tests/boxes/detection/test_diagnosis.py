@@ -1,4 +1,6 @@
-"""A detector or a tracker that matches badly is told the likely cause."""
+"""A detector or a tracker that matches badly is refused with the likely cause, until an option settles it."""
+
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -30,23 +32,28 @@ def track(run, tracks):
 
 
 def test_corners_that_match_a_few_objects_by_chance(run):
-    assert run(detect(run, CORNERS).suggestion_for("To read them so")).code == 0
+    asked = detect(run, CORNERS)
+    asked.refuses("Read as corners", "--box-format")
+    assert not Path("m.parquet").exists()
+    assert "warning" not in run(asked.suggestion_for("To read them so")).err
     assert pl.read_parquet("m.parquet")["correct"].all()
+    named = run(asked.suggestion_for("read rightly"))
+    assert (named.code, "warning: Read as corners" in named.err) == (0, True)
 
 
 def test_centres_are_named_though_no_option_reads_them(run):
-    assert "Read as a centre and a size" in detect(run, CENTRED).err
+    detect(run, CENTRED).refuses("Read as a centre and a size")
 
 
 def test_the_other_format_is_not_named_unless_it_fits(run):
-    said = detect(run, CORNERS + np.array([900, 900, 1800, 1800])).err
-    assert "Hardly any" in said
-    assert "box-format" not in said
+    said = detect(run, CORNERS + np.array([900, 900, 1800, 1800]))
+    said.refuses("Hardly any")
+    assert "box-format" not in said.err
 
 
 def test_the_option_is_not_offered_where_it_would_change_the_truth_too():
     truth = pl.DataFrame({"image_id": range(100), "category": "cat", "bbox": BOXES.tolist()})
-    with pytest.warns(cf.CalframeWarning, match="Write them as left, top, width, height"):
+    with pytest.raises(cf.CalframeError, match="write them as left, top, width, height"):
         cf.match_detections(truth, truth.with_columns(bbox=pl.Series(CORNERS.tolist()), score=0.5))
 
 
@@ -61,21 +68,21 @@ SIZES = {"image_width": 520, "image_height": 520}
 
 
 @pytest.mark.parametrize(("command", "sizes"), [("coco", {}), ("coco", SIZES), ("mot", {})])
-def test_corners_on_both_sides_get_a_warning_that_either_format_ends(run, command, sizes):
-    warned = run(f"match {command} {both_sides(CORNERS, **sizes)}")
-    assert "The truth's boxes may be corners" in warned.err
-    for meaning in ("To read them so", "If they are not"):
-        assert "warning" not in run(warned.suggestion_for(meaning)).err
+def test_corners_on_both_sides_are_asked_about_until_a_format_is_named(run, command, sizes):
+    asked = run(f"match {command} {both_sides(CORNERS, **sizes)}")
+    asked.refuses("The truth's boxes may be corners")
+    for meaning in ("To read them so", "read rightly"):
+        assert "warning" not in run(asked.suggestion_for(meaning)).err
 
 
 @pytest.mark.parametrize("command", ["coco", "mot"])
 @pytest.mark.parametrize("unit", [1, 520])
-def test_centres_on_both_sides_get_a_warning(run, command, unit):
-    assert "may be a centre and a size" in run(f"match {command} {both_sides(CENTRED / unit)}").err
+def test_centres_on_both_sides_are_asked_about(run, command, unit):
+    run(f"match {command} {both_sides(CENTRED / unit)}").refuses("may be a centre and a size")
 
 
 def test_corners_with_y_first_are_named(run):
-    assert "Read as corners with y first" in detect(run, CORNERS[:, [1, 0, 3, 2]]).err
+    detect(run, CORNERS[:, [1, 0, 3, 2]]).refuses("Read as corners with y first")
 
 
 def test_boxes_in_shares_have_no_size_and_need_no_scaling(run):
@@ -83,9 +90,9 @@ def test_boxes_in_shares_have_no_size_and_need_no_scaling(run):
     assert pl.read_parquet("m.parquet").select("size", "width").row(0) == (None, BOXES[0, 2] / 520)
 
 
-def test_corners_on_both_sides_in_text_get_a_warning(run):
+def test_corners_on_both_sides_in_text_are_asked_about(run):
     write("truth/A/gt/gt.txt", mot_text(CORNERS, ending="1,1,1"))
-    assert "may be corners" in run(f"match mot truth {write('A/A.txt', mot_text(CORNERS))} -o m.parquet").err
+    run(f"match mot truth {write('A/A.txt', mot_text(CORNERS))} -o m.parquet").refuses("may be corners")
 
 
 def test_large_objects_inside_their_images_get_no_warning(run):
@@ -105,12 +112,37 @@ def test_a_table_of_tracks_in_corners(run):
         (mot_text(CORNERS), "Read as corners"),
         (mot_text(BOXES / 1000), "in shares of the image"),
         (mot_text(BOXES + np.array([900, 900, 0, 0])), "Hardly any"),
-        (mot_text(BOXES) + mot_text(BOXES, range(101, 104)), "3 rows of the tracks 'A' lie before"),
+        (mot_text(BOXES) + mot_text(BOXES, range(101, 111)), "10 rows of the tracks 'A' lie before"),
     ],
     ids=["corners", "shares", "elsewhere", "past the truth"],
 )
-def test_tracks_in_text_get_a_warning_with_the_cause(run, text, words):
-    assert words in track(run, write("A/A.txt", text)).err
+def test_tracks_in_text_are_asked_about_with_the_cause(run, text, words):
+    track(run, write("A/A.txt", text)).refuses(words)
+    assert not Path("m.parquet").exists()
+
+
+def test_frames_that_count_from_0_are_asked_about(run):
+    asked = track(run, write("A/A.txt", mot_text(BOXES, range(100))))
+    asked.refuses("first frame 0", "--frame-offset")
+    assert "warning" not in run(asked.suggestion_for("count from 0")).err
+    assert pl.read_parquet("m.parquet").select("frame", "correct").rows() == [(at, True) for at in range(1, 101)]
+
+
+def test_no_category_in_common_is_asked_about(run):
+    truth = pl.DataFrame({"image_id": range(100), "category_id": 1, "bbox": BOXES.tolist()})
+    found = write("found.parquet", truth.with_columns(category_id=0, score=0.5))
+    asked = run(f"match coco {write('truth.parquet', truth)} {found} -o m.parquet")
+    asked.refuses("No category")
+    assert "100 correct" in run(asked.suggestion_for("If its 0 is the truth's 1")).err
+
+
+def test_thin_rotated_boxes_that_cross_are_matched_only_on_request(run):
+    rising, falling = [0, 1, 1, 0, 100, 99, 99, 100], [0, 99, 99, 0, 100, 1, 1, 100]
+    truth = pl.DataFrame({"image_id": 1, "category_id": 1, "poly": [rising]})
+    found = write("found.parquet", truth.with_columns(poly=pl.Series([falling]), score=0.5))
+    asked = run(f"match coco {write('truth.parquet', truth)} {found} -o m.parquet")
+    asked.refuses("rotated", "--iou-type bbox")
+    assert "1 correct" in run(asked.suggestions[0]).err
 
 
 def test_good_tracks_get_no_warning(run):

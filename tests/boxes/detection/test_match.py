@@ -197,5 +197,5 @@ def test_detections_may_go_by_names_where_the_truth_has_both():
     )
     found = pl.DataFrame({"file_name": ["a.jpg"], "category": "cat", "bbox": [BOX], "score": 0.5})
     assert cf.match_detections(truth, found).select("image_id", "correct").row(0) == (3, True)
-    with pytest.warns(cf.CalframeWarning, match="No category.*'cat'.*has 0"):
+    with pytest.raises(cf.CalframeError, match=r"No category.*'cat'.*has 0"):
         cf.match_detections(truth.drop("category"), found)

@@ -94,7 +94,6 @@ def test_odd_masks_are_read_or_refused_with_their_cause(run):
     [
         ({"segmentation": [[1, 1, 2, 2, 3, 1]]}, "--iou-type segm"),
         ({"keypoints": [1, 1, 1] * 17, "area": 4}, "--iou-type keypoints"),
-        ({"rbox": [1, 1, 2, 2, 0.3]}, "envelopes"),
         ({"attributes": {}}, "1 correct"),
     ],
 )
@@ -157,7 +156,7 @@ def test_stems_join_a_coco_truth_by_file_name():
 
 
 def test_boxes_in_shares_against_pixels():
-    with pytest.warns(cf.CalframeWarning, match="in shares of the image"):
+    with pytest.raises(cf.CalframeError, match="in shares of the image"):
         cf.match_detections(truth_file(), results_file({"bbox": [0.25, 0, 0.25, 0.5]}))
 
 

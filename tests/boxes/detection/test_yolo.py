@@ -60,8 +60,14 @@ def test_copies_of_poses_are_all_correct(name, ending, shape):
 
 
 @pytest.mark.parametrize("shape", [(12, 2), (12, 3), (17, 3)])
-def test_poses_that_nothing_declares_are_asked_about(run, shape):
-    run(copied(poses(*shape))).refuses("kpt_shape")
+@pytest.mark.parametrize("ending", [" 0.9", " 0.9 7"])
+def test_poses_that_nothing_declares_are_asked_about(run, shape, ending):
+    asked = run(copied(poses(*shape), ending))
+    asked.refuses("--yolo-shape")
+    assert run(asked.suggestion_for("If they are poses")).code == 0
+    widths = sorted(float(line.split()[3]) for line in poses(*shape))
+    assert pl.read_parquet("m.parquet")["width"].sort().to_list() == near(widths, 1e-9)
+    assert pl.read_parquet("m.parquet")["score"].unique().to_list() == [0.9]
 
 
 def test_poses_without_scores_are_refused(run):
@@ -85,27 +91,28 @@ def test_of_several_data_sets_yamls_the_one_that_fits_counts():
 
 def test_a_yaml_that_does_not_fit_does_not_make_poses_polygons(run):
     write("other-pose.yaml", "kpt_shape: [17, 3]")
-    run(copied(poses(12, 2))).refuses("look like poses")
+    run(copied(poses(12, 2))).refuses("poses or polygons")
 
 
 @pytest.mark.parametrize(
-    ("corners", "is_doubtful"), [(".6 .5 .7 .6 .6 .7 .5 .6", False), (".5 .5 .7 .52 .64 .7 .55 .6", True)]
+    ("corners", "meaning"), [(".6 .5 .7 .6 .6 .7 .5 .6", "envelopes"), (".5 .5 .7 .52 .64 .7 .55 .6", "are polygons")]
 )
-def test_four_corners_beside_another_data_sets_two_keypoints_stay_corners(run, corners, is_doubtful):
+def test_four_corners_beside_another_data_sets_two_keypoints(run, corners, meaning):
     write("set/data.yaml", "names: [car]")
     write("set/other-pose.yaml", "kpt_shape: [2, 2]")
-    assert ("read as polygons, because" in run(copied([f"0 {corners}"] * 2)).err) == is_doubtful
+    run(run(copied([f"0 {corners}"] * 2)).suggestion_for(meaning))
     assert pl.read_parquet("m.parquet").select("width", "iou").rows() == [near((0.2, 1))] * 2
 
 
 @pytest.mark.parametrize("pointer", ["path: pets\nval: images/val", "val: pets/images/val"])
-def test_the_data_yaml_of_another_data_set_does_not_rule_poses_out(pointer):
+def test_the_data_yaml_of_another_data_set_neither_rules_poses_out_nor_names_the_classes(pointer):
     write("pets/images/val/a.txt", "")
     write("data.yaml", f"{pointer}\nnames: [cat]")
     write("pose.yaml", "kpt_shape: [2, 2]")
     copied(["0 .5 .5 .6 .6 .4 .3 .7 .6"] * 2)
-    with pytest.warns(cf.CalframeWarning, match="points at another data set"):
-        assert cf.match_detections(LABELS, "runs")["width"].to_list() == near([0.6, 0.6])
+    matches = cf.match_detections(LABELS, "runs")
+    assert matches["width"].to_list() == near([0.6, 0.6])
+    assert matches["category"].cast(pl.String).to_list() == ["0", "0"]
 
 
 @pytest.mark.parametrize("place", ["set/cars.yaml", "cars.yaml"])
@@ -116,10 +123,10 @@ def test_a_yaml_that_names_the_data_set_replaces_one_that_does_not(place):
     assert cf.match_detections(LABELS, "runs")["category"].item() == "car"
 
 
-def test_pictures_that_differ_only_in_their_suffix_get_a_warning(run):
+def test_pictures_that_differ_only_in_their_suffix_are_refused(run):
     picture("0.jpg")
     picture("0.png")
-    assert "differ only in their suffix" in run(copied([BOX])).err
+    run(copied([BOX])).refuses("differ only in their suffix")
 
 
 def test_a_broken_data_yaml_beside_the_predictions_is_not_needed():
@@ -179,11 +186,11 @@ def test_an_image_with_corrupt_labels_counts_only_if_it_was_detected_on():
     assert cf.match_detections(LABELS, "runs")["all_objects"].to_list() == [2, 2]
 
 
-def test_a_model_that_ignores_classes_gets_a_warning(run):
+def test_a_model_that_ignores_classes_is_asked_about(run):
     line = copied([BOX] * 20)
     for at in range(10):
         write(f"{LABELS}/{at}.txt", f"1{BOX[1:]}")
-    assert "single_cls" in run(line).err
+    run(line).refuses("single_cls")
 
 
 def test_a_yaml_as_the_truth_points_to_the_labels(run):
@@ -196,30 +203,42 @@ def test_dropping_every_detection_gets_a_warning(run):
     assert "None of the detections" in run(f"match coco {LABELS} runs --drop-unknown-images -o m.parquet").err
 
 
-def test_two_keypoints_beside_a_plain_data_yaml_stay_poses():
+def test_two_keypoints_beside_a_plain_data_yaml_are_asked_about():
     write("set/data.yaml", "names: [car]")
     write("set/pose.yaml", "kpt_shape: [2, 2]")
     copied(poses(2, 2))
-    assert cf.match_detections(LABELS, "runs")["width"].max() < 0.2
+    with pytest.raises(cf.CalframeError, match="yolo_shape"):
+        cf.match_detections(LABELS, "runs")
+    assert cf.match_detections(LABELS, "runs", yolo_shape="pose")["width"].max() < 0.2
 
 
 def test_predicted_poses_against_a_truth_of_boxes_are_asked_about(run):
     line = copied(poses(12, 2))
     write("set/data.yaml", "names: [tiger]")
-    for at in range(100):
-        write(f"{LABELS}/{at}.txt", BOX)
-    run(line).refuses("look like poses")
+    for at, pose in enumerate(poses(12, 2)):
+        write(f"{LABELS}/{at}.txt", " ".join(pose.split()[:5]))
+    with pytest.raises(cf.CalframeError, match="poses or polygons"):
+        cf.match_detections(LABELS, "runs")
+    assert "100 correct" in run(f"{line} --yolo-shape pose").err
 
 
-def test_a_run_that_was_appended_to_its_own_files_gets_a_warning(run):
+def test_a_run_that_was_appended_to_its_own_files_counts_once(run):
     line = copied([BOX])
     write("runs/labels/0.txt", f"{BOX} 0.9\n" * 2)
     assert "Ultralytics appends" in run(line).err
+    assert pl.read_parquet("m.parquet")["correct"].to_list() == [True]
 
 
-def test_rotated_boxes_in_text_get_no_warning():
-    copied(["0 .2 .1 .3 .2 .2 .3 .1 .2", "0 .6 .5 .7 .6 .6 .7 .5 .6"])
+def test_upright_rectangles_in_text_are_their_own_envelopes():
+    copied(["0 .1 .1 .3 .1 .3 .2 .1 .2", "0 .5 .5 .5 .6 .7 .6 .7 .5"])
     assert cf.match_detections(LABELS, "runs")["width"].to_list() == near([0.2, 0.2])
+
+
+def test_rotated_boxes_in_text_are_matched_by_their_envelopes_on_request():
+    copied(["0 .2 .1 .3 .2 .2 .3 .1 .2", "0 .6 .5 .7 .6 .6 .7 .5 .6"])
+    with pytest.raises(cf.CalframeError, match="rotated boxes"):
+        cf.match_detections(LABELS, "runs")
+    assert cf.match_detections(LABELS, "runs", iou_type="bbox")["width"].to_list() == near([0.2, 0.2])
 
 
 def test_text_is_not_matched_as_masks(run):
@@ -232,8 +251,8 @@ def test_a_trackers_lines_keep_their_scores_and_ids():
     assert cf.match_detections(LABELS, "runs").select("score", "track_id").rows() == [(0.75, 1), (0.5, None)]
 
 
-def test_ids_in_place_of_scores_get_a_warning(run):
-    assert "track ids" in run(copied([BOX], " 3")).err
+def test_ids_in_place_of_scores_are_refused(run):
+    run(copied([BOX], " 3")).refuses("track ids")
 
 
 def test_a_trackers_lines_are_no_mot_rows(run):
@@ -255,7 +274,9 @@ def test_rotated_boxes_in_json_are_matched_by_their_envelopes():
     write(f"{LABELS}/a.txt", "0 .25 .25 .3 .5 .25 .75 .2 .5")
     rotated = {"rbox": [50, 50, 27, 27, 0.8], "poly": [50, 25, 60, 50, 50, 75, 40, 50]}
     write("predictions.json", json.dumps([{"image_id": "a", "category_id": 0, "score": 0.75} | rotated]))
-    assert cf.match_detections(LABELS, "predictions.json", image_size="200x100")["iou"].item() == near(1)
+    assert cf.match_detections(LABELS, "predictions.json", image_size="200x100", iou_type="bbox")["iou"].item() == near(
+        1
+    )
 
 
 def test_a_label_file_with_no_image_is_left_out(caplog):
@@ -320,7 +341,7 @@ def test_names_with_the_same_number_are_told_apart_by_file_name():
     write(f"{LABELS}/1.txt", "")
     matches = in_pixels(*({"image_id": 1, "file_name": name} for name in ("01.jpg", "1.jpg")), image_size="200x100")
     assert matches.select("image_id", "correct").rows() == [("01", True), ("1", False)]
-    with pytest.warns(cf.CalframeWarning, match="cannot be told apart"):
+    with pytest.raises(cf.CalframeError, match="cannot be told apart"):
         in_pixels({"image_id": 1}, image_size="200x100")
 
 
@@ -365,6 +386,6 @@ def test_yolo_sizes_come_from_the_images_and_text_predictions_need_none(run):
     run("match coco set/labels/val runs -o m.parquet").refuses("blank.txt", "save_conf")
 
 
-def test_labels_in_a_subfolder_get_a_warning(run):
+def test_labels_in_a_subfolder_are_refused(run):
     write(f"{LABELS}/night/b.txt", BOX)
-    assert "labels in subfolders" in run(copied([BOX])).err
+    run(copied([BOX])).refuses("labels in subfolders")

@@ -53,7 +53,6 @@ def test_matched_tracks_have_their_documented_columns(spell):
         ("0,6,1", "MOT20-01", []),
     ],
 )
-@pytest.mark.filterwarnings("ignore:No evaluated object of the truth")
 def test_the_truths_flags_and_classes_decide_what_counts(tail, sequence, outcomes):
     matches = cf.match_tracks(*folders(f"1,1,0,0,10,10,{tail}", TRACKS.split("\n")[0], sequence))
     assert matches["correct"].to_list() == outcomes
@@ -110,10 +109,10 @@ def test_tables_match_class_by_class():
     assert_same(cf.match_tracks(truth.lazy(), tracks.lazy()).collect(), matches)
 
 
-def test_classes_that_cannot_meet_get_a_warning_and_class_0_is_no_mot_class():
+def test_classes_that_cannot_meet_are_refused_and_class_0_is_no_mot_class():
     truth = pl.DataFrame({"frame": [1], "id": 1, "class": 0, "bbox": [[0, 0, 5, 5]], "score": 0.5})
     assert cf.match_tracks(truth, truth.drop("class"))["correct"].to_list() == [True]
-    with pytest.warns(cf.CalframeWarning, match="no row can be correct"):
+    with pytest.raises(cf.CalframeError, match="no row can be correct"):
         cf.match_tracks(truth, truth.with_columns(pl.lit("person").alias("class")))
 
 
@@ -143,13 +142,15 @@ def test_tracks_are_the_default_cluster(run, ask):
     assert apart.column("ece_high") < ask("summary t.parquet --correct same_identity").column("ece_high")
 
 
-def test_what_trackeval_refuses_gets_a_word(run):
+def test_what_trackeval_refuses_is_refused(run):
     line = "match mot truth sort -o t.parquet"
     folders(tracks=TRACKS + "0,5,0,0,10,10,0.5,-1,-1,-1\n")
-    assert "count from 0" in run(line).err
+    run(line).refuses("count from 0")
     write("truth/A/seqinfo.ini", "[Sequence]\nseqLength=2\n")
     folders(tracks=TRACKS + "3,5,0,0,10,10,0.5,3,-1,-1\n")
-    assert all(words in run(line).err for words in ("first frame 3", "another class than pedestrians (3)"))
+    run(line).refuses("another class than pedestrians (3)")
+    folders(tracks=TRACKS + "3,5,0,0,10,10,0.5,-1,-1,-1\n")
+    run(line).refuses("first frame 3")
     folders(truth=TRUTH + "2,9,50,50,10,10,1,-1,1\n")
     run(line).refuses("1 row with none")
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.analysis.comparison.differences import SIDES, VERDICT, compute_differences, difference_columns
 from calframe.analysis.comparison.models import measure_alike
-from calframe.analysis.comparison.pairing import Measurement, ModelFigures, warn_if_accuracy_is_event_rate
+from calframe.analysis.comparison.pairing import Measurement, ModelFigures, refuse_accuracy_of_risks
 from calframe.analysis.comparison.skill import warn_if_less_skilful
 from calframe.calls import (
     NO_DATA,
@@ -141,7 +141,7 @@ def open_for_comparison(
                 else ""
             )
         )
-    warn_if_accuracy_is_event_rate(evaluation, [metric.name])
+    refuse_accuracy_of_risks(evaluation, [metric.name])
     return evaluation, role, role.dtype(Measurement.of(evaluation, role, metric).paired.dataset.schema)
 
 

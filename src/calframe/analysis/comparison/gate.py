@@ -14,7 +14,7 @@ from calframe.analysis.comparison.gate_verdicts import (
     with_at_least_one_row,
 )
 from calframe.analysis.comparison.older_dump import compare_with_older_dump, open_both_dumps
-from calframe.analysis.comparison.pairing import warn_if_accuracy_is_event_rate
+from calframe.analysis.comparison.pairing import refuse_accuracy_of_risks
 from calframe.analysis.comparison.requirements import DROPPED_SHARE, Requirement, parse_requirements
 from calframe.analysis.means import MeanFigures, build_figures, list_mean_columns
 from calframe.calls import NO_DATA, Data, Eager, Evaluation, Executor, Frame, MeanOptions, Question, data_call, evaluate
@@ -117,7 +117,7 @@ def ask_gate(
         # Either would change the scores of both dumps, when one alone may be at fault.
         never_suggest("derive", "logits")
         new, old = open_both_dumps(data, against, options, id)
-        warn_if_accuracy_is_event_rate(new, [metric])
+        refuse_accuracy_of_risks(new, [metric])
         return compare_with_older_dump(new, old, find_comparable_metric(metric), limit, per_group)
     if id is not None or metric != "ece":
         raise CalframeError(
@@ -132,7 +132,7 @@ def ask_gate(
     metrics = find_metrics([*estimated, "confidence"])
     evaluation = evaluate(data, options, MeanOptions)
     check_metrics(evaluation, metrics)
-    warn_if_accuracy_is_event_rate(evaluation, [rule.metric for rule in all_rules])
+    refuse_accuracy_of_risks(evaluation, [rule.metric for rule in all_rules])
     apply_rules = partial(_apply_rules, all_rules, build_figures(evaluation, metrics), per_group)
     counts = {"count": pl.Int64(), **list_mean_columns(evaluation)}
     if rules:

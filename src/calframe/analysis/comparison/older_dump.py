@@ -32,7 +32,7 @@ def open_both_dumps(data: Data, against: Data, options: MeanOptions, id: Columns
 
     def open_older(options: MeanOptions) -> Evaluation:
         """It may be one run, with no column for that."""
-        runs, older = options.get("runs"), as_dataset(against, options.get("encoding"))
+        runs, older = options.get("runs"), as_dataset(against, options.get("encoding"), options.get("sheet"))
         has_runs = not isinstance(runs, str) or runs in (*older.columns, *(options.get("derive") or ()), "file")
         return evaluate(older, options if has_runs else {**options, "runs": None}, MeanOptions, purpose)
 

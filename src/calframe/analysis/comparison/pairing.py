@@ -15,7 +15,7 @@ from calframe.core.rows import SCORE
 from calframe.core.sums import SCORES, WEIGHTS_SQUARED, Sum
 from calframe.engine.figures import build_request, check_metrics, group_by_dimension
 from calframe.layouts.stacking import is_row_number
-from calframe.messages.errors import warn
+from calframe.messages.errors import CalframeError
 from calframe.metrics import binned, means
 from calframe.metrics.averaging import list_fine_metrics
 from calframe.metrics.clusters import occupied_blocks
@@ -135,10 +135,10 @@ def _with_block_scores(shifts: pl.LazyFrame, cells: Cells) -> pl.LazyFrame:
     return shifts.join(scaled, on=index, nulls_equal=True)
 
 
-def warn_if_accuracy_is_event_rate(evaluation: Evaluation, metrics: Iterable[str]) -> None:
+def refuse_accuracy_of_risks(evaluation: Evaluation, metrics: Iterable[str]) -> None:
     if evaluation.layout.kind.is_event and means.ACCURACY[0].name in metrics:
-        warn(
-            "These scores are risks, so accuracy is the event rate, and not how often the model is right. "
+        raise CalframeError(
+            "These scores are risks, so accuracy would be the event rate, and not how often the model is right. "
             "The metric event_rate gives it by that name. To judge decisions at a cut-off, use threshold; "
             "to judge the scores, auc or brier."
         )

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from calframe.messages.errors import CalframeError, quote, quote_list, warn
+from calframe.messages.errors import CalframeError, quote, quote_list
 from calframe.metrics.catalogue import CATALOGUE, WITH_INTERVALS
 
 DROPPED_SHARE = "dropped_share"
@@ -42,11 +42,11 @@ def parse_requirements(text: str) -> list[Requirement]:
             f"The metrics with an interval are {quote_list(WITH_INTERVALS, 30)}. There is also {DROPPED_SHARE!r}."
         )
     for rule in rules:
-        _warn_if_beyond_the_metrics_range(rule)
+        _refuse_limit_beyond_range(rule)
     return rules
 
 
-def _warn_if_beyond_the_metrics_range(rule: Requirement) -> None:
+def _refuse_limit_beyond_range(rule: Requirement) -> None:
     least, greatest = (0, 1) if rule.metric == DROPPED_SHARE else CATALOGUE[rule.metric].limits
     is_high = rule.limit > greatest or (rule.limit == greatest and rule.is_upper_limit)
     if not (is_high or rule.limit < least or (rule.limit == least and not rule.is_upper_limit)):
@@ -54,4 +54,4 @@ def _warn_if_beyond_the_metrics_range(rule: Requirement) -> None:
     outcome = "always" if rule.is_upper_limit == is_high else "never"
     side = f"above {greatest:g}" if is_high else f"below {least:g}"
     percent = f" For a percentage, write '{rule}%'." if greatest < rule.limit <= 100 else ""
-    warn(f"The rule '{rule}' {outcome} holds, since {rule.metric} is never {side}.{percent}")
+    raise CalframeError(f"The rule '{rule}' {outcome} holds, since {rule.metric} is never {side}.{percent}")

@@ -214,6 +214,7 @@ def _build_review(
         # A category with no detections has no rows, so there is no mean recall.
         kind=replace(kind, objects=None) if average else kind,
         rare=rare,
+        rebinned=bool(rebinned),
         has_runs=has_runs,
         average=average.name if average else None,
         paired=models.shifts is not None,

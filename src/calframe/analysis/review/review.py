@@ -42,6 +42,8 @@ class Review:
     binning: Binning
     kind: Kind
     rare: bool
+    rebinned: bool
+    """Whether logit bins took the place of the default ones."""
     has_runs: bool
     average: str | None
     """The column that the figures are the mean over."""

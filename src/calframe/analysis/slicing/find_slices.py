@@ -1,5 +1,6 @@
 """`cf.find_slices`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
@@ -8,7 +9,7 @@ import polars as pl
 from calframe.analysis.slicing.conditions import MAX_VALUES, build_conditions, default_search_columns
 from calframe.analysis.slicing.rounds import find_in_rounds
 from calframe.analysis.slicing.search import CONDITION_SIDES, LOGIT_CELLS, SliceSearch, code_column, finding_columns
-from calframe.analysis.slicing.slices import warn_of_true_labels
+from calframe.analysis.slicing.true_labels import describe_revealing, list_revealing_columns
 from calframe.calls import (
     NO_DATA,
     Data,
@@ -28,7 +29,7 @@ from calframe.core.curve import ECE
 from calframe.core.grids import Dimension, Grid
 from calframe.core.sums import BASIC, COUNT, GAP, OUTCOMES, SQUARED_ERRORS, WEIGHTS, mean
 from calframe.core.tally import merge_cells
-from calframe.messages.errors import CalframeError, note, quote_list, spell_option
+from calframe.messages.errors import CalframeError, note, quote_list, spell_option, warn
 from calframe.metrics.departure.cells import DEPARTURE_SUMS
 from calframe.metrics.departure.departures import (
     P_VALUE,
@@ -107,7 +108,6 @@ def find_slices_question(
             f"The search takes up to {MAX_COLUMNS} columns, by name. {spell_option('derive')} can name an expression."
         )
     evaluation.prepare_columns(roles)
-    warn_of_true_labels(evaluation, roles)
     named, alpha = list(dict.fromkeys(role.name for role in roles)), (1 - evaluation.spec.level) / families
     return Question(evaluation, _COLUMNS, partial(_search, named, tolerance, alpha))
 
@@ -118,9 +118,11 @@ def _search(
     names, keys = named or default_search_columns(evaluation), evaluation.keys
     # Reading them together parses a text file once.
     evaluation = evaluation.prepare_columns(as_roles(names))
-    search = SliceSearch.of(
-        evaluation, executor, build_conditions(evaluation, executor, names)[:MAX_COLUMNS], tolerance
-    )
+    revealing = list_revealing_columns(evaluation, executor, names)
+    if named and revealing:
+        warn(f"{describe_revealing(revealing)} So they are not searched.")
+    conditions = build_conditions(evaluation, executor, [name for name in names if name not in revealing])
+    search = SliceSearch.of(evaluation, executor, conditions[:MAX_COLUMNS], tolerance)
     alone = [(at,) for at in range(len(search.columns))]
     request = Request((*DEPARTURE_SUMS, OUTCOMES, SQUARED_ERRORS)).with_sums(*NEGATIVES_KEPT.sums)
     shards = list(search.tally(alone, request))
@@ -132,9 +134,10 @@ def _search(
     rule = f"the search takes {MAX_COLUMNS} columns of 2 to {MAX_VALUES:,} values that do not give away the outcome"
     note(f"{summary} Left out {quote_list(unused)}: {rule}." if unused else summary)
     if singles and evaluation.rows.weight:
-        kept = next(iter(singles.values())).group_by(keys).agg(kept=NEGATIVES_KEPT.figure)["kept"]
-        if (kept / 10 < FEWEST_KEPT).any():
-            warn_of_few_negatives("a slice of a tenth of the rows")
+        kept = next(iter(singles.values())).group_by(keys).agg(least_share=FEWEST_KEPT / NEGATIVES_KEPT.figure)
+        search = replace(search, least_shares=kept)
+        if (kept["least_share"] > 0.1).any():
+            warn_of_few_negatives("the smaller slices")
     if singles and (findings := find_in_rounds(search, singles, alpha)):
         return _describe_findings(search, findings)
     schema = evaluation.rows.select_from(evaluation.dataset.scan()).select(keys).collect_schema()

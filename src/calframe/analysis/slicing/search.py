@@ -53,6 +53,8 @@ class SliceSearch:
 
     They bound the cells of later tallies.
     """
+    least_shares: pl.DataFrame | None = None
+    """For weighted rows: the keys, and the `least_share` of a group that holds enough negatives to be tested."""
 
     @classmethod
     def of(cls, evaluation: Evaluation, executor: Executor, columns: list[Conditions], tolerance: float) -> Self:
@@ -109,6 +111,9 @@ class SliceSearch:
         whole = merge_cells(cells.lazy(), [*keys, *within], DEPARTURE_SUMS)
         rows = cells.lazy().group_by(keys).agg(rows=COUNT.sum())
         tested = measure_departures(parts, whole, index, keys, self.tolerance).join(rows, on=keys, nulls_equal=True)
+        if self.least_shares is not None:
+            tested = tested.join(self.least_shares.lazy(), on=keys, nulls_equal=True)
+            tested = tested.filter(COUNT >= pl.col("least_share").fill_null(0) * pl.col("rows")).drop("least_share")
         return tested.filter(COUNT >= FEWEST_ROWS, COUNT < pl.col("rows")).collect()
 
     def condition_field(self, side: str, name: str) -> pl.Expr:

@@ -5,6 +5,7 @@ from typing import Unpack
 import polars as pl
 
 from calframe.analysis.slicing.ranges import OrderedColumn, Ranges, cut_into_ranges, holds_class_ids
+from calframe.analysis.slicing.true_labels import describe_revealing, list_revealing_columns
 from calframe.calls import (
     NO_DATA,
     Data,
@@ -20,7 +21,7 @@ from calframe.calls import (
     data_call,
     evaluate,
 )
-from calframe.core.columns import Columns, Role, as_roles
+from calframe.core.columns import Columns, Role, as_roles, inputs_of
 from calframe.engine.figures import build_request, reduce_tally
 from calframe.engine.profile import profile_columns
 from calframe.engine.request import PART
@@ -94,7 +95,6 @@ def slices_question(
         raise CalframeError("Name one or more columns to slice on, each once.")
     for role in roles:
         evaluation.check_key(role)
-    warn_of_true_labels(evaluation, roles)
 
     def compute(evaluation: Evaluation, executor: Executor) -> pl.DataFrame:
         cuts = _cut_columns(evaluation, executor, roles, ranges) if ranges and evaluation.has_rows else {}
@@ -102,7 +102,8 @@ def slices_question(
         requests = [build_request(evaluation, _METRICS, part).by_cluster(evaluation.rows.cluster) for part in parts]
         tallies = (tally for own in _group_by_scan(requests) for tally in executor.tally(evaluation, own))
         table = pl.concat(_reduce_slices(tally, cuts, evaluation.spec.level) for tally in tallies)
-        return _rank_slices(table, evaluation.keys, evaluation.spec.level, top)
+        table = _rank_slices(table, evaluation.keys, evaluation.spec.level, top)
+        return _without_flags_on_true_labels(table, evaluation, executor, roles)
 
     return Question(evaluation, _COLUMNS, compute)
 
@@ -156,10 +157,11 @@ def _rank_slices(table: pl.DataFrame, keys: list[str], level: float, top: int | 
     return table if top is None else table.filter(pl.int_range(pl.len()).over(keys) < top)
 
 
-def warn_of_true_labels(evaluation: Evaluation, roles: tuple[Role, ...]) -> None:
-    revealing = evaluation.revealing_columns
-    for name in (name for role in roles for name in role.inputs if name in revealing):
-        warn(
-            f"{quote(name)} gives away part of the outcome, so even a perfectly calibrated model can look wrong "
-            "within one of its values. Slice on what is known when the prediction is made, such as the predicted class."
-        )
+def _without_flags_on_true_labels(
+    table: pl.DataFrame, evaluation: Evaluation, executor: Executor, roles: tuple[Role, ...]
+) -> pl.DataFrame:
+    revealing = list_revealing_columns(evaluation, executor, inputs_of(roles))
+    if not (names := [role.name for role in roles if set(role.inputs) & set(revealing)]):
+        return table
+    warn(f"{describe_revealing(revealing)} So none of those slices is flagged.")
+    return table.with_columns(pl.when(~pl.col("column").is_in(names)).then("flagged"))

@@ -11,8 +11,9 @@ import polars as pl
 from calframe.calls import Evaluation, Executor
 from calframe.core.columns import Role
 from calframe.engine.profile import Profile, kind_of, profile_columns
+from calframe.messages.doubts import Doubt
 from calframe.messages.errors import CalframeError, note, quote, spell_option
-from calframe.messages.suggestions import Fix, suggest
+from calframe.messages.suggestions import Fix
 from calframe.values.dates import DateReading
 from calframe.values.keys import cast_key, is_text
 from calframe.values.order import sort_naturally
@@ -108,8 +109,9 @@ def _refuse_doubtful_dates(name: str, dates: DateReading) -> None:
             f"right format with {spell_option('date_format')}."
         )
     if dates.ambiguous is not None:
-        either = suggest(*(Fix(f"If it is spelled {each}", {"date_format": each}) for each in dates.choices))
-        raise CalframeError(f"{quote(dates.ambiguous)} in {quote(name)} could have the day or the month first.{either}")
+        what = f"{quote(dates.ambiguous)} in {quote(name)} could have the day or the month first."
+        readings = [Fix(f"If it is spelled {each}", {"date_format": each}) for each in dates.choices]
+        raise Doubt(what, readings, "date_format").error()
 
 
 def _choose_duration(column: Profile, every: str | None) -> str:

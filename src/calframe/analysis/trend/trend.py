@@ -182,6 +182,14 @@ def _mark_reference_periods(table: pl.DataFrame, keys: list[str], reference: int
             f"Pass a {'shorter ' + spell_option('every') if most == 1 else 'smaller ' + spell_option('reference')}."
         )
     takes_part = has_rows & ~pl.col("incomplete")
+    if NEGATIVES_KEPT.name in table:
+        kept, in_reference = pl.col(NEGATIVES_KEPT.name), pl.col("in_reference")
+        in_all_reference = pl.coalesce(kept, COUNT).filter(in_reference).sum()
+        has_thin_reference = ((kept.filter(in_reference).count() > 0) & (in_all_reference < FEWEST_KEPT)).over(keys)
+        is_thin = takes_part & ~in_reference & ((kept < FEWEST_KEPT).fill_null(False) | has_thin_reference)
+        if thin := int(table.select(is_thin.sum()).item()):
+            warn_of_few_negatives(f"{pluralize(thin, 'period')} or in their reference")
+        takes_part &= ~is_thin
     return table.with_columns(
         period_number=pl.when(takes_part).then(takes_part.cum_sum().over(keys).cast(pl.Int64) - 1)
     )
@@ -191,8 +199,6 @@ def _with_verdicts(table: pl.DataFrame, cells: pl.DataFrame, changes: ChangeTest
     keys, index, periods = changes.keys, changes.index, table.drop_nulls("period_number")
     cells = cells.join(periods.select(*index, "part"), on=[*keys, "part"], nulls_equal=True).drop("part")
     verdicts = changes.test_against_reference(cells, periods.filter(~pl.col("in_reference")).select(index))
-    if NEGATIVES_KEPT.name in periods and (few_negatives := int((periods[NEGATIVES_KEPT.name] < FEWEST_KEPT).sum())):
-        warn_of_few_negatives(pluralize(few_negatives, "period"))
     if untested := verdicts["status"].null_count():
         note(
             f"There is no verdict on {pluralize(untested, 'period')}: at the scores that are shared with the "

@@ -1,5 +1,6 @@
 """Boxes in a table: which columns hold them, what makes one valid, and how two overlap."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
@@ -46,7 +47,7 @@ OTHER_SHAPES = {"segmentation": "segm", "keypoints": "keypoints"}
 _OTHER_FORMATS = {"LabelName": "Open Images", "box2d": "BDD100K", "labels": "BDD100K"}
 
 
-def find_column(schema: pl.Schema, role: str) -> str | None:
+def find_column(schema: Collection[str], role: str) -> str | None:
     """The first of the role's usual names that the table has, in any letter case."""
     names, by_case = _USUAL_NAMES.get(role, [role]), {name.casefold(): name for name in schema}
     return next((name if name in schema else by_case[name] for name in names if name in by_case), None)

@@ -9,7 +9,7 @@ from functools import cached_property
 import polars as pl
 
 from calframe.boxes.detection.boxes import BOX, OTHER_SHAPES, BoxColumns, find_column, require_column
-from calframe.boxes.detection.diagnosis import BoxReading, warn_of_poor_match
+from calframe.boxes.detection.diagnosis import BoxReading, check_match, check_rotated_boxes
 from calframe.boxes.detection.greedy import find_rows_beyond_cap, match_greedily
 from calframe.boxes.detection.settings import MatchSettings
 from calframe.boxes.detection.truth import Truth
@@ -17,6 +17,7 @@ from calframe.core.columns import col
 from calframe.core.rules import Fault
 from calframe.layouts.kinds import MATCH_COLUMNS
 from calframe.layouts.layout import AdvisedRule
+from calframe.messages.doubts import Doubt
 from calframe.messages.errors import note, pluralize, quote, quote_list, warn
 from calframe.messages.suggestions import Fix, suggest
 from calframe.prepare.bad_rows import check_frame, number_rule, present_rule
@@ -42,7 +43,7 @@ class Detections:
     is_normalised: bool = False
     """Whether its boxes are in shares of the image, and not in pixels."""
     follows_box_format: bool = True
-    """Whether the option `box_format` applies. It does not to a COCO data set, whose format is fixed."""
+    """Whether the option `box_format` applies. It does not to a COCO data set, which is always `xywh`."""
 
     def match(self) -> pl.LazyFrame:
         """The matched rows.
@@ -50,7 +51,7 @@ class Detections:
         Only two numbers are held for each detection; the rows themselves stream from the source again.
         """
         rows = self._check_and_count_rows()
-        self._note_other_shapes()
+        self._check_other_shapes()
         return self.rows_with_outcomes(self._match_in_chunks(rows))
 
     def rows_with_outcomes(self, outcomes: Sequence[pl.DataFrame]) -> pl.LazyFrame:
@@ -79,7 +80,8 @@ class Detections:
     def _boxes(self) -> BoxColumns | None:
         """Where the boxes are. None if masks or poses are matched and some have no box: their envelopes then serve."""
         shape = self.settings.shape.column
-        boxes = BoxColumns.find_beside_shape(shape, self._schema, self.settings.box_format, self._place)
+        box_format = self.settings.box_format if self.follows_box_format else "xywh"
+        boxes = BoxColumns.find_beside_shape(shape, self._schema, box_format, self._place)
         return None if boxes and shape and self.frame.select(boxes.is_absent.any()).collect().item() else boxes
 
     @cached_property
@@ -142,13 +144,18 @@ class Detections:
         if not all_valid:
             check_frame(self.frame, rules, self._place)
         if self._schema[image].is_numeric() and not find_column(self._schema, "file_name"):
-            truth.warn_of_equal_numbers(self._place)
+            truth.refuse_equal_numbers(self.frame.select(col(image)), self._place)
         if rows and truth.boxes.height and not any_known:
-            own = self.frame.select(col(category).unique().head(6)).collect().to_series()
-            warn(
-                f"No category of {self._place} is in the truth, so all are incorrect: they have {quote_list(own)}, "
-                f"and the truth has {quote_list(truth.categories['id'], 6)}."
+            own = self.frame.select(col(category).unique().sort().head(6)).collect().to_series()
+            what = (
+                f"No category of {self._place} is in the truth, so all would be incorrect: they have "
+                f"{quote_list(own)}, and the truth has {quote_list(truth.categories['id'], 6)}. Name them alike."
             )
+            readings = [Fix("If the model found only other things", {"class_offset": self.settings.class_offset})]
+            if own.dtype.is_integer() and truth.categories["id"].dtype.is_integer():
+                shift = int(min(truth.categories["id"]) - min(own))
+                readings.insert(0, Fix(f"If its {min(own)} is the truth's {min(own) + shift}", {"class_offset": shift}))
+            Doubt(what, readings, "class_offset").raise_unless_named(self.settings.given)
         return int(rows)
 
     def _advise_on_categories(self, fault: Fault) -> str | Fix:
@@ -161,7 +168,7 @@ class Detections:
             return Fix(meaning, {"class_offset": shift})
         return f"It lists {quote_list(ids)}. Does the model number its classes differently?"
 
-    def _note_other_shapes(self) -> None:
+    def _check_other_shapes(self) -> None:
         if self.settings.iou_type:
             return
         for column, kind in OTHER_SHAPES.items():
@@ -170,8 +177,8 @@ class Detections:
                     suggest(Fix("To match that instead", {"iou_type": kind})) if column in self.truth.columns else ""
                 )
                 note(f"Matching boxes, though {self._place} also have {quote(column)}.{instead}")
-        if rotated := find_column(self._schema, "rotated_box"):
-            note(f"Rotated boxes ({quote(rotated)}) are not matched as such: their upright envelopes are.")
+        if rotated := find_column([*self._schema, *self.truth.columns], "rotated_box"):
+            check_rotated_boxes(f"{quote(rotated)} suggests rotated boxes.", self.settings.given)
 
     def _match_in_chunks(self, rows: int) -> list[pl.DataFrame]:
         """The outcomes for `rows_with_outcomes`, a chunk of images at a time. Notes give the counts."""
@@ -200,7 +207,7 @@ class Detections:
                 counts.append(own.group_by("name", threshold=pl.lit(threshold)).sum())
             if not chunk and found.height and self.truth.boxes.height:
                 most = max(pairs.height for pairs in matched)
-                warn_of_poor_match(found, self.truth, settings, most, self._place, self._box_reading)
+                check_match(found, self.truth, settings, most, self._place, self._box_reading)
         self._note_counts(rows, left_out, pl.concat(counts))
         return [pl.DataFrame(columns) for columns in outcomes]
 
@@ -225,7 +232,9 @@ class Detections:
         if boxes is None or boxes.is_outline or self.is_normalised or self.settings.shape.column:
             return None
         box_format_applies = boxes.follows_box_format and self.follows_box_format
-        return BoxReading(boxes.format, box_format_applies and not self.truth.follows_box_format)
+        return BoxReading(
+            boxes.format, box_format_applies and not self.truth.follows_box_format, self.settings.box_format
+        )
 
     def _keep_counted(self, found: pl.DataFrame, left_out: Counter[str]) -> pl.DataFrame:
         """The detections that the rules count. `left_out` gains how many were left out, by reason."""

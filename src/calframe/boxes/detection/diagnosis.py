@@ -1,7 +1,7 @@
 """Why a match went badly: boxes in other units or another format, or classes numbered from elsewhere."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -9,11 +9,12 @@ import polars as pl
 from calframe.boxes.detection.boxes import BOX, BoxFormat, box_iou, find_position, is_in_shares
 from calframe.boxes.detection.settings import MatchSettings
 from calframe.boxes.detection.truth import Truth
-from calframe.messages.errors import warn
-from calframe.messages.suggestions import Fix, suggest
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import CalframeError
+from calframe.messages.suggestions import Fix
 
 _SAMPLE_ROWS = 20_000
-_FEWEST_TO_JUDGE = 20
+FEWEST_TO_JUDGE = 20
 _X, _Y, _W, _H = map(pl.col, BOX)
 _IMAGE_SIDES = ["image_width", "image_height"]
 _OTHER_READINGS = {
@@ -35,12 +36,14 @@ class BoxReading(NamedTuple):
     format: BoxFormat
     has_option: bool
     """Whether `box_format` would change these boxes, and leave the truth's alone."""
+    given_format: BoxFormat
+    """The value of `box_format` under which they were read."""
 
 
-def warn_of_poor_match(
+def check_match(
     found: pl.DataFrame, truth: Truth, settings: MatchSettings, hits: int, place: str, reading: BoxReading | None
 ) -> None:
-    """If few detections are correct, look for the cause and warn.
+    """If few detections are correct, look for the cause, and ask.
 
     `found` are plain detections, of which `hits` were correct at the lowest threshold. `reading` is None where the
     boxes' format cannot have been mistaken.
@@ -57,36 +60,43 @@ def warn_of_poor_match(
         pairs = detections.lazy().select(*on, *BOX).join(known, on=on)
         return pairs.filter(box_iou() >= max(0.5, min(settings.thresholds))).select("box").unique().collect().height
 
+    as_numbered = {"class_offset": settings.class_offset}
     if has_one_class:
         of_any_class, as_read = count_overlapped(sample, ["image"]), count_overlapped(sample)
         if of_any_class >= 1.5 * as_read + 3:
-            warn(
+            what = (
                 f"All of {place} have one class. They overlap {of_any_class:,} objects, of which {as_read:,} have it. "
                 "If the model ignores classes, as with single_cls, give every object of the truth that class too."
             )
+            only_that = Fix("If the model does mean that class", as_numbered)
+            Doubt(what, [only_that], "class_offset").raise_unless_named(settings.given)
     if hits >= possible / 2:
         return
-    cause = _explain_by_class_offset(sample, truth, settings.class_offset, count_overlapped, place)
-    if cause := cause or (explain_by_box_format(sample, reading, count_overlapped, place) if reading else ""):
-        warn(cause)
-        return
-    cause = explain_by_units(found, truth.boxes, place)
-    if hits <= possible / 50 and (cause or possible >= _FEWEST_TO_JUDGE):
-        cause = cause or "Check that both sides have the same image ids, classes and image sizes."
-        warn(f"Hardly any of {place} are correct ({hits:,} of {found.height:,}). {cause}")
+    refuse_other_units(found, truth.boxes, place)
+    doubt = _doubt_class_numbers(sample, truth, settings.class_offset, count_overlapped, place)
+    doubt = doubt or (doubt_box_format(sample, reading, count_overlapped, place) if reading else None)
+    if not doubt and hits <= possible / 50 and possible >= FEWEST_TO_JUDGE:
+        doubt = Doubt(
+            f"Hardly any of {place} are correct ({hits:,} of {found.height:,}). "
+            "Check that both sides have the same image ids, classes and image sizes.",
+            [Fix("If they do, and the model is that poor", as_numbered)],
+            "class_offset",
+        )
+    if doubt:
+        doubt.raise_unless_named(settings.given)
 
 
 def _is_far_more(overlapped: int, as_read: int) -> bool:
     return overlapped >= 2 * as_read + 3
 
 
-def _explain_by_class_offset(
+def _doubt_class_numbers(
     found: pl.DataFrame, truth: Truth, offset: int, count_overlapped: Callable[[pl.DataFrame], int], place: str
-) -> str:
-    """Say so if far more objects would be overlapped with the class numbers shifted by one. Otherwise empty."""
+) -> Doubt | None:
+    """A doubt, if far more objects would be overlapped with the class numbers shifted by one."""
     ids = truth.categories["id"]
     if not (found.schema["own_category"].is_integer() and ids.dtype.is_integer()):
-        return ""
+        return None
     number = pl.col("own_category").cast(pl.Int64) + offset
     counts = {
         shift: count_overlapped(found.with_columns(category=find_position(number + shift, pl.Int64(), ids)))
@@ -94,37 +104,46 @@ def _explain_by_class_offset(
     }
     best = max(counts, key=lambda shift: counts[shift])
     if not _is_far_more(counts[best], counts[0]):
-        return ""
-    return (
+        return None
+    return Doubt(
         f"With their classes shifted by {best:+}, {place} would overlap {counts[best]:,} objects in place of "
-        f"{counts[0]:,}, so they seem to be numbered differently."
-        + suggest(Fix("To shift them", {"class_offset": offset + best}))
+        f"{counts[0]:,}, so they seem to be numbered differently.",
+        [Fix("To shift them", {"class_offset": offset + best}), Fix("If they are not", {"class_offset": offset})],
+        "class_offset",
     )
 
 
-def explain_by_box_format(
+def doubt_box_format(
     found: pl.DataFrame, reading: BoxReading, count_overlapped: Callable[[pl.DataFrame], int], place: str
-) -> str:
-    """Say so if far more objects would be overlapped with the boxes read in another format. Otherwise empty."""
-    read_as, has_option = reading
+) -> Doubt | None:
+    """A doubt, if far more objects would be overlapped with the boxes read in another format."""
     as_read = count_overlapped(found)
-    counts = {name: count_overlapped(found.with_columns(**sides)) for name, sides in _OTHER_READINGS[read_as].items()}
+    counts = {
+        name: count_overlapped(found.with_columns(**sides)) for name, sides in _OTHER_READINGS[reading.format].items()
+    }
     best = max(counts, key=lambda name: counts[name])
     if not _is_far_more(counts[best], as_read):
-        return ""
+        return None
     cause = f"Read as {best}, the boxes of {place} would overlap {counts[best]:,} objects in place of {as_read:,}."
-    if has_option and best in _OPTION_FOR:
-        return cause + suggest(Fix("To read them so", {"box_format": _OPTION_FOR[best]}))
-    return f"{cause} Write them as {'left, top, width, height' if read_as == 'xywh' else 'left, top, right, bottom'}."
+    return _doubt_of_format(cause, best, reading)
 
 
-def warn_of_truth_format(boxes: pl.DataFrame, has_option: bool) -> None:
-    """Warn if the truth's boxes, which were read as a corner and a size, look like something else.
+def _doubt_of_format(cause: str, other: str, reading: BoxReading) -> Doubt:
+    """`other` is what the boxes seem to be."""
+    as_read = Fix("If they were read rightly", {"box_format": reading.given_format})
+    if reading.has_option and other in _OPTION_FOR:
+        return Doubt(cause, [Fix("To read them so", {"box_format": _OPTION_FOR[other]}), as_read], "box_format")
+    wanted = "left, top, width, height" if reading.format == "xywh" else "left, top, right, bottom"
+    return Doubt(f"{cause} If that is what they are, write them as {wanted}.", [as_read], "box_format")
+
+
+def check_truth_format(boxes: pl.DataFrame, reading: BoxReading, given: Collection[str]) -> None:
+    """Ask if the truth's boxes were read as a corner and a size, and look like something else.
 
     If the detections are written the same way they still match, with wrong overlaps. So only the boxes themselves can
     tell. They may have `image_width` and `image_height`.
     """
-    if boxes.is_empty():
+    if boxes.is_empty() or reading.format != "xywh" or (reading.has_option and "box_format" in given):
         return
     boxes = boxes.gather_every(math.ceil(boxes.height / _SAMPLE_ROWS))
     if is_in_shares(boxes):
@@ -132,16 +151,10 @@ def warn_of_truth_format(boxes: pl.DataFrame, has_option: bool) -> None:
     if "image_width" in boxes.columns and not any(side.has_nulls() for side in boxes[_IMAGE_SIDES]):
         found = _find_reading_inside_images(boxes)
     else:
-        found = _find_corners(boxes, has_option) or _find_centres(boxes)
-    if found is None:
-        return
-    name, evidence = found
-    cause = f"The truth's boxes may be {name}: {evidence}."
-    if has_option and name in _OPTION_FOR:
-        fixes = Fix("To read them so", {"box_format": "xyxy"}), Fix("If they are not", {"box_format": "xywh"})
-        warn(cause + suggest(*fixes))
-    else:
-        warn(f"{cause} Write them as left, top, width, height.")
+        found = _find_corners(boxes, reading.has_option) or _find_centres(boxes)
+    if found:
+        name, evidence = found
+        _doubt_of_format(f"The truth's boxes may be {name}: {evidence}.", name, reading).raise_unless_named(given)
 
 
 def _find_reading_inside_images(boxes: pl.DataFrame) -> tuple[str, str] | None:
@@ -161,7 +174,7 @@ def _find_corners(boxes: pl.DataFrame, has_option: bool) -> tuple[str, str] | No
     """The same where the images' sizes are unknown. Few real boxes are larger than their distance from the origin."""
     # At the origin, both readings are the same.
     distinct = boxes.select(BOX).filter(_X + _Y > 0).unique()
-    if distinct.height < _FEWEST_TO_JUDGE or not distinct.select(((_W > _X) & (_H > _Y)).all()).item():
+    if distinct.height < FEWEST_TO_JUDGE or not distinct.select(((_W > _X) & (_H > _Y)).all()).item():
         return None
     # Photographs of one large object are the exception. So if no option can settle it, the corners must move together.
     if not (has_option or distinct.select(pl.min_horizontal(pl.corr(_X, _W), pl.corr(_Y, _H))).item() > 0.5):
@@ -174,7 +187,7 @@ def _find_centres(boxes: pl.DataFrame) -> tuple[str, str] | None:
     distinct = boxes.select(BOX).unique().select(margin=pl.min_horizontal(_X / _W, _Y / _H) - 0.5)
     margin = distinct["margin"].drop_nans()
     touching = int((margin.abs() < 0.005).sum())
-    if len(margin) < _FEWEST_TO_JUDGE or touching < max(3, len(margin) / 100) or (margin < -0.02).any():
+    if len(margin) < FEWEST_TO_JUDGE or touching < max(3, len(margin) / 100) or (margin < -0.02).any():
         return None
     return (
         "a centre and a size",
@@ -182,9 +195,18 @@ def _find_centres(boxes: pl.DataFrame) -> tuple[str, str] | None:
     )
 
 
-def explain_by_units(found: pl.DataFrame, truth: pl.DataFrame, place: str) -> str:
-    """Say so if one side is in pixels and the other in shares of the image. Otherwise empty."""
-    ours, theirs = is_in_shares(found), is_in_shares(truth)
-    shares, pixels = (place, "the truth") if ours else ("the truth", place)
-    cause = f"The boxes of {shares} are in shares of the image, and those of {pixels} in pixels. Scale them alike."
-    return "" if ours == theirs else cause
+def refuse_other_units(found: pl.DataFrame, truth: pl.DataFrame, place: str) -> None:
+    """Refuse boxes that are in pixels on one side, and in shares of the image on the other."""
+    if (ours := is_in_shares(found)) != is_in_shares(truth):
+        shares, pixels = (place, "the truth") if ours else ("the truth", place)
+        raise CalframeError(
+            f"The boxes of {shares} are in shares of the image, and those of {pixels} in pixels. "
+            "Multiply the shares by each image's width and height."
+        )
+
+
+def check_rotated_boxes(evidence: str, given: Collection[str]) -> None:
+    """Ask before rotated boxes are matched by their envelopes. `evidence` says how they showed."""
+    if "iou_type" not in given:
+        what = f"{evidence} Only their upright envelopes can be matched, and those overlap even where the boxes cross."
+        raise Doubt(what, [Fix("To match the envelopes", {"iou_type": "bbox"})], "iou_type").error()

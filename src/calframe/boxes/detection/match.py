@@ -10,7 +10,7 @@ import polars as pl
 
 from calframe.boxes.detection.boxes import find_column
 from calframe.boxes.detection.detections import OUTCOME_COLUMNS, Detections
-from calframe.boxes.detection.diagnosis import warn_of_truth_format
+from calframe.boxes.detection.diagnosis import BoxReading, check_rotated_boxes, check_truth_format
 from calframe.boxes.detection.settings import MatchOptions, MatchSettings
 from calframe.boxes.detection.shapes import COCO_SIGMAS
 from calframe.boxes.detection.truth import Truth, file_stem
@@ -47,7 +47,8 @@ def match_detections(truth: Data, detections: Data | Mapping[str, Data], **optio
     iou
         One threshold (0.5) or several. Each gives its own set of rows.
     iou_type
-        ``"bbox"``, ``"segm"`` for masks, or ``"keypoints"`` for poses, whose overlap is OKS.
+        ``"bbox"``, ``"segm"`` for masks, or ``"keypoints"`` for poses, whose overlap is OKS. Rotated boxes are
+        refused unless it is ``"bbox"``, which matches their upright envelopes.
     sigmas
         One for each keypoint, if they are not COCO's 17.
     max_detections
@@ -62,6 +63,8 @@ def match_detections(truth: Data, detections: Data | Mapping[str, Data], **optio
         The width and height of images whose size the truth does not give.
     drop_unknown_images
         Leave out detections on images that the truth does not list, rather than refuse them.
+    yolo_shape
+        ``"pose"`` or ``"polygon"``: what YOLO's longer lines hold, where no YAML says.
 
     Returns
     -------
@@ -118,9 +121,9 @@ def _open_models(truth: Data, detections: Data | Mapping[str, Data], settings: M
             "both sides."
         )
     known = _read_truth(truth_source, settings, list(sources.values()))
-    is_declared = isinstance(truth_source, list) or (settings.has_box_format and known.follows_box_format)
-    if known.box_format == "xywh" and not (is_declared or settings.shape.column):
-        warn_of_truth_format(known.boxes, known.follows_box_format)
+    if known.box_format and not (isinstance(truth_source, list) or settings.shape.column):
+        reading = BoxReading(known.box_format, known.follows_box_format, settings.box_format)
+        check_truth_format(known.boxes, reading, settings.given)
     return [_read_detections(source, name, known, settings) for name, source in sources.items()]
 
 
@@ -154,7 +157,7 @@ def _read_truth(source: _Source, settings: MatchSettings, detections: list[_Sour
         return Truth.of(source.scan().collect(), settings, "the truth")
     if isinstance(source, list):
         keypoint_fields = yolo_yaml.list_keypoint_fields(source)
-        boxes = yolo.read_boxes(source, scored=False, keypoint_fields=keypoint_fields)
+        boxes = _read_yolo(source, settings, keypoint_fields, scored=False)
         corrupt = set(boxes.filter("is_corrupt")["image_id"])
         images = yolo_images.list_images(source, corrupt, partial(_images_named_in, detections))
         boxes = boxes.filter(pl.col("image_id").is_in(images["id"].implode()))
@@ -167,6 +170,16 @@ def _read_truth(source: _Source, settings: MatchSettings, detections: list[_Sour
     if truth.is_lvis:
         note(f"{place} is LVIS, so its rules apply: only the categories that an image was checked for count.")
     return replace(truth, keypoint_fields=(3 * len(COCO_SIGMAS),)) if "keypoints" in truth.columns else truth
+
+
+def _read_yolo(
+    files: list[File], settings: MatchSettings, keypoint_fields: tuple[int, ...], *, scored: bool
+) -> pl.DataFrame:
+    boxes = yolo.read_boxes(files, scored=scored, keypoint_fields=keypoint_fields, shape=settings.yolo_shape)
+    if 2 * boxes["is_tilted"].sum() > boxes.height:
+        folder = quote(str(PurePath(files[0].name).parent))
+        check_rotated_boxes(f"The lines in {folder} hold rotated boxes.", settings.given)
+    return boxes.drop("is_tilted")
 
 
 def _images_named_in(detections: list[_Source]) -> set[str]:
@@ -190,7 +203,7 @@ def _read_detections(source: _Source, model: str, truth: Truth, settings: MatchS
         # A truth without poses does not rule them out here: a pose model can be judged by its boxes.
         inherited = truth.keypoint_fields if any(truth.keypoint_fields) else ()
         keypoint_fields = (*inherited, *yolo_yaml.list_keypoint_fields(source))
-        boxes = yolo.read_boxes(source, scored=True, keypoint_fields=keypoint_fields)
+        boxes = _read_yolo(source, settings, keypoint_fields, scored=True)
         return Detections(boxes.lazy(), model, truth, settings, is_normalised=True)
     if truth.is_normalised:
         raise CalframeError(
@@ -200,7 +213,7 @@ def _read_detections(source: _Source, model: str, truth: Truth, settings: MatchS
     if isinstance(source, File):
         found = read_data_set(source, settings.shape.column, extras=True)
         table = truth.map_ids_to_truth(found.annotations, found.images, found.categories, quote(source.name))
-        return Detections(table.lazy(), model, truth, replace(settings, box_format="xywh"), follows_box_format=False)
+        return Detections(table.lazy(), model, truth, settings, follows_box_format=False)
     frame = (
         source.scan().select(map(col, source.columns)) if source.schema else empty_boxes(settings.shape.column).lazy()
     )

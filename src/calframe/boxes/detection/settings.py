@@ -7,6 +7,7 @@ from typing import Any, Self, TypedDict
 
 from calframe.boxes.detection.boxes import BoxFormat
 from calframe.boxes.detection.shapes import COCO_SIGMAS, SHAPES, IouKind, IouType
+from calframe.boxes.formats.yolo import YoloShape
 from calframe.messages.errors import CalframeError, check_choice, quote, quote_list, spell_option
 
 
@@ -20,6 +21,7 @@ class MatchOptions(TypedDict, total=False):
     class_offset: int
     image_size: str | tuple[int, int] | None
     drop_unknown_images: bool
+    yolo_shape: YoloShape | None
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,9 @@ class MatchSettings:
     class_offset: int = 0
     image_size: tuple[int, int] | None = None
     drop_unknown_images: bool = False
-    has_box_format: bool = False
-    """Whether the user gave `box_format`."""
+    yolo_shape: YoloShape | None = None
+    given: frozenset[str] = frozenset()
+    """The names of the options that the user gave."""
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -44,13 +47,14 @@ class MatchSettings:
         settings = cls(
             thresholds,
             image_size=None if size is None else _parse_image_size(size),
-            has_box_format="box_format" in given,
+            given=frozenset(given),
             **given,
         )
         if not thresholds or not all(0 <= threshold <= 1 for threshold in thresholds):
             raise CalframeError(f"An IoU threshold must be from 0 to 1, such as 0.5; got {quote_list(thresholds)}.")
         check_choice("box_format", settings.box_format, ("xywh", "xyxy"))
         check_choice("iou_type", settings.iou_type or "bbox", list(SHAPES))
+        check_choice("yolo_shape", settings.yolo_shape or "pose", ("pose", "polygon"))
         if settings.max_detections is not None and settings.max_detections < 1:
             raise CalframeError(f"max_detections must be at least 1, not {settings.max_detections}.")
         if "sigmas" in given and not (settings.iou_type == "keypoints" and min(settings.sigmas, default=0) > 0):

@@ -20,7 +20,7 @@ from calframe.boxes.detection.settings import MatchSettings
 from calframe.boxes.detection.shapes import IouKind, find_unlabelled_poses
 from calframe.core.columns import col
 from calframe.core.rules import Rule
-from calframe.messages.errors import CalframeError, note, pluralize, quote_list, spell_option, warn
+from calframe.messages.errors import CalframeError, note, pluralize, quote_list, spell_option
 from calframe.prepare.bad_rows import check_frame, present_rule
 from calframe.values.class_names import as_position, categories_of, has_word_names
 from calframe.values.keys import is_text
@@ -190,12 +190,15 @@ class Truth:
             found += [_position_by_name(column, schema[column], each) for each in spellings]
         return pl.coalesce(found)
 
-    def warn_of_equal_numbers(self, place: str) -> None:
-        """Warn of images such as 01 and 1, which detections that give only a number cannot tell apart."""
+    def refuse_equal_numbers(self, numbers: pl.LazyFrame, place: str) -> None:
+        """Refuse detections that give only their images' `numbers`, and lie on images such as 01 and 1."""
         names = self.images["id"].cast(pl.String)
-        names = names.filter(names.str.contains(r"^\d+$"))
-        if equal := names.filter(names.str.strip_chars_start("0").is_duplicated()).to_list():
-            warn(
+        own = names.cast(pl.Int64, strict=False)
+        if not (is_equal := own.is_duplicated() & own.is_not_null()).any():
+            return
+        detected = numbers.unique().cast(pl.Int64).collect().to_series()
+        if equal := names.filter(is_equal & own.is_in(detected.implode())).to_list():
+            raise CalframeError(
                 f"The images {quote_list(equal, 4)} cannot be told apart: {place} give only an image's number. "
                 "Add a file_name to each detection, or rename the images."
             )

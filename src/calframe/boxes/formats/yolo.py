@@ -6,22 +6,32 @@ its score, and a tracker's then adds an id. Nothing in the file says which shape
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import polars as pl
 
 from calframe.io.storage import File, local_file
 from calframe.io.text.decoding import open_text
-from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, warn
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list
+from calframe.messages.suggestions import Fix, suggest_or_explain
+
+YoloShape: TypeAlias = Literal["pose", "polygon"]
 
 _USUALLY_NOT_LABELS = ("classes", "labels", "readme", "train", "val", "test")
 _LABEL_LINE = re.compile(r"\s*\d+(\s+[-\d.e]+){4}")
 _NUMBERS, _SHAPE = pl.col("numbers"), pl.col("shape")
 _FOUR_CORNERS = 8
 """The length of a rotated box or a quadrilateral: the only outlines that are usually all of one length."""
+_CORNERS = [[_SHAPE.list.get(at, null_on_oob=True) for at in range(axis, _FOUR_CORNERS, 2)] for axis in (0, 1)]
+"""The x of each of four corners, and the y."""
+_IS_PARALLELOGRAM = pl.all_horizontal(
+    _SHAPE.list.len() == _FOUR_CORNERS, *((a + c - b - d).abs() < 0.01 for a, b, c, d in _CORNERS)
+)
+"""Its diagonals share their midpoint. In shares of the image, a rotated box is such a shape."""
+_IS_UPRIGHT = pl.min_horizontal((b - a).abs() for a, b, *_ in _CORNERS) < 0.001
 _FLATTEN_ADVICE = "move its labels into one folder, and its images likewise, and predict again."
-_POSES_ADVICE = "If they are poses, put the data set's YAML, with its kpt_shape, beside their folder."
 
 
 def find_label_files(path: str) -> list[File]:
@@ -33,7 +43,7 @@ def find_label_files(path: str) -> list[File]:
         return []
     found = ([file for file in sorted(folder.glob(each)) if _is_label_file(file)] for each in ("*.txt", "labels/*.txt"))
     if labels := next(filter(None, found), []):
-        _warn_of_subfolders(labels[0].parent)
+        _refuse_subfolders(labels[0].parent)
         return [local_file(str(file)) for file in labels]
     if any(folder.glob("*.xml")):
         raise CalframeError(f"{quote(path)} looks like Pascal VOC, which is not read. Convert it to COCO JSON first.")
@@ -46,15 +56,15 @@ def find_label_files(path: str) -> list[File]:
     return []
 
 
-def _warn_of_subfolders(folder: Path) -> None:
-    """Warn of labels further down.
+def _refuse_subfolders(folder: Path) -> None:
+    """Refuse labels further down.
 
     Ultralytics reads those too, but its predictions do not say which folder they are of.
     """
     if below := next(filter(_has_boxes, sorted(folder.glob("*/*.txt"))), None):
-        warn(
-            f"The labels in subfolders, such as {quote(str(below.parent))}, are not read. If they belong to this "
-            f"split, {_FLATTEN_ADVICE}"
+        raise CalframeError(
+            f"There are labels in subfolders too, such as {quote(str(below.parent))}. If they belong to this split, "
+            f"{_FLATTEN_ADVICE} If not, move them away."
         )
 
 
@@ -71,17 +81,19 @@ def _has_boxes(file: Path) -> bool:
     return bool(_LABEL_LINE.match(local_file(str(file)).head(200).decode("utf-8-sig", "replace")))
 
 
-def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: Sequence[int]) -> pl.DataFrame:
-    """`image_id` (the file's stem), `category_id`, and `x, y, w, h` from the corner.
+def read_boxes(
+    files: Sequence[File], *, scored: bool, keypoint_fields: Sequence[int], shape: YoloShape | None
+) -> pl.DataFrame:
+    """`image_id` (the file's stem), `category_id`, `x, y, w, h` from the corner, and whether the box `is_tilted`.
 
     If `scored`, also `score`, and `track_id` where some line has one. If not, `is_corrupt`: whether Ultralytics would
     skip the line's image for it.
     `keypoint_fields` are how many numbers a pose may have after its box, by the YAMLs nearby; 0 stands for one that
-    has no poses.
+    has no poses. `shape` is the user's word on that.
     """
     lines = _read_label_lines(files)
     fields = _NUMBERS.list.len().cast(pl.Int64) - 1
-    pose_fields = _find_pose_length(lines, scored, keypoint_fields)
+    pose_fields = _find_pose_length(lines, scored, keypoint_fields, shape)
 
     def is_shape(length: pl.Expr) -> pl.Expr:
         return (length == 4) | (length == pose_fields if pose_fields else (length >= 6) & (length % 2 == 0))
@@ -97,45 +109,47 @@ def read_boxes(files: Sequence[File], *, scored: bool, keypoint_fields: Sequence
         track_id=pl.when(has_id).then(last).cast(pl.Int64, strict=False),
     )
     if scored:
-        _warn_of_ids_as_scores(lines["score"])
-        _warn_of_repeats(lines)
-    else:
-        lines = _drop_repeats(lines)
+        _refuse_ids_as_scores(lines["score"])
+    lines = _drop_repeats(lines, scored)
     if pose_fields:
-        note("The lines hold poses, by the kpt_shape of a YAML near them. Their boxes are matched.")
+        note("The lines hold poses. Their boxes are matched.")
     if (outlines := lines.filter(_SHAPE.list.len() > 4)).height:
-        if 0 not in keypoint_fields:
+        # A data.yaml with no kpt_shape rules out poses, unless another YAML nearby has one that fits.
+        if shape is None and (0 not in keypoint_fields or _FOUR_CORNERS - 4 in keypoint_fields):
             _check_polygons_are_not_poses(outlines)
-        note(
-            f"{pluralize(outlines.height, 'line')} hold polygons or rotated boxes, whose upright envelopes are matched."
-        )
+        note(f"{pluralize(outlines.height, 'line')} hold outlines, whose upright envelopes are matched.")
     if scored:
         extras = pl.col("score", "track_id") if lines["track_id"].count() else pl.col("score")
     else:
         extras = ((_SHAPE.list.max() > 1.01) | (_SHAPE.list.min() < -0.01)).alias("is_corrupt")
-    return lines.select("image_id", _NUMBERS.list.first().cast(pl.Int64).alias("category_id"), *_box_columns(), extras)
+    category = _NUMBERS.list.first().cast(pl.Int64).alias("category_id")
+    return lines.select("image_id", category, *_box_columns(), extras, is_tilted=_IS_PARALLELOGRAM & ~_IS_UPRIGHT)
 
 
-def _find_pose_length(lines: pl.DataFrame, scored: bool, keypoint_fields: Sequence[int]) -> int | None:
+def _find_pose_length(
+    lines: pl.DataFrame, scored: bool, keypoint_fields: Sequence[int], shape: YoloShape | None
+) -> int | None:
     """How many numbers each pose has, with its box. None if the lines hold no poses."""
     most_trailing = 2 if scored else 0  # a score and a track's id
     longer = lines.filter(_NUMBERS.list.len() > 5 + most_trailing)
     lengths = longer["numbers"].list.len().cast(pl.Int64) - 1
+    if longer.is_empty() or shape == "polygon":
+        return None
+    if shape == "pose":
+        last = longer["numbers"].list.last()
+        ends_in_ids = scored and ((last % 1 == 0) & (last >= 1)).all() and (last > 1).any()
+        return int(min(lengths)) - scored - ends_in_ids
     # A YAML may be of another data set, or a segmenter may have been run on this one, so every length must fit.
     fitting = (
         4 + each for each in keypoint_fields if each and lengths.is_between(4 + each, 4 + each + most_trailing).all()
     )
-    length = next(fitting, None) if longer.height else None
+    length = next(fitting, None)
     if length == _FOUR_CORNERS:
-        rotated, stray = _measure_outlines(longer.select(shape=_NUMBERS.list.slice(1, length)))
-        if rotated:
-            return None
-        if keypoint_fields[0] == 0 and not stray:
-            warn(
-                "The lines are read as polygons, because data.yaml has no kpt_shape, though another YAML near them has "
-                "one. If they are poses, add its kpt_shape to the data.yaml. If not, move that YAML away."
-            )
-            return None
+        return (
+            None
+            if keypoint_fields[0] == 0 or _are_rotated_boxes(longer.select(shape=_NUMBERS.list.slice(1, length)))
+            else length
+        )
     return length
 
 
@@ -175,7 +189,8 @@ def _refuse_lines(bad: pl.DataFrame, scored: bool, pose: int | None) -> None:
     elif scored and fields in (4, pose):
         fix = save_scores
     elif fields > 6:
-        fix = f"{save_scores if scored and fields % 2 == 0 else ''} {_POSES_ADVICE}".strip()
+        as_poses = "" if pose else suggest_or_explain(Fix("If they are poses", {"yolo_shape": "pose"}))
+        fix = f"{save_scores if scored and fields % 2 == 0 else ''}{as_poses}"
     else:
         fix = "If these are predictions, give the truth first." if fields == 5 and not scored else ""
     expected = "class cx cy w h score" if scored else "class cx cy w h"
@@ -185,64 +200,34 @@ def _refuse_lines(bad: pl.DataFrame, scored: bool, pose: int | None) -> None:
     )
 
 
-def _warn_of_ids_as_scores(scores: pl.Series) -> None:
+def _refuse_ids_as_scores(scores: pl.Series) -> None:
     if (scores > 1).any() and (scores % 1 == 0).all():
-        warn("The predictions end in whole numbers, which look like track ids. For scores, track with save_conf=True.")
-
-
-def _warn_of_repeats(lines: pl.DataFrame) -> None:
-    if (repeats := lines.filter(~pl.struct("file", "text").is_first_distinct())).height:
-        warn(
-            f"Some predictions repeat an earlier line exactly ({repeats.height:,}, first in "
-            f"{quote(repeats['file'][0])}), and each counts. Ultralytics appends to the files of an earlier run: "
-            "delete them, and predict again."
+        raise CalframeError(
+            "The predictions end in whole numbers, which look like track ids. For scores, track with save_conf=True."
         )
 
 
-def _drop_repeats(lines: pl.DataFrame) -> pl.DataFrame:
+def _drop_repeats(lines: pl.DataFrame, scored: bool) -> pl.DataFrame:
     distinct = lines.unique(["file", "numbers"], keep="first", maintain_order=True)
     if repeats := lines.height - distinct.height:
-        note(f"Left out {pluralize(repeats, 'label')} that repeat another of the same image, as Ultralytics does.")
+        reason = "since Ultralytics appends to an earlier run's files" if scored else "as Ultralytics does"
+        note(f"Left out {pluralize(repeats, 'line')} that repeat another of the same image, {reason}.")
     return distinct
 
 
 def _check_polygons_are_not_poses(outlines: pl.DataFrame) -> None:
-    """Refuse or warn if lines that are read as polygons may be poses. Polygons vary in length, and poses do not."""
-    if outlines.height < 2 or outlines["shape"].list.len().n_unique() > 1:
-        return
-    rotated, stray = _measure_outlines(outlines)
-    place = quote(str(Path(outlines["file"][0]).parent))
-    if stray and not rotated:
-        raise CalframeError(
-            f"The lines in {place} look like poses, but no YAML near them says so. {_POSES_ADVICE} "
-            "If they are polygons, put a data.yaml with no kpt_shape there."
-        )
-    if not rotated:
-        warn(f"The lines in {place} are read as polygons, though all have the same length. {_POSES_ADVICE}")
+    """Ask about lines that may be poses. Polygons vary in length, and poses do not."""
+    if outlines.height > 1 and outlines["shape"].list.len().n_unique() == 1 and not _are_rotated_boxes(outlines):
+        raise Doubt(
+            f"The lines in {quote(str(Path(outlines['file'][0]).parent))} all have the same length, so they may be "
+            "poses or polygons, and no YAML near them settles it.",
+            [Fix(f"If they are {each}s", {"yolo_shape": each}) for each in ("pose", "polygon")],
+            "yolo_shape",
+        ).error()
 
 
-def _measure_outlines(outlines: pl.DataFrame) -> tuple[bool, bool]:
-    """Whether most shapes are rotated boxes, and whether many have a stray corner.
-
-    A pose that is read as a polygon has its box's size as its second corner, which tends to lie far from the others.
-    """
-    others = _SHAPE.list.slice(0, 2).list.concat(_SHAPE.list.slice(4))
-    axes = [others.list.gather_every(2, axis) for axis in (0, 1)]
-    extent = pl.max_horizontal(axis.list.max() - axis.list.min() for axis in axes)
-    second = [_SHAPE.list.get(at) for at in (2, 3)]
-    strays = [
-        (at < axis.list.min() - extent) | (at > axis.list.max() + extent) for at, axis in zip(second, axes, strict=True)
-    ]
-    # No corner lies at 2, which is how a keypoint is marked as visible.
-    strays.append(_SHAPE.list.contains(2.0))
-    # A rotated box's diagonals share their midpoint.
-    corner = partial(_SHAPE.list.get, null_on_oob=True)
-    skew = [(corner(axis) + corner(4 + axis) - corner(2 + axis) - corner(6 + axis)).abs() for axis in (0, 1)]
-    is_rotated_box = (_SHAPE.list.len() == _FOUR_CORNERS) & (pl.max_horizontal(skew) < 0.01)
-    rotated, stray = outlines.select(
-        rotated=is_rotated_box.mean() >= 0.5, stray=pl.any_horizontal(strays).mean() > 0.25
-    ).row(0)
-    return bool(rotated), bool(stray)
+def _are_rotated_boxes(outlines: pl.DataFrame) -> bool:
+    return bool(outlines.select(_IS_PARALLELOGRAM.mean() >= 0.5).item())
 
 
 def _box_columns() -> list[pl.Expr]:

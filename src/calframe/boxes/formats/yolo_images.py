@@ -86,8 +86,8 @@ def _find_pictures_by_stem(labels: Path) -> dict[str, Path]:
     found = list(_find_pictures(labels))
     pictures = {path.stem: path for path in found}
     if twins := [path.name for path in found if path.suffix != pictures[path.stem].suffix]:
-        warn(
-            f"Pictures that differ only in their suffix count as one, though Ultralytics predicts on each: "
+        raise CalframeError(
+            f"Pictures that differ only in their suffix share one file of labels, and Ultralytics predicts on each: "
             f"{quote_list(twins, 3)}. Keep one of each, and predict again."
         )
     return pictures

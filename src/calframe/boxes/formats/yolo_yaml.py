@@ -14,7 +14,7 @@ from calframe.boxes.formats.yolo import read_text
 from calframe.io.copies import once_per_file
 from calframe.io.storage import File, local_file
 from calframe.io.text.decoding import note_encoding
-from calframe.messages.errors import CalframeError, import_extra, note, quote, warn
+from calframe.messages.errors import CalframeError, import_extra, note, quote
 from calframe.messages.suggestions import as_list
 
 _USUAL_NAMES = ("data.yaml", "data.yml", "dataset.yaml")
@@ -44,14 +44,10 @@ def _count_keypoint_fields(path: Path) -> int:
 
 
 def read_class_names(files: Sequence[File]) -> pl.DataFrame | None:
-    """`id` and `name`, from the data set's YAML, or else from any `data.yaml` or `classes.txt` nearby."""
-    own = _find_data_yaml(files)
-    if path := own or next((each for each in _list_yamls(files) if each.name in _USUAL_NAMES), None):
-        names, origin = _load_yaml(path).get("names"), f"The classes' names come from {quote(os.path.relpath(path))}"
-        if names and not own:
-            warn(f"{origin}, which points at another data set. If they differ here, give this one a data.yaml.")
-        elif names and not _is_in_data_set(path, files):
-            note(f"{origin}.")
+    """`id` and `name`, from the data set's YAML, or else from a `classes.txt` nearby."""
+    if path := _find_data_yaml(files):
+        if (names := _load_yaml(path).get("names")) and not _is_in_data_set(path, files):
+            note(f"The classes' names come from {quote(os.path.relpath(path))}.")
     else:
         listing = next(filter(Path.is_file, (folder / "classes.txt" for folder in _nearby_folders(files)[:2])), None)
         names = list(filter(str.strip, read_text(local_file(str(listing))).split("\n"))) if listing else []

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from calframe.boxes.detection.boxes import BoxFormat
-from calframe.boxes.detection.diagnosis import BoxReading, warn_of_truth_format
+from calframe.boxes.detection.diagnosis import BoxReading, check_truth_format
 from calframe.boxes.formats.mot import find_sequence_files, read_sequence_length
 from calframe.boxes.tracking import diagnosis, tables
 from calframe.boxes.tracking.rules import match_one_tracker, select_boxes, summarise_tracks
@@ -25,6 +25,7 @@ def match_tracks(
     iou: float = 0.5,
     scores_from: Data | None = None,
     box_format: BoxFormat | None = None,
+    frame_offset: int | None = None,
     per_track: bool = False,
 ) -> Table:
     """Decide which tracked boxes were on an object, and which on the right one, as TrackEval does.
@@ -43,6 +44,8 @@ def match_tracks(
         the same frame and box, or null if there is none.
     box_format
         ``"xywh"`` (the default) or ``"xyxy"``, for boxes in a list column.
+    frame_offset
+        Is added to the tracks' frame numbers: 1 if they count from 0 and the truth from 1.
     per_track
         Give a row per track: ``model``, ``sequence``, ``track_id``, ``length``, its mean ``score``, ``purity`` (the
         share of its boxes on the one object that it followed most) and ``correct`` (a purity of at least a half).
@@ -70,7 +73,7 @@ def match_tracks(
     select = summarise_tracks if per_track else select_boxes
 
     def compute() -> pl.DataFrame:
-        return select(_match_all(truth, tracks, iou, scores_from, box_format))
+        return select(_match_all(truth, tracks, iou, scores_from, box_format, frame_offset))
 
     if not is_lazy(truth, tracks, scores_from):
         return compute()
@@ -94,23 +97,30 @@ def list_track_files(truth: str, tracks: list[str], scores_from: str | None) -> 
 
 
 def _match_all(
-    truth: Data, tracks: Data | Mapping[str, Data], iou: float, scores_from: Data | None, given_format: BoxFormat | None
+    truth: Data,
+    tracks: Data | Mapping[str, Data],
+    iou: float,
+    scores_from: Data | None,
+    given_format: BoxFormat | None,
+    offset: int | None,
 ) -> pl.DataFrame:
     files, box_format = find_mot_files(truth, "gt"), given_format or "xywh"
     known, truth_boxes = read_truth(files or truth, box_format)
-    if truth_boxes.format == "xywh" and not (given_format and truth_boxes.follows_box_format):
-        warn_of_truth_format(known, truth_boxes.follows_box_format)
+    given = [name for name, value in (("box_format", given_format), ("frame_offset", offset)) if value is not None]
+    check_truth_format(known, BoxReading(truth_boxes.format, truth_boxes.follows_box_format, box_format), given)
     names = list(files) or known["sequence"].unique(maintain_order=True).to_list()
     detections = None if scores_from is None else read_detections(scores_from, names, box_format)
     results, lengths = [], {name: read_sequence_length(file) for name, file in files.items()}
     for name, source in name_trackers(tracks, names).items():
         place = f"the tracks {quote(name)}"
         rows, boxes = read_tracks(source, name, names, box_format)
+        rows = rows.with_columns(pl.col("frame") + (offset or 0))
         own = list(source) if isinstance(source, dict) else rows["sequence"].unique().sort().to_list()
         tables.check_sequences(own, names, place, "the truth")
         tables.refuse_repeated_ids(rows, place)
-        tables.warn_of_other_classes(rows, place)
-        diagnosis.warn_of_frames(rows, known, lengths, place)
+        tables.refuse_other_classes(rows, known, place)
+        if doubt := diagnosis.doubt_frames(rows, known, lengths, offset or 0, place):
+            doubt.raise_unless_named(given)
         diagnosis.warn_of_negative_sizes(rows, place)
         if rows.is_empty():
             warn(f"There are no rows in {place}.")
@@ -120,8 +130,8 @@ def _match_all(
             tables.check_own_scores(rows, place)
         else:
             rows = tables.with_detection_scores(rows, detections, place)
-        reading = BoxReading(boxes.format, boxes.follows_box_format and not truth_boxes.follows_box_format)
+        reading = BoxReading(boxes.format, boxes.follows_box_format and not truth_boxes.follows_box_format, box_format)
         for one in rows.partition_by("model") or [rows]:
             results.append(match_one_tracker(known, one, iou))
-            diagnosis.warn_of_poor_tracks(results[-1], known, place, reading)
+            diagnosis.check_tracks(results[-1], known, place, reading, given)
     return pl.concat(results, how="diagonal_relaxed")

@@ -5,7 +5,7 @@ import sys
 import polars as pl
 
 from calframe.boxes.detection.boxes import BOX, box_iou
-from calframe.messages.errors import note, pluralize, quote, warn
+from calframe.messages.errors import CalframeError, note, pluralize, quote
 from calframe.values.keys import align_keys
 
 _PEDESTRIAN = 1
@@ -21,8 +21,9 @@ def match_one_tracker(truth: pl.DataFrame, tracks: pl.DataFrame, threshold: floa
 
     truth, tracks = _apply_class_rules(truth, tracks)
     truth = truth.with_columns(pl.col("counts") & ~pl.col("crowd"), pl.col("distractor") | pl.col("crowd"))
-    if tracks.height and truth.height and truth.filter("counts").join(tracks, on="group", how="semi").is_empty():
-        warn(
+    has_objects = truth.filter(pl.col("flag").ne_missing(0), ~pl.col("distractor")).height
+    if tracks.height and has_objects and truth.filter("counts").join(tracks, on="group", how="semi").is_empty():
+        raise CalframeError(
             f"No evaluated object of the truth has a class that {quote(tracks['model'][0])} tracks, so no row can be "
             "correct. Both tables must name their classes alike; if only the truth has any, MOTChallenge's class 1 "
             "counts."

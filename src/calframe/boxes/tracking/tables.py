@@ -58,12 +58,15 @@ def check_sequences(wanted: list[str], present: list[str], place: str, other: st
         )
 
 
-def warn_of_other_classes(tracks: pl.DataFrame, place: str) -> None:
-    if "class" in tracks.columns and (others := tracks.filter(pl.col("class") > 1, pl.col("class") % 1 == 0)).height:
-        warn(
+def refuse_other_classes(tracks: pl.DataFrame, truth: pl.DataFrame, place: str) -> None:
+    """Refuse MOTChallenge text with other classes than pedestrians, if only those count in the truth."""
+    # MOT15 keeps a world coordinate in the same field.
+    has_classes = "class" in tracks.columns and (tracks["class"] % 1 == 0).all()
+    truth_has_classes = "category" in truth.columns and truth["category"].count()
+    if has_classes and truth_has_classes and (others := tracks.filter(pl.col("class") > 1)).height:
+        raise CalframeError(
             f"{pluralize(others.height, 'row')} of {place} have another class than pedestrians "
-            f"({others['class'][0]:g}), which "
-            "TrackEval refuses. They are scored as pedestrians here: remove them if they are not."
+            f"({others['class'][0]:g}), which TrackEval refuses too. Remove them, or write 1 as their class."
         )
 
 

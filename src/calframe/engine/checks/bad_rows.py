@@ -4,17 +4,22 @@ from dataclasses import replace
 
 import polars as pl
 
-from calframe.core.columns import describe_groups
+from calframe.core.columns import describe_groups, sql_name
 from calframe.core.steps import HAS_PARTNER
 from calframe.core.sums import COUNT
 from calframe.engine.checks.check import Scanned
 from calframe.io.dataset import Dataset
 from calframe.io.runner import peek
-from calframe.messages.errors import BadRowsError, pluralize, quote_list, warn
+from calframe.layouts.layout import unwrap_single_items
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import BadRowsError, pluralize, quote, quote_list, warn
 from calframe.messages.suggestions import Fix, suggest
 from calframe.prepare.advice import list_row_rules
-from calframe.prepare.bad_rows import check_rules, check_steps
+from calframe.prepare.bad_rows import check_rules, check_steps, find_sole_outcome
+from calframe.prepare.evaluation import Evaluation
 from calframe.prepare.join import Join, join_rules
+from calframe.prepare.spec import Spec
+from calframe.values.keys import is_numberlike
 
 _MANY_DROPPED = 0.1
 _FEWEST_DROPPED_IN_A_GROUP = 10
@@ -29,13 +34,33 @@ def refuse_bad_rows(scanned: Scanned) -> None:
         return
     evaluation, runner = scanned.evaluation, scanned.runner
     dataset, drops = evaluation.dataset, evaluation.spec.drops_bad_rows
-    _check_join_keys(dataset, drops)
-    # A row with no partner breaks other rules too, which would hide the cause.
-    check_rules(dataset, () if drops else join_rules(dataset), runner)
-    check_steps(dataset, runner, strict_only=drops)
-    if not drops:
-        check_rules(dataset, list_row_rules(evaluation.rows, dataset.schema), runner)
-        raise BadRowsError("Some rows were bad on the first reading and not on the second. Did they change?")
+    _check_join_keys(dataset, evaluation.spec)
+    if drops:
+        check_steps(dataset, runner, strict_only=True)
+        return
+    sole = find_sole_outcome(dataset, evaluation.layout)
+    try:
+        # A row with no partner breaks other rules too, which would hide the cause.
+        check_rules(dataset, join_rules(dataset), runner, may_drop=sole is None)
+        check_steps(dataset, runner, may_drop=sole is None)
+        check_rules(dataset, list_row_rules(evaluation.rows, dataset.schema), runner, may_drop=sole is None)
+    except BadRowsError as error:
+        if sole is None or "\n  " in str(error):
+            raise
+        advice = "Without those rows only one outcome is left." + _suggest_filling_outcomes(evaluation, sole)
+        raise BadRowsError(f"{error} {advice}") from None
+    raise BadRowsError("Some rows were bad on the first reading and not on the second. Did they change?")
+
+
+def _suggest_filling_outcomes(evaluation: Evaluation, sole: float) -> str:
+    """For a table that gives only one outcome, and leaves the other blank."""
+    named, schema = unwrap_single_items(evaluation.layout.named), evaluation.dataset.schema
+    column = named.get("correct") or named.get("label")
+    if not isinstance(column, str) or not is_numberlike(schema[column]):
+        return ""
+    other = str(not sole).lower() if schema[column] == pl.Boolean else int(not sole)
+    filled = {"derive": {column: f"coalesce({sql_name(column)}, {other})"}}
+    return suggest(Fix(f"If a row with no {quote(column)} stands for {other}", named, filled))
 
 
 def warn_if_many_were_dropped(scanned: Scanned) -> None:
@@ -61,8 +86,8 @@ def warn_if_no_rows_are_left(scanned: Scanned) -> None:
         warn("There are no rows to evaluate, so there are no figures. Check the source and any filter.")
 
 
-def _check_join_keys(dataset: Dataset, drops: bool) -> None:
-    """Refuse, or if rows may be dropped warn of, a join that would match more rows with one key less.
+def _check_join_keys(dataset: Dataset, spec: Spec) -> None:
+    """Ask about a join that would match more rows with one key less.
 
     Two tables can share a name that means something else in each, such as the day on which a row arrived. Dropping the
     rows that then have no partner would leave a biased few.
@@ -82,13 +107,11 @@ def _check_join_keys(dataset: Dataset, drops: bool) -> None:
                 f"Joining on {quote_list(keys)} alone would match {unmatched - narrower[keys]:,} of them",
                 {"join_on": list(keys)},
             )
-            problem = (
-                f"{unmatched:,} of {total:,} rows have no partner in {join.place} on "
-                f"{quote_list(join.on)}.{suggest(fix)}"
-            )
-            if not drops:
-                raise BadRowsError(problem)
-            warn(problem)
+            what = f"{unmatched:,} of {total:,} rows have no partner in {join.place} on {quote_list(join.on)}."
+            if not spec.drops_bad_rows:
+                raise Doubt(what, [fix], "join_on").error()
+            as_joined = Fix("To join on them all, and leave those rows out", {"join_on": list(join.on)})
+            Doubt(what, [fix, as_joined], "join_on").raise_unless_named([] if spec.join_on is None else ["join_on"])
 
 
 def _joins_with_one_key_less(join: Join) -> list[Join]:

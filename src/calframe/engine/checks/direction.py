@@ -1,17 +1,21 @@
-"""A warning for scores that run against the outcome, as those of the other class do."""
+"""A check for scores that run against the outcome, as those of the other class do."""
 
 from statistics import NormalDist
 
 import polars as pl
 
-from calframe.core.columns import describe_groups, sql_name
-from calframe.core.rows import OUTCOME, SCORE
+from calframe.core.columns import SINGLE_GROUP, col, describe_groups, sql_name
+from calframe.core.rows import OUTCOME, SCORE, SINGLE_GROUP_KEY
 from calframe.core.sums import BASIC, COUNT, OUTCOMES, SCORES, WEIGHTS, Sum, mean, ratio
 from calframe.engine.checks.check import Needs, Scanned
-from calframe.layouts.layout import unwrap_single_items
-from calframe.messages.errors import warn
+from calframe.io.runner import peek
+from calframe.layouts.agreement import Agreement
+from calframe.layouts.layout import ask_about_layout, unwrap_single_items
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import quote, warn
 from calframe.messages.suggestions import Fix, suggest
 from calframe.prepare.evaluation import Evaluation
+from calframe.values.keys import as_label
 
 _PRODUCTS = Sum("sum_score_by_outcome", SCORE * OUTCOME.cast(pl.Float64))
 _SQUARES = Sum("sum_score_squared", SCORE.pow(2))
@@ -26,10 +30,10 @@ def needs(evaluation: Evaluation) -> Needs:
     return Needs((*BASIC, _PRODUCTS, _SQUARES) if evaluation.layout.kind.is_event else BASIC)
 
 
-def warn_if_reversed(scanned: Scanned) -> None:
-    """Warn of groups whose mean score is lower where the outcome is 1, by a z-test with Bonferroni's correction."""
-    cells, keys = scanned.tally.cells.filter(COUNT > 0), scanned.tally.keys
-    if not {wanted.name for wanted in BASIC} <= set(cells.columns) or scanned.evaluation.keys_that_reveal_outcomes:
+def check_direction(scanned: Scanned) -> None:
+    """Ask which class a risk is of, if a whole model's scores run against it. Otherwise warn of the groups that do."""
+    evaluation, cells, keys = scanned.evaluation, scanned.tally.cells.filter(COUNT > 0), scanned.tally.keys
+    if not {wanted.name for wanted in BASIC} <= set(cells.columns) or evaluation.keys_that_reveal_outcomes:
         return
     is_exact, cell_score = _PRODUCTS.name in cells, ratio(SCORES.col, WEIGHTS.col)
     products = _PRODUCTS.col if is_exact else cell_score * OUTCOMES.col
@@ -42,16 +46,55 @@ def warn_if_reversed(scanned: Scanned) -> None:
         error=1 / (rows * rate * (1 - rate)).sqrt(),
         is_varied=rows * pl.min_horizontal(rate, 1 - rate) >= _FEWEST_OF_EACH,
     )
+    roles = zip(keys, (*(evaluation.rows.keys or [None]), scanned.tally.request.part), strict=False)
+    model_keys = [key for key, role in roles if role and evaluation.names_models(role.name)]
+    models = _pool_groups(groups, model_keys)
+    step = next((each for each in evaluation.layout.steps if isinstance(each, Agreement) and not each.predicted), None)
+    if step and "positive" not in evaluation.spec.named and (found := _find_reversed(models)).height:
+        which = (
+            describe_groups(found.select(model_keys).sort(model_keys), models.height)
+            if found.height < models.height
+            else ""
+        )
+        ask_about_layout(_doubt_the_class(evaluation, step, which), evaluation.layout.named, evaluation.spec.named)
+    if (found := _find_reversed(groups).sort(keys)).height:
+        fix = _suggest_reversing(evaluation) if found.height == groups.height else ""
+        warn(_describe(describe_groups(found.select(keys), groups.height)) + fix)
+
+
+def _pool_groups(groups: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The mean gap within the groups, by these keys. Pooling the rows would count the gaps between groups too."""
+    precision = pl.col("error").pow(-2)
+    usable = groups.filter("is_varied").with_columns(SINGLE_GROUP_KEY)
+    return usable.group_by(SINGLE_GROUP, *keys).agg(
+        gap=(precision * pl.col("gap")).sum() / precision.sum(), error=precision.sum().pow(-0.5), is_varied=True
+    )
+
+
+def _find_reversed(groups: pl.DataFrame) -> pl.DataFrame:
+    """The groups whose mean score is lower where the outcome is 1, by a z-test with Bonferroni's correction."""
     critical = NormalDist().inv_cdf(1 - _FALSE_ALARMS / max(groups.height, 1))
-    found = groups.filter("is_varied", pl.col("gap") > (critical * pl.col("error")).clip(_LEAST_GAP)).sort(keys)
-    if found.is_empty():
-        return
-    which = describe_groups(found.select(keys), groups.height)
-    warn(
+    return groups.filter("is_varied", pl.col("gap") > (critical * pl.col("error")).clip(_LEAST_GAP))
+
+
+def _describe(which: str) -> str:
+    return (
         f"The scores run against the outcome{which}: the higher the score, the rarer the outcome, beyond noise. "
         "They may be the probability of the other class."
-        + (_suggest_reversing(scanned.evaluation) if found.height == groups.height else "")
     )
+
+
+def _doubt_the_class(evaluation: Evaluation, step: Agreement, which: str) -> Doubt:
+    """`which` names the models whose scores are reversed, unless all are."""
+    dtype = evaluation.dataset.schema[step.label]
+    label = as_label(col(step.label).cast(pl.Int8) if dtype == pl.Boolean else col(step.label), dtype)
+    pairs = peek(
+        evaluation.dataset, lambda rows: rows.select(col(step.outputs[0]), label.alias("label")).unique()
+    ).drop_nulls()
+    same, others = (sorted(pairs.filter(pl.first() == is_event)["label"]) for is_event in (True, False))
+    classes = [*(others if len(others) == 1 and not which else []), same[0]]
+    readings = [Fix(f"If they are the chance of {quote(each)}", {"positive": each}) for each in classes]
+    return Doubt(_describe(which), readings, "positive")
 
 
 def _suggest_reversing(evaluation: Evaluation) -> str:

@@ -23,19 +23,19 @@ def _count_suspects(evaluation: Evaluation) -> Needs:
 def _run_value_checks(scanned: Scanned) -> None:
     """Tell each of the layout's own checks how many suspect rows the scan counted."""
     evaluation, cells = scanned.evaluation, scanned.all_cells
-    dataset, rows = evaluation.dataset, int(cells["count"].sum())
+    dataset, spec, rows = evaluation.dataset, evaluation.spec, int(cells["count"].sum())
     first_repeating = next((at for at, step in enumerate(dataset.steps) if step.repeats_rows), len(dataset.steps))
     peeks = partial(peek, dataset), partial(peek, dataset.before_step(first_repeating))
     for at, check in enumerate(evaluation.layout.value_checks):
         suspects = int(cells[f"suspects_{at}"].sum()) if check.suspect else 0
-        check.conclude(Evidence(suspects, rows, *peeks))
+        check.conclude(Evidence(suspects, rows, *peeks, evaluation.layout.named, spec.named, spec.drops_bad_rows))
 
 
 CHECKS = (
     # The layout's checks come first, since a misread column is the likeliest cause of bad rows.
     Check(_run_value_checks, _count_suspects),
     Check(bad_rows.refuse_bad_rows, on_every_tally=True),
-    Check(direction.warn_if_reversed, direction.needs),
+    Check(direction.check_direction, direction.needs),
     Check(noise.note_if_weights_look_like_counts, noise.needs),
     Check(bad_rows.warn_if_many_were_dropped),
     Check(bad_rows.warn_if_no_rows_are_left),

@@ -19,7 +19,7 @@ from calframe.io.storage import File
 from calframe.io.text.column_types import ANY_TEXT, BOOLEANS, DECIMALS, EMPTY, WHOLE_NUMBERS, TextType, infer_types
 from calframe.io.text.decoding import copy_as_utf8, note_encoding, read_lines
 from calframe.io.text.dialect import Dialect, is_cut_off, is_tidy, make_tidy_copy, report_tidying, sniff_dialect
-from calframe.messages.errors import note, quote, warn
+from calframe.messages.errors import note, quote
 from calframe.values.numbers import INTEGER
 
 _SAMPLE_BYTES = 1 << 18
@@ -225,10 +225,10 @@ def _open_one(file: File, start: bytes) -> DelimitedReader:
         sample = text.read(_SAMPLE_BYTES) + next(lines, "") + next(lines, "")
         whole = not text.read(1)
     dialect, ending = sniff_dialect(file, sample), _read_ending(path)
-    if "\n" in ending and is_cut_off(ending.rpartition("\n")[2], dialect):
-        warn(f"The last row of {quote(file.name)} stops short, so the file may have been cut off. Check how it ends.")
+    if is_cut_off(ending, dialect):
+        dialect = replace(dialect, cut_line=ending.rpartition("\n")[2])
     names = {f"c{position}": name or f"column_{position}" for position, name in enumerate(dialect.header)}
-    tidy = is_tidy(sample, dialect) and not ending.endswith("\n\n")
+    tidy = is_tidy(sample, dialect) and not ending.endswith("\n\n") and not dialect.cut_line
     reader = DelimitedReader(file, pl.Schema(), dialect, plain, tidy, names, {}, frozenset(names), whole)
     if not tidy:
         return reader._from_a_tidy_copy()

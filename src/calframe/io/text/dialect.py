@@ -13,13 +13,19 @@ from calframe.io.copies import new_copy_of, once_per_file
 from calframe.io.storage import File
 from calframe.io.text.decoding import MAX_LINE, note_encoding, open_text, read_lines
 from calframe.messages.errors import note, pluralize, quote, quote_list, warn
+from calframe.values.numbers import MISSING_WORDS
+from calframe.values.truth import TRUTH_WORDS
 
 _Row = tuple[int, list[str]]
 """The line on which a row ends, and its cells."""
 
 _SEPARATORS = "\t;|,"
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*%?")
-_ESCAPED_QUOTES = """Its quotes seem to be escaped by backslashes. In Spark, write it with .option("escape", '"')."""
+_ESCAPED_QUOTES = (
+    "Its quotes seem to be escaped by backslashes, and CSV doubles them. "
+    """In Spark, write it with .option("escape", '"')."""
+)
+_LAST_LINES = 200
 _PADDING = " \t\xa0\ufeff\u200b\x1a\0"
 
 
@@ -31,6 +37,8 @@ class Dialect:
     """The line on which the header ends, from 1."""
     spaced: bool = True
     """Whether spaces may stand between a separator and an opening quote."""
+    cut_line: str | None = None
+    """The file's last line, if it was cut off."""
 
     def is_filler(self, cells: list[str]) -> bool:
         """Whether a row is empty, a comment, or the header again, as `cat *.csv` leaves it."""
@@ -93,8 +101,17 @@ def _find_header(rows: list[_Row], width: int) -> _Row:
                 names.append(row)
         elif fullness(row) >= (True, max(most - 1, min(most, 3))):
             # With no names above it, this row is the header, and has numbers for some of its names.
+            # Over two columns, a title with a comma is as full as the header.
+            if len(names) == 2 and fullness(names[1]) == (True, 2) and _is_title_above(names[0][1], names[1][1]):
+                return names[1]
             return max(names, key=fullness, default=row)
     return max(names or rows, key=fullness)
+
+
+def _is_title_above(first: list[str], second: list[str]) -> bool:
+    """Whether one row is phrases, and the next is plain names that no row of data would hold."""
+    is_data = any(cell.lower() in (*MISSING_WORDS, *TRUTH_WORDS) for cell in second if len(cell) > 1)
+    return any(" " in cell for cell in first) and all(map(str.isidentifier, second)) and not is_data
 
 
 def _parse_rows(lines: Iterable[str], separator: str, *, spaced: bool = True, trim: bool = True) -> Iterator[_Row]:
@@ -107,13 +124,15 @@ def _parse_rows(lines: Iterable[str], separator: str, *, spaced: bool = True, tr
         yield reader.line_num, [cell.strip(_PADDING) for cell in cells] if trim else cells
 
 
-def is_cut_off(last_line: str, dialect: Dialect) -> bool:
-    """Whether a file's last line, which has no line ending, stops short of its last field."""
-    if '"' in last_line or not last_line.strip(_PADDING):
+def is_cut_off(ending: str, dialect: Dialect) -> bool:
+    """Whether a file's last line has no line ending, and lacks the last field, which the lines before it all have."""
+    _, *lines = ending.split("\n")
+    if not lines or '"' in lines[-1] or not lines[-1].strip(_PADDING):
         return False
-    (_, cells), *_ = _parse_rows([last_line], dialect.separator)
     named = max(at for at, name in enumerate(dialect.header, 1) if name)
-    return not dialect.is_filler(cells) and not any(cells[named - 1 :])
+    rows = [next(_parse_rows([line], dialect.separator), (0, []))[1] for line in lines[-_LAST_LINES:]]
+    *earlier, last = (not dialect.is_filler(cells) and not any(cells[named - 1 :]) for cells in rows)
+    return last and not any(earlier)
 
 
 def is_tidy(sample: str, dialect: Dialect) -> bool:
@@ -135,33 +154,39 @@ def is_tidy(sample: str, dialect: Dialect) -> bool:
 class TidyCopy(NamedTuple):
     path: str
     lines_above_header: int
-    has_escaped_quotes: bool
 
 
 def report_tidying(file: File, dialect: Dialect) -> None:
-    """Say what making a tidy copy of the file has left out, or may have garbled."""
+    """Say what making a tidy copy of the file has left out."""
     copy = make_tidy_copy(file, dialect)
     note_encoding(file)
     if copy.lines_above_header:
         note(f"Skipped {pluralize(copy.lines_above_header, 'line')} above the header of {quote(file.name)}.")
-    if copy.has_escaped_quotes:
-        # A folder's many parts then give one warning.
-        warn(f"Some text in {quote(file.source or file.name)} may be garbled. {_ESCAPED_QUOTES}")
+    if dialect.cut_line:
+        warn(f"The last row of {quote(file.name)} is cut off, so its numbers are null: {quote(dialect.cut_line)}.")
 
 
 @once_per_file
 def make_tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> TidyCopy:
     """Write the file again as plain UTF-8. Python's parser is slow, but forgives what polars' does not."""
-    width, line, lines_above_header, has_escaped_quotes = len(dialect.header), 0, 0, False
+    width, line, lines_above_header = len(dialect.header), 0, 0
+    held: list[str] = []
+
+    def remember(lines: Iterable[str]) -> Iterator[str]:
+        for each in lines:
+            held.append(each)
+            yield each
+
     with open_text(file) as text, (path := new_copy_of(file)).open("w", encoding="utf-8", newline="") as copy:
         writer = csv.writer(copy, delimiter=dialect.separator, lineterminator="\n")
         writer.writerow(["header"] * width)
         try:
             for last_line, untrimmed in _parse_rows(
-                read_lines(file, text), dialect.separator, spaced=dialect.spaced, trim=False
+                remember(read_lines(file, text)), dialect.separator, spaced=dialect.spaced, trim=False
             ):
                 cells = [cell.strip(_PADDING) for cell in untrimmed]
-                start, line = line + 1, last_line
+                start, line, as_written = line + 1, last_line, "".join(held)
+                held.clear()
                 if line <= dialect.header_line or dialect.is_filler(cells):
                     lines_above_header += line < dialect.header_line and any(cells)
                     continue
@@ -178,11 +203,22 @@ def make_tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> TidyCopy:
                         f"a quote opens on line {start:,} and is not closed there. "
                         f"{_advise_on_quotes(cells, 'Close it.')}"
                     )
-                has_escaped_quotes |= any("\\" in cell and cell.endswith('"') for cell in cells)
+                if '\\"' in as_written and not _is_well_quoted(as_written, dialect):
+                    raise file.unreadable(f"line {start:,} would be garbled. {_ESCAPED_QUOTES}")
+                if as_written == dialect.cut_line:
+                    cells = ["NA" if _NUMBER.fullmatch(cell) else cell for cell in cells]
                 writer.writerow((cells if trim else untrimmed)[:width] + [""] * (width - len(cells)))
         except csv.Error as error:
             raise file.unreadable(f"line {line + 1:,} is malformed ({error}). Look for an unclosed quote.") from error
-    return TidyCopy(str(path), lines_above_header, has_escaped_quotes)
+    return TidyCopy(str(path), lines_above_header)
+
+
+def _is_well_quoted(row: str, dialect: Dialect) -> bool:
+    try:
+        list(csv.reader(io.StringIO(row), delimiter=dialect.separator, skipinitialspace=dialect.spaced, strict=True))
+    except csv.Error:
+        return False
+    return True
 
 
 def _advise_on_quotes(cells: list[str], otherwise: str) -> str:

@@ -10,7 +10,9 @@ from calframe.io.copies import new_copy_of, once_per_file
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File, local_file
 from calframe.io.text.delimited import CSV, DelimitedReader
+from calframe.messages.doubts import Doubt
 from calframe.messages.errors import import_extra, note, quote, quote_list
+from calframe.messages.suggestions import Fix
 from calframe.values.keys import EXACT_INTEGERS
 
 _NUMBER = re.compile(r"-?[\d.,]+(e-?\d+)? ?%?")
@@ -26,13 +28,21 @@ class _Sheet(NamedTuple):
     name: str
     copy: File
     others: list[str]
+    alike: list[str]
+    """The other sheets that hold a table with some of the same columns."""
 
 
 def _open(files: Sequence[File]) -> list[Reader]:
     readers: list[Reader] = []
     for file in files:
         sheet = _convert_sheet(file)
-        if sheet.others:
+        if sheet.alike and not file.sheet:
+            names = [sheet.name, *sheet.alike]
+            what = f"{quote(file.name)} has tables with the same columns on the sheets {quote_list(names)}."
+            raise Doubt(what, [Fix(f"For {quote(name)}", {"sheet": name}) for name in names], "sheet").error(
+                try_first=False
+            )
+        if sheet.others and not file.sheet:
             note(f"Reading the sheet {quote(sheet.name)} of {quote(file.name)}, and not {quote_list(sheet.others)}.")
         (reader,) = CSV.open([sheet.copy])
         readers.append(replace(SheetReader(**vars(reader)), file=file))
@@ -41,30 +51,34 @@ def _open(files: Sequence[File]) -> list[Reader]:
 
 @once_per_file
 def _convert_sheet(file: File) -> _Sheet:
-    """Copy one sheet to CSV: the first that holds a table, or failing that, anything. Hidden sheets come last."""
+    """Copy one sheet to CSV: the one that is named, the first that holds a table, or the first with anything."""
     calamine = import_extra("python_calamine", f"The workbook {quote(file.name)}", "excel")
     try:
         with file.open() as stream:
             book = calamine.load_workbook(stream)
         sheets = [each for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
-        sheets.sort(key=lambda each: each.visible != calamine.SheetVisibleEnum.Visible)
-        name, rows = "", list[list[Any]]()
-        for each in sheets:
-            cells = _read_cells(book, each.name)
-            if _is_table(cells):
-                name, rows = each.name, cells
-                break
-            if not rows:
-                name, rows = each.name, cells
+        hidden = {each.name for each in sheets if each.visible != calamine.SheetVisibleEnum.Visible}
+        names = sorted((each.name for each in sheets), key=hidden.__contains__)
+        wanted = (
+            [name for name in names if name.casefold() == str(file.sheet).casefold()]
+            if file.sheet and names[1:]
+            else names
+        )
+        cells = {name: _read_cells(book, name) for name in wanted}
     except (calamine.CalamineError, OSError) as error:
         raise file.unreadable("it is not an Excel workbook, or it is damaged. Save it again, or as CSV.") from error
-    if not rows:
-        raise file.unreadable("all its sheets are empty.")
+    if not cells:
+        raise file.unreadable(f"it has no sheet {quote(file.sheet)}. Its sheets are {quote_list(names)}.")
+    tables = [name for name in cells if _is_table(cells[name])]
+    if (name := next(iter(tables or filter(cells.get, cells)), None)) is None:
+        raise file.unreadable("that sheet is empty." if file.sheet else "all its sheets are empty.")
+    rows, headers = cells[name], {name: set(cells[name][_find_header_row(cells[name])]) - {""} for name in tables}
+    alike = [other for other in tables[1:] if other not in hidden and len(headers[other] & headers[name]) > 1]
     if (header := _find_header_row(rows)) < len(rows):
         rows[header] = [cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in rows[header]]
     with (path := new_copy_of(file)).open("w", encoding="utf-8", newline="") as copy:
         csv.writer(copy, lineterminator="\n").writerows(map(_format_cell, row) for row in rows)
-    return _Sheet(name, local_file(str(path), file.name), [each.name for each in sheets if each.name != name])
+    return _Sheet(name, local_file(str(path), file.name), [each for each in names if each != name], alike)
 
 
 def _read_cells(book: Any, name: str) -> list[list[Any]]:

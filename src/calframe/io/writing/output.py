@@ -11,7 +11,7 @@ import polars as pl
 
 from calframe.io.listing import would_list
 from calframe.io.storage import TEMPORARY_PATHS, File, is_full_disk
-from calframe.messages.errors import CalframeError, first_line, quote, quote_list, warn
+from calframe.messages.errors import CalframeError, first_line, quote, quote_list
 
 
 def check_output(path: str | os.PathLike[str], suffixes: Collection[str], inputs: Iterable[File] = ()) -> Path:
@@ -35,9 +35,9 @@ def check_output(path: str | os.PathLike[str], suffixes: Collection[str], inputs
         raise CalframeError(f"{quote(name)} is one of the inputs, so it will not be overwritten. Write elsewhere.")
     for source in dict.fromkeys(file.source for file in local if file.source):
         if would_list(source, target):
-            warn(
-                f"{quote(name)} lies within the source {quote(source)}, which will now read it too, so its rows "
-                "could count twice. Move it elsewhere."
+            raise CalframeError(
+                f"{quote(name)} lies within the source {quote(source)}, which would read it too next time, so its rows "
+                "could count twice. Write elsewhere, or start its name with '_'."
             )
     return target
 

@@ -1,4 +1,4 @@
-"""A warning for where the test does not hold: so few negatives were kept that many cells have none."""
+"""Where the test does not hold: so few negatives were kept that many cells have none."""
 
 import polars as pl
 
@@ -24,5 +24,5 @@ NEGATIVES_KEPT = Metric(
 def warn_of_few_negatives(where: str) -> None:
     warn(
         f"The weights undo a heavy down-sampling that kept under {FEWEST_KEPT} negatives in {where}. "
-        "Shifts then come out too high, and false alarms are common."
+        "The test would raise false alarms there, so those have no verdict."
     )

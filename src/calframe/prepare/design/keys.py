@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from calframe.core.columns import as_roles, inputs_of, sql_name
-from calframe.messages.errors import CalframeError, quote, quote_list, spell_option
-from calframe.messages.suggestions import Fix, suggest
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import quote, quote_list, spell_option
+from calframe.messages.suggestions import MOST_SUGGESTIONS, Fix
 from calframe.prepare.design.candidates import list_folder_values
 from calframe.prepare.design.roles import FILE, MODEL_RULE, RULES, RUN_RULE, Candidate, Job, Rule
 from calframe.prepare.design.subject import Subject
@@ -67,8 +68,9 @@ def refuse_splits(subject: Subject, found: Mapping[str, Job]) -> None:
         values = subject.survey.values(name).drop_nulls()
         conditions = {value: f"{sql_name(name)} = {spell_literal(value)}" for value in values}
         only = [Fix(f"For {quote(value)} alone", adds={"where": conditions[value]}) for value in values]
-        raise CalframeError(
+        what = (
             f"{quote(name)} holds several splits: {quote_list(values)}. Choose one with {spell_option('where')}, "
-            f"since a model is surer of the rows that it was trained on.{suggest(*only, try_first=False)}"
-            + suggest(Fix("To pool them after all", adds={"pool": name}), try_first=False)
+            "since a model is surer of the rows that it was trained on."
         )
+        pooled = Fix("To pool them after all", adds={"pool": name})
+        raise Doubt(what, [*only[: MOST_SUGGESTIONS - 1], pooled], "where").error(try_first=False)

@@ -12,8 +12,9 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from calframe.messages.errors import CalframeError, quote, spell_option
-from calframe.messages.suggestions import Fix, suggest
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import quote, spell_option
+from calframe.messages.suggestions import Fix
 from calframe.prepare.design.survey import Examples, Survey
 from calframe.recognition.names import is_identifier, split_words
 from calframe.values.keys import as_text
@@ -125,11 +126,11 @@ def _are_runs(column: Candidate) -> bool:
         return True
     if "seed" in split_words(column.name) and not column.sample_examples() and len(column.texts) <= _MOST_MODELS:
         fixes = Fix("If they are runs", {"runs": column.name}), Fix("If not", adds={"pool": column.name})
-        raise CalframeError(
+        what = (
             f"The values of {quote(column.name)} have different numbers of rows, and no id shows whether they are "
             f"runs on the same examples. Say so with {spell_option('runs')} or {spell_option('pool')}."
-            + suggest(*fixes, try_first=False)
         )
+        raise Doubt(what, fixes, "runs").error(try_first=False)
     return False
 
 

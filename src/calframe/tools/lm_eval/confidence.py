@@ -7,7 +7,7 @@ import polars as pl
 from calframe.io.copies import once_per_file
 from calframe.io.storage import File
 from calframe.io.text.json_text import read_record_batches
-from calframe.messages.errors import CalframeError, pluralize, quote, warn
+from calframe.messages.errors import CalframeError, pluralize, quote
 
 _CHOICES, _LIKELIHOODS = pl.col("choices"), pl.col("likelihoods")
 _RANKED_BY = {
@@ -88,9 +88,9 @@ def _strip_delimiter(rows: pl.DataFrame, file: File, metric: str, delimiter: str
     options = [stripped, rows] if texts.str.starts_with(delimiter).all() else [rows]
     counts = [_count_contradictions(option, metric) for option in options]
     if contradictions := min(counts):
-        warn(
+        raise CalframeError(
             f"In {pluralize(contradictions, 'sample')} of {quote(file.name)}, the choices' lengths do not give the "
-            f"{metric} that was logged, so the confidences may be off. Either the run's results file, which holds the "
+            f"{metric} that was logged, so it has no confidence. Either the run's results file, which holds the "
             f"task's delimiter, is not beside it, or the task has its own rule for {metric}. "
             "acc, if the task logs it, needs no lengths."
         )

@@ -1,14 +1,17 @@
 """Judging the harness's samples: one of its accuracies, against the confidence that goes with it."""
 
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
 from calframe.io.dataset import Dataset
 from calframe.io.reader import Reader
 from calframe.io.storage import File
-from calframe.layouts.layout import Layout, Named
-from calframe.messages.errors import CalframeError, note, quote_list, spell_option, warn
+from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck
+from calframe.messages.doubts import Doubt
+from calframe.messages.errors import CalframeError, note, quote_list, spell_option
+from calframe.messages.suggestions import Fix
 from calframe.tools.lm_eval.confidence import METRICS
 from calframe.tools.lm_eval.samples import ANSWERS, OWN_METRIC, HarnessReader, amend_samples, drop_results
 from calframe.tools.tool import Tool
@@ -43,9 +46,9 @@ class LmEval(Tool):
         return replace(dataset, readers=tuple(reader for reader in dataset.readers if reader not in skipped))
 
     def amend_layout(self, layout: Layout, schema: pl.Schema) -> Layout:
-        if layout.named.get("logits") == [ANSWERS] and "score" not in layout.named:
-            _warn_of_another_ranking(str(layout.named.get("correct")), schema)
-        return layout
+        if layout.named.get("logits") != [ANSWERS] or "score" in layout.named:
+            return layout
+        return replace(layout, value_checks=(*layout.value_checks, ValueCheck(None, partial(_check_ranking, schema))))
 
 
 def _scored_metric(named: Named) -> str | None:
@@ -74,14 +77,15 @@ def _choose_metric(named: Named, schema: pl.Schema) -> Named:
     return {"score": [confidence], **named} if confidence in schema else {"logits": [ANSWERS], "ragged": True, **named}
 
 
-def _warn_of_another_ranking(outcome: str, schema: pl.Schema) -> None:
-    if outcome in _METRICS[2:]:
+def _check_ranking(schema: pl.Schema, evidence: Evidence) -> None:
+    if (outcome := evidence.named.get("correct")) in _METRICS[2:]:
         cause = f"{outcome} ranks the choices differently"
     elif "acc_mutual_info" in schema:
         cause = "with acc_mutual_info, the responses hold each choice a second time, without its question"
     else:
         return
-    warn(
-        f"The score is the plain softmax of {ANSWERS}, but {cause}. For the confidence that goes with a metric, "
+    what = (
+        f"The score would be the plain softmax of {ANSWERS}, but {cause}. For the confidence that goes with a metric, "
         f"give the harness's own files, and name only {spell_option('correct')}."
     )
+    evidence.ask(Doubt(what, [Fix("To take the plain softmax all the same")], "logits"))

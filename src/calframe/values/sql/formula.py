@@ -89,6 +89,10 @@ class _Rewriter(Operands):
         use = "kept" if is_compared else sql.use_of(span.start)
         if sql.is_argument_of_date(span.start) and (time := self._as_time(span)) is not None:
             self.replace_with_helper(range(span.start - 2, span.stop + 1), time.dt.date())
+        elif dtype in (pl.List, pl.Array) and sql.word(span.start - 2) == "array_sum":
+            # polars gives 0 for a sum of nothing, so that an answer with no tokens would have a chance of 1.
+            items = sql.compile(span).cast(pl.List(pl.Float64)) if dtype == pl.Array else sql.compile(span)
+            self.replace_with_helper(span, pl.when(items.list.drop_nulls().list.len() > 0).then(items))
         elif use == "text":
             if is_numberlike(dtype) or is_text(dtype):
                 sql.replace(span, f"CAST({sql.rewritten(span)} AS VARCHAR)")

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import polars as pl
 
-from calframe.messages.errors import CalframeError, quote, quote_list, warn
+from calframe.messages.errors import CalframeError, quote, quote_list
 from calframe.values.dates import DateFormat, DateReading, find_date_formats, parse_one_time
 from calframe.values.keys import as_label
 from calframe.values.numbers import CODE, IDENTIFIER, LONG_ID, as_number, is_measurement, is_missing
 from calframe.values.order import VERSION, as_natural_key, natural_key
 from calframe.values.sql.constants import parse_number, unclear_date_error
-from calframe.values.sql.syntax import Constant, Relation
+from calframe.values.sql.syntax import Constant, Relation, spell_text
 from calframe.values.text import IS_NUMBER, TEXT, TextColumn
 from calframe.values.truth import as_boolean, as_outcome
 
@@ -204,6 +204,9 @@ def read_times(column: TextColumn, dates: DateReading, name: str) -> pl.Expr:
             f"In its place write {either}."
         )
     if dates.misfit:
-        warn(f"{quote(name)} holds dates, but also values such as {quote(dates.misfit)}, which count as missing here.")
+        raise CalframeError(
+            f"{quote(name)} holds dates, but also values such as {quote(dates.misfit)}, which is none. Mend those. "
+            f"If it stands for no date, write NULLIF({name}, {spell_text(dates.misfit)}) in its place."
+        )
     times = dates.format.parse(column.text)
     return times if dates.format.has_times else times.dt.date()
