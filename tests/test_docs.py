@@ -47,8 +47,8 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, run, capsys):
             for line in block["body"].replace("\\\n", "").splitlines():
                 command, _, remark = line.removeprefix("calframe ").partition("  # ")
                 result = run(command)
-                assert result.code == (1 if remark == "exits 1" else 0), result.err
-                printed = result.out
+                assert result.code == int(remark.removeprefix("exits ") if "exits" in remark else 0), result.err
+                printed = result.err if result.code == 2 else result.out
     for link, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
         target = page.parent / link if link else page
         assert target.exists()
