@@ -139,7 +139,7 @@ def archive(name, classes, labels):
 
 
 @pytest.mark.parametrize("options", [{}, {"probs": "probs", "label": "y_true"}])
-@pytest.mark.parametrize("classes", [[2, 0, 1], [1, 2, 3], [5.0, 0.0, 9.0], TOPICS, [b"dog", b"cat", b"emu"]])
+@pytest.mark.parametrize("classes", [[3, 0, 1], [1, 2, 3], [5.0, 0.0, 9.0], TOPICS, [b"dog", b"cat", b"emu"]])
 def test_an_archives_classes_say_what_each_position_is(classes, options):
     assert accuracy(archive("d.npz", classes, classes), **options) == 1
 
@@ -152,7 +152,7 @@ def test_labels_that_are_positions_stay_so_beside_an_archives_classes(classes):
 
 def test_top_label_knows_the_stored_classes_too():
     ranked = {"probs": [records(TOPICS, top) for top in TOPICS], "y_true": [0, 1, 2]}
-    for source in (archive("d.npz", [2, 0, 1], [2, 0, 1]), write_with_names("d.parquet", ranked, y_true=TOPICS)):
+    for source in (archive("d.npz", [3, 0, 1], [3, 0, 1]), write_with_names("d.parquet", ranked, y_true=TOPICS)):
         assert cf.top_label(cf.scan(source), probs="probs", label="y_true").collect()["correct"].all()
 
 
@@ -353,8 +353,8 @@ def test_listed_classes_that_fit_both_are_names_unless_the_scores_show_positions
     assert [run(each).column("accuracy") for each in ask(line).suggestions] == [[1], near([1 / 6])]
 
 
-def test_labels_that_fit_an_archives_classes_and_positions_go_by_the_scores(ask, run):
-    assert accuracy(archive("d.npz", [2, 0, 1], [0, 1, 2])) == 1
+def test_labels_that_fit_an_archives_classes_and_positions_are_asked_about(ask, run):
+    ask(f"summary {archive('d.npz', [2, 0, 1], [0, 1, 2])}").refuses("or their positions", "--classes")
     archive("d.npz", [2, 0, 1], [2, 1, 0])
     result = ask("summary d.npz --probs probs --label y_true")
     right = [run(f"{each} --by y_true").column("accuracy") for each in result.suggestions]
@@ -407,7 +407,7 @@ def test_names_travel_with_the_rows(columns, options):
     assert figures == near([0.15] * 8)
 
 
-@pytest.mark.parametrize("classes", [[2, 0, 1], [1, 2, 3], TOPICS])
+@pytest.mark.parametrize("classes", [[3, 0, 1], [1, 2, 3], TOPICS])
 def test_an_archives_classes_travel_with_its_vectors(classes):
     np.savez("d.npz", probs=np.tile(np.eye(3), (2, 1)), answer=classes * 2, classes=classes, k=np.ones(6, int))
     for each in every_form_of("d.npz"):

@@ -55,11 +55,8 @@ def with_outcome_from_labels(layout: Layout, named: Named, schema: pl.Schema) ->
             if is_text(schema[label])
             else label_or_null(col(label), schema[label]).is_not_null()
         )
-        is_another_class = (
-            is_given
-            & (~has_mark | col(label).cast(pl.String).is_in(step.classes) if step.classes else ~has_mark)
-            & ~number.is_in([-1.0, 0.0, 1.0]).fill_null(False)
-        )
+        is_given = is_given if step.classes else is_given & ~has_mark
+        is_another_class = is_given & ~number.is_in([-1.0, 0.0, 1.0]).fill_null(False)
         checks += [ValueCheck(Role(label, is_another_class, (label,)), partial(_check_labels_are_binary, label, score))]
     return replace(
         layout,

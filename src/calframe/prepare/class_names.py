@@ -13,7 +13,6 @@ from calframe.io.runner import peek
 from calframe.layouts.agreement import Agreement
 from calframe.layouts.layout import Named
 from calframe.layouts.patterns import match_columns
-from calframe.layouts.vector_formats import as_lists
 from calframe.layouts.vector_steps import VectorStep
 from calframe.messages.doubts import Doubt
 from calframe.messages.errors import CalframeError, quote, quote_list
@@ -30,7 +29,6 @@ from calframe.values.class_names import (
     list_spelled_numbers,
 )
 from calframe.values.sql.syntax import spell_text
-from calframe.values.text import as_float
 
 _SAMPLE_ROWS = 20_000
 _MOST_RECODED = 30
@@ -83,27 +81,15 @@ def take_archives_classes(named: Named, dataset: Dataset) -> Named:
             raise CalframeError(f"{describe_disagreement(column, [classes, *others])} Measure each on its own.")
         if list(classes) == list_positions(classes) or (are_positions and not are_classes):
             return named
-        if are_positions and not _are_classes_by_scores(label, column, classes, dataset):
-            return named
+        if are_positions:
+            what = (
+                f"The labels in {quote(label)} could be the classes {quote_list(classes)}, or their positions from 0."
+            )
+            as_classes = Fix("If they are the classes", {"classes": list(classes)})
+            as_positions = Fix("If they are positions", {"classes": list(range(len(classes)))})
+            raise Doubt(what, [as_classes, as_positions], "classes").error()
         return {**named, "classes": list(classes)}
     return named
-
-
-def _are_classes_by_scores(label: str, vectors: str, classes: Sequence[str], dataset: Dataset) -> bool:
-    """Whether labels that fit an archive's classes and their positions alike are the classes."""
-    top = as_lists([vectors], dataset.schema).list.arg_max()
-    truth = as_float(col(label), dataset.schema[label])
-    top_class = top.replace_strict(range(len(classes)), list_spelled_numbers(classes), return_dtype=pl.Float64)
-    if (are_classes := _is_first_far_better(top_class == truth, top == truth, dataset)) is not None:
-        return are_classes
-    raise Doubt(
-        f"The labels in {quote(label)} could be the classes {quote_list(classes)}, or their positions from 0.",
-        [
-            Fix("If they are the classes", {"classes": list(classes)}),
-            Fix("If they are positions", {"classes": list(range(len(classes)))}),
-        ],
-        "classes",
-    ).error()
 
 
 def with_classes_matched(steps: Sequence[Step], dataset: Dataset) -> Iterator[Step]:
@@ -211,20 +197,13 @@ def _is_position_by_scores(label: str, chosen: pl.Expr, dataset: Dataset) -> boo
     ranks = {name: rank for rank, name in enumerate(sorted(names))}
     numbers = [ranks[name] for name in names] if are_words else list_spelled_numbers(names)
     rival = position.replace_strict(range(len(names)), numbers, return_dtype=pl.Float64)
-    by_position = _is_first_far_better(chosen == position, chosen == rival, dataset)
-    if are_words:
-        return None if by_position is False else True
-    return by_position
-
-
-def _is_first_far_better(first: pl.Expr, second: pl.Expr, dataset: Dataset) -> bool | None:
-    """Which of two readings makes the model right far more often in the first rows. None if neither does.
-
-    Only the rows that one reading alone gets right count, since a large class often has one position in both.
-    """
+    # Only the rows that one reading alone gets right count, since a large class often has one position in both.
+    first, second = chosen == position, chosen == rival
     alone = {"first": (first & ~second).sum(), "second": (second & ~first).sum()}
-    ours, theirs = peek(dataset, lambda rows: rows.head(_SAMPLE_ROWS).select(**alone)).row(0)
-    return ours > theirs if is_far_more(max(ours, theirs), min(ours, theirs)) else None
+    by_position, by_rival = peek(dataset, lambda rows: rows.head(_SAMPLE_ROWS).select(**alone)).row(0)
+    if is_far_more(by_rival, by_position):
+        return None if are_words else False
+    return True if are_words or is_far_more(by_position, by_rival) else None
 
 
 def _unclear_order_error(label: str, names: list[str], what: str, option: str, fixes: Sequence[Fix]) -> CalframeError:

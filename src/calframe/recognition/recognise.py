@@ -30,21 +30,13 @@ def recognise(named: Named, schema: pl.Schema, samples: Samples) -> Named:
     if usual and is_settled and not has_named_rivals(usual, named, schema):
         return usual
     for sample in samples(columns_to_sample(named, schema)):
-        if (
-            usual
-            and usual.get("predicted") in sample.fractional_columns
-            and usual["label"][0] not in sample.fractional_columns
-        ):
-            # As in Keras, where y_pred is the probability.
+        if usual and _predicts_chances(usual, sample):
             usual = None
-        readings = (
-            _check_usual_names(usual, named, sample)
-            if usual and is_settled
-            else _find_likeliest_readings(named, sample)
-        )
+        settled = usual if is_settled else None
+        readings = _check_usual_names(settled, named, sample) if settled else _find_likeliest_readings(named, sample)
         sure = [each for each in readings if each.is_sure]
         if len(sure) == 1 and (sample.is_final or _holds_for_later_rows(sure[0], sample)):
-            return usual if usual and is_settled else _accept_reading(sure[0], named, sample)
+            return settled or _accept_reading(sure[0], named, sample)
         if sample.is_final:
             break
     if usual and not readings:
@@ -72,6 +64,12 @@ def columns_to_sample(named: Named, schema: pl.Schema) -> list[str]:
     scalars = [name for name, dtype in schema.items() if not dtype.is_nested() and dtype != pl.Object]
     wanted = dict.fromkeys([*first, *lone, *scalars])
     return [name for name in wanted if name in vectors or name in scalars or (name in first and name in given)]
+
+
+def _predicts_chances(usual: Named, sample: Sample) -> bool:
+    """Whether the prediction is a probability, as y_pred is in Keras. Beside labels such as 1.5 it is a class."""
+    fractional = sample.fractional_columns
+    return usual.get("predicted") in fractional and usual["label"][0] not in fractional
 
 
 def _check_usual_names(usual: Named, named: Named, sample: Sample) -> list[Reading]:
