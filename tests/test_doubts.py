@@ -85,9 +85,43 @@ def test_a_mark_is_judged_by_all_the_rows_and_not_the_first():
 
 @pytest.mark.parametrize("flags", ["", "--invalid drop"])
 def test_the_only_other_class_is_never_dropped(ask, run, flags):
-    asked = ask(f"summary {lines('p_fraud,label / .75,fraud / .25,none')} --positive fraud {flags}")
+    asked = ask(f"summary {lines('p_fraud,label / .75,fraud / .25,N/A')} --positive fraud {flags}")
     asked.refuses("only one class is left")
     assert [run(each).column("count") for each in asked.suggestions] == [[2]]
+
+
+@pytest.mark.parametrize("word", ["none", "None", "-"])
+def test_none_beside_one_class_is_the_other(ask, word):
+    assert ask(f"summary {lines(f'p_fraud,label / .75,fraud / .25,{word}')}").column("ece") == [0.25]
+
+
+def test_a_filter_does_not_make_a_class_a_missing_label(ask):
+    line = f"summary {lines('confidence,label,pred / .5,none,none / .5,none,mild / .5,mild,mild / .5,bad,bad')}"
+    for flags in ("", "--invalid drop"):
+        assert ask(f"{line} {flags} --where \"pred = 'mild'\"").column("accuracy") == [0.5]
+
+
+def test_padding_in_the_label_and_the_prediction_is_no_class(ask):
+    line = f"summary {lines('confidence,label,pred / .5,0,1 / .5,1,1 / .5,-100,-100')}"
+    assert ask(f"{line} --invalid drop").column("accuracy") == [0.5]
+
+
+def test_multi_label_signs_are_not_dropped(ask, run):
+    line = f"summary {lines('p_a,p_b,y_a,y_b / .75,.25,1,-1 / .25,.75,-1,1')} --probs 'p_*' --label 'y_*' --multilabel"
+    assert run(ask(f"{line} --invalid drop").suggestions[0]).column("ece") == [0.25, 0.25]
+
+
+@pytest.mark.parametrize(
+    ("labels", "predictions"), [([1, 2, 3], [0, 1, 2]), (["cat", "dog"], ["Cat", "Dog"]), ([0, 1, 2], [-1, 1, 3])]
+)
+def test_other_codes_are_asked_about_though_the_columns_are_named(ask, run, labels, predictions):
+    line = f"summary {saved(c=0.75, truth=labels * 50, said=predictions * 50)} --score c --label truth --predicted said"
+    assert run(ask(line).suggestions[0]).column("accuracy") == [1]
+
+
+def test_a_score_that_equals_the_outcome_is_a_grade(ask, run):
+    asked = ask(f"summary {saved(confidence=P, correct=Y, score=Y * 1.0)}")
+    assert [run(each).column("ece") for each in asked.suggestions] == [near([ece(P, Y)])]
 
 
 def test_a_mark_does_not_make_the_label_a_prediction(ask, run):
@@ -117,12 +151,16 @@ def test_a_label_and_a_prediction_that_share_no_value_are_refused(ask):
         ([[0.9, 0.1], [0.1, 0.9]], [1, 2]),
         ([[0.9, 0.1], [0.1, 0.9]], [1, 0]),
         ([[0.9, 0.1], [0.1, 0.9]], [-1, 1]),
+        ((np.eye(3) * 0.85 + 0.05).tolist(), [-1, 0, 1]),
+        ((np.eye(3) * 0.85 + 0.05).tolist(), [0, 2, 1]),
+        ((np.eye(12) * 0.88 + 0.01).tolist(), sorted(range(12), key=str)),
     ],
 )
 def test_labels_that_are_numbered_otherwise_are_asked_about(ask, run, probs, label, flags):
-    asked = ask(f"summary {saved(probs=probs * 500, label=label * 500)} --metrics ece {flags}")
+    write("d.parquet", pl.DataFrame({"probs": probs * 500, "label": label * 500}).sort("label"))
+    asked = ask(f"summary d.parquet --metrics ece {flags}")
     asked.refuses("--classes")
-    assert max(run(asked.suggestions[0]).column("ece")) < 0.1 + 1e-9
+    assert max(run(asked.suggestions[0]).column("ece")) < 0.11 + 1e-9
 
 
 def test_a_class_that_a_model_misses_is_no_sign_of_other_numbers():
@@ -187,9 +225,11 @@ def test_a_risk_that_runs_against_its_class_is_asked_about(ask, run):
     assert "warning: The scores run against" in ask(f"{line} --positive 1").err
 
 
-def test_one_reversed_model_is_asked_about_but_one_reversed_region_is_a_finding(ask):
+def test_one_reversed_model_is_asked_about_but_one_reversed_region_is_a_finding(ask, run):
     part, score = np.arange(len(P)) % 5, np.where(np.arange(len(P)) % 5, P, 1 - P)
-    ask(f"summary {saved(model=part, y_prob=score, y_true=Y)}").refuses("1 of 5 groups", "--positive")
+    asked = ask(f"summary {saved(model=part, y_prob=score, y_true=Y)}")
+    asked.refuses("1 of 5 groups", "--positive")
+    assert run(asked.suggestion_for("To reverse those")).column("ece")[0] == near(ece(P[::5], Y[::5]))
     found = ask(f"summary {saved(region=part, y_prob=score, y_true=Y)} --by region")
     assert (found.code, "run against the outcome" in found.err) == (0, True)
 

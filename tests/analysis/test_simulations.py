@@ -1,7 +1,9 @@
 """A small seeded run of the simulations."""
 
+import numpy as np
 import pytest
 
+import calframe as cf
 from tests.simulations import judging, monitoring, production, sweeps
 from tests.simulations.experiments import CEILINGS, SHAPES, TRUTHS, coverage, planted_slices, thresholds, verdicts
 
@@ -162,6 +164,14 @@ def test_rare_events_in_few_clusters_give_the_slope_and_the_intercept_no_interva
     covered = judging.risk_coverage("rare events", "calibrated", "unequal clusters", 4000, 50)
     assert (covered["slope"], covered["intercept"]) == (None, None)
     assert covered["ece"] >= 0.9
+
+
+def test_rare_events_that_are_spread_over_many_clusters_keep_those_intervals():
+    rng = np.random.default_rng(0)
+    risk = rng.beta(1, 24, 20_000)
+    rows = {"risk": risk, "y_true": rng.random(20_000) < risk, "site": np.arange(20_000) % 100}
+    low, high = cf.summary(rows, cluster="site", metrics="slope_low,slope_high").row(0)[1:]
+    assert low < 1 < high
 
 
 def test_the_slope_is_covered_though_labels_are_noisy():

@@ -152,6 +152,12 @@ def test_recall_is_null_where_the_objects_are_unknown(matches, options):
             assert cf.threshold(matches, **aim, **options)["recall"].is_null().all()
 
 
+def test_two_models_that_are_pooled_have_no_recall(matches):
+    half = matches.filter(pl.col("score") > pl.col("score").quantile(0.8))
+    with pytest.raises(cf.CalframeError, match="pools several models"):
+        cf.threshold(pl.concat([half, half.with_columns(model=pl.lit("twin"))]), pool="model", maximise="f1")
+
+
 def test_recall_is_null_by_a_column_of_the_users_own_unless_it_names_models_or_runs(matches):
     with pytest.warns(cf.CalframeWarning, match="Recall is null.*'sequence'"):
         found = cf.threshold(matches.with_columns(sequence=pl.col("image_id") % 20), by="sequence", maximise="f1")

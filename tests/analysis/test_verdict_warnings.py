@@ -22,7 +22,13 @@ def test_what_has_no_effect_or_no_evidence_gets_a_warning(call, words):
 
 
 @pytest.mark.parametrize(
-    ("rule", "words"), [("ece <= 2", "always holds.*'ece <= 2%'"), ("auc >= 80", "never holds"), ("auc >= 0", "always")]
+    ("rule", "words"),
+    [
+        ("ece <= 2", "always holds.*'ece <= 2%'"),
+        ("auc >= 80", "never holds"),
+        ("auc >= 0", "always"),
+        ("ece < 0", "never"),
+    ],
 )
 def test_a_rule_beyond_the_metrics_range_is_refused(rule, words):
     with pytest.raises(cf.CalframeError, match=words):

@@ -67,7 +67,7 @@ def test_an_open_document_sheet_is_read():
 def test_of_sheets_with_the_same_columns_one_must_be_named(ask, run):
     with xlsxwriter.Workbook("d.xlsx") as book:
         fill(book.add_worksheet("train"), ROWS)
-        fill(book.add_worksheet("test"), [ROWS[0], (0.5, 1)])
+        fill(book.add_worksheet("test"), [("Score", "Correct"), (0.5, 1)])
         fill(book.add_worksheet("figures"), [("metric", "value"), ("ece", 0.5)])
     asked = ask("summary d.xlsx")
     asked.refuses("'train', 'test'", "--sheet")

@@ -3,10 +3,11 @@
 import polars as pl
 
 from calframe.calls import Evaluation
-from calframe.core.columns import as_role, inputs_of
+from calframe.core.columns import as_role, col, inputs_of
 from calframe.core.steps import Derive, Where
 from calframe.core.sums import OUTCOMES, Sum
 from calframe.messages.errors import quote_list, warn
+from calframe.messages.suggestions import as_list
 from calframe.prepare.join import Join
 
 MOST_OBJECTS = Sum("objects", pl.col("objects"), power=0, fold="max")
@@ -43,8 +44,14 @@ def with_objects(evaluation: Evaluation) -> Evaluation:
             "If it tells models apart, call it 'model'."
         )
         objects = pl.lit(None, pl.Int64)
-    # This tells whether a group mixes truths. It includes the category, since two may have equally many objects.
-    truth = pl.struct(objects.alias("objects"), *(pl.col(name).cast(pl.String) for name in categories)).hash()
+    # This tells whether a group mixes truths, or several tries at one. Two categories may have equally many objects.
+    tries = [
+        name
+        for name in ("model", "iou_threshold", *as_list(evaluation.spec.pool))
+        if name in evaluation.dataset.columns
+    ]
+    parts = (col(name).cast(pl.String) for name in dict.fromkeys([*categories, *tries]))
+    truth = pl.struct(objects.alias("objects"), *parts).hash()
     extras = {"objects": as_role(objects.alias("objects")), "truth": as_role(truth.alias("truth"))}
     return evaluation.with_rows(extras=extras)
 

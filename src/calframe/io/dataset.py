@@ -8,7 +8,7 @@ from typing import Self
 import polars as pl
 
 from calframe.core.columns import col, require_columns
-from calframe.core.steps import INTERNAL, Derive, Step
+from calframe.core.steps import INTERNAL, Derive, Step, Where
 from calframe.io.frames import IN_MEMORY
 from calframe.io.named_arrays import with_plain_arrays
 from calframe.io.partition import Partition
@@ -147,6 +147,9 @@ class Dataset:
     def before_step(self, position: int) -> Self:
         """The dataset with only the steps before this position."""
         return replace(self, steps=self.steps[:position])
+
+    def without_filters(self) -> Self:
+        return replace(self, steps=tuple(step for step in self.steps if not isinstance(step, Where)))
 
     def head(self, rows: int) -> Self:
         """The dataset with only its first rows, counted before the steps."""

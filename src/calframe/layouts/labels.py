@@ -9,12 +9,13 @@ from calframe.core.columns import Role, as_role, col, sql_name
 from calframe.layouts.agreement import Agreement, label_or_null
 from calframe.layouts.kinds import CONFIDENCE, RISK
 from calframe.layouts.layout import Evidence, Layout, Named, ValueCheck
+from calframe.layouts.prediction_doubts import list_prediction_checks
 from calframe.layouts.vectors import list_classes
 from calframe.messages.doubts import Doubt
 from calframe.messages.errors import CalframeError, pluralize, quote, quote_list, spell_option
 from calframe.messages.suggestions import DROP, Fix, suggest
 from calframe.values.class_names import categories_of, has_word_names, name_class
-from calframe.values.keys import align_keys, as_label, is_text
+from calframe.values.keys import is_text
 from calframe.values.missing_labels import is_mark
 from calframe.values.numbers import is_missing
 from calframe.values.sql.syntax import spell_text
@@ -42,9 +43,7 @@ def with_outcome_from_labels(layout: Layout, named: Named, schema: pl.Schema) ->
     score, has_mark = layout.rows.score.expr.cast(pl.Float64, strict=False), is_mark(col(label), schema[label])
     checks = [ValueCheck(Role(label, has_mark, (label,)), partial(_check_marks, step, schema))]
     if step.predicted:
-        low = replace(layout.rows.score, expr=score < 0.5, is_column=False)
-        checks += [ValueCheck(outcome, partial(_check_some_prediction_is_right, step))]
-        checks += [ValueCheck(low, partial(_check_score_is_a_confidence, step, layout.rows.score))]
+        checks += list_prediction_checks(step, layout.rows.score)
     elif positive is not None:
         is_known = step.positive in categories_of(schema[label])
         checks += [] if is_known else [ValueCheck(outcome, partial(_check_positive_occurs, step))]
@@ -98,87 +97,29 @@ def _check_positive_occurs(step: Agreement, evidence: Evidence) -> None:
 
 def _check_marks(step: Agreement, schema: pl.Schema, evidence: Evidence) -> None:
     """Refuse labels such as NA or -100, unless their rows are being dropped, or they prove to be classes."""
-    if not evidence.suspects or not (marks := step.with_missing_marks(evidence.peek, schema).missing):
+    if not evidence.suspects or not (marks := step.with_missing_marks(evidence.peek_unfiltered, schema).missing):
         return
     is_marked, outcome = col(step.label).is_in(marks), col(step.outputs[0])
     marked, rows, outcomes = evidence.peek(
-        lambda table: table.select(is_marked.sum(), pl.len(), outcome.filter(~is_marked).drop_nulls().n_unique())
+        lambda table: table.select(
+            is_marked.sum(), pl.len(), outcome.filter(~is_marked).drop_nulls().unique().implode()
+        )
     ).row(0)
     # A risk with one outcome left says nothing. The mark is then more likely the other class.
-    may_drop = outcomes > (0 if step.predicted else 1)
-    if may_drop and evidence.drops_bad_rows:
+    may_drop = len(outcomes) > (0 if step.predicted else 1)
+    if not marked or (may_drop and evidence.drops_bad_rows):
         return
-    as_classes: dict[str, object] = {"classes": [*step.classes, *(str(mark).removesuffix(".0") for mark in marks)]}
-    as_classes |= {} if step.predicted or step.positive is not None else {"positive": 1}
+    names = [str(mark).removesuffix(".0") for mark in marks]
+    as_classes: dict[str, object] = {"classes": [*step.classes, *names]}
+    if not step.predicted and "positive" not in evidence.given:
+        as_classes["positive"] = names[0] if True not in outcomes else 1 if step.positive is None else step.positive
     what = (
         f"{quote(step.label)} holds {quote_list(marks)} in {marked:,} of {pluralize(rows, 'row')}, "
         f"which usually marks a row with no label.{'' if may_drop else ' But without those, only one class is left.'}"
     )
+    meaning = f"If it is a class{', and the score is its chance' if as_classes.get('positive') == names[0] else ''}"
     dropping = [Fix("If so, leave those rows out and count them", DROP.sets)] if may_drop else []
-    raise Doubt(what, [*dropping, Fix("If it is a class", as_classes)], "classes").error(try_first=False)
-
-
-def _check_some_prediction_is_right(step: Agreement, evidence: Evidence) -> None:
-    """Refuse a label and a prediction that share no value. They then spell their classes differently."""
-    label, predicted = step.inputs
-    if evidence.suspects or _agrees_anywhere(evidence, step):
-        return
-    labels, predictions = _peek_at_values(evidence, label), _peek_at_values(evidence, predicted)
-    types = evidence.peek(lambda rows: rows.head(0)).schema
-    ours, theirs = align_keys(*((col(name), types[name]) for name in step.inputs))
-    is_shared = evidence.peek(lambda rows: rows.head(_FIRST_ROWS).select(ours.is_in(theirs.implode()).any())).item()
-    if is_shared or not (labels and predictions):
-        return
-    what = (
-        f"{quote(label)} and {quote(predicted)} share no value: one holds {quote_list(labels, 6)}, and the other "
-        f"{quote_list(predictions, 6)}. Spell them alike, in the file or with {spell_option('derive')}."
-    )
-    classes = [str(each) for each in (labels[0], predictions[0])]
-    evidence.ask(
-        Doubt(what, [Fix("If they are different classes, so that all are wrong", {"classes": classes})], "classes")
-    )
-
-
-def _check_score_is_a_confidence(step: Agreement, score: Role, evidence: Evidence) -> None:
-    """With two classes, ask about a score that is under a half somewhere, and fits better as one class's chance."""
-
-    def count_pairs(rows: pl.LazyFrame) -> pl.LazyFrame:
-        schema = rows.collect_schema()
-        sides = align_keys(*((label_or_null(col(name), schema[name]), schema[name]) for name in step.inputs))
-        true, chosen = (as_label(side.cast(pl.String), pl.String()) for side in sides)
-        return (
-            rows.filter(col(step.outputs[0]).is_not_null())
-            .group_by(true=true, predicted=chosen)
-            .agg(total=score.expr.cast(pl.Float64, strict=False).sum(), rows=pl.len())
-            .drop_nulls()
-        )
-
-    if not evidence.suspects:
-        return
-    for query in (lambda rows: count_pairs(rows.head(_FIRST_ROWS)), count_pairs):
-        pairs = evidence.peek(query)
-        if len(names := {*pairs["predicted"], *pairs["true"]}) > 2:
-            return
-    means = pairs.group_by("predicted").agg(mean=pl.col("total").sum() / pl.col("rows").sum()).sort("mean")
-    if len(names) < 2 and not names <= {"0", "1"}:
-        return
-    low = means["predicted"][0]
-    positive = next(iter(names - {low}), "1" if low == "0" else "0")
-    # The Brier score, less a part that is the same whichever rows are the events.
-    loss, true = pl.col("rows") - 2 * pl.col("total"), pl.col("true")
-    as_risk, as_confidence = (
-        pairs.select(loss.filter(true == event).sum()).item() for event in (pl.lit(positive), pl.col("predicted"))
-    )
-    if as_risk < as_confidence - 1e-9:
-        what = (
-            f"With two classes a top label's confidence is never under 0.5, but {quote(score.name)} has lower values, "
-            "and fits better as the chance of one class."
-        )
-        readings = [
-            Fix(f"If it is the chance of {quote(positive)}", {"predicted": None, "positive": positive}),
-            Fix("If it is the confidence in the prediction"),
-        ]
-        evidence.ask(Doubt(what, readings, "predicted"))
+    raise Doubt(what, [*dropping, Fix(meaning, as_classes)], "classes").error(try_first=False)
 
 
 def _agrees_anywhere(evidence: Evidence, step: Agreement) -> bool:

@@ -13,6 +13,7 @@ from calframe.core.steps import INTERNAL, Step
 from calframe.layouts.kinds import CONFIDENCE, Kind
 from calframe.messages.doubts import Doubt
 from calframe.messages.suggestions import Fix
+from calframe.values.text import RunQuery
 
 Named: TypeAlias = Mapping[str, Any]
 """The layout options that are set, which name the columns of scores and outcomes. Those in `LIST_OPTIONS` are lists."""
@@ -51,14 +52,16 @@ class Evidence:
     suspects: int
     """How many rows met the check's condition."""
     rows: int
-    peek: Callable[[Callable[[pl.LazyFrame], pl.LazyFrame]], pl.DataFrame]
-    """Runs a further query on the table."""
-    peek_at_source: Callable[[Callable[[pl.LazyFrame], pl.LazyFrame]], pl.DataFrame]
-    """The same on the table as it was before any step that replaced a vector by a row for each class."""
     named: Named
     given: Named
     """The layout options as they were completed, and those that the user gave."""
     drops_bad_rows: bool
+    peek: RunQuery
+    """Runs a further query on the table."""
+    peek_at_source: RunQuery
+    """The same on the table as it was before any step that replaced a vector by a row for each class."""
+    peek_unfiltered: RunQuery
+    """The same on all its rows, so that a filter does not change what a label means."""
 
     def ask(self, doubt: Doubt) -> None:
         ask_about_layout(doubt, self.named, self.given)

@@ -1,19 +1,21 @@
 """Multi-label scores: each class is its own yes or no."""
 
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
-from calframe.core.columns import Role
+from calframe.core.columns import Role, sql_name
 from calframe.core.rows import PlainRows, sigmoid
 from calframe.core.rules import Rule
 from calframe.layouts.kinds import RISK
-from calframe.layouts.layout import EXACT_LOGIT, AdvisedRule, Layout, Named
+from calframe.layouts.layout import EXACT_LOGIT, AdvisedRule, Evidence, Layout, Named, ValueCheck, unwrap_single_items
 from calframe.layouts.patterns import distinct_endings
 from calframe.layouts.vector_formats import FLOATS, as_label_lists, as_lists
 from calframe.layouts.vector_steps import OneVsRest
 from calframe.layouts.vectors import Vectors, parse_classes
 from calframe.messages.errors import CalframeError, quote_list
+from calframe.messages.suggestions import Fix, suggest
 
 
 def fits(named: Named, schema: pl.Schema) -> bool:
@@ -33,6 +35,7 @@ def build(named: Named, schema: pl.Schema) -> Layout:
     source = f"the sigmoid of {vectors.name}" if vectors.logits else vectors.name
     label_range = f"{labels[0]} … {labels[-1]}" if len(labels) > 1 else labels[0]
     score = Role(vectors.name, pl.col("score"), ("score",))
+    is_minus_one = Role("correct", pl.col("correct") == -1, ("correct",))
     return Layout(
         PlainRows(
             score,
@@ -43,7 +46,20 @@ def build(named: Named, schema: pl.Schema) -> Layout:
         (EachLabel(vectors),),
         class_key="class",
         kind=RISK,
+        value_checks=(ValueCheck(is_minus_one, partial(_refuse_signs, labels, schema)),),
     )
+
+
+def _refuse_signs(labels: list[str], schema: pl.Schema, evidence: Evidence) -> None:
+    """Refuse labels of -1 and 1. As bad rows, every negative would be dropped."""
+    if evidence.suspects and evidence.peek(lambda rows: rows.select("correct").filter(correct=0).head(1)).is_empty():
+        formulas = {name: f"({sql_name(name)} + 1) / 2" for name in labels if schema[name].is_numeric()}
+        fix = (
+            suggest(Fix("To read -1 as 0", unwrap_single_items(evidence.named), {"derive": formulas}))
+            if formulas
+            else ""
+        )
+        raise CalframeError(f"The labels in {quote_list(labels, 3)} are -1 and 1. Give a 0 or a 1 for each class.{fix}")
 
 
 class EachLabel(OneVsRest):

@@ -1,22 +1,23 @@
 """What the values of class vectors may leave in doubt: whether to take a softmax, and which position is which class."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
-from calframe.core.columns import Role, col, sql_name
+from calframe.core.columns import col, sql_name
 from calframe.layouts.layout import Evidence, ValueCheck
 from calframe.layouts.vector_formats import holds_records, list_unordered_records
 from calframe.layouts.vector_steps import IS_MISSED, TRUTH
 from calframe.layouts.vectors import Vectors
 from calframe.messages.doubts import Doubt
-from calframe.messages.errors import quote, quote_list
+from calframe.messages.errors import pluralize, quote, quote_list
 from calframe.messages.suggestions import Fix
 from calframe.values.class_names import is_far_more
 from calframe.values.text import as_float
 
-_FIRST_VECTORS, _FIRST_LABELS = 64, 5_000
+_FIRST_VECTORS = 64
 _MOST_SPELLED = 30
 """A suggestion renumbers the labels, where it would have to list this many classes."""
 
@@ -31,10 +32,9 @@ def list_vector_checks(vectors: Vectors, schema: pl.Schema) -> list[ValueCheck]:
     label_type = schema[vectors.labels[0]]
     are_positions = vectors.classes is None or vectors.classes == tuple(range(len(vectors.classes)))
     if are_positions and not vectors.ragged and (label_type.is_numeric() or label_type == pl.String):
-        checks.append(ValueCheck(IS_MISSED, partial(_check_numbering, vectors, schema)))
-        checks.append(
-            ValueCheck(Role("unknown", TRUTH.expr.is_null(), TRUTH.inputs), partial(_check_range, vectors, schema))
-        )
+        is_unknown = replace(TRUTH, expr=TRUTH.expr.is_null(), is_column=False)
+        checks.append(ValueCheck(is_unknown, partial(_check_numbering, vectors, schema, 0)))
+        checks.append(ValueCheck(IS_MISSED, partial(_check_numbering, vectors, schema, 0.5)))
     return checks
 
 
@@ -79,57 +79,52 @@ def _check_order_of_records(vectors: Vectors, evidence: Evidence) -> None:
         ).error()
 
 
-def _check_numbering(vectors: Vectors, schema: pl.Schema, evidence: Evidence) -> None:
-    """If the top class is mostly wrong, ask whether the labels count from 1, or two classes are swapped."""
-    if 2 * evidence.suspects <= evidence.rows or "classes" in evidence.given:
+def _check_numbering(vectors: Vectors, schema: pl.Schema, most_suspects: float, evidence: Evidence) -> None:
+    """Ask whether the labels number the classes in another way, such as from 1.
+
+    It is looked into where some label is no position, or the top class is mostly wrong.
+    """
+    if evidence.suspects <= most_suspects * evidence.rows or "classes" in evidence.given:
         return
     (label,), values = vectors.labels, vectors.values(schema)
     columns = {"label": as_float(col(label), schema[label]), "top": values.list.arg_max(), "width": values.list.len()}
-    first = evidence.peek_at_source(lambda rows: rows.head(_FIRST_LABELS).select(**columns)).drop_nulls()
-    # With one class in view, a model that merely misses it would look misnumbered.
-    if (first := first.filter(pl.col("label") >= 0))["label"].n_unique() < 2:
-        return
-    width, top, truth = int(max(first["width"])), pl.col("top").cast(pl.Int64), pl.col("label")
-    rivals = [(top + 1, _count_from_one(label, width))] if min(first["label"]) >= 1 else []
-    if width == 2 and vectors.classes is None and not rivals:
-        rivals.append((1 - top, Fix("If the first position is class 1", {"classes": [1, 0]})))
-    for chosen, fix in rivals:
-        hits = first.group_by(truth).agg(pl.len(), rival=(chosen == truth).sum(), as_read=(top == truth).sum())
-        recall_gain = hits.select((pl.col("rival") / pl.col("len") - pl.col("as_read") / pl.col("len")).mean()).item()
-        rival, as_read = (int(hits[name].sum()) for name in ("rival", "as_read"))
-        if recall_gain > 0 and is_far_more(rival, as_read):
-            as_positions = Fix("If the labels are positions from 0", {"classes": list(range(width))})
-            what = (
-                f"The top class of {quote(vectors.name)} equals {quote(label)} in {as_read:,} of the first "
-                f"{first.height:,} rows, and would in {rival:,} if the classes were numbered otherwise."
-            )
-            evidence.ask(Doubt(what, [fix, *([as_positions] if max(first["label"]) < width else [])], "classes"))
-
-
-def _check_range(vectors: Vectors, schema: pl.Schema, evidence: Evidence) -> None:
-    """Ask about labels from 1 to the number of classes, or of -1 and 1. As bad rows, one class would be dropped."""
-    if not evidence.suspects or "classes" in evidence.given:
-        return
-    (label,), number = vectors.labels, pl.first()
-    found = evidence.peek_at_source(lambda rows: rows.select(as_float(col(label), schema[label]).unique().drop_nulls()))
-    labels = set(found.filter(number.is_not_nan()).to_series())
-    first = evidence.peek_at_source(
-        lambda rows: rows.head(_FIRST_VECTORS).select(vectors.values(schema).list.len().max())
+    pairs = evidence.peek_at_source(
+        lambda rows: rows.select(**columns).drop_nulls().drop_nans().group_by(*columns).len()
     )
-    width = first.item() or 0
-    if width in labels and 0 not in labels and max(labels - {255}, default=0) <= width:
-        fix = _count_from_one(label, width)
-    elif width == 2 and labels == {-1, 1}:
-        fix = Fix("If the first position is the class -1", {"classes": [-1, 1]})
-    else:
+    # With one class in view, a model that merely misses it would look misnumbered.
+    if pairs["label"].n_unique() < 2:
         return
-    span = f"{min(labels):g} to {max(labels):g}"
-    what = f"The positions of {quote(vectors.name)} are 0 to {width - 1}, but {quote(label)} runs from {span}."
-    evidence.ask(Doubt(what, [fix], "classes"))
+    width, labels = int(pairs.sort("len")["width"][-1]), set(pairs["label"])
+    pairs = pairs.filter(width=width).with_columns(share=pl.col("len") / pl.col("len").sum().over("label"))
+
+    def score(order: list[int]) -> tuple[int, float]:
+        """How many rows these classes get right, and the sum of their recalls."""
+        right = pairs.filter(pl.lit(pl.Series(order)).gather(pl.col("top")) == pl.col("label"))
+        return int(right["len"].sum()), float(right["share"].sum())
+
+    as_read = list(range(width))
+    best = max(_list_other_orders(pairs, width, vectors.classes is None), key=score)
+    (hits, recalls), (own_hits, own_recalls) = score(best), score(as_read)
+    would_drop_a_class = bool(labels & set(best) - set(as_read)) and hits > own_hits
+    if not (would_drop_a_class or (recalls > own_recalls and is_far_more(hits, own_hits))):
+        return
+    fix = Fix(f"If the positions are the classes {quote_list(best, 6)}", {"classes": best})
+    if best == list(range(1, width + 1)):
+        derived = {"derive": {label: f"{sql_name(label)} - 1"}}
+        fix = Fix("If the labels count from 1", *(({}, derived) if width >= _MOST_SPELLED else (fix.sets, {})))
+    as_positions = [Fix("If the labels are positions from 0", {"classes": as_read})] if labels <= set(as_read) else []
+    what = (
+        f"The top class of {quote(vectors.name)} equals {quote(label)} in {own_hits:,} of "
+        f"{pluralize(int(pairs['len'].sum()), 'row')}, and would in {hits:,} if the classes were numbered otherwise."
+    )
+    evidence.ask(Doubt(what, [fix, *as_positions], "classes"))
 
 
-def _count_from_one(label: str, width: int) -> Fix:
-    meaning = "If the labels count from 1"
-    if width < _MOST_SPELLED:
-        return Fix(meaning, {"classes": list(range(1, width + 1))})
-    return Fix(meaning, adds={"derive": {label: f"{sql_name(label)} - 1"}})
+def _list_other_orders(pairs: pl.DataFrame, width: int, may_permute: bool) -> list[list[int]]:
+    """Classes from 1 or from -1; in the order of their digits; and for each position, the label that favours it."""
+    orders = [list(range(1, width + 1)), [-1, 1] if width == 2 else list(range(-1, width - 1))]
+    favourites = pairs.sort("top", "share", "label").unique("top", keep="last", maintain_order=True)["label"]
+    if may_permute:
+        orders += [sorted(range(width), key=str)]
+        orders += [list(map(int, favourites))] if sorted(favourites) == list(range(width)) else []
+    return orders

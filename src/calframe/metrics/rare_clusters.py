@@ -22,8 +22,9 @@ from calframe.metrics.distributions import critical_value
 _PHANTOM_SIZE = 2
 """The phantom's loss, as a multiple of a typical cluster's. It was tuned on the simulations."""
 _FEWEST_CLUSTERS = 5
-_FEWEST_FOR_A_FIT = 8
-"""The slope and the intercept have no phantom, so they need more clusters of the rarer outcome."""
+_FEWEST_FOR_A_FIT, _WELL_SPREAD = 8, 30
+"""The slope and the intercept have no phantom. The rarer outcome must amount to 8 clusters, or be spread over 30."""
+
 _rarer_share = pl.min_horizontal(mean(OUTCOMES.col), 1 - mean(OUTCOMES.col))
 _rarer_clusters = pl.when(_rarer_share > 0).then(pl.col("clusters").first() * _rarer_share)
 _are_few = _rarer_clusters < _FEWEST_CLUSTERS
@@ -77,26 +78,33 @@ def with_least_half_width_if_rare(cells: Cells, name: str) -> pl.LazyFrame:
 
 
 def _with_effective_clusters(cells: Cells) -> pl.LazyFrame:
-    """Add `clusters`: the effective number in the group, from how unevenly they fill the blocks."""
+    """Add the effective number of `clusters` in the group, from how unevenly they fill the blocks.
+
+    `spread_over` is the same for the rows of the rarer outcome alone.
+    """
     if cells.blocks is None:
-        return cells.frame.with_columns(clusters=math.inf)
-    blocks = occupied_blocks(cells).group_by(*cells.keys, "block").agg(WEIGHTS.col.sum())
-    unevenness = WEIGHTS.col.pow(2).sum() / WEIGHTS.col.sum().pow(2) - 1 / BLOCKS
-    counts = blocks.group_by(cells.keys).agg(clusters=(1 - 1 / BLOCKS) / unevenness.clip(0))
+        return cells.frame.with_columns(clusters=math.inf, spread_over=math.inf)
+
+    def count(size: pl.Expr) -> pl.Expr:
+        return (1 - 1 / BLOCKS) / (size.pow(2).sum() / size.sum().pow(2) - 1 / BLOCKS).clip(0)
+
+    blocks = occupied_blocks(cells).group_by(*cells.keys, "block").agg(WEIGHTS.col.sum(), OUTCOMES.col.sum())
+    spread_over = pl.min_horizontal(count(OUTCOMES.col), count(WEIGHTS.col - OUTCOMES.col))
+    counts = blocks.group_by(cells.keys).agg(clusters=count(WEIGHTS.col), spread_over=spread_over)
     return cells.frame.join(counts, on=cells.keys, how="left", nulls_equal=True)
 
 
 def _warn_of_few_eventful_clusters(groups: pl.DataFrame, where: str) -> None:
     warn(
-        f"The rarer outcome amounts to fewer than {_FEWEST_FOR_A_FIT} clusters{where}. The slope and the intercept "
-        "then have no interval, since it would be too narrow."
+        f"The rarer outcome is bunched in few clusters{where}. The slope and the intercept then have no interval, "
+        "since it would be too narrow."
     )
 
 
 FEW_EVENTFUL_CLUSTERS = Caveat(
     Metric(
         "few_eventful_clusters",
-        _rarer_clusters < _FEWEST_FOR_A_FIT,
+        (_rarer_clusters < _FEWEST_FOR_A_FIT) & (pl.col("spread_over").first() < _WELL_SPREAD),
         (WEIGHTS, OUTCOMES),
         _with_effective_clusters,
         "any",

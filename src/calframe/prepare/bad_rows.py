@@ -89,7 +89,8 @@ def refuse_faults(rules: Iterable[Rule], faults: Iterable[Fault], *, may_drop: b
     fixes = [fix for rule, fault in broken if isinstance(fix := _find_advice(rule, fault), Fix)]
     if fixes := [fix for fix in fixes if may_drop or fix.sets != DROP.sets]:
         # One command must mend them all, or it would only lead to the next error.
-        message += suggest_or_explain(reduce(add, fixes))
+        together = reduce(add, fixes)
+        message += suggest(together) or suggest(*fixes) or suggest_or_explain(together)
     elif are_strays:
         message += suggest(DROP)
     raise BadRowsError(message, are_strays)

@@ -28,7 +28,7 @@ from calframe.values.class_names import (
     list_positions,
     list_spelled_numbers,
 )
-from calframe.values.sql.syntax import spell_text
+from calframe.values.sql.syntax import spell_recoding
 
 _SAMPLE_ROWS = 20_000
 _MOST_RECODED = 30
@@ -131,8 +131,8 @@ def _match_vectors(step: VectorStep, dataset: Dataset) -> VectorStep:
         rival = Fix("If they are the classes' names", adds={"derive": {label: f"CAST({sql_name(label)} AS VARCHAR)"}})
     if vectors.columns[1:] and set(names) == set(map(str, numbers)):
         # `classes` would match these columns by their endings, so it is the label that must be renumbered.
-        cases = " ".join(f"WHEN {sql_name(label)} = {spell_text(name)} THEN {at}" for at, name in enumerate(names))
-        in_own_order = Fix(in_own_order.meaning, adds={"derive": {label: f"CASE {cases} END"}})
+        renumbered = spell_recoding(sql_name(label), {name: at for at, name in enumerate(names)})
+        in_own_order = Fix(in_own_order.meaning, adds={"derive": {label: renumbered}})
     raise _unclear_order_error(
         label,
         names,
@@ -169,10 +169,8 @@ def _match_prediction(step: Agreement, dataset: Dataset) -> Agreement:
         return replace(step, by_position=by_position)
 
     def recode(order: list[str]) -> Fix:
-        cases = " ".join(f"WHEN {sql_name(other)} = {at} THEN {spell_text(name)}" for at, name in enumerate(order))
-        return Fix(
-            f"If the numbers from 0 stand for {quote_list(order, 6)}", adds={"derive": {other: f"CASE {cases} END"}}
-        )
+        formula = spell_recoding(sql_name(other), dict(enumerate(order)))
+        return Fix(f"If the numbers from 0 stand for {quote_list(order, 6)}", adds={"derive": {other: formula}})
 
     as_text = f"CAST(CAST({sql_name(other)} AS BIGINT) AS VARCHAR)"
     rival = recode(sorted(names)) if are_words else Fix("If they are names", adds={"derive": {other: as_text}})

@@ -261,7 +261,7 @@ def _with_agreement(dataset: Dataset, step: Agreement, spec: Spec) -> Dataset:
     """Look for marks of a missing label now, if their rows must be told apart. Otherwise the scan counts them."""
     if spec.drops_bad_rows or spec.purpose.is_trial:
         rows = dataset.head(TRIAL_ROWS) if spec.purpose.is_trial else dataset
-        step = step.with_missing_marks(partial(peek, rows), dataset.schema)
+        step = step.with_missing_marks(partial(peek, rows.without_filters()), dataset.schema)
     return dataset.with_step(step)
 
 

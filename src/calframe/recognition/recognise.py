@@ -152,7 +152,8 @@ def _unrecognised_error(named: Named, schema: pl.Schema, sample: Sample, reading
         problem += _advise_on_joining()
     else:
         problem = _describe_missing_outcome(named, sample)
-    option = "score" if has_rival_scores or not groups else "label"
+    option = "label" if groups and not has_rival_scores else next(iter(readings[0].scores)) if readings else "score"
+    option = "derive" if any(each.formulas for each in readings) else option
     what = f"{problem} The columns are {quote_list(schema, 30)}."
     return Doubt(what, [each.fix for each in readings], option).error()
 
@@ -176,9 +177,10 @@ def _describe_missing_scores(named: Named, schema: pl.Schema) -> str:
 def _describe_missing_outcome(named: Named, sample: Sample) -> str:
     ways = f"{spell_option('label')} with {spell_option('predicted')} or {spell_option('positive')}"
     if label := next(iter(named.get("label") or names.filter_conventional("label", sample.categorical_columns)), None):
+        values = f" (with {quote_list(sample.classes(label), 5)})" if label in sample.categorical_columns else ""
         aside = ": it may even be the prediction" if names.may_be_the_prediction(label) else ""
         return (
-            f"{quote(label)} alone does not say which rows were right{aside}. "
+            f"{quote(label)}{values} alone does not say which rows were right{aside}. "
             f"Pass {spell_option('correct')} for an outcome column, or {ways}.{_advise_on_joining() if aside else ''}"
         )
     return (

@@ -45,7 +45,7 @@ def weigh_against_rivals(reading: Reading, scores: Candidate, given: Named, samp
     if "label" not in given and len(reading.outcome.get("label", ())) == 1:
         rivals += _find_rival_truths(reading, scores, given, sample)
     is_derived = "label" not in given and "label" in reading.outcome and reading.association.is_derived_from_score
-    own = [] if rivals and reading.association.is_reversed else [reading]
+    own = [] if rivals and (reading.association.is_reversed or not reading.association.brier) else [reading]
     return [each.as_unsure() for each in (*rivals, *own)] if rivals or is_derived else [reading]
 
 
@@ -93,6 +93,9 @@ def _find_rival_scores(reading: Reading, sample: Sample) -> list[Reading]:
     if best is None:
         return []
     lead = best.association.strength - own.strength
+    if own.brier == 0:
+        # A `score` that equals the outcome is a grade.
+        return [best]
     if names.filter_conventional("score", columns):
         # A better model beside it, such as a teacher, is no reason to doubt a usual name that predicts the outcome.
         return [] if own.is_clear or lead <= own.noise else [best]

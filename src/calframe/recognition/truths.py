@@ -65,8 +65,8 @@ class TruthFinder:
     def _keep_likely_truths(self, found: list[Reading], is_alone: bool) -> list[Reading]:
         """Leave out the columns that the scores plainly do not fit, and those that they do not predict.
 
-        If they predict none, the model may have no skill. A column is then kept if it is the only one, or if the
-        model's own classes are there, and its scores claim little.
+        If they predict none, the model may have no skill. A column is then kept if the scores claim little, and
+        it is the only one, or the model's own classes are there.
         """
         is_named = {
             each: names.match_name("label", each.truth) is not None or self._has_named_classes(each.truth)
@@ -78,10 +78,10 @@ class TruthFinder:
             for each in fitting
             if each.association.could_be_real or names.filter_conventional("label", [each.truth])
         ]
-        if likely or (is_alone and self._has_usual_vectors) or len(self._free_columns) == 1:
+        if likely or (is_alone and self.scores.are_vectors):
             return likely or fitting
-        with_classes = (each for each in fitting if self.scores.are_vectors or "predicted" in each.outcome)
-        return [each for each in with_classes if each.association.excess < 0.05]
+        has_classes = self.scores.are_vectors or bool(self._predictions) or len(self._free_columns) == 1
+        return [each for each in fitting if has_classes and each.association.excess < 0.05]
 
     def _decide_if_sure(self, best: Reading, is_alone: bool, others: list[Reading]) -> Reading:
         """Whether to take a column that nothing names.
@@ -89,7 +89,9 @@ class TruthFinder:
         That needs evidence, since the truth may be missing from the table.
         """
         truth, association = best.truth, best.association
-        is_hinted = names.match_name("label", truth) is not None and not names.may_be_the_prediction(truth)
+        is_hinted = names.match_name("label", truth) is not None and (
+            is_alone or not names.may_be_the_prediction(truth)
+        )
         lead = association.strength - (others[0].association.strength if others else 0)
         if is_hinted and lead > association.noise and association.has_skill:
             return best

@@ -18,6 +18,7 @@ _TEXTS = [
     *(f"{number}{ending}" for number in _NUMBERS for ending in ("", ".0")),
     "NaN",
 ]
+_WORDS_FOR_NONE = ("none", "nil", "-")
 _MARK = pl.col("mark")
 
 
@@ -33,8 +34,9 @@ def find_missing_marks(
 ) -> list[object]:
     """The marks in the column `label` that stand for no label, as they are stored.
 
-    A mark is a class if it is among the `classes`, if a column of `predictions` holds it too, or if it is a number that
-    the other classes reach, as 255 is among a thousand. -1 beside only 1 is the other of two classes.
+    A mark is a class if it is among the `classes`, or if a column of `predictions` holds it too; but -100 pads both.
+    So is a number that the other classes reach, as 255 is among a thousand; -1 beside only 1; and a word such as none
+    beside only one class.
     """
 
     def column(name: str) -> pl.Expr:
@@ -46,14 +48,17 @@ def find_missing_marks(
 
     if not (marks := list_marks(label)):
         return []
-    known = {*map(str, classes), *(text for name in predictions for text in list_marks(name))}
-    if set(map(str, _NUMBERS)) & (set(marks) - known):
-        numbers = [
-            pl.when(~is_mark(column(name), schema[name])).then(as_float(column(name), schema[name]))
+    known = {text for name in predictions for text in list_marks(name)} - {"-100"} | set(map(str, classes))
+    if set(marks) - known:
+        others = [
+            (pl.when(~is_mark(column(name), schema[name])).then(column(name)), schema[name])
             for name in (label, *predictions)
         ]
+        numbers, texts = [as_float(*other) for other in others], [other.cast(pl.String) for other, _ in others]
         ends = {"lowest": pl.min_horizontal(numbers).min(), "highest": pl.max_horizontal(numbers).max()}
-        lowest, highest = run_query(lambda rows: rows.select(**ends)).row(0)
+        is_one = pl.min_horizontal(texts).min() == pl.max_horizontal(texts).max()
+        lowest, highest, is_one_class = run_query(lambda rows: rows.select(**ends, is_one=is_one)).row(0)
+        known |= {text for text in marks if is_one_class and text.lower() in _WORDS_FOR_NONE}
         if lowest is not None:
             are_classes = {"-100": lowest <= -99, "-1": lowest < -1 or lowest == highest == 1, "255": highest >= 254}
             known |= {text for text, is_class in are_classes.items() if is_class}

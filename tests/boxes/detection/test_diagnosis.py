@@ -48,7 +48,9 @@ def test_centres_are_named_though_no_option_reads_them(run):
 def test_the_other_format_is_not_named_unless_it_fits(run):
     said = detect(run, CORNERS + np.array([900, 900, 1800, 1800]))
     said.refuses("Hardly any")
-    assert "box-format" not in said.err
+    assert "xyxy" not in said.err
+    assert run(f"{said.suggestions[0].replace('--box-format xywh', '')}").code == 2
+    assert run(said.suggestions[0]).code == 0
 
 
 def test_the_option_is_not_offered_where_it_would_change_the_truth_too():
@@ -126,6 +128,23 @@ def test_frames_that_count_from_0_are_asked_about(run):
     asked.refuses("first frame 0", "--frame-offset")
     assert "warning" not in run(asked.suggestion_for("count from 0")).err
     assert pl.read_parquet("m.parquet").select("frame", "correct").rows() == [(at, True) for at in range(1, 101)]
+
+
+def test_detections_that_count_from_0_are_shifted_with_their_tracks(run):
+    write("dets/A.txt", mot_text(BOXES, range(100)))
+    tracks = write("A/A.txt", mot_text(BOXES, range(100), "-1"))
+    track(run, f"{tracks} --scores-from dets --frame-offset 1")
+    assert pl.read_parquet("m.parquet").select("score", "correct").unique().rows() == [(0.75, True)]
+
+
+def test_one_offset_is_not_offered_for_trackers_that_count_differently(run):
+    write("early/A.txt", mot_text(BOXES, range(100)))
+    write("good/A.txt", mot_text(BOXES))
+    track(run, "early good").refuses("'early'", "on their own")
+
+
+def test_a_format_that_cannot_be_applied_settles_nothing(run):
+    track(run, f"{write('A/A.txt', mot_text(CORNERS))} --box-format xyxy").refuses("Write them as left, top")
 
 
 def test_no_category_in_common_is_asked_about(run):

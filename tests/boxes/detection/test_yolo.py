@@ -2,6 +2,7 @@
 
 import base64
 import json
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -389,3 +390,17 @@ def test_yolo_sizes_come_from_the_images_and_text_predictions_need_none(run):
 def test_labels_in_a_subfolder_are_refused(run):
     write(f"{LABELS}/night/b.txt", BOX)
     run(copied([BOX])).refuses("labels in subfolders")
+    Path(f"{LABELS}/night").rename(f"{LABELS}/.ipynb_checkpoints")
+    assert run(copied([BOX])).code == 0
+
+
+def test_poses_beside_a_data_yaml_that_lacks_their_shape_are_asked_about(run):
+    write("set/data.yaml", "names: [tiger]")
+    run(copied(poses(12, 2))).refuses("poses or polygons")
+
+
+def test_predictions_in_pixels_are_refused(run):
+    line = copied([BOX])
+    picture("0.jpg")
+    write("runs/labels/0.txt", "0 50 50 20 50 0.9")
+    run(line).refuses("in pixels")

@@ -48,8 +48,9 @@ def parse_requirements(text: str) -> list[Requirement]:
 
 def _refuse_limit_beyond_range(rule: Requirement) -> None:
     least, greatest = (0, 1) if rule.metric == DROPPED_SHARE else CATALOGUE[rule.metric].limits
-    is_high = rule.limit > greatest or (rule.limit == greatest and rule.is_upper_limit)
-    if not (is_high or rule.limit < least or (rule.limit == least and not rule.is_upper_limit)):
+    # At an end of the range, a rule can go either way only if it asks for just that value, or for any other.
+    is_high = rule.limit > greatest or (rule.limit == greatest and rule.operator in ("<=", ">"))
+    if not (is_high or rule.limit < least or (rule.limit == least and rule.operator in (">=", "<"))):
         return
     outcome = "always" if rule.is_upper_limit == is_high else "never"
     side = f"above {greatest:g}" if is_high else f"below {least:g}"

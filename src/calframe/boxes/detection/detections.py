@@ -206,7 +206,7 @@ class Detections:
                 own = found.select("name", counted=box[found["row"]].is_not_null(), correct=box[found["row"]] >= 0)
                 counts.append(own.group_by("name", threshold=pl.lit(threshold)).sum())
             if not chunk and found.height and self.truth.boxes.height:
-                most = max(pairs.height for pairs in matched)
+                most = max(pairs.filter(~pl.col("ignored")).height for pairs in matched)
                 check_match(found, self.truth, settings, most, self._place, self._box_reading)
         self._note_counts(rows, left_out, pl.concat(counts))
         return [pl.DataFrame(columns) for columns in outcomes]

@@ -1,7 +1,7 @@
 """Why a match went badly: boxes in other units or another format, or classes numbered from elsewhere."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -10,7 +10,7 @@ from calframe.boxes.detection.boxes import BOX, BoxFormat, box_iou, find_positio
 from calframe.boxes.detection.settings import MatchSettings
 from calframe.boxes.detection.truth import Truth
 from calframe.messages.doubts import Doubt
-from calframe.messages.errors import CalframeError
+from calframe.messages.errors import CalframeError, spell_option
 from calframe.messages.suggestions import Fix
 
 _SAMPLE_ROWS = 20_000
@@ -62,10 +62,10 @@ def check_match(
 
     as_numbered = {"class_offset": settings.class_offset}
     if has_one_class:
-        of_any_class, as_read = count_overlapped(sample, ["image"]), count_overlapped(sample)
-        if of_any_class >= 1.5 * as_read + 3:
+        of_any_class, of_own = count_overlapped(sample, ["image"]), count_overlapped(sample)
+        if of_any_class >= 1.5 * of_own + 3:
             what = (
-                f"All of {place} have one class. They overlap {of_any_class:,} objects, of which {as_read:,} have it. "
+                f"All of {place} have one class. They overlap {of_any_class:,} objects, of which {of_own:,} have it. "
                 "If the model ignores classes, as with single_cls, give every object of the truth that class too."
             )
             only_that = Fix("If the model does mean that class", as_numbered)
@@ -74,16 +74,22 @@ def check_match(
         return
     refuse_other_units(found, truth.boxes, place)
     doubt = _doubt_class_numbers(sample, truth, settings.class_offset, count_overlapped, place)
-    doubt = doubt or (doubt_box_format(sample, reading, count_overlapped, place) if reading else None)
-    if not doubt and hits <= possible / 50 and possible >= FEWEST_TO_JUDGE:
-        doubt = Doubt(
-            f"Hardly any of {place} are correct ({hits:,} of {found.height:,}). "
-            "Check that both sides have the same image ids, classes and image sizes.",
-            [Fix("If they do, and the model is that poor", as_numbered)],
-            "class_offset",
-        )
-    if doubt:
+    if doubt := doubt or (doubt_box_format(sample, reading, count_overlapped, place) if reading else None):
         doubt.raise_unless_named(settings.given)
+    elif hits <= possible / 50 and possible >= FEWEST_TO_JUDGE:
+        as_read = {**as_numbered, "box_format": settings.box_format}
+        ask_if_truly_poor(
+            f"{place} are correct ({hits:,} of {found.height:,})", "image ids, classes", as_read, settings.given
+        )
+
+
+def ask_if_truly_poor(few: str, shared: str, as_read: Mapping[str, object], given: Collection[str]) -> None:
+    """For a match that fails with no known cause. One option alone may have been given for another reason, so it takes
+    all those of `as_read` to settle it.
+    """
+    what = f"Hardly any of {few}. Check that both sides have the same {shared} and image sizes."
+    option = next((name for name in as_read if name not in given), "box_format")
+    Doubt(what, [Fix("If they do, and the model is that poor", as_read)], option).raise_unless_named(given)
 
 
 def _is_far_more(overlapped: int, as_read: int) -> bool:
@@ -98,10 +104,16 @@ def _doubt_class_numbers(
     if not (found.schema["own_category"].is_integer() and ids.dtype.is_integer()):
         return None
     number = pl.col("own_category").cast(pl.Int64) + offset
-    counts = {
-        shift: count_overlapped(found.with_columns(category=find_position(number + shift, pl.Int64(), ids)))
-        for shift in (-1, 0, 1)
+    shifted = {
+        shift: found.with_columns(category=find_position(number + shift, pl.Int64(), ids)) for shift in (-1, 0, 1)
     }
+    # A shift that leads outside the truth's list of categories would be refused.
+    usable = (
+        shift
+        for shift, rows in shifted.items()
+        if not (shift and truth.lists_categories and rows["category"].has_nulls())
+    )
+    counts = {shift: count_overlapped(shifted[shift]) for shift in usable}
     best = max(counts, key=lambda shift: counts[shift])
     if not _is_far_more(counts[best], counts[0]):
         return None
@@ -134,6 +146,10 @@ def _doubt_of_format(cause: str, other: str, reading: BoxReading) -> Doubt:
     if reading.has_option and other in _OPTION_FOR:
         return Doubt(cause, [Fix("To read them so", {"box_format": _OPTION_FOR[other]}), as_read], "box_format")
     wanted = "left, top, width, height" if reading.format == "xywh" else "left, top, right, bottom"
+    if _OPTION_FOR.get(other) == reading.given_format:
+        raise CalframeError(
+            f"{cause} {spell_option('box_format')} applies only to a table's list column. Write them as {wanted}."
+        )
     return Doubt(f"{cause} If that is what they are, write them as {wanted}.", [as_read], "box_format")
 
 

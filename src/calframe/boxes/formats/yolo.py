@@ -61,7 +61,7 @@ def _refuse_subfolders(folder: Path) -> None:
 
     Ultralytics reads those too, but its predictions do not say which folder they are of.
     """
-    if below := next(filter(_has_boxes, sorted(folder.glob("*/*.txt"))), None):
+    if below := next(filter(_has_boxes, sorted(folder.glob("[!.]*/*.txt"))), None):
         raise CalframeError(
             f"There are labels in subfolders too, such as {quote(str(below.parent))}. If they belong to this split, "
             f"{_FLATTEN_ADVICE} If not, move them away."
@@ -110,12 +110,17 @@ def read_boxes(
     )
     if scored:
         _refuse_ids_as_scores(lines["score"])
+        if lines.select((_SHAPE.list.max() > 2).mean() > 0.5).item():
+            raise CalframeError(
+                f"The predictions in {quote(lines['file'][0])} are in pixels. YOLO's are in shares of the image."
+            )
     lines = _drop_repeats(lines, scored)
     if pose_fields:
         note("The lines hold poses. Their boxes are matched.")
     if (outlines := lines.filter(_SHAPE.list.len() > 4)).height:
-        # A data.yaml with no kpt_shape rules out poses, unless another YAML nearby has one that fits.
-        if shape is None and (0 not in keypoint_fields or _FOUR_CORNERS - 4 in keypoint_fields):
+        # Quadrilaterals are common, so for those a data.yaml with no kpt_shape is believed, unless another one fits.
+        are_quadrilaterals = (outlines["shape"].list.len() == _FOUR_CORNERS).all()
+        if shape is None and not (are_quadrilaterals and 0 in keypoint_fields and 4 not in keypoint_fields):
             _check_polygons_are_not_poses(outlines)
         note(f"{pluralize(outlines.height, 'line')} hold outlines, whose upright envelopes are matched.")
     if scored:

@@ -5,7 +5,13 @@ from collections.abc import Collection
 import polars as pl
 
 from calframe.boxes.detection.boxes import BOX, box_iou
-from calframe.boxes.detection.diagnosis import FEWEST_TO_JUDGE, BoxReading, doubt_box_format, refuse_other_units
+from calframe.boxes.detection.diagnosis import (
+    FEWEST_TO_JUDGE,
+    BoxReading,
+    ask_if_truly_poor,
+    doubt_box_format,
+    refuse_other_units,
+)
 from calframe.messages.doubts import Doubt
 from calframe.messages.errors import pluralize, quote, warn
 from calframe.messages.suggestions import Fix
@@ -57,7 +63,7 @@ def warn_of_negative_sizes(tracks: pl.DataFrame, place: str) -> None:
 
 
 def check_tracks(
-    matched: pl.DataFrame, truth: pl.DataFrame, place: str, reading: BoxReading, given: Collection[str]
+    matched: pl.DataFrame, truth: pl.DataFrame, place: str, reading: BoxReading, offset: int, given: Collection[str]
 ) -> None:
     """If few of one tracker's rows are `correct`, look for the cause, and ask."""
     hits, possible = int(matched["correct"].sum()), min(matched.height, truth.height)
@@ -70,13 +76,8 @@ def check_tracks(
         return pairs.filter(box_iou() >= 0.5).select("box").unique().collect().height
 
     refuse_other_units(matched, truth, place)
-    doubt = doubt_box_format(matched.head(_SAMPLE_ROWS), reading, count_overlapped, place)
-    if not doubt and possible >= FEWEST_TO_JUDGE and count_overlapped(matched) <= possible / 50:
-        doubt = Doubt(
-            f"Hardly any of {place} are correct ({hits:,} of {matched.height:,}). "
-            "Check that both sides have the same sequences, frame numbers and image size.",
-            [Fix("If they do, and the tracker is that poor", {"box_format": reading.given_format})],
-            "box_format",
-        )
-    if doubt:
+    if doubt := doubt_box_format(matched.head(_SAMPLE_ROWS), reading, count_overlapped, place):
         doubt.raise_unless_named(given)
+    elif possible >= FEWEST_TO_JUDGE and count_overlapped(matched) <= possible / 50:
+        as_read: dict[str, object] = {"box_format": reading.given_format, "frame_offset": offset}
+        ask_if_truly_poor(f"{place} are correct ({hits:,} of {matched.height:,})", "sequences, frames", as_read, given)

@@ -12,7 +12,7 @@ from calframe.boxes.tracking.rules import match_one_tracker, select_boxes, summa
 from calframe.boxes.tracking.sources import find_mot_files, name_trackers, read_detections, read_tracks, read_truth
 from calframe.calls.public import public_call
 from calframe.io.storage import File
-from calframe.messages.errors import CalframeError, check_choice, note, quote, quote_list, warn
+from calframe.messages.errors import CalframeError, check_choice, note, quote, quote_list, spell_option, warn
 from calframe.prepare.inputs import Data, Table, is_lazy, without_rows
 from calframe.tools.registry import list_data_files
 
@@ -111,9 +111,18 @@ def _match_all(
     names = list(files) or known["sequence"].unique(maintain_order=True).to_list()
     detections = None if scores_from is None else read_detections(scores_from, names, box_format)
     results, lengths = [], {name: read_sequence_length(file) for name, file in files.items()}
-    for name, source in name_trackers(tracks, names).items():
+    if offset and detections is not None and (detections["frame"] < 1).any():
+        detections = detections.with_columns(pl.col("frame") + offset)
+    sources = name_trackers(tracks, names)
+    opened = {name: read_tracks(source, name, names, box_format) for name, source in sources.items()}
+    from_0 = [name for name, (rows, _) in opened.items() if (rows["frame"] < 1).any()]
+    if offset != 0 and 0 < len(from_0) < len(opened) and (known["frame"] >= 1).all():
+        raise CalframeError(
+            f"Only the tracks {quote_list(from_0)} have a frame 0, and {spell_option('frame_offset')} would shift all. "
+            "Match those on their own."
+        )
+    for (name, source), (rows, boxes) in zip(sources.items(), opened.values(), strict=True):
         place = f"the tracks {quote(name)}"
-        rows, boxes = read_tracks(source, name, names, box_format)
         rows = rows.with_columns(pl.col("frame") + (offset or 0))
         own = list(source) if isinstance(source, dict) else rows["sequence"].unique().sort().to_list()
         tables.check_sequences(own, names, place, "the truth")
@@ -133,5 +142,5 @@ def _match_all(
         reading = BoxReading(boxes.format, boxes.follows_box_format and not truth_boxes.follows_box_format, box_format)
         for one in rows.partition_by("model") or [rows]:
             results.append(match_one_tracker(known, one, iou))
-            diagnosis.check_tracks(results[-1], known, place, reading, given)
+            diagnosis.check_tracks(results[-1], known, place, reading, offset or 0, given)
     return pl.concat(results, how="diagonal_relaxed")

@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import polars as pl
 
-from calframe.core.columns import SINGLE_GROUP, col, describe_groups, sql_name
+from calframe.core.columns import SINGLE_GROUP, Role, col, describe_groups, sql_name
 from calframe.core.rows import OUTCOME, SCORE, SINGLE_GROUP_KEY
 from calframe.core.sums import BASIC, COUNT, OUTCOMES, SCORES, WEIGHTS, Sum, mean, ratio
 from calframe.engine.checks.check import Needs, Scanned
@@ -16,6 +16,7 @@ from calframe.messages.errors import quote, warn
 from calframe.messages.suggestions import Fix, suggest
 from calframe.prepare.evaluation import Evaluation
 from calframe.values.keys import as_label
+from calframe.values.sql.syntax import spell_literal
 
 _PRODUCTS = Sum("sum_score_by_outcome", SCORE * OUTCOME.cast(pl.Float64))
 _SQUARES = Sum("sum_score_squared", SCORE.pow(2))
@@ -47,16 +48,10 @@ def check_direction(scanned: Scanned) -> None:
         is_varied=rows * pl.min_horizontal(rate, 1 - rate) >= _FEWEST_OF_EACH,
     )
     roles = zip(keys, (*(evaluation.rows.keys or [None]), scanned.tally.request.part), strict=False)
-    model_keys = [key for key, role in roles if role and evaluation.names_models(role.name)]
-    models = _pool_groups(groups, model_keys)
+    model_roles = {key: role for key, role in roles if role and evaluation.names_models(role.name)}
     step = next((each for each in evaluation.layout.steps if isinstance(each, Agreement) and not each.predicted), None)
-    if step and "positive" not in evaluation.spec.named and (found := _find_reversed(models)).height:
-        which = (
-            describe_groups(found.select(model_keys).sort(model_keys), models.height)
-            if found.height < models.height
-            else ""
-        )
-        ask_about_layout(_doubt_the_class(evaluation, step, which), evaluation.layout.named, evaluation.spec.named)
+    if step and "positive" not in evaluation.spec.named:
+        _ask_which_class(evaluation, step, _pool_groups(groups, list(model_roles)), model_roles)
     if (found := _find_reversed(groups).sort(keys)).height:
         fix = _suggest_reversing(evaluation) if found.height == groups.height else ""
         warn(_describe(describe_groups(found.select(keys), groups.height)) + fix)
@@ -84,17 +79,25 @@ def _describe(which: str) -> str:
     )
 
 
-def _doubt_the_class(evaluation: Evaluation, step: Agreement, which: str) -> Doubt:
-    """`which` names the models whose scores are reversed, unless all are."""
+def _ask_which_class(evaluation: Evaluation, step: Agreement, models: pl.DataFrame, roles: dict[str, Role]) -> None:
+    """`models` has a row for each value of the keys that `roles` stand for."""
+    if (found := _find_reversed(models).sort(SINGLE_GROUP, *roles)).is_empty():
+        return
     dtype = evaluation.dataset.schema[step.label]
     label = as_label(col(step.label).cast(pl.Int8) if dtype == pl.Boolean else col(step.label), dtype)
-    pairs = peek(
-        evaluation.dataset, lambda rows: rows.select(col(step.outputs[0]), label.alias("label")).unique()
-    ).drop_nulls()
+    pairs = peek(evaluation.dataset, lambda rows: rows.select(col(step.outputs[0]), label.alias("label")).unique())
     same, others = (sorted(pairs.filter(pl.first() == is_event)["label"]) for is_event in (True, False))
-    classes = [*(others if len(others) == 1 and not which else []), same[0]]
-    readings = [Fix(f"If they are the chance of {quote(each)}", {"positive": each}) for each in classes]
-    return Doubt(_describe(which), readings, "positive")
+    readings = [Fix(f"If they are the chance of {quote(each)}", {"positive": each}) for each in (*others[:1], same[0])]
+    which, score = "", evaluation.rows.score
+    if found.height < models.height or len(others) > 1:
+        which, readings = describe_groups(found.select(list(roles)), models.height) if roles else "", readings[-1:]
+    if which and len(roles) == 1 and score.is_column:
+        ((key, role),), own = roles.items(), sql_name(score.name)
+        chosen = f"{sql_name(role.name)} IN ({', '.join(map(spell_literal, found[key]))})"
+        formulas = {name: f"1 - {sql_name(name)}" for name in found[key] if name in score.stacked}
+        formulas = formulas or {score.name: f"CASE WHEN {chosen} THEN 1 - {own} ELSE {own} END"}
+        readings.insert(0, Fix("To reverse those", adds={"derive": formulas}))
+    ask_about_layout(Doubt(_describe(which), readings, "positive"), evaluation.layout.named, evaluation.spec.named)
 
 
 def _suggest_reversing(evaluation: Evaluation) -> str:

@@ -163,7 +163,10 @@ def report_tidying(file: File, dialect: Dialect) -> None:
     if copy.lines_above_header:
         note(f"Skipped {pluralize(copy.lines_above_header, 'line')} above the header of {quote(file.name)}.")
     if dialect.cut_line:
-        warn(f"The last row of {quote(file.name)} is cut off, so its numbers are null: {quote(dialect.cut_line)}.")
+        warn(
+            f"The last row of {quote(file.name)} is cut off, so its numbers are null: {quote(dialect.cut_line)}. "
+            "If it is whole, end it with a line break."
+        )
 
 
 @once_per_file

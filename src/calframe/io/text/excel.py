@@ -68,11 +68,20 @@ def _convert_sheet(file: File) -> _Sheet:
     except (calamine.CalamineError, OSError) as error:
         raise file.unreadable("it is not an Excel workbook, or it is damaged. Save it again, or as CSV.") from error
     if not cells:
-        raise file.unreadable(f"it has no sheet {quote(file.sheet)}. Its sheets are {quote_list(names)}.")
+        raise file.unreadable(
+            f"it has no sheet {quote(file.sheet)}, only {quote_list(names)}. One name serves for all workbooks of a "
+            "call. If theirs differ, save one sheet as a file of its own."
+        )
     tables = [name for name in cells if _is_table(cells[name])]
     if (name := next(iter(tables or filter(cells.get, cells)), None)) is None:
         raise file.unreadable("that sheet is empty." if file.sheet else "all its sheets are empty.")
-    rows, headers = cells[name], {name: set(cells[name][_find_header_row(cells[name])]) - {""} for name in tables}
+    rows, headers = (
+        cells[name],
+        {
+            name: {str(cell).strip().casefold() for cell in cells[name][_find_header_row(cells[name])]} - {""}
+            for name in tables
+        },
+    )
     alike = [other for other in tables[1:] if other not in hidden and len(headers[other] & headers[name]) > 1]
     if (header := _find_header_row(rows)) < len(rows):
         rows[header] = [cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in rows[header]]

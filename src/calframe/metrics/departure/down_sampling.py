@@ -24,5 +24,5 @@ NEGATIVES_KEPT = Metric(
 def warn_of_few_negatives(where: str) -> None:
     warn(
         f"The weights undo a heavy down-sampling that kept under {FEWEST_KEPT} negatives in {where}. "
-        "The test would raise false alarms there, so those have no verdict."
+        "The test would raise false alarms there, so those have no verdict. Take more rows together."
     )

@@ -4,7 +4,7 @@ polars parses the SQL in the end. But it knows no column's type while it parses,
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, TypeAlias
@@ -75,6 +75,12 @@ def formula_error(text: str, error: Exception) -> CalframeError:
 def spell_literal(value: object) -> str:
     """A value as SQL: a number or a truth value as it is, and anything else, such as a date, as quoted text."""
     return str(value).lower() if isinstance(value, int | float) else spell_text(str(value))
+
+
+def spell_recoding(column: str, new_values: Mapping[object, object]) -> str:
+    """SQL that gives each of a column's values a new one. `column` is already SQL."""
+    cases = (f"WHEN {column} = {spell_literal(old)} THEN {spell_literal(new)}" for old, new in new_values.items())
+    return f"CASE {' '.join(cases)} END"
 
 
 def spell_text(text: str) -> str:
