@@ -112,7 +112,8 @@ def test_multi_label_signs_are_not_dropped(ask, run):
 
 
 @pytest.mark.parametrize(
-    ("labels", "predictions"), [([1, 2, 3], [0, 1, 2]), (["cat", "dog"], ["Cat", "Dog"]), ([0, 1, 2], [-1, 1, 3])]
+    ("labels", "predictions"),
+    [([1, 2, 3], [0, 1, 2]), (["cat", "dog"], ["Cat", "Dog"]), ([0, 1, 2], [-1, 1, 3]), ([-1, 0, 1], [0, 1, 2])],
 )
 def test_other_codes_are_asked_about_though_the_columns_are_named(ask, run, labels, predictions):
     line = f"summary {saved(c=0.75, truth=labels * 50, said=predictions * 50)} --score c --label truth --predicted said"
@@ -166,6 +167,40 @@ def test_labels_that_are_numbered_otherwise_are_asked_about(ask, run, probs, lab
 def test_a_class_that_a_model_misses_is_no_sign_of_other_numbers():
     rows = pl.DataFrame({"probs": [[0.9, 0.1]] * 1000, "label": [0] * 100 + [1] * 900})
     assert cf.summary(rows)["accuracy"].item() == 0.1
+
+
+@pytest.mark.filterwarnings("ignore:Dropped")
+@pytest.mark.parametrize("classes", [2, 3])
+def test_many_rows_with_no_label_are_no_sign_of_other_numbers(classes):
+    probs, label = calibrated_vectors(classes=classes)
+    rows = {"probs": probs, "label": np.where(np.arange(len(label)) % 5, -1, label)}
+    assert cf.summary(rows, invalid="drop")["accuracy"].item() == near((probs.argmax(1) == label)[::5].mean())
+
+
+@pytest.mark.filterwarnings("ignore:The scores run against")
+@pytest.mark.parametrize("where", ["label <> pred", "label <> 0", "pred = 0 AND label = 1"])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_filter_on_the_label_raises_no_doubt(classes, where):
+    probs, label = calibrated_vectors(classes=classes)
+    rows = pl.DataFrame(
+        {"probs": probs, "confidence": probs.max(1), "risk": probs[:, 1], "label": label, "pred": probs.argmax(1)}
+    )
+    layouts = [{"probs": "probs"}, {"score": "confidence"}, *([{"score": "risk"}] if classes == 2 else [])]
+    for options in layouts:
+        table = rows.select(*options.values(), "label", "pred")
+        assert (
+            cf.summary(table, label="label", where=where, **options)["count"].item()
+            == rows.sql(f"SELECT * FROM self WHERE {where}").height
+        )
+
+
+def test_a_reversed_column_among_models_gets_a_command(ask, run):
+    asked = ask(f"summary {saved(p_a=P, p_b=(1 - P) ** 2, y_true=Y)}")
+    assert run(asked.suggestion_for("To reverse those")).column("ece") == near([ece(P, Y), ece(1 - (1 - P) ** 2, Y)])
+
+
+def test_a_constant_baseline_is_read(ask):
+    assert ask(f"summary {saved(label=Y, prob=0.5)}").column("ece") == near([abs(Y.mean() - 0.5)])
 
 
 def test_labels_that_differ_in_a_last_zero_are_two_classes(ask):
@@ -283,7 +318,7 @@ def test_the_log_probabilities_of_choices_are_read_beside_a_label():
 
 def test_a_title_with_a_comma_above_two_columns(ask):
     assert ask(f"summary {lines('Results, run 3 / score,correct / .75,1 / .25,0')}").column("ece") == [0.25]
-    assert cf.scan(lines("example id,true label / a,cat / b,dog / 7,cat")).collect().height == 3
+    assert cf.scan(lines("example id,true label / a,cat / 7,dog / b,cat")).collect().height == 3
 
 
 def test_tables_that_both_hold_ids_are_not_joined_by_position(ask, run):

@@ -43,7 +43,7 @@ def with_outcome_from_labels(layout: Layout, named: Named, schema: pl.Schema) ->
     score, has_mark = layout.rows.score.expr.cast(pl.Float64, strict=False), is_mark(col(label), schema[label])
     checks = [ValueCheck(Role(label, has_mark, (label,)), partial(_check_marks, step, schema))]
     if step.predicted:
-        checks += list_prediction_checks(step, layout.rows.score)
+        checks = list_prediction_checks(step, layout.rows.score, *checks)
     elif positive is not None:
         is_known = step.positive in categories_of(schema[label])
         checks += [] if is_known else [ValueCheck(outcome, partial(_check_positive_occurs, step))]
@@ -110,7 +110,7 @@ def _check_marks(step: Agreement, schema: pl.Schema, evidence: Evidence) -> None
     if not marked or (may_drop and evidence.drops_bad_rows):
         return
     names = [str(mark).removesuffix(".0") for mark in marks]
-    as_classes: dict[str, object] = {"classes": [*step.classes, *names]}
+    as_classes = {**evidence.recognised, "classes": [*step.classes, *names]}
     if not step.predicted and "positive" not in evidence.given:
         as_classes["positive"] = names[0] if True not in outcomes else 1 if step.positive is None else step.positive
     what = (
@@ -118,7 +118,7 @@ def _check_marks(step: Agreement, schema: pl.Schema, evidence: Evidence) -> None
         f"which usually marks a row with no label.{'' if may_drop else ' But without those, only one class is left.'}"
     )
     meaning = f"If it is a class{', and the score is its chance' if as_classes.get('positive') == names[0] else ''}"
-    dropping = [Fix("If so, leave those rows out and count them", DROP.sets)] if may_drop else []
+    dropping = [Fix("If they have no label, leave those rows out and count them", DROP.sets)] if may_drop else []
     raise Doubt(what, [*dropping, Fix(meaning, as_classes)], "classes").error(try_first=False)
 
 

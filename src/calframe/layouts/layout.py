@@ -59,12 +59,20 @@ class Evidence:
     peek: RunQuery
     """Runs a further query on the table."""
     peek_at_source: RunQuery
-    """The same on the table as it was before any step that replaced a vector by a row for each class."""
+    """The same before any filter, and before any step that replaced a vector by a row for each class."""
     peek_unfiltered: RunQuery
     """The same on all its rows, so that a filter does not change what a label means."""
 
+    @property
+    def recognised(self) -> Named:
+        return _list_recognised(self.named, self.given)
+
     def ask(self, doubt: Doubt) -> None:
         ask_about_layout(doubt, self.named, self.given)
+
+
+def _list_recognised(named: Named, given: Named) -> Named:
+    return {name: value for name, value in unwrap_single_items(named).items() if name not in given}
 
 
 def ask_about_layout(doubt: Doubt, named: Named, given: Named) -> None:
@@ -72,8 +80,7 @@ def ask_about_layout(doubt: Doubt, named: Named, given: Named) -> None:
 
     Each command also names the columns that were recognised, or the new option could change those too.
     """
-    recognised = {name: value for name, value in unwrap_single_items(named).items() if name not in given}
-    readings = [replace(fix, sets={**recognised, **fix.sets}) for fix in doubt.readings]
+    readings = [replace(fix, sets={**_list_recognised(named, given), **fix.sets}) for fix in doubt.readings]
     replace(doubt, readings=readings).raise_unless_named(given)
 
 

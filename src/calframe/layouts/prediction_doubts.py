@@ -20,10 +20,12 @@ _FIRST_ROWS = 100_000
 _MOST_RECODED = 30
 
 
-def list_prediction_checks(step: Agreement, score: Role) -> list[ValueCheck]:
+def list_prediction_checks(step: Agreement, score: Role, marks: ValueCheck) -> list[ValueCheck]:
+    """The check of the `marks` for a missing label comes second, since a -1 may only be another code."""
     is_low = replace(score, expr=score.expr.cast(pl.Float64, strict=False) < 0.5, is_column=False)
     return [
         ValueCheck(as_role(step.outputs[0]), partial(_check_spellings, step)),
+        marks,
         ValueCheck(is_low, partial(_check_score_is_a_confidence, step, score)),
     ]
 
@@ -33,7 +35,7 @@ def _check_spellings(step: Agreement, evidence: Evidence) -> None:
     if 2 * evidence.suspects >= evidence.rows or "classes" in evidence.given:
         return
     label, predicted = step.inputs
-    columns = {"true": col(label), "chosen": col(predicted), "agrees": col(step.outputs[0])}
+    columns = {"true": col(label), "chosen": col(predicted), "agrees": col(step.outputs[0]).fill_null(False)}
     pairs = evidence.peek_unfiltered(lambda rows: rows.select(**columns).drop_nulls().group_by(*columns).len())
     if pairs.is_empty():
         return
@@ -48,14 +50,14 @@ def _check_spellings(step: Agreement, evidence: Evidence) -> None:
     if len(labels) == len(predictions) <= _MOST_RECODED and not is_all_shared:
         codes = dict(zip(predictions, labels, strict=True))
         recoded = sum(count for true, chosen, _, count in pairs.rows() if codes[chosen] == true)
-        if is_far_more(recoded, hits) or not (hits or is_shared):
+        if 2 * recoded > pairs["len"].sum() and (is_far_more(recoded, hits) or not is_shared):
             meaning = f"If {quote_list(predictions, 6)} stand for {quote_list(labels, 6)}"
             readings.append(Fix(meaning, adds={"derive": {predicted: spell_recoding(sql_name(predicted), codes)}}))
     if readings or not (hits or is_shared):
         what = (
             f"{quote(label)} and {quote(predicted)} {'seem to have different codes' if is_shared else 'share no value'}"
             f": one holds {quote_list(labels, 6)}, and the other {quote_list(predictions, 6)}. "
-            f"Spell them alike, in the file or with {spell_option('derive')}."
+            f"Spell them alike with {spell_option('derive')}. {spell_option('classes')} takes them as they are."
         )
         as_read = Fix(
             "If different values are different classes",
@@ -87,7 +89,7 @@ def _check_score_is_a_confidence(step: Agreement, score: Role, evidence: Evidenc
     if not evidence.suspects:
         return
     for query in (lambda rows: count_pairs(rows.head(_FIRST_ROWS)), count_pairs):
-        pairs = evidence.peek(query)
+        pairs = evidence.peek_unfiltered(query)
         if len(names := {*pairs["predicted"], *pairs["true"]}) > 2:
             return
     means = pairs.group_by("predicted").agg(mean=pl.col("total").sum() / pl.col("rows").sum()).sort("mean")

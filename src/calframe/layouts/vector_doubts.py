@@ -15,6 +15,7 @@ from calframe.messages.doubts import Doubt
 from calframe.messages.errors import pluralize, quote, quote_list
 from calframe.messages.suggestions import Fix
 from calframe.values.class_names import is_far_more
+from calframe.values.missing_labels import is_mark
 from calframe.values.text import as_float
 
 _FIRST_VECTORS = 64
@@ -103,10 +104,14 @@ def _check_numbering(vectors: Vectors, schema: pl.Schema, most_suspects: float, 
         return int(right["len"].sum()), float(right["share"].sum())
 
     as_read = list(range(width))
-    best = max(_list_other_orders(pairs, width, vectors.classes is None), key=score)
+    classes = set(pairs.filter(~is_mark(pl.col("label"), pl.Float64()))["label"])
+    rivals = [order for order in _list_other_orders(pairs, width, vectors.classes is None) if classes <= set(order)]
+    best = max([as_read, *rivals], key=score)
     (hits, recalls), (own_hits, own_recalls) = score(best), score(as_read)
-    would_drop_a_class = bool(labels & set(best) - set(as_read)) and hits > own_hits
-    if not (would_drop_a_class or (recalls > own_recalls and is_far_more(hits, own_hits))):
+    would_drop_a_class = bool(labels & set(best) - set(as_read))
+    # Some other order fits a weak model, or a table of its errors, a little better. Only a good fit counts.
+    fits_well = is_far_more(hits, own_hits) and 2 * hits > pairs["len"].sum()
+    if recalls <= own_recalls or not (would_drop_a_class or fits_well):
         return
     fix = Fix(f"If the positions are the classes {quote_list(best, 6)}", {"classes": best})
     if best == list(range(1, width + 1)):
@@ -122,7 +127,7 @@ def _check_numbering(vectors: Vectors, schema: pl.Schema, most_suspects: float, 
 
 def _list_other_orders(pairs: pl.DataFrame, width: int, may_permute: bool) -> list[list[int]]:
     """Classes from 1 or from -1; in the order of their digits; and for each position, the label that favours it."""
-    orders = [list(range(1, width + 1)), [-1, 1] if width == 2 else list(range(-1, width - 1))]
+    orders = [list(range(1, width + 1)), list(range(-1, width - 1)), *([[-1, 1]] if width == 2 else [])]
     favourites = pairs.sort("top", "share", "label").unique("top", keep="last", maintain_order=True)["label"]
     if may_permute:
         orders += [sorted(range(width), key=str)]

@@ -145,11 +145,9 @@ def allow_rows_without_partner(dataset: Dataset) -> Dataset:
     if not formulas or not all(_HANDLES_NULL.search(str(step.formula)) for step in formulas):
         return dataset
     has_none = peek(dataset, lambda rows: rows.select(HAS_PARTNER).drop_nulls().head(1)).is_empty()
-    return (
-        dataset
-        if has_none and join.other.height
-        else dataset.with_step(Derive(pl.col(HAS_PARTNER).fill_null(True), HAS_PARTNER))
-    )
+    if has_none and join.other.height:
+        return dataset
+    return dataset.with_step(Derive(pl.col(HAS_PARTNER).fill_null(True), HAS_PARTNER))
 
 
 def _match_key_names(ours: Collection[str], theirs: Collection[str], on: Sequence[str]) -> dict[str, str]:

@@ -12,7 +12,8 @@ from calframe.layouts.patterns import match_columns
 from calframe.recognition.names import filter_conventional
 
 _FROM_TRUTH = re.compile(
-    "(true_|gt_)?label_?(name|text|str)|iou|same_identity|purity|truth_id|category_has_truth|(category|all)_objects|acc(_norm)?"
+    "(true_|gt_)?label_?(name|text|str)|iou|same_identity|purity|truth_id|category_has_truth|(category|all)_objects"
+    "|acc(_norm)?"
 )
 
 
@@ -42,6 +43,12 @@ def follows_from_model(columns: Iterable[str], dataset: Dataset, layout: Layout)
     return not said.isdisjoint(trace_inputs(dataset.steps, columns))
 
 
+def list_filtered_columns(dataset: Dataset) -> set[str]:
+    """The columns that the conditions read, and those that they were derived from."""
+    return trace_inputs(
+        dataset.steps, (name for step in dataset.steps if isinstance(step, Where) for name in step.inputs)
+    )
+
+
 def is_filtered_by_model(dataset: Dataset, layout: Layout) -> bool:
-    conditions = (name for step in dataset.steps if isinstance(step, Where) for name in step.inputs)
-    return follows_from_model(conditions, dataset, layout)
+    return follows_from_model(list_filtered_columns(dataset), dataset, layout)

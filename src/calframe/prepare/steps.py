@@ -95,16 +95,7 @@ def take_stored_names(draft: Draft) -> Draft:
 
 def recognise_columns(draft: Draft) -> Draft:
     """Add the layout options that were left out. A note says which those are."""
-    given, labels = draft.named, draft.named.get("label", ())
-    # What the truth was derived from would agree with it, and so look like a good prediction.
-    hidden = trace_inputs(draft.dataset.steps, labels).difference(*(map(str, as_list(each)) for each in given.values()))
-    schema = pl.Schema(
-        {
-            name: dtype
-            for name, dtype in draft.dataset.columns.items()
-            if name not in hidden or dtype.is_float() or dtype.is_nested()
-        }
-    )
+    given, schema = draft.named, _list_recognisable_columns(draft)
     sampler = Sampler(draft.dataset, (*list_classes(given.get("classes", ())), *as_list(given.get("positive"))))
     by_tool = next(filter(None, (tool.complete_options(given, schema) for tool in TOOLS)), None)
     named = by_tool or (recognise_multilabel if "multilabel" in given else recognise)(given, schema, sampler.samples)
@@ -194,18 +185,17 @@ def find_models_and_runs(draft: Draft) -> Draft:
 
 def keep_linked_files_apart(draft: Draft) -> Draft:
     """Ask about a file that is read under two folders, such as `day=latest` and its day, if that would count twice."""
-    spec, design = draft.spec, draft.design
-    apart = (*draft.layout.rows.keys, *draft.dividers, *as_roles(spec.pool), *filter(None, (design.across, design.run)))
-    named = {*inputs_of(apart), *(() if spec.where is None else Where(spec.where).inputs)}
-    for file in (file for file in draft.dataset.files if file.linked_keys and named.isdisjoint(file.linked_keys)):
-        key = file.linked_keys[0]
-        what = f"A link reaches {quote(file.name)} under several values of {quote(key)}, so its rows would count again."
-        readings = [Fix("For a row each", adds={"by": key}), Fix("To count them again", adds={"pool": key})]
-        if not spec.purpose.is_trial:
-            raise Doubt(
-                f"{what} Leave the link out with {spell_option('where')}, or keep them apart.", readings, "by"
-            ).error()
-    return draft
+    design, pooled = draft.design, as_roles(draft.spec.pool)
+    apart = set(
+        inputs_of([*draft.layout.rows.keys, *draft.dividers, *pooled, *filter(None, (design.across, design.run))])
+    )
+    file = next((file for file in draft.dataset.files if file.linked_keys and apart.isdisjoint(file.linked_keys)), None)
+    if file is None or draft.spec.purpose.is_trial:
+        return draft
+    key = file.linked_keys[0]
+    what = f"A link reaches {quote(file.name)} under several values of {quote(key)}, so its rows could count twice."
+    as_one = f"To pool them, such as after leaving the link out with {spell_option('where')}"
+    raise Doubt(what, [Fix("For a row each", adds={"by": key}), Fix(as_one, adds={"pool": key})], "by").error()
 
 
 STEPS = (
@@ -249,6 +239,14 @@ def with_joined_and_derived(source: Dataset, spec: Spec) -> Dataset:
 
 def optional_role(column: Column | None) -> Role | None:
     return None if column is None else as_role(column)
+
+
+def _list_recognisable_columns(draft: Draft) -> pl.Schema:
+    """All but the classes that the label was derived from. Those agree with it, and would look like a prediction."""
+    named = {str(name) for value in draft.named.values() for name in as_list(value)}
+    sources = trace_inputs(draft.dataset.steps, draft.named.get("label", ())) - named
+    columns = draft.dataset.columns.items()
+    return pl.Schema({name: own for name, own in columns if name not in sources or own.is_float() or own.is_nested()})
 
 
 def _with_labels_as_typed(dataset: Dataset, names: list[str]) -> Dataset:

@@ -134,7 +134,7 @@ def _unrecognised_error(named: Named, schema: pl.Schema, sample: Sample, reading
     has_rival_scores = len({str(each.scores) for each in readings}) > 1
     if derived := next((name for name in truths if truths[name].is_derived_from_score), None):
         problem = (
-            f"{quote(derived)} follows exactly from the scores, so it may be the prediction and not the truth. "
+            f"{quote(derived)} always agrees with the model, so it may be the prediction and not the truth. "
             f"Name the truth with {spell_option('label')}; {spell_option('join')} adds it from another table."
         )
     elif any(each.formulas for each in readings):

@@ -109,7 +109,8 @@ class SingleScore:
         is_vouched_for = "score" in self.given or (
             names.is_a_chance(self.name) and names.filter_conventional("score", [self.name])
         )
-        believable = [each for each in readings if each.association.has_skill or len(self.chances) < FEW_ROWS]
+        cannot_tell = len(self.chances) < FEW_ROWS or self.chances.n_unique() == 1
+        believable = [each for each in readings if each.association.has_skill or cannot_tell]
         if not is_vouched_for:
             return [each.as_unsure() for each in believable]
         return believable or [each.as_unsure() for each in readings]

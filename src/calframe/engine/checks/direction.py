@@ -15,6 +15,7 @@ from calframe.messages.doubts import Doubt
 from calframe.messages.errors import quote, warn
 from calframe.messages.suggestions import Fix, suggest
 from calframe.prepare.evaluation import Evaluation
+from calframe.prepare.origins import is_filtered_by_model, list_filtered_columns
 from calframe.values.keys import as_label
 from calframe.values.sql.syntax import spell_literal
 
@@ -35,6 +36,10 @@ def check_direction(scanned: Scanned) -> None:
     """Ask which class a risk is of, if a whole model's scores run against it. Otherwise warn of the groups that do."""
     evaluation, cells, keys = scanned.evaluation, scanned.tally.cells.filter(COUNT > 0), scanned.tally.keys
     if not {wanted.name for wanted in BASIC} <= set(cells.columns) or evaluation.keys_that_reveal_outcomes:
+        return
+    # A filter on the truth and the model together, as for the errors, can reverse any model.
+    is_truth_filtered = not list_filtered_columns(evaluation.dataset).isdisjoint(evaluation.revealing_columns)
+    if is_truth_filtered and is_filtered_by_model(evaluation.dataset, evaluation.layout):
         return
     is_exact, cell_score = _PRODUCTS.name in cells, ratio(SCORES.col, WEIGHTS.col)
     products = _PRODUCTS.col if is_exact else cell_score * OUTCOMES.col
@@ -91,7 +96,7 @@ def _ask_which_class(evaluation: Evaluation, step: Agreement, models: pl.DataFra
     which, score = "", evaluation.rows.score
     if found.height < models.height or len(others) > 1:
         which, readings = describe_groups(found.select(list(roles)), models.height) if roles else "", readings[-1:]
-    if which and len(roles) == 1 and score.is_column:
+    if which and len(roles) == 1 and score.stored_as:
         ((key, role),), own = roles.items(), sql_name(score.name)
         chosen = f"{sql_name(role.name)} IN ({', '.join(map(spell_literal, found[key]))})"
         formulas = {name: f"1 - {sql_name(name)}" for name in found[key] if name in score.stacked}

@@ -25,7 +25,8 @@ def _run_value_checks(scanned: Scanned) -> None:
     evaluation, cells = scanned.evaluation, scanned.all_cells
     dataset, spec, rows = evaluation.dataset, evaluation.spec, int(cells["count"].sum())
     first_repeating = next((at for at, step in enumerate(dataset.steps) if step.repeats_rows), len(dataset.steps))
-    peeks = [partial(peek, each) for each in (dataset, dataset.before_step(first_repeating), dataset.without_filters())]
+    source = dataset.before_step(first_repeating)
+    peeks = [partial(peek, each) for each in (dataset, source.without_filters(), dataset.without_filters())]
     for at, check in enumerate(evaluation.layout.value_checks):
         suspects = int(cells[f"suspects_{at}"].sum()) if check.suspect else 0
         check.conclude(Evidence(suspects, rows, evaluation.layout.named, spec.named, spec.drops_bad_rows, *peeks))

@@ -102,16 +102,20 @@ def _find_header(rows: list[_Row], width: int) -> _Row:
         elif fullness(row) >= (True, max(most - 1, min(most, 3))):
             # With no names above it, this row is the header, and has numbers for some of its names.
             # Over two columns, a title with a comma is as full as the header.
-            if len(names) == 2 and fullness(names[1]) == (True, 2) and _is_title_above(names[0][1], names[1][1]):
+            if len(names) == 2 and fullness(names[1]) == (True, 2) and _starts_with_title([cells for _, cells in rows]):
                 return names[1]
             return max(names, key=fullness, default=row)
     return max(names or rows, key=fullness)
 
 
-def _is_title_above(first: list[str], second: list[str]) -> bool:
-    """Whether one row is phrases, and the next is plain names that no row of data would hold."""
-    is_data = any(cell.lower() in (*MISSING_WORDS, *TRUTH_WORDS) for cell in second if len(cell) > 1)
-    return any(" " in cell for cell in first) and all(map(str.isidentifier, second)) and not is_data
+def _starts_with_title(rows: list[list[str]]) -> bool:
+    """Whether the first row is phrases, the second is plain names, and all the others have numbers."""
+    title, names, *data = rows
+    are_values = any(cell.lower() in (*MISSING_WORDS, *TRUTH_WORDS) for cell in names if len(cell) > 1)
+    are_names = all(map(str.isidentifier, names)) and not are_values
+    return (
+        any(" " in cell for cell in title) and are_names and all(any(map(_NUMBER.fullmatch, cells)) for cells in data)
+    )
 
 
 def _parse_rows(lines: Iterable[str], separator: str, *, spaced: bool = True, trim: bool = True) -> Iterator[_Row]:

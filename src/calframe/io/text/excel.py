@@ -39,9 +39,8 @@ def _open(files: Sequence[File]) -> list[Reader]:
         if sheet.alike and not file.sheet:
             names = [sheet.name, *sheet.alike]
             what = f"{quote(file.name)} has tables with the same columns on the sheets {quote_list(names)}."
-            raise Doubt(what, [Fix(f"For {quote(name)}", {"sheet": name}) for name in names], "sheet").error(
-                try_first=False
-            )
+            readings = [Fix(f"For {quote(name)}", {"sheet": name}) for name in names]
+            raise Doubt(what, readings, "sheet").error(try_first=False)
         if sheet.others and not file.sheet:
             note(f"Reading the sheet {quote(sheet.name)} of {quote(file.name)}, and not {quote_list(sheet.others)}.")
         (reader,) = CSV.open([sheet.copy])
@@ -59,12 +58,8 @@ def _convert_sheet(file: File) -> _Sheet:
         sheets = [each for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
         hidden = {each.name for each in sheets if each.visible != calamine.SheetVisibleEnum.Visible}
         names = sorted((each.name for each in sheets), key=hidden.__contains__)
-        wanted = (
-            [name for name in names if name.casefold() == str(file.sheet).casefold()]
-            if file.sheet and names[1:]
-            else names
-        )
-        cells = {name: _read_cells(book, name) for name in wanted}
+        wanted = file.sheet.casefold() if file.sheet and len(names) > 1 else None
+        cells = {name: _read_cells(book, name) for name in names if wanted in (None, name.casefold())}
     except (calamine.CalamineError, OSError) as error:
         raise file.unreadable("it is not an Excel workbook, or it is damaged. Save it again, or as CSV.") from error
     if not cells:
@@ -75,14 +70,8 @@ def _convert_sheet(file: File) -> _Sheet:
     tables = [name for name in cells if _is_table(cells[name])]
     if (name := next(iter(tables or filter(cells.get, cells)), None)) is None:
         raise file.unreadable("that sheet is empty." if file.sheet else "all its sheets are empty.")
-    rows, headers = (
-        cells[name],
-        {
-            name: {str(cell).strip().casefold() for cell in cells[name][_find_header_row(cells[name])]} - {""}
-            for name in tables
-        },
-    )
-    alike = [other for other in tables[1:] if other not in hidden and len(headers[other] & headers[name]) > 1]
+    rows, visible = cells[name], (other for other in tables[1:] if other not in hidden)
+    alike = [other for other in visible if len(_list_columns(cells[other]) & _list_columns(rows)) > 1]
     if (header := _find_header_row(rows)) < len(rows):
         rows[header] = [cell.replace("\n", " ") if isinstance(cell, str) else cell for cell in rows[header]]
     with (path := new_copy_of(file)).open("w", encoding="utf-8", newline="") as copy:
@@ -115,6 +104,10 @@ def _find_header_row(rows: list[list[Any]]) -> int:
     """The first row with two or more names."""
     names = (sum(isinstance(cell, str) and cell != "" for cell in row) for row in rows)
     return next((at for at, count in enumerate(names) if count > 1), len(rows))
+
+
+def _list_columns(rows: list[list[Any]]) -> set[str]:
+    return {str(cell).strip().casefold() for cell in rows[_find_header_row(rows)]} - {""}
 
 
 def _is_table(rows: list[list[Any]]) -> bool:
