@@ -59,10 +59,11 @@ def test_scores_that_the_slope_leaves_out_are_counted_in_a_note(ask):
     assert "leave out 2 rows of 6" in ask("summary d.csv --metrics risk").err
 
 
-def test_rare_events_in_few_clusters_get_a_warning_and_in_many_none():
+def test_rare_events_in_few_clusters_give_the_slope_no_interval_and_in_many_one():
     rng = np.random.default_rng(0)
     score = expit(-5 + rng.standard_normal(30_000))
-    rows = frame(score, rng.random(30_000) < score, few=np.arange(30_000) % 100, many=np.arange(30_000) // 3)
-    cf.summary(rows, metrics="risk", cluster="many")
-    with pytest.warns(cf.CalframeWarning, match="fewer than 5 clusters"):
-        cf.summary(rows, metrics="risk", cluster="few")
+    rows = frame(score, rng.random(30_000) < score, few=score.argsort().argsort() // 600, many=np.arange(30_000) // 3)
+    assert cf.summary(rows, metrics="slope,slope_low", cluster="many")["slope_low"].item() < 1
+    with pytest.warns(cf.CalframeWarning, match="bunched in few clusters"):
+        found = cf.summary(rows, metrics="slope,slope_low", cluster="few")
+    assert (found["slope"].count(), found["slope_low"].count()) == (1, 0)
