@@ -122,8 +122,9 @@ def test_coco_gives_the_reference_figures(public, reference, model):
             "--box-format xyxy",
         ),
         (lambda row: {"bbox": [each / 640 for each in row["bbox"]]}, None),
+        (lambda row: {"category_id": row["category_id"] - 1}, "--class-offset 1"),
     ],
-    ids=["corners", "shares"],
+    ids=["corners", "shares", "classes"],
 )
 def test_misread_coco_results_write_nothing(run, public, reference, change, flag):
     rows = json.loads((public / "coco/yolov5s_224.json").read_text())

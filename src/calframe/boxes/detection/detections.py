@@ -159,13 +159,12 @@ class Detections:
         return int(rows)
 
     def _advise_on_categories(self, fault: Fault) -> str | Fix:
-        ids, shift = self.truth.categories["id"], 0
-        if ids.dtype.is_integer() and fault.lowest is not None and fault.highest is not None:
-            fitting = (each for each in (-1, 1) if min(ids) - fault.lowest <= each <= max(ids) - fault.highest)
-            shift = next(fitting, 0)
-        if shift and shift != self.settings.class_offset and max(ids) - min(ids) < len(ids):
-            meaning = f"It lists {min(ids)} to {max(ids)}, and the model may number them differently"
-            return Fix(meaning, {"class_offset": shift})
+        ids = self.truth.categories["id"]
+        own = self.frame.select(col(self._required_columns[1]).unique().drop_nulls()).collect().to_series()
+        for shift in (-1, 1) if ids.dtype.is_integer() and own.dtype.is_integer() else ():
+            if shift != self.settings.class_offset and {number + shift for number in own} <= set(ids):
+                meaning = f"It lists {min(ids)} to {max(ids)}, and the model may number them differently"
+                return Fix(meaning, {"class_offset": shift})
         return f"It lists {quote_list(ids)}. Does the model number its classes differently?"
 
     def _check_other_shapes(self) -> None:
