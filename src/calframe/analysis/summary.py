@@ -1,7 +1,6 @@
 """`cf.summary`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Unpack
 
 import polars as pl
@@ -153,7 +152,7 @@ def _with_directions_of_rare_outcomes(table: pl.DataFrame, evaluation: Evaluatio
     if not evaluation.has_rows:
         note("Where an outcome is rare, a tally's uniform bins cannot tell whether an error is within noise.")
         return table.with_columns(pl.when(~in_doubt).then(direction))
-    finer = replace(evaluation, spec=replace(evaluation.spec, bins="logit", edge_rule=None, invalid="drop"))
+    finer = evaluation.with_options(bins="logit", edge_rule=None, invalid="drop")
     figures = build_figures(finer, [interval.DIRECTION])
     with silence_messages():
         found = run(finer, FromTallies(figures.requests, figures.reduce)).result

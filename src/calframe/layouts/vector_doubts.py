@@ -10,7 +10,7 @@ from calframe.core.columns import col, sql_name
 from calframe.layouts.layout import Evidence, ValueCheck
 from calframe.layouts.vector_formats import holds_records, list_unordered_records
 from calframe.layouts.vector_steps import IS_MISSED, TRUTH
-from calframe.layouts.vectors import Vectors
+from calframe.layouts.vectors import MOST_SPELLED, Vectors
 from calframe.messages.doubts import Doubt
 from calframe.messages.errors import pluralize, quote, quote_list
 from calframe.messages.suggestions import Fix
@@ -19,8 +19,6 @@ from calframe.values.missing_labels import is_mark
 from calframe.values.text import as_float
 
 _FIRST_VECTORS = 64
-_MOST_SPELLED = 30
-"""A suggestion renumbers the labels, where it would have to list this many classes."""
 
 
 def list_vector_checks(vectors: Vectors, schema: pl.Schema) -> list[ValueCheck]:
@@ -48,6 +46,11 @@ def _check_logits(vectors: Vectors, schema: pl.Schema, evidence: Evidence) -> No
     if (((values.list.sum() - 1).abs() < 0.011) & (values.list.min() >= 0)).all():
         what = f"The vectors of {quote(vectors.name)} sum to 1 already, and a softmax would flatten them."
         evidence.ask(Doubt(what, [Fix("If they are probabilities", vectors.options_as("probs")), as_logits], "logits"))
+    if "logits" not in evidence.given:
+        _check_token_logprobs(vectors, schema, values, evidence)
+
+
+def _check_token_logprobs(vectors: Vectors, schema: pl.Schema, values: pl.Series, evidence: Evidence) -> None:
     # A label says which choice is true, so beside one, log-probabilities are of choices unless their name says not.
     is_named_so = re.search("token" if vectors.labels else "token|log_?(prob|lik)", vectors.name, re.I)
     are_distributions = ((values.list.eval(pl.element().exp()).list.sum() - 1).abs() < 0.05).all()
@@ -62,10 +65,9 @@ def _check_logits(vectors: Vectors, schema: pl.Schema, evidence: Evidence) -> No
             for name, total, meaning in (("joint", "sum", "joint chance"), ("per_token", "mean", "mean chance"))
             if schema[vectors.name].is_nested()
         ]
-        as_choices = {**as_logits.sets, **({"ragged": True} if values.list.len().n_unique() > 1 else {})}
+        as_choices = {**vectors.options_as("logits"), **({"ragged": True} if values.list.len().n_unique() > 1 else {})}
         what = f"{quote(vectors.name)} may be the log-probabilities of one answer's tokens, and not of choices."
-        if "logits" not in evidence.given:
-            evidence.ask(Doubt(what, [*readings, Fix("If they are choices", as_choices)], "logits"))
+        evidence.ask(Doubt(what, [*readings, Fix("If they are choices", as_choices)], "logits"))
 
 
 def _check_order_of_records(vectors: Vectors, evidence: Evidence) -> None:
@@ -115,8 +117,9 @@ def _check_numbering(vectors: Vectors, schema: pl.Schema, most_suspects: float, 
         return
     fix = Fix(f"If the positions are the classes {quote_list(best, 6)}", {"classes": best})
     if best == list(range(1, width + 1)):
-        derived = {"derive": {label: f"{sql_name(label)} - 1"}}
-        fix = Fix("If the labels count from 1", *(({}, derived) if width >= _MOST_SPELLED else (fix.sets, {})))
+        fix = replace(fix, meaning="If the labels count from 1")
+        if width >= MOST_SPELLED:
+            fix = Fix(fix.meaning, adds={"derive": {label: f"{sql_name(label)} - 1"}})
     as_positions = [Fix("If the labels are positions from 0", {"classes": as_read})] if labels <= set(as_read) else []
     what = (
         f"The top class of {quote(vectors.name)} equals {quote(label)} in {own_hits:,} of "

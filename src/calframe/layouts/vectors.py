@@ -23,7 +23,7 @@ from calframe.values.missing_labels import is_mark
 from calframe.values.text import as_float
 from calframe.values.truth import as_outcome
 
-_MOST_SPELLED = 30
+MOST_SPELLED = 30
 """A suggestion spells out fewer classes than this."""
 Classes: TypeAlias = tuple[str, ...] | tuple[int, ...]
 
@@ -284,7 +284,7 @@ def _advise_on_totals(vectors: Vectors, fault: Fault) -> str | Fix:
     if abs((fault.lowest or 0) - 100) < 5 and abs((fault.highest or 0) - 100) < 5:
         meaning = "If these are percentages, divide them by 100"
         formulas = {name: f"{sql_name(name)} / 100" for name in vectors.columns}
-        return Fix(meaning, adds={"derive": formulas}) if len(formulas) < _MOST_SPELLED else f"{meaning}."
+        return Fix(meaning, adds={"derive": formulas}) if len(formulas) < MOST_SPELLED else f"{meaning}."
     return Fix("A class's column may be missing. Or the data may be multi-label", {"multilabel": True})
 
 

@@ -95,7 +95,7 @@ _sides = (
 )
 _effective_rows = [ratio(side.sum().pow(2), squares.sum()) for side, squares, _ in _sides]
 _rarer_rows = pl.min_horizontal(_effective_rows)
-_variance_parts = [
+_seen_variances = [
     (squares * (placement - _area).pow(2)).sum() / side.sum().pow(2) * ratio(rows, rows - 1)
     for (side, squares, placement), rows in zip(_sides, _effective_rows, strict=True)
 ]
@@ -115,7 +115,7 @@ def _variance_of_unseen(side: pl.Expr, placement: pl.Expr, expected: pl.Expr) ->
 _variance_parts = [
     part.clip(lower_bound=_variance_of_unseen(side, placement, expected))
     for part, (side, _, placement), expected in zip(
-        _variance_parts, _sides, (SCORES.col, WEIGHTS.col - SCORES.col), strict=True
+        _seen_variances, _sides, (SCORES.col, WEIGHTS.col - SCORES.col), strict=True
     )
 ]
 _jackknife, _cluster_freedom = get_jackknife("auc")

@@ -183,16 +183,21 @@ def _mark_reference_periods(table: pl.DataFrame, keys: list[str], reference: int
         )
     takes_part = has_rows & ~pl.col("incomplete")
     if NEGATIVES_KEPT.name in table:
-        kept, in_reference = pl.col(NEGATIVES_KEPT.name), pl.col("in_reference")
-        in_all_reference = pl.coalesce(kept, COUNT).filter(in_reference).sum()
-        has_thin_reference = ((kept.filter(in_reference).count() > 0) & (in_all_reference < FEWEST_KEPT)).over(keys)
-        is_thin = takes_part & ~in_reference & ((kept < FEWEST_KEPT).fill_null(False) | has_thin_reference)
+        is_thin = takes_part & _has_few_negatives(keys)
         if thin := int(table.select(is_thin.sum()).item()):
             warn_of_few_negatives(f"{pluralize(thin, 'period')} or in their reference")
         takes_part &= ~is_thin
     return table.with_columns(
         period_number=pl.when(takes_part).then(takes_part.cum_sum().over(keys).cast(pl.Int64) - 1)
     )
+
+
+def _has_few_negatives(keys: list[str]) -> pl.Expr:
+    """Whether down-sampling has left a later period, or its reference, too few negatives for a test."""
+    kept, in_reference = pl.col(NEGATIVES_KEPT.name), pl.col("in_reference")
+    in_all_reference = pl.coalesce(kept, COUNT).filter(in_reference).sum()
+    has_thin_reference = ((kept.filter(in_reference).count() > 0) & (in_all_reference < FEWEST_KEPT)).over(keys)
+    return ~in_reference & ((kept < FEWEST_KEPT).fill_null(False) | has_thin_reference)
 
 
 def _with_verdicts(table: pl.DataFrame, cells: pl.DataFrame, changes: ChangeTests) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from calframe.boxes.detection.diagnosis import (
     refuse_other_units,
 )
 from calframe.messages.doubts import Doubt
-from calframe.messages.errors import pluralize, quote, warn
+from calframe.messages.errors import CalframeError, pluralize, quote, quote_list, spell_option, warn
 from calframe.messages.suggestions import Fix
 
 _SAMPLE_ROWS = 20_000
@@ -53,6 +53,16 @@ def doubt_frames(
         f"({first} and {last} in {quote(sequence)}). If those frames were never labelled, remove the rows."
     )
     return Doubt(what, [as_wrong], "frame_offset")
+
+
+def refuse_mixed_first_frames(tracks: dict[str, pl.DataFrame], truth: pl.DataFrame) -> None:
+    """Refuse trackers of which only some count their frames from 0, since one offset cannot serve both kinds."""
+    from_0 = [name for name, rows in tracks.items() if (rows["frame"] < 1).any()]
+    if 0 < len(from_0) < len(tracks) and (truth["frame"] >= 1).all():
+        raise CalframeError(
+            f"Only the tracks {quote_list(from_0)} have a frame 0, and {spell_option('frame_offset')} would shift all. "
+            "Match those on their own."
+        )
 
 
 def warn_of_negative_sizes(tracks: pl.DataFrame, place: str) -> None:

@@ -12,7 +12,7 @@ from calframe.boxes.tracking.rules import match_one_tracker, select_boxes, summa
 from calframe.boxes.tracking.sources import find_mot_files, name_trackers, read_detections, read_tracks, read_truth
 from calframe.calls.public import public_call
 from calframe.io.storage import File
-from calframe.messages.errors import CalframeError, check_choice, note, quote, quote_list, spell_option, warn
+from calframe.messages.errors import CalframeError, check_choice, note, quote, quote_list, warn
 from calframe.prepare.inputs import Data, Table, is_lazy, without_rows
 from calframe.tools.registry import list_data_files
 
@@ -115,12 +115,8 @@ def _match_all(
         detections = detections.with_columns(pl.col("frame") + offset)
     sources = name_trackers(tracks, names)
     opened = {name: read_tracks(source, name, names, box_format) for name, source in sources.items()}
-    from_0 = [name for name, (rows, _) in opened.items() if (rows["frame"] < 1).any()]
-    if offset != 0 and 0 < len(from_0) < len(opened) and (known["frame"] >= 1).all():
-        raise CalframeError(
-            f"Only the tracks {quote_list(from_0)} have a frame 0, and {spell_option('frame_offset')} would shift all. "
-            "Match those on their own."
-        )
+    if offset != 0:
+        diagnosis.refuse_mixed_first_frames({name: rows for name, (rows, _) in opened.items()}, known)
     for (name, source), (rows, boxes) in zip(sources.items(), opened.values(), strict=True):
         place = f"the tracks {quote(name)}"
         rows = rows.with_columns(pl.col("frame") + (offset or 0))

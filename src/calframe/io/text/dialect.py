@@ -100,10 +100,10 @@ def _find_header(rows: list[_Row], width: int) -> _Row:
             if fullness(row)[1] > 1 or most <= 2:
                 names.append(row)
         elif fullness(row) >= (True, max(most - 1, min(most, 3))):
-            # With no names above it, this row is the header, and has numbers for some of its names.
             # Over two columns, a title with a comma is as full as the header.
             if len(names) == 2 and fullness(names[1]) == (True, 2) and _starts_with_title([cells for _, cells in rows]):
                 return names[1]
+            # With no names above it, this row is the header, and has numbers for some of its names.
             return max(names, key=fullness, default=row)
     return max(names or rows, key=fullness)
 
