@@ -191,4 +191,22 @@ def test_a_gate_writes_junit_with_its_keys_as_text(run, strict, failures, skippe
     assert suite.get("failures") == failures
     assert suite.get("skipped") == skipped
     assert len(suite.findall("testcase/failure")) == int(failures)
+    assert all(each.text.split("\n") == each.get("message").split(", ") for each in suite.findall("testcase/failure"))
     assert "logistica|b <img src=x>" in suite[0].get("name")
+
+
+@pytest.mark.slow
+def test_unbuffered_output_that_does_not_fit_is_an_error():
+    command = f"ulimit -f 1; {sys.executable} -B -m calframe curve {DIGITS} --by model --format json > out.json"
+    environment = os.environ | {"PYTHONUNBUFFERED": "1"}
+    done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "Cannot write to standard output" in done.stderr
+
+
+def test_the_file_behind_standard_input_is_not_overwritten(run, monkeypatch):
+    path = write("in.jsonl", content := '{"score": 0.5, "correct": true}\n')
+    with path.open() as stream:
+        monkeypatch.setattr("sys.stdin", stream)
+        run("summary - -o in.jsonl").refuses("one of the inputs")
+    assert path.read_text() == content

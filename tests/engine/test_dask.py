@@ -5,6 +5,8 @@ import time
 
 import polars as pl
 import pytest
+from deltalake import write_deltalake
+from distributed import LocalCluster
 
 import calframe as cf
 from tests.cluster import running_cluster
@@ -147,3 +149,20 @@ def test_a_worker_without_calframe_or_with_another_polars_is_named():
             client.run(change, statement)
             with pytest.raises(cf.CalframeError, match=words):
                 cf.summary("d.parquet", client=client)
+
+
+def test_an_adaptive_cluster_starts_its_workers():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=0, **options) as adaptive, adaptive.get_client() as client:
+        adaptive.adapt(minimum=0, maximum=1)
+        assert_same(CALLS["tally"](client=client), CALLS["tally"](), 1e-9)
+
+
+def test_a_delta_table_is_a_task_for_each_partition(cluster, monkeypatch):
+    rows = ROWS.with_columns(pl.col("model").cast(pl.String).replace("c", None))
+    write_deltalake("t", rows.to_arrow(), partition_by=["model", "category"])
+    with cluster.client() as client:
+        tasks, submit = [], client.submit
+        monkeypatch.setattr(client, "submit", lambda task, **options: tasks.append(task) or submit(task, **options))
+        assert_same(cf.tally("t", by="model", cluster="", client=client), cf.tally(rows, by="model", cluster=""), 1e-9)
+    assert len(tasks) == 3 * 4

@@ -99,7 +99,7 @@ def test_what_cannot_be_tallied_or_merged():
 
 @pytest.fixture
 def tiny_partitions(monkeypatch):
-    monkeypatch.setattr(Runner, "partitions", lambda self, dataset, rows=0: dataset.with_row_counts().partitions(500))
+    monkeypatch.setattr(Runner, "partitions", lambda self, dataset, rows=0: dataset.split_readers().partitions(500))
 
 
 @pytest.mark.usefixtures("tiny_partitions")
@@ -235,3 +235,11 @@ def test_tallies_of_the_same_examples_are_models_and_others_are_shards():
     ]
     with pytest.warns(cf.CalframeWarning, match="no intervals"):
         assert cf.summary("t", pool="file")["ece_high"].item() is None
+
+
+@pytest.mark.parametrize(("first", "second"), [(1, "1.0"), (1.0, "1"), (True, "True"), ("1", "1.0"), (7, "007")])
+def test_keys_merge_alike_as_frames_and_as_paths(first, second):
+    tallies = [cf.tally(pl.DataFrame({"k": [key], "score": 0.5, "correct": 1}), by="k") for key in (first, second)]
+    paths = [write(f"{at}.parquet", tally) for at, tally in enumerate(tallies)]
+    assert_same(cf.merge_tallies(paths), cf.merge_tallies(tallies))
+    assert cf.merge_tallies(paths).height == (2 if first in ("1", 7) else 1)

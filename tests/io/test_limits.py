@@ -5,6 +5,8 @@ import json
 import subprocess
 import sys
 
+import numpy as np
+import polars as pl
 import pytest
 
 import calframe as cf
@@ -98,3 +100,25 @@ def test_an_endless_line_is_refused_at_a_stated_length(name, start):
     result, peak = result_and_megabytes(write(name, gzip.compress(start) + gzip.compress(b"x" * 10**7) * 40))
     assert f"{decoding.MAX_LINE:,}" in result
     assert peak < 600
+
+
+def sparse_models(models_per_group):
+    group, slot = np.divmod(np.arange(2000 * models_per_group), models_per_group)
+    return pl.DataFrame({"group": group, "model": (group + slot) % 100, "score": 0.5, "correct": slot % 2})
+
+
+def test_two_models_that_a_group_lacks_make_no_pair():
+    found = cf.compare(sparse_models(2).head(200), by="group", metric="brier")
+    assert found.height == 100 * (1 + 2 * 98)
+    assert found.select(pl.coalesce("brier_baseline", "brier_candidate")).to_series().null_count() == 0
+
+
+def test_too_many_pairs_over_the_groups_are_refused():
+    with pytest.raises(cf.CalframeError, match="100 models in 2,000 groups make more than 2,000,000 pairs"):
+        cf.compare(sparse_models(100), by="group")
+
+
+def test_too_many_quantile_bins_over_the_groups_are_refused():
+    rows = pl.select(group=pl.int_range(200_000) % 20_000, score=pl.int_range(200_000) / 200_000, correct=True)
+    with pytest.raises(cf.CalframeError, match="10,000 quantile bins in each of 20,000 groups"):
+        cf.summary(rows, by="group", strategy="quantile", bins=10_000)

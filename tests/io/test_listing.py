@@ -1,10 +1,13 @@
 """Paths, shards and binary formats."""
 
 import io
+import os
 import sys
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
+from deltalake import write_deltalake
 
 import calframe as cf
 from tests.rows import assert_same, frame, lopsided, near, write
@@ -115,3 +118,36 @@ def test_every_format_is_recognised_on_standard_input(ask, monkeypatch, kind):
     getattr(lopsided(), f"write_{kind}")(data)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data.getvalue())))
     assert ask("summary - --by model").column("ece") == near(cf.summary(lopsided(), by="model")["ece"].to_list())
+
+
+@pytest.fixture
+def backslashes(monkeypatch):
+    """Make the paths that the system takes and gives look like Windows'."""
+
+    def plain(path):
+        return os.fspath(path).replace("\\", "/")
+
+    def spelled(function):
+        return lambda *paths: function(*map(plain, paths)).replace("/", "\\")
+
+    def scandir(folder):
+        for entry in os.scandir(plain(folder)):
+            methods = {name: getattr(entry, name) for name in ("is_dir", "is_symlink", "stat")}
+            yield SimpleNamespace(name=entry.name, path=entry.path.replace("/", "\\"), **methods)
+
+    functions = {name: spelled(getattr(os.path, name)) for name in ("realpath", "join", "expanduser")}
+    windows = SimpleNamespace(**vars(os) | {"sep": "\\", "path": SimpleNamespace(**functions), "scandir": scandir})
+    for module in ("listing", "storage"):
+        monkeypatch.setattr(f"calframe.io.{module}.os", windows)
+
+
+@pytest.mark.usefixtures("backslashes")
+def test_backslashes_change_nothing():
+    rows = pl.DataFrame({"score": [0.5], "correct": [True]})
+    write("runs/spark/model=a/part-0.parquet", rows)
+    write("runs/spark/_temporary/0/model=a/part-1.parquet", rows)
+    for mode in ("error", "overwrite"):
+        write_deltalake("runs/delta", rows.to_arrow(), mode=mode)
+    for source in ("runs\\spark", "runs\\spark\\*\\*.parquet", "runs\\spark\\model=a\\part-0.parquet"):
+        assert cf.summary(source, by="model").select("model", "count").rows() == [("a", 1)]
+    assert cf.summary("runs\\delta")["count"].item() == 1

@@ -431,7 +431,7 @@ def test_keys_are_names_in_their_stored_order_and_no_label_is_null():
 def test_a_key_that_the_statistics_show_to_be_constant_is_a_name_too(stored, name):
     source = write_with_names("d.parquet", {"score": 0.5, "correct": 1, "topic": [stored] * 300_000}, topic=TOPICS)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("calframe.io.binary.columnar._SMALL_BYTES", 0)
+        patch.setattr("calframe.io.binary.parquet._SMALL_BYTES", 0)
         assert cf.summary(source, by="topic")["topic"].to_list() == [name]
 
 

@@ -41,7 +41,7 @@ def test_csv_is_passed_through_as_it_was_spelled(run, title):
     )
     assert [row[:6] for row in added[1:]] == [
         ["1.10", "5%", "yes", " x ", "9007199254740993", "50%"],
-        ["1.1", "NA", "no", "'=1+1", "007", ".25"],
+        ["1.1", "NA", "no", "=1+1", "007", ".25"],
     ]
     assert replaced == [added[0][:6], *([*row[:5], row[6]] for row in added[1:])]
 

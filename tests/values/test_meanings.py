@@ -157,7 +157,7 @@ def test_keys_are_in_natural_order(keys):
 
 
 def test_cells_that_csv_must_guard_are_counted(run):
-    lines("user,score / @bob,0.5 / -,0.5 / -3,0.5")
+    pl.DataFrame({"user": ["@bob", "-", "-3"], "score": 0.5}).write_parquet("d.parquet")
     cf.fit(one_model(), method="platt").save("map.json")
-    assert "Escaped 2 cells" in run("apply map.json d.csv -o out.csv").err
+    assert "Escaped 2 cells" in run("apply map.json d.parquet -o out.csv").err
     assert pl.read_csv("out.csv")["user"].to_list() == ["'@bob", "'-", "-3"]

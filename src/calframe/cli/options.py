@@ -25,7 +25,7 @@ Sources = Annotated[
     list[str],
     Parameter(
         name="SOURCE",
-        help="Files, folders or patterns, on disk or under s3://. A lone `-` is standard input.",
+        help="Files, folders or patterns, on disk or under s3://, gs:// or az://. A lone `-` is standard input.",
         allow_leading_hyphen=True,
     ),
 ]

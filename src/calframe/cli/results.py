@@ -14,6 +14,7 @@ from calframe.cli.terminal import format_table, print_for_people, print_for_prog
 from calframe.core.columns import col
 from calframe.engine.stored import binning_of
 from calframe.io.progress import hide_progress
+from calframe.io.writing.cells import check_dates
 from calframe.io.writing.output import check_output, write_atomically
 from calframe.io.writing.tables import WRITERS, escape_markdown, save_table, write_csv, write_json, write_markdown
 from calframe.layouts.kinds import Kind
@@ -48,6 +49,7 @@ class Result:
         )
         table, form, path = self.table, self.format, self.path
         if form in ("table", "markdown"):
+            table = check_dates(table.lazy()).collect()
             table = with_words_of_kind(
                 self.evaluation.layout.kind, for_people(table) if for_people else table, key_count
             )

@@ -45,7 +45,10 @@ def _write(data: bytes) -> None:
         return
     try:
         if hasattr(sys.stdout, "buffer"):
-            sys.stdout.buffer.write(data)
+            # An unbuffered stream writes only what fits, and raises at the next try.
+            rest = memoryview(data)
+            while rest:
+                rest = rest[sys.stdout.buffer.write(rest) or 0 :]
         else:
             sys.stdout.write(data.decode(sys.stdout.encoding or "utf-8"))
         sys.stdout.flush()

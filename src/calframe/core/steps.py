@@ -121,3 +121,9 @@ def trace_inputs(steps: Sequence[Step], names: Iterable[str]) -> set[str]:
         if isinstance(step, Derive) and step.name in found:
             found |= set(step.inputs)
     return found
+
+
+def apply_steps(steps: Iterable[Step], frame: pl.LazyFrame) -> pl.LazyFrame:
+    for step in steps:
+        frame = step.apply(frame)
+    return frame

@@ -42,12 +42,12 @@ class DaskRunner(Runner):
         return runner
 
     def partitions(self, dataset: Dataset, rows: int = PARTITION_ROWS) -> list[Partition]:
-        dataset = dataset.with_row_counts()
+        dataset = dataset.split_readers()
         with _explain_failures():
-            self.client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-            wanted = _PARTITIONS_PER_WORKER * len(self.client.nthreads())
+            # An adaptive cluster may have no workers until it is given tasks.
+            wanted = _PARTITIONS_PER_WORKER * max(1, len(self.client.nthreads()))
         total = sum(partition.range.rows or 0 for partition in dataset.partitions(rows))
-        return dataset.partitions(min(rows, max(1, total // max(1, wanted))))
+        return dataset.partitions(min(rows, max(1, total // wanted)))
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         with _explain_failures():

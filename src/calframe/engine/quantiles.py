@@ -13,6 +13,10 @@ from calframe.core.sums import COUNT, WEIGHTS, Sum
 from calframe.core.tally import merge_cells
 from calframe.engine.refiner import LOWEST
 from calframe.engine.request import Refinement, Request, Tally
+from calframe.messages.errors import CalframeError, spell_option
+
+MAX_QUANTILE_BINS = 20_000_000
+"""Over the groups that are tallied together. Unlike other bins, even an empty one takes memory, for its edges."""
 
 _LIGHTEST = Sum("lightest", pl.when(WEIGHT > 0).then(WEIGHT), power=0, fold="min")
 
@@ -98,6 +102,11 @@ def _find_neighbours(levels: Sequence[float], cells: pl.DataFrame, keys: list[st
     wanted = pl.DataFrame({"level": [level * 100 / 100 for level in levels]})
     last = pl.col("rows_so_far") - 1
     place = last * pl.col("level")
+    if (groups := ranked["group"].n_unique()) * (len(levels) - 1) > MAX_QUANTILE_BINS:
+        raise CalframeError(
+            f"{len(levels) - 1:,} quantile bins in each of {groups:,} groups are more than {MAX_QUANTILE_BINS:,}, the "
+            f"limit. Pass fewer {spell_option('bins')}, or use fewer groups."
+        )
     found = (
         ranked.group_by("group", maintain_order=True)
         .agg(pl.col("rows_so_far").last())

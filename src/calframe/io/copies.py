@@ -22,7 +22,7 @@ class _Copies:
     is_kept: bool = False
 
 
-_COPIES: dict[str, dict[tuple[int, float], _Copies]] = {}
+_COPIES: dict[str, dict[tuple[int, float | str], _Copies]] = {}
 """By the file's path, and then by its size and time."""
 
 
@@ -55,6 +55,10 @@ def keep_copies(file: File) -> None:
     _copies_of(file).is_kept = True
 
 
+def has_copies(file: File) -> bool:
+    return bool(_copies_of(file).paths)
+
+
 def discard_copies(path: str) -> None:
     for version, copies in _COPIES.pop(path, {}).items():
         if copies.is_kept:
@@ -62,12 +66,12 @@ def discard_copies(path: str) -> None:
             continue
         for copy in copies.paths:
             # A workbook's sheet is copied to CSV, and that may have a tidy copy in turn.
-            discard_copies(str(copy.resolve()))
+            discard_copies(copy.resolve().as_posix())
             copy.unlink(missing_ok=True)
 
 
 def _copies_of(file: File) -> _Copies:
     version = (file.size, file.modified)
-    if version not in _COPIES.get(file.path, ()) and not file.has_changed():
+    if version not in _COPIES.get(file.path, [version]) and not file.has_changed():
         discard_copies(file.path)
     return _COPIES.setdefault(file.path, {}).setdefault(version, _Copies())

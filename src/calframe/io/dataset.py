@@ -8,16 +8,16 @@ from typing import Self
 import polars as pl
 
 from calframe.core.columns import col, require_columns
-from calframe.core.steps import INTERNAL, Derive, Step, Where
+from calframe.core.steps import INTERNAL, Derive, Step, Where, apply_steps
 from calframe.io.frames import IN_MEMORY
 from calframe.io.named_arrays import with_plain_arrays
 from calframe.io.partition import Partition
 from calframe.io.path_keys import parse_hive_keys, shortest_distinct_names
-from calframe.io.reader import Reader, RowRange
+from calframe.io.reader import VERBATIM, Reader, RowRange
+from calframe.io.shared_types import choose_type
 from calframe.io.storage import File
 from calframe.messages.errors import CalframeError, quote
-from calframe.values.class_names import are_numbers_in_doubt, has_word_names
-from calframe.values.keys import EXACT_INTEGERS, common_type, is_text
+from calframe.values.keys import is_text
 from calframe.values.numbers import find_version_columns, is_measurement
 
 _LARGE_ROWS = 500_000
@@ -59,16 +59,15 @@ class Dataset:
     @cached_property
     def types(self) -> pl.Schema:
         """Every column of any file, in a type that holds all its values. A column with no such type is left out."""
-        settled = {name: self._choose_type(name, types) for name, types in self._stored_types.items()}
+        settled = {
+            name: choose_type(name, types, self.readers, self.keys) for name, types in self._stored_types.items()
+        }
         return pl.Schema({name: dtype for name, dtype in settled.items() if dtype is not None})
 
     @cached_property
     def schema(self) -> pl.Schema:
         """The columns after the steps."""
-        frame = pl.LazyFrame(schema=self.types)
-        for step in self.steps:
-            frame = step.apply(frame)
-        return frame.collect_schema()
+        return apply_steps(self.steps, pl.LazyFrame(schema=self.types)).collect_schema()
 
     @property
     def columns(self) -> pl.Schema:
@@ -93,6 +92,18 @@ class Dataset:
                 if name not in reader.schema:
                     found.setdefault(name, set()).add(value)
         return found
+
+    @cached_property
+    def unusable(self) -> dict[str, str]:
+        """The columns that no call can use, each with the reason and the fix."""
+        readers = () if self.is_frozen else self._distinct_readers
+        return {name: reason for reader in readers for name, reason in reader.unusable.items()}
+
+    @property
+    def lost_columns(self) -> dict[str, str]:
+        """Those of them whose values cannot even be passed on."""
+        readers = self._distinct_readers
+        return {name: why for own in readers for name, why in own.unusable.items() if own.schema[name] == pl.Null}
 
     @cached_property
     def numbered_columns(self) -> list[str]:
@@ -165,7 +176,7 @@ class Dataset:
     def prepare_all_columns(self) -> Self:
         """Get ready to read every column, in types that hold for every row. Rows that go back to the user need this."""
         dataset = self._with_readers(reader.prepare_all_columns() for reader in self.readers)
-        dataset._refuse_clashes(dataset._stored_types)
+        dataset._refuse_clashes(name for name in dataset._stored_types if not name.startswith(VERBATIM))
         versions = dataset.find_versions([name for name in dataset.types if not is_measurement(name)])
         return dataset._with_readers(reader.prepare_columns((), versions) for reader in dataset.readers)
 
@@ -178,8 +189,19 @@ class Dataset:
     def add_verbatim_columns(self) -> Self:
         return self._with_readers(reader.add_verbatim_columns() for reader in self.readers)
 
-    def with_row_counts(self) -> Self:
-        return self._with_readers(reader.with_row_counts() for reader in self.readers)
+    def in_pieces(self) -> Self:
+        return self._with_readers(reader.in_pieces() for reader in self.readers)
+
+    def add_stored_columns(self) -> Self:
+        return self._with_readers(reader.add_stored_columns() for reader in self.readers)
+
+    def without_columns(self, names: Collection[str]) -> Self:
+        return self._with_readers(reader.without_columns(names) for reader in self.readers) if names else self
+
+    def split_readers(self) -> Self:
+        """The dataset with a reader for each part of a table that can be read alone. The rows' order may change."""
+        parts = (part for reader in self.readers for part in reader.split())
+        return self if self.needs_whole_table else self._with_readers(parts)
 
     def scan(self) -> pl.LazyFrame:
         return self._partition(self.readers, RowRange()).scan()
@@ -221,10 +243,13 @@ class Dataset:
         return Partition(tuple(readers), rows, self.types, self.keys, self._mixed_keys, self.steps, self.limit)
 
     @cached_property
-    def _mixed_keys(self) -> list[str]:
-        """The keys that one file stores as text, and another as floats."""
+    def _mixed_keys(self) -> dict[str, list[pl.DataType]]:
+        """The keys that are read as text, though some files store them in these other types."""
         as_text = (name for name in self.keys if self.types.get(name) == pl.String and not self.is_frozen)
-        return [name for name in as_text if any(dtype.is_float() for dtype in self._stored_types[name])]
+        others = {
+            name: [own for own in self._stored_types[name] if not is_text(own) and own != pl.Null] for name in as_text
+        }
+        return {name: types for name, types in others.items() if types}
 
     def _with_readers(self, readers: Iterable[Reader]) -> Self:
         readers = tuple(readers)
@@ -250,34 +275,6 @@ class Dataset:
                 types[name].append(dtype)
         return types
 
-    def _choose_type(self, name: str, types: list[pl.DataType]) -> pl.DataType | None:
-        """One type for a column that the files store in these. None if there is no such type."""
-        if len(types) > 1 and (times := [dtype for dtype in types if dtype == pl.Datetime]):
-            types = [dtype for dtype in types if not is_text(dtype)] if name in self.keys else types
-            return common_type(types or times)
-        if are_numbers_in_doubt(types):
-            return None
-        if any(map(has_word_names, types)):
-            # Whole numbers beside an Enum of words are its positions.
-            types = [dtype for dtype in types if not dtype.is_integer()]
-        dtype = common_type(types)
-        if dtype == pl.Null and any(
-            reader.syntax == "csv" and name in reader.schema for reader in self._distinct_readers
-        ):
-            # An empty CSV column gets a real type, since few other programs read Null.
-            return pl.String() if name in self.keys else pl.Float64()
-        if dtype == pl.Float64 and (pl.Int64 in types or pl.UInt64 in types) and self._has_long_integers(name):
-            return pl.String()
-        return dtype
-
-    def _has_long_integers(self, name: str) -> bool:
-        """Whether a column holds ids that are too long for a Float64, which would change them."""
-        whole = [
-            reader for reader in self.readers if reader.schema.get(name) in (pl.Int64, pl.UInt64) and not reader.syntax
-        ]
-        longest = (reader.scan().select(col(name).cast(pl.Float64).abs().max()).collect().item() for reader in whole)
-        return any((value or 0) >= EXACT_INTEGERS for value in longest)
-
     def _prepare_stored_columns(self, columns: list[str], keys: list[str]) -> Self:
         # A key that some file stores as a number is read as a number in all of them.
         stored = (reader.schema for reader in self._distinct_readers if not reader.syntax)
@@ -300,6 +297,8 @@ class Dataset:
         for reader in (reader for reader in dataset._distinct_readers if not reader.omits_null_columns):
             require_columns(columns, [*reader.schema, *reader.path_columns], quote(reader.file.name))
         dataset._refuse_clashes(columns)
+        for name in (name for name in columns if name in self.unusable):
+            raise CalframeError(f"Cannot use the column {quote(name)}: {self.unusable[name]}.")
         return dataset
 
     @property

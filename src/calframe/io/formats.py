@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from calframe.io.binary import arrays, columnar
+from calframe.io.binary import arrays, ipc, parquet
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
 from calframe.io.text import delimited, excel, json_records
 
-FORMATS = (columnar.PARQUET, columnar.ARROW, arrays.NUMPY, excel.EXCEL, json_records.JSON, delimited.CSV)
+FORMATS = (parquet.PARQUET, ipc.ARROW, arrays.NUMPY, excel.EXCEL, json_records.JSON, delimited.CSV)
 SUFFIXES = tuple(suffix for file_format in FORMATS for suffix in file_format.suffixes)
 
 _PICKLES = (".pt", ".pth", ".pkl", ".pickle", ".joblib")

@@ -7,8 +7,10 @@ from typing import Any
 
 import polars as pl
 
+from calframe.io.binary.arrow import empty_frame, scan_batches, to_frame
+from calframe.io.binary.meanings import with_meanings
 from calframe.io.reader import Reader, RowRange
-from calframe.io.sequences import arrays_to_table, as_enum
+from calframe.io.sequences import arrays_to_table
 from calframe.io.storage import File
 from calframe.messages.errors import CalframeError, first_line
 
@@ -32,15 +34,16 @@ class FrameReader(Reader):
 
 def open_frame(data: Any) -> Reader:
     """A reader for a polars or pandas frame, Arrow data, or a mapping of arrays."""
-    pandas = sys.modules.get("pandas")
+    pandas, datasets = sys.modules.get("pandas"), sys.modules.get("pyarrow.dataset")
     try:
         if isinstance(data, Mapping):
             data = arrays_to_table(data)
         elif pandas and isinstance(data, pandas.DataFrame):
-            enums = {str(name): enum for name, dtype in data.dtypes.items() if (enum := as_enum(dtype))}
-            data = pl.from_pandas(data, include_index=any(data.index.names), schema_overrides=enums)
-        elif not isinstance(data, pl.DataFrame) and hasattr(data, "__arrow_c_stream__"):
-            data = pl.DataFrame(data)
+            return _open_pandas(data)
+        elif datasets and isinstance(data, datasets.Dataset):
+            return _open_arrow_dataset(data)
+        elif not isinstance(data, pl.DataFrame | pl.LazyFrame) and hasattr(data, "__arrow_c_stream__"):
+            return _open_arrow_table(data, {})
     except CalframeError:
         raise
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
@@ -50,4 +53,35 @@ def open_frame(data: Any) -> Reader:
             f"Cannot read data of type {type(data).__name__}. Pass a polars or pandas frame, an Arrow table, paths, or "
             'a dict that names each array, such as {"score": p, "label": y}.'
         )
-    return FrameReader(IN_MEMORY, data.collect_schema(), data)
+    return with_meanings(FrameReader(IN_MEMORY, data.collect_schema(), data))
+
+
+def _open_pandas(frame: Any) -> Reader:
+    """The columns, after any levels of the index that have a name of their own."""
+    import pyarrow as pa
+
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    names, columns, unusable = [], [], {}
+    for name, values in (*((name, frame.index.get_level_values(name)) for name in levels), *frame.items()):
+        names.append(str(name))
+        try:
+            columns.append(pa.array(values, from_pandas=True))
+        except (pa.ArrowException, TypeError, OverflowError) as error:
+            columns.append(pa.nulls(len(frame)))
+            unusable[str(name)] = f"its values have no one type ({first_line(error)}). Convert it, as with astype(str)"
+    return _open_arrow_table(pa.table(columns, names), unusable)
+
+
+def _open_arrow_table(data: Any, unusable: dict[str, str]) -> Reader:
+    import pyarrow as pa
+
+    frame = to_frame(table := data if isinstance(data, pa.Table) else pa.table(data))
+    reader = FrameReader(IN_MEMORY, frame.schema, frame, unusable=unusable, arrow_schema=table.schema)
+    return with_meanings(reader, lambda name, _: table[name].chunks)
+
+
+def _open_arrow_dataset(dataset: Any) -> Reader:
+    schema = empty_frame(dataset.schema).schema
+    rows = scan_batches(lambda names: dataset.to_batches(columns=names), schema)
+    reader = FrameReader(IN_MEMORY, schema, rows, arrow_schema=dataset.schema)
+    return with_meanings(reader, lambda name, _: (batch[name] for batch in dataset.to_batches(columns=[name])))

@@ -7,10 +7,10 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
-from calframe.io import s3
+from calframe.io import stores
 from calframe.io.formats import FORMATS, SUFFIXES
 from calframe.io.path_keys import parse_folder_keys
-from calframe.io.storage import STDIN, File, local_file, spool_pipe
+from calframe.io.storage import STDIN, File, find_file, is_remote, local_file, remote_file, spool_pipe, with_slashes
 from calframe.messages.errors import CalframeError, first_line, note, pluralize, quote, quote_list
 from calframe.values.order import natural_key
 
@@ -101,15 +101,16 @@ def _is_sidecar(source: str, selectors: Sequence[FileSelector]) -> bool:
 def _expand_source(source: str, selectors: Sequence[FileSelector]) -> list[File]:
     if source == "-":
         return [spool_pipe(STDIN)]
-    remote = source.startswith(s3.PREFIX)
+    remote = is_remote(source)
     if "://" in source and not remote:
-        raise CalframeError(f"Cannot read {quote(source)}: only local paths and s3:// are supported.")
-    source = os.path.expanduser(source)  # noqa: PTH111
+        raise CalframeError(
+            f"Cannot read {quote(source)}: only local paths and {', '.join(stores.PREFIXES)} are supported."
+        )
+    source = with_slashes(os.path.expanduser(source))  # noqa: PTH111
     try:
-        found = _list_in_s3(source) if remote else _list_on_disk(source)
+        found = _list_in_store(source) if remote else _list_on_disk(source)
     except OSError as error:
-        hint = " Check the bucket's name and the AWS_ variables." if remote else ""
-        raise CalframeError(f"Cannot list {quote(source)}: {first_line(error)}.{hint}") from error
+        raise CalframeError(f"Cannot list {quote(source)}: {first_line(error)}.") from error
     if isinstance(found, File):
         return [found]
     if not found and (remote or not Path(source).is_dir()):
@@ -129,7 +130,7 @@ def _select_data_files(source: str, found: list[File], selectors: Sequence[FileS
     others: list[File] = []
     hidden: set[str] = set()
     for file in candidates:
-        *folders, name = file.name.removeprefix(top).strip("/").split("/")
+        *folders, name = filter(None, file.name.removeprefix(top).split("/"))
         if folder := next(filter(_is_hidden, folders), None):
             if _is_data(name) and folder[0] != "." and not _is_bookkeeping(folder, selectors):
                 hidden.add(folder)
@@ -139,7 +140,7 @@ def _select_data_files(source: str, found: list[File], selectors: Sequence[FileS
             files.append(file)
         elif not _is_bookkeeping(name, selectors):
             # Hive writes Parquet files with no extension.
-            is_parquet = "." not in name and file.head(4) == b"PAR1"
+            is_parquet = "." not in name and file.size and file.head(4) == b"PAR1"
             (files if is_parquet else others).append(file)
     if tables := [file for file in files if not file.name.lower().endswith(_SECOND_CHOICE)]:
         files, others = tables, others + [file for file in files if file.name.lower().endswith(_SECOND_CHOICE)]
@@ -160,7 +161,7 @@ def _select_data_files(source: str, found: list[File], selectors: Sequence[FileS
 
 def _split_pattern(source: str) -> tuple[str, list[str]]:
     """The deepest folder that a source names outright, and the pattern below it."""
-    if source.startswith(s3.PREFIX):
+    if is_remote(source):
         top = _WILDCARD.split(source)[0].rpartition("/")[0] if _WILDCARD.search(source) else source.rstrip("/")
         return top, [part for part in source.removeprefix(top).split("/") if part]
     # The literal name comes first: `set[1]` is a folder before it is a pattern.
@@ -169,7 +170,7 @@ def _split_pattern(source: str) -> tuple[str, list[str]]:
     pattern = list(path.relative_to(folder).parts)
     if not pattern:
         return source, []
-    return "" if folder == Path() else str(folder), pattern
+    return "" if folder == Path() else folder.as_posix(), pattern
 
 
 def _list_on_disk(source: str) -> File | list[File]:
@@ -200,22 +201,21 @@ def _walk(folder: str, below: tuple[str, ...], pattern: list[str], source: str, 
             yield File(path, name, status.st_size, status.st_mtime_ns, source=source)
 
 
-def _list_in_s3(source: str) -> File | list[File]:
-    from pyarrow import fs
-
-    def as_file(info: fs.FileInfo, source: str = "") -> File:
-        return File(s3.PREFIX + info.path, s3.PREFIX + info.path, info.size, info.mtime_ns or 0, source=source)
-
-    key = source.removeprefix(s3.PREFIX).rstrip("/")
-    literal = s3.file_system().get_file_info(key)
-    if literal.is_file:
-        return as_file(literal)
-    top, pattern = _split_pattern(source) if literal.type == fs.FileType.NotFound else (source, [])
-    if not (folder := top.removeprefix(s3.PREFIX).strip("/")):
-        return []
-    infos = s3.file_system().get_file_info(fs.FileSelector(folder, recursive=True, allow_not_found=True))
-    depth = folder.count("/") + 1
-    return [as_file(info, source) for info in infos if info.is_file and _matches(info.path.split("/")[depth:], pattern)]
+def _list_in_store(source: str) -> File | list[File]:
+    literal = None if source.endswith("/") else find_file(source)
+    if literal and literal.size:
+        return literal
+    # An empty object may only mark a folder. And as on disk, `set[1]` is a folder before it is a pattern.
+    entries = stores.list_objects(source)
+    top, pattern = (source, []) if entries else _split_pattern(source)
+    if pattern:
+        entries = stores.list_objects(top)
+    found = [
+        remote_file(entry, source)
+        for entry in entries
+        if _matches(list(filter(None, entry.url.removeprefix(top).split("/"))), pattern)
+    ]
+    return found or literal or []
 
 
 def _matches(parts: Sequence[str], pattern: list[str], *, partly: bool = False) -> bool:

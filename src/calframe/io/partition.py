@@ -7,11 +7,16 @@ from typing import Self
 import polars as pl
 
 from calframe.core.columns import col
-from calframe.core.steps import Step
+from calframe.core.steps import Step, apply_steps
+from calframe.io.lazy_source import scan_pieces
 from calframe.io.named_arrays import is_named_array
 from calframe.io.reader import PATH, VERBATIM, Reader, RowRange
 from calframe.values.class_names import as_class, categories_of
-from calframe.values.keys import as_number_label, cast_key, is_text
+from calframe.values.keys import align_keys, cast_key, is_text
+
+_MOST_SCANS = 32
+"""polars' time for a plan grows with the square of its scans."""
+_SMALL_BYTES = 16_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,19 +28,21 @@ class Partition:
     types: pl.Schema
     """The dataset's types, before its steps."""
     keys: Collection[str]
-    mixed_keys: Collection[str]
-    """Keys that one file stores as text and another as floats. Their numbers are given one spelling."""
+    mixed_keys: Mapping[str, Sequence[pl.DataType]]
+    """Keys that are read as text, with the other types that some files store. Each value is given one spelling."""
     steps: tuple[Step, ...]
     limit: int | None = None
 
     def scan(self) -> pl.LazyFrame:
-        frame = pl.concat(self._scan_together(alike) for alike in _runs_sharing_a_scan(self.readers))
-        if self.mixed_keys:
-            frame = frame.with_columns(as_number_label(col(name)).alias(name) for name in self.mixed_keys)
-        frame = frame if self.limit is None else frame.head(self.limit)
-        for step in self.steps:
-            frame = step.apply(frame)
-        return frame
+        runs = list(_runs_sharing_a_scan(self.readers))
+        if len(runs) > _MOST_SCANS:
+            frame = pl.concat(map(self._scan_in_one_step, _group_small_runs(runs)))
+        else:
+            frame = pl.concat(map(self._scan_together, runs))
+        for name, others in self.mixed_keys.items():
+            spelled, *_ = align_keys((col(name), pl.String()), *((col(name), dtype) for dtype in others))
+            frame = frame.with_columns(spelled.alias(name))
+        return apply_steps(self.steps, frame if self.limit is None else frame.head(self.limit))
 
     @property
     def constants(self) -> Mapping[str, object]:
@@ -45,7 +52,7 @@ class Partition:
         known = {**shared, **self.range.constants}
         changed = {name for step in self.steps for name in step.outputs} | set(self.mixed_keys)
         changed |= {name for name, value in known.items() if isinstance(value, int) and self.types.get(name) == pl.Enum}
-        changed |= {name for reader in self.readers for name in reader.class_names}
+        changed |= {name for reader in self.readers for name in (*reader.class_names, *reader.conversions)}
         return {name: value for name, value in known.items() if name not in changed}
 
     @property
@@ -59,6 +66,14 @@ class Partition:
             return [self]
         return [replace(self, readers=(reader,), range=RowRange()) for reader in self.readers]
 
+    def _scan_in_one_step(self, runs: list[Sequence[Reader]]) -> pl.LazyFrame:
+        """Hide the scans of some small files from the plan. They run as a query of their own."""
+        if len(runs) == 1:
+            return self._scan_together(runs[0])
+        return scan_pieces(
+            lambda names: [pl.concat(map(self._scan_together, runs)).select(map(col, names)).collect()], self.types
+        )
+
     def _scan_together(self, readers: Sequence[Reader]) -> pl.LazyFrame:
         """Scan files that can share a scan, with every column of the dataset in the dataset's type."""
         first, (rows, offset, _) = readers[0], self.range
@@ -66,6 +81,10 @@ class Partition:
             frame = first.scan_with(readers[1:], self.types)
         else:
             frame = first.scan_range(offset, rows, self.types)
+        if first.row_index:
+            frame = frame.with_row_index(first.row_index, offset or 0)
+        if first.conversions:
+            frame = frame.with_columns(value.alias(name) for name, value in first.conversions.items())
         if numbered := first.numbered_columns:
             frame = frame.with_columns(
                 *(col(name).alias(VERBATIM + name) for name in numbered if VERBATIM + name in self.types),
@@ -102,6 +121,9 @@ def _cast_column(value: pl.Expr, stored: pl.DataType, wanted: pl.DataType, key: 
         return value.cast(pl.String).str.to_datetime(time_unit=wanted.time_unit, time_zone=wanted.time_zone)
     if stored.is_float() and wanted == pl.String:
         return value.cast(pl.String).str.strip_suffix(".0")
+    if stored.is_decimal() and wanted.is_float():
+        # By way of text, since dividing by a power of ten may miss the nearest float.
+        return value.cast(pl.String).cast(wanted)
     if stored.is_nested():
         # Only a lenient cast fills in the fields that this file's structs lack.
         return value.cast(wanted, strict=False)
@@ -120,3 +142,17 @@ def _runs_sharing_a_scan(readers: Sequence[Reader]) -> Iterator[Sequence[Reader]
             yield readers[start:position]
             start = position
     yield readers[start:]
+
+
+def _group_small_runs(runs: list[Sequence[Reader]]) -> Iterator[list[Sequence[Reader]]]:
+    """Consecutive runs that are small enough to be held together."""
+    group: list[Sequence[Reader]] = []
+    size = 0
+    for run in runs:
+        own = sum(reader.file.size for reader in run)
+        if group and (len(group) == _MOST_SCANS or size + own > _SMALL_BYTES):
+            yield group
+            group, size = [], 0
+        group.append(run)
+        size += own
+    yield group

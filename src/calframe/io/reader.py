@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import polars as pl
 
+from calframe.core.columns import col
 from calframe.core.steps import INTERNAL
 from calframe.io.storage import File
 
@@ -46,6 +47,15 @@ class Reader:
     """What the file's writer stored beside the rows."""
     omits_null_columns: bool = field(default=False, kw_only=True)
     """Whether a column that it lacks is all null, and no mistake."""
+    conversions: Mapping[str, pl.Expr] = field(default_factory=dict, kw_only=True)
+    stored_types: Mapping[str, pl.DataType] = field(default_factory=dict, kw_only=True)
+    """For the columns that `scan` gives in other types than the `schema` has: how to convert them, and those types."""
+    row_index: str | None = field(default=None, kw_only=True)
+    """A column that is not stored, but converted from the rows' numbers."""
+    unusable: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    """The columns that no call can use, with the reason and the fix. One whose values are lost has the type Null."""
+    arrow_schema: Any = field(default=None, kw_only=True)
+    """The columns' types as their writer gave them, if those are Arrow's."""
     syntax: ClassVar[str | None] = None
     """`csv` or `json`, for formats whose types are inferred from text."""
 
@@ -60,6 +70,10 @@ class Reader:
         numbered = self.numbered_columns
         verbatim = {VERBATIM + column: self.schema[column] for column in numbered if self.has_verbatim}
         return {**self.schema, **{column: pl.Enum(names) for column, names in numbered.items()}, **verbatim}
+
+    @property
+    def guessed_encoding(self) -> str | None:
+        return None
 
     def scan(self) -> pl.LazyFrame:
         raise NotImplementedError
@@ -85,9 +99,19 @@ class Reader:
         with blame_file(self.file):
             return int(self.scan().select(pl.len()).collect().item())
 
-    def with_row_counts(self) -> Self:
-        """Learn the number of rows, so that even a small file can be cut into ranges."""
+    def split(self) -> list[Self]:
+        """Get ready to be shared among workers: learn the number of rows, or give a reader for each part."""
+        return [self]
+
+    def in_pieces(self) -> Self:
+        """Read no further ahead than a slow writer can follow. polars would hold some hundred megabytes of text."""
         return self
+
+    def without_columns(self, names: Collection[str]) -> Self:
+        schema = pl.Schema({name: dtype for name, dtype in self.schema.items() if name not in names})
+        return replace(
+            self, schema=schema, unusable={name: why for name, why in self.unusable.items() if name in schema}
+        )
 
     def prepare_columns(self, columns: Collection[str], keys: Collection[str]) -> Self:
         """Get ready to read these columns, and to give the keys among them as they were typed."""
@@ -108,6 +132,18 @@ class Reader:
     def add_verbatim_columns(self) -> Self:
         """Also give a `VERBATIM` copy of each column that reading changes: all of a text file's, or numbered ones."""
         return replace(self, has_verbatim=True)
+
+    def add_stored_columns(self) -> Self:
+        """Also give a `VERBATIM` copy of each column whose conversion could not be undone."""
+        types = {
+            name: dtype for name, dtype in self.stored_types.items() if isinstance(dtype, pl.Extension | pl.Binary)
+        }
+        if not types:
+            return self
+        schema = pl.Schema({**self.schema, **{VERBATIM + name: dtype for name, dtype in types.items()}})
+        return replace(
+            self, schema=schema, conversions={**self.conversions, **{VERBATIM + name: col(name) for name in types}}
+        )
 
 
 @dataclass(frozen=True)

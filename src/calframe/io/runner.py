@@ -1,6 +1,7 @@
 """Running one query on every partition of a dataset."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -12,6 +13,7 @@ from calframe.io.frames import IN_MEMORY
 from calframe.io.partition import Partition
 from calframe.io.progress import track_scan
 from calframe.io.reader import DECODE_ERRORS, blame_file
+from calframe.io.storage import is_full_disk, list_changed
 from calframe.messages.errors import BadRowsError, UnreadableError, first_line
 from calframe.values.text import Query
 
@@ -43,10 +45,25 @@ class Runner:
 
 def read_partition(task: Callable[[Partition], R], partition: Partition) -> R:
     """Run a task. If it fails, find out whether a file is to blame, and which."""
-    try:
+    with _blame_a_file(partition):
         return task(partition)
+
+
+@contextmanager
+def reading_unchanged(dataset: Dataset) -> Iterator[None]:
+    """Make a runner's checks, for a plan over the whole dataset that is run in another way."""
+    (whole,) = dataset.partitions(None)
+    with _blame_a_file(whole):
+        yield
+    refuse_changed_files([whole])
+
+
+@contextmanager
+def _blame_a_file(partition: Partition) -> Iterator[None]:
+    try:
+        yield
     except DECODE_ERRORS as error:
-        if partition.readers[0].file == IN_MEMORY:
+        if partition.readers[0].file == IN_MEMORY or is_full_disk(error):
             raise
         refuse_changed_files([partition])
         for single in partition.by_file():
@@ -79,6 +96,6 @@ def refuse_changed_files(partitions: Sequence[Partition]) -> None:
 
     Scans that saw two versions would give figures that belong to neither.
     """
-    for file in {reader.file for partition in partitions for reader in partition.readers} - {IN_MEMORY}:
-        if file.has_changed():
-            raise file.unreadable("it changed while it was being read. Run again once it is complete.")
+    files = dict.fromkeys(reader.file for partition in partitions for reader in partition.readers)
+    for file in list_changed([file for file in files if file != IN_MEMORY]):
+        raise file.unreadable("it changed while it was being read. Run again once it is complete.")

@@ -1,17 +1,14 @@
 """Arrays, lists and Series as the columns of a table."""
 
 import math
-import re
 import sys
 from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
+from calframe.io.binary.meanings import to_series
 from calframe.messages.errors import CalframeError, first_line, quote
-
-_PANDAS_OBJECT_TYPES = "period|interval|category"
-"""The pandas types whose values may be pandas' own objects, which are converted to text."""
 
 
 def named_columns(value: Any) -> dict[str, Any]:
@@ -35,20 +32,14 @@ def arrays_to_table(arrays: Mapping[Any, Any]) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def as_enum(pandas_type: Any) -> pl.Enum | None:
-    """The Enum for an ordered pandas category of text, whose order polars' own conversion drops."""
-    names = list(pandas_type.categories) if getattr(pandas_type, "ordered", False) else []
-    return pl.Enum(names) if names and all(isinstance(name, str) for name in names) else None
-
-
 def _to_column(name: str, values: Any) -> pl.Series:
     pandas = sys.modules.get("pandas")
     try:
         if isinstance(values, pl.Series):
             return values.alias(name)
-        if enum := as_enum(getattr(values, "dtype", None)):
-            return _from_numpy(name, values).cast(enum)
-        if pandas and isinstance(values, pandas.Series) and not re.match(_PANDAS_OBJECT_TYPES, str(values.dtype)):
+        if pandas and isinstance(getattr(values, "dtype", None), pandas.api.extensions.ExtensionDtype):
+            return to_series(name, values)
+        if pandas and isinstance(values, pandas.Series):
             return pl.Series(name, values)
         return _from_numpy(name, values)
     except CalframeError:

@@ -10,11 +10,12 @@ import polars as pl
 from typing_extensions import TypeVar
 
 from calframe.core.columns import col
-from calframe.io.copies import keep_copies
+from calframe.io.copies import has_copies, keep_copies
 from calframe.io.dataset import Dataset
 from calframe.io.frames import open_frame
 from calframe.io.named_arrays import as_named_array, describe_disagreement
-from calframe.messages.errors import CalframeError
+from calframe.io.storage import list_changed
+from calframe.messages.errors import CalframeError, quote, warn
 from calframe.prepare.design.candidates import may_files_differ
 from calframe.tools.registry import list_data_files, open_files
 
@@ -52,7 +53,7 @@ _ORIGINS: dict[int, Dataset] = {}
 def scan(source: Paths, *, encoding: str | None = None, sheet: str | None = None) -> pl.LazyFrame:
     """Many files as one LazyFrame.
 
-    It reads every format of docs/files.md, on disk or under ``s3://``. Folders named ``key=value``
+    It reads every format of docs/files.md, on disk or in object storage. Folders named ``key=value``
     become columns. Types that differ between files are widened, and a column that some files lack
     is null there. Text files are read once now, to settle their types. A Hugging Face ``ClassLabel``
     becomes an Enum of its names. Files that may be different models or splits add the column ``file``.
@@ -90,7 +91,10 @@ def scan(source: Paths, *, encoding: str | None = None, sheet: str | None = None
 
 def open_all_columns(data: Data, encoding: str | None = None, sheet: str | None = None) -> Dataset:
     """Open data whose rows go back to the user. If its files may be models or splits, they gain the column `file`."""
-    dataset = as_dataset(data, encoding, sheet).prepare_all_columns()
+    dataset = as_dataset(data, encoding, sheet)
+    for name, reason in dataset.lost_columns.items():
+        warn(f"The column {quote(name)} is left out: {reason}.")
+    dataset = dataset.without_columns(dataset.lost_columns).prepare_all_columns()
     return dataset.prepare_columns(["file"]) if may_files_differ(dataset) else dataset
 
 
@@ -107,8 +111,12 @@ def as_dataset(data: Data, encoding: str | None = None, sheet: str | None = None
     if (paths := as_paths(data)) is not None:
         files = list_data_files(paths, encoding)
         return open_files([replace(file, sheet=sheet) for file in files] if sheet else files)
-    origin = _ORIGINS.get(id(data))
-    return origin if origin and not any(file.has_changed() for file in origin.files) else Dataset.of([open_frame(data)])
+    if (origin := _ORIGINS.get(id(data))) and not (changed := list_changed(origin.files)):
+        return origin
+    # The frame would give the old rows of a file that it reads through a copy, or whose footer polars has kept.
+    for file in (file for file in (changed if origin else ()) if file.remote or has_copies(file)):
+        raise file.unreadable("it has changed since it was scanned. Scan it again.")
+    return Dataset.of([open_frame(data)])
 
 
 def remember_origin(rows: pl.LazyFrame, dataset: Dataset) -> pl.LazyFrame:

@@ -85,6 +85,9 @@ def join_table(dataset: Dataset, other: Dataset, on: Sequence[str]) -> Dataset:
     names_in_other = {} if list(on) == [""] else _match_key_names(dataset.columns, other.columns, on)
     keys = tuple(names_in_other)
     other = other.prepare_columns(names_in_other.values(), names_in_other.values())
+    for name, reason in other.unusable.items():
+        note(f"The column {quote(name)} of {place} is left out: {reason}.")
+    other = other.without_columns(other.unusable)
     table = (
         other.scan()
         .select(map(col, other.columns))

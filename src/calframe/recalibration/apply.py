@@ -1,7 +1,8 @@
 """A fitted recalibrator as a lazy plan over one dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
@@ -9,12 +10,12 @@ import polars as pl
 
 from calframe.core.columns import Role, as_role, col, inputs_of, quote_groups
 from calframe.core.rows import VALID, PlainRows
-from calframe.core.steps import INTERNAL, Derive, Step
+from calframe.core.steps import INTERNAL, Derive, Step, apply_steps
 from calframe.io.dataset import Dataset
 from calframe.io.named_arrays import describe_disagreement
 from calframe.io.reader import VERBATIM
 from calframe.io.runner import Runner
-from calframe.io.writing.tables import save_table
+from calframe.io.writing.rows import save_rows
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.patterns import match_columns
 from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
@@ -54,6 +55,8 @@ class Application:
     derived: tuple[str, ...]
     unseen: Unseen
     drops_bad_rows: bool
+    is_row_by_row: bool
+    """Whether a batch of the stored rows can be calibrated on its own, at no extra cost."""
     call: Call | None = field(default_factory=current_call)
 
     @classmethod
@@ -75,13 +78,16 @@ class Application:
         repeats = any(step.repeats_rows for step in score_source.steps)
         kept = {name: name for name in source.columns}
         made = [*formulas, *(name for step in score_source.steps for name in step.outputs)]
-        dataset = source.with_step(Derive(pl.int_range(pl.len()), ROW_NUMBER)) if repeats and replacing else source
+        dataset = source
         # A column that a formula or a step would replace is copied first, so that the output keeps the user's values.
         for name in (name for name in made if name in kept and not repeats):
             kept[name] = f"{INTERNAL}own_{name}"
             dataset = dataset.with_step(Derive(col(name), kept[name]))
         dataset = with_joined_and_derived(dataset, replace(spec, derive=formulas))
         kept |= {name: name for name in dataset.columns if name not in kept and not replacing}
+        is_row_by_row = not dataset.needs_whole_table and spec.join is None
+        if repeats and replacing:
+            dataset = dataset.with_step(Derive(pl.int_range(pl.len()), ROW_NUMBER))
         for step in score_source.steps:
             dataset = dataset.with_step(_in_stored_order(step, dataset))
         dataset = _prepare_keys(dataset, scores).prepare_columns(inputs_of(scores.roles), fitted.by)
@@ -96,7 +102,7 @@ class Application:
         keys = tuple(_as_fitted(key, fitted, dataset) for key in scores.keys)
         rows = replace(scores, keys=keys, logit=logit, extras=extras, more_rules=join_rules(dataset))
         rows.check_types(dataset.schema)
-        return cls(fitted, source, dataset, rows, passed, tuple(formulas), unseen, spec.drops_bad_rows)
+        return cls(fitted, source, dataset, rows, passed, tuple(formulas), unseen, spec.drops_bad_rows, is_row_by_row)
 
     def with_added_column(self) -> pl.LazyFrame:
         """The user's rows, with `CALIBRATED_SCORE` added."""
@@ -104,16 +110,33 @@ class Application:
             *(pl.col(extra).alias(name) for name, extra in self.passed_through.items()), CALIBRATED_SCORE
         )
 
-    def calibrated_rows(self) -> pl.LazyFrame:
-        """The plain rows with `CALIBRATED_SCORE`.
+    def calibrated_rows(self, batch: pl.LazyFrame | None = None) -> pl.LazyFrame:
+        """The plain rows with `CALIBRATED_SCORE`: of the whole dataset, or of a `batch` from before its steps.
 
         A bad score or an unseen group gives a null. The first null makes a second look at the rows, which raises or
         warns.
         """
         fitted = self.fitted
+        rows = self._with_maps(batch).with_columns(
+            known=MAP.is_not_null() | (self.unseen == "pooled"), map=MAP.fill_null(0)
+        )
+        if fitted.score_source.whole_vector:
+            top = top_probability(pl.col("logits"), map_parameter(fitted.maps, "temperature"))
+            rows = rows.with_columns(calibrated=clip_to_margin(top))
+        else:
+            exact = fitted.score_source.exact_logits
+            rows = with_calibrated(rows.with_columns(logit=finite_logit(exact), is_end=is_end(exact)), fitted.maps)
+        rows = rows.with_columns(pl.when(VALID & pl.col("known")).then("calibrated").alias(CALIBRATED_SCORE))
+        # A filter that keeps every row, so that it runs whichever columns are asked for.
+        return rows.filter(
+            pl.col(CALIBRATED_SCORE).map_batches(self._null_check, pl.Boolean, is_elementwise=True).is_not_null()
+        )
+
+    @cached_property
+    def _null_check(self) -> Callable[[pl.Series], pl.Series]:
         is_explained = False
 
-        def explain_nulls(results: pl.Series) -> pl.Series:
+        def check(results: pl.Series) -> pl.Series:
             nonlocal is_explained
             if results.has_nulls() and not is_explained:
                 is_explained = True
@@ -126,18 +149,7 @@ class Application:
                     raise
             return results.is_null()
 
-        rows = self._with_maps().with_columns(known=MAP.is_not_null() | (self.unseen == "pooled"), map=MAP.fill_null(0))
-        if fitted.score_source.whole_vector:
-            top = top_probability(pl.col("logits"), map_parameter(fitted.maps, "temperature"))
-            rows = rows.with_columns(calibrated=clip_to_margin(top))
-        else:
-            exact = fitted.score_source.exact_logits
-            rows = with_calibrated(rows.with_columns(logit=finite_logit(exact), is_end=is_end(exact)), fitted.maps)
-        rows = rows.with_columns(pl.when(VALID & pl.col("known")).then("calibrated").alias(CALIBRATED_SCORE))
-        # A filter that keeps every row, so that it runs whichever columns are asked for.
-        return rows.filter(
-            pl.col(CALIBRATED_SCORE).map_batches(explain_nulls, pl.Boolean, is_elementwise=True).is_not_null()
-        )
+        return check
 
     def _explain_nulls(self) -> None:
         keys = self.rows.key_columns
@@ -154,15 +166,16 @@ class Application:
             )
         warn(f"The calibrated score is null in {pluralize(int(found['bad'].sum()), 'bad row')}.")
 
-    def _with_maps(self) -> pl.LazyFrame:
-        return with_maps(self.rows.select_from(self.dataset.scan()), self.rows.key_columns, self.fitted)
+    def _with_maps(self, batch: pl.LazyFrame | None = None) -> pl.LazyFrame:
+        rows = self.dataset.scan() if batch is None else apply_steps(self.dataset.steps, batch)
+        return with_maps(self.rows.select_from(rows), self.rows.key_columns, self.fitted)
 
 
 def save_with_class_names(rows: pl.LazyFrame, source: Dataset, target: Path) -> None:
     """Write classes that were stored as numbers as those numbers again. A note lists any names that are lost."""
     schema = rows.collect_schema()
     labels = {name: categories_of(source.schema[name]) for name in source.numbered_columns if VERBATIM + name in schema}
-    save_table(rows.rename({VERBATIM + name: name for name in labels}), target, describe_class_labels(labels))
+    save_rows(rows, source, target, describe_class_labels(labels))
     vectors = {name: list(names) for name, (names, *_) in source.vector_classes.items() if name in schema}
     for name, names in (vectors if target.suffix.lower() == ".parquet" else vectors | labels).items():
         note(f"The output cannot keep the class names of {quote(name)}: {quote_list(names)}, from 0.")

@@ -12,10 +12,12 @@ from calframe.core.columns import Column, Role, as_role, as_roles
 from calframe.core.rows import PlainRows
 from calframe.io.dataset import Dataset
 from calframe.io.listing import list_files
+from calframe.io.runner import reading_unchanged
 from calframe.io.storage import File
 from calframe.io.text.json_text import load_json
 from calframe.io.writing.output import check_output, write_atomically
-from calframe.io.writing.tables import SYNTAX_BY_SUFFIX, WRITERS, to_json
+from calframe.io.writing.rows import prepare_to_pass_on, without_verbatim_names
+from calframe.io.writing.tables import WRITERS, to_json
 from calframe.messages.errors import CalframeError, check_choice, pluralize, quote_list, spell_option
 from calframe.prepare.inputs import Data, Eager, FilePath, Table, as_dataset, as_paths
 from calframe.prepare.spec import Invalid, ReadOptions, Spec
@@ -117,10 +119,12 @@ class Recalibrator:
         >>> recalibrator.apply(pl.DataFrame({"score": [0.7]}))["calibrated_score"].item() > 0.9
         True
         """
-        rows = self._build_plan(
-            as_dataset(data, options.get("encoding"), options.get("sheet")).prepare_all_columns(), options
-        )
-        return rows if isinstance(data, pl.LazyFrame) else rows.collect()
+        dataset = prepare_to_pass_on(as_dataset(data, options.get("encoding"), options.get("sheet")), None)
+        rows = without_verbatim_names(self._build_plan(dataset, options))
+        if isinstance(data, pl.LazyFrame):
+            return rows
+        with reading_unchanged(dataset):
+            return rows.collect()
 
     @public_call
     def write(self, data: Data, path: FilePath, **options: Unpack[ApplyOptions]) -> None:
@@ -144,10 +148,7 @@ class Recalibrator:
         dataset = as_dataset(data, options.get("encoding"), options.get("sheet"))
         joined = list_data_files(paths) if (paths := as_paths(options.get("join"))) else []
         target = check_output(path, WRITERS, [*dataset.files, *joined])
-        same_syntax = {reader.syntax for reader in dataset.readers} == {SYNTAX_BY_SUFFIX.get(target.suffix.lower(), "")}
-        dataset = dataset.verify_types().add_verbatim_columns() if same_syntax else dataset.prepare_all_columns()
-        if dataset.numbered_columns and not dataset.is_text:
-            dataset = dataset.add_verbatim_columns()
+        dataset = prepare_to_pass_on(dataset, target.suffix.lower())
         save_with_class_names(self._build_plan(dataset, options), dataset, target)
 
     def predict(self, scores: Any, *, unseen: Unseen = "raise", invalid: Invalid = "raise", **keys: Any) -> Any:

@@ -1,9 +1,12 @@
 """`apply(replace=True)`: calibrated scores in the columns, and in the form, that the raw ones had."""
 
+from functools import partial
+
 import polars as pl
 
 from calframe.core.columns import col
 from calframe.core.rows import logit_of
+from calframe.core.steps import INTERNAL, apply_steps
 from calframe.io.reader import VERBATIM
 from calframe.layouts.multilabel import EachLabel
 from calframe.layouts.single import Sigmoid
@@ -14,19 +17,41 @@ from calframe.recalibration.apply import CALIBRATED_SCORE, ROW_NUMBER, Applicati
 from calframe.recalibration.maps import map_parameter
 from calframe.values.keys import is_text
 
+_VECTOR = f"{INTERNAL}new_vector"
+
 
 def replace_scores(plan: Application, *, as_probabilities: bool = False) -> pl.LazyFrame:
     """The rows as they were, except for their scores. Logits stay logits, unless they are wanted `as_probabilities`."""
-    score_source, schema = plan.fitted.score_source, plan.source.schema
+    score_source = plan.fitted.score_source
     step, columns = (
         score_source.last_step,
         score_source.steps[0].inputs if score_source.steps else plan.rows.score.inputs,
     )
     _check_replaceable(plan, columns)
+    if isinstance(step, OneVsRest) and not isinstance(step, EachLabel) and not as_probabilities:
+        note("Each class has its own map, so each vector is rescaled to sum to 1.")
+    replace_in = partial(_replace_in, plan, columns, as_probabilities)
+    stored = plan.dataset.before_step(0).scan()
+    if not (step and step.repeats_rows and plan.is_row_by_row):
+        return replace_in(stored)
+    # Gathering each row's classes again would hold all the rows, so it is done for one batch at a time.
+    return stored.map_batches(
+        lambda batch: replace_in(batch.lazy()).collect(),
+        schema=replace_in(stored).collect_schema(),
+        streamable=True,
+        predicate_pushdown=False,
+        projection_pushdown=False,
+    )
+
+
+def _replace_in(
+    plan: Application, columns: tuple[str, ...], as_probabilities: bool, stored: pl.LazyFrame
+) -> pl.LazyFrame:
+    step, schema = plan.fitted.score_source.last_step, plan.source.schema
     in_logits = isinstance(step, Sigmoid) or (isinstance(step, VectorStep) and step.vectors.logits)
     in_logits = in_logits and not as_probabilities
     is_one_of_several = isinstance(step, OneVsRest) and not isinstance(step, EachLabel)
-    rows, value = plan.calibrated_rows(), pl.col(CALIBRATED_SCORE)
+    rows, value = plan.calibrated_rows(stored), pl.col(CALIBRATED_SCORE)
     names = {name: pl.col(extra) for name, extra in plan.passed_through.items()}
     if isinstance(step, TopLabel):
         value = pl.when(value.is_not_null()).then(_scale_vector(plan, in_logits))
@@ -37,14 +62,17 @@ def replace_scores(plan: Application, *, as_probabilities: bool = False) -> pl.L
         # Each input row became one row per class or model. Gather their scores into a list again, under an internal
         # name that no column of the user's can have.
         gathered = rows.group_by(names[ROW_NUMBER], maintain_order=True).agg(value.alias(ROW_NUMBER)).select(ROW_NUMBER)
-        rows, value = pl.concat([plan.source.scan(), gathered], how="horizontal"), pl.col(ROW_NUMBER)
+        rows, value = (
+            pl.concat([apply_steps(plan.source.steps, stored), gathered], how="horizontal"),
+            pl.col(ROW_NUMBER),
+        )
         own = {name: name for name in plan.source.columns}
         names = {name: col(stored) for name, stored in prefer_verbatim(own, schema, ()).items()}
-    if is_one_of_several and not as_probabilities:
-        note("Each class has its own map, so each vector is rescaled to sum to 1.")
     if is_one_of_several and not in_logits:
         value = value / value.list.sum()
     if columns[1:]:
+        # Otherwise polars would work out the whole vector again for each class.
+        rows, value = rows.with_columns(value.alias(_VECTOR)), pl.col(_VECTOR)
         new = {name: value.list.get(at, null_on_oob=True) for at, name in enumerate(columns)}
     else:
         new = {

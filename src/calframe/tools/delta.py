@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from importlib.util import find_spec
-from pathlib import Path
 from posixpath import dirname
+from typing import Any, Self
 
 import polars as pl
 
-from calframe.io import s3
+from calframe.core.columns import col
+from calframe.io import stores
 from calframe.io.reader import Format, Reader
-from calframe.io.storage import File
+from calframe.io.storage import File, is_folder, list_names, map_requests
 from calframe.messages.errors import CalframeError, first_line, missing_extra_error, quote
 from calframe.tools.tool import Tool
 
@@ -30,10 +31,28 @@ _LIVE_ROWS_ADVICE = {
 class DeltaReader(Reader):
     """A whole table. Its `file` is the newest entry of the log, so that every scan sees the same version."""
 
+    partition: tuple[tuple[str, Any], ...] = ()
+    """The values of the one partition to read, if not all."""
+
     def scan(self) -> pl.LazyFrame:
+        table, number = self._version
+        options = stores.find_settings(table)
+        rows = pl.scan_delta(table, version=number, storage_options=options, credential_provider=None)
+        conditions = [col(name).is_null() if value is None else col(name) == value for name, value in self.partition]
+        return rows.filter(conditions) if conditions else rows
+
+    def split(self) -> list[Self]:
+        from deltalake import DeltaTable
+
+        path, number = self._version
+        keys = DeltaTable(path, number, stores.find_settings(path)).metadata().partition_columns
+        partitions = self.scan().select(map(col, keys)).unique().sort(keys).collect().rows() if keys else []
+        return [replace(self, partition=tuple(zip(keys, values, strict=True))) for values in partitions] or [self]
+
+    @property
+    def _version(self) -> tuple[str, int]:
         table, _, entry = self.file.path.rpartition(_LOG)
-        options = s3.polars_options() if self.file.remote else None
-        return pl.scan_delta(table, version=int(entry.removesuffix(".json")), storage_options=options)
+        return table, int(entry.removesuffix(".json"))
 
 
 def _is_log_entry(file: File) -> bool:
@@ -75,37 +94,41 @@ class Delta(Tool):
         """Let each table's newest log entry stand for all its files."""
         newest = {file.path.rpartition(_LOG)[0]: file for file in found if _is_log_entry(file)}
         tables = []
-        if newest and find_spec("deltalake"):
+        if newest and not find_spec("deltalake"):
+            raise _raw_files_error("Delta", found[0])
+        if newest:
             inside = tuple(f"{table}/" for table in newest)
             tables = [replace(file, name=file.name.rpartition(_LOG)[0] + "/table") for file in newest.values()]
             found = [file for file in found if not file.path.startswith(inside)]
-        # In object storage, only the listing can show a log. On disk, `review_files` looks for one.
-        if paths := "\n".join(file.path for file in found if file.remote):
-            signs = {"Delta": _LOG, "Iceberg": ".metadata.json", "Hudi": "/.hoodie/"}
-            _refuse_raw_files([kind for kind, sign in signs.items() if sign in paths], found[0])
         return [*(file for file in found if _LOG not in file.path), *tables]
 
     def review_files(self, files: list[File]) -> list[File]:
-        """Refuse Parquet files on disk that lie inside a table, and were reached without its log."""
-        in_each_folder = {
-            dirname(file.path): file for file in files if not file.remote and file.path.endswith(".parquet")
-        }
-        above = {
-            parent: file for folder, file in in_each_folder.items() for parent in (Path(folder), *Path(folder).parents)
-        }
-        for folder, file in above.items():
-            signs = {
-                "Delta": (folder / "_delta_log").is_dir(),
-                "Iceberg": folder.name == "data" and any(folder.parent.glob("metadata/*.metadata.json")),
-                "Hudi": (folder / ".hoodie").is_dir(),
-            }
-            _refuse_raw_files([kind for kind, is_there in signs.items() if is_there], file)
+        """Refuse Parquet files that lie inside a table, and were reached without its log."""
+        in_each_folder = {dirname(file.path): file for file in files if file.path.endswith(".parquet")}
+        above = {parent: file for folder, file in in_each_folder.items() for parent in _list_parents(folder)}
+        kinds = map_requests(_find_table_kind, list(above), any(file.remote for file in files))
+        for kind, file in zip(kinds, above.values(), strict=True):
+            if kind:
+                raise _raw_files_error(kind, file)
         return files
 
 
-def _refuse_raw_files(kinds: list[str], file: File) -> None:
+def _list_parents(folder: str) -> list[str]:
+    """A folder and those above it, up to the bucket or the root."""
+    return [folder[: end.start()] for end in re.finditer("(?<![:/])/", f"{folder}/")]
+
+
+def _find_table_kind(folder: str) -> str | None:
+    if is_folder(f"{folder}/_delta_log"):
+        return "Delta"
+    if is_folder(f"{folder}/.hoodie"):
+        return "Hudi"
+    beside = list_names(f"{dirname(folder)}/metadata") if folder.endswith("/data") else []
+    return "Iceberg" if any(name.endswith(".metadata.json") for name in beside) else None
+
+
+def _raw_files_error(kind: str, file: File) -> CalframeError:
     source = quote(file.source) if file.source else "The list of sources"
-    for kind in kinds:
-        lacks_extra = kind == "Delta" and not find_spec("deltalake")
-        fix = missing_extra_error("Skipping deleted rows", "delta") if lacks_extra else _LIVE_ROWS_ADVICE[kind]
-        raise CalframeError(f"{source} includes raw files of a table in {kind} format, where removed rows stay. {fix}")
+    lacks_extra = kind == "Delta" and not find_spec("deltalake")
+    fix = missing_extra_error("Skipping deleted rows", "delta") if lacks_extra else _LIVE_ROWS_ADVICE[kind]
+    return CalframeError(f"{source} includes raw files of a table in {kind} format, where removed rows stay. {fix}")

@@ -1,11 +1,11 @@
 """Keys and labels: as text to show, and matched across the types that they are stored in."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
-from calframe.values.class_names import as_position, has_word_names
+from calframe.values.class_names import as_position, categories_of, has_word_names
 from calframe.values.numbers import IDENTIFIER
 from calframe.values.truth import as_boolean
 
@@ -79,21 +79,46 @@ def common_type(stored: Iterable[pl.DataType]) -> pl.DataType | None:
     types = [dtype for dtype in types if dtype != pl.Null] or types
     if len(types) == 1:
         return types[0]
-    loose = list(map(_loosen, types))
-    if len({dtype.is_nested() for dtype in loose}) > 1:
+    if any(dtype.is_nested() for dtype in types):
+        return _common_nested_type(types)
+    if all(dtype == pl.Enum for dtype in types):
+        return _common_enum(types)
+    # polars would take a date beside an integer for its number of days.
+    kinds = {pl.Datetime if dtype == pl.Date else dtype.base_type() for dtype in types if not is_text(dtype)}
+    if len(kinds) > 1 and any(dtype.is_temporal() for dtype in types):
         return None
     try:
-        frames = [pl.LazyFrame(schema={"value": dtype}) for dtype in loose]
-        return pl.concat(frames, how="vertical_relaxed").collect_schema()["value"]
+        frames = [pl.LazyFrame(schema={"value": pl.String() if is_text(dtype) else dtype}) for dtype in types]
+        common = pl.concat(frames, how="vertical_relaxed").collect_schema()["value"]
     except pl.exceptions.PolarsError:
         return None
+    # It would also take the coarser unit of time.
+    units = {getattr(dtype, "time_unit", None) for dtype in types}
+    finest: Literal["ns", "us", "ms"] = "ns" if "ns" in units else "us" if "us" in units else "ms"
+    if isinstance(common, pl.Datetime):
+        return pl.Datetime(finest, common.time_zone)
+    return pl.Duration(finest) if common == pl.Duration else common
 
 
-def _loosen(dtype: pl.DataType) -> pl.DataType:
-    """Forget a type's categories or its fixed length, which would keep it from combining with another."""
-    if is_text(dtype):
-        return pl.String()
-    return pl.List(dtype.inner) if isinstance(dtype, pl.Array) else dtype
+def _common_nested_type(types: list[Any]) -> pl.DataType | None:
+    if all(dtype in (pl.List, pl.Array) for dtype in types):
+        inner = common_type(dtype.inner for dtype in types)
+        return None if inner is None else pl.List(inner)
+    if not all(dtype == pl.Struct for dtype in types):
+        return None
+    schemas = [dtype.to_schema() for dtype in types]
+    names = dict.fromkeys(name for schema in schemas for name in schema)
+    fields: dict[str, Any] = {name: common_type(own[name] for own in schemas if name in own) for name in names}
+    return None if any(dtype is None for dtype in fields.values()) else pl.Struct(fields)
+
+
+def _common_enum(types: list[pl.DataType]) -> pl.DataType:
+    """The Enum that has all the others' categories in their order, if there is one. Otherwise text."""
+    longest = max(map(categories_of, types), key=len)
+    position = {name: at for at, name in enumerate(longest)}
+    orders = ([position.get(name, -1) for name in categories_of(dtype)] for dtype in types)
+    agree = all(-1 not in order and order == sorted(order) for order in orders)
+    return pl.Enum(longest) if agree else pl.String()
 
 
 def cast_key(value: pl.Expr, stored: pl.DataType, wanted: pl.DataType) -> pl.Expr:

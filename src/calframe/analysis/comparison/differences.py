@@ -7,10 +7,14 @@ import polars as pl
 from calframe.analysis.comparison.pairing import CONTEXT_METRICS, ModelFigures
 from calframe.calls import Evaluation
 from calframe.core.reduce import Metric
+from calframe.messages.errors import CalframeError, spell_option
 from calframe.metrics.clusters import DEGREES_OF_FREEDOM, jackknife_variance
 from calframe.metrics.distributions import critical_value, student_tail
 
 SIDES = ("baseline", "candidate")
+
+MAX_COMPARISONS = 2_000_000
+"""Pairs of models, over all the groups."""
 
 ROUNDING = 1e-12
 """Two sums of the same rows can differ by this much, which must not decide anything."""
@@ -40,7 +44,7 @@ def difference_columns(
 def compute_differences(
     models: ModelFigures, pairs: pl.DataFrame, evaluation: Evaluation, per_group: bool, *, for_gate: bool = False
 ) -> pl.DataFrame:
-    """A row for each group and each pair of `baseline` and `candidate`, with null figures for an absent model.
+    """A row for each group and each pair of `baseline` and `candidate`, with null figures if one of them is absent.
 
     `harm_low` to `harm_high` is the interval of the difference, signed so that more is worse. It has Bonferroni's
     correction, and widens by how much the two figures' biases differ. `p_value` allows for both in the same way.
@@ -51,7 +55,7 @@ def compute_differences(
     keys, metric = evaluation.keys, models.metric
     assert metric.comparison is not None
     own_figures = _with_borrowed_run_noise(models.figures.lazy(), keys)
-    table = own_figures.select(keys).unique().join(pairs.lazy(), how="cross")
+    table = _list_pairs_in_groups(models.figures, pairs, keys).lazy()
     for side in SIDES:
         named = pl.exclude(*keys, "part").name.suffix(f"_{side}")
         figures = own_figures.select(*keys, pl.col("part").alias(side), named)
@@ -121,6 +125,21 @@ def compute_differences(
         )
         .collect()
     )
+
+
+def _list_pairs_in_groups(figures: pl.DataFrame, pairs: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """The keys of each group, with each pair of which it has a model."""
+    baselines, candidates = (figures.lazy().select(*keys, pl.col("part").alias(side)) for side in SIDES)
+    with_baseline = baselines.join(pairs.lazy(), on="baseline", nulls_equal=True)
+    with_candidate = candidates.join(pairs.lazy(), on="candidate", nulls_equal=True)
+    without_baseline = with_candidate.join(baselines, on=[*keys, "baseline"], how="anti", nulls_equal=True)
+    found = pl.concat([with_baseline, without_baseline], how="diagonal").head(MAX_COMPARISONS + 1).collect()
+    if found.height > MAX_COMPARISONS:
+        raise CalframeError(
+            f"{figures['part'].n_unique():,} models in {figures.n_unique(keys):,} groups make more than "
+            f"{MAX_COMPARISONS:,} pairs, the limit. Use fewer groups, or fewer models by {spell_option('where')}."
+        )
+    return found
 
 
 def _with_borrowed_run_noise(figures: pl.LazyFrame, keys: list[str]) -> pl.LazyFrame:

@@ -49,7 +49,7 @@ def default_search_columns(evaluation: Evaluation) -> list[str]:
     floats = [name for name in schema if schema[name].is_float()]
     scores = [*filter_conventional("score", floats), *filter_conventional("logits", floats), "calibrated_score"]
     scores += [name for name in floats if has_word(name, PROBABILITY)]
-    taken = {*inputs_of(evaluation.rows.roles), *evaluation.revealing_columns, *scores}
+    taken = {*inputs_of(evaluation.rows.roles), *evaluation.revealing_columns, *scores, *evaluation.dataset.unusable}
     taken |= {name for step in steps for name in step.inputs if name != evaluation.layout.named.get("predicted")}
     taken |= {
         name

@@ -29,6 +29,8 @@ class TextType:
 
         Casts are strict, so that a surprise beyond the sample is an error and never a null.
         """
+        if self.dtype == pl.String:
+            return text
         plain = normalise_number(text)
         if self.decimal_comma:
             plain = plain.str.replace(",", ".", literal=True)

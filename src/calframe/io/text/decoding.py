@@ -51,9 +51,13 @@ def _detect_encoding(file: File) -> str:
     return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
 
 
+def find_guessed_encoding(file: File) -> str | None:
+    """The file's encoding, if that is neither given nor Unicode. It is then only a guess."""
+    return None if file.encoding or (found := _detect_encoding(file)).lower().startswith("utf") else found
+
+
 def note_encoding(file: File) -> None:
-    """Say so if a file's encoding was guessed, and is not Unicode."""
-    if not file.encoding and not (encoding := _detect_encoding(file)).lower().startswith("utf"):
+    if encoding := find_guessed_encoding(file):
         note(
             f"{quote(file.name)} is not Unicode, so it is read as {encoding}. If its text looks garbled, "
             f"{_advise_on_encodings()}."

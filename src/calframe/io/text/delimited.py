@@ -6,7 +6,7 @@ fails, and `verify_types` then infers them from every row. An untidy file is rew
 
 import io
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -14,15 +14,17 @@ from typing import Self
 import polars as pl
 
 from calframe.core.columns import col
+from calframe.io.lazy_source import scan_pieces
 from calframe.io.reader import DECODE_ERRORS, PATH, VERBATIM, Format, Reader, blame_file
 from calframe.io.storage import File
 from calframe.io.text.column_types import ANY_TEXT, BOOLEANS, DECIMALS, EMPTY, WHOLE_NUMBERS, TextType, infer_types
-from calframe.io.text.decoding import copy_as_utf8, note_encoding, read_lines
+from calframe.io.text.decoding import copy_as_utf8, find_guessed_encoding, note_encoding, read_lines
 from calframe.io.text.dialect import Dialect, is_cut_off, is_tidy, make_tidy_copy, report_tidying, sniff_dialect
 from calframe.messages.errors import note, quote
 from calframe.values.numbers import INTEGER
 
 _SAMPLE_BYTES = 1 << 18
+_PIECE_BYTES = 1_000_000
 _FEW_FILES = 32
 _SPELLINGS = {WHOLE_NUMBERS: INTEGER, BOOLEANS: "(?i)^(true|false)$"}
 
@@ -43,6 +45,8 @@ class DelimitedReader(Reader):
     is_verified: bool
     """Whether every line is known to parse."""
     keys: frozenset[str] = frozenset()
+    is_cut: bool = False
+    """Whether polars is given the text a piece at a time."""
 
     def scan(self) -> pl.LazyFrame:
         return self.scan_with([], self.schema)
@@ -53,24 +57,28 @@ class DelimitedReader(Reader):
             column: ANY_TEXT if types[name] == pl.String else self._type_of(column)
             for column, name in self.names.items()
         }
+        verbatim = [col(column).alias(VERBATIM + name) for column, name in self.names.items() if self.has_verbatim]
+        if verbatim and self.tidy:
+            # One scan gives both the cells and their values.
+            values = (own.convert(col(column)).alias(self.names[column]) for column, own in text_types.items())
+            return self._scan_csv({}).select(*values, *verbatim)
         native = {column: text_type.dtype for column, text_type in text_types.items() if text_type.native}
         frame = self._scan_csv(native, [reader._path for reader in (self, *others)] if others else None).select(
             *(self._convert(column, text_type).alias(self.names[column]) for column, text_type in text_types.items()),
             *([PATH] if others else []),
         )
-        if not self.has_verbatim:
+        if not verbatim:
             return frame
-        untrimmed = self._scan_csv(
-            {}, None if self.tidy else make_tidy_copy(self.text_file, self.dialect, trim=False).path
-        )
-        verbatim = untrimmed.rename({column: VERBATIM + name for column, name in self.names.items()})
-        return pl.concat([frame, verbatim], how="horizontal")
+        untrimmed = self._scan_csv({}, make_tidy_copy(self.text_file, self.dialect, trim=False).path)
+        return pl.concat([frame, untrimmed.select(verbatim)], how="horizontal")
 
     def can_share_scan(self, other: Reader) -> bool:
         return (
             isinstance(other, DelimitedReader)
             and all(each.text_file is each.file for each in (self, other))
-            and all(each.is_local_utf8 and each.tidy and not each.has_verbatim for each in (self, other))
+            and all(
+                each.is_local_utf8 and each.tidy and not (each.has_verbatim or each.is_cut) for each in (self, other)
+            )
             and (other.dialect, other.text_types, other.names) == (self.dialect, self.text_types, self.names)
         )
 
@@ -107,6 +115,9 @@ class DelimitedReader(Reader):
     def prepare_all_columns(self) -> Self:
         return replace(self.verify_types(), is_verified=True)._with_spellings_checked(self.names)
 
+    def in_pieces(self) -> Self:
+        return replace(self, is_cut=True) if self.file.size > _PIECE_BYTES or not self.is_local_utf8 else self
+
     def add_verbatim_columns(self) -> Self:
         return replace(self, has_verbatim=True)._with_types(self.text_types, self.sampled)
 
@@ -114,6 +125,10 @@ class DelimitedReader(Reader):
     def text_file(self) -> File:
         """The file that holds the text. For a workbook it is a copy of the sheet."""
         return self.file
+
+    @property
+    def guessed_encoding(self) -> str | None:
+        return None if self.is_local_utf8 else find_guessed_encoding(self.text_file)
 
     @property
     def _path(self) -> str:
@@ -145,8 +160,14 @@ class DelimitedReader(Reader):
         self, dtypes: Mapping[str, pl.DataType], source: bytes | str | list[str] | None = None
     ) -> pl.LazyFrame:
         """Scan the file, or another `source` of its text. Columns that are not in `dtypes` are read as text."""
+        source = source or self._path
+        if self.is_cut and isinstance(source, str):
+            path, schema = source, self._scan_csv(dtypes, b"\n").collect_schema()
+            return scan_pieces(
+                lambda names: (self._scan_csv(dtypes, piece).select(names).collect() for piece in _cut(path)), schema
+            )
         frame = pl.scan_csv(
-            source or self._path,
+            source,
             separator=self.dialect.separator,
             has_header=False,
             skip_rows=1,
@@ -186,6 +207,23 @@ class DelimitedReader(Reader):
         types = {name: reader._type_of(column).dtype for column, name in self.names.items()}
         verbatim = {VERBATIM + name: pl.String() for name in types if self.has_verbatim}
         return replace(reader, schema=pl.Schema(types | verbatim))
+
+
+def _cut(path: str) -> Iterator[bytes]:
+    """Whole records, each piece of them under the header."""
+    with Path(path).open("rb") as stream:
+
+        def read_records(size: int) -> bytes:
+            lines = [stream.read(size) + stream.readline()]
+            quotes = lines[0].count(b'"')
+            while quotes % 2 and (line := stream.readline()):
+                lines.append(line)
+                quotes += line.count(b'"')
+            return b"".join(lines)
+
+        header = read_records(0)
+        while records := read_records(_PIECE_BYTES):
+            yield header + records
 
 
 def _open(files: Sequence[File]) -> list[Reader]:

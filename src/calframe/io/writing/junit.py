@@ -28,6 +28,8 @@ def junit_report(table: pl.DataFrame, key_count: int, blocks: pl.Series) -> str:
             suite, "testcase", classname="calframe.gate", name=", ".join(cells[:key_count]) or "all rows"
         )
         if outcome:
-            ElementTree.SubElement(case, outcome, message=", ".join(cells[key_count:]))
+            # Some CI systems show only the message, and others only the text.
+            figures = cells[key_count:]
+            ElementTree.SubElement(case, outcome, message=", ".join(figures)).text = "\n".join(figures)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from calframe.io.listing import would_list
-from calframe.io.storage import TEMPORARY_PATHS, File, is_full_disk
+from calframe.io.storage import STDIN, TEMPORARY_PATHS, File, is_full_disk
 from calframe.messages.errors import CalframeError, first_line, quote, quote_list
 
 
@@ -31,7 +32,7 @@ def check_output(path: str | os.PathLike[str], suffixes: Collection[str], inputs
     if Path(os.path.realpath(target)).is_symlink():
         raise CalframeError(f"Cannot write {quote(name)}: it is a link that leads back to itself. Remove it.")
     local = [file for file in inputs if not file.remote]
-    if target.exists() and any(target.samefile(file.path) for file in local):
+    if target.exists() and any(os.path.samestat(target.stat(), _stat_original(file)) for file in local):
         raise CalframeError(f"{quote(name)} is one of the inputs, so it will not be overwritten. Write elsewhere.")
     for source in dict.fromkeys(file.source for file in local if file.source):
         if would_list(source, target):
@@ -40,6 +41,14 @@ def check_output(path: str | os.PathLike[str], suffixes: Collection[str], inputs
                 "could count twice. Write elsewhere, or start its name with '_'."
             )
     return target
+
+
+def _stat_original(file: File) -> os.stat_result:
+    """Standard input is read through a copy, but a shell may have opened a file for it."""
+    with suppress(OSError, ValueError):
+        if file.name == STDIN:
+            return os.fstat(sys.stdin.fileno())
+    return Path(file.path).stat()
 
 
 @contextmanager

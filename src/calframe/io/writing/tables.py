@@ -12,6 +12,7 @@ import polars as pl
 import polars.selectors as cs
 
 from calframe.io.reader import VERBATIM
+from calframe.io.writing.cells import check_dates, with_times_as_text
 from calframe.io.writing.output import write_atomically
 from calframe.messages.errors import escape_unprintable, note, pluralize
 from calframe.values.keys import as_text, is_text
@@ -20,17 +21,19 @@ _CONTROLS = {chr(code): f"\\x{code:02x}" for code in (*range(32), *range(127, 16
 
 
 def write_csv(table: pl.LazyFrame, stream: IO[str], separator: str = ",") -> None:
-    """Write text so that neither a spreadsheet nor a terminal would run it."""
+    """Write text so that neither a spreadsheet nor a terminal would run it. `VERBATIM` cells stay as they are."""
+    table = with_times_as_text(check_dates(table), nested_only=True)
     schema = table.collect_schema()
-    names = pl.DataFrame({"name": [name.removeprefix(VERBATIM) for name in schema]}, {"name": pl.String})
-    stream.write(
-        names.select(_neutralise(pl.col("name"))).transpose().write_csv(include_header=False, separator=separator)
-    )
+    name = pl.col("name")
+    header = pl.when(name.str.starts_with(VERBATIM)).then(name.str.strip_prefix(VERBATIM)).otherwise(_neutralise(name))
+    names = pl.DataFrame({"name": list(schema)}, {"name": pl.String}).select(header)
+    stream.write(names.transpose().write_csv(include_header=False, separator=separator))
+    guarded = cs.string() - cs.by_name([str(at) for at, own in enumerate(schema) if own.startswith(VERBATIM)])
     cells = table.select(_as_csv_value(pl.nth(at), dtype).alias(str(at)) for at, dtype in enumerate(schema.dtypes()))
     changed: list[int] = []
 
     def write(batch: pl.DataFrame) -> None:
-        texts = batch.select(cs.string())
+        texts = batch.select(guarded)
         safe = texts.select(_neutralise(pl.all()).name.keep())
         changed.extend((safe != texts).sum().row(0) if texts.width else ())
         stream.write(batch.with_columns(safe).write_csv(include_header=False, separator=separator))
@@ -104,11 +107,12 @@ def write_json(table: pl.LazyFrame, stream: IO[str]) -> None:
             separator = ",\n"
 
     stream.write("[")
-    _write_batches(table, write)
+    _write_batches(with_times_as_text(check_dates(table)), write)
     stream.write("\n]\n")
 
 
 def _write_json_lines(table: pl.LazyFrame, stream: IO[str]) -> None:
+    table = with_times_as_text(check_dates(table))
     _write_batches(table, lambda batch: stream.writelines(f"{record}\n" for record in _to_json_records(batch)))
 
 
@@ -153,11 +157,11 @@ def _file_writer(write: Callable[[pl.LazyFrame, IO[str]], None]) -> Callable[[pl
     return save
 
 
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
 WRITERS: dict[str, Callable[[pl.LazyFrame, Path], None]] = {
     ".parquet": lambda table, path: table.sink_parquet(path),
     ".arrow": lambda table, path: table.sink_ipc(path),
-    ".csv": _file_writer(write_csv),
-    ".tsv": _file_writer(partial(write_csv, separator="\t")),
+    **{suffix: _file_writer(partial(write_csv, separator=own)) for suffix, own in SEPARATORS.items()},
     ".json": _file_writer(write_json),
     ".jsonl": _file_writer(_write_json_lines),
 }
@@ -165,10 +169,6 @@ WRITERS: dict[str, Callable[[pl.LazyFrame, Path], None]] = {
 SYNTAX_BY_SUFFIX = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json"}
 
 
-def save_table(table: pl.LazyFrame, target: Path, metadata: dict[str, str] | None = None) -> None:
-    """Write a table. Only Parquet can keep the `metadata`."""
+def save_table(table: pl.LazyFrame, target: Path) -> None:
     with write_atomically(target) as draft:
-        if metadata and draft.suffix == ".parquet":
-            table.sink_parquet(draft, metadata=metadata)
-        else:
-            WRITERS[draft.suffix](table, draft)
+        WRITERS[draft.suffix](table, draft)

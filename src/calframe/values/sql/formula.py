@@ -29,6 +29,7 @@ from calframe.values.sql.typed import TypedFormula
 from calframe.values.text import TEXT, RunQuery, TextColumn
 from calframe.values.truth import as_answer, as_boolean, as_truth_numbers
 
+_WIDE_INTEGERS = (pl.Int64, pl.UInt64, pl.Int128, pl.UInt128)
 _UNQUOTED_DATE = r"(19|20)\d\d[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/](19|20)\d\d"
 
 
@@ -81,7 +82,20 @@ class _Rewriter(Operands):
             self._divide_exactly(span, columns)
         for comparison in comparisons:
             self._compare(comparison)
-        return TypedFormula(sql.compile(), self.types, self.helpers)
+        widened = [at for at in sql.positions if sql.word(at) in ("+", "-", "*") and self._widen_arithmetic(at)]
+        is_wide = widened and self.dtype(sql.positions) == pl.Int128 and pl.Int128 not in self.types.dtypes()
+        # Few other programs read 128 bits. A result that needs them is an error.
+        return TypedFormula(sql.compile().cast(pl.Int64) if is_wide else sql.compile(), self.types, self.helpers)
+
+    def _widen_arithmetic(self, at: int) -> bool:
+        """Make an operator that follows an integer work in 128 bits. polars would wrap in the integer's own width."""
+        sql, span = self.sql, range(at, at + 1)
+        left = sql.value_before(at) if sql.rewritten(span) == sql.word(at) else None
+        dtype = self.dtype(left) if left else None
+        if dtype is None or not (dtype.is_integer() or dtype == pl.Boolean):
+            return False
+        sql.replace(span, f"* CAST(1 AS HUGEINT) {sql.word(at)}")
+        return True
 
     def _read_column(self, span: range, is_compared: bool) -> None:
         """Convert one mention of a column to what its surroundings need."""
@@ -98,6 +112,9 @@ class _Rewriter(Operands):
                 sql.replace(span, f"CAST({sql.rewritten(span)} AS VARCHAR)")
         elif use in ("value", "truth") and self._is_enum_used_as_position(span):
             self.replace_with_helper(span, as_position(sql.compile(span)))
+        elif use == "value" and dtype.is_integer() and dtype not in _WIDE_INTEGERS:
+            # Functions such as abs and power wrap too.
+            sql.replace(span, f"CAST({sql.rewritten(span)} AS BIGINT)")
         elif dtype.is_float() and "'nan'" not in sql.text.lower():
             # polars takes NaN for greater than any number. Here it is missing, unless the formula asks for it.
             sql.replace(span, f"NULLIF({sql.rewritten(span)}, CAST('NaN' AS DOUBLE))")

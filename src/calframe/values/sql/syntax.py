@@ -177,6 +177,19 @@ class Sql:
             return "present" if function in ("coalesce", "ifnull", "count") else "kept"
         return "kept" if before in ("then", "else") else "value"
 
+    def value_before(self, at: int) -> range:
+        """The column, constant, call or bracket that ends just before a token. Empty if none does, as before a sign."""
+        start = at - 1
+        if self._matching_bracket.get(start, at) < start:
+            start = self._matching_bracket[start]
+            is_continued = self.word(start) == "[" or (self.word(start) == "(" and self._is_name(start - 1))
+            start = self.value_before(start).start if is_continued else start
+        elif not (self._is_name(start) or (start in self.positions and self.constant(range(start, at)))):
+            return range(at, at)
+        if self.word(start) == "over":
+            return range(self.value_before(start).start, at)
+        return range(self.value_before(start - 1).start if self.word(start - 1) == "::" else start, at)
+
     def is_argument_of_date(self, at: int) -> bool:
         """Whether a token is the `x` of `DATE(x)`, which polars accepts only for text spelled as 2026-05-04."""
         return [self.word(at + step) for step in (-2, -1, 1)] == ["date", "(", ")"]
@@ -184,6 +197,9 @@ class Sql:
     def cast_type(self, at: int) -> str:
         """The type that a token is cast to. Empty if it is not cast."""
         return self.word(at + 2) if self.word(at + 1) in ("as", "::") else ""
+
+    def _is_name(self, at: int) -> bool:
+        return bool(re.fullmatch(_NAME, self.word(at))) and self.word(at) not in (*_BOUNDARIES, "case")
 
     def _pair_brackets(self) -> dict[int, int]:
         """The position of each bracket's other half. CASE and END count as brackets."""
