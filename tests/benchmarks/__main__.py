@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tests.benchmarks import jobs, workloads
+from tests.benchmarks.applying import apply
 from tests.benchmarks.harness import Result, race, show
 from tests.benchmarks.jobs import BINS, KEYS, call, main_job
 
@@ -261,6 +262,7 @@ _ALL = (
     fitting,
     grid_error,
     maps,
+    apply,
     dask,
 )
 SUITES = {suite.__name__: suite for suite in _ALL}
