@@ -11,7 +11,7 @@ import xlsxwriter
 
 import calframe as cf
 from calframe.io.writing import rows as writing
-from tests.rows import assert_same, lines, one_model, write
+from tests.rows import assert_same, lines, lopsided, near, one_model, write
 
 
 @pytest.fixture(autouse=True)
@@ -132,3 +132,16 @@ def test_classes_are_gathered_alike_in_any_batches():
     scores = fitted.apply(rows)["calibrated_score"].to_numpy().reshape(-1, 3)
     assert found["label"].equals(rows["label"])
     np.testing.assert_allclose(found.drop("label"), scores / scores.sum(1)[:, None], atol=1e-12)
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+@pytest.mark.parametrize("replace", [False, True])
+def test_a_header_in_another_letter_case_stays(output, replace):
+    fitted = cf.fit(lopsided(), by="model", method="platt")
+    lines("Model,SCORE / a,0.5")
+    fitted.write("d.csv", output, replace=replace)
+    calibrated = near(fitted.predict(0.5, model="a"))
+    expected = (
+        {"Model": "a", "SCORE": calibrated} if replace else {"Model": "a", "SCORE": 0.5, "calibrated_score": calibrated}
+    )
+    assert cf.scan(output).collect().to_dicts() == [expected]

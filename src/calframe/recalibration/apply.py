@@ -25,7 +25,7 @@ from calframe.messages.suggestions import Call, Fix, current_call, suggest, use_
 from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
 from calframe.prepare.class_names import list_vector_classes
-from calframe.prepare.design.candidates import with_missing_roles_as_null
+from calframe.prepare.design.candidates import keep_readable, with_missing_roles_as_null
 from calframe.prepare.design.roles import FILE
 from calframe.prepare.join import join_rules, list_numbered_columns
 from calframe.prepare.spec import Spec
@@ -70,11 +70,13 @@ class Application:
                 f"The data has a column {CALIBRATED_SCORE!r} already. Rename it, or use the original dump."
             )
         _refuse_new_classes(fitted, source.schema)
-        source = _with_stored_keys(source, fitted.by, replacing)
         # A file holds no expression, so such a column must be given again or be there already.
         formulas = {name: sql for name, sql in (score_source.derive or {}).items() if sql is not None} | dict(
             spec.derive
         )
+        steps = [*(Derive(formula, name) for name, formula in formulas.items()), *score_source.steps]
+        read = [*scores.score.inputs, *(name for step in steps for name in step.inputs)]
+        source = _in_fitted_case(_with_stored_keys(source, fitted.by, replacing), read)
         repeats = any(step.repeats_rows for step in score_source.steps)
         kept = {name: name for name in source.columns}
         made = [*formulas, *(name for step in score_source.steps for name in step.outputs)]
@@ -289,3 +291,17 @@ def _with_stored_keys(source: Dataset, keys: Sequence[str], replacing: bool) -> 
     names_files = len(source.files) > 1 and not replacing
     stored = [key for key in keys if key.casefold() in spellings or (key == FILE and names_files)]
     return source.prepare_columns(stored, stored)
+
+
+def _in_fitted_case(source: Dataset, names: Sequence[str]) -> Dataset:
+    """Find now the columns that a text file spells in another letter case, before any is noted under its old name."""
+    spellings = {name.casefold() for name in source.columns}
+    others = [name for name in names if name.casefold() in spellings and name not in source.columns]
+    return source.prepare_columns(keep_readable(source, others))
+
+
+def in_stored_case(rows: pl.LazyFrame, given: Dataset) -> pl.LazyFrame:
+    """Give each such column its own name back."""
+    present = rows.collect_schema()
+    own = {name.casefold(): name for name in given.schema if name not in present}
+    return rows.rename(lambda name: name if name in given.schema else own.get(name.casefold(), name))

@@ -21,7 +21,7 @@ from calframe.io.writing.tables import WRITERS, to_json
 from calframe.messages.errors import CalframeError, check_choice, pluralize, quote_list, spell_option
 from calframe.prepare.inputs import Data, Eager, FilePath, Table, as_dataset, as_paths
 from calframe.prepare.spec import Invalid, ReadOptions, Spec
-from calframe.recalibration.apply import Application, Unseen, save_with_class_names
+from calframe.recalibration.apply import Application, Unseen, in_stored_case, save_with_class_names
 from calframe.recalibration.choice import LOSS_COLUMNS
 from calframe.recalibration.maps import ENDS, map_parameter
 from calframe.recalibration.predict import Predictor
@@ -277,7 +277,7 @@ class Recalibrator:
             )
         scores = PlainRows(as_role(score), keys=origin.by if origin else as_roles(fitted.by))
         plan = Application.of(fitted, dataset, scores, spec, unseen, replaces)
-        return replace_scores(plan) if replaces else plan.with_added_column()
+        return in_stored_case(replace_scores(plan) if replaces else plan.with_added_column(), dataset)
 
 
 def _check_choices(unseen: str, invalid: str) -> None:

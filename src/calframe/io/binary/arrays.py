@@ -13,9 +13,9 @@ from pathlib import PurePath
 from typing import Any, Self
 
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from calframe.io.copies import new_copy_of, once_per_file
+from calframe.io.lazy_source import scan_pieces
 from calframe.io.reader import Format, Reader, RowRange
 from calframe.io.storage import File
 from calframe.messages.errors import UnreadableError, note, quote, quote_list, spell_option
@@ -118,20 +118,13 @@ class ArrayReader(Reader):
         return self.scan_range(0, self.rows, self.schema)
 
     def scan_range(self, offset: int, rows: int, types: pl.Schema) -> pl.LazyFrame:
-        def pieces(
-            columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None
-        ) -> Iterator[pl.DataFrame]:
-            names = self.schema.names() if columns is None else columns
+        def pieces(names: list[str]) -> Iterator[pl.DataFrame]:
             values_per_row = sum(math.prod(self.shapes[name][1:]) for name in names)
-            step = max(1, _PIECE_VALUES // max(1, values_per_row))
-            end = offset + min(rows, rows if limit is None else limit)
+            step, end = max(1, _PIECE_VALUES // max(1, values_per_row)), offset + rows
             for start in range(offset, end, step):
-                stop = min(start + step, end)
-                found = [self._column(name, start, stop) for name in names]
-                piece = pl.DataFrame(found) if found else pl.DataFrame(height=stop - start)
-                yield piece if predicate is None else piece.filter(predicate)
+                yield pl.DataFrame([self._column(name, start, min(start + step, end)) for name in names])
 
-        return register_io_source(pieces, schema=self.schema)
+        return scan_pieces(pieces, self.schema)
 
     def _column(self, name: str, start: int, stop: int) -> pl.Series:
         if self.shapes[name][0] == self.rows:

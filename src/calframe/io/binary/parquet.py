@@ -193,13 +193,16 @@ def _read_chunks(file: File, footer: Any, name: str, dictionaries_only: bool) ->
 
 
 def _have_same_columns(footer: Any, other: Any) -> bool:
-    # Arrow's own schema, stored beside Parquet's, is what tells a Categorical from a String.
-    return (
-        footer is not None
-        and other is not None
-        and footer.schema.equals(other.schema)
-        and footer.metadata == other.metadata
-    )
+    if footer is None or other is None or not footer.schema.equals(other.schema):
+        return False
+    return bool(_describe_types(footer.metadata or {}) == _describe_types(other.metadata or {}))
+
+
+def _describe_types(metadata: dict[bytes, bytes]) -> object:
+    """What tells a Categorical from a String, say. pandas' account does, but also holds the number of rows."""
+    if b"pandas" in metadata and metadata.keys() <= {b"pandas", _ARROW_SCHEMA.encode()}:
+        return re.sub(rb'"(start|stop)": \d+', b"", metadata[b"pandas"])
+    return metadata
 
 
 def _group_row_groups(groups: list[Any], rows: int) -> Iterator[list[Any]]:

@@ -1,5 +1,6 @@
 """Writing rows that were read from a dataset, so that its columns come out as they went in."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -118,8 +119,9 @@ def _write_with_pyarrow(rows: pl.LazyFrame, path: Path, fields: dict[str, Any], 
             held.clear()
             size = 0
 
-    is_parquet = path.suffix == ".parquet"
-    with pq.ParquetWriter(path, schema, compression="zstd") if is_parquet else pa.ipc.new_file(path, schema) as writer:
+    # Giving up early on a dictionary of scores or ids halves the time.
+    new_parquet_file = partial(pq.ParquetWriter, compression="zstd", dictionary_pagesize_limit=1 << 16)
+    with (new_parquet_file if path.suffix == ".parquet" else pa.ipc.new_file)(path, schema) as writer:
         rows.sink_batches(write)
         write()
 
