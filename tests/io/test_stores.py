@@ -214,3 +214,8 @@ def test_an_unknown_scheme_or_profile_is_named(run, store, monkeypatch):
     run("summary ftp://dumps/a.csv").refuses("gs://", "az://")
     monkeypatch.setenv("AWS_PROFILE", "absent")
     run("summary s3://dumps/run").refuses("absent", "profile")
+
+
+def test_a_delta_table_that_deltalake_cannot_address_is_named(run, store):
+    store.put("my table/_delta_log/00000000000000000000.json", b"{}")
+    run("summary 's3://dumps/my table'").refuses("because of its ' '", "Rename")

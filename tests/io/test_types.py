@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import re
 import uuid
 from decimal import Decimal
 from pathlib import Path
@@ -209,6 +210,31 @@ def test_ordered_categories_keep_their_order():
         assert found.select("period", "status").rows()[:2] == [("pre", "reference"), ("during", "worse")]
 
 
+def test_sql_goes_by_the_order_of_categories(run):
+    def ordered(*names):
+        return pd.Categorical(names, names, ordered=True)
+
+    days = ordered("2026-01-01", "2026-01-04", "2026-01-09")
+    scores(stage=ordered("pre", "during", "post"), visits=ordered("1", "2", "3+"), day=days).to_parquet("d.parquet")
+    assert cf.summary("d.parquet", derive={"last": "max(stage)"}, by="last")["last"].to_list() == ["post"]
+    cast = re.search(r"TRY_CAST.*DOUBLE\)", run("summary d.parquet --where 'visits >= 2'").err)[0]
+    conditions = {
+        "stage > 'during'": "post",
+        "lag(stage) OVER (ORDER BY score) = 'pre'": "during",
+        "visits = max(visits)": "post",
+        "day >= '2026-01-05'": "post",
+        f"{cast} >= 2": "during",
+    }
+    for condition, stage in conditions.items():
+        assert cf.summary("d.parquet", by="stage", where=condition)["stage"].to_list() == [stage], condition
+
+
+def test_intervals_of_several_files_go_from_low_to_high():
+    for at, breaks in enumerate(([5, 10, 15], [-5, 0, 5])):
+        write(f"d/part-{at}.parquet", scores(band=pd.IntervalIndex.from_breaks(breaks)).to_parquet())
+    assert cf.summary("d", by="band", where="band < '(10, 15]'")["band"].to_list() == ["(-5, 0]", "(0, 5]", "(5, 10]"]
+
+
 def test_files_with_some_of_the_categories_keep_the_order():
     for name, stages in {"a": ["pre", "post"], "b": ["pre", "during", "post"]}.items():
         write(f"d/{name}.parquet", scores(stage=pd.Categorical(stages, stages, ordered=True)).to_parquet())
@@ -225,9 +251,13 @@ def test_periods_are_as_pandas_prints_them(frequency):
 
 
 @pytest.mark.filterwarnings("ignore:On held-out rows")
-def test_cut_ranges_are_as_pandas_prints_them():
+def test_cut_ranges_are_as_pandas_prints_them(recalibrator):
     ages = pd.cut([7.5, -3, 50, 0.1], [-5, 0, 5, 10, 100.5])
+    scores(age=ages).to_feather("d.arrow")
+    assert cf.summary("d.arrow", by="age").height == 4
     for rows in (scores(age=ages), scores(age=pd.arrays.IntervalArray(ages))):
+        recalibrator.write(rows, "out.parquet")
+        assert pd.read_parquet("out.parquet")["age"].tolist() == list(ages)
         assert cf.summary(rows, by="age")["age"].to_list() == list(map(str, ages.categories))
         assert cf.slices(rows, on="age").height == 4
         many = pd.concat([rows.assign(correct=correct) for correct in (0, 1) * 30])
@@ -239,11 +269,11 @@ def test_cut_ranges_are_as_pandas_prints_them():
 def test_an_index_with_a_name_is_a_column(ids, drop, recalibrator):
     rows = scores(example_id=ids).set_index("example_id", drop=drop)
     rows.to_parquet("d.parquet", row_group_size=2)
-    for data in (rows, "d.parquet"):
+    for data in (rows, "d.parquet", pa.table(rows), ds.dataset("d.parquet")):
         found = cf.summary(data, by="example_id", metrics="confidence")
         assert dict(found.select("example_id", "confidence").rows()) == near(rows["score"].to_dict())
     recalibrator.write("d.parquet", "out.parquet")
-    assert pq.read_table("out.parquet")["example_id"].to_pylist() == list(ids)
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet").drop(columns="calibrated_score"), rows)
 
 
 def test_a_tensor_holds_probabilities():
@@ -298,6 +328,8 @@ def test_sparks_times_are_as_written(store_schema, recalibrator):
     assert cf.summary("d.parquet", by="until")["until"].to_list() == times
     recalibrator.write("d.parquet", "out.parquet")
     assert pq.read_table("out.parquet")["until"].to_pylist() == times
+    with pytest.raises(cf.CalframeError, match=r"'until'.*path"):
+        cf.summary(ds.dataset("d.parquet"), by="until")
 
 
 def keys_of_two_files(first, second):
@@ -315,11 +347,18 @@ def test_files_share_the_finer_unit_of_time(kind):
     assert cf.scan("d").collect()["deep"].to_list() == [{"times": [*coarse]}, {"times": [*fine]}]
 
 
-@pytest.mark.parametrize("other", [[20454], [1.5], [True], [dt.timedelta(1)], [dt.time(1)]])
+@pytest.mark.parametrize(
+    "other", [[20454], [1.5], [dt.datetime(2026, 1, 1, tzinfo=dt.UTC)], [True], [dt.timedelta(1)], [dt.time(1)]]
+)
 def test_a_date_shares_no_type_with_a_number(other):
     with pytest.raises(cf.CalframeError, match=r"'key' has types that cannot be combined.*part-0"):
         keys_of_two_files([dt.date(2026, 1, 1)], other)
     assert cf.summary("d")["count"].item() == 2
+
+
+def test_a_time_that_the_finer_unit_cannot_hold_is_named():
+    with pytest.raises(cf.CalframeError, match=r"part-0.*type that it has in other files.*'key'"):
+        keys_of_two_files([dt.datetime(9999, 12, 31)], pl.Series([1], dtype=pl.Datetime("ns")))
 
 
 def test_long_decimals_stay_apart_beside_floats():
@@ -343,6 +382,7 @@ def test_text_output_spells_each_value_whole(recalibrator):
         "at": stamp,
         "all": pa.ListArray.from_arrays([0, 1], stamp),
         "raw": [b"a"],
+        "fixed": pa.array([[0.5, 1.5]], pa.list_(pa.float64(), 2)),
         "month": KEYS["period"][:1],
     }
     pq.write_table(pa.table({"score": [0.5], **columns}), "d.parquet")
@@ -350,14 +390,9 @@ def test_text_output_spells_each_value_whole(recalibrator):
         recalibrator.write("d.parquet", f"out.{suffix}")
     at = "1970-01-01 00:00:01.000000001"
     record = json.loads(Path("out.jsonl").read_text())
-    assert [record[name] for name in columns] == [str(identifier), at, [at], "a", "2025-11"]
-    assert pl.read_csv("out.csv").row(0)[1:6] == (
-        str(identifier),
-        at.replace(" ", "T"),
-        json.dumps([at]),
-        "a",
-        "2025-11",
-    )
+    assert [record[name] for name in columns] == [str(identifier), at, [at], "a", [0.5, 1.5], "2025-11"]
+    cells = (str(identifier), at.replace(" ", "T"), json.dumps([at]), "a", "[0.5, 1.5]", "2025-11")
+    assert pl.read_csv("out.csv").row(0)[1:-1] == cells
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
@@ -90,6 +92,9 @@ def test_files_with_their_own_categories_and_types(recalibrator, output):
     found = cf.scan(output).collect()
     assert found["name"].to_list() == [f"{at}-{row}" for at in (0, 1) for row in range(100)]
     assert found["month"].to_list() == list(periods.astype(str)) * 2
+    assert (pd.read_parquet if "parquet" in output else pd.read_feather)(output)["month"].tolist() == list(
+        found["month"]
+    )
 
 
 def test_many_files_that_differ_keep_their_rows_and_order(recalibrator):
@@ -145,3 +150,63 @@ def test_a_header_in_another_letter_case_stays(output, replace):
         {"Model": "a", "SCORE": calibrated} if replace else {"Model": "a", "SCORE": 0.5, "calibrated_score": calibrated}
     )
     assert cf.scan(output).collect().to_dicts() == [expected]
+
+
+def test_a_folder_with_both_spellings_of_the_score(recalibrator):
+    lines("score / 0.5", "d/a.csv")
+    lines("Score / 0.5", "d/b.csv")
+    recalibrator.write("d", "out.csv")
+    assert pl.read_csv("out.csv").rows() == [(0.5, near(recalibrator.predict(0.5)))] * 2
+
+
+def test_an_empty_name_stays_empty(recalibrator):
+    lines(",score / 7,0.5")
+    recalibrator.write("d.csv", "out.csv")
+    assert without_last_cells(Path("out.csv").read_bytes()) == [b",score", b"7,0.5"]
+
+
+def test_quotes_that_would_be_lost_are_refused(run):
+    lines('text\tscore / "hi" he said\t0.5', "d.tsv")
+    run("apply map.json d.tsv -o out.tsv").refuses("line 2", "quotes")
+
+
+def test_files_in_several_encodings_are_refused(run):
+    for name, encoding in {"a": "utf-8", "b": "cp1252"}.items():
+        write(f"d/{name}.csv", "who,score\nRené Müller,0.5\n".encode(encoding))
+    result = run("apply map.json d -o out.csv")
+    result.refuses("b.csv", "Save it as UTF-8")
+    assert "--encoding" not in result.err[result.err.index("error:") :]
+
+
+def test_categories_within_lists_go_to_an_arrow_file(recalibrator):
+    tags = pa.array([["a"], [], None, ["b"]], pa.list_(pa.dictionary(pa.int8(), pa.string())))
+    pq.write_table(pa.table({"score": [0.5] * 4, "tags": tags}), "d.parquet", row_group_size=1)
+    recalibrator.write("d.parquet", "out.arrow")
+    assert pl.read_ipc("out.arrow")["tags"].to_list() == tags.to_pylist()
+
+
+@pytest.mark.slow
+def test_hugging_face_gets_its_features_back(recalibrator):
+    import datasets
+
+    kinds = {"grid": datasets.Array2D((2, 2), "int32"), "tags": datasets.List(datasets.ClassLabel(names=["x", "y"]))}
+    columns = {"score": [0.5, 0.25], "grid": [[[1, 2], [3, 4]]] * 2, "tags": [[0, 1], []]}
+    rows = datasets.Dataset.from_dict(columns, datasets.Features(score=datasets.Value("float64"), **kinds))
+    rows.save_to_disk("saved")
+    rows.to_parquet("d.parquet")
+    for source in ("saved", "d.parquet"):
+        recalibrator.write(source, "out.parquet")
+        found = datasets.Dataset(pq.read_table("out.parquet")).remove_columns("calibrated_score")
+        assert (found.features, found.to_dict()) == (rows.features, columns)
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+def test_a_missing_score_in_a_single_column_keeps_its_row(run, output):
+    write("d.csv", pd.DataFrame({"score": [0.5, None, 0.25]}).to_csv(index=False))
+    run(f"apply map.json d.csv -o {output}").refuses("1 of 3")
+    assert run(f"apply map.json d.csv --invalid drop -o {output}").code == 0
+    assert (pl.read_csv if "csv" in output else pl.read_parquet)(output)["calibrated_score"].is_null().to_list() == [
+        False,
+        True,
+        False,
+    ]

@@ -1,6 +1,7 @@
 """Whole numbers in SQL do not wrap."""
 
 import datetime as dt
+import re
 
 import polars as pl
 import pytest
@@ -60,6 +61,7 @@ def test_a_difference_of_unsigned_columns():
         ("stamp * 4 > 0", [True, False, False]),
         ("big - 18446744073709551615 < 0", [False, True, True]),
         ("substr(name, a - 2, 1)", ["x", "y", ""]),
+        ("CAST(a - b AS VARCHAR)", ["-1", "0", "1"]),
         ("name + '-'", ["x-", "xyz-", "-"]),
         ("day - INTERVAL '1 day' < day", [True] * 3),
     ],
@@ -70,5 +72,6 @@ def test_arithmetic_is_that_of_whole_numbers(formula, expected):
 
 def test_a_result_has_64_bits_or_is_refused():
     assert cf.summary(ROWS, derive={"months": "age * 12"}, by="months").schema["months"] == pl.Int64
-    with pytest.raises((cf.CalframeError, pl.exceptions.InvalidOperationError), match="conversion from `i128`"):
+    with pytest.raises(cf.CalframeError, match="too large for 64 bits") as refusal:
         values_of("stamp * 4")
+    assert values_of(re.search(r"CAST\(.*\)", str(refusal.value))[0]) == [2**64, 0, -(2**64)]

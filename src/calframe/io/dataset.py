@@ -295,7 +295,8 @@ class Dataset:
         place = quote(self.files[0].name) if len(self.files) == 1 else "the data"
         require_columns(columns, shown_names, place)
         for reader in (reader for reader in dataset._distinct_readers if not reader.omits_null_columns):
-            require_columns(columns, [*reader.schema, *reader.path_columns], quote(reader.file.name))
+            own = [name for name in (*reader.schema, *reader.path_columns) if not name.startswith(INTERNAL)]
+            require_columns(columns, own, quote(reader.file.name))
         dataset._refuse_clashes(columns)
         for name in (name for name in columns if name in self.unusable):
             raise CalframeError(f"Cannot use the column {quote(name)}: {self.unusable[name]}.")

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from calframe.io.binary.arrow import empty_frame, scan_batches, to_frame
+from calframe.io.binary.arrow import describe_source, empty_frame, scan_batches, to_frame
 from calframe.io.binary.meanings import with_meanings
 from calframe.io.reader import Reader, RowRange
 from calframe.io.sequences import arrays_to_table
@@ -15,6 +15,7 @@ from calframe.io.storage import File
 from calframe.messages.errors import CalframeError, first_line
 
 IN_MEMORY = File("", "the data", 0)
+_WRAPPED_TIMES = "a pyarrow dataset can change the years of INT96 times. Pass the files' path instead"
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +77,22 @@ def _open_arrow_table(data: Any, unusable: dict[str, str]) -> Reader:
     import pyarrow as pa
 
     frame = to_frame(table := data if isinstance(data, pa.Table) else pa.table(data))
-    reader = FrameReader(IN_MEMORY, frame.schema, frame, unusable=unusable, arrow_schema=table.schema)
+    reader = FrameReader(IN_MEMORY, frame.schema, frame, unusable=unusable, **describe_source(table.schema))
     return with_meanings(reader, lambda name, _: table[name].chunks)
 
 
 def _open_arrow_dataset(dataset: Any) -> Reader:
-    schema = empty_frame(dataset.schema).schema
+    unusable = dict.fromkeys(_list_wrapped_times(dataset), _WRAPPED_TIMES)
+    schema = pl.Schema(empty_frame(dataset.schema).schema | dict.fromkeys(unusable, pl.Null()))
     rows = scan_batches(lambda names: dataset.to_batches(columns=names), schema)
-    reader = FrameReader(IN_MEMORY, schema, rows, arrow_schema=dataset.schema)
+    reader = FrameReader(IN_MEMORY, schema, rows, unusable=unusable, **describe_source(dataset.schema))
     return with_meanings(reader, lambda name, _: (batch[name] for batch in dataset.to_batches(columns=[name])))
+
+
+def _list_wrapped_times(dataset: Any) -> list[str]:
+    """The columns of Spark's INT96 times that a dataset gives as nanoseconds, in which the year 9999 becomes 1816."""
+    fine = [field.name for field in dataset.schema if getattr(field.type, "unit", None) == "ns"]
+    footer = (
+        getattr(next(dataset.get_fragments(), None), "metadata", None) if fine and hasattr(dataset, "files") else None
+    )
+    return [own.path for own in footer.schema if own.physical_type == "INT96" and own.path in fine] if footer else []

@@ -12,7 +12,7 @@ from calframe.io.dataset import Dataset
 from calframe.io.frames import IN_MEMORY
 from calframe.io.partition import Partition
 from calframe.io.progress import track_scan
-from calframe.io.reader import DECODE_ERRORS, blame_file
+from calframe.io.reader import DECODE_ERRORS
 from calframe.io.storage import is_full_disk, list_changed
 from calframe.messages.errors import BadRowsError, UnreadableError, first_line
 from calframe.values.text import Query
@@ -67,9 +67,21 @@ def _blame_a_file(partition: Partition) -> Iterator[None]:
             raise
         refuse_changed_files([partition])
         for single in partition.by_file():
-            with blame_file(single.readers[0].file):
-                replace(single, steps=()).scan().sink_batches(lambda batch: None)
+            _check_readable(single)
         raise UnreadableError(f"Cannot compute the columns asked for: {first_line(error)}") from error
+
+
+def _check_readable(partition: Partition) -> None:
+    """Raise if the partition's one file is damaged, or has values that the other files' types cannot hold."""
+    (reader,) = partition.readers
+    try:
+        replace(partition, steps=()).scan().sink_batches(lambda batch: None)
+    except DECODE_ERRORS as error:
+        if reader.syntax or not isinstance(error, pl.exceptions.InvalidOperationError):
+            raise reader.file.unreadable(error) from error
+        raise reader.file.unreadable(
+            f"a column does not fit the type that it has in other files ({first_line(error)}). Store it as one type."
+        ) from error
 
 
 def peek(dataset: Dataset, query: Query) -> pl.DataFrame:

@@ -78,7 +78,11 @@ class File:
         if is_full_disk(cause):
             # Reading never fills a disk, so this came from writing a scratch copy of the file.
             return _scratch_full_error()
-        if isinstance(cause, BaseException) and self.remote and "object-store error" in str(cause):
+        if (
+            isinstance(cause, BaseException)
+            and self.remote
+            and re.search("object-store error|Error performing", str(cause))
+        ):
             return stores.store_error(self.path, cause)
         if not isinstance(cause, str):
             cause = f"{first_line(cause).rstrip('.')}. If it is damaged or still being written, replace or remove it."

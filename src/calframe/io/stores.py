@@ -99,10 +99,13 @@ def store_error(url: str, error: BaseException) -> StoreError:
     service = _service_of(url)
     # The library's line starts with the request, and ends with the answer and perhaps the XML that came with it.
     answer = str(error).split("\n")[0].rpartition(" - ")[2].partition("<?xml")[0].strip(" .:\ufeff")[:300]
-    return (ForbiddenError if re.search("403 Forbidden|401 Unauthorized|AccessDenied", answer) else StoreError)(
-        f"Cannot get {quote(url)} from {service.name}: {answer}. If the service is busy, run again. "
-        f"Otherwise check the name and the {service.variables}_ variables. "
-        f"For public data, set {service.variables}_SKIP_SIGNATURE=true."
+    advice = f"Check the name and the {service.variables}_ variables."
+    if is_forbidden := re.search("403 Forbidden|401 Unauthorized|AccessDenied", answer):
+        advice += f" For public data, set {service.variables}_SKIP_SIGNATURE=true."
+    elif "retries" in str(error).split("\n")[0]:
+        advice += " If the service is busy, run again."
+    return (ForbiddenError if is_forbidden else StoreError)(
+        f"Cannot get {quote(url)} from {service.name}: {answer}. {advice}"
     )
 
 

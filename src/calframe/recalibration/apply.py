@@ -1,5 +1,6 @@
 """A fitted recalibrator as a lazy plan over one dataset."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +17,8 @@ from calframe.io.named_arrays import describe_disagreement
 from calframe.io.reader import VERBATIM
 from calframe.io.runner import Runner
 from calframe.io.writing.rows import save_rows
+from calframe.io.writing.stored_types import find_stored_fields
+from calframe.io.writing.tables import SYNTAX_BY_SUFFIX
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.patterns import match_columns
 from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
@@ -33,7 +36,7 @@ from calframe.prepare.steps import with_joined_and_derived
 from calframe.recalibration.maps import MAP, clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
 from calframe.recalibration.stored import Fitted
 from calframe.recalibration.vector_fit import shifted_logits, top_probability
-from calframe.tools.hugging_face import describe_class_labels
+from calframe.tools.hugging_face import describe_features
 from calframe.values.class_names import categories_of, has_word_names, list_positions
 from calframe.values.keys import align_keys, as_text, is_text
 
@@ -177,9 +180,10 @@ def save_with_class_names(rows: pl.LazyFrame, source: Dataset, target: Path) -> 
     """Write classes that were stored as numbers as those numbers again. A note lists any names that are lost."""
     schema = rows.collect_schema()
     labels = {name: categories_of(source.schema[name]) for name in source.numbered_columns if VERBATIM + name in schema}
-    save_rows(rows, source, target, describe_class_labels(labels))
+    features = describe_features(source.readers[0], find_stored_fields(source, schema), labels)
+    save_rows(rows, source, target, features)
     vectors = {name: list(names) for name, (names, *_) in source.vector_classes.items() if name in schema}
-    for name, names in (vectors if target.suffix.lower() == ".parquet" else vectors | labels).items():
+    for name, names in (vectors | labels if target.suffix.lower() in SYNTAX_BY_SUFFIX else vectors).items():
         note(f"The output cannot keep the class names of {quote(name)}: {quote_list(names)}, from 0.")
 
 
@@ -295,8 +299,8 @@ def _with_stored_keys(source: Dataset, keys: Sequence[str], replacing: bool) -> 
 
 def _in_fitted_case(source: Dataset, names: Sequence[str]) -> Dataset:
     """Find now the columns that a text file spells in another letter case, before any is noted under its old name."""
-    spellings = {name.casefold() for name in source.columns}
-    others = [name for name in names if name.casefold() in spellings and name not in source.columns]
+    spellings = Counter(name.casefold() for name in source.columns)
+    others = [name for name in names if spellings[name.casefold()] > (name in source.columns)]
     return source.prepare_columns(keep_readable(source, others))
 
 

@@ -76,6 +76,8 @@ def _open_table(file: File) -> Reader:
             f"deltalake takes the {escape[0]} in {quote(table)} for an escape, and would look in another folder. "
             "Rename or move it."
         )
+    if file.remote and (odd := re.search(r"[^!-~]|[%#?]", table)):
+        raise CalframeError(f"deltalake cannot find {quote(table)}, because of its {quote(odd[0])}. Rename or move it.")
     try:
         return DeltaReader(file, DeltaReader(file, pl.Schema()).scan().collect_schema())
     except DeltaProtocolError as error:

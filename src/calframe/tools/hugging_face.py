@@ -5,7 +5,7 @@ only the manifests tell which files count.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from posixpath import basename, dirname
@@ -38,22 +38,29 @@ class HuggingFace(Tool):
         return [_add_class_names(reader, usual | labels) for reader, labels in zip(readers, stored, strict=True)]
 
 
-def describe_class_labels(class_names: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """The Parquet metadata that makes each of these columns a `ClassLabel`."""
-    features = {column: {"names": names, "_type": "ClassLabel"} for column, names in class_names.items()}
+def describe_features(
+    source: Reader, kept: Collection[str], class_names: Mapping[str, Sequence[str]]
+) -> dict[str, str]:
+    """The metadata that gives the `kept` columns their features again, and makes a `ClassLabel` of those with names."""
+    stored = _read_features(source.metadata.get(_METADATA_KEY))
+    features = {column: feature for column, feature in stored.items() if column in kept}
+    features |= {column: {"names": names, "_type": "ClassLabel"} for column, names in class_names.items()}
     return {_METADATA_KEY: json.dumps({"info": {"features": features}})} if features else {}
+
+
+def _read_features(metadata: str | None) -> dict[str, Any]:
+    try:
+        return dict(json.loads(metadata or "{}")["info"]["features"].items())
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}
 
 
 @lru_cache(maxsize=16)
 def _read_class_labels(metadata: str | None) -> dict[str, tuple[str, ...]]:
     """Each `ClassLabel`'s names. Names that repeat, or that are only the numbers from 0, add nothing to the numbers."""
-    try:
-        features = json.loads(metadata or "{}")["info"]["features"].items()
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return {}
     labels = {
         column: tuple(map(str, feature["names"]))
-        for column, feature in features
+        for column, feature in _read_features(metadata).items()
         if isinstance(feature, dict) and isinstance(feature.get("names"), list)
     }
     return {

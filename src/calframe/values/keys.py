@@ -1,5 +1,6 @@
 """Keys and labels: as text to show, and matched across the types that they are stored in."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ EXACT_INTEGERS = 2**53
 _EXPONENT = r"^-?\d+(\.\d+)?[eE][-+]\d+$"
 """A number with a signed exponent, as programs print it. The sign keeps out hexadecimal ids such as 12e45."""
 _ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d"
+_RANGE = re.compile(r"[\[(](-?(?:inf|\d+\.?\d*(?:e[-+]?\d+)?)), (-?(?:inf|\d+\.?\d*(?:e[-+]?\d+)?))[\])]")
 _BOOLEANS = {word: word.lower() for word in ("True", "TRUE", "False", "FALSE")}
 
 
@@ -87,6 +89,9 @@ def common_type(stored: Iterable[pl.DataType]) -> pl.DataType | None:
     kinds = {pl.Datetime if dtype == pl.Date else dtype.base_type() for dtype in types if not is_text(dtype)}
     if len(kinds) > 1 and any(dtype.is_temporal() for dtype in types):
         return None
+    # And it would take a date beside a time with a zone for midnight in UTC.
+    if pl.Date in types and any(getattr(dtype, "time_zone", None) for dtype in types):
+        return None
     try:
         frames = [pl.LazyFrame(schema={"value": pl.String() if is_text(dtype) else dtype}) for dtype in types]
         common = pl.concat(frames, how="vertical_relaxed").collect_schema()["value"]
@@ -113,7 +118,10 @@ def _common_nested_type(types: list[Any]) -> pl.DataType | None:
 
 
 def _common_enum(types: list[pl.DataType]) -> pl.DataType:
-    """The Enum that has all the others' categories in their order, if there is one. Otherwise text."""
+    """The Enum that has all the others' categories in their order, or all of pandas' intervals. Otherwise text."""
+    every = dict.fromkeys(name for dtype in types for name in categories_of(dtype))
+    if all(ranges := [_RANGE.fullmatch(name) for name in every]) and ranges:
+        return pl.Enum([own[0] for own in sorted(filter(None, ranges), key=lambda own: list(map(float, own.groups())))])
     longest = max(map(categories_of, types), key=len)
     position = {name: at for at, name in enumerate(longest)}
     orders = ([position.get(name, -1) for name in categories_of(dtype)] for dtype in types)

@@ -1,6 +1,6 @@
 """Arrow data into polars and back, also in the types that polars lacks. Files and frames alike come through here."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import polars as pl
@@ -18,7 +18,7 @@ def carrier_type(dtype: Any) -> Any:
 
     if types.is_decimal256(dtype):
         return pa.decimal128(dtype.precision, dtype.scale) if dtype.precision <= 38 else pa.large_string()
-    if _has_part_hour_offset(dtype):
+    if _has_unknown_zone(dtype):
         return pa.timestamp(dtype.unit, "UTC")
     if types.is_union(dtype) or types.is_interval(dtype):
         return pa.null()
@@ -41,7 +41,7 @@ def explain_unusable(dtype: Any) -> str | None:
     """Why no call can use a column of this type, and what to do. None if one can."""
     import pyarrow as pa
 
-    if _has_part_hour_offset(dtype):
+    if _has_unknown_zone(dtype):
         return f"polars has no time zone {dtype.tz}. Convert it to a named zone, such as Asia/Kolkata or UTC"
     if carrier_type(dtype) == pa.null() != dtype:
         return f"polars has no type {dtype}. Store it as numbers or text"
@@ -86,6 +86,15 @@ def empty_frame(schema: Any) -> pl.DataFrame:
     return to_frame(pa.table([pa.nulls(0, field.type) for field in schema], schema=schema))
 
 
+def decode_metadata(pairs: Mapping[bytes, bytes] | None) -> dict[str, str]:
+    return {key.decode(errors="replace"): value.decode(errors="replace") for key, value in (pairs or {}).items()}
+
+
+def describe_source(schema: Any) -> dict[str, Any]:
+    """The fields of a `Reader` that an Arrow schema gives."""
+    return {"arrow_schema": schema, "metadata": decode_metadata(schema and schema.metadata)}
+
+
 def scan_batches(read: ReadBatches, schema: pl.Schema) -> pl.LazyFrame:
     """A scan of what only pyarrow can read. It reads only the columns that a query needs."""
 
@@ -96,9 +105,9 @@ def scan_batches(read: ReadBatches, schema: pl.Schema) -> pl.LazyFrame:
     return scan_pieces(frames, schema)
 
 
-def _has_part_hour_offset(dtype: Any) -> bool:
+def _has_unknown_zone(dtype: Any) -> bool:
     zone = getattr(dtype, "tz", None) or ""
-    return zone.startswith(("+", "-")) and not zone.endswith("00")
+    return (zone.startswith(("+", "-")) and not zone.endswith("00")) or zone.startswith(("UTC+", "UTC-"))
 
 
 def _is_list_view(dtype: Any) -> bool:

@@ -1,6 +1,6 @@
 """The two ways to read a Parquet or Arrow file: by polars' own scan, or where polars cannot open it, by pyarrow."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -63,10 +63,6 @@ class BatchReader(Reader):
 def read_schema(scan: Callable[..., pl.LazyFrame], file: File) -> pl.Schema:
     with blame_file(file):
         return _scan_files(scan, [file]).collect_schema()
-
-
-def decode_metadata(pairs: Mapping[bytes, bytes] | None) -> dict[str, str]:
-    return {key.decode(errors="replace"): value.decode(errors="replace") for key, value in (pairs or {}).items()}
 
 
 @contextmanager

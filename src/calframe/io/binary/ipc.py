@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from calframe.io.binary.arrow import carrier_type, empty_frame
-from calframe.io.binary.columnar import BatchReader, ColumnarReader, blame_arrow, decode_metadata, read_schema
+from calframe.io.binary.arrow import carrier_type, describe_source, empty_frame
+from calframe.io.binary.columnar import BatchReader, ColumnarReader, blame_arrow, read_schema
 from calframe.io.binary.meanings import with_meanings
 from calframe.io.reader import Format, Reader
 from calframe.io.storage import File
@@ -28,7 +28,7 @@ def _open_one(file: File) -> Reader:
     with _open_batches(file, is_stream) as batches:
         schema = batches and batches.schema
     read = partial(_read_batches, file, is_stream)
-    stored: dict[str, Any] = {"arrow_schema": schema, "metadata": decode_metadata(schema and schema.metadata)}
+    stored = describe_source(schema)
     if (
         is_stream
         or has_empty_name(file.path)
@@ -42,14 +42,14 @@ def _open_one(file: File) -> Reader:
 
 @contextmanager
 def _open_batches(file: File, is_stream: bool) -> Iterator[Any]:
-    """pyarrow's reader. None for a file with polars' 128-bit integers, which pyarrow cannot open."""
+    """pyarrow's reader. None for a file that only polars can open, with 128-bit integers or a column from `pd.cut`."""
     import pyarrow as pa
 
     # A file on disk is mapped, so that the columns that are not wanted are not read.
     with blame_arrow(file), file.open() if file.remote else pa.memory_map(file.path) as source:
         try:
             batches = pa.ipc.open_stream(source) if is_stream else pa.ipc.open_file(source)
-        except pa.ArrowNotImplementedError:
+        except (pa.ArrowNotImplementedError, TypeError):
             if is_stream:
                 raise
             batches = None

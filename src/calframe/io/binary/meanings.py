@@ -26,13 +26,14 @@ _EPOCH = pl.datetime(1970, 1, 1)
 def with_meanings(reader: R, read_chunks: ReadChunks = lambda *_: ()) -> R:
     """The reader, with a conversion for each column that means something other than polars takes it for."""
     conversions, unusable = _find_conversions(reader.schema, reader.arrow_schema, read_chunks)
-    return replace(
+    reader = replace(
         reader,
         schema=pl.LazyFrame(schema=reader.schema).with_columns(**conversions).collect_schema(),
         conversions=conversions,
         stored_types={name: reader.schema[name] for name in conversions},
         unusable={**unusable, **reader.unusable},
     )
+    return _with_range_index(reader)
 
 
 def to_series(name: str, values: Any) -> pl.Series:
@@ -44,6 +45,24 @@ def to_series(name: str, values: Any) -> pl.Series:
     if unusable:
         raise ValueError(unusable[name])
     return frame.with_columns(**conversions).to_series()
+
+
+def _with_range_index(reader: R) -> R:
+    """Add pandas' index, if it has a name and counts evenly. pandas then stores only its ends."""
+    try:
+        (index,) = json.loads(reader.metadata["pandas"])["index_columns"]
+        name, values = index["name"], range(index["start"], index["stop"], index["step"])
+    except (KeyError, TypeError, ValueError):
+        return reader
+    # Another program may have filtered the rows, and kept the metadata.
+    if name is None or str(name) in reader.schema or len(values) != reader.row_count():
+        return reader
+    return replace(
+        reader,
+        schema=pl.Schema({str(name): pl.Int64(), **reader.schema}),
+        row_index=str(name),
+        conversions={**reader.conversions, str(name): values.start + values.step * col(str(name)).cast(pl.Int64)},
+    )
 
 
 def _find_conversions(

@@ -1,7 +1,6 @@
 """Parquet files, and what their footers tell without reading rows."""
 
 import base64
-import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -12,9 +11,8 @@ from typing import Any, Self
 
 import polars as pl
 
-from calframe.core.columns import col
-from calframe.io.binary.arrow import carrier_type, empty_frame
-from calframe.io.binary.columnar import BatchReader, ColumnarReader, blame_arrow, decode_metadata, read_schema
+from calframe.io.binary.arrow import carrier_type, decode_metadata, empty_frame
+from calframe.io.binary.columnar import BatchReader, ColumnarReader, blame_arrow, read_schema
 from calframe.io.binary.meanings import with_meanings
 from calframe.io.reader import VALUES_PER_ROW, Format, Reader, RowRange, blame_file
 from calframe.io.storage import File, map_requests
@@ -70,8 +68,7 @@ def _open(files: Sequence[File]) -> list[Reader]:
         elif footer is None or (footer.created_by.startswith(_POLARS) and not has_empty_name(file.path)):
             readers.append(_open_with_polars(file, footer))
         else:
-            opened = with_meanings(_open_one(file, footer), partial(_read_chunks, file, footer))
-            readers.append(_with_range_index(opened, footer.num_rows))
+            readers.append(with_meanings(_open_one(file, footer), partial(_read_chunks, file, footer)))
     return readers
 
 
@@ -136,24 +133,6 @@ def _find_unknown_types(footer: Any, names: list[str]) -> dict[str, str]:
         for name in names
         if f"{path}.".startswith(f"{name}.")
     }
-
-
-def _with_range_index(reader: Reader, rows: int) -> Reader:
-    """Add pandas' index, if it has a name and counts evenly. pandas then stores only its ends."""
-    try:
-        (index,) = json.loads(reader.metadata["pandas"])["index_columns"]
-        name, values = index["name"], range(index["start"], index["stop"], index["step"])
-    except (KeyError, TypeError, ValueError):
-        return reader
-    # Another program may have filtered the rows, and kept the metadata.
-    if name is None or str(name) in reader.schema or len(values) != rows:
-        return reader
-    return replace(
-        reader,
-        schema=pl.Schema({str(name): pl.Int64(), **reader.schema}),
-        row_index=str(name),
-        conversions={**reader.conversions, str(name): values.start + values.step * col(str(name)).cast(pl.Int64)},
-    )
 
 
 @contextmanager

@@ -127,6 +127,11 @@ class DelimitedReader(Reader):
         return self.file
 
     @property
+    def unnamed_columns(self) -> list[str]:
+        """Those whose cell in the header is empty, as that of pandas' index is."""
+        return [name for name, cell in zip(self.names.values(), self.dialect.header, strict=True) if not cell]
+
+    @property
     def guessed_encoding(self) -> str | None:
         return None if self.is_local_utf8 else find_guessed_encoding(self.text_file)
 

@@ -194,7 +194,9 @@ def make_tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> TidyCopy:
                 cells = [cell.strip(_PADDING) for cell in untrimmed]
                 start, line, as_written = line + 1, last_line, "".join(held)
                 held.clear()
-                if line <= dialect.header_line or dialect.is_filler(cells):
+                # In a single column, pandas quotes a missing value to tell it from an empty line.
+                is_missing_value = width == 1 and as_written.strip() == '""'
+                if line <= dialect.header_line or (dialect.is_filler(cells) and not is_missing_value):
                     lines_above_header += line < dialect.header_line and any(cells)
                     continue
                 if any(cells[width:]):
@@ -212,6 +214,11 @@ def make_tidy_copy(file: File, dialect: Dialect, trim: bool = True) -> TidyCopy:
                     )
                 if '\\"' in as_written and not _is_well_quoted(as_written, dialect):
                     raise file.unreadable(f"line {start:,} would be garbled. {_ESCAPED_QUOTES}")
+                if not trim and '"' in as_written and not _is_well_quoted(as_written, dialect):
+                    raise file.unreadable(
+                        f"line {start:,} has text after a closing quote, so its quotes would be lost. "
+                        "Put quotes around the whole value, and double those within it."
+                    )
                 if as_written == dialect.cut_line:
                     cells = ["NA" if _NUMBER.fullmatch(cell) else cell for cell in cells]
                 writer.writerow((cells if trim else untrimmed)[:width] + [""] * (width - len(cells)))

@@ -18,20 +18,20 @@ _UNITS_PER_DAY = {None: 1, "ms": 86_400_000, "us": 86_400_000_000}
 
 def check_dates(table: pl.LazyFrame) -> pl.LazyFrame:
     """The same rows, which raise at a date that has no spelling, such as DuckDB's infinity."""
-    return _convert_values(table, _check_date)
+    return convert_values(table, _check_date)
 
 
 def with_times_as_text(table: pl.LazyFrame, nested_only: bool = False) -> pl.LazyFrame:
     """Spell the times that Python's own objects would cut to microseconds."""
-    return _convert_values(table, _spell_time, nested_only)
+    return convert_values(table, _spell_time, nested_only)
 
 
 def with_bytes_as_text(table: pl.LazyFrame) -> pl.LazyFrame:
     """Bytes as UTF-8. Any others raise."""
-    return _convert_values(table, _decode_bytes)
+    return convert_values(table, _decode_bytes)
 
 
-def _convert_values(table: pl.LazyFrame, convert: _Convert, nested_only: bool = False) -> pl.LazyFrame:
+def convert_values(table: pl.LazyFrame, convert: _Convert, nested_only: bool = False) -> pl.LazyFrame:
     """Convert the single values at any depth of each column."""
 
     def descend(name: str, value: pl.Expr, dtype: pl.DataType) -> pl.Expr | None:

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -20,13 +20,15 @@ from calframe.values.keys import as_text, is_text
 _CONTROLS = {chr(code): f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"}
 
 
-def write_csv(table: pl.LazyFrame, stream: IO[str], separator: str = ",") -> None:
+def write_csv(table: pl.LazyFrame, stream: IO[str], separator: str = ",", unnamed: Collection[str] = ()) -> None:
     """Write text so that neither a spreadsheet nor a terminal would run it. `VERBATIM` cells stay as they are."""
     table = with_times_as_text(check_dates(table), nested_only=True)
     schema = table.collect_schema()
     name = pl.col("name")
     header = pl.when(name.str.starts_with(VERBATIM)).then(name.str.strip_prefix(VERBATIM)).otherwise(_neutralise(name))
-    names = pl.DataFrame({"name": list(schema)}, {"name": pl.String}).select(header)
+    names = pl.DataFrame({"name": [None if own in unnamed else own for own in schema]}, {"name": pl.String}).select(
+        header
+    )
     stream.write(names.transpose().write_csv(include_header=False, separator=separator))
     guarded = cs.string() - cs.by_name([str(at) for at, own in enumerate(schema) if own.startswith(VERBATIM)])
     cells = table.select(_as_csv_value(pl.nth(at), dtype).alias(str(at)) for at, dtype in enumerate(schema.dtypes()))
@@ -56,10 +58,12 @@ def _write_batches(table: pl.LazyFrame, write: Callable[[pl.DataFrame], None]) -
 
 def _as_csv_value(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype.is_nested():
-        return value.map_elements(
-            lambda item: to_json(item.to_list() if isinstance(item, pl.Series) else item), pl.String
-        )
+        return value.map_batches(_spell_nested, pl.String, is_elementwise=True)
     return as_text(value, dtype) if is_text(dtype) or dtype in (pl.Binary, pl.Duration) else value
+
+
+def _spell_nested(values: pl.Series) -> pl.Series:
+    return pl.Series([None if item is None else to_json(item) for item in values.to_list()], dtype=pl.String)
 
 
 def _neutralise(text: pl.Expr) -> pl.Expr:

@@ -47,7 +47,7 @@ def compare_classes(operands: Operands, span: range, comparison: SqlComparison) 
         spelled = [replace(each, text=names[known[each]]) if each in known else each for each in constants]
         return replace(comparison, constants=spelled)
     misspelt = [constant.text for constant in classes if not re.search(r"\d", constant.text)]
-    if misspelt and comparison.relation == "equal":
+    if misspelt and comparison.relation != "unequal":
         raise CalframeError(
             f"{quote(operands.name(span))} holds the classes {quote_list(names)}, so it cannot be compared with "
             f"{quote(misspelt[0])}."
@@ -65,7 +65,7 @@ def refuse_rival_numbers(operands: Operands, span: range) -> None:
     raise CalframeError(
         f"{quote(operands.name(span))} has the classes {quote_list(names, 6)}, so a number could be a name or a "
         "position from 0. Write a class's name in single quotes. "
-        f"For the number that a name spells, write CAST(CAST({column} AS VARCHAR) AS INT). "
+        f"For the number that a name spells, write TRY_CAST(CAST({column} AS VARCHAR) AS DOUBLE). "
         f"For its position, write CASE {column} {cases}{' …' if names[_MOST_CASES:] else ''} END."
     )
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
@@ -83,9 +84,10 @@ class _Rewriter(Operands):
         for comparison in comparisons:
             self._compare(comparison)
         widened = [at for at in sql.positions if sql.word(at) in ("+", "-", "*") and self._widen_arithmetic(at)]
-        is_wide = widened and self.dtype(sql.positions) == pl.Int128 and pl.Int128 not in self.types.dtypes()
-        # Few other programs read 128 bits. A result that needs them is an error.
-        return TypedFormula(sql.compile().cast(pl.Int64) if is_wide else sql.compile(), self.types, self.helpers)
+        value, wants_128_bits = sql.compile(), pl.Int128 in self.types.dtypes() or "hugeint" in sql.text.lower()
+        if widened and self.dtype(sql.positions) == pl.Int128 and not wants_128_bits:
+            value = value.map_batches(partial(_narrow, sql.text), pl.Int64, is_elementwise=True)
+        return TypedFormula(value, self.types, self.helpers)
 
     def _widen_arithmetic(self, at: int) -> bool:
         """Make an operator that follows an integer work in 128 bits. polars would wrap in the integer's own width."""
@@ -110,6 +112,9 @@ class _Rewriter(Operands):
         elif use == "text":
             if is_numberlike(dtype) or is_text(dtype):
                 sql.replace(span, f"CAST({sql.rewritten(span)} AS VARCHAR)")
+        elif dtype == pl.Enum and sql.is_picked_by_order(span.start) and not self.text_column(span).dates:
+            # An Enum has its own order, and keeps its names.
+            return
         elif use in ("value", "truth") and self._is_enum_used_as_position(span):
             self.replace_with_helper(span, as_position(sql.compile(span)))
         elif use == "value" and dtype.is_integer() and dtype not in _WIDE_INTEGERS:
@@ -231,7 +236,8 @@ class _Rewriter(Operands):
         side = TextSide()
         if is_text(dtype) and (constants or relation == "is") and not _is_compared_with_categories(dtype, constants):
             side = read_for_comparison(self.text_column(span), name, relation, comparison.constants)
-            self.replace_with_helper(span, side.value)
+            is_dated_enum = side.value is None and dtype == pl.Enum and self.text_column(span).dates
+            self.replace_with_helper(span, sql.compile(span).cast(pl.String) if is_dated_enum else side.value)
             dtype = self.dtype(span) or dtype
             if is_numberlike(dtype) and relation != "is":
                 self._respell_numbers(constants, name, dtype, comparison)
@@ -260,6 +266,16 @@ class _Rewriter(Operands):
             if number is not None and not words and (constant.kind != "number" or dtype in (pl.Boolean, pl.Float32)):
                 self.sql.replace(constant.span, spell_number(number, dtype))
         return not words
+
+
+def _narrow(formula: str, values: pl.Series) -> pl.Series:
+    """A result in 64 bits, since few other programs read 128."""
+    try:
+        return values.cast(pl.Int64)
+    except pl.exceptions.InvalidOperationError:
+        raise CalframeError(
+            f"{quote(formula)} gives numbers too large for 64 bits. Write CAST({formula} AS HUGEINT) to keep them."
+        ) from None
 
 
 def _is_compared_with_categories(dtype: pl.DataType, constants: Sequence[Constant]) -> bool:

@@ -42,6 +42,7 @@ _TEXT_FUNCTIONS = re.compile(
 )
 _CHOOSING_FUNCTIONS = {"coalesce", "ifnull", "nullif", "if", "first", "last", "count", "over"}
 """These pass one of their arguments on, or only tell values apart, so they work on any type."""
+_PICKING_FUNCTIONS = {"min", "max", "lag", "lead", "first_value", "last_value"}
 
 Use: TypeAlias = Literal["text", "value", "truth", "present", "kept"]
 """What a column is used for: its characters, the number or time that it stands for, a condition, whether it is missing,
@@ -177,6 +178,14 @@ class Sql:
             return "present" if function in ("coalesce", "ifnull", "count") else "kept"
         return "kept" if before in ("then", "else") else "value"
 
+    def is_picked_by_order(self, at: int) -> bool:
+        """Whether a token is the `x` of `max(x)`, `lag(x)` or the like, and the result goes into no arithmetic."""
+        if self.word(at - 1) != "(" or self.word(at - 2) not in _PICKING_FUNCTIONS:
+            return False
+        end = self._matching_bracket.get(at - 1, at) + 1
+        end = self._matching_bracket.get(end + 1, end) + 1 if self.word(end) == "over" else end
+        return not {self.word(at - 3), self.word(at + 1), self.word(end)} & _ARITHMETIC
+
     def value_before(self, at: int) -> range:
         """The column, constant, call or bracket that ends just before a token. Empty if none does, as before a sign."""
         start = at - 1
@@ -196,7 +205,8 @@ class Sql:
 
     def cast_type(self, at: int) -> str:
         """The type that a token is cast to. Empty if it is not cast."""
-        return self.word(at + 2) if self.word(at + 1) in ("as", "::") else ""
+        is_cast = self.word(at + 1) == "::" or (self.word(at - 1), self.word(at + 1)) == ("(", "as")
+        return self.word(at + 2) if is_cast else ""
 
     def _is_name(self, at: int) -> bool:
         return bool(re.fullmatch(_NAME, self.word(at))) and self.word(at) not in (*_BOUNDARIES, "case")
