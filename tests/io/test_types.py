@@ -359,6 +359,9 @@ def test_a_date_shares_no_type_with_a_number(other):
 def test_a_time_that_the_finer_unit_cannot_hold_is_named():
     with pytest.raises(cf.CalframeError, match=r"part-0.*type that it has in other files.*'key'"):
         keys_of_two_files([dt.datetime(9999, 12, 31)], pl.Series([1], dtype=pl.Datetime("ns")))
+    write("d/part-0.parquet", scores(key=pd.period_range("2026-01", periods=1, freq="M")).to_parquet())
+    with pytest.raises(cf.CalframeError, match=r"part-0.*type that it has in other files"):
+        cf.summary("d", by="key")
 
 
 def test_long_decimals_stay_apart_beside_floats():

@@ -92,7 +92,6 @@ def _open_arrow_dataset(dataset: Any) -> Reader:
 def _list_wrapped_times(dataset: Any) -> list[str]:
     """The columns of Spark's INT96 times that a dataset gives as nanoseconds, in which the year 9999 becomes 1816."""
     fine = [field.name for field in dataset.schema if getattr(field.type, "unit", None) == "ns"]
-    footer = (
-        getattr(next(dataset.get_fragments(), None), "metadata", None) if fine and hasattr(dataset, "files") else None
-    )
+    first = next(dataset.get_fragments(), None) if fine and hasattr(dataset, "files") else None
+    footer = getattr(first, "metadata", None)
     return [own.path for own in footer.schema if own.physical_type == "INT96" and own.path in fine] if footer else []

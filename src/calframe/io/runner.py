@@ -12,7 +12,7 @@ from calframe.io.dataset import Dataset
 from calframe.io.frames import IN_MEMORY
 from calframe.io.partition import Partition
 from calframe.io.progress import track_scan
-from calframe.io.reader import DECODE_ERRORS
+from calframe.io.reader import DECODE_ERRORS, blame_file
 from calframe.io.storage import is_full_disk, list_changed
 from calframe.messages.errors import BadRowsError, UnreadableError, first_line
 from calframe.values.text import Query
@@ -77,8 +77,8 @@ def _check_readable(partition: Partition) -> None:
     try:
         replace(partition, steps=()).scan().sink_batches(lambda batch: None)
     except DECODE_ERRORS as error:
-        if reader.syntax or not isinstance(error, pl.exceptions.InvalidOperationError):
-            raise reader.file.unreadable(error) from error
+        with blame_file(reader.file):
+            reader.scan().sink_batches(lambda batch: None)
         raise reader.file.unreadable(
             f"a column does not fit the type that it has in other files ({first_line(error)}). Store it as one type."
         ) from error
