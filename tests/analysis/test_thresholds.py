@@ -198,11 +198,6 @@ def test_logits_whose_scores_round_to_1_keep_their_order_in_aurc_and_auc(cluster
     assert figures.row(0) == near(tamed.row(0), 1e-3)
 
 
-def test_a_threshold_that_cannot_part_large_logits_says_so():
-    with pytest.warns(cf.CalframeWarning, match="scores round to 1"):
-        cf.threshold(large_logits(), logits="z", label="y", maximise="f1")
-
-
 def test_no_events_have_no_best_f1():
     with pytest.warns(cf.CalframeWarning, match="no best F1, since there are no events"):
         assert cf.threshold(frame([0.2, 0.6], [0, 0]), maximise="f1")["threshold"].item() is None
@@ -222,3 +217,22 @@ def test_no_threshold_is_null_with_a_note(run):
         assert cf.threshold(frame([0.9] * 458, [1] * 458), accuracy=0.99).row(0) == (None,) * 4
     assert cf.threshold(frame([0.9] * 459, [1] * 459), accuracy=0.99)["coverage"].item() == 1
     run(f"threshold {DIGITS} --accuracy 0.9 --target score").refuses("--target")
+
+
+@pytest.mark.parametrize("scale", [1, 20])
+@pytest.mark.parametrize("aim", [{"maximise": "f1"}, {"cost": 2}, {"precision": 0.9}, {"recall": 0.9}])
+@pytest.mark.parametrize("cluster", ["", "id"])
+def test_large_logits_are_told_apart(scale, aim, cluster):
+    rows = pl.DataFrame({"logit": [40.0 * scale, 60 * scale, -5] * 300, "y_true": [0, 1, 0] * 300}).with_row_index("id")
+    found = cf.threshold(rows, logits="logit", cluster=cluster, **aim)
+    assert found.select("f1", "logit_threshold", "threshold").rows() == [(1, 60 * scale, None)]
+
+
+def test_a_threshold_on_logits_is_also_one_on_their_scores():
+    rows = pl.DataFrame({"logit": [0.1, 3, 50, -np.inf] * 50, "y_true": [0, 1, 1, 0] * 50})
+    assert cf.threshold(rows, logits="logit", maximise="f1").select("threshold", "logit_threshold").row(0) == near(
+        (1 / (1 + np.exp(-3)), 3)
+    )
+    curve = cf.threshold(rows, logits="logit", curve=True)
+    assert curve["logit_threshold"].to_list() == [-np.inf, 0.1, 3, 50]
+    assert curve["threshold"].gather([0, 3]).to_list() == [0, 1]

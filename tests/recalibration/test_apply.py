@@ -102,15 +102,14 @@ def test_replaced_rows_are_read_as_before_and_give_the_calibrated_figures(name):
 
 
 @pytest.mark.parametrize("name", ["logits", "a column per class"])
-def test_classwise_maps_give_vectors_that_sum_to_one(name, caplog):
+def test_classwise_maps_give_vectors_that_sum_to_one(name):
     rows, options, _ = layouts()[name]
     fitted = cf.fit(rows, method="isotonic", classwise=True, **options)
-    with caplog.at_level("INFO", "calframe"):
-        replaced = fitted.apply(rows, replace=True).drop("label", "w", "part", strict=False)
+    replaced = fitted.apply(rows, replace=True).drop("label", "w", "part", strict=False)
     each = fitted.apply(rows)["calibrated_score"].to_numpy().reshape(-1, 5)
     found = softmax(np.array(replaced["logits"].to_list()), axis=1) if name == "logits" else replaced.to_numpy()
-    assert found == near(each / each.sum(axis=1, keepdims=True))
-    assert "rescaled to sum to 1" in caplog.text
+    assert found == near(each)
+    assert found.sum(axis=1) == near(np.ones(len(found)))
 
 
 def test_classwise_maps_of_one_number_a_row_give_one_number():

@@ -111,17 +111,17 @@ def test_a_method_that_does_badly_suggests_auto(run):
 def test_every_file_has_the_newest_version(method, lowest):
     fitted = cf.fit(events_at({lowest: 50, 0.2: 200, 0.8: 700}), method=method)
     fitted.save("maps.json")
-    assert json.loads(Path("maps.json").read_text())["format_version"] == 2
+    assert json.loads(Path("maps.json").read_text())["format_version"] == 3
     assert_same(cf.load_recalibrator("maps.json").report, fitted.report)
 
 
-def test_auto_says_when_a_pooled_map_harms_a_small_group():
+def test_a_named_method_says_when_a_pooled_map_harms_a_small_group():
     large, small = drawn(lambda score: score**4, 3000), drawn(lambda score: score, 45)
     rows = pl.concat([large.with_columns(size=pl.lit("large")), small.with_columns(size=pl.lit("small"))])
     with pytest.warns(cf.CalframeWarning) as caught:
-        cf.fit(rows, method="auto", by="size")
+        cf.fit(rows, method="platt", by="size")
     said = " ".join(str(each.message) for each in caught)
-    assert "makes log_loss worse in 1 of 2 groups ('small'). A pooled map need not suit" in said
+    assert "makes brier worse in 1 of 2 groups ('small'). A pooled map need not suit" in said
 
 
 def test_auto_says_when_it_could_try_nothing():

@@ -2,15 +2,14 @@
 
 import datetime
 import pickle
-import sqlite3
 
-import duckdb
 import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit, softmax
 
 import calframe as cf
+from tests.databases import in_duckdb, in_sqlite
 from tests.recalibration.test_fit import METHODS, ROWS, vectors
 from tests.rows import ROOT, near
 
@@ -31,19 +30,6 @@ def shops(logits):
     z = np.where((shop == 1) & (np.abs(z) > 5), np.copysign(np.inf, z), z)
     names = [SHOPS[each] for each in shop[:-9]] + ["small"] * 9
     return pl.DataFrame({"a score": z if logits else expit(z), "y": rng.random(8000) < expit(truth), SHOP: names})
-
-
-def in_duckdb(sql, rows):
-    found = duckdb.connect().register("t", rows.to_arrow()).execute(f"SELECT {sql} FROM t").fetchall()
-    return pl.Series([value for (value,) in found], dtype=pl.Float64)
-
-
-def in_sqlite(sql, rows):
-    database, names = sqlite3.connect(":memory:"), ['"' + name.replace('"', '""') + '"' for name in rows.columns]
-    database.execute(f"CREATE TABLE t ({', '.join(names)})")
-    stored = [[str(each) if isinstance(each, datetime.date) else each for each in row] for row in rows.rows()]
-    database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * rows.width)})", stored)
-    return pl.Series([value for (value,) in database.execute(f"SELECT {sql} FROM t")], dtype=pl.Float64)
 
 
 def assert_agree(found, expected):
@@ -164,15 +150,20 @@ def test_a_matrix_gives_a_matrix_of_probabilities():
     assert_agree(scaled.predict(z[0]), scaled.predict(z)[0])
     each_class = cf.fit(rows, method="beta", classwise=True)
     per_class = each_class.apply(rows)["calibrated_score"].to_numpy().reshape(z.shape)
-    assert_agree(each_class.predict(z), per_class / per_class.sum(axis=1, keepdims=True))
+    assert_agree(each_class.predict(z), per_class)
+    assert_agree(per_class.sum(axis=1), 1)
     with pytest.raises(cf.CalframeError, match="vectors of 5 classes"):
         scaled.predict(z[:, :3])
     with pytest.raises(cf.CalframeError, match="Use predict or apply"):
         scaled.to_sql()
 
 
-def test_a_map_of_the_top_label_gives_a_score_for_each_vector():
-    fitted = cf.fit(vectors(), method="platt")
+def test_a_map_of_the_top_label_gives_a_score_for_each_vector(caplog):
+    with caplog.at_level("INFO", "calframe"):
+        fitted = cf.fit(vectors(), method="platt")
+    assert "one number for each row" in caplog.text
+    assert "classwise=True" in caplog.text
+    assert "top label only" in repr(fitted)
     assert fitted.predict(vectors()["logits"].to_numpy()) == near(
         fitted.apply(vectors())["calibrated_score"].to_numpy()
     )
@@ -190,3 +181,35 @@ def test_predict_finds_the_groups_of_numpy_keys(stored, given):
     fitted = cf.fit(ROWS.drop("model").with_columns(key=stored.gather(ROWS["id"] % 2)), method="platt", by="key")
     expected = fitted.apply(pl.DataFrame({"score": 0.3, "key": stored}))["calibrated_score"]
     assert_agree([fitted.predict(0.3, key=key) for key in given], expected)
+
+
+@pytest.mark.parametrize("key", ["band", "category"])
+def test_an_expression_derives_the_keys_as_the_fit_did(key):
+    rows = ROWS.drop("model")
+    cf.fit(rows, method="platt", derive={key: "(category + 1) % 4"}, by=key).save("maps.json")
+    fitted = cf.load_recalibrator("maps.json")
+    expected = fitted.apply(rows)["calibrated_score"]
+    assert_agree(rows.select(fitted.expr()).to_series(), expected)
+    if key == "category":
+        with pytest.raises(cf.CalframeError, match="a new name for the key"):
+            fitted.to_sql()
+    else:
+        derived = rows.select("score", band=(pl.col("category") + 1) % 4)
+        assert_agree(derived.select(fitted.expr()).to_series(), expected)
+        assert_agree(in_duckdb(fitted.to_sql(), derived), expected)
+
+
+def test_an_expression_refuses_a_key_that_needs_other_rows():
+    fitted = cf.fit(ROWS, method="platt", derive={"late": "id > median(id)"}, by="late", pool="model")
+    with pytest.raises(cf.CalframeError, match="other rows"):
+        ROWS.select(fitted.expr())
+
+
+def test_large_logits_keep_their_own_isotonic_values():
+    rows = pl.DataFrame({"logit": [40.0, 60, -5, 800, 900] * 300, "y_true": [0, 1, 0, 1, 1] * 300})
+    cf.fit(rows, logits="logit", method="isotonic").save("maps.json")
+    fitted = cf.load_recalibrator("maps.json")
+    assert fitted.predict([40, 50, 60]) == near([0, 0.5, 1], 0.001)
+    assert_all_serve_alike(fitted, pl.DataFrame({"logit": pl.Series([*LOGITS, 45], dtype=pl.Float64)}), "logit", [])
+    huge = cf.fit(rows.with_columns(pl.col("logit") * 20), logits="logit", method="isotonic")
+    assert huge.predict([800, 1200]) == near([0, 1], 0.001)

@@ -99,7 +99,7 @@ def test_the_stored_files_of_version_1_open(name, rows, expected):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"format_version": 3}, "upgrade"),
+        ({"format_version": 4}, "upgrade"),
         ({"format": "other"}, "not a calframe recalibrator"),
         ({"method": "magic"}, "damaged.*magic"),
         ({"pooled": {"scores": [0.5, 0.2], "values": [0.1, 0.2]}}, "damaged"),

@@ -1,5 +1,6 @@
 """`calframe fit`, `apply` and `threshold`."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import polars as pl
@@ -19,14 +20,17 @@ from calframe.cli.options import (
     flag,
     with_flags,
 )
-from calframe.cli.results import Result, describe_reading, run_question
+from calframe.cli.results import Result, describe_reading, run_question, show_sections
+from calframe.core.columns import col
 from calframe.io.listing import list_files
 from calframe.io.writing.output import check_output
 from calframe.io.writing.tables import WRITERS
 from calframe.messages.errors import note
 from calframe.prepare.spec import Invalid, Options, ReadOptions
 from calframe.recalibration.apply import Unseen
+from calframe.recalibration.choice import LOSS_COLUMNS
 from calframe.recalibration.fit import MethodName, prepare_fit
+from calframe.recalibration.stored import VECTOR_FIGURES, VECTOR_LOSS_COLUMNS
 
 _Method = Annotated[MethodName, describe_parameter("The form of the map. auto tries them all, and may change nothing.")]
 _MapFile = Annotated[str, describe_output("The .json file to save the recalibrator in.")]
@@ -45,7 +49,7 @@ def fit(
 
     ```
     calframe fit val/ --by model --method auto -o maps.json
-    calframe fit val.parquet --logits logits --label label --method temperature -o t.json
+    calframe fit val.parquet --logits logits --label label --method dirichlet -o d.json
     ```
     """
     evaluation, analysis = prepare_fit(sources, method, options)
@@ -54,15 +58,21 @@ def fit(
     answer.result.save(path)
     note(f"Wrote {path}.")
     heading = f"{describe_reading(answer.evaluation)} Method: {method}. Figures 'after' are on held-out rows."
-    keys = answer.evaluation.key_names
-
-    def for_people(rows: pl.DataFrame) -> pl.DataFrame:
-        """Put the method first if auto chose it, and leave out `at_zero` and `at_one` where no map has them."""
-        chosen, *ends = rows[:, -3:]
-        figures = rows[:, len(keys) : -3].with_columns(end for end in ends if end.count())
-        return pl.DataFrame([*rows[:, : len(keys)], *([chosen] if method == "auto" else []), *figures])
-
-    Result(answer.result.report, answer.evaluation, format).send(heading, for_people=for_people)
+    report, keys = answer.result.report, answer.evaluation.key_names
+    # The last three are the method and the ends, whose names differ if a key has them.
+    chosen, *ends = report[:, -3:]
+    tried = [*LOSS_COLUMNS.values(), *VECTOR_LOSS_COLUMNS.values()] if method == "auto" else []
+    figures = report[:, len(keys) : -3].drop(tried, strict=False).with_columns(end for end in ends if end.count())
+    shown = pl.DataFrame([*report[:, : len(keys)], *([chosen] if method == "auto" else []), *figures])
+    if format == "table" and answer.evaluation.layout.class_key and "changed" in figures:
+        # All the classes of a group have the same figures for their vectors.
+        others = [key for key in keys if key != answer.evaluation.layout.class_key]
+        vectors = shown.select(*map(col, others), *VECTOR_FIGURES).unique(maintain_order=True)
+        show_sections(
+            heading, [("", shown.drop(VECTOR_FIGURES), len(keys)), ("Whole vectors:", vectors, len(others))], ()
+        )
+    else:
+        Result(report, answer.evaluation, format).send(heading, for_people=lambda _: shown)
 
 
 @with_flags(
@@ -80,10 +90,12 @@ def apply(recalibrator: _Recalibrator, sources: Sources, /, *, output: TableFile
     ```
     calframe apply maps.json test/ -o calibrated.parquet
     calframe apply maps.json results.json --replace -o calibrated.json
+    calframe apply maps.json tracker/ --replace -o calibrated_tracker
     ```
     """
     loaded = cf.load_recalibrator(recalibrator)
-    check_output(output, WRITERS, [] if recalibrator == "-" else list_files([recalibrator]))
+    if Path(output).suffix.lower() == ".json" and recalibrator != "-":
+        check_output(output, WRITERS, list_files([recalibrator]))
     loaded.write(sources, output, **options)
     note(f"Wrote {output}.")
 
@@ -128,10 +140,12 @@ def threshold(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options
         f"{describe_reading(result.evaluation, bins=False)} {'Flag' if kind.is_event else 'Accept'} score >= threshold"
     )
 
+    heading += ", or logit >= logit_threshold," if result.evaluation.rows.logit else ""
+
     def for_people(rows: pl.DataFrame) -> pl.DataFrame:
         if aim == "accuracy" and kind.is_event:
             rows = rows.drop("accuracy").select(pl.exclude("accuracy_low"), precision_low="accuracy_low")
         # Rounded, a threshold of 0.99997 would read as 1.
-        return rows.with_columns(pl.col("threshold").cast(pl.String))
+        return rows.with_columns(pl.col("^(logit_)?threshold$").cast(pl.String))
 
     result.send(f"{heading} {purpose}.", label_columns=int(aim == "curve"), for_people=for_people)

@@ -7,7 +7,7 @@ import polars as pl
 
 from calframe.core.binning import Binning
 from calframe.core.hashing import BLOCKS, hash_to_bucket
-from calframe.core.rows import CLUSTER_HASH, SCORE
+from calframe.core.rows import CLUSTER_HASH, SCORE, sigmoid
 
 MANTISSA_BITS = 52
 LAST_SCORE_ORDINAL = 2 * 0x3FE0000000000000
@@ -46,6 +46,16 @@ def fine_dimension(score: pl.Expr, bits: int) -> Dimension:
     """Cells of the score that are nearly even in the logit: `2**bits` for each halving of the distance to 0 or 1."""
     width = 2 ** (MANTISSA_BITS - bits)
     return Dimension(score_ordinal(score) // width, LAST_SCORE_ORDINAL // width + 1)
+
+
+def logit_dimension(logit: pl.Expr, bits: int) -> Dimension:
+    """The same cells from a logit, which still tells the distance to 1 when the score has rounded to that."""
+    size, width = logit.abs(), 2 ** (MANTISSA_BITS - bits)
+    # Even that distance is 0 beyond 745, so the largest logits are drawn in. Infinity keeps a cell to itself.
+    drawn_in = pl.when(size > 500).then(500 + 7 * ((size - 500) / 7).log1p()).otherwise(size)
+    distance = sigmoid(-drawn_in).reinterpret(dtype=pl.Int64)
+    ordinal = pl.when(logit < 0).then(distance).otherwise(pl.lit(LAST_SCORE_ORDINAL, pl.Int64) - distance)
+    return Dimension(ordinal // width, LAST_SCORE_ORDINAL // width + 1)
 
 
 def score_ordinal(score: pl.Expr) -> pl.Expr:

@@ -25,6 +25,9 @@ SCORE, LOGIT, OUTCOME, LOSS, WEIGHT, VALID, CLUSTER_HASH = map(
     pl.col, ("score", "logit", "outcome", "loss", "weight", "valid", "cluster_hash")
 )
 
+LARGE_LOGIT = 28.0
+"""Beyond this, a score is within 10⁻¹² of 0 or 1, and soon no longer tells logits apart."""
+
 SINGLE_GROUP_KEY = pl.lit(0, pl.Int8).alias(SINGLE_GROUP)
 
 

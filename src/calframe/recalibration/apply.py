@@ -34,14 +34,17 @@ from calframe.prepare.join import join_rules, list_numbered_columns
 from calframe.prepare.spec import Spec
 from calframe.prepare.steps import with_joined_and_derived
 from calframe.recalibration.maps import MAP, clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
+from calframe.recalibration.methods import DIRICHLET
 from calframe.recalibration.stored import Fitted
 from calframe.recalibration.vector_fit import shifted_logits, top_probability
+from calframe.recalibration.vector_maps import with_class_scores, with_new_vectors
 from calframe.tools.hugging_face import describe_features
 from calframe.values.class_names import categories_of, has_word_names, list_positions
 from calframe.values.keys import align_keys, as_text, is_text
 
 Unseen: TypeAlias = Literal["raise", "pooled"]
 CALIBRATED_SCORE = "calibrated_score"
+CALIBRATED_CLASS = "calibrated_class"
 ROW_NUMBER = f"{INTERNAL}row"
 
 
@@ -68,10 +71,9 @@ class Application:
     ) -> Self:
         """Add the steps that the fit had. `scores` says where the score and the keys are."""
         score_source = fitted.score_source
-        if CALIBRATED_SCORE in source.schema and not replacing:
-            raise CalframeError(
-                f"The data has a column {CALIBRATED_SCORE!r} already. Rename it, or use the original dump."
-            )
+        added = [CALIBRATED_SCORE, *([CALIBRATED_CLASS] if _gives_a_class(fitted) else [])]
+        for name in (name for name in added if name in source.schema and not replacing):
+            raise CalframeError(f"The data has a column {name!r} already. Rename it, or use the original dump.")
         _refuse_new_classes(fitted, source.schema)
         # A file holds no expression, so such a column must be given again or be there already.
         formulas = {name: sql for name, sql in (score_source.derive or {}).items() if sql is not None} | dict(
@@ -105,33 +107,61 @@ class Application:
             extras |= {"logits": shifted_logits(score_source.last_step.vectors), "values": VALUES}
         logit = EXACT_LOGIT if score_source.exact_logits else None
         keys = tuple(_as_fitted(key, fitted, dataset) for key in scores.keys)
+        fitted = _with_weights_in_order(fitted, dataset)
         rows = replace(scores, keys=keys, logit=logit, extras=extras, more_rules=join_rules(dataset))
         rows.check_types(dataset.schema)
         return cls(fitted, source, dataset, rows, passed, tuple(formulas), unseen, spec.drops_bad_rows, is_row_by_row)
 
     def with_added_column(self) -> pl.LazyFrame:
         """The user's rows, with `CALIBRATED_SCORE` added."""
-        return self.calibrated_rows().select(
-            *(pl.col(extra).alias(name) for name, extra in self.passed_through.items()), CALIBRATED_SCORE
+        passed = [pl.col(extra).alias(name) for name, extra in self.passed_through.items()]
+        added = [pl.col(CALIBRATED_SCORE)]
+        if _gives_a_class(self.fitted):
+            top = pl.when(added[0].is_not_null()).then(pl.col("vector").list.arg_max())
+            added.append(_find_vector_step(self.dataset).vectors.class_at(top).alias(CALIBRATED_CLASS))
+
+        def build(stored: pl.LazyFrame) -> pl.LazyFrame:
+            return self.calibrated_rows(stored).select(*passed, *added)
+
+        return self.run(build, gathers_rows=self.fitted.score_source.is_classwise)
+
+    def run(self, build: Callable[[pl.LazyFrame], pl.LazyFrame], gathers_rows: bool) -> pl.LazyFrame:
+        """What `build` makes of the stored rows.
+
+        Gathering the classes or models of each row again would hold all the rows, so that goes a batch at a time.
+        """
+        stored = self.dataset.before_step(0).scan()
+        if not (gathers_rows and self.is_row_by_row):
+            return build(stored)
+        return stored.map_batches(
+            lambda batch: build(batch.lazy()).collect(),
+            schema=build(stored).collect_schema(),
+            streamable=True,
+            predicate_pushdown=False,
+            projection_pushdown=False,
         )
 
-    def calibrated_rows(self, batch: pl.LazyFrame | None = None) -> pl.LazyFrame:
-        """The plain rows with `CALIBRATED_SCORE`: of the whole dataset, or of a `batch` from before its steps.
+    def calibrated_rows(self, stored: pl.LazyFrame) -> pl.LazyFrame:
+        """The plain rows with `CALIBRATED_SCORE`, from `stored` rows that are before the dataset's steps.
 
         A bad score or an unseen group gives a null. The first null makes a second look at the rows, which raises or
         warns.
         """
-        fitted = self.fitted
-        rows = self._with_maps(batch).with_columns(
-            known=MAP.is_not_null() | (self.unseen == "pooled"), map=MAP.fill_null(0)
-        )
-        if fitted.score_source.whole_vector:
-            top = top_probability(pl.col("logits"), map_parameter(fitted.maps, "temperature"))
+        maps, score_source = self.fitted.maps, self.fitted.score_source
+        rows, exact = self._with_maps(stored), score_source.exact_logits
+        rows = rows.with_columns(map=pl.when(VALID).then(MAP.fill_null(0) if self.unseen == "pooled" else MAP))
+        width = score_source.last_step.width if isinstance(score_source.last_step, VectorStep) else None
+        if score_source.is_classwise:
+            rows = with_class_scores(rows, maps, width or 0, exact)
+        elif _gives_a_class(self.fitted):
+            rows = rows.with_columns(chances=pl.when(VALID).then(_to_chances(exact)))
+            rows = with_new_vectors(rows, maps, width or 0, exact).with_columns(calibrated=pl.col("vector").list.max())
+        elif score_source.whole_vector:
+            top = top_probability(pl.col("logits"), map_parameter(maps, "temperature"))
             rows = rows.with_columns(calibrated=clip_to_margin(top))
         else:
-            exact = fitted.score_source.exact_logits
-            rows = with_calibrated(rows.with_columns(logit=finite_logit(exact), is_end=is_end(exact)), fitted.maps)
-        rows = rows.with_columns(pl.when(VALID & pl.col("known")).then("calibrated").alias(CALIBRATED_SCORE))
+            rows = with_calibrated(rows.with_columns(logit=finite_logit(exact), is_end=is_end(exact)), maps)
+        rows = rows.with_columns(pl.when(MAP.is_not_null()).then("calibrated").alias(CALIBRATED_SCORE))
         # A filter that keeps every row, so that it runs whichever columns are asked for.
         return rows.filter(
             pl.col(CALIBRATED_SCORE).map_batches(self._null_check, pl.Boolean, is_elementwise=True).is_not_null()
@@ -162,7 +192,12 @@ class Application:
             check_steps(self.dataset, Runner())
             check_rules(self.dataset, list_row_rules(self.rows, self.dataset.schema), Runner())
         bad = ~VALID.fill_null(False)
-        found = self._with_maps().group_by(keys).agg(pl.len(), MAP.first(), bad=bad.sum()).collect()
+        found = (
+            self._with_maps(self.dataset.before_step(0).scan())
+            .group_by(keys)
+            .agg(pl.len(), MAP.first(), bad=bad.sum())
+            .collect()
+        )
         if self.unseen == "raise" and (new := found.filter(MAP.is_null()).sort(keys)).height:
             raise CalframeError(
                 f"The fit did not see {pluralize(new.height, 'group')} of {quote_list(self.fitted.by)} "
@@ -171,9 +206,40 @@ class Application:
             )
         warn(f"The calibrated score is null in {pluralize(int(found['bad'].sum()), 'bad row')}.")
 
-    def _with_maps(self, batch: pl.LazyFrame | None = None) -> pl.LazyFrame:
-        rows = self.dataset.scan() if batch is None else apply_steps(self.dataset.steps, batch)
-        return with_maps(self.rows.select_from(rows), self.rows.key_columns, self.fitted)
+    def _with_maps(self, stored: pl.LazyFrame) -> pl.LazyFrame:
+        rows = self.rows.select_from(apply_steps(self.dataset.steps, stored))
+        return with_maps(rows, self.rows.key_columns, self.fitted)
+
+
+def _gives_a_class(fitted: Fitted) -> bool:
+    """Whether the score is that of a top label which the map may have changed."""
+    return fitted.method == DIRICHLET.name and fitted.score_source.whole_vector
+
+
+def _to_chances(from_logits: bool) -> pl.Expr:
+    if not from_logits:
+        return pl.col("values").cast(pl.List(pl.Float64))
+    masses = pl.col("logits").list.eval(pl.element().exp())
+    return masses / masses.list.sum()
+
+
+def _find_vector_step(dataset: Dataset) -> VectorStep:
+    return next(step for step in reversed(dataset.steps) if isinstance(step, VectorStep))
+
+
+def _with_weights_in_order(fitted: Fitted, dataset: Dataset) -> Fitted:
+    """The fit with its maps of whole vectors in the order of the data's classes."""
+    step = fitted.score_source.last_step
+    if "weights" not in fitted.maps or not isinstance(step, VectorStep) or not step.vectors.classes:
+        return fitted
+    positions = {str(name): at for at, name in enumerate(step.vectors.classes)}
+    order = [positions[str(name)] for name in _find_vector_step(dataset).vectors.classes or ()]
+    if order == sorted(order):
+        return fitted
+    weights, width = pl.col("weights"), len(order)
+    crossed = weights.list.gather([row * width + column for row in order for column in order], null_on_oob=True)
+    weights = pl.when(weights.list.len() > width).then(crossed).otherwise(weights.list.gather(order))
+    return replace(fitted, maps=fitted.maps.with_columns(weights, pl.col("biases").list.gather(order)))
 
 
 def save_with_class_names(rows: pl.LazyFrame, source: Dataset, target: Path) -> None:

@@ -6,20 +6,52 @@ import polars as pl
 
 from calframe.core.binning import Binning
 from calframe.core.sums import LOG_LOSSES, SQUARED_ERRORS, WEIGHTS, mean
-from calframe.recalibration.folds import OWNER, owner_of_set
-from calframe.recalibration.methods import METHODS, NO_CHANGE
-from calframe.recalibration.score_fit import score_held_out
+from calframe.recalibration.folds import FOLDS, OWNER, owner_of_set, set_number
+from calframe.recalibration.methods import AUTO, METHODS, NO_CHANGE, methods_tried_by
+from calframe.recalibration.score_fit import fit_maps, score_held_out
 
 LOSS_COLUMNS = {name: f"log_loss_{name}" for name in METHODS if name != NO_CHANGE.name}
 """The report's column for each method's held-out log loss. That of no change is `log_loss_before`."""
 
 _METHOD, _LOSS = pl.col("method"), pl.col("loss")
 _CRITERIA = (LOG_LOSSES.col, SQUARED_ERRORS.col)
+"""A few confident misses make log loss noisy enough to excuse a poor map, so the Brier score is judged too."""
 _SUMS = [each.name for each in (WEIGHTS, LOG_LOSSES, SQUARED_ERRORS)]
 _ROUNDING = 1e-12
 
 
-def choose_maps(
+def fit_score_maps(
+    method: str, cells: pl.DataFrame, groups: pl.DataFrame, members: pl.DataFrame, binning: Binning
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The maps of every training set, and the `groups`. After auto, those have the `LOSS_COLUMNS`."""
+    candidates = fit_maps(cells, members, methods_tried_by(method))
+    if method != AUTO:
+        return candidates[0], groups
+    cells = cells.join(groups.select("group", "owner"), on="group")
+    maps, tried = _choose_maps(cells, members, candidates, binning)
+    return _without_harm(cells, maps, groups.join(tried, on="group", how="left"), binning)
+
+
+def _without_harm(
+    cells: pl.DataFrame, maps: pl.DataFrame, groups: pl.DataFrame, binning: Binning
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Let a group keep its scores if its map, such as a pool's, does worse on its held-out rows."""
+    cells = cells.with_columns(each.name.suffix("_before") for each in _CRITERIA)
+    sums = score_held_out(cells, maps, binning).group_by("group").agg(pl.col("^sum_(log_loss|squared_error).*$").sum())
+    before = [pl.col(f"{each.meta.output_name()}_before") for each in _CRITERIA]
+    is_worse = pl.any_horizontal(new > old * (1 + _ROUNDING) for new, old in zip(_CRITERIA, before, strict=True))
+    # But any map is better than an infinite loss.
+    harmed = pl.col("group").is_in(sums.filter(is_worse, before[0].is_finite()).collect()["group"].implode())
+    unchanged = pl.select(set=set_number(pl.lit(groups.height), pl.int_range(FOLDS + 1)), method=pl.lit(NO_CHANGE.name))
+    if not groups.select(harmed.any()).item():
+        return maps, groups
+    owner = pl.when(harmed).then(groups.height).otherwise(OWNER)
+    return pl.concat([maps, unchanged], how="diagonal"), groups.with_columns(
+        owner=owner, fallback=pl.col("fallback") & ~harmed
+    )
+
+
+def _choose_maps(
     cells: pl.DataFrame, members: pl.DataFrame, candidates: Sequence[pl.DataFrame], binning: Binning
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The maps of each owner's chosen method; and for each `group`, the `LOSS_COLUMNS`."""
@@ -39,20 +71,20 @@ def choose_maps(
         for name, column in LOSS_COLUMNS.items()
     )
     maps = pl.concat(candidates, how="diagonal").with_columns(owner=owner_of_set(pl.col("set")))
-    maps = maps.join(_choose_simplest_near_best(losses), on="owner", how="left", maintain_order="left")
+    maps = maps.join(choose_simplest_near_best(losses, _CRITERIA), on="owner", how="left", maintain_order="left")
     # With no rows to hold out, there is no evidence for any change.
     return maps.filter(_METHOD == pl.col("chosen").fill_null(NO_CHANGE.name)).drop("owner", "chosen"), tried
 
 
-def _choose_simplest_near_best(losses: pl.DataFrame) -> pl.DataFrame:
-    """Each `owner` and its `chosen` method, by the one-standard-error rule on log loss.
+def choose_simplest_near_best(losses: pl.DataFrame, criteria: Sequence[pl.Expr]) -> pl.DataFrame:
+    """Each `owner` and its `chosen` method: the first whose `criteria` are within one standard error of the best's.
 
-    A few confident misses make log loss noisy enough to excuse a poor map, so the Brier score must pass the same rule.
+    The best has the least log loss.
     """
-    folds = losses.group_by("owner", "method", "fold").agg(pl.col(_SUMS).sum())
+    folds = losses.group_by("owner", "method", "fold").agg(each.sum() for each in (WEIGHTS.col, *criteria))
     folds = folds.with_columns(loss=mean(LOG_LOSSES.col).over("owner", "method")).filter(_LOSS.is_finite())
-    excesses = (each - each.sort_by(_LOSS, _METHOD).first().over("owner", "fold") for each in _CRITERIA)
-    is_near = [_is_within_error(each) for each in _CRITERIA]
+    excesses = (each - each.sort_by(_LOSS, _METHOD).first().over("owner", "fold") for each in criteria)
+    is_near = [_is_within_error(each) for each in criteria]
     methods = folds.with_columns(excesses).group_by("owner", "method").agg(is_near=pl.all_horizontal(is_near))
     return methods.filter("is_near").group_by("owner").agg(chosen=_METHOD.min().cast(pl.String))
 

@@ -10,7 +10,7 @@ from calframe.messages.suggestions import Fix, suggest
 from calframe.recalibration.choice import LOSS_COLUMNS
 from calframe.recalibration.folds import MIN_ROWS
 from calframe.recalibration.maps import map_parameter
-from calframe.recalibration.methods import AUTO, MAX_TEMPERATURE, MIN_TEMPERATURE, NO_CHANGE, TEMPERATURE
+from calframe.recalibration.methods import AUTO, DIRICHLET, MAX_TEMPERATURE, MIN_TEMPERATURE, NO_CHANGE, TEMPERATURE
 
 
 def warn_of_weak_maps(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evaluation, method: str) -> None:
@@ -23,7 +23,10 @@ def warn_of_weak_maps(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evalu
     if (weak := table.filter("fallback")).height:
         alone = f"With {reason}, this map is little more than a guess."
         warn(f"A pooled map is used{which(weak)}, for having {reason}." if table.height > 1 else alone)
-    to_auto = Fix("To try every method, and no change at all", {"method": AUTO})
+    to_auto = Fix(
+        "To try every method, and no change at all",
+        {"method": AUTO, **({"classwise": True} if method == DIRICHLET.name else {})},
+    )
     if method == TEMPERATURE.name:
         free = map_parameter(maps, "temperature").is_between(MIN_TEMPERATURE * 1.0001, MAX_TEMPERATURE / 1.0001)
         if (bound := table.filter(~free)).height:
@@ -33,7 +36,9 @@ def warn_of_weak_maps(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evalu
                 f"all.{suggest(to_auto, try_first=False)}"
             )
     changed = table.filter(map_parameter(maps, "method") != NO_CHANGE.name)
-    for name in ("brier", "log_loss" if method == AUTO else "ece"):
+    # Where the predicted class can change, only the whole vector's loss judges like with like.
+    of_vectors = ["multiclass_log_loss"] if "multiclass_log_loss_after" in table else []
+    for name in of_vectors or ("brier", "log_loss" if method == AUTO else "ece"):
         if (worse := changed.filter(pl.col(f"{name}_after") > pl.col(f"{name}_before"))).height:
             pooled = " A pooled map need not suit every group." if table.height > 1 and worse["fallback"].any() else ""
             advice = "" if method == AUTO else suggest(to_auto, try_first=False)

@@ -91,8 +91,8 @@ def select_final_maps(maps: pl.DataFrame) -> pl.DataFrame:
     return maps.filter(number % (FOLDS + 1) == NONE_LEFT_OUT).sort(owner_of_set(number) != POOLED, number)
 
 
-def serving_map(maps: pl.DataFrame, left_out: pl.Expr | int) -> pl.Expr:
+def serving_map(maps: pl.DataFrame, left_out: pl.Expr | int, owner: pl.Expr = OWNER) -> pl.Expr:
     """The row of `maps` that serves an `owner`: its own if it has one, else the pooled one, else null."""
     rows = pl.int_range(maps.height, eager=True)
-    sets = (set_number(owner, left_out) for owner in (OWNER, OWNER * 0 + POOLED))
+    sets = (set_number(each, left_out) for each in (owner, owner * 0 + POOLED))
     return pl.coalesce(each.replace_strict(maps["set"], rows, default=None) for each in sets)

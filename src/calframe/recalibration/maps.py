@@ -3,14 +3,16 @@
 Whatever its method, a map has one of two shapes, so whatever applies maps needs to know only these:
 
 - a curve, `sigmoid(slope · logit(s) + skew · ln(s) + intercept)`, kept between its ends `at_zero` and `at_one`;
-- knots, `scores` and `values`, with straight lines between them and flat ones beyond.
+- knots, `scores` or `logits` with their `values`, with straight lines between them and flat ones beyond.
 """
+
+import math
 
 import polars as pl
 
 from calframe.core.grids import search_sorted_runs
 from calframe.core.rows import LOGIT, SCORE, logit_of, sigmoid
-from calframe.recalibration.methods import METHODS, log_sigmoid
+from calframe.recalibration.methods import STORED_METHODS, log_sigmoid
 
 MARGIN = 1e-12
 """Scores are kept this far from 0 and 1 wherever a logit is taken, so that everything stays finite."""
@@ -20,7 +22,7 @@ MAP = pl.col("map")
 IS_END = pl.col("is_end")
 
 _SHAPE = dict.fromkeys(("slope", "skew", "intercept", *ENDS), pl.Float64()) | dict.fromkeys(
-    ("scores", "values"), pl.List(pl.Float64)
+    ("scores", "logits", "values"), pl.List(pl.Float64)
 )
 
 
@@ -51,7 +53,7 @@ def to_shapes(maps: pl.DataFrame) -> pl.DataFrame:
     """From each map's `method` and parameters to the columns of its shape. The other shape's are null."""
     numbered = maps.with_row_index("map")
     parts = [
-        rows.select("map", *(name for name in ENDS if name in maps.columns), **METHODS[str(method)].shape)
+        rows.select("map", *(name for name in ENDS if name in maps.columns), **STORED_METHODS[str(method)].shape)
         for (method,), rows in numbered.group_by("method")
     ]
     return pl.concat([pl.DataFrame(schema={**_SHAPE, "map": pl.get_index_type()}), *parts], how="diagonal").sort("map")
@@ -62,7 +64,7 @@ def with_calibrated(rows: pl.LazyFrame, maps: pl.DataFrame) -> pl.LazyFrame:
     shapes, values = to_shapes(maps), []
     if shapes["slope"].count():
         values.append(_on_curve(shapes))
-    if shapes["scores"].count():
+    if shapes["values"].count():
         rows = _with_interpolated(rows, shapes)
         values.append(pl.col("interpolated"))
     return rows.with_columns(calibrated=pl.coalesce(*values, pl.lit(None, pl.Float64)))
@@ -83,14 +85,17 @@ def _on_curve(shapes: pl.DataFrame) -> pl.Expr:
 
 def _with_interpolated(rows: pl.LazyFrame, shapes: pl.DataFrame) -> pl.LazyFrame:
     # A map that is a curve counts as one null knot, which gives its rows a null here.
-    lengths = shapes["scores"].list.len().fill_null(1).cast(pl.Int32)
-    runs = pl.DataFrame({"length": lengths, "start": lengths.cum_sum() - lengths})
-    scores, values = (shapes[name].explode(keep_nulls=True) for name in ("scores", "values"))
-    start, length, below = map(pl.col, ("start", "length", "below"))
-    rows = rows.with_columns(start=map_parameter(runs, "start"), length=map_parameter(runs, "length"))
-    rows = search_sorted_runs(rows, SCORE, scores, start=start, length=length, longest=max(lengths))
-    sides = (start + (below - 1).clip(lower_bound=0), start + pl.min_horizontal(below, length - 1))
-    (x0, x1), (y0, y1) = ([pl.lit(knots).gather(side) for side in sides] for knots in (scores, values))
-    return rows.with_columns(
-        interpolated=pl.when(x1 > x0).then(y0 + (y1 - y0) * (SCORE - x0) / (x1 - x0)).otherwise(y0)
+    lengths = shapes["values"].list.len().fill_null(1).cast(pl.Int32)
+    runs = shapes.select(length=lengths, start=lengths.cum_sum() - lengths, on_logits=pl.col("logits").is_not_null())
+    knots, values = (own.explode(keep_nulls=True) for own in shapes.select(pl.coalesce("scores", "logits"), "values"))
+    start, length, below, x = map(pl.col, ("start", "length", "below", "x"))
+    logit = pl.when(IS_END).then(LOGIT * math.inf).otherwise(LOGIT)
+    rows = rows.with_columns(
+        start=map_parameter(runs, "start"),
+        length=map_parameter(runs, "length"),
+        x=pl.when(map_parameter(runs, "on_logits")).then(logit).otherwise(SCORE) if runs["on_logits"].any() else SCORE,
     )
+    rows = search_sorted_runs(rows, x, knots, start=start, length=length, longest=max(lengths))
+    sides = (start + (below - 1).clip(lower_bound=0), start + pl.min_horizontal(below, length - 1))
+    (x0, x1), (y0, y1) = ([pl.lit(own).gather(side) for side in sides] for own in (knots, values))
+    return rows.with_columns(interpolated=pl.when(x1 > x0).then(y0 + (y1 - y0) * (x - x0) / (x1 - x0)).otherwise(y0))

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from calframe.core.rows import LOGIT, SCORE
+from calframe.core.rows import LARGE_LOGIT, LOGIT, SCORE
 from calframe.core.sums import COUNT, OUTCOMES, WEIGHTS
 from calframe.metrics.corp import with_isotonic_fit
 from calframe.metrics.logistic import Regressions
@@ -14,6 +14,8 @@ from calframe.metrics.logistic import Regressions
 MIN_TEMPERATURE, MAX_TEMPERATURE = 0.01, 100.0
 """Bounds on a temperature, which keep separable and hopeless data finite."""
 
+_FURTHEST_KNOT = 1e12
+"""Stands for an infinite logit."""
 _PENALTY = 1e-10
 """A ridge penalty towards the identity.
 
@@ -119,19 +121,30 @@ def _fit_beta(points: pl.DataFrame) -> pl.DataFrame:
 
 
 def _fit_isotonic(points: pl.DataFrame) -> pl.DataFrame:
-    """Isotonic regression: the best rising map, linear between its knots as in scikit-learn."""
-    step = pl.col("step")
-    # Logits can differ where their scores have rounded to one value, which can have only one knot.
-    points = points.group_by("set", "score").agg(COUNT.sum(), WEIGHTS.col.sum(), OUTCOMES.col.sum())
+    """Isotonic regression: the best rising map, linear between its knots as in scikit-learn.
+
+    The knots are `scores`. But where logits are so large that their scores run together, they are `logits`.
+    """
+    step, knot = pl.col("step"), pl.col("knot")
+    on_logits = ((LOGIT.abs() > LARGE_LOGIT) & ~pl.col("is_end")).any().over("set")
+    logit = pl.when("is_end").then(LOGIT.sign() * _FURTHEST_KNOT).otherwise(LOGIT.clip(-_FURTHEST_KNOT, _FURTHEST_KNOT))
+    points = points.with_columns(on_logits=on_logits, knot=pl.when(on_logits).then(logit).otherwise(SCORE))
+    points = points.group_by("set", "on_logits", "knot").agg(COUNT.sum(), WEIGHTS.col.sum(), OUTCOMES.col.sum())
     # A run of n right answers does not prove certainty, and a value of 1 would make one miss cost infinity.
     margin = 1 / (2 * (COUNT.sum().over("set") + 1))
     return (
-        with_isotonic_fit(points.sort("set", "score"), ["set"])
+        with_isotonic_fit(points.sort("set", "knot"), ["set"])
         .with_columns(pl.col("fitted").clip(margin, 1 - margin))
         .filter(step.is_first_distinct() | step.is_last_distinct())
-        .group_by("set", maintain_order=True)
+        .group_by("set", "on_logits", maintain_order=True)
         # The running maximum only undoes rounding between steps of equal height.
-        .agg(scores=SCORE, values=pl.col("fitted").cum_max())
+        .agg(knot, values=pl.col("fitted").cum_max())
+        .select(
+            "set",
+            scores=pl.when(~pl.col("on_logits")).then(knot),
+            logits=pl.when("on_logits").then(knot),
+            values="values",
+        )
     )
 
 
@@ -139,9 +152,13 @@ def _fit_nothing(points: pl.DataFrame) -> pl.DataFrame:
     return points.select(pl.col("set").unique(maintain_order=True))
 
 
-def _rises_from_0_to_1(name: str) -> pl.Expr:
+def _rises(name: str, low: float = 0, high: float = 1) -> pl.Expr:
     knots = pl.element()
-    return pl.col(name).list.eval(knots.is_between(0, 1).fill_null(False) & (knots.diff().fill_null(0) >= 0)).list.all()
+    return (
+        pl.col(name)
+        .list.eval(knots.is_between(low, high).fill_null(False) & (knots.diff().fill_null(0) >= 0))
+        .list.all()
+    )
 
 
 def _float_parameters(*names: str) -> dict[str, pl.DataType]:
@@ -150,8 +167,13 @@ def _float_parameters(*names: str) -> dict[str, pl.DataType]:
 
 _temperature, _slope, _intercept = map(pl.col, ("temperature", "slope", "intercept"))
 _a, _b, _c = map(pl.col, ("beta_a", "beta_b", "beta_c"))
-_scores, _values = pl.col("scores"), pl.col("values")
-_knots_pair_up = (_scores.list.len() > 0) & (_scores.list.len() == _values.list.len())
+_scores, _logits, _values = map(pl.col, ("scores", "logits", "values"))
+_knots_pair_up = (_values.list.len() > 0) & (pl.coalesce(_scores, _logits).list.len() == _values.list.len())
+_knots_rise = (
+    pl.when(_logits.is_null())
+    .then(_rises("scores"))
+    .otherwise(_scores.is_null() & _rises("logits", -_FURTHEST_KNOT, _FURTHEST_KNOT))
+)
 
 NO_CHANGE = Method(
     "none", {}, _fit_nothing, {"scores": pl.lit([0.0, 1.0]), "values": pl.lit([0.0, 1.0])}, is_valid=pl.lit(True)
@@ -179,16 +201,28 @@ BETA = Method(
 )
 ISOTONIC = Method(
     "isotonic",
-    dict.fromkeys(("scores", "values"), pl.List(pl.Float64)),
+    dict.fromkeys(("scores", "logits", "values"), pl.List(pl.Float64)),
     _fit_isotonic,
-    {"scores": _scores, "values": _values},
-    is_valid=_knots_pair_up & _rises_from_0_to_1("scores") & _rises_from_0_to_1("values"),
+    {"scores": _scores, "logits": _logits, "values": _values},
+    is_valid=_knots_pair_up & _knots_rise & _rises("values"),
 )
 METHODS = {method.name: method for method in (NO_CHANGE, TEMPERATURE, PLATT, BETA, ISOTONIC)}
 """From the simplest to the most flexible."""
+
+_linear_parameters: dict[str, pl.DataType] = dict.fromkeys(("weights", "biases"), pl.List(pl.Float64))
+_classes = pl.col("biases").list.len().cast(pl.Int64)
+_is_linear_map = pl.all_horizontal(
+    (pl.col("weights").list.len() == _classes) | (pl.col("weights").list.len() == _classes**2),
+    pl.col(*_linear_parameters).list.eval(pl.element().is_finite().fill_null(False)).list.all(),
+)
+DIRICHLET, VECTOR_TEMPERATURE = (
+    Method(name, _linear_parameters, _fit_nothing, {}, _is_linear_map) for name in ("dirichlet", "vector_temperature")
+)
+"""Maps of the whole vector, which `dirichlet.py` fits and `vector_maps.py` serves."""
+STORED_METHODS = METHODS | {method.name: method for method in (DIRICHLET, VECTOR_TEMPERATURE)}
 AUTO = "auto"
 """The name that tries every method."""
 
 
 def methods_tried_by(name: str) -> list[Method]:
-    return list(METHODS.values()) if name == AUTO else [METHODS[name]]
+    return list(METHODS.values()) if name == AUTO else [STORED_METHODS[name]]

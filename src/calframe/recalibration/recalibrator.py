@@ -3,7 +3,8 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack, overload
+from pathlib import Path
+from typing import Any, Unpack, get_args, overload
 
 import polars as pl
 
@@ -18,16 +19,19 @@ from calframe.io.text.json_text import load_json
 from calframe.io.writing.output import check_output, write_atomically
 from calframe.io.writing.rows import prepare_to_pass_on, without_verbatim_names
 from calframe.io.writing.tables import WRITERS, to_json
+from calframe.layouts.vector_steps import TopLabel
 from calframe.messages.errors import CalframeError, check_choice, pluralize, quote_list, spell_option
 from calframe.prepare.inputs import Data, Eager, FilePath, Table, as_dataset, as_paths
 from calframe.prepare.spec import Invalid, ReadOptions, Spec
 from calframe.recalibration.apply import Application, Unseen, in_stored_case, save_with_class_names
-from calframe.recalibration.choice import LOSS_COLUMNS
 from calframe.recalibration.maps import ENDS, map_parameter
+from calframe.recalibration.model_names import MODEL, with_models_from_files
 from calframe.recalibration.predict import Predictor
 from calframe.recalibration.replacing import replace_scores
 from calframe.recalibration.serving import maps_as_expression, maps_as_query
-from calframe.recalibration.stored import FIGURES, Fitted, report_parameters
+from calframe.recalibration.sql import Dialect
+from calframe.recalibration.stored import ALL_FIGURES, Fitted, report_parameters
+from calframe.recalibration.tracks import find_track_files, read_tracks, write_tracks
 from calframe.tools.registry import list_data_files
 
 
@@ -56,7 +60,10 @@ class Recalibrator:
         self._fitted, self._origin, self._predictor = fitted, origin, Predictor(fitted)
 
     def __repr__(self) -> str:
-        return f"<Recalibrator: {self._fitted.method}, {pluralize(self._fitted.groups.height, 'group')}>"
+        fitted = self._fitted
+        is_top_only = isinstance(fitted.score_source.last_step, TopLabel) and not fitted.score_source.whole_vector
+        groups = pluralize(fitted.groups.height, "group")
+        return f"<Recalibrator: {fitted.method}, {groups}{', top label only' if is_top_only else ''}>"
 
     @property
     def report(self) -> pl.DataFrame:
@@ -67,11 +74,14 @@ class Recalibrator:
         ``method`` of each group's map; and ``at_zero`` and ``at_one``, the values for scores of
         exactly 0 and 1 if the fit saw any. After ``"auto"``, each method's held-out log loss stands in
         place of the parameters, as ``log_loss_platt`` and so on.
+
+        A fit that can change the predicted class adds ``multiclass_log_loss`` and ``accuracy``, before and
+        after, and the share of rows that ``changed`` their class.
         """
         fitted = self._fitted
         parameters = [map_parameter(fitted.maps, name) for name in report_parameters(fitted.method)]
-        tried = [name for name in LOSS_COLUMNS.values() if name in fitted.groups.columns]
-        figures = fitted.groups.select("count", "fallback", *FIGURES, *parameters, *tried)
+        own = [name for name in ALL_FIGURES if name in fitted.groups]
+        figures = fitted.groups.select("count", "fallback", *own, *parameters)
         maps = pl.concat([pl.DataFrame(schema=dict.fromkeys(ENDS, pl.Float64)), fitted.maps], how="diagonal")
         # A key may well be called method.
         about_maps = fitted.groups.select(
@@ -90,6 +100,8 @@ class Recalibrator:
     @public_call
     def apply(self, data: Data, **options: Unpack[ApplyOptions]) -> Table:
         """Add ``calibrated_score`` to rows laid out like those that were fitted. They need no labels.
+
+        A Dirichlet map of the top label also adds ``calibrated_class``, the class that the score is for.
 
         Parameters
         ----------
@@ -119,7 +131,7 @@ class Recalibrator:
         >>> recalibrator.apply(pl.DataFrame({"score": [0.7]}))["calibrated_score"].item() > 0.9
         True
         """
-        dataset = prepare_to_pass_on(as_dataset(data, options.get("encoding"), options.get("sheet")), None)
+        dataset = prepare_to_pass_on(self._open(data, options), None)
         rows = without_verbatim_names(self._build_plan(dataset, options))
         if isinstance(data, pl.LazyFrame):
             return rows
@@ -136,6 +148,7 @@ class Recalibrator:
         ----------
         path
             A name that ends in ``.parquet``, ``.arrow``, ``.csv``, ``.tsv``, ``.json`` or ``.jsonl``.
+            With ``replace``, MOTChallenge text goes to a ``.txt`` file, and a folder of it to a new folder.
         data, **options
             As in `apply`.
 
@@ -145,9 +158,14 @@ class Recalibrator:
         >>> dump = "data/digits/model=logistic"
         >>> cf.fit(dump, method="platt").write(dump, "calibrated.parquet")
         """
-        dataset = as_dataset(data, options.get("encoding"), options.get("sheet"))
+        files = find_track_files(data)
+        if files and options.get("replace") and Path(path).suffix.lower() not in WRITERS:
+            scores = self._build_plan(self._open(data, options), options).select("score").collect()
+            write_tracks(files, scores.to_series(), path)
+            return
+        dataset = self._open(data, options)
         joined = list_data_files(paths) if (paths := as_paths(options.get("join"))) else []
-        target = check_output(path, WRITERS, [*dataset.files, *joined])
+        target = check_output(path, WRITERS, [*dataset.files, *files.values(), *joined])
         dataset = prepare_to_pass_on(dataset, target.suffix.lower())
         save_with_class_names(self._build_plan(dataset, options), dataset, target)
 
@@ -186,7 +204,7 @@ class Recalibrator:
         ----------
         score
             The column of scores or logits, if not the fit's. It is needed where the fit derived its
-            own. The keys are read from the columns of their names.
+            own. The keys are read from the columns of their names, or derived as in the fit.
         unseen, invalid
             As in `apply`. Errors are raised when the query runs.
 
@@ -206,7 +224,7 @@ class Recalibrator:
         _check_choices(unseen, invalid)
         return maps_as_expression(self._fitted, *self._score_and_keys(score), unseen, invalid)
 
-    def to_sql(self, score: str | None = None, *, unseen: Unseen = "raise") -> str:
+    def to_sql(self, score: str | None = None, *, unseen: Unseen = "raise", dialect: Dialect | None = None) -> str:
         """The maps of single scores as a SQL expression. SQL cannot refuse, so a bad score gives null.
 
         Parameters
@@ -215,11 +233,14 @@ class Recalibrator:
             As in `expr`, but only a column's name. It is quoted.
         unseen
             A group that the fit did not see gives null too, unless this is ``"pooled"``.
+        dialect
+            ``"postgres"``, ``"duckdb"``, ``"sqlite"``, ``"mysql"``, ``"bigquery"``, ``"snowflake"`` or
+            ``"spark"``. It needs the ``sql`` extra. The default is standard SQL, which the first three run.
 
         Returns
         -------
         str
-            It needs only ``CASE``, ``CAST``, ``LN`` and ``EXP``, and quotes as standard SQL does.
+            It needs only ``CASE``, ``CAST``, ``LN`` and ``EXP``.
 
         Examples
         --------
@@ -231,7 +252,8 @@ class Recalibrator:
         (0.97,)
         """
         _check_choices(unseen, "drop")
-        return maps_as_query(self._fitted, *self._score_and_keys(score), unseen)
+        check_choice("dialect", dialect or "postgres", get_args(Dialect))
+        return maps_as_query(self._fitted, *self._score_and_keys(score), unseen, dialect)
 
     def save(self, path: FilePath) -> None:
         """Write readable, versioned JSON, which every later calframe will open.
@@ -249,6 +271,11 @@ class Recalibrator:
         """
         with write_atomically(check_output(path, [".json"], self._origin.files if self._origin else [])) as draft:
             draft.write_text(to_json(self._fitted.to_document(), indent=1) + "\n", encoding="utf-8")
+
+    def _open(self, data: Data, options: ApplyOptions) -> Dataset:
+        if files := find_track_files(data):
+            return as_dataset(read_tracks(files, self._fitted))
+        return as_dataset(data, options.get("encoding"), options.get("sheet"))
 
     def _score_and_keys(self, score: Column | None) -> tuple[Role | None, Sequence[Role]]:
         """The score, unless the stored source tells it, and the keys. Only a fresh fit knows its expressions."""
@@ -276,8 +303,10 @@ class Recalibrator:
                 f"This recalibrator was fitted on an expression, which a file cannot hold. Pass {again}."
             )
         scores = PlainRows(as_role(score), keys=origin.by if origin else as_roles(fitted.by))
-        plan = Application.of(fitted, dataset, scores, spec, unseen, replaces)
-        return in_stored_case(replace_scores(plan) if replaces else plan.with_added_column(), dataset)
+        named = dataset if MODEL in spec.derive or spec.join is not None else with_models_from_files(dataset, fitted)
+        plan = Application.of(fitted, named, scores, spec, unseen, replaces)
+        rows = replace_scores(plan).drop([] if named is dataset else [MODEL]) if replaces else plan.with_added_column()
+        return in_stored_case(rows, dataset)
 
 
 def _check_choices(unseen: str, invalid: str) -> None:

@@ -8,13 +8,13 @@ from calframe.core.columns import col
 from calframe.core.rows import logit_of
 from calframe.core.steps import INTERNAL, apply_steps
 from calframe.io.reader import VERBATIM
-from calframe.layouts.multilabel import EachLabel
 from calframe.layouts.single import Sigmoid
 from calframe.layouts.vector_formats import holds_records
-from calframe.layouts.vector_steps import OneVsRest, TopLabel, VectorStep
-from calframe.messages.errors import CalframeError, note, spell_option
+from calframe.layouts.vector_steps import TopLabel, VectorStep
+from calframe.messages.errors import CalframeError, spell_option
 from calframe.recalibration.apply import CALIBRATED_SCORE, ROW_NUMBER, Application, prefer_verbatim
 from calframe.recalibration.maps import map_parameter
+from calframe.recalibration.methods import DIRICHLET
 from calframe.values.keys import is_text
 
 _VECTOR = f"{INTERNAL}new_vector"
@@ -28,20 +28,7 @@ def replace_scores(plan: Application, *, as_probabilities: bool = False) -> pl.L
         score_source.steps[0].inputs if score_source.steps else plan.rows.score.inputs,
     )
     _check_replaceable(plan, columns)
-    if isinstance(step, OneVsRest) and not isinstance(step, EachLabel) and not as_probabilities:
-        note("Each class has its own map, so each vector is rescaled to sum to 1.")
-    replace_in = partial(_replace_in, plan, columns, as_probabilities)
-    stored = plan.dataset.before_step(0).scan()
-    if not (step and step.repeats_rows and plan.is_row_by_row):
-        return replace_in(stored)
-    # Gathering each row's classes again would hold all the rows, so it is done for one batch at a time.
-    return stored.map_batches(
-        lambda batch: replace_in(batch.lazy()).collect(),
-        schema=replace_in(stored).collect_schema(),
-        streamable=True,
-        predicate_pushdown=False,
-        projection_pushdown=False,
-    )
+    return plan.run(partial(_replace_in, plan, columns, as_probabilities), bool(step and step.repeats_rows))
 
 
 def _replace_in(
@@ -50,14 +37,13 @@ def _replace_in(
     step, schema = plan.fitted.score_source.last_step, plan.source.schema
     in_logits = isinstance(step, Sigmoid) or (isinstance(step, VectorStep) and step.vectors.logits)
     in_logits = in_logits and not as_probabilities
-    is_one_of_several = isinstance(step, OneVsRest) and not isinstance(step, EachLabel)
     rows, value = plan.calibrated_rows(stored), pl.col(CALIBRATED_SCORE)
     names = {name: pl.col(extra) for name, extra in plan.passed_through.items()}
     if isinstance(step, TopLabel):
         value = pl.when(value.is_not_null()).then(_scale_vector(plan, in_logits))
     elif in_logits:
-        # The softmax of the logs gives the probabilities back, rescaled.
-        value = value.log() if is_one_of_several else logit_of(value)
+        # The softmax of the logs gives the probabilities back.
+        value = value.log() if plan.fitted.score_source.is_classwise else logit_of(value)
     if step and step.repeats_rows:
         # Each input row became one row per class or model. Gather their scores into a list again, under an internal
         # name that no column of the user's can have.
@@ -68,8 +54,6 @@ def _replace_in(
         )
         own = {name: name for name in plan.source.columns}
         names = {name: col(stored) for name, stored in prefer_verbatim(own, schema, ()).items()}
-    if is_one_of_several and not in_logits:
-        value = value / value.list.sum()
     if columns[1:]:
         # Otherwise polars would work out the whole vector again for each class.
         rows, value = rows.with_columns(value.alias(_VECTOR)), pl.col(_VECTOR)
@@ -96,7 +80,7 @@ def _check_replaceable(plan: Application, columns: tuple[str, ...]) -> None:
     if isinstance(score_source.last_step, TopLabel) and not score_source.whole_vector:
         raise CalframeError(
             f"This map is of the top label's probability, and {spell_option('replace')} needs a whole new vector. "
-            f"{leave_out} Or fit with {spell_option('method', 'temperature')}, or with "
+            f"{leave_out} Or fit with {spell_option('method', 'temperature')} or dirichlet, or with "
             f"{spell_option('classwise', True)}."
         )
     if isinstance(score_source.last_step, TopLabel) and plan.source.schema[columns[0]] == pl.Struct:
@@ -106,6 +90,8 @@ def _check_replaceable(plan: Application, columns: tuple[str, ...]) -> None:
 
 
 def _scale_vector(plan: Application, in_logits: bool) -> pl.Expr:
+    if plan.fitted.method == DIRICHLET.name:
+        return pl.col("vector").list.eval(pl.element().log()) if in_logits else pl.col("vector")
     temperature = map_parameter(plan.fitted.maps, "temperature")
     if in_logits:
         return pl.col("values").cast(pl.List(pl.Float64)) / temperature

@@ -6,9 +6,9 @@ import polars as pl
 
 from calframe.calls import Request
 from calframe.core.binning import Binning
-from calframe.core.grids import Dimension, Grid, fine_dimension
+from calframe.core.grids import Dimension, Grid, fine_dimension, logit_dimension
 from calframe.core.hashing import hash_to_bucket
-from calframe.core.rows import CLUSTER_HASH, OUTCOME, SCORE, PlainRows, sigmoid
+from calframe.core.rows import CLUSTER_HASH, OUTCOME, SCORE, PlainRows
 from calframe.core.sums import BASIC, LOG_LOSSES, OUTCOMES, OUTCOMES_SQUARED, SCORES, SQUARED_ERRORS, WEIGHTS, Sum
 from calframe.recalibration.ends import fit_curves
 from calframe.recalibration.folds import FOLD, FOLDS, build_training_sets, deal_into_folds, serving_map
@@ -21,7 +21,7 @@ _FINE_BITS, _COARSE_BITS = 20, 7
 
 REPORT_SUMS = (*BASIC, SQUARED_ERRORS, LOG_LOSSES)
 _POINT_SUMS = ["count", *(each.name for each in BASIC), "sum_logit", "rows_at_ends"]
-_POINT = ["step", "positive", "end", "bin"]
+_POINT = ["step", "end", "bin"]
 """The dimensions that say where a cell's scores lie. With `hit` and the fold they identify the cell."""
 _POINT_MEANS = {
     # Rounded, so that cells of one repeated score agree on it to the last bit, as separability needs.
@@ -31,20 +31,22 @@ _POINT_MEANS = {
 }
 
 
-def build_fitting_request(plain_rows: PlainRows, binning: Binning, rows: int) -> Request:
-    """Ask for cells that are narrow in the logit, and never mix bins, hits with misses, or the folds of clusters.
+def build_fitting_request(
+    plain_rows: PlainRows, binning: Binning, rows: int, fold: pl.Expr | None = None, bits: int | None = None
+) -> Request:
+    """Ask for cells that are narrow in the logit, and never mix bins, hits with misses, or folds that are known.
 
     Keeping bins apart makes the figures before recalibration exact. See docs/recalibration.md, under "The grid".
     """
     exact = plain_rows.logit is not None
-    bits, logit = _FINE_BITS if rows <= _MOST_ROWS_FOR_FINE_GRID else _COARSE_BITS, finite_logit(exact)
+    bits, logit = bits or (_FINE_BITS if rows <= _MOST_ROWS_FOR_FINE_GRID else _COARSE_BITS), finite_logit(exact)
+    if fold is None:
+        fold = hash_to_bucket(CLUSTER_HASH, FOLDS) if plain_rows.cluster else pl.lit(0)
     grid = Grid(
-        # A logit still tells the distance to the nearer end when the score has rounded to 1.
-        step=fine_dimension(sigmoid(-logit.abs()) if exact else clip_to_margin(SCORE), bits),
-        positive=Dimension(logit > 0 if exact else pl.lit(0), 2),
+        step=logit_dimension(logit, bits) if exact else fine_dimension(clip_to_margin(SCORE), bits),
         end=Dimension(is_end(exact), 2),
         hit=Dimension(OUTCOME.cast(pl.Float64) > 0.5, 2),
-        fold=Dimension(hash_to_bucket(CLUSTER_HASH, FOLDS) if plain_rows.cluster else pl.lit(0), FOLDS),
+        fold=Dimension(fold, FOLDS),
     )
     sums = (*REPORT_SUMS, Sum("sum_logit", logit), *([OUTCOMES_SQUARED] if plain_rows.has_soft_outcomes else []))
     return Request(sums, grid, binning)
@@ -63,7 +65,7 @@ def fit_maps(cells: pl.DataFrame, members: pl.DataFrame, methods: Sequence[Metho
     # For a curve, nearby hits and misses stay separate points, each at its own mean.
     for is_curve in {method.is_curve for method in methods}:
         index = [*_POINT, "hit"] if is_curve else _POINT
-        for sums in build_training_sets(cells.drop("owner"), members, index, _POINT_SUMS):
+        for sums in build_training_sets(cells.drop("owner", strict=False), members, index, _POINT_SUMS):
             points = sums.with_columns(**_POINT_MEANS)
             for method in (each for each in methods if each.is_curve == is_curve):
                 maps = fit_curves(method, points) if is_curve else method.fit(points)

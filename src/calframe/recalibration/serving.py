@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import polars as pl
+import polars.selectors as cs
 
-from calframe.core.columns import Role, as_role
+from calframe.core.columns import Role, as_role, inputs_of
+from calframe.core.steps import INTERNAL, Derive
 from calframe.layouts.vector_steps import VectorStep
-from calframe.messages.errors import CalframeError, quote, quote_list, warn
+from calframe.messages.errors import CalframeError, note, quote, quote_list
+from calframe.prepare.formulas import add_formula
+from calframe.prepare.inputs import as_dataset
 from calframe.prepare.spec import Invalid
 from calframe.recalibration.apply import CALIBRATED_SCORE, Unseen
 from calframe.recalibration.predict import Predictor
 from calframe.recalibration.sql import maps_as_sql, quote_identifier
-from calframe.recalibration.stored import Fitted
+from calframe.recalibration.stored import Fitted, select_formulas
 from calframe.values.sql.syntax import spell_text
+
+_SCORE = f"{INTERNAL}score"
 
 
 def maps_as_expression(
@@ -26,36 +31,71 @@ def maps_as_expression(
     """
     score = _score_column(fitted, score)
     model = _model_named_by(fitted, score)
-    columns = [(pl.lit(score.name) if key.name == model else key.expr).alias(key.name) for key in keys]
-    # The caller's column holds the score itself, so none of the fit's formulas apply.
+    formulas = select_formulas(inputs_of(keys), fitted.score_source.derive or {})
+    if lost := [name for name, formula in formulas.items() if formula is None]:
+        raise CalframeError(
+            f"The fit derived {quote_list(lost)} by an expression, which a file cannot hold. Use apply."
+        )
+    steps = [Derive(formula, name) for name, formula in formulas.items() if formula is not None]
+    if model:
+        keys = [replace(key, expr=pl.lit(score.name), inputs=()) if key.name == model else key for key in keys]
+    if steps:
+        # Either the formulas' columns are there, or the caller has derived the keys already.
+        names = dict.fromkeys([*inputs_of(keys), *(name for step in steps for name in step.inputs)])
+        columns = [cs.by_name(names, require_all=False).as_expr()]
+    else:
+        columns = [key.expr.alias(key.name) for key in keys]
+    # The caller's column holds the score itself, so none of the fit's formulas apply to that.
     score_source = replace(fitted.score_source, score=fitted.score_source.score or "score", derive={})
-    calibrate = partial(_calibrate_batch, Predictor(replace(fitted, score_source=score_source)), unseen, invalid)
-    batch = pl.struct(score.expr.alias(CALIBRATED_SCORE), *columns)
+    predictor = Predictor(replace(fitted, score_source=score_source))
+
+    def calibrate(batch: pl.Series) -> pl.Series:
+        rows = batch.struct.unnest()
+        found = _derive_keys(rows, steps, keys) if steps else rows.drop(_SCORE)
+        return predictor.predict_with_apply(rows[_SCORE], found.to_dict(), unseen, invalid)
+
+    batch = pl.struct(score.expr.alias(_SCORE), *columns)
     return batch.map_batches(calibrate, pl.Float64, is_elementwise=True).alias(CALIBRATED_SCORE)
 
 
-def _calibrate_batch(predictor: Predictor, unseen: Unseen, invalid: Invalid, batch: pl.Series) -> pl.Series:
-    scores, *keys = batch.struct.unnest()
-    return predictor.predict_with_apply(scores, {key.name: key for key in keys}, unseen, invalid)
+def _derive_keys(rows: pl.DataFrame, steps: Sequence[Derive], keys: Sequence[Role]) -> pl.DataFrame:
+    dataset = as_dataset(rows)
+    for step in steps:
+        if step.name not in dataset.schema or all(name in dataset.schema for name in step.inputs):
+            dataset = add_formula(dataset, step)
+    if dataset.needs_whole_table:
+        raise CalframeError("The fit derived a key from other rows too, and expr sees only a batch of them. Use apply.")
+    return dataset.prepare_columns(inputs_of(keys)).scan().select(key.expr.alias(key.name) for key in keys).collect()
 
 
-def maps_as_query(fitted: Fitted, score: Role | None, keys: Sequence[Role], unseen: Unseen) -> str:
+def maps_as_query(fitted: Fitted, score: Role | None, keys: Sequence[Role], unseen: Unseen, dialect: str | None) -> str:
     if score is not None and not score.is_column:
         raise CalframeError("SQL cannot hold a polars expression. Compute the score in a subquery, and pass its name.")
     score = _score_column(fitted, score)
     model = _model_named_by(fitted, score)
-    if computed := [key.name for key in keys if not key.is_column]:
-        warn(f"The fit computed {quote_list(computed)}. The query must compute such keys likewise, under those names.")
+    formulas = select_formulas(fitted.by, fitted.score_source.derive or {})
+    read = {*inputs_of([key for key in keys if not key.is_column])}
+    read |= {
+        name
+        for own, formula in formulas.items()
+        for name in ([own] if formula is None else Derive(formula, own).inputs)
+    }
+    computed = [key.name for key in keys if not key.is_column or key.name in formulas]
+    if rewritten := [name for name in computed if name in read]:
+        raise CalframeError(
+            f"The fit computed the key {quote_list(rewritten)} from a column of the same name, which SQL would read "
+            "in its place. Fit again, with a new name for the key."
+        )
+    if computed:
+        note(f"The fit computed {quote_list(computed)}. The query must compute such keys likewise, under those names.")
     columns = [spell_text(score.name) if name == model else quote_identifier(name) for name in fitted.by]
-    return maps_as_sql(fitted, quote_identifier(score.name), columns, pools_unseen=unseen == "pooled")
+    return maps_as_sql(fitted, quote_identifier(score.name), columns, pools_unseen=unseen == "pooled", dialect=dialect)
 
 
 def _score_column(fitted: Fitted, given: Role | None) -> Role:
     score_source, formulas = fitted.score_source, fitted.score_source.derive or {}
     if isinstance(score_source.last_step, VectorStep):
         raise CalframeError("This recalibrator is of class vectors, and not of single scores. Use predict or apply.")
-    if derived := [name for name in fitted.by if name in formulas]:
-        warn(f"The fit derived {quote_list(derived)}. The query must derive such keys likewise, under those names.")
     if given:
         return given
     if score_source.stack_step:

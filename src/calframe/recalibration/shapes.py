@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from calframe.recalibration.maps import MARGIN, to_shapes
+from calframe.recalibration.maps import ENDS, MARGIN, to_shapes
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,21 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Knots:
-    scores: Any
+    places: Any
     values: Any
+    on_logits: bool
+    """Whether the `places` are logits, and not scores."""
 
     def __call__(self, score: Any, exact_logit: Any = None) -> Any:
         import numpy as np
 
+        places = self.places
+        x = np.minimum(np.maximum(exact_logit if self.on_logits else score, places[0]), places[-1] + 1)
         # Not `np.interp`, which takes the last of knots that share a score, where stored maps mean the first.
-        below = self.scores.searchsorted(score)
-        left, right = np.maximum(below - 1, 0), np.minimum(below, len(self.scores) - 1)
-        width = np.where(left == right, 1, self.scores[right] - self.scores[left])
-        return self.values[left] + (self.values[right] - self.values[left]) * (score - self.scores[left]) / width
+        below = places.searchsorted(x)
+        left, right = np.maximum(below - 1, 0), np.minimum(below, len(places) - 1)
+        width = np.where(left == right, 1, places[right] - places[left])
+        return self.values[left] + (self.values[right] - self.values[left]) * (x - places[left]) / width
 
 
 MapShape: TypeAlias = Curve | Knots
@@ -59,10 +63,10 @@ MapShape: TypeAlias = Curve | Knots
 def list_shapes(maps: pl.DataFrame) -> list[MapShape]:
     import numpy as np
 
-    rows = to_shapes(maps).select("slope", "skew", "intercept", "at_zero", "at_one", "scores", "values").iter_rows()
+    rows = to_shapes(maps).select("slope", "skew", "intercept", *ENDS, "scores", "logits", "values").iter_rows()
     return [
         Curve(slope, skew, intercept, None if at_zero is None else (at_zero, at_one))
-        if scores is None
-        else Knots(np.array(scores), np.array(values))
-        for slope, skew, intercept, at_zero, at_one, scores, values in rows
+        if values is None
+        else Knots(np.array(scores or logits), np.array(values), logits is not None)
+        for slope, skew, intercept, at_zero, at_one, scores, logits, values in rows
     ]

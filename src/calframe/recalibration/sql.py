@@ -1,19 +1,22 @@
-"""Maps of single scores as one SQL expression, in the part of the language that databases share."""
+"""Maps of single scores as one SQL expression. It is written in standard SQL, and sqlglot translates that."""
 
 import math
-import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal, TypeAlias
 
 import polars as pl
 
+from calframe.messages.errors import import_extra
 from calframe.recalibration.maps import MARGIN
 from calframe.recalibration.shapes import Curve, Knots, list_shapes
+from calframe.recalibration.sql_keys import list_group_conditions
 from calframe.recalibration.stored import Fitted, ScoreSource
-from calframe.values.keys import as_label
 from calframe.values.sql.syntax import spell_text
+
+Dialect: TypeAlias = Literal["postgres", "duckdb", "sqlite", "mysql", "bigquery", "snowflake", "spark"]
 
 
 @dataclass(frozen=True)
@@ -28,23 +31,36 @@ class _ScoreSql:
     """Conditions under which a curve is constant, each with a score and any exact logit that meet it."""
 
 
-def maps_as_sql(fitted: Fitted, column: str, keys: Sequence[str], *, pools_unseen: bool) -> str:
+def maps_as_sql(fitted: Fitted, column: str, keys: Sequence[str], *, pools_unseen: bool, dialect: str | None) -> str:
     """`column` and `keys` are SQL already. A bad score gives null, and so does an unseen group unless it is pooled."""
     given = _read_column(column, fitted.score_source)
     maps = [
         _spell_curve(each, given) if isinstance(each, Curve) else _spell_knots(each, given)
         for each in list_shapes(fitted.maps)
     ]
-    if not fitted.by:
-        return _case([(given.is_valid, maps[0])])
-    groups = fitted.groups.select("map", condition=pl.Series(_group_conditions(fitted, keys)))
-    # Groups that share a map share its SQL. If unseen groups get the pooled map, it is the ELSE, and its own groups
-    # need no branch.
-    shared = (
-        groups.filter((pl.col("map") > 0) | (not pools_unseen)).group_by("map", maintain_order=True).agg("condition")
-    )
-    branches = [(_any_of(conditions), maps[number]) for number, conditions in shared.iter_rows()]
-    return _case([(given.is_valid, _case(branches, maps[0] if pools_unseen else None, separator="\n"))])
+    checks, value = [given.is_valid], maps[0]
+    if dialect is None:
+        # A database in which double quotes make text, such as MySQL, has no such cast, and so refuses the query.
+        checks.append("CAST(NULL AS VARCHAR) IS NULL")
+    if fitted.by:
+        groups = fitted.groups.select("map", condition=pl.Series(list_group_conditions(fitted, keys, dialect)))
+        # Groups that share a map share its SQL. If unseen groups get the pooled map, it is the ELSE, and its own groups
+        # need no branch.
+        own = groups.filter((pl.col("map") > 0) | (not pools_unseen))
+        shared = own.group_by("map", maintain_order=True).agg("condition")
+        branches = [(_any_of(conditions), maps[number]) for number, conditions in shared.iter_rows()]
+        value = _case(branches, maps[0] if pools_unseen else None, separator="\n")
+    if pools_unseen and dialect in (None, "sqlite"):
+        # SQLite takes the name of a column that is not there for text, which would be an unseen group.
+        checks += [
+            f"COALESCE(CAST({key} AS VARCHAR), '') <> {spell_text(name)}"
+            for name, key in zip(fitted.by, keys, strict=True)
+            if key[0] == '"'
+        ]
+    sql = f"CAST({_case([(' AND '.join(checks), value)])} AS DOUBLE PRECISION)"
+    if dialect is None:
+        return sql
+    return str(import_extra("sqlglot", "A dialect of SQL", "sql").transpile(sql, read="postgres", write=dialect)[0])
 
 
 def quote_identifier(name: str) -> str:
@@ -90,8 +106,10 @@ def _read_column(column: str, score_source: ScoreSource) -> _ScoreSql:
     is_valid = f"({value} <= 0 OR -{value} <= 0) AND {is_number}"
     infinite = [(f"{value} < -{largest}", 0.0, -math.inf), (f"{value} > {largest}", 1.0, math.inf)]
     would_overflow = f"{value} < -700"
-    score = _case([(would_overflow, _spell_double(0))], f"1 / (1 + EXP(-{value}))")
-    log_score = _case([(would_overflow, value)], f"-LN(1 + EXP(-{value}))")
+    # To PostgreSQL, a result too small for a double is an error as well.
+    would_underflow, zero = f"{value} > 700", _spell_double(0)
+    score = _case([(would_overflow, zero), (would_underflow, _spell_double(1))], f"1 / (1 + EXP(-{value}))")
+    log_score = _case([(would_overflow, value), (would_underflow, zero)], f"-LN(1 + EXP(-{value}))")
     return (
         _ScoreSql(score, value, log_score, is_valid, infinite)
         if score_source.exact_logits
@@ -114,47 +132,12 @@ def _spell_curve(curve: Curve, given: _ScoreSql) -> str:
 
 
 def _spell_knots(knots: Knots, given: _ScoreSql) -> str:
-    points = list(zip(knots.scores.tolist(), knots.values.tolist(), strict=True))
-    branches = [(f"{given.score} <= {_spell_double(points[0][0])}", _spell_double(points[0][1]))]
+    points = list(zip(knots.places.tolist(), knots.values.tolist(), strict=True))
+    x = given.logit if knots.on_logits else given.score
+    branches = [(f"{x} <= {_spell_double(points[0][0])}", _spell_double(points[0][1]))]
     for (x0, y0), (x1, y1) in pairwise(points):
         rise = (
-            f" + {_spell_double(y1 - y0)} * ({given.score} - {_spell_double(x0)}) / {_spell_double(x1 - x0)}"
-            if y1 > y0
-            else ""
+            f" + {_spell_double(y1 - y0)} * ({x} - {_spell_double(x0)}) / {_spell_double(x1 - x0)}" if y1 > y0 else ""
         )
-        branches.append((f"{given.score} <= {_spell_double(x1)}", _spell_double(y0) + rise))
+        branches.append((f"{x} <= {_spell_double(x1)}", _spell_double(y0) + rise))
     return _case(branches, _spell_double(points[-1][1]))
-
-
-def _group_conditions(fitted: Fitted, keys: Sequence[str]) -> list[str]:
-    """A condition for each group. Keys are compared as text, since a file does not tell what types the database has."""
-    tests = []
-    for position, key in enumerate(keys):
-        values = fitted.groups["key"].list.get(position)
-        lists = {
-            value: ", ".join(map(spell_text, each)) for value, each in _list_spellings(values.drop_nulls()).items()
-        }
-        tests.append(
-            [f"{key} IS NULL" if value is None else f"CAST({key} AS VARCHAR) IN ({lists[value]})" for value in values]
-        )
-    return [" AND ".join(each) for each in zip(*tests, strict=True)]
-
-
-def _list_spellings(values: pl.Series) -> dict[str, list[str]]:
-    """The ways in which databases print each of a key's values, except those that are another of its values."""
-    seen = values.unique(maintain_order=True)
-    labels = seen.to_frame("key").select(as_label(pl.col("key"), pl.String())).to_series()
-    taken, spellings = set(seen), {}
-    for value, label in zip(seen, labels, strict=True):
-        others = [label, *{"true": ["True", "TRUE", "1"], "false": ["False", "FALSE", "0"]}.get(label, [])]
-        if re.fullmatch(r"-?(0|[1-9]\d{0,14})", label):
-            others += [f"{label}.0", *(["-0.0"] if label == "0" else [])]
-        elif re.fullmatch(r"-?0\.0000\d*[1-9]|-?\d(\.\d+)?e[-+]\d+", label):
-            printed = repr(float(label))
-            others += [printed, re.sub(r"^(-?\d)e", r"\1.0e", printed)]
-        elif time := re.fullmatch(r"(\d{4}-\d\d-\d\d)(?: (\d\d:\d\d)(:.+)?)?", label):
-            day, minute, second = time.groups()
-            clock = f"{minute or '00:00'}{second or ':00'}"
-            others += [f"{day}{between}{clock}{zone}" for between in " T" for zone in ("", "+00", "+00:00")]
-        spellings[value] = [value, *(each for each in dict.fromkeys(others) if each not in taken)]
-    return spellings

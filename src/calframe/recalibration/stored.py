@@ -16,13 +16,25 @@ from calframe.layouts.vectors import Vectors
 from calframe.messages.errors import CalframeError, quote
 from calframe.recalibration.choice import LOSS_COLUMNS
 from calframe.recalibration.maps import ENDS
-from calframe.recalibration.methods import AUTO, METHODS, TEMPERATURE, methods_tried_by
+from calframe.recalibration.methods import AUTO, DIRICHLET, STORED_METHODS, TEMPERATURE, VECTOR_TEMPERATURE
 
 FORMAT = "calframe recalibrator"
-VERSION = 2
+VERSION = 3
 LAYOUT_STEPS = (VectorStep, StackModels, Sigmoid)
 
 FIGURES = [f"{name}_{when}" for name in ("ece", "brier", "log_loss") for when in ("before", "after")]
+VECTOR_FIGURES = [
+    *(f"{name}_{when}" for name in ("multiclass_log_loss", "accuracy") for when in ("before", "after")),
+    "changed",
+]
+"""Those of a fit that can change the predicted class. All the classes of a group have the same ones."""
+CLASSWISE = "classwise"
+VECTOR_LOSS_COLUMNS = {
+    name: f"multiclass_log_loss_{name}" for name in (VECTOR_TEMPERATURE.name, CLASSWISE, DIRICHLET.name)
+}
+"""The held-out losses by which auto chose how to map whole vectors."""
+ALL_FIGURES = [*FIGURES, *VECTOR_FIGURES, *LOSS_COLUMNS.values(), *VECTOR_LOSS_COLUMNS.values()]
+WHOLE_VECTOR_METHODS = (TEMPERATURE.name, DIRICHLET.name)
 _GROUP_COLUMNS = {"key": pl.List(pl.String), "count": pl.Int64(), "fallback": pl.Boolean()}
 _GROUP_COLUMNS |= dict.fromkeys(FIGURES, pl.Float64())
 _VECTOR_STEPS = {"top_label": TopLabel, "classwise": OneVsRest, "multilabel": EachLabel}
@@ -58,12 +70,13 @@ class _StoredGroup(msgspec.Struct):
     brier_after: float | None
     log_loss_before: float | None
     log_loss_after: float | None
-    map: _StoredMap | None
+    map: _StoredMap | int | None
     tried: dict[str, float | None] = msgspec.field(default_factory=dict)
+    vectors: dict[str, float | None] = msgspec.field(default_factory=dict)
 
 
 class _StoredFile(msgspec.Struct):
-    format_version: Literal[1, 2]
+    format_version: Literal[1, 2, 3]
     method: str
     layout: _StoredLayout
     by: list[str]
@@ -87,7 +100,7 @@ class ScoreSource:
     A file that does not say so has maps that expect logits capped there.
     """
     whole_vector: bool = False
-    """Whether a temperature scales the class vector, and not just the top label's logit."""
+    """Whether the top label's score comes from a map of the class vector, and not of that score alone."""
 
     @property
     def last_step(self) -> Step | None:
@@ -99,6 +112,11 @@ class ScoreSource:
         if self.steps:
             return self.steps[0].inputs
         return () if self.score is None else (self.score,)
+
+    @property
+    def is_classwise(self) -> bool:
+        """Whether each row is one class of a vector that sums to 1."""
+        return type(self.last_step) is OneVsRest
 
     @property
     def takes_logits(self) -> bool:
@@ -130,7 +148,7 @@ class Fitted:
     groups: pl.DataFrame
     """A row for each group: `key` (its keys' values as a list of text), `count`, `fallback`, the `FIGURES`, and `map`.
 
-    `map` is a row number of `maps`. After auto there are also the `LOSS_COLUMNS`.
+    `map` is a row number of `maps`. Some fits have more of `ALL_FIGURES`.
     """
     maps: pl.DataFrame
     """Each map's `method` and parameters, and for a curve its `ENDS`. The first row is the pooled map."""
@@ -146,7 +164,14 @@ class Fitted:
             if is_auto
             else []
         )
-        groups = self.groups.select(*_GROUP_COLUMNS, *tried, "map").to_dicts()
+        of_vectors = [name for name in (*VECTOR_FIGURES, *VECTOR_LOSS_COLUMNS.values()) if name in self.groups]
+        more = [*tried, *([pl.struct(of_vectors).alias("vectors")] if of_vectors else [])]
+        groups = self.groups.select(*_GROUP_COLUMNS, *more, "map").to_dicts()
+        first_with: dict[int, int] = {}
+        for position, group in enumerate(groups):
+            # A map is written once. Later groups that share it give the position of the first.
+            first = first_with.setdefault(number := group["map"], position)
+            group["map"] = None if number == 0 else maps[number] if first == position else first
         return {
             "format": FORMAT,
             "format_version": VERSION,
@@ -155,7 +180,7 @@ class Fitted:
             "by": self.by,
             **({"enum_keys": self.enum_keys} if self.enum_keys else {}),
             "pooled": maps[0],
-            "groups": [group | {"map": maps[group["map"]] if group["map"] else None} for group in groups],
+            "groups": groups,
         }
 
     @classmethod
@@ -178,19 +203,31 @@ class Fitted:
     @classmethod
     def _from_stored(cls, stored: _StoredFile) -> Self:
         method = stored.method
-        maps = _read_maps([stored.pooled, *(group.map for group in stored.groups if group.map is not None)], method)
+        own = {at: group.map for at, group in enumerate(stored.groups) if isinstance(group.map, dict)}
+        maps, numbers = _read_maps([stored.pooled, *own.values()], method), {at: n for n, at in enumerate(own, 1)}
         keys = {tuple(group.key) for group in stored.groups}
         _expect(len(keys) == len(stored.groups) and set(map(len, keys)) == {len(stored.by)}, "the groups' keys")
-        own_map = pl.lit(pl.Series([group.map is not None for group in stored.groups]))
-        groups = pl.DataFrame(msgspec.to_builtins(stored.groups), _GROUP_COLUMNS).with_columns(
-            map=pl.when(own_map).then(own_map.cum_sum()).otherwise(0).cast(pl.Int64)
+        places = (at if at in own else group.map for at, group in enumerate(stored.groups))
+        groups = pl.DataFrame(
+            {name: [getattr(group, name) for group in stored.groups] for name in _GROUP_COLUMNS}, _GROUP_COLUMNS
         )
+        groups = groups.with_columns(map=pl.Series([0 if at is None else numbers[at] for at in places]))  # type: ignore[index]
+        if of_vectors := [name for name in ALL_FIGURES if name in stored.groups[0].vectors]:
+            figures = [group.vectors for group in stored.groups]
+            groups = groups.with_columns(pl.DataFrame(figures, dict.fromkeys(of_vectors, pl.Float64)))
         if method == AUTO:
             tried = [group.tried for group in stored.groups]
             groups = groups.with_columns(
                 pl.DataFrame(tried, dict.fromkeys(LOSS_COLUMNS, pl.Float64)).rename(LOSS_COLUMNS)
             )
-        return cls(method, _read_layout(stored.layout, method), stored.by, groups, maps, stored.enum_keys)
+        source = _read_layout(stored.layout, method)
+        widths = set(maps["biases"].drop_nulls().list.len()) if "biases" in maps else set()
+        _expect(
+            not widths or (widths == {stored.layout.width} and (source.is_classwise or source.whole_vector)),
+            "a map's classes",
+        )
+        _expect(source.exact_logits or "logits" not in maps or not maps["logits"].count(), "a map's knots")
+        return cls(method, source, stored.by, groups, maps, stored.enum_keys)
 
 
 def select_formulas(columns: Iterable[str], formulas: Mapping[str, StoredFormula]) -> dict[str, StoredFormula]:
@@ -208,15 +245,19 @@ def report_parameters(method: str) -> list[str]:
 
     Those of auto differ from group to group, and are only in the file.
     """
-    return [name for name, dtype in METHODS[method].parameters.items() if dtype.is_float()] if method != AUTO else []
+    return (
+        [name for name, dtype in STORED_METHODS[method].parameters.items() if dtype.is_float()]
+        if method != AUTO
+        else []
+    )
 
 
 def _read_maps(found: list[_StoredMap], method: str) -> pl.DataFrame:
-    methods = methods_tried_by(method)
+    methods = list(STORED_METHODS.values()) if method == AUTO else [STORED_METHODS[method]]
     schema = {name: dtype for each in methods for name, dtype in each.parameters.items()}
     schema |= dict.fromkeys(ENDS, pl.Float64())
     maps = pl.DataFrame({name: [each.get(name) for each in found] for name in schema}, schema)
-    names = [METHODS[str(each["method"])].name if method == AUTO else method for each in found]
+    names = [STORED_METHODS[str(each["method"])].name if method == AUTO else method for each in found]
     maps = maps.with_columns(method=pl.Series(names))
     is_valid = pl.any_horizontal((pl.col("method") == each.name) & each.is_valid for each in methods)
     has_ends = pl.all_horizontal(pl.col(ENDS).is_between(0, 1, closed="none"))
@@ -265,7 +306,7 @@ def _read_layout(layout: _StoredLayout, method: str) -> ScoreSource:
     _expect(classes is None or layout.ragged or len(classes) == layout.width, "the layout's classes")
     vectors = Vectors(columns, bool(layout.logits), (), classes, pattern=layout.pattern, ragged=layout.ragged)
     stack = (StackModels(layout.models, layout.model_key, columns[0]),) if layout.models else ()
-    whole = method == TEMPERATURE.name and kind == "top_label" and layout.whole_vector
+    whole = method in WHOLE_VECTOR_METHODS and kind == "top_label" and layout.whole_vector
     return replace(score_source, steps=(*stack, _VECTOR_STEPS[kind](vectors, width=layout.width)), whole_vector=whole)
 
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import polars as pl
 
+from calframe.analysis.thresholds.logits import LOWEST_SCORE
 from calframe.analysis.thresholds.running import EVENTS, HITS, KEPT, ROWS, list_thresholds, with_running_sums
 from calframe.core.sums import COUNT, LOWEST, OUTCOMES, ratio
 
@@ -61,7 +62,7 @@ class ThresholdCurve:
         """Thresholds spread evenly over rows, hits and scores together, so that rare events do not leave the
         high scores bare.
         """
-        score = LOWEST.col
+        score = LOWEST_SCORE.col if LOWEST_SCORE.name in cells else LOWEST.col
         shares = (KEPT / ROWS, ratio(HITS, HITS.max()), ratio(score.max() - score, score.max() - score.min()))
         point = (pl.mean_horizontal(shares) * _CURVE_POINTS).ceil()
         is_shown = point.is_last_distinct() | (pl.len() <= _CURVE_POINTS)

@@ -11,6 +11,7 @@ import polars as pl
 from calframe.analysis.objects import IS_POOLED, OBJECT_SUMS, with_objects
 from calframe.analysis.thresholds.best import BEST_F1, BestThreshold, ThresholdCurve, least_cost
 from calframe.analysis.thresholds.guarantees import Guarantee, Precision, Recall
+from calframe.analysis.thresholds.logits import LOGIT_SUMS, ORDER, with_both_thresholds
 from calframe.analysis.thresholds.running import THRESHOLD_FIGURES
 from calframe.calls import (
     NO_DATA,
@@ -26,7 +27,7 @@ from calframe.calls import (
     evaluate,
 )
 from calframe.core.columns import describe_groups, quote_groups
-from calframe.core.grids import Dimension, Grid, fine_dimension
+from calframe.core.grids import Dimension, Grid, fine_dimension, logit_dimension
 from calframe.core.hashing import hash_to_bucket
 from calframe.core.rows import CLUSTER_HASH, SCORE
 from calframe.core.sums import COUNT, LOWEST, OUTCOMES, Sum
@@ -36,6 +37,7 @@ from calframe.messages.errors import (
     CalframeError,
     check_choice,
     check_probability,
+    note,
     pluralize,
     quote,
     spell_option,
@@ -101,6 +103,7 @@ def threshold(
         ``recall_low``, and all are null where none does. A curve of risks adds ``net_benefit``.
         With ``accuracy``: ``threshold``, ``coverage``, ``accuracy`` and ``accuracy_low``, and for risks
         ``precision`` and ``recall``. Detections have no false positive rate, and with ``maximise`` no coverage.
+        Logits add ``logit_threshold``. Where no score tells the rows apart, ``threshold`` is then null.
 
     Examples
     --------
@@ -152,7 +155,7 @@ def ask_threshold(
     _check_aim_suits_data(aim, evaluation)
     columns = _result_columns(aim, evaluation)
     compute = partial(_find_thresholds, aim, _choose_search(aim, value, evaluation), columns)
-    order = ["threshold"] if curve else []
+    order = ["logit_threshold" if evaluation.rows.logit else "threshold"] if curve else []
     return Question(evaluation, dict.fromkeys(columns, pl.Float64()), compute, order)
 
 
@@ -199,7 +202,8 @@ def _result_columns(aim: str, evaluation: Evaluation) -> dict[str, pl.Expr]:
         names.append(f"{aim}_low")
     elif aim == "curve" and kind.is_event:
         names.append("net_benefit")
-    figures = THRESHOLD_FIGURES | {f"{aim}_low": pl.col("low")}
+    names += ["logit_threshold"] if evaluation.rows.logit else []
+    figures = THRESHOLD_FIGURES | {f"{aim}_low": pl.col("low"), "logit_threshold": pl.col("logit_threshold")}
     if kind.is_matched:
         # A detector has no true negatives, and a table of tracks does not say what was missed.
         unknown = ["false_positive_rate", *([] if kind.objects else ["recall", "f1"])]
@@ -207,42 +211,40 @@ def _result_columns(aim: str, evaluation: Evaluation) -> dict[str, pl.Expr]:
     return {name: figures[name] for name in names}
 
 
-def _request_for_search(search: ThresholdSearch, sums: tuple[Sum, ...]) -> Request:
+def _request_for_search(search: ThresholdSearch, sums: tuple[Sum, ...], on_logits: bool) -> Request:
     """What to tally.
 
     A guarantee's cells must not depend on the outcomes; other searches split the cells that matter.
     """
+    cut = partial(logit_dimension, ORDER) if on_logits else partial(fine_dimension, SCORE)
     if isinstance(search, Guarantee) and search.clustered:
         clusters = Dimension(hash_to_bucket(CLUSTER_HASH, _CLUSTERS), _CLUSTERS)
-        return Request(sums, Grid(cell=fine_dimension(SCORE, _CLUSTER_BITS), cluster=clusters))
+        return Request(sums, Grid(cell=cut(_CLUSTER_BITS), cluster=clusters))
     if isinstance(search, Precision):
-        return Request(sums, Grid(cell=fine_dimension(SCORE, _BITS)))
-    return Request(sums, refinement=Refinement((search.needs_split,), first_bits=_BITS))
+        return Request(sums, Grid(cell=cut(_BITS)))
+    refinement = Refinement((search.needs_split,), first_bits=_BITS)
+    return Request(sums, refinement=replace(refinement, value=ORDER, ends=(-1.0, 1.0)) if on_logits else refinement)
 
 
 def _find_thresholds(
     aim: str, search: ThresholdSearch, columns: dict[str, pl.Expr], evaluation: Evaluation, executor: Executor
 ) -> pl.DataFrame:
-    keys, sums, tables, failed = evaluation.keys, [OUTCOMES, LOWEST], [], []
-    tied_at_one = 0
+    keys, on_logits, tables, failed = evaluation.keys, evaluation.rows.logit is not None, [], []
+    sums = [OUTCOMES, *(LOGIT_SUMS if on_logits else [LOWEST])]
     if counts_objects := bool(evaluation.layout.kind.objects) and "recall" in columns:
         evaluation, sums = with_objects(evaluation), [*sums, *OBJECT_SUMS]
-    for shard in executor.tally(evaluation, [_request_for_search(search, tuple(sums))]):
+    for shard in executor.tally(evaluation, [_request_for_search(search, tuple(sums), on_logits)]):
         cells = _without_pooled_objects(shard.cells, keys, aim) if counts_objects else shard.cells
         chosen = search.choose(cells, keys)
         groups = cells.group_by(keys).agg(COUNT.sum(), pl.col("dropped").sum())
-        if evaluation.rows.logit:
-            tied_at_one += int(cells.filter(LOWEST.col == 1, OUTCOMES.col > 0, OUTCOMES.col < COUNT)["count"].sum())
+        chosen = with_both_thresholds(chosen, cells, keys) if on_logits else chosen
         tables.append(groups.join(chosen.select(*keys, **columns), on=keys, how="left", nulls_equal=True))
         largest = groups.join(chosen, on=keys, how="anti", nulls_equal=True).top_k(1, by=["count", *keys])
         failed.append(cells.join(largest, on=keys, how="semi", nulls_equal=True))
-    if tied_at_one:
-        warn(
-            f"{pluralize(tied_at_one, 'row')} have logits so large that their scores round to 1, so no threshold "
-            "can separate them. Recalibrate first, and choose a threshold on the calibrated scores."
-        )
-    table = pl.concat(tables)
-    lacking = table.filter(pl.col("threshold").is_null()).select(keys).sort(keys)
+    table, threshold = pl.concat(tables), pl.col("logit_threshold" if on_logits else "threshold")
+    if table.select((pl.col("threshold").is_null() & threshold.is_not_null()).any()).item():
+        note("Where logits are so large that their scores run together, there is only a logit_threshold.")
+    lacking = table.filter(threshold.is_null()).select(keys).sort(keys)
     if isinstance(search, Guarantee) and lacking.height:
         cells = max(failed, key=lambda each: each["count"].sum())
         # Where the number of objects is unknown, a warning has said so already.

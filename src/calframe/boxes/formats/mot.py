@@ -48,7 +48,7 @@ def _sequence_name(file: Path, kind: str) -> str:
 
 
 def read_sequence(file: File) -> pl.DataFrame:
-    """`frame`, `track_id`, the box, then the seventh and eighth fields as `score` and `class`, where present."""
+    """`line`, `frame`, `track_id`, the box, and any seventh and eighth fields as `score` and `class`."""
     with open_text(file) as stream:
         lines = pl.DataFrame({"text": stream.read().removeprefix("\ufeff").split("\n")}).with_row_index("line", 1)
     text = pl.col("text")
@@ -73,7 +73,7 @@ def read_sequence(file: File) -> pl.DataFrame:
             f"{quote(bad['text'][0])}. Each must start with the numbers frame, id, left, top, width, height."
             + (instead if is_yolo else "")
         )
-    return raw.select(numbers).cast({"frame": pl.Int64, "track_id": pl.Int64})
+    return raw.select("line", numbers).cast({"frame": pl.Int64, "track_id": pl.Int64})
 
 
 def read_sequence_length(truth: File) -> int | None:

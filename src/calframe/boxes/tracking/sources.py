@@ -78,7 +78,7 @@ def _read_source(source: _Source, box_format: BoxFormat, place: str, side: table
     parts = []
     for name, file in source.items():
         rows = read_sequence(file)
-        boxes = tables.to_plain_boxes(rows.drop("class"), "xywh", quote(file.name), side)
+        boxes = tables.to_plain_boxes(rows.drop("line", "class"), "xywh", quote(file.name), side)
         parts.append(boxes.with_columns(rows["class"], sequence=pl.lit(name)))
     return _Opened(pl.concat(parts), BoxColumns(BOX, "xywh"))
 

@@ -69,13 +69,13 @@ def _advise_on_encodings() -> str:
 
 
 @contextmanager
-def open_text(file: File) -> Iterator[IO[str]]:
-    """Decode a file, with every kind of line ending as a newline."""
+def open_text(file: File, newline: str | None = None) -> Iterator[IO[str]]:
+    """Decode a file. By default, every kind of line ending is a newline."""
     encoding = file.encoding or _detect_encoding(file)
     note_encoding(file)
     with open_bytes(file) as stream:
         try:
-            yield io.TextIOWrapper(stream, encoding)
+            yield io.TextIOWrapper(stream, encoding, newline=newline)
         except UnicodeError as error:
             cause = f"it is not {encoding} text throughout. Save it as UTF-8, or {_advise_on_encodings()}."
             raise file.unreadable(cause) from error

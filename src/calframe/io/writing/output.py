@@ -52,13 +52,13 @@ def _stat_original(file: File) -> os.stat_result:
 
 
 @contextmanager
-def write_atomically(target: Path) -> Iterator[Path]:
+def write_atomically(target: Path, is_folder: bool = False) -> Iterator[Path]:
     """Give a hidden path to write to, which takes the target's place only if all goes well."""
     real = target.resolve()
     draft = real.with_name(f".{secrets.token_hex(6)}.calframe{target.suffix.lower()}")
     TEMPORARY_PATHS.add(draft)
     try:
-        draft.touch()
+        draft.mkdir() if is_folder else draft.touch()
         if real.exists():
             shutil.copymode(real, draft)
         yield draft
@@ -69,5 +69,5 @@ def write_atomically(target: Path) -> Iterator[Path]:
         raise CalframeError(f"Cannot write {quote(str(target))}: {cause}.{fix}") from error
     finally:
         with suppress(OSError):
-            draft.unlink()
+            shutil.rmtree(draft) if is_folder else draft.unlink()
         TEMPORARY_PATHS.discard(draft)
