@@ -236,3 +236,11 @@ def test_a_threshold_on_logits_is_also_one_on_their_scores():
     curve = cf.threshold(rows, logits="logit", curve=True)
     assert curve["logit_threshold"].to_list() == [-np.inf, 0.1, 3, 50]
     assert curve["threshold"].gather([0, 3]).to_list() == [0, 1]
+
+
+@pytest.mark.parametrize(("top", "expected"), [(50, np.inf), (np.inf, None)])
+def test_no_logit_reaches_a_threshold_that_keeps_nothing(top, expected):
+    rows = pl.DataFrame({"logit": [-3.0, 2, top] * 10, "y_true": [1, 0, 0] * 10})
+    with pytest.warns(cf.CalframeWarning):
+        found = cf.threshold(rows, logits="logit", positive=1, cost=0.1)
+    assert found.select("threshold", "logit_threshold").rows() == [(np.inf, expected)]

@@ -227,6 +227,12 @@ def maps():
     recalibration.serving()
 
 
+def vectors():
+    from tests.benchmarks import recalibration
+
+    recalibration.vectors()
+
+
 def dask():
     import calframe as cf
     from tests.cluster import running_cluster
@@ -262,6 +268,7 @@ _ALL = (
     fitting,
     grid_error,
     maps,
+    vectors,
     apply,
     dask,
 )

@@ -5,6 +5,7 @@ import warnings
 from functools import partial
 
 import numpy as np
+import polars as pl
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
@@ -14,6 +15,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
 import calframe as cf
+from tests.benchmarks.harness import race, show
+from tests.benchmarks.workloads import workload
 
 MODELS = {
     "forest": partial(RandomForestClassifier, 60, random_state=0),
@@ -66,3 +69,23 @@ def serving():
     print("\n### One score, among 100 groups\n\n| Map | Microseconds | Times scikit-learn |\n|---|--:|--:|")
     for name, seconds in times.items():
         print(f"| {name} | {seconds * 1e6:.0f} | {seconds / next(iter(times.values())):.2f} |")
+
+
+@workload
+def biased_logits(folder, rng, rows, classes):
+    truth = rng.normal(0, 3, (rows, classes)).astype(np.float32)
+    labels = (truth + rng.gumbel(size=truth.shape)).argmax(axis=1)
+    logits = (1.4 * truth + rng.normal(0, 0.5, classes)).astype(np.float32)
+    pl.DataFrame({"logits": logits, "label": labels}).write_parquet(folder / "rows.parquet", row_group_size=rows)
+
+
+def fit_vectors(folder, **options):
+    cf.fit(folder, **options)
+
+
+def vectors():
+    ways = {"temperature": {}, "dirichlet": {}, "auto": {"classwise": True}}
+    for rows, classes in ((100_000, 10), (50_000, 1000)):
+        folder = biased_logits(rows, classes)
+        jobs = {name: partial(fit_vectors, folder, method=name, **more) for name, more in ways.items()}
+        show(f"{rows:,} rows of {classes:,} classes", race(jobs, 1), "temperature")

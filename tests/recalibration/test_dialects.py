@@ -69,6 +69,8 @@ DECIMALS = pl.Series([Decimal("0.5"), Decimal(1), Decimal("10.25")], dtype=pl.De
         (pl.Series([0.55, 0.6]), pl.Series([Decimal("0.6"), Decimal("0.5")], dtype=pl.Decimal(4, 1))),
         (pl.Series([0.5, 1, 10.25]), DECIMALS),
         (DECIMALS, None),
+        (pl.Series(["0.50", "0.75"]), pl.Series([0.5, 0.75, 0.55])),
+        (pl.Series([0, 1]), pl.Series([True, False])),
         (TIMES.dt.date().unique(), None),
         (TIMES, None),
         *((TIMES.dt.replace_time_zone(zone), None) for zone in ("UTC", "America/New_York")),

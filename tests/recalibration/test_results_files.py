@@ -35,7 +35,7 @@ def test_mot_text_changes_only_in_its_scores(run, separator, ending):
 
     def text(first, second):
         rows = [["1", "7", "0.50", "1e1", "10", "10.0", first, "-1", "-1"], ["2", "7", "1", "1", "10", "10", second]]
-        return ending.join(["# a comment", separator.join(rows[0]), "", separator.join(rows[1])]).encode()
+        return ending.join(["# a comment", separator.join(rows[0]), "", separator.join(rows[1]), ""]).encode()
 
     write("seq.txt", text("0.50", ".9"))
     assert run("apply maps.json seq.txt --replace -o out.txt").code == 0
@@ -66,3 +66,17 @@ def test_a_tracker_is_matched_fitted_rewritten_and_matched_again(run):
     assert after["score"].to_numpy() == near(fitted.apply(own)["calibrated_score"].to_numpy())
     assert after.drop("model", "track_key", "score").equals(own.drop("model", "track_key", "score"))
     run("apply maps.json bold --replace -o better").refuses("new folder")
+
+
+@pytest.mark.parametrize(
+    ("text", "output", "words"),
+    [
+        ("1,1,0,0,9,9,1,-1\n2,1,0,0,9,9,1,-1\n", "out.txt", "placeholders"),
+        ("1,1,0,0,9,9,0.5,-1\n2,1,0,0,9,9,0.", "out.txt", "cut off"),
+        ("1,1,0,0,9,9,0.5,-1\n", "out.csv", "'.txt'"),
+    ],
+)
+def test_mot_text_that_cannot_be_rewritten_is_refused(run, text, output, words):
+    cf.fit(one_model(), method="platt").save("maps.json")
+    write("seq.txt", text)
+    run(f"apply maps.json seq.txt --replace -o {output}").refuses(words)

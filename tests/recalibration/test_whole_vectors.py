@@ -14,7 +14,7 @@ from calframe.core.hashing import hash_to_bucket, stable_hash
 from calframe.recalibration import whole_vectors
 from tests.recalibration.test_fit import FORMS, METHODS
 from tests.recalibration.test_serving import assert_agree
-from tests.rows import ROOT, assert_same, frame, near, write
+from tests.rows import ROOT, assert_same, frame, near, one_model, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:On held-out rows", "ignore:A pooled map")
 
@@ -173,7 +173,7 @@ def test_auto_chooses_for_each_group_by_the_whole_vector():
         "good": plain,
         "hot": plain.with_columns(logits=3 * truth),
         "mixed": biased(mixing=0.6),
-        "small": plain[:45],
+        "small": plain[:49],
     }
     rows = pl.concat(own.with_columns(site=pl.lit(name)) for name, own in groups.items())
     fitted = cf.fit(rows, by="site", classwise=True, method="auto")
@@ -196,6 +196,29 @@ def test_a_group_keeps_its_scores_where_the_pooled_map_is_worse():
         False,
         near(small["log_loss_before"]),
     )
+
+
+def test_small_groups_of_one_model_keep_most_of_their_pools_gain():
+    rows = one_model(20_000, power=3).with_columns(group=pl.col("id") % 200)
+    fitted, fresh = cf.fit(rows[:2000], by="group", method="auto"), rows[2000:]
+    before, after = (
+        cf.summary(fitted.apply(fresh), score=score, metrics="brier")["brier"][0]
+        for score in ("score", "calibrated_score")
+    )
+    pooled = cf.summary(cf.fit(rows[:2000], method="auto").apply(fresh), score="calibrated_score", metrics="brier")[
+        "brier"
+    ][0]
+    assert before - after > 0.9 * (before - pooled) > 0
+
+
+def test_a_forests_zeros_are_no_outliers_to_dirichlet():
+    rng = np.random.default_rng(0)
+    truth = softmax(rng.normal(0, 2, (4000, 4)), axis=1)
+    votes, label = rng.multinomial(10, truth) / 10, rng.multinomial(1, truth).argmax(1)
+    with pytest.warns(cf.CalframeWarning, match="log_loss_before is infinite"):
+        fits = [cf.fit(probs=votes, label=label, classwise=True, method=method) for method in ("dirichlet", "isotonic")]
+    whole, each = (fitted.report["multiclass_log_loss_after"][0] for fitted in fits)
+    assert whole < 1.02 * each
 
 
 def test_weights_counts_and_order_are_as_repeated_rows():

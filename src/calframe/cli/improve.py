@@ -14,7 +14,6 @@ from calframe.cli.options import (
     Output,
     OutputFormat,
     Sources,
-    TableFile,
     describe_output,
     describe_parameter,
     flag,
@@ -34,6 +33,7 @@ from calframe.recalibration.stored import VECTOR_FIGURES, VECTOR_LOSS_COLUMNS
 
 _Method = Annotated[MethodName, describe_parameter("The form of the map. auto tries them all, and may change nothing.")]
 _MapFile = Annotated[str, describe_output("The .json file to save the recalibrator in.")]
+_RowsFile = Annotated[str, describe_output("A table to write; or for MOTChallenge text, a .txt file or a new folder.")]
 _Recalibrator = Annotated[str, Parameter(help="A file from calframe fit.")]
 
 
@@ -58,6 +58,8 @@ def fit(
     answer.result.save(path)
     note(f"Wrote {path}.")
     heading = f"{describe_reading(answer.evaluation)} Method: {method}. Figures 'after' are on held-out rows."
+    if answer.evaluation.layout.class_key and "changed" in answer.result.report:
+        heading += " They are of vectors that sum to 1, so one class's map moves the others too."
     report, keys = answer.result.report, answer.evaluation.key_names
     # The last three are the method and the ends, whose names differ if a key has them.
     chosen, *ends = report[:, -3:]
@@ -82,7 +84,7 @@ def fit(
     unseen=flag(Unseen, "Refuse groups that the fit did not see (the default), or give them the pooled map."),
     invalid=flag(Invalid, "Refuse bad scores (the default), or give them a null."),
 )
-def apply(recalibrator: _Recalibrator, sources: Sources, /, *, output: TableFile, **options: Any) -> None:
+def apply(recalibrator: _Recalibrator, sources: Sources, /, *, output: _RowsFile, **options: Any) -> None:
     """Write the rows again, in order, with a calibrated_score.
 
     **Examples**

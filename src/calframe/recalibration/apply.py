@@ -9,38 +9,39 @@ from typing import Literal, Self, TypeAlias
 
 import polars as pl
 
-from calframe.core.columns import Role, as_role, col, inputs_of, quote_groups
+from calframe.core.columns import as_role, col, inputs_of, quote_groups
 from calframe.core.rows import VALID, PlainRows
-from calframe.core.steps import INTERNAL, Derive, Step, apply_steps
+from calframe.core.steps import INTERNAL, Derive, apply_steps
 from calframe.io.dataset import Dataset
-from calframe.io.named_arrays import describe_disagreement
 from calframe.io.reader import VERBATIM
 from calframe.io.runner import Runner
 from calframe.io.writing.rows import save_rows
 from calframe.io.writing.stored_types import find_stored_fields
 from calframe.io.writing.tables import SYNTAX_BY_SUFFIX
 from calframe.layouts.layout import EXACT_LOGIT
-from calframe.layouts.patterns import match_columns
 from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
-from calframe.layouts.vectors import parse_classes
-from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, spell_option, warn
+from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, warn
 from calframe.messages.suggestions import Call, Fix, current_call, suggest, use_call
 from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
-from calframe.prepare.class_names import list_vector_classes
-from calframe.prepare.design.candidates import keep_readable, with_missing_roles_as_null
-from calframe.prepare.design.roles import FILE
-from calframe.prepare.join import join_rules, list_numbered_columns
+from calframe.prepare.design.candidates import keep_readable
+from calframe.prepare.join import join_rules
 from calframe.prepare.spec import Spec
 from calframe.prepare.steps import with_joined_and_derived
+from calframe.recalibration.class_order import (
+    find_last_vector_step,
+    in_stored_order,
+    refuse_new_classes,
+    with_weights_in_order,
+)
+from calframe.recalibration.groups import as_fitted, prepare_keys, with_maps, with_stored_keys
 from calframe.recalibration.maps import MAP, clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
 from calframe.recalibration.methods import DIRICHLET
 from calframe.recalibration.stored import Fitted
 from calframe.recalibration.vector_fit import shifted_logits, top_probability
 from calframe.recalibration.vector_maps import with_class_scores, with_new_vectors
 from calframe.tools.hugging_face import describe_features
-from calframe.values.class_names import categories_of, has_word_names, list_positions
-from calframe.values.keys import align_keys, as_text, is_text
+from calframe.values.class_names import categories_of
 
 Unseen: TypeAlias = Literal["raise", "pooled"]
 CALIBRATED_SCORE = "calibrated_score"
@@ -74,14 +75,14 @@ class Application:
         added = [CALIBRATED_SCORE, *([CALIBRATED_CLASS] if _gives_a_class(fitted) else [])]
         for name in (name for name in added if name in source.schema and not replacing):
             raise CalframeError(f"The data has a column {name!r} already. Rename it, or use the original dump.")
-        _refuse_new_classes(fitted, source.schema)
+        refuse_new_classes(fitted, source.schema)
         # A file holds no expression, so such a column must be given again or be there already.
         formulas = {name: sql for name, sql in (score_source.derive or {}).items() if sql is not None} | dict(
             spec.derive
         )
         steps = [*(Derive(formula, name) for name, formula in formulas.items()), *score_source.steps]
         read = [*scores.score.inputs, *(name for step in steps for name in step.inputs)]
-        source = _in_fitted_case(_with_stored_keys(source, fitted.by, replacing), read)
+        source = _in_fitted_case(with_stored_keys(source, fitted.by, replacing), read)
         repeats = any(step.repeats_rows for step in score_source.steps)
         kept = {name: name for name in source.columns}
         made = [*formulas, *(name for step in score_source.steps for name in step.outputs)]
@@ -96,8 +97,8 @@ class Application:
         if repeats and replacing:
             dataset = dataset.with_step(Derive(pl.int_range(pl.len()), ROW_NUMBER))
         for step in score_source.steps:
-            dataset = dataset.with_step(_in_stored_order(step, dataset))
-        dataset = _prepare_keys(dataset, scores).prepare_columns(inputs_of(scores.roles), fitted.by)
+            dataset = dataset.with_step(in_stored_order(step, dataset))
+        dataset = prepare_keys(dataset, scores).prepare_columns(inputs_of(scores.roles), fitted.by)
         if repeats:
             kept = {ROW_NUMBER: ROW_NUMBER} if replacing else {name: name for name in dataset.columns}
         kept = prefer_verbatim(kept, dataset.schema, made if repeats else ())
@@ -106,8 +107,8 @@ class Application:
         if isinstance(score_source.last_step, TopLabel) and score_source.whole_vector:
             extras |= {"logits": shifted_logits(score_source.last_step.vectors), "values": VALUES}
         logit = EXACT_LOGIT if score_source.exact_logits else None
-        keys = tuple(_as_fitted(key, fitted, dataset) for key in scores.keys)
-        fitted = _with_weights_in_order(fitted, dataset)
+        keys = tuple(as_fitted(key, fitted, dataset) for key in scores.keys)
+        fitted = with_weights_in_order(fitted, dataset)
         rows = replace(scores, keys=keys, logit=logit, extras=extras, more_rules=join_rules(dataset))
         rows.check_types(dataset.schema)
         return cls(fitted, source, dataset, rows, passed, tuple(formulas), unseen, spec.drops_bad_rows, is_row_by_row)
@@ -118,7 +119,7 @@ class Application:
         added = [pl.col(CALIBRATED_SCORE)]
         if _gives_a_class(self.fitted):
             top = pl.when(added[0].is_not_null()).then(pl.col("vector").list.arg_max())
-            added.append(_find_vector_step(self.dataset).vectors.class_at(top).alias(CALIBRATED_CLASS))
+            added.append(find_last_vector_step(self.dataset).vectors.class_at(top).alias(CALIBRATED_CLASS))
 
         def build(stored: pl.LazyFrame) -> pl.LazyFrame:
             return self.calibrated_rows(stored).select(*passed, *added)
@@ -155,7 +156,7 @@ class Application:
             rows = with_class_scores(rows, maps, width or 0, exact)
         elif _gives_a_class(self.fitted):
             rows = rows.with_columns(chances=pl.when(VALID).then(_to_chances(exact)))
-            rows = with_new_vectors(rows, maps, width or 0, exact).with_columns(calibrated=pl.col("vector").list.max())
+            rows = with_new_vectors(rows, maps, width or 0).with_columns(calibrated=pl.col("vector").list.max())
         elif score_source.whole_vector:
             top = top_probability(pl.col("logits"), map_parameter(maps, "temperature"))
             rows = rows.with_columns(calibrated=clip_to_margin(top))
@@ -223,25 +224,6 @@ def _to_chances(from_logits: bool) -> pl.Expr:
     return masses / masses.list.sum()
 
 
-def _find_vector_step(dataset: Dataset) -> VectorStep:
-    return next(step for step in reversed(dataset.steps) if isinstance(step, VectorStep))
-
-
-def _with_weights_in_order(fitted: Fitted, dataset: Dataset) -> Fitted:
-    """The fit with its maps of whole vectors in the order of the data's classes."""
-    step = fitted.score_source.last_step
-    if "weights" not in fitted.maps or not isinstance(step, VectorStep) or not step.vectors.classes:
-        return fitted
-    positions = {str(name): at for at, name in enumerate(step.vectors.classes)}
-    order = [positions[str(name)] for name in _find_vector_step(dataset).vectors.classes or ()]
-    if order == sorted(order):
-        return fitted
-    weights, width = pl.col("weights"), len(order)
-    crossed = weights.list.gather([row * width + column for row in order for column in order], null_on_oob=True)
-    weights = pl.when(weights.list.len() > width).then(crossed).otherwise(weights.list.gather(order))
-    return replace(fitted, maps=fitted.maps.with_columns(weights, pl.col("biases").list.gather(order)))
-
-
 def save_with_class_names(rows: pl.LazyFrame, source: Dataset, target: Path) -> None:
     """Write classes that were stored as numbers as those numbers again. A note lists any names that are lost."""
     schema = rows.collect_schema()
@@ -253,114 +235,10 @@ def save_with_class_names(rows: pl.LazyFrame, source: Dataset, target: Path) -> 
         note(f"The output cannot keep the class names of {quote(name)}: {quote_list(names)}, from 0.")
 
 
-def with_maps(rows: pl.LazyFrame, keys: list[str], fitted: Fitted) -> pl.LazyFrame:
-    """Add `map`: each row's map, or null for an unseen group.
-
-    Keys are matched by value, since another dump may store another type.
-    """
-    if not fitted.by:
-        return rows.with_columns(map=pl.lit(0, pl.Int64))
-    groups = fitted.groups.select("map", **{key: pl.col("key").list.get(at) for at, key in enumerate(keys)})
-    schema = rows.collect_schema()
-    pairs = [align_keys((pl.col(key), schema[key]), (pl.col(key), pl.String())) for key in keys]
-    ours, stored = ({key: pair[side] for key, pair in zip(keys, pairs, strict=True)} for side in (0, 1))
-    # 1 and 1.0 are one key, unless the fit saw both.
-    if groups.select(**stored).is_unique().all():
-        rows, groups = rows.with_columns(**ours), groups.with_columns(**stored)
-    elif floats := [name for name, key in zip(fitted.by, keys, strict=True) if _merges_keys(groups[key], schema[key])]:
-        raise CalframeError(
-            f"The fit has a map for each spelling of one number in {quote(floats[0])}, such as 1.1 and 1.10, and this "
-            "data holds plain numbers. Give the column as text, or pass the path of a text file."
-        )
-    else:
-        rows = rows.with_columns(as_text(pl.col(key), schema[key]) for key in keys)
-    return rows.join(groups.lazy(), on=keys, how="left", nulls_equal=True, maintain_order="left")
-
-
-def _merges_keys(fitted_keys: pl.Series, dtype: pl.DataType) -> bool:
-    """Whether two keys of the fit are one value in a column of this type."""
-    return dtype.is_float() and fitted_keys.unique().cast(dtype, strict=False).drop_nulls().is_duplicated().any()
-
-
 def prefer_verbatim(kept: dict[str, str], schema: pl.Schema, made: list[str] | tuple[()]) -> dict[str, str]:
     """Replace each column by its `VERBATIM` copy, where the file has one and no step has changed the column."""
     verbatim = {name: VERBATIM + name for name in kept if VERBATIM + name in schema and name not in made}
     return {verbatim.get(name, name): verbatim.get(name, stored) for name, stored in kept.items()}
-
-
-def _as_fitted(key: Role, fitted: Fitted, dataset: Dataset) -> Role:
-    """A key of class names as the numbers that the fit has for them, if it has numbers."""
-    seen = set(fitted.groups["key"].list.get(fitted.by.index(key.name)).drop_nulls())
-    if not (names := _list_numbered_names(key, seen - {"-1"}, fitted, dataset)):
-        return key
-    # A name that the fit lacks must not pass for a number, and null is the -1 that marks a row with no label.
-    text = key.expr.cast(pl.String)
-    unknown = "class " + text if key.dtype(dataset.schema) == pl.Enum else text
-    number = text.replace_strict(names, list_positions(names), default=unknown)
-    return replace(key, expr=number.fill_null("-1") if "-1" in seen else number, is_column=False)
-
-
-def _list_numbered_names(key: Role, seen: set[str], fitted: Fitted, dataset: Dataset) -> list[str]:
-    """The names whose positions are the values `seen` by the fit. Empty if the key matches those as it is."""
-    dtype = key.dtype(dataset.schema)
-    names = categories_of(dtype)
-    if key.name in fitted.enum_keys:
-        fitted_names = fitted.enum_keys[key.name] or []
-        return fitted_names if names or (is_text(dtype) and has_word_names(pl.Enum(fitted_names))) else []
-    # The fit saw plain values. They are positions if they cannot be names, or if these files store positions.
-    may_be_names = seen <= set(names) and key.name not in list_numbered_columns(dataset)
-    return names if seen <= set(list_positions(names)) and not may_be_names else []
-
-
-def _in_stored_order(step: Step, dataset: Dataset) -> Step:
-    """If the data lists the classes of its vectors, follow its order and not that of the fit."""
-    if not (isinstance(step, VectorStep) and step.vectors.classes):
-        return step
-    column, fitted = step.vectors.columns[0], tuple(map(str, step.vectors.classes))
-    numberings = [names for names in list_vector_classes(dataset, column) if not set(names).isdisjoint(fitted)]
-    if len(numberings) > 1:
-        raise CalframeError(f"{describe_disagreement(column, numberings)} Apply the recalibrator to each on its own.")
-    if numberings and sorted(numberings[0]) != sorted(fitted):
-        raise CalframeError(
-            f"The fit saw the classes {quote_list(fitted)}, and this data lists {quote_list(numberings[0])}. "
-            "Fit again on data with the same classes."
-        )
-    return replace(step, vectors=replace(step.vectors, classes=parse_classes(numberings[0]))) if numberings else step
-
-
-def _refuse_new_classes(fitted: Fitted, schema: pl.Schema) -> None:
-    if isinstance(step := fitted.score_source.last_step, VectorStep) and (vectors := step.vectors).pattern:
-        found = match_columns(vectors.pattern, schema)
-        if new := [name for name in found if name not in vectors.columns and schema[name].is_float()]:
-            raise CalframeError(
-                f"The fit saw the class columns {quote_list(vectors.columns)}, and this data also has "
-                f"{quote_list(new)}. Fit again on data with the same classes."
-            )
-
-
-def _prepare_keys(dataset: Dataset, scores: PlainRows) -> Dataset:
-    """Refuse rows that lack a key of the fit, which may have found it unasked."""
-    for key in (key for key in scores.keys if key.is_column and key.name not in dataset.schema):
-        try:
-            dataset = dataset.prepare_columns([key.name], [key.name])
-        except CalframeError as error:
-            formula = spell_option("derive", {key.name: "'NAME'"})
-            raise CalframeError(
-                f"{error} The recalibrator has a map for each value of {quote(key.name)}. If these rows all have "
-                f"one value, give it as {formula}."
-            ) from None
-    return dataset
-
-
-def _with_stored_keys(source: Dataset, keys: Sequence[str], replacing: bool) -> Dataset:
-    """The rows with the fit's keys as the fit read them: in its letter case, and null in the files that lack a model
-    or a run. `file` joins the output, or the models that it told apart would be pooled there.
-    """
-    spellings = {name.casefold() for name in source.columns}
-    source = with_missing_roles_as_null(source, [key for key in keys if key in source.columns])
-    names_files = len(source.files) > 1 and not replacing
-    stored = [key for key in keys if key.casefold() in spellings or (key == FILE and names_files)]
-    return source.prepare_columns(stored, stored)
 
 
 def _in_fitted_case(source: Dataset, names: Sequence[str]) -> Dataset:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from calframe.core.binning import Binning
-from calframe.core.sums import LOG_LOSSES, SQUARED_ERRORS, WEIGHTS, mean
+from calframe.core.sums import COUNT, LOG_LOSSES, SQUARED_ERRORS, WEIGHTS, mean
 from calframe.recalibration.folds import FOLDS, OWNER, owner_of_set, set_number
 from calframe.recalibration.methods import AUTO, METHODS, NO_CHANGE, methods_tried_by
 from calframe.recalibration.score_fit import fit_maps, score_held_out
@@ -32,16 +32,23 @@ def fit_score_maps(
     return _without_harm(cells, maps, groups.join(tried, on="group", how="left"), binning)
 
 
+def is_harm(loss: pl.Expr, loss_before: pl.Expr, rows: pl.Expr) -> pl.Expr:
+    """Whether a group's outcomes are likelier under its own scores than under its map's, by more than a factor of e.
+
+    Any less is as good as a tie. Small groups that left their pool for that would lose about half of its gain.
+    """
+    return (loss - loss_before) * rows > 1
+
+
 def _without_harm(
     cells: pl.DataFrame, maps: pl.DataFrame, groups: pl.DataFrame, binning: Binning
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Let a group keep its scores if its map, such as a pool's, does worse on its held-out rows."""
-    cells = cells.with_columns(each.name.suffix("_before") for each in _CRITERIA)
-    sums = score_held_out(cells, maps, binning).group_by("group").agg(pl.col("^sum_(log_loss|squared_error).*$").sum())
-    before = [pl.col(f"{each.meta.output_name()}_before") for each in _CRITERIA]
-    is_worse = pl.any_horizontal(new > old * (1 + _ROUNDING) for new, old in zip(_CRITERIA, before, strict=True))
-    # But any map is better than an infinite loss.
-    harmed = pl.col("group").is_in(sums.filter(is_worse, before[0].is_finite()).collect()["group"].implode())
+    """Let a group keep its scores if its map, such as a pool's, does harm on its held-out rows."""
+    rows = score_held_out(cells.with_columns(before=LOG_LOSSES.col), maps, binning)
+    groups_harmed = rows.group_by("group").agg(
+        is_harm=is_harm(mean(LOG_LOSSES.col), mean(pl.col("before")), COUNT.sum())
+    )
+    harmed = pl.col("group").is_in(groups_harmed.filter("is_harm").collect()["group"].implode())
     unchanged = pl.select(set=set_number(pl.lit(groups.height), pl.int_range(FOLDS + 1)), method=pl.lit(NO_CHANGE.name))
     if not groups.select(harmed.any()).item():
         return maps, groups

@@ -36,9 +36,11 @@ def warn_of_weak_maps(table: pl.DataFrame, maps: pl.DataFrame, evaluation: Evalu
                 f"all.{suggest(to_auto, try_first=False)}"
             )
     changed = table.filter(map_parameter(maps, "method") != NO_CHANGE.name)
-    # Where the predicted class can change, only the whole vector's loss judges like with like.
-    of_vectors = ["multiclass_log_loss"] if "multiclass_log_loss_after" in table else []
-    for name in of_vectors or ("brier", "log_loss" if method == AUTO else "ece"):
+    names = ["brier", "log_loss" if method == AUTO else "ece"]
+    if "changed" in table:
+        # A top label that changes has another outcome, so its Brier scores do not compare.
+        names = ["multiclass_log_loss", *(names if evaluation.layout.class_key else ["ece"])]
+    for name in names:
         if (worse := changed.filter(pl.col(f"{name}_after") > pl.col(f"{name}_before"))).height:
             pooled = " A pooled map need not suit every group." if table.height > 1 and worse["fallback"].any() else ""
             advice = "" if method == AUTO else suggest(to_auto, try_first=False)

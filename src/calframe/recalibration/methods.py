@@ -209,11 +209,16 @@ ISOTONIC = Method(
 METHODS = {method.name: method for method in (NO_CHANGE, TEMPERATURE, PLATT, BETA, ISOTONIC)}
 """From the simplest to the most flexible."""
 
-_linear_parameters: dict[str, pl.DataType] = dict.fromkeys(("weights", "biases"), pl.List(pl.Float64))
+_linear_parameters: dict[str, pl.DataType] = {
+    "weights": pl.List(pl.Float64),
+    "biases": pl.List(pl.Float64),
+    "floor": pl.Float64(),
+}
 _classes = pl.col("biases").list.len().cast(pl.Int64)
 _is_linear_map = pl.all_horizontal(
     (pl.col("weights").list.len() == _classes) | (pl.col("weights").list.len() == _classes**2),
-    pl.col(*_linear_parameters).list.eval(pl.element().is_finite().fill_null(False)).list.all(),
+    pl.col("floor").is_between(0, 1, closed="none"),
+    pl.col("weights", "biases").list.eval(pl.element().is_finite().fill_null(False)).list.all(),
 )
 DIRICHLET, VECTOR_TEMPERATURE = (
     Method(name, _linear_parameters, _fit_nothing, {}, _is_linear_map) for name in ("dirichlet", "vector_temperature")

@@ -15,7 +15,8 @@ from calframe.layouts.vector_steps import TopLabel, VectorStep
 from calframe.messages.errors import CalframeError, quote, quote_list
 from calframe.prepare.inputs import as_dataset
 from calframe.prepare.spec import Invalid, Spec
-from calframe.recalibration.apply import CALIBRATED_SCORE, Application, Unseen, with_maps
+from calframe.recalibration.apply import CALIBRATED_SCORE, Application, Unseen
+from calframe.recalibration.groups import with_maps
 from calframe.recalibration.replacing import replace_scores
 from calframe.recalibration.shapes import MapShape, list_shapes
 from calframe.recalibration.stored import Fitted, ScoreSource, select_formulas

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Unpack, get_args, overload
 
 import polars as pl
@@ -159,7 +158,7 @@ class Recalibrator:
         >>> cf.fit(dump, method="platt").write(dump, "calibrated.parquet")
         """
         files = find_track_files(data)
-        if files and options.get("replace") and Path(path).suffix.lower() not in WRITERS:
+        if files and options.get("replace"):
             scores = self._build_plan(self._open(data, options), options).select("score").collect()
             write_tracks(files, scores.to_series(), path)
             return

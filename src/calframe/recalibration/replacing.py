@@ -75,7 +75,11 @@ def _check_replaceable(plan: Application, columns: tuple[str, ...]) -> None:
     )
     # A derived column may have the name of a stored one, but not its units.
     is_stored = plan.rows.score.is_column and set(columns) <= set(plan.source.columns) - set(plan.derived)
-    if not is_stored or score_source.steps[1:] or (len(columns) > 1 and not score_source.steps):
+    if score_source.steps[1:]:
+        raise CalframeError(
+            f"Only one model's vectors can be replaced. Fit each model on its own for that. {leave_out}"
+        )
+    if not is_stored or (len(columns) > 1 and not score_source.steps):
         raise CalframeError(f"These scores are computed, so there is no column to replace. {leave_out}")
     if isinstance(score_source.last_step, TopLabel) and not score_source.whole_vector:
         raise CalframeError(

@@ -12,6 +12,7 @@ from calframe.values.keys import as_label
 from calframe.values.sql.syntax import spell_text
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?")
+_BOOLEANS = {"0": "false", "1": "true"}
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?: (\d\d:\d\d)(:.+)?)?")
 _OFFSET = re.compile(r".*:\d\d(\.\d+)?([-+]\d\d:?\d\d|Z)")
 
@@ -39,12 +40,17 @@ def _match_values(key: str, seen: pl.Series, dialect: str | None) -> dict[str, s
     exact_text = f"CAST({text} AS BINARY)" if dialect == "mysql" else text
     are_numbers = all(map(_NUMBER.fullmatch, labels)) and len(set(map(Decimal, labels))) == len(labels)
     are_times = all(map(_TIME.fullmatch, labels)) and labels.n_unique() == len(labels)
-    conditions = {}
+    are_flags, conditions = set(labels) <= set(_BOOLEANS), {}
     for value, label in zip(seen, labels, strict=True):
         is_instant = are_times and bool(_OFFSET.fullmatch(value))
-        spellings = [value, *(own for own in dict.fromkeys(_list_spellings(label)) if own not in taken)]
+        others = _list_spellings(label)
+        plain = re.sub(r"(\.\d*[1-9])0+$", r"\1", format(Decimal(label), "f")) if are_numbers else ""
+        others += [plain, *([_BOOLEANS[label]] if are_flags else [])] if plain else []
+        spellings = [value, *(own for own in dict.fromkeys(others) if own not in taken)]
         # These two print an instant on the connection's clock, with no offset.
         spellings = [value] if is_instant and dialect in ("mysql", "spark") else spellings
+        # SQLite has only text for a time, as the program that wrote it spelled it.
+        spellings += [datetime.fromisoformat(value).isoformat(between) for between in " T"] if is_instant else []
         tests = [f"{exact_text} IN ({', '.join(map(spell_text, spellings))})"]
         if is_instant and dialect == "mysql":
             tests.append(f"UNIX_TIMESTAMP({key}) = {datetime.fromisoformat(label).replace(tzinfo=UTC).timestamp():.6f}")
@@ -52,7 +58,6 @@ def _match_values(key: str, seen: pl.Series, dialect: str | None) -> dict[str, s
             tests.append(f"{text} LIKE '%:%' AND {key} = '{datetime.fromisoformat(label).replace(tzinfo=UTC)}'")
         elif are_numbers and dialect != "bigquery":
             # The pattern keeps a database from rounding the constant to fit the column.
-            plain = format(Decimal(label), "f")
             tests.append(f"{text} LIKE '{plain}{'' if '.' in plain else '.'}%' AND {key} = '{plain}'")
         conditions[value] = f"({' OR '.join(tests)})" if tests[1:] else tests[0]
     return conditions

@@ -245,11 +245,8 @@ def report_parameters(method: str) -> list[str]:
 
     Those of auto differ from group to group, and are only in the file.
     """
-    return (
-        [name for name, dtype in STORED_METHODS[method].parameters.items() if dtype.is_float()]
-        if method != AUTO
-        else []
-    )
+    parameters = {} if method in (AUTO, DIRICHLET.name) else STORED_METHODS[method].parameters
+    return [name for name, dtype in parameters.items() if dtype.is_float()]
 
 
 def _read_maps(found: list[_StoredMap], method: str) -> pl.DataFrame:

@@ -11,6 +11,7 @@ from calframe.boxes.tracking.rules import with_track_key_and_age
 from calframe.io.storage import File, is_remote, list_changed
 from calframe.io.text.decoding import open_text
 from calframe.io.writing.output import check_output, write_atomically
+from calframe.io.writing.tables import WRITERS
 from calframe.messages.errors import CalframeError, quote
 from calframe.prepare.inputs import Data, FilePath, as_paths
 from calframe.recalibration.model_names import MODEL, find_model
@@ -26,7 +27,7 @@ def find_track_files(data: Data) -> dict[str, File]:
     texts = (path for path in paths if path.lower().endswith(".txt") or Path(path).expanduser().is_dir())
     found = [(name, file) for path in texts for name, file in find_sequence_files(path, "det").items()]
     starts = [file.head(4096).decode("utf-8-sig", "replace") for _, file in found if file.size]
-    if not starts or not all(map(_FIRST_ROW.match, starts)):
+    if not any(map(_FIRST_ROW.match, starts)):
         return {}
     if len(paths) > 1:
         raise CalframeError("MOTChallenge text is taken one source at a time. Name one file, or a tracker's folder.")
@@ -42,7 +43,13 @@ def read_tracks(files: dict[str, File], fitted: Fitted) -> pl.DataFrame:
         model = find_model((file.source, str(tracker)), fitted)
         names = {MODEL: pl.lit(model)} if model else {}
         parts.append(read_sequence(file).drop("class", "line").with_columns(**names, sequence=pl.lit(sequence)))
-    return with_track_key_and_age(pl.concat(parts))
+    rows = pl.concat(parts)
+    if rows.height > 1 and rows["score"].is_in([-1.0, 0.0, 1.0]).all():
+        raise CalframeError(
+            f"Every score in {quote(file.source)} is -1, 0 or 1, so these are placeholders or flags. "
+            "Apply the map to the detections that the tracker was given."
+        )
+    return with_track_key_and_age(rows)
 
 
 def write_tracks(files: dict[str, File], scores: pl.Series, path: FilePath) -> None:
@@ -67,7 +74,12 @@ def write_tracks(files: dict[str, File], scores: pl.Series, path: FilePath) -> N
 
 def _check_new_folder(path: FilePath) -> Path:
     target = Path(path).expanduser()
-    if target.suffix.lower() == ".txt" or target.exists() or not target.parent.is_dir() or "://" in str(path):
+    if (
+        target.suffix.lower() in (".txt", *WRITERS)
+        or target.exists()
+        or not target.parent.is_dir()
+        or "://" in str(path)
+    ):
         raise CalframeError(
             f"Cannot write {quote(str(path))}: a folder of sequences goes to a new folder, within one that exists."
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -17,7 +18,9 @@ from calframe.layouts.vector_steps import TRUTH, VALUES, OneVsRest, TopLabel, Ve
 from calframe.layouts.vectors import Vectors
 from calframe.messages.errors import CalframeError, note, quote_list
 from calframe.recalibration.folds import FOLDS, deal_into_folds
+from calframe.recalibration.maps import MARGIN
 
+_LEAST_FROM_LOGITS = 1e-300
 _VALUES_AT_ONCE = 500_000
 _ROWS, _TRUTH = pl.col("rows"), pl.col("truth")
 
@@ -36,6 +39,17 @@ class VectorSample:
     @property
     def width(self) -> int:
         return int(self.matrix.shape[1])
+
+    @cached_property
+    def floor(self) -> float:
+        """What a smaller probability counts as, so that its log is finite.
+
+        A forest's 0 means less than one tree, and not one in a trillion. So it counts as half the least above it.
+        """
+        if self.from_logits:
+            return _LEAST_FROM_LOGITS
+        has_zeros = (self.matrix == 0).any()
+        return max(MARGIN, float(self.matrix.min(where=self.matrix > 0, initial=1)) / 2) if has_zeros else MARGIN
 
     def in_pieces(self, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """These rows as the classwise layout splits them: a row for each `class`, from 0."""
@@ -69,8 +83,8 @@ def draw_sample(evaluation: Evaluation, step: VectorStep, most_rows: int) -> Vec
     rows = peek(dataset, draw)
     if rows.height < (total := int(strata["rows"].sum())):
         note(
-            f"The maps, and the figures after them, are from a sample of {rows.height:,} of the {total:,} rows. "
-            "It keeps the rarer classes whole."
+            f"The maps, the figures after them and those of whole vectors are from a sample of {rows.height:,} of the "
+            f"{total:,} rows. It keeps the rarer classes whole."
         )
     values = pl.col("values")
     # Sorted by their content, the rows get the same folds however they are ordered or stored.

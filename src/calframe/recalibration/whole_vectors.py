@@ -19,7 +19,7 @@ from calframe.core.tally import merge_cells
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.vector_steps import OneVsRest, VectorStep
 from calframe.recalibration import dirichlet, score_fit
-from calframe.recalibration.choice import choose_simplest_near_best, fit_score_maps
+from calframe.recalibration.choice import choose_simplest_near_best, fit_score_maps, is_harm
 from calframe.recalibration.folds import (
     FOLD,
     FOLDS,
@@ -33,7 +33,7 @@ from calframe.recalibration.folds import (
 from calframe.recalibration.maps import MAP
 from calframe.recalibration.methods import AUTO, DIRICHLET, NO_CHANGE, VECTOR_TEMPERATURE
 from calframe.recalibration.stored import CLASSWISE, VECTOR_LOSS_COLUMNS
-from calframe.recalibration.vector_maps import take_logs, with_class_scores
+from calframe.recalibration.vector_maps import with_class_scores
 from calframe.recalibration.vector_sample import VectorSample, draw_sample
 
 _MOST_VALUES, _MOST_ROWS = 50_000_000, 1_000_000
@@ -43,20 +43,16 @@ _MOST_CELLS = 2_000_000
 
 _CHOICES = pl.Enum([NO_CHANGE.name, VECTOR_TEMPERATURE.name, CLASSWISE, DIRICHLET.name])
 """From the simplest to the most flexible."""
-_CHOICE, _TRUTH = pl.col("choice"), pl.col("truth")
-_SERVED = pl.col("calibrated")
+_CHOICE, _SERVED = pl.col("choice"), pl.col("calibrated")
+_LOSS = -pl.when(OUTCOME).then(SCORE).otherwise(1 - SCORE).log()
 
 
 def fit_whole_vectors(
     method: str, evaluation: Evaluation, step: VectorStep, groups: pl.DataFrame, members: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """The maps; the `groups` with their `map` and their vectors' figures; and a tally of the served held-out scores."""
-    width = step.length.get() or 1
-    mixes = method in (AUTO, DIRICHLET.name) and width <= dirichlet.MOST_CLASSES_TO_MIX
-    most_rows = (
-        min(_MOST_ROWS_TO_MIX, _MOST_VALUES_TO_MIX // width) if mixes else min(_MOST_ROWS, _MOST_VALUES // width)
-    )
-    fit = _WholeVectorFit(evaluation, step, draw_sample(evaluation, step, most_rows))
+    sample = draw_sample(evaluation, step, _choose_sample_size(method, step.length.get() or 1))
+    fit = _WholeVectorFit(evaluation, step, sample)
     slots, tables = fit.list_slots(groups), {}
     if method != DIRICHLET.name:
         tables[CLASSWISE], groups = fit.fit_classes(method, slots, groups, members)
@@ -74,29 +70,36 @@ def fit_whole_vectors(
         choices = fit.owners.select("vector_group", choice=pl.lit(pooled))
     slots = _number_maps(slots.join(choices, on="vector_group", maintain_order="left"), tables)
     cells, figures = fit.judge(slots, maps)
-    first = _number_maps(slots.head(1).with_columns(choice=pl.lit(pooled), owner=POOLED, vector_owner=POOLED), tables)
+    for_unseen = slots.head(1).with_columns(choice=pl.lit(pooled), owner=POOLED, vector_owner=POOLED)
+    used, groups = _with_final_maps(groups, slots, _number_maps(for_unseen, tables))
+    figures = figures.join(choices.drop("choice"), on="vector_group", how="full", coalesce=True)
+    return maps[used], groups.join(figures, on="vector_group", how="left"), cells
+
+
+def _choose_sample_size(method: str, width: int) -> int:
+    if method in (AUTO, DIRICHLET.name) and width <= dirichlet.MOST_CLASSES_TO_MIX:
+        return min(_MOST_ROWS_TO_MIX, _MOST_VALUES_TO_MIX // width)
+    return min(_MOST_ROWS, _MOST_VALUES // width)
+
+
+def _with_final_maps(groups: pl.DataFrame, slots: pl.DataFrame, pooled: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
+    """The numbers of the maps to keep, with the pooled one first; and the groups, each with its `map` among those."""
     final = pl.col(f"map_{NONE_LEFT_OUT}")
-    used = pl.concat([first.select(final), slots.select(final)]).to_series().unique(maintain_order=True)
-    is_pooled = (
-        pl.when(_CHOICE == CLASSWISE)
-        .then("fallback")
-        .otherwise(pl.col("vector_fallback") & (_CHOICE != NO_CHANGE.name))
+    used = pl.concat([pooled.select(final), slots.select(final)]).to_series().unique(maintain_order=True)
+    is_pooled = pl.when(_CHOICE == CLASSWISE).then("fallback").otherwise("vector_fallback") & (
+        _CHOICE != NO_CHANGE.name
     )
     chosen = slots.unique("group").select(
         "group", "vector_group", map=final.replace_strict(used, range(len(used))), fallback=is_pooled
     )
-    groups = (
-        groups.drop("fallback")
-        .join(chosen, on="group", how="left")
-        .with_columns(MAP.fill_null(0), pl.col("fallback").fill_null(True))
-    )
-    groups = groups.join(figures.join(choices.drop("choice"), on="vector_group"), on="vector_group", how="left")
-    return maps[used], groups, cells
+    # A group with no valid row has no slot.
+    groups = groups.drop("fallback").join(chosen, on="group", how="left")
+    return used, groups.with_columns(MAP.fill_null(0), pl.col("fallback").fill_null(True))
 
 
 @dataclass(frozen=True, eq=False)
 class _WholeVectorFit:
-    """A `vector_group` is a group of the report, without any key `class`."""
+    """A `vector_group` is a group of the report, without any key `class`. A *slot* is one class of one of those."""
 
     evaluation: Evaluation
     step: VectorStep
@@ -158,7 +161,7 @@ class _WholeVectorFit:
         logs = np.empty((self.rows.height, sample.width), np.float32)
         for piece in self._pieces():
             chances = piece["score"].to_numpy().reshape(-1, sample.width)
-            logs[piece["at"].gather_every(sample.width)] = take_logs(chances, sample.from_logits)
+            logs[piece["at"].gather_every(sample.width)] = np.log(np.maximum(chances, sample.floor))
         maps: dict[str, list[dict[str, Any]]] = {VECTOR_TEMPERATURE.name: [], DIRICHLET.name: []}
         losses: dict[str, list[pl.DataFrame]] = {name: [] for name in maps}
         owned = self.rows.join(self._ownership[1], left_on="vector_group", right_on="group", maintain_order="left")
@@ -178,7 +181,9 @@ class _WholeVectorFit:
                 ]
                 losses[name].append(rows.select("owner", "at", loss=pl.Series(found.losses, nan_to_null=True)))
         tables = {
-            name: pl.DataFrame(own).select("weights", "biases", set=set_number(OWNER, FOLD), method=pl.lit(name))
+            name: pl.DataFrame(own).select(
+                "weights", "biases", floor=sample.floor, set=set_number(OWNER, FOLD), method=pl.lit(name)
+            )
             for name, own in maps.items()
         }
         return tables, {name: pl.concat(parts) for name, parts in losses.items()}
@@ -192,7 +197,7 @@ class _WholeVectorFit:
         }
         every = pl.concat(rows.with_columns(method=pl.lit(name, _CHOICES)) for name, rows in losses.items())
         folds = every.drop_nulls("loss").join(self.rows, on="at").group_by("owner", "vector_group", "method", "fold")
-        sums = folds.agg(WEIGHT.sum(), (WEIGHT * pl.col("loss")).sum().alias(LOG_LOSSES.name))
+        sums = folds.agg(COUNT.sum(), WEIGHT.sum(), (WEIGHT * pl.col("loss")).sum().alias(LOG_LOSSES.name))
         chosen = choose_simplest_near_best(sums, [LOG_LOSSES.col]).rename({"chosen": "choice"})
         served = self.owners.select("vector_group", owner="vector_owner").join(chosen, on="owner", how="left")
 
@@ -201,9 +206,9 @@ class _WholeVectorFit:
             return ratio(LOG_LOSSES.col.filter(is_own).sum(), WEIGHTS.col.filter(is_own).sum())
 
         # A pool's choice need not suit each of its groups.
-        choice = (
-            pl.when(loss_of(_CHOICE) <= loss_of(NO_CHANGE.name)).then(_CHOICE.first()).otherwise(pl.lit(NO_CHANGE.name))
-        )
+        rows = COUNT.filter(pl.col("method") == NO_CHANGE.name).sum()
+        harms = is_harm(loss_of(_CHOICE), loss_of(NO_CHANGE.name), rows)
+        choice = pl.when(~harms).then(_CHOICE.first()).otherwise(pl.lit(NO_CHANGE.name))
         tried = {column: loss_of(name) for name, column in VECTOR_LOSS_COLUMNS.items()}
         choices = (
             served.join(sums, on=["vector_group", "owner"], how="left")
@@ -230,7 +235,7 @@ class _WholeVectorFit:
                 if not isinstance(self.step, OneVsRest):
                     piece = piece.filter(pl.col("class") == _SERVED.arg_max().over("at"))
                 served = piece.drop_nulls("calibrated").with_columns(score=_SERVED)
-                yield served.with_columns(loss=-pl.when(OUTCOME).then(SCORE).otherwise(1 - SCORE).log())
+                yield served.with_columns(loss=_LOSS)
 
         cells = _tally(scores(), Request(score_fit.REPORT_SUMS, binning=self.evaluation.spec.binning))
         judged = pl.concat(vectors).join(self.rows, on="at")
@@ -256,7 +261,7 @@ class _WholeVectorFit:
                 outcome="correct",
                 logit=EXACT_LOGIT.expr,
             )
-            yield own.with_columns(loss=-pl.when(OUTCOME).then(SCORE).otherwise(1 - SCORE).log())
+            yield own.with_columns(loss=_LOSS)
 
     def _with_slots(self, piece: pl.DataFrame, slots: pl.DataFrame, *names: str) -> pl.DataFrame:
         return piece.hstack(slots.select(names)[piece["vector_group"] * self.sample.width + piece["class"]])

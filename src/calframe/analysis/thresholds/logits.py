@@ -1,5 +1,7 @@
 """Thresholds on data that holds logits. Large ones all have a score of 1, so the search goes by the logits."""
 
+import math
+
 import polars as pl
 
 from calframe.analysis.thresholds.running import KEPT
@@ -25,8 +27,10 @@ def with_both_thresholds(chosen: pl.DataFrame, cells: pl.DataFrame, keys: list[s
     chosen = chosen.join(
         found.unique([*keys, LOWEST.name], keep="first"), on=[*keys, LOWEST.name], how="left", nulls_equal=True
     )
-    # A threshold that keeps nothing is infinite.
-    return chosen.with_columns(
-        pl.when(KEPT > 0).then(value).otherwise(LOWEST.col).alias(name)
-        for name, value in {LOWEST.name: "score", "logit_threshold": "logit_threshold"}.items()
+    # A threshold that keeps nothing is infinite, unless an infinite logit would reach even that.
+    beyond_all = pl.when(~pl.col("has_infinity")).then(LOWEST.col)
+    groups = ordered.group_by(keys).agg(has_infinity=LOWEST.col.max() == math.inf)
+    return chosen.join(groups, on=keys, nulls_equal=True).with_columns(
+        lowest=pl.when(KEPT > 0).then("score").otherwise(LOWEST.col),
+        logit_threshold=pl.when(KEPT > 0).then("logit_threshold").otherwise(beyond_all),
     )

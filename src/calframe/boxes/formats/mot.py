@@ -51,7 +51,7 @@ def read_sequence(file: File) -> pl.DataFrame:
     """`line`, `frame`, `track_id`, the box, and any seventh and eighth fields as `score` and `class`."""
     with open_text(file) as stream:
         lines = pl.DataFrame({"text": stream.read().removeprefix("\ufeff").split("\n")}).with_row_index("line", 1)
-    text = pl.col("text")
+    text, line_count = pl.col("text"), lines.height
     lines = lines.with_columns(text.str.strip_chars(" \t,;\x1a")).filter(~text.str.contains(r"(?i)^($|#|frame)"))
     has_other_separators = lines.select(text.str.contains(r"[\s;]").any()).item()
     fields = (text.str.replace_all(r"\s*[,;]\s*|\s+", ",") if has_other_separators else text).str.splitn(
@@ -73,6 +73,10 @@ def read_sequence(file: File) -> pl.DataFrame:
             f"{quote(bad['text'][0])}. Each must start with the numbers frame, id, left, top, width, height."
             + (instead if is_yolo else "")
         )
+    last_two = raw.tail(2)
+    has_no_ending = raw.height > 1 and last_two["line"][1] == line_count
+    if has_no_ending and last_two["class"].is_null().to_list() == [False, True]:
+        raise file.unreadable("its last line seems cut off. If it is whole, end it with a line break.")
     return raw.select("line", numbers).cast({"frame": pl.Int64, "track_id": pl.Int64})
 
 
