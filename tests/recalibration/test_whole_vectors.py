@@ -154,6 +154,15 @@ def test_apply_replace_predict_and_the_saved_file_agree(layout, method):
         assert added["calibrated_class"].to_list() == vectors.argmax(axis=1).tolist()
 
 
+@pytest.mark.parametrize("classwise", [False, True])
+def test_the_figures_before_are_those_of_a_summary(classwise):
+    rows = biased(600).with_columns(pl.col("logits") * 8)
+    options = {"by": "site", "weight": "w", "classwise": classwise}
+    report = cf.fit(rows, method="dirichlet", **options).report
+    expected = cf.summary(rows, metrics="ece,brier,log_loss", **options).select("count", "ece", "brier", "log_loss")
+    assert report.select("count", "^(ece|brier|log_loss)_before$").to_numpy() == near(expected.to_numpy(), 1e-9)
+
+
 def test_the_accuracies_and_the_changes_are_those_of_the_served_vectors():
     rows, counts = biased(2000), np.zeros(3)
     options = {"method": "platt", "classwise": True, "cluster": "patient"}
@@ -248,7 +257,7 @@ def test_a_large_dump_is_sampled_with_its_rare_classes_whole(monkeypatch, caplog
     with caplog.at_level("INFO", "calframe"):
         fitted = cf.fit(rows, method="dirichlet")
     assert "of the 20,000 rows" in caplog.text
-    assert fitted.report.select("count", "ece_before").row(0) == near(whole.select("count", "ece_before").row(0))
+    assert fitted.report.select("count", "ece_before").row(0) == near(whole.select("count", "ece_before").row(0), 0.02)
     assert log_loss(fitted.predict(matrix(rows)), rows["label"]) == near(whole["multiclass_log_loss_after"][0], 0.01)
 
 

@@ -13,6 +13,7 @@ from calframe.calls.question import Analysis, run
 from calframe.core.columns import Role, as_role, check_key_names, inputs_of
 from calframe.core.reduce import Cells, reduce
 from calframe.core.rows import OUTCOME, SCORE, log_loss_from_logit, logit_of
+from calframe.core.sums import BASIC
 from calframe.core.tally import merge_cells
 from calframe.layouts.multilabel import EachLabel
 from calframe.layouts.vector_steps import TRUTH, OneVsRest, TopLabel, VectorStep
@@ -107,7 +108,8 @@ def _fit(method: str, evaluation: Evaluation, executor: Executor) -> Recalibrato
     rows, keys, binning = evaluation.rows, evaluation.keys, evaluation.spec.binning
     score_source, step = _find_score_source(evaluation, method), _find_vector_step(evaluation)
     changes_classes = method == DIRICHLET.name or isinstance(step, OneVsRest)
-    request = Request(REPORT_SUMS, binning=binning)
+    # A fit that can change the class takes its figures from the vectors that it holds. Its tally checks and counts.
+    request = Request(BASIC if changes_classes else REPORT_SUMS, binning=binning)
     if not (changes_classes or score_source.whole_vector):
         count = executor.query(evaluation, lambda table: table.select(pl.len().cast(pl.Int64)))["len"].sum()
         request = score_fit.build_fitting_request(rows, binning, int(count))
@@ -116,9 +118,9 @@ def _fit(method: str, evaluation: Evaluation, executor: Executor) -> Recalibrato
         raise CalframeError("There are no rows to fit on. Check the source, the weights and any filter.")
     groups, members = assign_owners(cells, keys)
     cells = cells.join(groups.select(*keys, "group"), on=keys, nulls_equal=True).drop(keys)
-    before = _compute_figures(cells, "before")
+    counts, raw = cells.group_by("group").agg(pl.col("count", "dropped").sum()), cells
     if step and changes_classes:
-        maps, groups, held_out = fit_whole_vectors(method, evaluation, step, groups, members)
+        maps, groups, raw, held_out = fit_whole_vectors(method, evaluation, step, groups, members)
     else:
         if score_source.whole_vector:
             maps, held_out = _fit_temperatures(evaluation, executor, score_source, groups.drop("fallback"), members)
@@ -129,8 +131,10 @@ def _fit(method: str, evaluation: Evaluation, executor: Executor) -> Recalibrato
             held_out = score_fit.score_held_out(cells, maps, binning).collect()
         maps = select_final_maps(maps)
         groups = groups.with_columns(map=serving_map(maps, NONE_LEFT_OUT))
-    after = _compute_figures(held_out, "after").drop("count", "dropped")
-    table = groups.join(before, on="group").join(after, on="group", how="left").sort("group")
+    table = groups.join(counts, on="group")
+    for when, own in {"before": raw, "after": held_out}.items():
+        table = table.join(_compute_figures(own, when).drop("count", "dropped"), on="group", how="left")
+    table = table.sort("group")
     warn_of_weak_maps(table, maps, evaluation, method)
     if isinstance(score_source.last_step, TopLabel) and not score_source.whole_vector:
         _note_top_label(step)

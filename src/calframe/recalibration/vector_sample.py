@@ -83,8 +83,8 @@ def draw_sample(evaluation: Evaluation, step: VectorStep, most_rows: int) -> Vec
     rows = peek(dataset, draw)
     if rows.height < (total := int(strata["rows"].sum())):
         note(
-            f"The maps, the figures after them and those of whole vectors are from a sample of {rows.height:,} of the "
-            f"{total:,} rows. It keeps the rarer classes whole."
+            f"The maps and their figures are from a sample of {rows.height:,} of the {total:,} rows. "
+            "It keeps the rarer classes whole."
         )
     values = pl.col("values")
     # Sorted by their content, the rows get the same folds however they are ordered or stored.

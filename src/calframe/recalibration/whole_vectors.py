@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from calframe.calls import Evaluation, Request
-from calframe.core.rows import OUTCOME, SCORE, WEIGHT
+from calframe.core.rows import LOGIT, OUTCOME, SCORE, WEIGHT, log_loss_from_logit
 from calframe.core.sums import COUNT, LOG_LOSSES, WEIGHTS, ratio
 from calframe.core.tally import merge_cells
 from calframe.layouts.layout import EXACT_LOGIT
@@ -49,8 +49,8 @@ _LOSS = -pl.when(OUTCOME).then(SCORE).otherwise(1 - SCORE).log()
 
 def fit_whole_vectors(
     method: str, evaluation: Evaluation, step: VectorStep, groups: pl.DataFrame, members: pl.DataFrame
-) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-    """The maps; the `groups` with their `map` and their vectors' figures; and a tally of the served held-out scores."""
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """The maps; the `groups`, with their `map` and their vectors' figures; and the scores' tallies before and after."""
     sample = draw_sample(evaluation, step, _choose_sample_size(method, step.length.get() or 1))
     fit = _WholeVectorFit(evaluation, step, sample)
     slots, tables = fit.list_slots(groups), {}
@@ -73,7 +73,7 @@ def fit_whole_vectors(
     for_unseen = slots.head(1).with_columns(choice=pl.lit(pooled), owner=POOLED, vector_owner=POOLED)
     used, groups = _with_final_maps(groups, slots, _number_maps(for_unseen, tables))
     figures = figures.join(choices.drop("choice"), on="vector_group", how="full", coalesce=True)
-    return maps[used], groups.join(figures, on="vector_group", how="left"), cells
+    return maps[used], groups.join(figures, on="vector_group", how="left"), fit.tally_before(slots), cells
 
 
 def _choose_sample_size(method: str, width: int) -> int:
@@ -232,10 +232,8 @@ class _WholeVectorFit:
         def scores() -> Iterator[pl.DataFrame]:
             for piece in self.serve(slots, maps):
                 vectors.append(_judge_vectors(piece))
-                if not isinstance(self.step, OneVsRest):
-                    piece = piece.filter(pl.col("class") == _SERVED.arg_max().over("at"))
                 served = piece.drop_nulls("calibrated").with_columns(score=_SERVED)
-                yield served.with_columns(loss=_LOSS)
+                yield self._keep_reported(served).with_columns(loss=_LOSS)
 
         cells = _tally(scores(), Request(score_fit.REPORT_SUMS, binning=self.evaluation.spec.binning))
         judged = pl.concat(vectors).join(self.rows, on="at")
@@ -243,6 +241,15 @@ class _WholeVectorFit:
         return cells, judged.group_by("vector_group").agg(
             ratio((pl.col(name) * WEIGHT).sum(), WEIGHT.filter(pl.col(name).is_not_null()).sum()) for name in names
         )
+
+    def tally_before(self, slots: pl.DataFrame) -> pl.DataFrame:
+        pieces = (self._keep_reported(self._with_slots(piece, slots, "group")) for piece in self._pieces())
+        return _tally(pieces, Request(score_fit.REPORT_SUMS, binning=self.evaluation.spec.binning))
+
+    def _keep_reported(self, classes: pl.DataFrame) -> pl.DataFrame:
+        """Every class of a classwise fit, and otherwise each row's top one."""
+        is_top = pl.col("class") == SCORE.arg_max().over("at")
+        return classes if isinstance(self.step, OneVsRest) else classes.filter(is_top)
 
     def _is_class(self, key: str | None) -> bool:
         return key == "class" and isinstance(self.step, OneVsRest)
@@ -261,7 +268,8 @@ class _WholeVectorFit:
                 outcome="correct",
                 logit=EXACT_LOGIT.expr,
             )
-            yield own.with_columns(loss=_LOSS)
+            from_logit = log_loss_from_logit(LOGIT, OUTCOME.cast(pl.Float64))
+            yield own.with_columns(loss=from_logit if self.sample.from_logits else _LOSS)
 
     def _with_slots(self, piece: pl.DataFrame, slots: pl.DataFrame, *names: str) -> pl.DataFrame:
         return piece.hstack(slots.select(names)[piece["vector_group"] * self.sample.width + piece["class"]])
