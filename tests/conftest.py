@@ -93,6 +93,12 @@ def run(capsys, tmp_path_factory):
 
 
 @pytest.fixture
+def terminal(capsys, monkeypatch):
+    """Take standard output for a terminal."""
+    monkeypatch.setattr(type(sys.stdout), "isatty", lambda stream: stream is sys.stdout)
+
+
+@pytest.fixture
 def ask(run):
     """The same, for JSON."""
     return lambda line: run(f"{line} --format json")

@@ -30,6 +30,7 @@ def _samples(_in_scratch_folder):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("terminal")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run_and_its_links_lead_somewhere(page, run, capsys):
     text, printed, names = page.read_text(), "", {}

@@ -17,7 +17,8 @@ _HOMES = {
     "analysis.thresholds.threshold": ["threshold"],
     "analysis.tally": ["tally", "merge_tallies"],
     "analysis.adapters": ["top_label", "one_vs_rest", "stack_models", "check_scores"],
-    "analysis.expressions": ["bin_index", "ece", "mce"],
+    "analysis.expressions": ["bin_index", "ece", "mce", "metric"],
+    "analysis.scorer": ["scorer"],
     "analysis.detection_ece": ["laece", "d_ece"],
     "boxes.detection.match": ["match_detections"],
     "prepare.inputs": ["scan"],
@@ -32,8 +33,8 @@ _HOMES = {
 __all__ = [
     "CalframeError", "CalframeWarning", "Options", "Recalibrator", "arrays", "bin_index", "calibration_curve",
     "calibration_error", "check_scores", "compare", "d_ece", "ece", "find_slices", "fit", "gate", "laece",
-    "load_recalibrator", "match_detections", "match_tracks", "mce", "merge_tallies", "one_vs_rest", "rank", "scan",
-    "slices", "stack_models", "summary", "tally", "threshold", "top_label", "trend", "write_report",
+    "load_recalibrator", "match_detections", "match_tracks", "mce", "merge_tallies", "metric", "one_vs_rest", "rank",
+    "scan", "scorer", "slices", "stack_models", "summary", "tally", "threshold", "top_label", "trend", "write_report",
 ]  # fmt: skip
 
 if typing.TYPE_CHECKING:
@@ -45,7 +46,8 @@ if typing.TYPE_CHECKING:
     from calframe.analysis.comparison.rank import rank
     from calframe.analysis.curve import calibration_curve, calibration_error
     from calframe.analysis.detection_ece import d_ece, laece
-    from calframe.analysis.expressions import bin_index, ece, mce
+    from calframe.analysis.expressions import bin_index, ece, mce, metric
+    from calframe.analysis.scorer import scorer
     from calframe.analysis.slicing.find_slices import find_slices
     from calframe.analysis.slicing.slices import slices
     from calframe.analysis.summary import summary

@@ -193,3 +193,12 @@ def test_a_command_has_the_defaults_of_its_call(name):
 def test_an_option_that_spells_its_own_name_counts_like_any_other(call, words):
     with pytest.raises(cf.CalframeError, match=words):
         call()
+
+
+@pytest.mark.parametrize("name", ["summary", "top_label", "one_vs_rest", "stack_models", "check_scores"])
+def test_the_example_for_arrays_is_a_call_that_works(name):
+    p = [[0.25, 0.75], [0.5, 0.5]] if name in ("top_label", "one_vs_rest") else [0.25, 0.75]
+    with pytest.raises(TypeError, match="For arrays, write") as caught:
+        getattr(cf, name)(p, [0, 1])
+    result = eval(str(caught.value).partition("write ")[2][:-1], {"cf": cf, "p": p, "q": p, "y": [0, 1]})
+    assert name == "check_scores" or result.height

@@ -196,6 +196,8 @@ def test_the_expressions_stream():
     rows = pl.scan_parquet(DIGITS)
     assert not holds_rows(rows.group_by("model").agg(cf.ece(), cf.mce()))
     assert not holds_rows(rows.select(cf.ece()))
+    for name in ("ece_high", "direction", "log_loss_low", "saturated"):
+        assert not holds_rows(rows.group_by("model").agg(cf.metric(name), cf.metric(name, weight="label").alias("w")))
     assert holds_rows(rows.select(pl.col("score").map_batches(lambda column: column, pl.Float32)))
 
 

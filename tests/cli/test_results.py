@@ -25,6 +25,7 @@ from tests.rows import DIGITS, assert_same, frame, lopsided, write
 NASTY = ["+1", "-2.5", "<script>", "=1+1", "@x", "[red]", "\x1b[2Jgone"]
 
 
+@pytest.mark.usefixtures("terminal")
 def test_the_table_fits_80_columns_and_says_what_was_used(run):
     write("d.parquet", lopsided().with_columns(pl.col("model") + "_a_very_long_name" * 6))
     for command in (
@@ -40,7 +41,7 @@ def test_the_table_fits_80_columns_and_says_what_was_used(run):
 
 def test_the_summary_table_speaks_in_words(run):
     out = run(f"summary {DIGITS} --by model").out
-    assert all(word in out for word in ("overconfident", "underconfident", "mce_count", "95% interval"))
+    assert all(word in out for word in ("overconfident", "underconfident", "95% interval"))
 
 
 def test_the_curve_draws_each_gap(run):

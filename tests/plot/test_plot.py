@@ -9,7 +9,7 @@ import pytest
 import vl_convert
 
 import calframe as cf
-from tests.rows import DIGITS, LOANS, frame, lopsided, write
+from tests.rows import DIGITS, LOANS, ROOT, frame, lopsided, write
 
 
 def drawn(chart):
@@ -27,7 +27,7 @@ def marks(svg, kind):
 def test_a_diagram_has_a_point_an_interval_and_a_count_for_each_occupied_bin_only():
     svg = drawn(cf.plot.reliability(cf.calibration_curve(frame([0.0, 0.05, 0.75], [1, 0, 1]))))
     assert [len(marks(svg, kind)) for kind in ("point", "rule mark", "rect mark")] == [2, 2, 2]
-    assert {"Accuracy", "Mean confidence", "Rows", "ECE", "0.400"} <= set(texts(svg))
+    assert {"Accuracy", "Mean confidence", "Rows", "ECE 0.400"} <= set(texts(svg))
 
 
 def test_models_are_overlaid_or_side_by_side():
@@ -105,3 +105,39 @@ def test_a_key_that_xml_cannot_hold_is_spelled_out(run, kind):
     write("d.parquet", lopsided().with_columns(pl.col("model") + "\uffff"))
     assert run(f"plot d.parquet --by model --kind {kind} -o chart.svg").code == 0
     assert "a\\uffff" in "".join(ElementTree.parse("chart.svg").getroot().itertext())
+
+
+def test_a_panel_names_each_ece_and_the_legend_takes_one_line():
+    svg = drawn(cf.plot.reliability(cf.calibration_curve(DIGITS)))
+    heights = {mark.text: mark.get("transform").split(",")[1] for mark in marks(svg, "text mark")}
+    assert heights["logistic"] == heights["ECE 0.015"] != heights["naive_bayes"] == heights["ECE 0.137"]
+    (legend,) = marks(svg, "legend")
+    entries = [entry for entry in legend.iter() if "role-scope" in entry.get("class", "")]
+    assert [round(float(entry.get("transform").split(",")[1][:-1]) / 10) for entry in entries[0]] == [0] * 4
+
+
+def test_a_heatmap_tells_small_errors_apart():
+    table = pl.DataFrame(
+        {"model": list("aabb"), "kind": list("xyxy"), "count": 9, "ece": [0.2, 0.0041, 0.0043, 0.0044]}
+    )
+    assert {"0.2000", "0.0041", "0.0043", "0.0044"} <= set(
+        texts(drawn(cf.plot.heatmap(table.with_columns(ece_low="ece"))))
+    )
+
+
+def test_a_comparison_draws_any_metric_best_first_in_a_panel_for_each_group():
+    table = cf.summary(ROOT / "data/sweep", by="dataset", metrics="brier,accuracy,accuracy_low,accuracy_high")
+    svg = drawn(cf.plot.comparison(table))
+    assert {"Accuracy", "cancer", "digits", "wine"} <= set(texts(svg))
+    assert [text for text in texts(svg) if text in table["model"]] == ["network", "forest", "short_network"] * 3
+    assert len(marks(svg, "point")) == 9
+    with pytest.raises(cf.CalframeError, match="brier,brier_low,brier_high"):
+        cf.plot.comparison(table, metric="brier")
+
+
+def test_a_comparison_draws_differences_with_their_verdicts(run):
+    assert run(f"plot {DIGITS} --kind differences --baseline logistic --metric brier --width 200 -o d.svg").code == 0
+    svg = ElementTree.parse("d.svg")
+    assert "Difference in Brier score from logistic" in texts(svg)
+    assert ["kind: worse" in point.get("aria-label") for point in marks(svg, "point")] == [True, False, True]
+    run(f"plot {DIGITS} --baseline logistic -o d.svg").refuses("--baseline goes with --kind differences")

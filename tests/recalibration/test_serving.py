@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 import calframe as cf
 from tests.databases import in_duckdb, in_sqlite
 from tests.recalibration.test_fit import METHODS, ROWS, vectors
-from tests.rows import ROOT, near
+from tests.rows import ROOT, lopsided, near
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:On held-out rows", "ignore:log_loss_before", "ignore:A pooled map", "ignore:The calibrated score is null"
@@ -213,3 +213,9 @@ def test_large_logits_keep_their_own_isotonic_values():
     assert_all_serve_alike(fitted, pl.DataFrame({"logit": pl.Series([*LOGITS, 45], dtype=pl.Float64)}), "logit", [])
     huge = cf.fit(rows.with_columns(pl.col("logit") * 20), logits="logit", method="isotonic")
     assert huge.predict([800, 1200]) == near([0, 1], 0.001)
+
+
+def test_a_notebook_shows_the_report_with_its_text_escaped():
+    page = cf.fit(lopsided().with_columns(model=pl.lit("<b>")), by="model", method="platt")._repr_html_()
+    assert all(word in page for word in ("Recalibrator: platt", "ece_after", "&lt;b&gt;"))
+    assert "<b>" not in page

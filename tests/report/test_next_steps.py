@@ -128,7 +128,9 @@ def test_commands_for_detectors(run):
     folder = ROOT / "data/detection"
     write("m.parquet", cf.match_detections(folder / "truth.json", [folder / "careful.json", folder / "eager.json"]))
     assert run("report m.parquet --by model --cluster image_id --strategy quantile -o r.html").code == 0
-    assert follow(run, "r.html")[-1] == "threshold"
+    assert follow(run, "r.html") == ["gate", "fit", "threshold"]
+    assert "careful shows no need of recalibrating" in text_of("r.html")
+    assert "eager needs recalibrating" in text_of("r.html")
 
 
 def test_a_report_on_arrays_gives_python_calls():

@@ -15,7 +15,7 @@ from calframe.layouts.patterns import match_columns
 from calframe.layouts.stacking import StackModels
 from calframe.layouts.vector_steps import IS_VALID_VECTOR, OneVsRest, TopLabel, VectorStep
 from calframe.layouts.vectors import Vectors
-from calframe.messages.errors import CalframeError, check_choice, quote
+from calframe.messages.errors import CalframeError, check_choice, hide_own_frames, quote
 from calframe.messages.suggestions import current_call, use_call
 from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
@@ -195,6 +195,7 @@ def _return_rows(data: Frame | Eager, dataset: Dataset) -> Frame:
     """The dataset's rows, lazy if `data` was. A bad vector raises when they are computed."""
     call = current_call()
 
+    @hide_own_frames
     def refuse_bad_vectors(is_valid: pl.Series) -> pl.Series:
         if not is_valid.all():
             with use_call(call):

@@ -19,6 +19,7 @@ from calframe.calls import (
     data_call,
     evaluate,
 )
+from calframe.calls.public import public_call
 from calframe.calls.question import FromTallies
 from calframe.core.binning import Binning
 from calframe.core.columns import Columns, as_roles, check_key_names, inputs_of
@@ -109,7 +110,7 @@ def _too_many_groups_error(evaluation: Evaluation, groups: int) -> CalframeError
     )
 
 
-@data_call
+@public_call
 def calibration_error(curve: Frame | Eager, *, by: Columns = None) -> Frame:
     """ECE and MCE from a curve, for its own groups or for coarser ones.
 

@@ -1,23 +1,18 @@
 """The public expressions, for `select` and `group_by().agg()`."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial, reduce
-from operator import add
-
 import polars as pl
 
+from calframe.analysis.aggregates import build_aggregate
 from calframe.core.binning import Binning, Bins, EdgeRule
-from calframe.core.columns import as_role
-from calframe.core.rules import Fault, Rule, outcome_rule, score_rule, weight_rule
-from calframe.core.sums import ratio
-from calframe.layouts.layout import with_advice
-from calframe.prepare.advice import advise_on_outcomes, advise_on_scores
-from calframe.prepare.bad_rows import refuse_faults
-from calframe.values.keys import is_text
-from calframe.values.truth import as_outcome
+from calframe.core.columns import Role, as_role
+from calframe.core.reduce import Metric
+from calframe.messages.errors import CalframeError, check_probability, hide_own_frames, quote
+from calframe.metrics.catalogue import CATALOGUE, find_metrics
+from calframe.metrics.interval import DIRECTION, needs_logit_bins
+from calframe.metrics.means import EVENT_RATE
 
 
+@hide_own_frames
 def bin_index(score: str | pl.Expr = "score", *, bins: Bins = 10, edge_rule: EdgeRule = "floor") -> pl.Expr:
     """The bin that each score falls in, counted from 0.
 
@@ -46,6 +41,81 @@ def bin_index(score: str | pl.Expr = "score", *, bins: Bins = 10, edge_rule: Edg
     return pl.when(value.is_not_nan()).then(Binning.of(bins, edge_rule).index(value.clip(0, 1))).alias("bin")
 
 
+@hide_own_frames
+def metric(
+    name: str,
+    score: str | pl.Expr = "score",
+    correct: str | pl.Expr = "correct",
+    *,
+    bins: Bins = 10,
+    edge_rule: EdgeRule = "floor",
+    weight: str | pl.Expr | None = None,
+    level: float = 0.95,
+) -> pl.Expr:
+    """Any metric that comes from sums, as an aggregate for ``select``, ``group_by``, ``over`` and the like.
+
+    It streams, at a cost that grows with ``bins``. Bad rows raise when the query is collected. An expression
+    sees only the columns that you give it, so it pools each group's rows, and its intervals take them as
+    independent. `summary` also knows of models, runs and clusters, and is faster.
+
+    Parameters
+    ----------
+    name
+        A metric such as ``"ece"``, ``"ece_low"``, ``"brier"`` or ``"oe_ratio"``.
+    score, correct
+        The confidence or the risk, and the outcome: a column name or an expression.
+    bins, edge_rule, weight, level
+        As in `summary`.
+
+    Returns
+    -------
+    polars.Expr
+        An aggregate with the metric's name; null for no rows.
+
+    Raises
+    ------
+    CalframeError
+        For a metric that needs more than sums, such as ``"auc"``. `summary` gives those.
+
+    Examples
+    --------
+    >>> import calframe as cf
+    >>> import polars as pl
+    >>> rows = pl.DataFrame({"model": ["a", "a", "b"], "score": [0.75, 0.75, 0.5], "correct": [1, 0, 1]})
+    >>> rows.group_by("model").agg(cf.metric("ece"), cf.metric("brier")).sort("model").rows()
+    [('a', 0.25, 0.3125), ('b', 0.5, 0.25)]
+    """
+    check_probability("level", level, 0.95)
+    chosen, binning = _find_metric_of_sums(name), Binning.of(bins, edge_rule)
+    if chosen.needs_iid_rows and weight is not None:
+        raise CalframeError(f"The metric {name} is not proven for weights. Leave them out.")
+    given = {"score": score, "outcome": correct} | ({} if weight is None else {"weight": weight})
+    roles = {job: _as_input(job, column) for job, column in given.items()}
+    figure = build_aggregate(chosen, roles, binning, level)
+    if chosen != DIRECTION or binning.listed_edges:
+        return figure
+    in_doubt = needs_logit_bins(figure, build_aggregate(EVENT_RATE[0], roles, binning, level))
+    return pl.when(in_doubt).then(build_aggregate(chosen, roles, Binning.of("logit"), level)).otherwise(figure)
+
+
+def _find_metric_of_sums(name: str) -> Metric:
+    found = find_metrics([name])[0]
+    if name not in CATALOGUE or found.grid not in ("bin", "any") or found.needs_vectors:
+        raise CalframeError(
+            f"{quote(name)} does not follow from sums of scores and outcomes, so it has no expression. "
+            f'cf.summary(data, by=..., metrics="{name}") gives it, and is lazy for a LazyFrame.'
+        )
+    return found
+
+
+def _as_input(job: str, column: str | pl.Expr) -> Role:
+    """Within a pivot, an expression starts from `pl.element()`, which has no name."""
+    if isinstance(column, pl.Expr) and not column.meta.root_names() and not column.meta.has_multiple_outputs():
+        return Role(column.meta.output_name(raise_if_undetermined=False) or job, column, ())
+    return as_role(column)
+
+
+@hide_own_frames
 def ece(
     score: str | pl.Expr = "score",
     correct: str | pl.Expr = "correct",
@@ -56,13 +126,10 @@ def ece(
 ) -> pl.Expr:
     """Expected calibration error: the mean gap between accuracy and confidence over the bins.
 
-    It streams, at a cost that grows with ``bins``; `summary` is faster. Bad rows raise when the
-    query is collected.
-
     Parameters
     ----------
     score, correct, bins, edge_rule, weight
-        As in `summary`.
+        As in `metric`.
 
     Returns
     -------
@@ -77,13 +144,10 @@ def ece(
     >>> round(rows.select(cf.ece("score", "correct")).item(), 3)
     0.4
     """
-
-    def figure(gaps: list[pl.Expr], totals: list[pl.Expr], total: pl.Expr) -> pl.Expr:
-        return ratio(pl.sum_horizontal(gaps), total)
-
-    return _build_aggregate(figure, score, correct, weight, Binning.of(bins, edge_rule)).alias("ece")
+    return metric("ece", score, correct, bins=bins, edge_rule=edge_rule, weight=weight)
 
 
+@hide_own_frames
 def mce(
     score: str | pl.Expr = "score",
     correct: str | pl.Expr = "correct",
@@ -97,7 +161,7 @@ def mce(
     Parameters
     ----------
     score, correct, bins, edge_rule, weight
-        As in `ece`.
+        As in `metric`.
 
     Returns
     -------
@@ -112,59 +176,4 @@ def mce(
     >>> round(rows.select(cf.mce("score", "correct")).item(), 3)
     0.475
     """
-
-    def figure(gaps: list[pl.Expr], totals: list[pl.Expr], total: pl.Expr) -> pl.Expr:
-        return pl.max_horizontal(map(ratio, gaps, totals))
-
-    return _build_aggregate(figure, score, correct, weight, Binning.of(bins, edge_rule)).alias("mce")
-
-
-def _build_aggregate(
-    figure: Callable[[list[pl.Expr], list[pl.Expr], pl.Expr], pl.Expr],
-    score: str | pl.Expr,
-    correct: str | pl.Expr,
-    weight: str | pl.Expr | None,
-    binning: Binning,
-) -> pl.Expr:
-    """One aggregate expression that checks the rows, and gives `figure` of the bins' gaps and weights.
-
-    Each bin is a filtered sum, which streams. A window or a nested grouping would hold all the rows in memory.
-    """
-    roles = [as_role(column) for column in (score, correct, weight) if column is not None]
-    numbers = [role.expr.cast(pl.Float64, strict=False) for role in roles]
-    numbers[1] = roles[1].expr.map_batches(_as_outcomes, pl.Float64, is_elementwise=True)
-    probability, outcome, *weights = numbers
-    rules: list[Rule] = [
-        with_advice(score_rule(roles[0], probability), partial(advise_on_scores, roles[0])),
-        replace(with_advice(outcome_rule(roles[1], outcome), partial(advise_on_outcomes, roles[1])), number=outcome),
-        *map(weight_rule, roles[2:], weights),
-    ]
-    row_weight = weights[0] if weights else probability.is_not_null().cast(pl.Float64)
-    residual = (outcome - probability) * row_weight if weights else outcome - probability
-    in_each_bin = [binning.index(probability) == position for position in range(binning.count)]
-    gaps = [residual.filter(in_bin).sum().abs() for in_bin in in_each_bin]
-    value = figure(gaps, [row_weight.filter(in_bin).sum() for in_bin in in_each_bin], row_weight.sum())
-    checks = (rule.measure().alias(str(position)) for position, rule in enumerate(rules))
-    return pl.struct(*checks, value=value).map_batches(
-        partial(_check_and_unwrap, rules), pl.Float64, is_elementwise=True
-    )
-
-
-def _as_outcomes(values: pl.Series) -> pl.Series:
-    """Numbers or truth words as Float64.
-
-    This runs on a Series, because an expression cannot ask for its column's type, and reading every type as text would
-    be far slower.
-    """
-    if not is_text(values.dtype):
-        return values.cast(pl.Float64, strict=False)
-    return values.cast(pl.String).to_frame().select(as_outcome(pl.first())).to_series()
-
-
-def _check_and_unwrap(rules: list[Rule], groups: pl.Series) -> pl.Series:
-    """Each group's figure, from a struct that also holds each rule's faults. Any fault raises."""
-    checks = [groups.struct.field(str(position)) for position in range(len(rules))]
-    if any(check.struct.field("bad").sum() for check in checks):
-        faults = [reduce(add, (Fault(**fields) for fields in check)) for check in checks]
-        refuse_faults(rules, faults, may_drop=False)
-    return groups.struct.field("value")
+    return metric("mce", score, correct, bins=bins, edge_rule=edge_rule, weight=weight)

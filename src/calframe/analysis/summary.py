@@ -29,8 +29,6 @@ from calframe.messages.suggestions import Fix, as_list, suggest
 from calframe.metrics import binned, interval, means
 from calframe.metrics.catalogue import SPREADS, find_metrics
 
-_RARE_RATE = 0.03
-"""Below this rate of events, nearly every score falls in the first uniform bin."""
 _RATE = means.EVENT_RATE[0]
 
 
@@ -140,13 +138,9 @@ def with_known_directions(table: pl.DataFrame, evaluation: Evaluation) -> pl.Dat
 
 
 def _with_directions_of_rare_outcomes(table: pl.DataFrame, evaluation: Evaluation) -> pl.DataFrame:
-    """Where an outcome is rare, keep "within noise" only if logit bins agree. That takes a second scan.
-
-    One uniform bin then holds nearly all the rows, and scores that are far too low and far too high cancel within it.
-    """
-    rate, direction, binning = pl.col(_RATE.name), pl.col(interval.DIRECTION.name), evaluation.spec.binning
-    is_rare = pl.min_horizontal(rate, 1 - rate).is_between(0, _RARE_RATE, closed="none")
-    in_doubt = (is_rare & (direction == "within noise")).fill_null(False)
+    """Where an outcome is rare, keep "within noise" only if logit bins agree. That takes a second scan."""
+    direction, binning = pl.col(interval.DIRECTION.name), evaluation.spec.binning
+    in_doubt = interval.needs_logit_bins(direction, pl.col(_RATE.name))
     if binning.strategy != "uniform" or binning.listed_edges or not table.select(in_doubt.any()).item():
         return table
     if not evaluation.has_rows:
@@ -169,7 +163,12 @@ def _with_directions_of_rare_outcomes(table: pl.DataFrame, evaluation: Evaluatio
 
 def _note_rare_events(binning: Binning, table: pl.DataFrame) -> None:
     rate = table.select((COUNT * pl.col(_RATE.name)).sum() / COUNT.sum()).item()
-    if rate is not None and 0 < rate < _RARE_RATE and binning.strategy == "uniform" and not binning.listed_edges:
+    if (
+        rate is not None
+        and 0 < rate < interval.RARE_RATE
+        and binning.strategy == "uniform"
+        and not binning.listed_edges
+    ):
         note(
             f"Only {rate:.2%} of the outcomes are positive, so uniform bins tell little and any ECE is small."
             + suggest(Fix("For figures that suit rare events", {"metrics": "risk"}), try_first=False)

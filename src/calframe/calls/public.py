@@ -2,20 +2,17 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import wraps
-from typing import Any, TypeVar, cast, get_args
+from typing import Any, cast, get_args
 
 import polars as pl
 
 from calframe.io.sequences import arrays_to_table, named_columns
-from calframe.messages.errors import CalframeError
+from calframe.messages.errors import CalframeError, Function, hide_own_frames
 from calframe.messages.suggestions import PythonCall, current_call, find_nearest_option, spell_as_python, use_call
 from calframe.prepare.inputs import Frame, Table
 from calframe.prepare.spec import describe_options
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-"""The decorators keep a function's exact type. With any other, editors no longer show its options' docstrings."""
 
 _KEYS = {
     "by": "group",
@@ -30,6 +27,7 @@ _KEYS = {
 """The options that take keys, and what the column is called if its array has no name."""
 _VALUES = ("score", "scores", "correct", "label", "predicted", "target", "probs", "logits", "weight", "count")
 _COLUMNS = (*_VALUES, *_KEYS)
+_SCORE_ARRAYS = {"score": "score=p", "probs": "probs=p", "scores": 'scores={"a": p, "b": q}'}
 
 
 def data_call(function: Function) -> Function:
@@ -56,7 +54,7 @@ def public_call(function: Function, *, takes_arrays: bool = False) -> Function:
         _check_keywords(name, options, users_positional, keywords)
         arrays: dict[str, str | list[str]] = {}
         if takes_arrays:
-            arguments, arrays = _with_arrays_as_data(name, positional, arguments, options)
+            arguments, arrays = _with_arrays_as_data(name, positional, keywords, arguments, options)
         options |= arrays
         values = dict(zip(positional, arguments, strict=False)) | options
         # With arrays, the user passed no data.
@@ -79,7 +77,7 @@ def public_call(function: Function, *, takes_arrays: bool = False) -> Function:
     returned = Table if signature.return_annotation is Frame else signature.return_annotation
     call.__signature__ = signature.replace(parameters=parameters, return_annotation=returned)  # type: ignore[attr-defined]
     call.__doc__ = _with_options(inspect.getdoc(function) or "", list(declared))
-    return cast(Function, call)
+    return cast(Function, hide_own_frames(call))
 
 
 def _check_keywords(name: str, options: Mapping[str, Any], positional: Sequence[str], keywords: Sequence[str]) -> None:
@@ -93,10 +91,11 @@ def _check_keywords(name: str, options: Mapping[str, Any], positional: Sequence[
 
 
 def _with_arrays_as_data(
-    name: str, positional: Sequence[str], arguments: tuple[Any, ...], options: dict[str, Any]
+    name: str, positional: Sequence[str], keywords: Sequence[str], arguments: tuple[Any, ...], options: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, str | list[str]]]:
     """The arguments with the data first, and the columns that stand in for each option that held arrays."""
-    example = f"{name}(score=p, label=y)"
+    scores = next(array for option, array in _SCORE_ARRAYS.items() if option in keywords)
+    example = f"{name}({scores}{', label=y' if 'label' in keywords else ''})"
     if len(arguments) > len(positional):
         raise TypeError(f"{name}() takes its data first, and all else by keyword. For arrays, write {example}.")
     by_keyword = [keyword for keyword in positional if options.get(keyword) is not None]

@@ -13,6 +13,7 @@ from calframe.engine.request import Request, Tally
 from calframe.io.dataset import Dataset
 from calframe.io.runner import Runner, retry_with_verified_types
 from calframe.io.storage import File
+from calframe.messages.errors import hide_own_frames
 from calframe.messages.suggestions import use_call
 from calframe.prepare.evaluation import Evaluation
 from calframe.prepare.inputs import Eager, Frame, as_kind_of
@@ -96,7 +97,7 @@ class Question:
         if isinstance(analysis, FromTallies) and _fits_in_a_plan(evaluation, analysis.requests):
             return self._extend_plan(analysis)
         keys = {key.name: key.dtype(evaluation.dataset.schema) for key in evaluation.rows.keys}
-        return pl.defer(lambda: self.answer().result, schema=keys | self._result_columns)
+        return pl.defer(hide_own_frames(lambda: self.answer().result), schema=keys | self._result_columns)
 
     @property
     def _result_columns(self) -> dict[str, pl.DataType]:
@@ -110,6 +111,7 @@ class Question:
         """
         evaluation, keys, (request,) = self.evaluation, self.evaluation.keys, analysis.requests
 
+        @hide_own_frames
         def finish(cells: pl.DataFrame) -> pl.DataFrame:
             with use_call(evaluation.call):
                 tally = Executor(expects_rows=self.expects_rows).finish_plan(evaluation, request, cells)

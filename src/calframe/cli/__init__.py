@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib import import_module
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter, UnknownOptionError
 
 import calframe
 from calframe.cli.terminal import print_message
@@ -35,7 +35,8 @@ Exit codes: 0 done, 1 a gate failed, 2 bad input or usage, 70 a fault in calfram
 """
 
 _SECTIONS = {
-    "measure": ("Measure", "summary", "curve", "plot", "report"),
+    "measure": ("Measure", "summary", "curve"),
+    "show": ("Show", "plot", "report"),
     "release": ("Choose and release", "rank", "compare", "gate"),
     "locate": ("Find where and when", "find-slices", "slices", "trend"),
     "improve": ("Improve", "fit", "apply", "threshold"),
@@ -102,6 +103,11 @@ def _run_command(arguments: Sequence[str]) -> int:
             warnings.simplefilter("always", CalframeWarning)
             warnings.showwarning = lambda message, *_, **__: notes.print_once("warning", str(message))
             return _build_app(arguments)(arguments, exit_on_error=False, print_error=False) or 0
+    except UnknownOptionError as error:
+        from calframe.cli.options import describe_unknown_flag
+
+        flags = [name.strip("-").replace("-", "_") for each in error.argument_collection for name in each.names]
+        print_message("error", describe_unknown_flag(error.token.keyword or error.token.value, flags))
     except CycloptsError as error:
         cause = error.__cause__ if isinstance(error.__cause__, CalframeError) else error
         print_message("error", f"{cause}{_advise_on_repeating(arguments, str(cause)) or ' See --help.'}")

@@ -22,6 +22,7 @@ from calframe.cli.options import (
 from calframe.cli.results import Result, describe_reading, run_question, show_sections
 from calframe.core.columns import col
 from calframe.io.listing import list_files
+from calframe.io.writing.documents import as_text_columns
 from calframe.io.writing.output import check_output
 from calframe.io.writing.tables import WRITERS
 from calframe.messages.errors import note
@@ -70,11 +71,10 @@ def fit(
         # All the classes of a group have the same figures for their vectors.
         others = [key for key in keys if key != answer.evaluation.layout.class_key]
         vectors = shown.select(*map(col, others), *VECTOR_FIGURES).unique(maintain_order=True)
-        show_sections(
-            heading, [("", shown.drop(VECTOR_FIGURES), len(keys)), ("Whole vectors:", vectors, len(others))], ()
-        )
+        classes = as_text_columns(shown.drop(VECTOR_FIGURES), len(keys))
+        show_sections(heading, [("", classes), ("Whole vectors:", as_text_columns(vectors, len(others)))], ())
     else:
-        Result(report, answer.evaluation, format).send(heading, for_people=lambda _: shown)
+        Result(report, answer.evaluation, Output(format=format)).send(heading, for_people=lambda _: shown)
 
 
 @with_flags(

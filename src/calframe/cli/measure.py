@@ -1,45 +1,37 @@
-"""`calframe summary`, `curve`, `plot` and `report`."""
+"""`calframe summary` and `curve`."""
 
-from dataclasses import replace
-from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import polars as pl
 
-import calframe as cf
 from calframe.analysis.curve import ask_calibration_curve
-from calframe.analysis.diagram import Scale, build_diagram
 from calframe.analysis.summary import ask_summary
 from calframe.calls import Evaluation, MeanOptions, Options
-from calframe.calls.question import run
 from calframe.cli.options import (
-    DATE_FORMAT,
     DEFAULT_OUTPUT,
-    EVERY,
-    ID,
+    PIVOT,
     Output,
     Sources,
-    describe_output,
-    describe_parameter,
     flag,
     with_flags,
 )
+from calframe.cli.pivot import send_pivot, with_pivot_as_key, with_verdicts
 from calframe.cli.results import (
     describe_reading,
     format_interval,
     format_span,
     run_question,
     show_sections,
-    with_words_of_kind,
 )
+from calframe.cli.terminal import fits_terminal
 from calframe.core.columns import col
-from calframe.io.writing.output import check_output, write_atomically
-from calframe.io.writing.tables import format_value
-from calframe.messages.errors import CalframeError, note, pluralize
-from calframe.metrics.catalogue import CATALOGUE
+from calframe.io.writing.documents import TextColumn, format_value
+from calframe.messages.errors import CalframeError
+from calframe.metrics.catalogue import CATALOGUE, SPREADS, find_metrics
 
-_METRICS_FOR_PEOPLE = "ece,ece_low,ece_high,ece_sd,noise_floor,direction,accuracy,confidence,mce,mce_count,brier"
-_ReportFile = Annotated[str, describe_output("The .html file to write.")]
+_METRICS_FOR_PEOPLE = "ece,ece_sd,ece_low,ece_high,noise_floor,direction,accuracy,confidence,mce,mce_count,brier"
+_LEFT_OUT_FIRST = ("mce_count", "mce", "brier", "confidence", "noise_floor", "accuracy", "groups", "runs", "ece_sd")
+"""The columns of the default table that give way, in this order, until it fits the terminal."""
 _BAR_CELLS = 5
 _NAMES = ", ".join(f"`{name}`" for name in CATALOGUE)
 
@@ -49,6 +41,7 @@ _NAMES = ", ".join(f"`{name}`" for name in CATALOGUE)
     metrics=flag(
         str, f"Comma-separated: `risk`, or any of {_NAMES}. `ece_sd` and its like give the spread between runs."
     ),
+    pivot=PIVOT,
 )
 def summary(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
     """Calibration figures for each group.
@@ -59,22 +52,51 @@ def summary(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: 
     calframe summary dumps/ --by model
     calframe summary preds.csv --score conf --label truth --predicted guess
     calframe summary sweep/ --runs seed --average dataset
+    calframe summary sweep/ --pivot dataset --digits 3 -o table.tex
     calframe summary logits.npy --join labels.csv --classwise
     calframe summary fraud.parquet --metrics risk --by region -o figures.csv
     ```
     """
-    named = options.pop("metrics", None)
+    named, pivot = options.pop("metrics", None), options.pop("pivot", None)
+    if pivot is not None:
+        _summarise_as_pivot(sources, named or "ece", pivot, output, with_pivot_as_key(options, pivot))
+        return
     metrics = named or (_METRICS_FOR_PEOPLE if output.is_for_people else None)
     result = run_question(ask_summary(sources, metrics=metrics, **options), output)
-    evaluation = result.evaluation
-    if metrics and not named:
-        empty = [*([] if evaluation.design.run else ["ece_sd"]), *(["mce_count"] if evaluation.averaged else [])]
-        result = replace(result, table=result.table.drop(empty))
-    has_classes = evaluation.layout.class_key in evaluation.key_names and output.is_for_people
-    footer = (
-        ["For the mean over the classes, add --average class."] if has_classes and not evaluation.design.average else []
-    )
-    result.send(for_people=result.with_intervals, footer=footer)
+    evaluation, table = result.evaluation, result.table
+    if not output.is_for_people:
+        result.send()
+        return
+    if not named:
+        table = table.drop(
+            [*([] if evaluation.design.run else ["ece_sd"]), *(["mce_count"] if evaluation.averaged else [])]
+        )
+    table, footer = result.with_intervals(table), []
+    columns = dict(zip(table.columns, result.as_text(table, len(evaluation.key_names)), strict=True))
+    if output.form == "table" and not named:
+        footer += _fit_to_terminal(columns)
+    if evaluation.layout.class_key in evaluation.key_names and not evaluation.design.average:
+        footer.append("For the mean over the classes, add --average class.")
+    result.show(describe_reading(evaluation), list(columns.values()), footer)
+
+
+def _fit_to_terminal(columns: dict[str, TextColumn]) -> list[str]:
+    """Take out what a person needs least, and give the lines that say so."""
+    before = list(columns)
+    for name in (name for name in _LEFT_OUT_FIRST if name in columns and not columns[name].is_key):
+        if not fits_terminal(columns.values()):
+            del columns[name]
+    left_out = [name for name in before if name not in columns and name in CATALOGUE | SPREADS and name != "mce_count"]
+    return [f"More with --metrics, such as {','.join(left_out)}."] if left_out else []
+
+
+def _summarise_as_pivot(sources: list[str], names: str, pivot: str, output: Output, options: dict[str, Any]) -> None:
+    first, *others = (metric.name for metric in find_metrics(names))
+    if others not in ([], [f"{first}_sd"]):
+        raise CalframeError(f"--pivot shows one metric. Name only one, as in --metrics {first}.")
+    metrics = [first, *filter(SPREADS.__contains__, [f"{first}_sd"])]
+    result = run_question(ask_summary(sources, metrics=metrics, **options), output)
+    send_pivot(with_verdicts(result, sources, options, pivot, first), result.evaluation.key_names, pivot, first)
 
 
 @with_flags(Options)
@@ -90,7 +112,7 @@ def curve(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: An
     """
     result = run_question(ask_calibration_curve(sources, **options), output)
     table, evaluation, keys = result.table, result.evaluation, result.evaluation.key_names
-    if result.format != "table":
+    if output.form != "table":
         result.send()
         return
     # A table per group, with its name above, leaves the whole width to the figures.
@@ -100,12 +122,12 @@ def curve(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: An
     kind, sections = evaluation.layout.kind, []
     for values, rows in groups:
         title = ", ".join(f"{key} = {format_value(value, key=True)}" for key, value in zip(keys, values, strict=True))
-        sections.append((title, with_words_of_kind(kind, _with_bars(rows, gap, scale, evaluation)), 0))
+        sections.append((title, result.as_text(_with_bars(rows, gap, scale, evaluation, output.digits or 3), 0)))
     legend = f"Bars to the left: {kind.too_high}. To the right: {kind.too_low}. A full bar is a gap of {scale:.3f}."
     show_sections(describe_reading(evaluation), sections, [legend])
 
 
-def _with_bars(rows: pl.DataFrame, gap: pl.Expr, scale: float, evaluation: Evaluation) -> pl.DataFrame:
+def _with_bars(rows: pl.DataFrame, gap: pl.Expr, scale: float, evaluation: Evaluation, decimals: int) -> pl.DataFrame:
     return rows.select(
         format_span("bin_lower", "bin_upper", 3, "–").alias("scores"),
         "count",
@@ -113,7 +135,7 @@ def _with_bars(rows: pl.DataFrame, gap: pl.Expr, scale: float, evaluation: Evalu
         # A risk's longer word would push the bars off a terminal of 80 columns.
         pl.col("avg_confidence").alias("risk" if evaluation.layout.kind.is_event else "confidence"),
         pl.col("avg_accuracy").alias("accuracy"),
-        format_interval("accuracy_low", "accuracy_high", evaluation.spec.level, 3, "–"),
+        format_interval("accuracy_low", "accuracy_high", evaluation.spec.level, decimals, "–"),
         gap.alias("gap"),
         (gap / scale).map_elements(_draw_bar, pl.String).fill_null("").alias(" "),
         *(["dropped"] if evaluation.spec.drops_bad_rows else []),
@@ -124,86 +146,3 @@ def _draw_bar(share: float) -> str:
     full, half = divmod(round(abs(share) * 2 * _BAR_CELLS), 2)
     left, right = ("▐" * half + "█" * full, "") if share < 0 else ("", "█" * full + "▌" * half)
     return f"{left:>{_BAR_CELLS}}│{right}"
-
-
-@with_flags(MeanOptions, every=EVERY, date_format=DATE_FORMAT)
-def plot(
-    sources: Sources,
-    /,
-    *,
-    output: Annotated[str, describe_output("The .png, .svg, .pdf or .html file to write.")],
-    kind: Annotated[
-        Literal["reliability", "comparison", "heatmap"], describe_parameter("Which chart to draw.")
-    ] = "reliability",
-    scale: Annotated[Scale | None, describe_parameter("A diagram's axes; by default logit for rare events.")] = None,
-    over: Annotated[str | None, describe_parameter("Draw ECE over this column instead, as trend gives it.")] = None,
-    side_by_side: Annotated[bool, describe_parameter("Give each model a panel, rather than overlay them.")] = False,
-    max_panels: Annotated[int, describe_parameter("With more panels than this, draw only the worst.")] = 12,
-    **options: Any,
-) -> None:
-    """Draw a reliability diagram, a comparison of models, a heatmap or a trend.
-
-    The first --by is overlaid in colour; further ones make panels, or the heatmap's rows.
-
-    **Examples**
-
-    ```
-    calframe plot dumps/ --by model -o reliability.png
-    calframe plot dumps/ --by model --by category --kind heatmap -o heatmap.pdf
-    calframe plot predictions.parquet --over day -o trend.svg
-    ```
-    """
-    from calframe.report.html import CHART_FORMATS
-
-    periods = {name: options.pop(name, None) for name in ("every", "date_format")}
-    if (over or kind == "reliability") and {"average", "min_count"} & set(options):
-        raise CalframeError("--average and --min-count go with --kind comparison or --kind heatmap.")
-    if over:
-        from calframe.analysis.trend.trend import ask_trend
-
-        question = ask_trend(sources, over=over, **periods, **options)
-    else:
-        question = (ask_calibration_curve if kind == "reliability" else ask_summary)(sources, **options)
-    path = check_output(output, CHART_FORMATS, question.evaluation.files)
-    if kind == "reliability" and not over:
-        drawn = run(question.evaluation, partial(build_diagram, scale, max_panels), expects_rows=True)
-        diagram, groups = drawn.result, drawn.result.curve.filter(bin=0)
-        style: dict[str, Any] = {"scale": diagram.scale, "positive_class": diagram.kind.is_event}
-        style |= {"outcome": diagram.kind.outcome.capitalize(), "runs": drawn.evaluation.design.run_key or ""}
-        chart: Any = cf.plot.reliability(
-            diagram.curve, summary=diagram.summary, side_by_side=side_by_side, max_panels=max_panels, **style
-        )
-        heading = describe_reading(drawn.evaluation, bins=not diagram.rebinned)
-        heading += " Bins even in the logit." if diagram.rebinned else ""
-    else:
-        answer = question.answer()
-        groups, heading = answer.result, describe_reading(answer.evaluation)
-        chart = cf.plot.trend(groups) if over else getattr(cf.plot, kind)(groups)
-    with write_atomically(path) as draft:
-        draft.write_bytes(CHART_FORMATS[draft.suffix](chart.to_dict()))
-    note(heading)
-    if question.evaluation.spec.drops_bad_rows:
-        note(f"Left out {pluralize(int(groups['dropped'].sum()), 'bad row')}.")
-    note(f"Wrote {path}.")
-
-
-@with_flags(
-    MeanOptions,
-    metric=flag(str, "Any metric that rank takes: by default brier for risks, and otherwise ece."),
-    on=flag(list[str], "Columns to search for weak slices.", consume_multiple=True),
-    over=flag(str, "Add the trend over this column."),
-    every=EVERY,
-    date_format=DATE_FORMAT,
-    id=ID,
-)
-def report(sources: Sources, /, *, output: _ReportFile, **options: Any) -> None:
-    """Write one HTML file, with the findings in words, to hand to a colleague.
-
-    **Examples**
-
-    ```
-    calframe report dumps/ --by model --on category --id example_id -o review.html
-    ```
-    """
-    cf.write_report(sources, output, **options)
-    note(f"Wrote {output}.")

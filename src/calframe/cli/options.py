@@ -11,7 +11,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 from cyclopts import Group, Parameter
 
 from calframe.core.binning import Bins
-from calframe.messages.errors import CalframeError, command_words, quote
+from calframe.io.writing.documents import DIGITS, DOCUMENTS
+from calframe.messages.errors import CalframeError, command_words, quote, spell_flag
 from calframe.messages.suggestions import CommandLine, find_nearest_option, use_call
 from calframe.prepare.spec import Flag, read_option_meanings
 
@@ -57,7 +58,8 @@ def with_flags(declared: type | None = None, without: Collection[str] = (), **ow
         @wraps(command)
         def run(*arguments: Any, **given: Any) -> int | None:
             accepted = [each.name for each in (*named, *flags) if each.kind == each.KEYWORD_ONLY]
-            _refuse_unknown_flags(arguments, accepted)
+            has_table = any(each.annotation is Output for each in named)
+            _refuse_unknown_flags(arguments, [*accepted, *(Output.__annotations__ if has_table else ())])
             given |= {name: parse(given[name]) for name, parse in _PARSERS.items() if name in shared and name in given}
             with use_call(CommandLine(words=command_words(), given=given, accepted=accepted)):
                 return command(*arguments, **given)
@@ -83,9 +85,13 @@ def _refuse_unknown_flags(arguments: Sequence[Any], accepted: Collection[str]) -
     """
     for source in (source for each in arguments if isinstance(each, list) for source in each):
         if source.startswith("-") and source != "-" and not Path(source).exists():
-            meant = find_nearest_option(source.partition("=")[0].strip("-").replace("-", "_"), accepted)
-            hint = f"Did you mean --{meant.replace('_', '-')}?" if meant else "See --help."
-            raise CalframeError(f"This command has no option {quote(source)}. {hint}")
+            raise CalframeError(describe_unknown_flag(source, accepted))
+
+
+def describe_unknown_flag(word: str, accepted: Collection[str]) -> str:
+    meant = find_nearest_option(word.partition("=")[0].strip("-").replace("-", "_"), accepted)
+    hint = f"Did you mean {spell_flag(meant)}?" if meant else "See --help."
+    return f"This command has no option {quote(word)}. {hint}"
 
 
 def _parse_bins(text: str) -> Bins:
@@ -116,10 +122,15 @@ ID = flag(
     list[str],
     "The example's id, which pairs the models' rows; repeatable. It is found by default, and '' turns that off.",
 )
+ACROSS = flag(str, "The column that names the models; by default one such as model is found.")
+BASELINE = flag(str, "Compare each model with this one, not every pair.")
+PIVOT = flag(
+    str, "Show one metric, with this key's values as columns. Markdown and LaTeX set the best in bold.", "Output"
+)
 EVERY = flag(str, "The period: such as 1d, 1w, 1mo, or a number.")
 DATE_FORMAT = flag(str, "How text dates are spelled, such as '%d/%m/%Y'.")
 OutputFormat = Annotated[
-    Literal["table", "csv", "json", "markdown"], describe_parameter("How to print the result.", "Output")
+    Literal["table", "csv", "json", "markdown", "latex"], describe_parameter("How to print the result.", "Output")
 ]
 
 
@@ -127,6 +138,7 @@ def describe_output(help: str) -> Parameter:
     return describe_parameter(help, "Output", name=["--output", "-o"])
 
 
+_MOST_DIGITS = 15
 _TABLE_SUFFIXES = ".parquet, .csv, .tsv, .json, .jsonl, .arrow"
 
 
@@ -136,13 +148,31 @@ class Output:
     """The options that say where a table goes."""
 
     format: OutputFormat = "table"
-    output: Annotated[str | None, describe_output(f"Write to a file: {_TABLE_SUFFIXES}, or .md.")] = None
+    output: Annotated[str | None, describe_output(f"Write to a file: {_TABLE_SUFFIXES}, .md or .tex.")] = None
+    digits: Annotated[
+        int | None, describe_parameter("Round figures to so many decimals. Tables for reading have 4.", "Output")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.digits is not None and not 0 <= self.digits <= _MOST_DIGITS:
+            raise CalframeError(f"--digits must be from 0 to {_MOST_DIGITS}, not {self.digits}.")
+
+    @property
+    def form(self) -> str:
+        """The format. A file's name decides it, and any file for programs counts as CSV here."""
+        if self.output is None:
+            return self.format
+        suffix = Path(self.output).suffix.lower()
+        return next((name for name, document in DOCUMENTS.items() if document.suffix == suffix), "csv")
 
     @property
     def is_for_people(self) -> bool:
-        if self.output is None:
-            return self.format in ("table", "markdown")
-        return Path(self.output).suffix.lower() == ".md"
+        return self.form in ("table", *DOCUMENTS)
+
+    @property
+    def decimals(self) -> int:
+        """Those of a table for people."""
+        return DIGITS if self.digits is None else self.digits
 
 
 TableFile = Annotated[str, describe_output(f"The file to write: {_TABLE_SUFFIXES}.")]

@@ -8,15 +8,15 @@ from calframe.analysis.comparison.compare import ask_compare
 from calframe.analysis.comparison.gate import ask_gate
 from calframe.analysis.comparison.gate_verdicts import find_blocking_rows
 from calframe.analysis.comparison.rank import ask_rank
-from calframe.calls import Evaluation, MeanOptions
-from calframe.cli.options import DEFAULT_OUTPUT, ID, Output, Sources, flag, with_flags
-from calframe.cli.results import describe_reading, run_question, save_text
-from calframe.core.columns import as_roles, col
+from calframe.calls import MeanOptions
+from calframe.cli.options import ACROSS, BASELINE, DEFAULT_OUTPUT, ID, PIVOT, Output, Sources, flag, with_flags
+from calframe.cli.pivot import send_pivot, with_pivot_as_key
+from calframe.cli.results import describe_pairing, describe_reading, run_question, save_text
+from calframe.core.columns import col
 from calframe.io.writing.junit import junit_report
-from calframe.layouts.stacking import is_row_number
 from calframe.messages.errors import note, silence_messages
 
-_ACROSS = flag(str, "The column that names the models; by default one such as model is found.")
+_FEW_PAIRS = 5
 _COMPARISON_FLAGS = {
     "metric": flag(str, "ece (the default), brier, log_loss, accuracy, auc, multiclass_log_loss or multiclass_brier."),
     "id": ID,
@@ -24,7 +24,7 @@ _COMPARISON_FLAGS = {
 }
 
 
-@with_flags(MeanOptions, across=_ACROSS, **_COMPARISON_FLAGS)
+@with_flags(MeanOptions, across=ACROSS, pivot=PIVOT, **_COMPARISON_FLAGS)
 def rank(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
     """A leaderboard: best first, with the ranks that each model could truly have.
 
@@ -32,11 +32,18 @@ def rank(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any
 
     ```
     calframe rank sweep/ --runs seed --average dataset
-    calframe rank dumps/ --metric brier --by region --format markdown
+    calframe rank dumps/ --metric brier --pivot region --format markdown
     ```
     """
+    if (pivot := options.pop("pivot", None)) is not None:
+        options = options if pivot == options.get("across", "model") else with_pivot_as_key(options, pivot)
+        result = run_question(ask_rank(sources, **options), output)
+        send_pivot(
+            result, result.table.columns[: len(result.evaluation.key_names) + 1], pivot, options.get("metric", "ece")
+        )
+        return
     result = run_question(ask_rank(sources, **options), output)
-    result.send(_describe_pairing(result.evaluation), label_columns=1, for_people=_with_rank_range)
+    result.send(describe_pairing(result.evaluation), label_columns=1, for_people=_with_rank_range)
 
 
 def _with_rank_range(table: pl.DataFrame) -> pl.DataFrame:
@@ -47,8 +54,8 @@ def _with_rank_range(table: pl.DataFrame) -> pl.DataFrame:
 
 @with_flags(
     MeanOptions,
-    across=_ACROSS,
-    baseline=flag(str, "Compare each model with this one, not every pair."),
+    across=ACROSS,
+    baseline=BASELINE,
     **_COMPARISON_FLAGS,
 )
 def compare(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any) -> None:
@@ -65,20 +72,20 @@ def compare(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: 
     """
     result = run_question(ask_compare(sources, **options), output)
     key_count, metric = len(result.evaluation.key_names) + 2, options.get("metric", "ece")
-    heading = _describe_pairing(result.evaluation) + ("" if metric == "ece" else f" Metric: {metric}.")
+    heading = describe_pairing(result.evaluation) + ("" if metric == "ece" else f" Metric: {metric}.")
+    is_long = result.table.height > _FEW_PAIRS
 
     def verdict_first(table: pl.DataFrame) -> pl.DataFrame:
         first = [*table.columns[:key_count], "difference", "difference_low", "difference_high", "verdict", "p_value"]
+        table = table.sort(pl.col("verdict") == "undecided", maintain_order=True) if is_long else table
         return result.with_intervals(table.select(map(col, dict.fromkeys([*first, *table.columns]))))
 
-    result.send(heading, label_columns=2, for_people=verdict_first)
+    footer = [_count_verdicts(result.table, "better", "worse", "undecided")] if is_long else []
+    result.send(heading, label_columns=2, for_people=verdict_first, footer=footer)
 
 
-def _describe_pairing(evaluation: Evaluation) -> str:
-    # Rows are numbered across the table, which pairs only models that are its columns.
-    cluster = None if is_row_number(evaluation.rows.cluster) else evaluation.rows.cluster
-    paired_by = " and ".join(role.name for role in evaluation.design.id or as_roles(cluster))
-    return describe_reading(evaluation) + (f" Paired by {paired_by}." if paired_by else "")
+def _count_verdicts(table: pl.DataFrame, *verdicts: str) -> str:
+    return ", ".join(f"{(table['verdict'] == verdict).sum():,} {verdict}" for verdict in verdicts) + "."
 
 
 @with_flags(
@@ -109,7 +116,7 @@ def gate(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any
     strict = options.pop("strict", False)
     result = run_question(ask_gate(sources, **options), output, [".xml"])
     verdicts, label_columns, path = result.table["verdict"].to_list(), int("require" in options), result.path
-    footer = ", ".join(f"{verdicts.count(verdict):,} {verdict}" for verdict in ("pass", "fail", "undecided")) + "."
+    footer = _count_verdicts(result.table, "pass", "fail", "undecided")
     with silence_messages():
         blocks = (
             result.table["verdict"] != "pass"

@@ -3,21 +3,25 @@
 import io
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import polars as pl
+import polars.selectors as cs
 
 from calframe.calls import Evaluation
 from calframe.calls.question import Question
 from calframe.cli.options import Output
 from calframe.cli.terminal import format_table, print_for_people, print_for_programs, wrap_paragraph
-from calframe.core.columns import col
+from calframe.core.columns import as_roles, col
 from calframe.engine.stored import binning_of
 from calframe.io.progress import hide_progress
 from calframe.io.writing.cells import check_dates
+from calframe.io.writing.documents import DOCUMENTS, TextColumn, as_text_columns, format_value
 from calframe.io.writing.output import check_output, write_atomically
-from calframe.io.writing.tables import WRITERS, escape_markdown, save_table, write_csv, write_json, write_markdown
+from calframe.io.writing.tables import WRITERS, save_table, write_csv, write_json
 from calframe.layouts.kinds import Kind
+from calframe.layouts.stacking import is_row_number
 from calframe.messages.errors import note, pluralize
 
 
@@ -27,7 +31,7 @@ class Result:
 
     table: pl.DataFrame
     evaluation: Evaluation
-    format: str
+    output: Output
     path: Path | None = None
 
     def send(
@@ -43,36 +47,44 @@ class Result:
         `label_columns` is how many columns after the keys also name a row. `for_people` rearranges the table for
         reading.
         """
-        key_count, heading = (
-            len(self.evaluation.key_names) + label_columns,
-            heading or describe_reading(self.evaluation),
-        )
-        table, form, path = self.table, self.format, self.path
-        if form in ("table", "markdown"):
-            table = check_dates(table.lazy()).collect()
-            table = with_words_of_kind(
-                self.evaluation.layout.kind, for_people(table) if for_people else table, key_count
-            )
-        if form == "table":
-            show_sections(heading, [("", table, key_count)], footer)
+        key_count = len(self.evaluation.key_names) + label_columns
+        heading = heading or describe_reading(self.evaluation)
+        if self.output.is_for_people:
+            self.show(heading, self.as_text(for_people(self.table) if for_people else self.table, key_count), footer)
+        else:
+            self.export(heading, self.table, key_count, footer)
+
+    def as_text(self, table: pl.DataFrame, key_count: int) -> list[TextColumn]:
+        table = with_words_of_kind(self.evaluation.layout.kind, check_dates(table.lazy()).collect(), key_count)
+        return as_text_columns(table, key_count, self.output.decimals)
+
+    def show(self, heading: str, columns: Sequence[TextColumn], footer: Sequence[str]) -> None:
+        """Print or save a table for people."""
+        if self.output.form == "table":
+            show_sections(heading, [("", columns)], footer)
+            return
+        text = DOCUMENTS[self.output.form].write(heading, columns, footer)
+        if self.path:
+            save_text(text, self.path)
+        else:
+            hide_progress()
+            print_for_programs(text)
+
+    def export(self, heading: str, table: pl.DataFrame, key_count: int, footer: Sequence[str]) -> None:
+        """Print or save a table for programs."""
+        for line in (heading, *footer):
+            note(line)
+        if self.output.digits is not None:
+            # A rounded threshold would keep other rows.
+            figures = cs.float() - cs.by_name(table.columns[:key_count]) - cs.matches("^(logit_)?threshold$")
+            table = table.with_columns(figures.round(self.output.digits))
+        if self.path:
+            save_and_note(table.lazy(), self.path, table.height)
             return
         text = io.StringIO()
-        if form == "markdown":
-            text.write(f"{escape_markdown(heading)}\n\n")
-            write_markdown(table.lazy(), text, key_count)
-            text.writelines(f"\n{escape_markdown(line)}\n" for line in footer)
-        else:
-            for line in (heading, *footer):
-                note(line)
-        if path and form == "markdown":
-            save_text(text.getvalue(), path)
-        elif path:
-            save_and_note(table.lazy(), path, table.height)
-        else:
-            if form != "markdown":
-                (write_csv if form == "csv" else write_json)(table.lazy(), text)
-            hide_progress()
-            print_for_programs(text.getvalue())
+        (write_csv if self.output.form == "csv" else write_json)(table.lazy(), text)
+        hide_progress()
+        print_for_programs(text.getvalue())
 
     def with_intervals(self, table: pl.DataFrame) -> pl.DataFrame:
         """Put each interval's two columns into one, where the first stood. Several are told apart by name."""
@@ -80,7 +92,7 @@ class Result:
         highs = {name: name[:-3] + "high" for name in figures if name.endswith("low") and name[:-3] + "high" in figures}
 
         def as_one_column(low: str) -> pl.Expr:
-            both = format_interval(low, highs[low], self.evaluation.spec.level)
+            both = format_interval(low, highs[low], self.evaluation.spec.level, self.output.decimals)
             return both.name.prefix(f"{low[:-4]} ") if len(highs) > 1 else both
 
         return table.select(
@@ -90,13 +102,12 @@ class Result:
 
 def run_question(question: Question, output: Output, more_suffixes: Collection[str] = ()) -> Result:
     """Answer a question. The output's path is checked before the work is done."""
-    form, path = output.format, None
+    path = None
     if output.output is not None:
-        inputs = [*question.evaluation.files, *question.other_files]
-        path = check_output(output.output, [*WRITERS, ".md", *more_suffixes], inputs)
-        form = "markdown" if output.is_for_people else "csv"
+        suffixes = [*WRITERS, *(document.suffix for document in DOCUMENTS.values()), *more_suffixes]
+        path = check_output(output.output, suffixes, [*question.evaluation.files, *question.other_files])
     answer = question.answer()
-    return Result(answer.result, answer.evaluation, form, path)
+    return Result(answer.result, answer.evaluation, output, path)
 
 
 def with_words_of_kind(kind: Kind, table: pl.DataFrame, key_count: int = 0) -> pl.DataFrame:
@@ -133,22 +144,30 @@ def describe_reading(evaluation: Evaluation, *, bins: bool = True) -> str:
     return " ".join([*parts, *([f"Where: {evaluation.spec.where}."] if evaluation.spec.where else [])])
 
 
-def show_sections(heading: str, sections: Iterable[tuple[str, pl.DataFrame, int]], footer: Sequence[str]) -> None:
-    """Print tables, each with a title and its number of key columns."""
+def describe_pairing(evaluation: Evaluation) -> str:
+    """The same, with what pairs the models."""
+    # Rows are numbered across the table, which pairs only models that are its columns.
+    cluster = None if is_row_number(evaluation.rows.cluster) else evaluation.rows.cluster
+    paired_by = " and ".join(role.name for role in evaluation.design.id or as_roles(cluster))
+    return describe_reading(evaluation) + (f" Paired by {paired_by}." if paired_by else "")
+
+
+def show_sections(heading: str, sections: Iterable[tuple[str, Sequence[TextColumn]]], footer: Sequence[str]) -> None:
+    """Print tables, each under its title."""
     hide_progress()
     print_for_people(wrap_paragraph(heading))
-    for title, table, keys in sections:
-        if table.height or not footer:
-            print_for_people(["", *wrap_paragraph(title), *format_table(table, keys)])
+    for title, columns in sections:
+        if columns[0].cells or not footer:
+            print_for_people(["", *wrap_paragraph(title), *format_table(columns)])
     if footer:
         print_for_people(["", *(line for text in footer for line in wrap_paragraph(text))])
 
 
 def format_span(low: str, high: str, decimals: int, separator: str) -> pl.Expr:
     """Two columns of numbers as one of text, to fit a terminal."""
-    ends = (pl.col(name).map_elements(lambda value: f"{value:.{decimals}f}", pl.String) for name in (low, high))
+    ends = (pl.col(name).map_elements(partial(format_value, digits=decimals), pl.String) for name in (low, high))
     return pl.concat_str(ends, separator=separator)
 
 
-def format_interval(low: str, high: str, level: float, decimals: int = 4, separator: str = " to ") -> pl.Expr:
+def format_interval(low: str, high: str, level: float, decimals: int, separator: str = " to ") -> pl.Expr:
     return format_span(low, high, decimals, separator).alias(f"{level * 100:g}% interval")

@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import polars as pl
 from rich.cells import cell_len, chop_cells
 
-from calframe.io.writing.tables import format_value
+from calframe.io.writing.documents import TextColumn
 from calframe.messages.errors import CalframeError, escape_unprintable
 
 _GUTTER = "  "
+_LEAST_KEY_WIDTH, _WIDEST_FIGURE = 14, 28
 
 
 def print_message(kind: str, message: str) -> None:
@@ -73,6 +73,7 @@ def wrap_paragraph(text: str) -> list[str]:
 
 
 def _terminal_width() -> int:
+    """It is 80 for a pipe or a file."""
     return max(40, shutil.get_terminal_size().columns)
 
 
@@ -84,40 +85,46 @@ class _Column:
     width: int
 
     @classmethod
-    def of(cls, values: pl.Series, key: bool) -> "_Column":
-        cells = [escape_unprintable(values.name), *(format_value(value, key) for value in values.to_list())]
-        return cls(cells, values.dtype.is_numeric(), max(map(cell_len, cells)))
+    def of(cls, column: TextColumn) -> "_Column":
+        cells = [column.title, *column.cells]
+        return cls(cells, column.is_right_aligned, max(map(cell_len, cells)))
 
     def pad(self, text: str) -> str:
         space = " " * (self.width - cell_len(text))
         return space + text if self.is_right_aligned else text + space
 
 
-def format_table(table: pl.DataFrame, key_count: int) -> Iterator[str]:
-    """A table's lines.
+def fits_terminal(table: Iterable[TextColumn]) -> bool:
+    return _total_width(list(map(_Column.of, table))) <= _terminal_width()
 
-    Columns that do not fit go to a further block, under the same first `key_count` columns. Nothing is cut off.
-    """
-    columns = [_Column.of(values, position < key_count) for position, values in enumerate(table)]
-    heads, figures = columns[:key_count], columns[key_count:]
-    # Long names wrap, to leave room for the widest figure.
-    spare = max(
-        _terminal_width() // 2, _terminal_width() - 28, _terminal_width() - _total_width(figures) - len(_GUTTER)
-    )
-    while heads and _total_width(heads) > spare and (widest := max(heads, key=lambda column: column.width)).width > 8:
-        widest.width -= 1
-    blocks = [list(heads)]
-    for column in figures:
-        if len(blocks[-1]) > key_count and _total_width([*blocks[-1], column]) > _terminal_width():
-            blocks.append(list(heads))
-        blocks[-1].append(column)
-    for block in blocks:
-        if block is not blocks[0]:
+
+def format_table(table: Sequence[TextColumn]) -> Iterator[str]:
+    """A table's lines. Nothing is cut off, and only a terminal's table is wrapped or split."""
+    columns, key_count = list(map(_Column.of, table)), sum(column.is_key for column in table)
+    is_terminal = sys.stdout is not None and sys.stdout.isatty()
+    for position, block in enumerate(_split(columns[:key_count], columns[key_count:]) if is_terminal else [columns]):
+        if position:
             yield ""
         yield from _format_row(block, 0)
         yield _GUTTER.join(("─" if column.cells[0].strip() else " ") * column.width for column in block).rstrip()
-        for row in range(1, table.height + 1):
+        for row in range(1, len(block[0].cells)):
             yield from _format_row(block, row)
+
+
+def _split(keys: list[_Column], figures: list[_Column]) -> list[list[_Column]]:
+    """Wrap long names to make one block. If that would leave them too little room, make several under the same keys."""
+    width = _terminal_width()
+    room = width - _total_width(figures) - len(_GUTTER)
+    if room < min(_total_width(keys), _LEAST_KEY_WIDTH * len(keys)):
+        room = max(width // 2, width - _WIDEST_FIGURE)
+    while keys and _total_width(keys) > room and (widest := max(keys, key=lambda column: column.width)).width > 8:
+        widest.width -= 1
+    blocks = [list(keys)]
+    for column in figures:
+        if len(blocks[-1]) > len(keys) and _total_width([*blocks[-1], column]) > width:
+            blocks.append(list(keys))
+        blocks[-1].append(column)
+    return blocks
 
 
 def _total_width(columns: Sequence[_Column]) -> int:

@@ -1,6 +1,7 @@
 """Which bin a score falls in."""
 
 import json
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -76,6 +77,21 @@ class Binning:
             return (score * self.count).cast(pl.Int32, wrap_numerical=True).clip(upper_bound=self.count - 1)
         position = score.bin_intervals(self.edges[1:-1], labels=False, right_closed=self.edge_rule == "right")
         return position.cast(pl.Int32)
+
+    @property
+    def least_scores(self) -> list[float]:
+        """The least Float64 that `index` puts in each bin."""
+        return [0.0, *map(self._least_score, range(1, self.count), self.edges[1:])]
+
+    def _least_score(self, position: int, edge: float) -> float:
+        if self.edge_rule != "floor":
+            return edge if self.edge_rule == "left" else math.nextafter(edge, 1)
+        # The product is rounded, so the bin may start a step to either side of its edge.
+        while edge * self.count >= position:
+            edge = math.nextafter(edge, 0)
+        while edge * self.count < position:
+            edge = math.nextafter(edge, 1)
+        return edge
 
     def __str__(self) -> str:
         if self.is_logit:

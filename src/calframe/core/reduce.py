@@ -74,6 +74,10 @@ class Metric(EqualByName):
     """Whether one wrong score of exactly 0 or 1 makes it infinite."""
     limits: tuple[float, float] = (0.0, 1.0)
     """The least and the greatest value that it can have. A gate's limit must lie between them."""
+    better: Literal["lower", "higher"] | None = None
+    """Which way a model should move it, if there is such a way."""
+    needs_only_gaps: bool = False
+    """Whether it needs of each bin only its gap, beside the group's weight. An expression then sums a third as much."""
     in_a_mean: InAMean = "mean"
     spread_of: "Metric | None" = None
     """Set if it is the standard deviation of another metric between runs."""
@@ -112,7 +116,6 @@ class Caveat:
 class ComparisonRule:
     """What it takes to tell a difference in a metric from noise."""
 
-    better: Literal["lower", "higher"]
     noise: tuple[Metric, ...]
     """Five metrics of one model, by name:
     - `variance`, its degrees of `freedom`, and its upward `bias`;
@@ -126,14 +129,13 @@ class ComparisonRule:
     @classmethod
     def of(
         cls,
-        better: Literal["lower", "higher"],
         noise: Mapping[str, pl.Expr],
         as_metric: Callable[[str, pl.Expr], Metric],
         shifts: Callable[[Cells], pl.LazyFrame],
         floor_follows_scores: bool = False,
     ) -> Self:
         metrics = (replace(as_metric(name, noise[name]), in_a_mean=rule) for name, rule in _NOISE_IN_A_MEAN.items())
-        return cls(better, tuple(metrics), shifts, floor_follows_scores)
+        return cls(tuple(metrics), shifts, floor_follows_scores)
 
 
 def sums_of(metrics: Iterable[Metric]) -> tuple[Sum, ...]:

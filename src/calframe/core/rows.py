@@ -39,6 +39,10 @@ def logit_of(score: pl.Expr) -> pl.Expr:
     return (score / (1 - score)).log()
 
 
+def log_loss_from_score(score: pl.Expr, outcome: pl.Expr) -> pl.Expr:
+    return -(outcome.x_log_y(score) + (1 - outcome).x_log_y(1 - score))
+
+
 def log_loss_from_logit(logit: pl.Expr, outcome: pl.Expr) -> pl.Expr:
     """Log loss that is finite for any finite logit, even one whose sigmoid rounds to 1."""
     wrong = pl.when(logit > 0).then(1 - outcome).otherwise(outcome)
@@ -96,9 +100,9 @@ class PlainRows:
     def rules_by_role(self, schema: pl.Schema) -> dict[str, Rule]:
         return {name: rule for name, (_, rule) in self._values_and_rules(schema).items()}
 
-    def score_value(self, schema: pl.Schema) -> pl.Expr:
-        """The score as the plain rows hold it, from the user's columns."""
-        return self._values_and_rules(schema)["score"][0]
+    def values(self, schema: pl.Schema) -> dict[str, pl.Expr]:
+        """The score and the other roles as the plain rows hold them, from the user's columns."""
+        return {name: value for name, (value, _) in self._values_and_rules(schema).items()}
 
     def check_types(self, schema: pl.Schema) -> None:
         self._values_and_rules(schema)
@@ -111,7 +115,7 @@ class PlainRows:
         `cluster_hash`.
         """
         schema = frame.collect_schema()
-        values = {name: value for name, (value, _) in self._values_and_rules(schema).items()}
+        values = self.values(schema)
         values["logit"] = self.logit.expr if self.logit else logit_of(values["score"])
         rows = frame.select(
             **self.key_expressions,
@@ -124,8 +128,8 @@ class PlainRows:
         if self.outcome is None:
             return rows
         outcome = OUTCOME.cast(pl.Float64)
-        from_score = -(outcome.x_log_y(SCORE) + (1 - outcome).x_log_y(1 - SCORE))
-        return rows.with_columns(loss=log_loss_from_logit(LOGIT, outcome) if self.logit else from_score)
+        loss = log_loss_from_logit(LOGIT, outcome) if self.logit else log_loss_from_score(SCORE, outcome)
+        return rows.with_columns(loss=loss)
 
     def restore_key_names(self, table: pl.LazyFrame) -> pl.LazyFrame:
         """Give a result's key columns the names that the user knows them by."""

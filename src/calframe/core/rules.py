@@ -1,7 +1,7 @@
 """Rules that rows must keep. A rule is an expression, and a failure is data."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import polars as pl
@@ -10,6 +10,7 @@ from calframe.core.columns import Role
 
 STRAY_SHARE = 0.1
 """Up to this share of bad values may be accidents. More suggest that the column is being misread."""
+_NO_NUMBER = pl.lit(None, pl.Float64)
 
 
 @dataclass(frozen=True)
@@ -59,28 +60,33 @@ class Rule:
     value: pl.Expr
     """What to quote from a bad row."""
     holds: pl.Expr
-    number: pl.Expr | None = field(default=None, kw_only=True)
-    """The value as a number, where a cast would not give that."""
 
     @property
     def needs_range(self) -> bool:
         """Whether its `Fault` should give the range of the values. Not every column can be cast to numbers."""
         return False
 
-    def measure(self) -> pl.Expr:
-        """Aggregate rows into a struct with the fields of `Fault`."""
+    def measure(self, dtype: pl.DataType) -> pl.Expr:
+        """Aggregate rows into a struct with the fields of `Fault`. `dtype` is the value's type."""
+        # Unlike a String, a Categorical or an Enum cannot be cast to numbers.
+        value = self.value.cast(pl.String) if dtype in (pl.Categorical, pl.Enum) else self.value
         broken = ~self.holds.fill_null(False)
-        cast = self.value.cast(pl.Float64, strict=False) if self.number is None else self.number
-        number = cast if self.needs_range else broken * 0.0
+        number, is_missing = value.cast(pl.Float64, strict=False), value.is_null()
+        ends = {"lowest": number.min(), "highest": number.max(), "highest_bad": number.filter(broken).max()}
+        has_range = self.needs_range and dtype != pl.Boolean
+        # Every aggregate costs `cf.metric` time. A cast that followed a filter would also stop it from streaming.
         return pl.struct(
+            *((end.fill_nan(None) if has_range else _NO_NUMBER).alias(name) for name, end in ends.items()),
             bad=broken.cast(pl.Int64).sum(),
-            missing=(broken & (self.value.is_null() | number.is_nan())).cast(pl.Int64).sum(),
-            rows=broken.is_not_null().cast(pl.Int64).sum(),
-            first=self.value.filter(broken).first(),
-            lowest=number.fill_nan(None).min(),
-            highest=number.fill_nan(None).max(),
-            highest_bad=number.fill_nan(None).filter(broken).max(),
+            missing=(is_missing | number.is_nan() if has_range else is_missing).cast(pl.Int64).filter(broken).sum(),
+            rows=count_rows(value),
+            first=value.filter(broken).first(),
         )
+
+
+def count_rows(values: pl.Expr) -> pl.Expr:
+    """Count values, null or not, as Int64. `pl.len()` is UInt32, and wraps."""
+    return values.is_null().is_not_null().cast(pl.Int64).sum()
 
 
 def score_rule(role: Role, score: pl.Expr) -> Rule:
@@ -98,13 +104,8 @@ def weight_rule(role: Role, weight: pl.Expr) -> Rule:
 
 def find_faults(frame: pl.LazyFrame, rules: Iterable[Rule]) -> pl.LazyFrame:
     """A query for one row with a struct for each rule. `read_faults` unpacks it."""
-
-    def measure(rule: Rule) -> pl.Expr:
-        # Unlike a String, a Categorical or an Enum cannot be cast to numbers.
-        has_categories = frame.select(rule.value).collect_schema().dtypes()[0] in (pl.Categorical, pl.Enum)
-        return (replace(rule, value=rule.value.cast(pl.String)) if has_categories else rule).measure()
-
-    return frame.select(measure(rule).alias(str(position)) for position, rule in enumerate(rules))
+    measures = (rule.measure(frame.select(rule.value).collect_schema().dtypes()[0]) for rule in rules)
+    return frame.select(measure.alias(str(position)) for position, measure in enumerate(measures))
 
 
 def read_faults(found: pl.DataFrame) -> list[Fault]:

@@ -12,6 +12,7 @@ from calframe.core.counts import COPIES
 from calframe.core.grids import Grid
 from calframe.core.packing import group_by_cell
 from calframe.core.rows import VALID, WEIGHT
+from calframe.core.rules import count_rows
 from calframe.core.sums import COUNT, Sum
 
 
@@ -58,24 +59,27 @@ def set_bad_rows_aside(cells: pl.DataFrame, good: pl.Expr, sums: Iterable[Sum]) 
     )
 
 
-def _count_rows_64() -> pl.Expr:
-    """Count rows as Int64. `pl.len()` is UInt32, and wraps."""
-    # This is true once for every row, even where VALID is null.
-    return VALID.is_null().is_not_null().cast(pl.Int64).sum()
-
-
 def _plan_aggregates(
     sums: Iterable[Sum], columns: Collection[str], most_rows: int | None
 ) -> tuple[dict[str, pl.Expr], dict[str, pl.Expr]]:
-    """The aggregations to run, and the sums that can be copied from one of them.
+    """The aggregations to run, and the sums that can be copied from one of them."""
+    # polars sums Booleans in 32 bits, as it counts rows.
+    fits_32_bits = most_rows is not None and most_rows < 2**32
+    row_count = pl.len() if fits_32_bits else count_rows(VALID)
+    terms, duplicates = plan_terms(sums, columns)
+    return {
+        "count": COUNT.sum() if "copies" in columns else row_count,
+        **{each.name: each.aggregate(term if fits_32_bits else term.cast(pl.Float64)) for each, term in terms.items()},
+    }, duplicates
+
+
+def plan_terms(sums: Iterable[Sum], columns: Collection[str]) -> tuple[dict[Sum, pl.Expr], dict[str, pl.Expr]]:
+    """What a plain row with these columns adds to each sum; and the sums that can be copied from another, or `count`.
 
     Without weights, sums that differ only in the weight's power are equal, and the sum of weights is the count.
     """
-    # polars sums Booleans in 32 bits, as it counts rows.
-    fits_32_bits = most_rows is not None and most_rows < 2**32
     is_weighted, has_copies = "weight" in columns, "copies" in columns
-    row_count = pl.len() if fits_32_bits else _count_rows_64()
-    aggregates = {"count": COUNT.sum() if has_copies else row_count}
+    terms: dict[Sum, pl.Expr] = {}
     duplicates: dict[str, pl.Expr] = {}
     # Keyed by id, since expressions do not hash. A term of None stands for 1, whose sum is the count.
     computed = {(id(None), "sum"): "count"}
@@ -91,5 +95,5 @@ def _plan_aggregates(
         if has_copies and wanted.fold == "sum":
             term = COPIES if term is None else COPIES * term
         assert term is not None
-        aggregates[wanted.name] = wanted.aggregate(term if fits_32_bits else term.cast(pl.Float64))
-    return aggregates, duplicates
+        terms[wanted] = term
+    return terms, duplicates

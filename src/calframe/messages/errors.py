@@ -2,18 +2,23 @@
 
 import json
 import logging
+import os
 import re
 import shlex
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import wraps
 from importlib import import_module
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 LOG = logging.getLogger("calframe")
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+"""Decorators keep a function's exact type. With any other, editors no longer show its options' docstrings."""
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\xa0\u200b\ufeff\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _COMMAND_LINES: list[Sequence[str]] = []
@@ -54,6 +59,21 @@ class MissingExtraError(CalframeError, ImportError):
 
 class CalframeWarning(UserWarning):
     """A result was computed, but may not mean what it seems to."""
+
+
+def hide_own_frames(function: Function) -> Function:
+    """Make a refusal's traceback end at this call, so that its message is not buried. CALFRAME_DEBUG=1 keeps it all."""
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        try:
+            return function(*arguments, **options)
+        except CalframeError as refusal:
+            if os.environ.get("CALFRAME_DEBUG"):
+                raise
+            raise refusal.with_traceback(None) from None
+
+    return cast(Function, call)
 
 
 def warn(message: str) -> None:

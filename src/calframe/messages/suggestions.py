@@ -187,7 +187,8 @@ def find_nearest_option(name: str, accepted: Collection[str]) -> str | None:
     """The option that a wrong one was probably meant to be."""
     if (usual := _OTHER_SPELLINGS.get(name)) in accepted:
         return usual
-    return next(iter(get_close_matches(name.lower(), accepted, n=1, cutoff=0.7)), None)
+    # Any looser, and `min_count` would be taken for `count`, or `format` for `date_format`.
+    return next(iter(get_close_matches(name.lower(), accepted, n=1, cutoff=0.8)), None)
 
 
 def spell_as_python(name: str, value: object) -> str:

@@ -137,7 +137,7 @@ _noise = {
 }
 
 AUC = (
-    _metric("auc", _area, comparison=ComparisonRule.of("higher", _noise, _metric, _auc_shifts)),
+    _metric("auc", _area, better="higher", comparison=ComparisonRule.of(_noise, _metric, _auc_shifts)),
     _metric("auc_low", _interval[0]),
     _metric("auc_high", _interval[1]),
 )

@@ -42,4 +42,6 @@ def _prepare(cells: Cells) -> pl.LazyFrame:
 _share_after = pl.when(_LOWEST < _HIGHEST).then((1 - 1 / COUNT) / 2).otherwise(0)
 _rate = ratio(_ERRORS_SO_FAR - _share_after * _CELL_ERRORS, _KEPT_SO_FAR - _share_after * WEIGHTS.col)
 
-AURC = Metric("aurc", mean(WEIGHTS.col * _rate), _SUMS, _prepare, grid="order", order=Order(_could_move_the_area))
+AURC = Metric(
+    "aurc", mean(WEIGHTS.col * _rate), _SUMS, _prepare, grid="order", order=Order(_could_move_the_area), better="lower"
+)

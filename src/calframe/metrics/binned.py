@@ -21,12 +21,12 @@ from calframe.core.sums import (
 from calframe.metrics.clusters import DESIGN_EFFECT, mean_unless_clusters_are_hidden, with_design_effects
 from calframe.metrics.interval import ECE_COMPARISON
 
-ECE = Metric("ece", curve.ECE, BASIC, comparison=ECE_COMPARISON)
-MCE = Metric("mce", curve.MCE, BASIC)
+ECE = Metric("ece", curve.ECE, BASIC, better="lower", needs_only_gaps=True, comparison=ECE_COMPARISON)
+MCE = Metric("mce", curve.MCE, BASIC, better="lower")
 MCE_COUNT = Metric(
     "mce_count", COUNT.filter(curve.BIN_GAP == curve.MCE).max(), BASIC, dtype=pl.Int64(), in_a_mean="undefined"
 )
-L2 = Metric("l2", mean(WEIGHTS.col * curve.BIN_GAP.pow(2)).sqrt(), BASIC)
+L2 = Metric("l2", mean(WEIGHTS.col * curve.BIN_GAP.pow(2)).sqrt(), BASIC, better="lower")
 
 # The debiased L2 error (Kumar et al.) takes each bin's sampling variance off its squared gap. For outcomes of 0 and 1
 # the variance is ȳ(1 − ȳ); in this form it holds for soft targets too.
@@ -39,6 +39,7 @@ DEBIASED_L2 = Metric(
     (*BASIC, OUTCOMES_SQUARED, WEIGHTS_SQUARED, OBSERVED_VARIANCE),
     with_design_effects,
     clusters="used",
+    better="lower",
 )
 
 _EDGE_DISTANCE = 1e-7

@@ -52,8 +52,20 @@ SPREADS = {
 """Each figure's standard deviation between runs. One run has none."""
 
 DEFAULT_METRICS = ("accuracy", "confidence", "ece", "ece_low", "ece_high", "noise_floor", "mce", "brier")
+_TITLES = {
+    "ece": "ECE",
+    "auc": "AUC",
+    "oe_ratio": "O/E ratio",
+    "brier": "Brier score",
+    "multiclass_brier": "multiclass Brier score",
+}
 WITH_INTERVALS = [name for name in CATALOGUE if f"{name}_low" in CATALOGUE]
 COMPARABLE = [name for name, metric in CATALOGUE.items() if metric.comparison]
+
+
+def metric_title(name: str) -> str:
+    """A metric's name within a sentence."""
+    return _TITLES.get(name, name.replace("_", " "))
 
 
 def with_interval_names(name: str) -> list[str]:

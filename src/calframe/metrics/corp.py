@@ -33,8 +33,10 @@ _SUMS = (WEIGHTS, OUTCOMES, OUTCOMES_SQUARED)
 
 _on_every_score = partial(Metric, prepare=_with_recalibration, grid="order", order=Order(_may_hide_a_step))
 
-MCB = _on_every_score("mcb", (mean(SQUARED_ERRORS.col) - _recalibrated_brier).clip(0), (*_SUMS, SQUARED_ERRORS))
-DSC = _on_every_score("dsc", (_base_rate_brier - _recalibrated_brier).clip(0), _SUMS)
+MCB = _on_every_score(
+    "mcb", (mean(SQUARED_ERRORS.col) - _recalibrated_brier).clip(0), (*_SUMS, SQUARED_ERRORS), better="lower"
+)
+DSC = _on_every_score("dsc", (_base_rate_brier - _recalibrated_brier).clip(0), _SUMS, better="higher")
 UNC = Metric("unc", _base_rate_brier.clip(0), _SUMS, grid="any")
 
 

@@ -107,4 +107,6 @@ def _fit_local_lines(place: "Floats", score: "Floats", weight: "Floats", rate: "
 
 
 _mean_gap = mean(pl.col("ici_gap"))
-ICI = Metric("ici", _mean_gap, BASIC, _with_curve, "order", order=Order(is_too_coarse_for_a_curve, first_bits=5))
+ICI = Metric(
+    "ici", _mean_gap, BASIC, _with_curve, "order", order=Order(is_too_coarse_for_a_curve, first_bits=5), better="lower"
+)

@@ -36,6 +36,8 @@ from calframe.metrics.rare_clusters import get_least_half_width, with_least_half
 _SUMS = (*BASIC, WEIGHTS_SQUARED, OBSERVED_VARIANCE, EXPECTED_VARIANCE)
 _VARIANCE = pl.col("bin_variance")
 _FEW_ROWS = 3
+RARE_RATE = 0.03
+"""Below this rate of events, nearly every score falls in the first uniform bin."""
 
 
 def _with_noise(cells: Cells) -> pl.LazyFrame:
@@ -99,6 +101,15 @@ def direction_of(low: pl.Expr, debiased: pl.Expr, overconfidence: pl.Expr) -> pl
     )
 
 
+def needs_logit_bins(direction: pl.Expr, rate: pl.Expr) -> pl.Expr:
+    """Whether "within noise" is in doubt on uniform bins, because an outcome is rare.
+
+    One bin then holds nearly all the rows, and scores that are far too low and far too high cancel within it.
+    """
+    is_rare = pl.min_horizontal(rate, 1 - rate).is_between(0, RARE_RATE, closed="none")
+    return (is_rare & (direction == "within noise")).fill_null(False)
+
+
 _bias = raise_for_many_bins(_plain_bias, _occupied_bins)
 _jackknife, _freedom = get_jackknife("ece")
 _variance = ratio(_VARIANCE.sum() + pl.col("variance_of_total").first(), WEIGHTS.col.sum().pow(2)).clip(
@@ -135,7 +146,7 @@ _noise = {
     "floor": (4 * ONE_ROWS_SHARE).pow(2),
     "most_freedom": pl.lit(math.inf),
 }
-ECE_COMPARISON = ComparisonRule.of("lower", _noise, _metric, ece_shifts)
+ECE_COMPARISON = ComparisonRule.of(_noise, _metric, ece_shifts)
 
 
 def _with_bound_inputs(cells: Cells) -> pl.LazyFrame:

@@ -51,7 +51,7 @@ _standardised = ratio(_range, EXPECTED_VARIANCE.col.sum().sqrt())
 
 _on_every_score = partial(Metric, prepare=_with_running_sum, grid="order", order=Order(_may_hide_an_extreme))
 
-KUIPER = _on_every_score("kuiper", ratio(_range, WEIGHTS.col.sum()), (*BASIC, _POSITIVE_RESIDUALS))
+KUIPER = _on_every_score("kuiper", ratio(_range, WEIGHTS.col.sum()), (*BASIC, _POSITIVE_RESIDUALS), better="lower")
 KUIPER_P = _on_every_score(
     "kuiper_p",
     _standardised.map_batches(_p_value, pl.Float64, is_elementwise=True),

@@ -69,14 +69,14 @@ def _mean_with_interval(
     half_width = pl.when(value.is_finite()).then(group_critical_value(freedom) * variance.sqrt()).otherwise(0.0)
     noise = {"variance": variance, "freedom": freedom, "floor": VARIANCE_FLOOR}
     noise |= {"bias": pl.lit(0.0), "most_freedom": pl.lit(math.inf)}
-    comparison = ComparisonRule.of(better, noise, metric, shifts, floor_follows_scores=total is sums.SQUARED_ERRORS)
+    comparison = ComparisonRule.of(noise, metric, shifts, floor_follows_scores=total is sums.SQUARED_ERRORS)
     low = value - (half_width.clip(lower_bound=get_least_half_width("misses")) if better == "higher" else half_width)
     high = value + half_width.clip(lower_bound=get_least_half_width(name))
     without_interval = Metric(
         name, value, (WEIGHTS, total), grid="any", unbounded=upper_limit == math.inf, limits=(0, upper_limit)
     )
     return (
-        replace(without_interval, comparison=comparison),
+        replace(without_interval, better=better, comparison=comparison),
         metric(f"{name}_low", low.clip(0)),
         metric(f"{name}_high", high.clip(upper_bound=upper_limit)),
     )
@@ -147,7 +147,7 @@ def _brier_noise_from_tallies() -> tuple[Metric, ...]:
         return cells.frame.with_columns(tally_freedom=independent_freedom(cells))
 
     metric = partial(Metric, sums=needed, prepare=prepare, grid="any")
-    return ComparisonRule.of("lower", noise, metric, partial(_mean_shifts, sums.SQUARED_ERRORS)).noise
+    return ComparisonRule.of(noise, metric, partial(_mean_shifts, sums.SQUARED_ERRORS)).noise
 
 
 def _brier_variance_given_outcomes() -> Metric:
@@ -165,7 +165,7 @@ def _brier_variance_given_outcomes() -> Metric:
 CONFIDENCE = Metric("confidence", mean(SCORES.col), (WEIGHTS, SCORES), grid="any")
 ACCURACY = _mean_with_interval("accuracy", OUTCOMES, "higher", 1)
 EVENT_RATE = tuple(
-    replace(each, name=each.name.replace("accuracy", "event_rate"), comparison=None) for each in ACCURACY
+    replace(each, name=each.name.replace("accuracy", "event_rate"), better=None, comparison=None) for each in ACCURACY
 )
 """The same figures under the name that they have for a risk, where neither more nor less is better."""
 BRIER = _mean_with_interval("brier", sums.SQUARED_ERRORS, "lower", 1)

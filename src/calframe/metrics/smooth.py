@@ -63,5 +63,10 @@ def _solve_bandwidth(masses: "Floats") -> "Floats":
 
 _figure = pl.when(WEIGHTS.col.sum() > 0).then(pl.col("smooth").first())
 SMOOTH_ECE = Metric(
-    "smooth_ece", _figure, (*BASIC, _UPPER_RESIDUALS), _with_smooth_error, Grid(step=Dimension(_cell, _STEPS))
+    "smooth_ece",
+    _figure,
+    (*BASIC, _UPPER_RESIDUALS),
+    _with_smooth_error,
+    Grid(step=Dimension(_cell, _STEPS)),
+    better="lower",
 )

@@ -53,4 +53,4 @@ class Axes:
 
     def axis(self, **settings: Any) -> alt.Axis:
         labels: dict[str, Any] = {"labelExpr": "format(1 / (1 + exp(-datum.value)), '.4~%')", "labelFlush": False}
-        return alt.Axis(values=self.ticks, **(labels if self.logit else {}), **settings)
+        return alt.Axis(values=self.ticks, tickCount=len(self.ticks), **(labels if self.logit else {}), **settings)

@@ -1,75 +1,161 @@
-"""Models' ECEs side by side."""
+"""Figures with their intervals, side by side: the models' own, or their differences."""
 
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import cast
 
 import altair as alt
 import polars as pl
 
-from calframe.messages.errors import CalframeError
+from calframe.core.columns import col, require_columns
+from calframe.messages.errors import CalframeError, check_choice, hide_own_frames
+from calframe.metrics.catalogue import CATALOGUE, WITH_INTERVALS, metric_title, with_interval_names
 from calframe.plot._style import (
     CENTRED_MULTILINE_LABELS,
-    ECE_TITLES,
     GREY,
     PALETTE,
     apply_style,
     build_tooltips,
+    one_line_legend,
     skip_validation,
     wrap_labels,
 )
 from calframe.plot._tables import chart_from, check_result_table, join_keys, summary_keys
 
 _MAX_ROWS = 200
-_KINDS = ["ECE and its interval", "Noise floor"]
+_FIGURES = ("value", "low", "high")
+_IDEALS = {"oe_ratio": 1.0, "slope": 1.0, "intercept": 0.0}
+_FLOOR = "Noise floor"
+_VERDICTS = {
+    "better": (PALETTE[2], "triangle-down"),
+    "worse": (PALETTE[1], "triangle-up"),
+    "undecided": (GREY, "circle"),
+}
 
 
+@dataclass(frozen=True)
+class _Intervals:
+    """What to draw."""
+
+    rows: pl.DataFrame
+    """In the order of the names: `place`, `name`, `kind`, `_FIGURES`, the `position` in the result, and any `floor`."""
+    title: str
+    marks: dict[str, tuple[str, str]]
+    """The colour and shape of each `kind`."""
+    reference: float | None = None
+
+
+@hide_own_frames
 @skip_validation
-def comparison(summary: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt.LayerChart:
-    """Each group's ECE with its interval and its noise floor, best first.
+def comparison(
+    summary: pl.DataFrame | pl.LazyFrame, *, metric: str | None = None, width: int = 240
+) -> alt.VConcatChart:
+    """Each model's figure with its interval, best first; or the differences that `compare` found.
 
-    Models whose intervals overlap can still differ on paired examples: use `compare` to find out.
+    Models whose intervals overlap can still differ on paired examples, which their difference shows.
 
     Parameters
     ----------
     summary
-        A result of `summary` with its default metrics, of up to 200 groups.
+        A result of `summary` or of `compare`, with up to 200 rows. A summary's first key names the models.
+        Each group of the other keys gets a panel.
+    metric
+        Which of a summary's figures to draw. By default it is ECE, beside its noise floor; or else the first
+        that has its ``_low`` and ``_high``.
     width
         The axis's length, in pixels. Names wrap to suit it.
 
     Returns
     -------
-    altair.LayerChart
+    altair.VConcatChart
 
     Examples
     --------
     >>> import calframe as cf
-    >>> cf.plot.comparison(cf.summary("data/digits", by="model")).save("models.svg")
+    >>> cf.plot.comparison(cf.summary("data/sweep", by="dataset")).save("models.svg")
+    >>> cf.plot.comparison(cf.compare("data/digits", metric="brier", baseline="logistic")).save("differences.svg")
     """
-    figures = ["count", "ece", "ece_low", "ece_high", "noise_floor"]
-    table = check_result_table(summary, figures, "summary")
+    table = check_result_table(summary, (), "summary or cf.compare")
     if table.height > _MAX_ROWS:
-        raise CalframeError(f"One chart takes {_MAX_ROWS} groups, not {table.height:,}. Keep fewer, or draw a heatmap.")
-    keys = summary_keys(table)
-    rows = table.select(*figures, name=join_keys(table, keys) if keys else pl.lit("all rows")).sort(
-        "ece", nulls_last=True
-    )
-    wrapped = wrap_labels(rows["name"].to_list(), width // 12)
-    lines = max(label.count("\n") for label in wrapped.values()) + 1
-    names = alt.Axis(title=None, ticks=False, domain=False, grid=True, labelPadding=8, **CENTRED_MULTILINE_LABELS)
-    hover = build_tooltips(name="Group", **ECE_TITLES, noise_floor="Noise floor")
-    base = chart_from(rows.with_columns(label=pl.col("name").replace_strict(wrapped)))
-    base = base.encode(y=alt.Y("label:N", sort=None, axis=names), tooltip=hover)
-    legend = alt.Legend(title=None, orient="bottom", direction="vertical" if width < 300 else "horizontal")
+        raise CalframeError(f"One chart takes {_MAX_ROWS} rows, not {table.height:,}. Keep fewer, or draw a heatmap.")
+    drawn = _find_differences(table, metric) if "difference_low" in table else _find_figures(table, metric)
+    # JSON cannot hold an infinite log loss.
+    rows = drawn.rows.with_columns(pl.when(pl.col(name).is_finite()).then(name) for name in _FIGURES)
+    labels = wrap_labels(rows["name"].unique(maintain_order=True).to_list(), max(16, width // 12))
+    step = 20 + 12 * max(label.count("\n") for label in labels.values())
+    rows = rows.with_columns(label=pl.col("name").replace_strict(labels))
+    places = wrap_labels(rows.sort("position")["place"].unique(maintain_order=True).to_list(), width // 6)
+    panels = []
+    for position, (place, title) in enumerate(places.items(), 1):
+        own = rows.filter(place=place)
+        panel = _draw_panel(own, drawn, width, is_last=position == len(places)).properties(
+            width=width, height=own.height * step
+        )
+        panels.append(panel.properties(title=alt.Title(title.split("\n"), frame="group")) if title else panel)
+    return cast(alt.VConcatChart, apply_style(alt.vconcat(*panels, spacing=8).resolve_scale(x="shared")))
 
-    kinds: dict[str, Any] = {
-        "color": alt.Color("kind:N", scale=alt.Scale(domain=_KINDS, range=[PALETTE[0], GREY]), legend=legend),
-        "shape": alt.Shape("kind:N", scale=alt.Scale(domain=_KINDS, range=["circle", "diamond"]), legend=legend),
-    }
-    errors, floors = (base.transform_calculate(kind=repr(kind)).encode(**kinds) for kind in _KINDS)
-    axis = alt.Axis(title="Expected calibration error", tickCount=max(2, width // 70))
-    x = alt.X("noise_floor:Q", axis=axis, scale=alt.Scale(zero=True))
-    chart = alt.layer(
-        floors.mark_point(filled=True, opacity=1, size=45).encode(x=x),
-        base.mark_rule(color=PALETTE[0], strokeWidth=2).encode(x="ece_low:Q", x2="ece_high:Q"),
-        errors.mark_point(filled=True, opacity=1, size=55).encode(x="ece:Q"),
+
+def _find_figures(table: pl.DataFrame, metric: str | None) -> _Intervals:
+    with_intervals = [name for name in table.columns if name in WITH_INTERVALS and f"{name}_low" in table]
+    metric = metric or ("ece" if "ece" in with_intervals else next(iter(with_intervals), "ece"))
+    check_choice("The metric to draw", metric, WITH_INTERVALS)
+    names = with_interval_names(metric)
+    require_columns(["count", *names], table.columns, f"this table. Draw cf.summary(metrics={','.join(names)!r})")
+    keys, title = summary_keys(table), metric_title(metric)
+    title, has_floor = title[0].upper() + title[1:], metric == "ece" and "noise_floor" in table
+    rows = table.select(
+        **dict(zip(_FIGURES, map(col, names), strict=True)),
+        **({"floor": "noise_floor"} if has_floor else {}),
+        name=join_keys(table, keys[:1]) if keys else pl.lit("all rows"),
+        place=join_keys(table, keys[1:]),
+        kind=pl.lit(title),
+    ).with_row_index("position")
+    if better := CATALOGUE[metric].better:
+        mean = pl.col("value").mean().over("name")
+        rows = rows.sort(mean, descending=better == "higher", nulls_last=True, maintain_order=True)
+    marks = {title: (PALETTE[0], "circle")} | ({_FLOOR: (GREY, "diamond")} if has_floor else {})
+    return _Intervals(rows, title, marks, _IDEALS.get(metric))
+
+
+def _find_differences(table: pl.DataFrame, metric: str | None) -> _Intervals:
+    names = with_interval_names("difference")
+    require_columns(["baseline", "candidate", "verdict", *names], table.columns, "this result of cf.compare")
+    # The figures that were compared come before those that stand beside them.
+    before = table.columns[: table.columns.index("difference")]
+    compared = next((name.removesuffix("_baseline") for name in before if name.endswith("_baseline")), metric)
+    if metric not in (None, compared):
+        raise CalframeError(f'These are differences in {compared}. Pass metric="{metric}" to cf.compare instead.')
+    baseline, candidate = (join_keys(table, [side]) for side in ("baseline", "candidate"))
+    baselines = wrap_labels(table.select(baseline).to_series().unique().to_list(), 30, lines=1)
+    rows = table.select(
+        **dict(zip(_FIGURES, map(col, names), strict=True)),
+        name=candidate if len(baselines) == 1 else candidate + " − " + baseline,
+        place=join_keys(table, table.columns[: table.columns.index("baseline")]),
+        kind="verdict",
     )
-    return cast(alt.LayerChart, apply_style(chart.properties(width=width, height=rows.height * (12 + 13 * lines))))
+    title = f"Difference in {metric_title(compared)}" if compared else "Difference"
+    title += f" from {next(iter(baselines.values()))}" if len(baselines) == 1 else ""
+    return _Intervals(rows.with_row_index("position"), title, _VERDICTS, 0.0)
+
+
+def _draw_panel(rows: pl.DataFrame, drawn: _Intervals, width: int, is_last: bool) -> alt.LayerChart:
+    names = alt.Axis(title=None, ticks=False, domain=False, grid=True, labelPadding=8, **CENTRED_MULTILINE_LABELS)
+    hover = build_tooltips(name="Group", value=drawn.title, low="Interval from", high="Interval to")
+    base = chart_from(rows).encode(y=alt.Y("label:N", sort=None, axis=names), tooltip=hover)
+    kinds, (colours, shapes) = list(drawn.marks), map(list, zip(*drawn.marks.values(), strict=True))
+    legend = one_line_legend(kinds, width + 40) if kinds[1:] else None
+    colour = alt.Color("kind:N", scale=alt.Scale(domain=kinds, range=colours), legend=legend)
+    shape = alt.Shape("kind:N", scale=alt.Scale(domain=kinds, range=shapes), legend=legend)
+    axis = alt.Axis(title=drawn.title if is_last else None, labels=is_last, tickCount=max(2, width // 60))
+    x = alt.X("value:Q", axis=axis, scale=alt.Scale(zero="floor" in rows))
+    points = base.mark_point(filled=True, opacity=1, size=55).encode(x=x, color=colour, shape=shape)
+    beneath = []
+    if "floor" in rows:
+        beneath.append(points.transform_calculate(kind=repr(_FLOOR), value="datum.floor"))
+    if drawn.reference is not None:
+        beneath.append(
+            chart_from(pl.DataFrame({"value": [drawn.reference]})).mark_rule(color=GREY, strokeDash=[4, 3]).encode(x=x)
+        )
+    return cast(
+        alt.LayerChart,
+        alt.layer(*beneath, base.mark_rule(strokeWidth=2).encode(x="low:Q", x2="high:Q", color=colour), points),
+    )

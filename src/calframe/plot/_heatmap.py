@@ -5,7 +5,7 @@ from typing import Any, cast
 import altair as alt
 import polars as pl
 
-from calframe.messages.errors import CalframeError, escape_unprintable, quote_list
+from calframe.messages.errors import CalframeError, escape_unprintable, hide_own_frames, quote_list
 from calframe.plot._style import (
     CENTRED_MULTILINE_LABELS,
     MULTILINE_LABELS,
@@ -17,8 +17,10 @@ from calframe.plot._style import (
 from calframe.plot._tables import RANKED_BY, chart_from, check_result_table, join_keys, rank_worst_first, summary_keys
 
 _MAX_COLUMNS = 60
+_DECIMALS = (3, 4, 5, 6)
 
 
+@hide_own_frames
 @skip_validation
 def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.LayerChart:
     """A column per model and a row per category, worst first. Cells whose error is within noise are grey.
@@ -68,7 +70,8 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
         "y": alt.Y("row:N", scale=alt.Scale(domain=list(rows.values())), axis=beside),
         "tooltip": build_tooltips(name="Model", place="Slice", count="Rows", ece="ECE", ece_low="At least"),
     }
-    figure = alt.Text("ece:Q", format=".2f" if highest >= 0.1 else ".3f")
+    decimals = _choose_decimals(cells)
+    figure = alt.Text("ece:Q", format=f".{decimals}f")
     shades = alt.Scale(scheme="yelloworangebrown", domain=[0, highest])
     shade = alt.Color("ece:Q", scale=shades, legend=alt.Legend(title="ECE", gradientLength=100))
     text_colour = alt.when(alt.datum.ece > 0.65 * highest).then(alt.value("white")).otherwise(alt.value("black"))
@@ -82,5 +85,20 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
     step = 28 if any("\n" in label for label in rows.values()) else 20
     title = alt.Title(heading, subtitle="Grey cells are within noise")
     return cast(
-        alt.LayerChart, apply_style(chart.properties(width=len(columns) * 40, height=len(rows) * step, title=title))
+        alt.LayerChart,
+        apply_style(chart.properties(width=len(columns) * (22 + 6 * decimals), height=len(rows) * step, title=title)),
+    )
+
+
+def _choose_decimals(cells: pl.DataFrame) -> int:
+    """The fewest that give the median two digits, and keep nine in ten figures apart in their row and column."""
+    ece = pl.col("ece")
+
+    def count_distinct(decimals: int) -> int:
+        by_row, by_column = (cells.n_unique([pl.col(key), ece.round(decimals)]) for key in ("row", "column"))
+        return by_row + by_column
+
+    median, most = cells.select(ece.filter(ece > 0).median()).item() or 1, count_distinct(_DECIMALS[-1])
+    return next(
+        (own for own in _DECIMALS if median * 10**own >= 10 and count_distinct(own) >= 0.9 * most), _DECIMALS[-1]
     )

@@ -10,24 +10,27 @@ from calframe.core.binning import LOGIT_EDGES
 from calframe.core.columns import as_roles, col, require_columns
 from calframe.core.curve import CURVE_COLUMNS, curve_keys, reduce_curve
 from calframe.layouts.kinds import CONFIDENCE, RISK
-from calframe.messages.errors import CalframeError, check_choice, escape_unprintable
+from calframe.messages.errors import CalframeError, check_choice, hide_own_frames
 from calframe.plot._axes import Axes
 from calframe.plot._style import (
     GREY,
-    MULTILINE_LABELS,
     PALETTE,
     SHAPES,
     apply_style,
     build_tooltips,
+    one_line_legend,
     skip_validation,
+    text_width,
     wrap_labels,
 )
 from calframe.plot._tables import RANKED_BY, chart_from, check_result_table, join_keys, rank_worst_first
 from calframe.prepare.design.roles import RUN_RULE
 
-_ECE_SPACING = 44
+_LINE_HEIGHT = 14
+_LEAST_NAME = 24
 
 
+@hide_own_frames
 @skip_validation
 def reliability(
     curve: pl.DataFrame | pl.LazyFrame,
@@ -99,7 +102,8 @@ def reliability(
         if summary is not None:
             ranked = check_result_table(summary, [*keys, *RANKED_BY], "summary").select(*RANKED_BY, **names)
         places = rank_worst_first(ranked)[:max_panels]
-    series = wrap_labels(errors["name"].unique(maintain_order=True).to_list(), 30)
+    side = width or (260 if len(places) == 1 else 200)
+    series = wrap_labels(errors["name"].unique(maintain_order=True).to_list(), max(_LEAST_NAME, side // 7), lines=1)
     name = pl.col("name")
     marks = {"label": name.replace_strict(series), "slot": name.replace_strict(list(series), range(len(series)))}
     # A line breaks at an empty bin, rather than suggest a value there.
@@ -111,9 +115,10 @@ def reliability(
         .with_columns(**marks)
         for table in (named, each_run if runs else each_run.clear())
     )
-    side = width or (320 if len(places) == 1 else 220)
     titles, errors = wrap_labels(places, side // 7), errors.with_columns(**marks)
-    colour = _series_encoding(list(series.values()), overlaid[0] if overlaid else None)
+    colour = _series_encoding(
+        list(series.values()), bool(overlaid), (side + 70) * min(len(places), _panels_per_row(len(places)))
+    )
     tallest = 10 ** max(1, math.ceil(math.log10(max(bins["count"]))))
     logit = scale == "logit" or (scale is None and set(rows["bin_upper"]) == set(LOGIT_EDGES[1:]))
     score, observed = (RISK.score, RISK.outcome) if positive_class else (f"mean {CONFIDENCE.score}", CONFIDENCE.outcome)
@@ -156,9 +161,10 @@ def _panels_per_row(panels: int) -> int:
     return 3 if panels <= 9 else 4
 
 
-def _series_encoding(series: list[str], key: str | None) -> dict[str, Any]:
-    style: dict[str, Any] = {"orient": "bottom", "direction": "vertical", "symbolOpacity": 1, "rowPadding": 4}
-    legend = alt.Legend(title=escape_unprintable(key), **style, **MULTILINE_LABELS) if key else None
+def _series_encoding(series: list[str], has_names: bool, width: int) -> dict[str, Any]:
+    # Each panel names its models too, so a legend that would not fit one line is left out.
+    in_one_line = one_line_legend(series, width)
+    legend = in_one_line if has_names and not in_one_line["columns"] else None
     return {
         "color": alt.Color("label:N", scale=alt.Scale(domain=series, range=PALETTE[: len(series)]), legend=legend),
         "shape": alt.Shape("label:N", scale=alt.Scale(domain=series, range=SHAPES[: len(series)]), legend=legend),
@@ -185,23 +191,30 @@ def _draw_diagram(
     titles = {"bin_lower": "Bin from", "bin_upper": "Bin to", "count": "Rows"}
     titles |= dict(zip(places.values(), (axes.score, axes.outcome, "Interval from", "Interval to"), strict=True))
     hover = build_tooltips(name="Group", **titles) if any(bins["name"]) else build_tooltips(**titles)
-    per_line = max(1, (side - 30) // _ECE_SPACING)
-    line, position = pl.col("slot") // per_line, pl.col("slot") % per_line
-    figures = errors.with_columns(left=30 + position * _ECE_SPACING, top=-12 - 13 * (line.max() - line))
-    left, top = alt.X("left:Q", scale=None), alt.Y("top:Q", scale=None)
-    ece = alt.Text("ece:Q", format=".4f" if axes.logit else ".3f")
-    caption: dict[str, Any] = {"align": "left", "fontSize": 11}
-    bold: dict[str, Any] = caption | {"fontWeight": "bold"}
     chart = alt.layer(
         chart_from(corners).mark_line(color=GREY, strokeDash=[4, 4], strokeWidth=1).encode(x=x, y=y),
         *thin_lines,
         base.mark_rule(opacity=0.45).encode(y="low:Q", y2="high:Q"),
         base.mark_line(strokeWidth=1.5).encode(y=y, detail="line:N"),
         base.mark_point(filled=True, opacity=1, size=45).encode(y=y, shape=colour["shape"], tooltip=hover),
-        chart_from(figures.head(1)).mark_text(**caption, text="ECE", x=0).encode(y=top),
-        chart_from(figures).mark_text(**bold).encode(x=left, y=top, text=ece, color=colour["color"]),
+        *_draw_errors(errors, colour, 4 if axes.logit else 3),
     ).properties(width=side, height=side)
     return chart.properties(title=alt.Title(title.split("\n"), frame="group")) if title else chart
+
+
+def _draw_errors(errors: pl.DataFrame, colour: dict[str, Any], decimals: int) -> list[Any]:
+    """Above a panel, a line for each model: its mark, its name and its ECE."""
+    figure = pl.col("ece").map_elements(lambda value: f"ECE {value:.{decimals}f}", pl.String)
+    rows = errors.with_columns(top=-12 - _LINE_HEIGHT * pl.int_range(pl.len()).reverse(), figure=figure)
+    base = chart_from(rows).encode(y=alt.Y("top:Q", scale=None))
+
+    def write(field: str, left: int) -> Any:
+        return base.mark_text(align="left", fontSize=11, x=left).encode(text=f"{field}:N")
+
+    if not any(errors["name"]):
+        return [write("figure", 0)]
+    marks = base.mark_point(filled=True, opacity=1, size=45, x=4).encode(**colour)
+    return [marks, write("label", 13), write("figure", 20 + max(map(text_width, errors["label"])))]
 
 
 def _draw_counts(bins: pl.DataFrame, colour: dict[str, Any], series: int, side: int, tallest: int, axes: Axes) -> Any:

@@ -1,11 +1,12 @@
 """The look that the charts share: colours, legends, and labels that fit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import altair as alt
 from altair.utils.schemapi import debug_mode
+from rich.cells import cell_len
 
 from calframe.messages.errors import escape_unprintable
 
@@ -14,6 +15,7 @@ PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B8860B", "#333333"]
 SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down"]
 ECE_TITLES = {"count": "Rows", "ece": "ECE", "ece_low": "Interval from", "ece_high": "Interval to"}
 GREY = "#8a8a8a"
+_LEGEND_GAP = 18
 MULTILINE_LABELS: dict[str, Any] = {"labelLimit": 0, "labelExpr": "split(datum.label, '\\n')"}
 """Axis or legend settings that draw a label whole, on the lines that `wrap_labels` gave it."""
 CENTRED_MULTILINE_LABELS: dict[str, Any] = MULTILINE_LABELS | {
@@ -54,6 +56,28 @@ def _wrap(text: str, width: int) -> str:
             lines.append("")
         lines[-1] += piece
     return "\n".join(line.rstrip() or line for line in lines)
+
+
+def text_width(text: str) -> int:
+    """About how many pixels a label takes."""
+    return 6 * cell_len(text)
+
+
+def one_line_legend(labels: Iterable[str], width: int) -> alt.Legend:
+    """A legend beneath the chart. It takes a second line only if one would be wider than `width`."""
+    widths = [text_width(label) + _LEGEND_GAP for label in labels]
+    columns = 0 if sum(widths) <= width else max(1, width // max(widths))
+    return alt.Legend(
+        title=None,
+        orient="bottom",
+        direction="horizontal",
+        columns=columns,
+        columnPadding=8,
+        labelOffset=2,
+        labelLimit=0,
+        symbolOpacity=1,
+        offset=10,
+    )
 
 
 def build_tooltips(**titles: str) -> list[alt.Tooltip]:

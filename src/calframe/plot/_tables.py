@@ -21,7 +21,7 @@ def check_result_table(table: pl.DataFrame | pl.LazyFrame, columns: Collection[s
         raise CalframeError(f"This chart draws a result of cf.{call}, not a {type(table).__name__}.")
     require_columns(columns, table.collect_schema(), f"this table, which should be a result of cf.{call}")
     rows = table.lazy().collect()
-    if not rows["count"].sum():
+    if rows.is_empty() or ("count" in rows and not rows["count"].sum()):
         raise CalframeError("There are no rows to draw. Check the source and any filter.")
     return rows
 

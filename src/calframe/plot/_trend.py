@@ -7,26 +7,36 @@ import altair as alt
 import polars as pl
 
 from calframe.analysis.trend.sentences import GOT_WORSE
-from calframe.messages.errors import CalframeError
-from calframe.plot._style import ECE_TITLES, GREY, PALETTE, apply_style, build_tooltips, skip_validation, wrap_labels
+from calframe.messages.errors import CalframeError, hide_own_frames
+from calframe.plot._style import (
+    ECE_TITLES,
+    GREY,
+    PALETTE,
+    apply_style,
+    build_tooltips,
+    one_line_legend,
+    skip_validation,
+    wrap_labels,
+)
 from calframe.plot._tables import chart_from, check_result_table, join_keys
 
 _FIGURES = ["count", "ece", "ece_low", "ece_high", "change_point"]
 _MAX_PANELS = 12
 _LABEL_PIXELS = 80
 _MARKS = {
-    "stable": ("ECE and its interval", PALETTE[0], "circle"),
-    "worse": ("Worse than the reference", PALETTE[1], "triangle-up"),
-    "better": ("Better than the reference", PALETTE[2], "triangle-down"),
-    "moved": ("The scores have moved", PALETTE[3], "diamond"),
-    "incomplete": ("Incomplete: no verdict", GREY, "square"),
-    "changed": ("Differs from the reference", PALETTE[1], "diamond"),
+    "stable": ("ECE", PALETTE[0], "circle"),
+    "worse": ("Worse", PALETTE[1], "triangle-up"),
+    "better": ("Better", PALETTE[2], "triangle-down"),
+    "moved": ("Scores moved", PALETTE[3], "diamond"),
+    "incomplete": ("Incomplete", GREY, "square"),
+    "changed": ("Changed", PALETTE[1], "diamond"),
 }
 """Each status's words, colour and shape. The last is for a stored table that has `changed` and no `status`."""
 
 
+@hide_own_frames
 @skip_validation
-def trend(table: pl.DataFrame | pl.LazyFrame, *, width: int = 560) -> alt.VConcatChart:
+def trend(table: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt.VConcatChart:
     """ECE over the periods with its interval as a band, a panel per group. Each status and a lasting change are marked.
 
     Parameters
@@ -69,16 +79,18 @@ def trend(table: pl.DataFrame | pl.LazyFrame, *, width: int = 560) -> alt.VConca
     axis = alt.Axis(title=None, values=list(names.values())[::label_every], labelAngle=0)
     x = alt.X("label:N", scale=alt.Scale(type="point", domain=list(names.values()), padding=0.5), axis=axis)
     top = alt.Scale(domain=[0, 1.15 * rows.select(pl.max_horizontal("ece", "ece_high").max()).item()])
-    panels = (_draw_panel(rows.filter(place=place), x, top, title, marks) for place, title in places.items())
+    panels = (_draw_panel(rows.filter(place=place), x, top, title, marks, width) for place, title in places.items())
     return cast(
         alt.VConcatChart, apply_style(alt.vconcat(*(panel.properties(width=width, height=140) for panel in panels)))
     )
 
 
-def _draw_panel(rows: pl.DataFrame, x: alt.X, scale: alt.Scale, title: str, marks: list[tuple[str, str, str]]) -> Any:
+def _draw_panel(
+    rows: pl.DataFrame, x: alt.X, scale: alt.Scale, title: str, marks: list[tuple[str, str, str]], width: int
+) -> Any:
     base, y = chart_from(rows).encode(x=x), alt.Y("ece:Q", scale=scale, axis=alt.Axis(title="ECE", tickCount=4))
-    legend = alt.Legend(title=None, orient="bottom", direction="vertical")
     words, colours, shapes = map(list, zip(*marks, strict=True))
+    legend = one_line_legend(words, width + 40) if words[1:] else None
     kinds: dict[str, Any] = {
         "color": alt.Color("kind:N", scale=alt.Scale(domain=words, range=colours), legend=legend),
         "shape": alt.Shape("kind:N", scale=alt.Scale(domain=words, range=shapes), legend=legend),

@@ -15,7 +15,7 @@ from calframe.io.dataset import Dataset
 from calframe.io.frames import open_frame
 from calframe.io.named_arrays import as_named_array, describe_disagreement
 from calframe.io.storage import list_changed
-from calframe.messages.errors import CalframeError, quote, warn
+from calframe.messages.errors import CalframeError, hide_own_frames, quote, warn
 from calframe.prepare.design.candidates import may_files_differ
 from calframe.tools.registry import list_data_files, open_files
 
@@ -50,6 +50,7 @@ _ORIGINS: dict[int, Dataset] = {}
 """The dataset behind each LazyFrame that we made, by the frame's id, so that it can still be partitioned."""
 
 
+@hide_own_frames
 def scan(source: Paths, *, encoding: str | None = None, sheet: str | None = None) -> pl.LazyFrame:
     """Many files as one LazyFrame.
 

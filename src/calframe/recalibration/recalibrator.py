@@ -1,5 +1,6 @@
 """`cf.Recalibrator` and `cf.load_recalibrator`."""
 
+import html
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from calframe.io.writing.output import check_output, write_atomically
 from calframe.io.writing.rows import prepare_to_pass_on, without_verbatim_names
 from calframe.io.writing.tables import WRITERS, to_json
 from calframe.layouts.vector_steps import TopLabel
-from calframe.messages.errors import CalframeError, check_choice, pluralize, quote_list, spell_option
+from calframe.messages.errors import CalframeError, check_choice, hide_own_frames, pluralize, quote_list, spell_option
 from calframe.prepare.inputs import Data, Eager, FilePath, Table, as_dataset, as_paths
 from calframe.prepare.spec import Invalid, ReadOptions, Spec
 from calframe.recalibration.apply import Application, Unseen, in_stored_case, save_with_class_names
@@ -63,6 +64,10 @@ class Recalibrator:
         is_top_only = isinstance(fitted.score_source.last_step, TopLabel) and not fitted.score_source.whole_vector
         groups = pluralize(fitted.groups.height, "group")
         return f"<Recalibrator: {fitted.method}, {groups}{', top label only' if is_top_only else ''}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows. polars escapes the table's text."""
+        return f"<p><code>{html.escape(repr(self))}</code></p>{self.report._repr_html_()}"
 
     @property
     def report(self) -> pl.DataFrame:
@@ -168,6 +173,7 @@ class Recalibrator:
         dataset = prepare_to_pass_on(dataset, target.suffix.lower())
         save_with_class_names(self._build_plan(dataset, options), dataset, target)
 
+    @hide_own_frames
     def predict(self, scores: Any, *, unseen: Unseen = "raise", invalid: Invalid = "raise", **keys: Any) -> Any:
         """Calibrate a number or an array. One score is quick enough for a request handler.
 
@@ -196,6 +202,7 @@ class Recalibrator:
         _check_choices(unseen, invalid)
         return self._predictor.predict(scores, keys, unseen, invalid)
 
+    @hide_own_frames
     def expr(self, score: Column | None = None, *, unseen: Unseen = "raise", invalid: Invalid = "raise") -> pl.Expr:
         """The maps of single scores as a polars expression, named ``calibrated_score``.
 
@@ -223,6 +230,7 @@ class Recalibrator:
         _check_choices(unseen, invalid)
         return maps_as_expression(self._fitted, *self._score_and_keys(score), unseen, invalid)
 
+    @hide_own_frames
     def to_sql(self, score: str | None = None, *, unseen: Unseen = "raise", dialect: Dialect | None = None) -> str:
         """The maps of single scores as a SQL expression. SQL cannot refuse, so a bad score gives null.
 
@@ -254,6 +262,7 @@ class Recalibrator:
         check_choice("dialect", dialect or "postgres", get_args(Dialect))
         return maps_as_query(self._fitted, *self._score_and_keys(score), unseen, dialect)
 
+    @hide_own_frames
     def save(self, path: FilePath) -> None:
         """Write readable, versioned JSON, which every later calframe will open.
 
@@ -313,6 +322,7 @@ def _check_choices(unseen: str, invalid: str) -> None:
     check_choice("invalid", invalid, ("raise", "drop"))
 
 
+@hide_own_frames
 def load_recalibrator(path: FilePath) -> Recalibrator:
     """Open a file written by `Recalibrator.save` or ``calframe fit``.
 

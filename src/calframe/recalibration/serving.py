@@ -9,7 +9,7 @@ import polars.selectors as cs
 from calframe.core.columns import Role, as_role, inputs_of
 from calframe.core.steps import INTERNAL, Derive
 from calframe.layouts.vector_steps import VectorStep
-from calframe.messages.errors import CalframeError, note, quote, quote_list
+from calframe.messages.errors import CalframeError, hide_own_frames, note, quote, quote_list
 from calframe.prepare.formulas import add_formula
 from calframe.prepare.inputs import as_dataset
 from calframe.prepare.spec import Invalid
@@ -55,7 +55,7 @@ def maps_as_expression(
         return predictor.predict_with_apply(rows[_SCORE], found.to_dict(), unseen, invalid)
 
     batch = pl.struct(score.expr.alias(_SCORE), *columns)
-    return batch.map_batches(calibrate, pl.Float64, is_elementwise=True).alias(CALIBRATED_SCORE)
+    return batch.map_batches(hide_own_frames(calibrate), pl.Float64, is_elementwise=True).alias(CALIBRATED_SCORE)
 
 
 def _derive_keys(rows: pl.DataFrame, steps: Sequence[Derive], keys: Sequence[Role]) -> pl.DataFrame:

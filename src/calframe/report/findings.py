@@ -7,14 +7,10 @@ import polars as pl
 
 from calframe.analysis.review.review import Review
 from calframe.messages.errors import pluralize
+from calframe.metrics.catalogue import metric_title
 
 _MANY_ON_EDGES = 0.02
 _MOST_WEAK_SPOTS_IN_WORDS = 6
-_TITLES = {"ece": "ECE", "auc": "AUC", "brier": "Brier score", "multiclass_brier": "multiclass Brier score"}
-
-
-def metric_title(name: str) -> str:
-    return _TITLES.get(name, name.replace("_", " "))
 
 
 def describe_recommendation(review: Review) -> list[str]:
@@ -34,12 +30,12 @@ def describe_recommendation(review: Review) -> list[str]:
         return [f"{best}: every model ranked above it falls short on skill.", passed_over]
     equals = [model["model"] for model in models[1:] if model["rank"] == 1]
     if equals:
-        reason = f"its {by}, {chosen[metric]:.4g}, is no different from that of {_join_names(equals)}. None has a "
+        reason = f"its {by}, {chosen[metric]:.4g}, is no different from that of {join_names(equals)}. None has a "
         sentences = [f"{best}: {reason}better Brier score, and no model is more skilful beyond noise."]
     else:
         sentences = [f"{best}: it has the best {by}, {chosen[metric]:.4g}, and no model is more skilful beyond noise."]
     if rivals := [name for name in review.rivals if name not in equals]:
-        sentences.append(f"These data cannot tell it from {_join_names(rivals)} by {by}.")
+        sentences.append(f"These data cannot tell it from {join_names(rivals)} by {by}.")
         if review.could_be_paired:
             sentences.append("If the models share examples, pairing them by an id column may break the tie.")
     return sentences
@@ -69,7 +65,7 @@ def describe_calibration(review: Review) -> list[str]:
             *_describe_recall(models),
         ]
     if tied := [model["model"] for model in models[1:] if model["ece_tied_with_best"]]:
-        standing, lead = "has the lowest ECE", f"These data cannot tell it from {_join_names(tied)}."
+        standing, lead = "has the lowest ECE", f"These data cannot tell it from {join_names(tied)}."
     else:
         standing, others = "is the best calibrated", "the other" if len(models) == 2 else "each of the others"
         clear = best["ece_rank_high"] == 1
@@ -171,8 +167,8 @@ def describe_cautions(review: Review) -> list[str]:
     return sentences
 
 
-def _join_names(names: Sequence[str]) -> str:
+def join_names(names: Sequence[str], last: str = "or") -> str:
     separator = "; " if any("," in name for name in names) else ", "
     if len(names) > 4:
-        return f"{separator.join(names[:3])} or {len(names) - 3} more"
-    return names[0] if len(names) == 1 else f"{separator.join(names[:-1])} or {names[-1]}"
+        return f"{separator.join(names[:3])} {last} {len(names) - 3} more"
+    return names[0] if len(names) == 1 else f"{separator.join(names[:-1])} {last} {names[-1]}"

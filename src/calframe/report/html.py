@@ -11,13 +11,13 @@ from calframe import plot
 from calframe.analysis.diagram import Scale
 from calframe.analysis.review.review import Review
 from calframe.messages.errors import escape_unprintable, missing_extra_error
+from calframe.metrics.catalogue import metric_title
 from calframe.plot._style import split_at_word_breaks
 from calframe.report.findings import (
     describe_calibration,
     describe_cautions,
     describe_recommendation,
     describe_weak_spots,
-    metric_title,
 )
 from calframe.report.next_steps import CommandWriter, list_next_steps
 

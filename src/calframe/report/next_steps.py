@@ -15,9 +15,11 @@ from calframe.calls import MeanOptions, Options
 from calframe.core.columns import sql_name
 from calframe.messages.errors import spell_flag
 from calframe.messages.suggestions import Fix, PythonCall, as_list, current_call, is_typable, spell_as_python
+from calframe.report.findings import join_names
 from calframe.values.sql.syntax import spell_literal
 
 _MISCALIBRATED = ("overconfident", "underconfident", "mixed")
+_MOST_MODELS = 4
 _GATE_HEADROOM = 1.5
 """A suggested limit on ECE leaves this much room above today's interval, so that noise alone seldom trips it."""
 _OWN_OPTIONS = {
@@ -110,20 +112,17 @@ def _steps_to_release(review: Review, commands: CommandWriter) -> Iterator[tuple
         if review.models.height > 1:
             yield "Recalibrate the models, and compare their figures after it.", fit
         return
-    name, only_it = chosen["model"], chosen["condition"]
+    only_it = chosen["condition"]
     if review.metric != "brier" and review.rivals and not review.kind.is_matched:
         advice = f"Choose among the {len(review.rivals) + 1} tied models by their Brier scores."
         yield advice, commands.write("report", "-brier.html", metric="brier")
-    if (weak := review.found.filter(model=name)).height:
-        advice = f"{name} has a weak spot, which one map for all rows would not mend. Look into it."
-        yield advice, commands.write("curve", where=[only_it, weak["slice"][0]])
-    if chosen["direction"] in _MISCALIBRATED:
-        yield f"{name} needs recalibrating before its scores are taken as probabilities.", fit
-    elif chosen["direction"]:
-        limit = Context(prec=2, rounding=ROUND_UP).create_decimal(chosen["ece_high"] * _GATE_HEADROOM)
-        rule = "0.8 <= oe_ratio <= 1.25" if review.kind.is_event else f"ece <= {min(float(limit), 0.99):g}"
-        gate = commands.write("gate", where=[only_it], require=rule)
-        yield f"{name} shows no need of recalibrating. A gate would catch a regression.", gate
+    # Nothing here judges a detector's skill, so the one to release may be any of them.
+    candidates = review.models.drop_nulls("rank").to_dicts() if review.kind.is_matched else [chosen]
+    for model in candidates[:_MOST_MODELS]:
+        yield from _steps_for_model(model, review, commands)
+    if names := [model["model"] for model in candidates if model["direction"] in _MISCALIBRATED]:
+        need, whose = ("need", "their") if names[1:] else ("needs", "its")
+        yield f"{join_names(names, 'and')} {need} recalibrating before {whose} scores are taken as probabilities.", fit
     if commands.given.get("weight") is None and commands.given.get("target") is None:
         if chosen.get("recall") is not None:
             by = as_list(commands.given.get("by"))
@@ -134,6 +133,20 @@ def _steps_to_release(review: Review, commands: CommandWriter) -> Iterator[tuple
             if chosen["direction"] in _MISCALIBRATED:
                 advice += " These are on the raw scores: if you serve a map, choose the threshold on its scores."
             yield advice, commands.write("threshold", where=[only_it], curve=True)
+
+
+def _steps_for_model(
+    model: dict[str, Any], review: Review, commands: CommandWriter
+) -> Iterator[tuple[str, str | None]]:
+    name, only_it = model["model"], model["condition"]
+    if (weak := review.found.filter(model=name)).height:
+        advice = f"{name} has a weak spot, which one map for all rows would not mend. Look into it."
+        yield advice, commands.write("curve", where=[only_it, weak["slice"][0]])
+    if model["direction"] not in (None, *_MISCALIBRATED):
+        limit = Context(prec=2, rounding=ROUND_UP).create_decimal(model["ece_high"] * _GATE_HEADROOM)
+        rule = "0.8 <= oe_ratio <= 1.25" if review.kind.is_event else f"ece <= {min(float(limit), 0.99):g}"
+        gate = commands.write("gate", where=[only_it], require=rule)
+        yield f"{name} shows no need of recalibrating. A gate would catch a regression.", gate
 
 
 def _has_a_value(value: object) -> bool:

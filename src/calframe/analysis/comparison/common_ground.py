@@ -72,7 +72,7 @@ def _find_highest_floor(figures: pl.DataFrame) -> float | None:
 def _from_floor(floor: float, evaluation: Evaluation) -> Evaluation:
     if not evaluation.has_rows:
         return evaluation
-    return _without(evaluation, evaluation.rows.score_value(evaluation.dataset.schema) < floor)
+    return _without(evaluation, evaluation.rows.values(evaluation.dataset.schema)["score"] < floor)
 
 
 def _list_examples(measurement: Measurement, names: pl.Series, executor: Executor) -> pl.DataFrame:

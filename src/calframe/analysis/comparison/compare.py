@@ -105,6 +105,7 @@ def ask_compare(
         if len(names) < 2:
             raise CalframeError(
                 f"A comparison needs two or more models, but {quote(role.name)} holds: {quote_list(names)}."
+                + suggest(*_fix_for_runs(evaluation), try_first=False)
             )
         pairs = list_pairs(names, baseline, role.name)
         table = compute_differences(models, pairs, evaluation, per_group).with_columns(verdict=VERDICT)
@@ -134,7 +135,9 @@ def open_for_comparison(
             f"There is no column {quote(role.name)} to name the models. Say which does with {spell_option('across')}. "
             f"Or, if each model is a column, name them all with {spell_option('score')}. "
             f"The columns are {quote_list(evaluation.source.columns, 30)}."
-            + suggest(*(_fix_to_compare_on(name, evaluation) for name in evaluation.key_names))
+            + suggest(
+                *(_fix_to_compare_on(name, evaluation) for name in evaluation.key_names), *_fix_for_runs(evaluation)
+            )
             + (
                 suggest(Fix("If each file is a model", {"across": "file"}))
                 if evaluation.dataset.files[1:] and "file" not in evaluation.key_names
@@ -147,6 +150,11 @@ def open_for_comparison(
 
 def _fix_to_compare_on(key: str, evaluation: Evaluation) -> Fix:
     return Fix(f"To compare the values of {quote(key)}", {"by": evaluation.by_without(key) or None, "across": key})
+
+
+def _fix_for_runs(evaluation: Evaluation) -> list[Fix]:
+    run = evaluation.design.run
+    return [Fix("To compare the runs", {"runs": None, "across": run.name})] if run and run.is_column else []
 
 
 def measure_models(evaluation: Evaluation, executor: Executor, across: Role, metric: Metric) -> ModelFigures:

@@ -53,7 +53,6 @@ def compute_differences(
     correction for the number of groups, since every one of them must pass.
     """
     keys, metric = evaluation.keys, models.metric
-    assert metric.comparison is not None
     own_figures = _with_borrowed_run_noise(models.figures.lazy(), keys)
     table = _list_pairs_in_groups(models.figures, pairs, keys).lazy()
     for side in SIDES:
@@ -89,7 +88,7 @@ def compute_differences(
         pl.min_horizontal(limits)
     )
     table = _with_run_noise(table.with_columns(freedom=freedom))
-    sign, harm = 1 if metric.comparison.better == "lower" else -1, pl.col("harm")
+    sign, harm = 1 if metric.better == "lower" else -1, pl.col("harm")
     tests = harm.count().over(keys) if per_group else harm.count()
 
     def half_width(count: pl.Expr) -> pl.Expr:

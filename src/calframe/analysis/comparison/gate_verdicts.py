@@ -17,8 +17,7 @@ def find_blocking_rows(table: pl.DataFrame, metric: str = "ece") -> pl.Series:
     Those are the ones beyond their limit, or with no interval. `metric` is that of a gate against an older dump.
     """
     if "difference" in table and "difference_low" in table:
-        comparison = find_comparable_metric(metric).comparison
-        sign = 1 if comparison and comparison.better == "lower" else -1
+        sign = 1 if find_comparable_metric(metric).better == "lower" else -1
         excess, low = sign * pl.col("difference") - pl.col("limit"), pl.col("difference_low")
     elif "ece_low" in table:
         excess, low = pl.col("ece") - pl.col("limit"), pl.col("ece_low")

@@ -93,7 +93,6 @@ def build_leaderboard(models: ModelFigures, pairs: pl.DataFrame, keys: list[str]
 
     A rank's range follows from how many models beat it, or lose to it.
     """
-    assert models.metric.comparison is not None
     value, verdict = pl.col(models.metric.name), pl.col("verdict")
     pairs = pairs.with_columns(verdict=VERDICT)
     results = pl.concat(
@@ -101,7 +100,7 @@ def build_leaderboard(models: ModelFigures, pairs: pl.DataFrame, keys: list[str]
         for side, wins, loses in (("candidate", "better", "worse"), ("baseline", "worse", "better"))
     )
     # Rounded, so that equal models share a rank whatever the last digit of their sums.
-    place = value.round(12).rank("min", descending=models.metric.comparison.better == "higher").over(keys)
+    place = value.round(12).rank("min", descending=models.metric.better == "higher").over(keys)
     beaten, beats = (pl.col(name).fill_null(0).cast(pl.Int64) for name in ("beaten", "beats"))
     return (
         models.figures.join(results.group_by(*keys, "part").sum(), on=[*keys, "part"], how="left", nulls_equal=True)

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import polars as pl
 
-from calframe.io.writing.tables import format_value
+from calframe.io.writing.documents import format_value
 
 
 def junit_report(table: pl.DataFrame, key_count: int, blocks: pl.Series) -> str:

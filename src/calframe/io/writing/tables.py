@@ -1,8 +1,7 @@
-"""Writing tables as CSV, JSON, Markdown, Parquet and Arrow."""
+"""Writing tables as CSV, JSON, Parquet and Arrow."""
 
 import json
 import math
-import re
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ import polars.selectors as cs
 from calframe.io.reader import VERBATIM
 from calframe.io.writing.cells import check_dates, with_times_as_text
 from calframe.io.writing.output import write_atomically
-from calframe.messages.errors import escape_unprintable, note, pluralize
+from calframe.messages.errors import note, pluralize
 from calframe.values.keys import as_text, is_text
 
 _CONTROLS = {chr(code): f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"}
@@ -118,39 +117,6 @@ def write_json(table: pl.LazyFrame, stream: IO[str]) -> None:
 def _write_json_lines(table: pl.LazyFrame, stream: IO[str]) -> None:
     table = with_times_as_text(check_dates(table))
     _write_batches(table, lambda batch: stream.writelines(f"{record}\n" for record in _to_json_records(batch)))
-
-
-def format_value(value: object, key: bool = False) -> str:
-    """A value as a table for people shows it: a figure rounded, and a key as it is."""
-    if value is None:
-        return "null" if key else "-"
-    if isinstance(value, bool):
-        word = "yes" if value else "no"
-        return str(value).lower() if key else word
-    if isinstance(value, int | float) and not key:
-        return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
-    return escape_unprintable(str(value))
-
-
-def escape_markdown(text: str) -> str:
-    """Escape text so that Markdown finds no tag, link, mention, emphasis or new cell in it."""
-    escaped = re.sub(r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", escape_unprintable(text))
-    escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    # Sites link these even when escaped, but not across a comment.
-    return re.sub(r"@|:(?=//)|\bwww(?=\.)|\\#(?=\d)", r"\g<0><!---->", escaped)
-
-
-def write_markdown(table: pl.LazyFrame, stream: IO[str], key_count: int = 0) -> None:
-    rows = table.collect()
-    lines = [
-        list(map(escape_markdown, rows.columns)),
-        ["--:" if dtype.is_numeric() else "---" for dtype in rows.dtypes],
-        *(
-            [escape_markdown(format_value(value, at < key_count)) for at, value in enumerate(row)]
-            for row in rows.rows()
-        ),
-    ]
-    stream.writelines(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
 def _file_writer(write: Callable[[pl.LazyFrame, IO[str]], None]) -> Callable[[pl.LazyFrame, Path], None]:

@@ -1,0 +1,115 @@
+"""`--pivot`: one metric, with a key's values as columns. It is the table of a paper."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from calframe.analysis.comparison.differences import ROUNDING
+from calframe.analysis.comparison.rank import ask_rank
+from calframe.cli.results import Result, describe_pairing, describe_reading
+from calframe.core.columns import col
+from calframe.io.writing.documents import DOCUMENTS, TextColumn
+from calframe.messages.errors import CalframeError, escape_unprintable, note, pluralize, quote
+from calframe.metrics.catalogue import COMPARABLE
+from calframe.prepare.design.roles import RUN_RULE
+from calframe.values.keys import as_display_text
+from calframe.values.order import natural_rank
+
+_MOST_COLUMNS = 200
+
+
+def with_pivot_as_key(options: dict[str, Any], column: str) -> dict[str, Any]:
+    return options | {"by": list(dict.fromkeys([*options.get("by", ()), column]))}
+
+
+def with_verdicts(result: Result, sources: list[str], options: dict[str, Any], column: str, metric: str) -> Result:
+    """A summary with `rank`'s `tied_with_best`, if its format can show that and `rank` has the same figures."""
+    evaluation, keys = result.evaluation, result.evaluation.key_names
+    models = [key for key in keys if evaluation.names_models(key) and not RUN_RULE.fits_name(key)]
+    models = models or [key for key in keys if key != column and not RUN_RULE.fits_name(key)]
+    if result.output.form not in DOCUMENTS or not models:
+        return result
+    if metric not in COMPARABLE or models[1:]:
+        note("Nothing is bold. That takes one column of models, and a metric that rank can judge.")
+        return result
+    options = options | {"by": evaluation.by_without(models[0]) or None}
+    try:
+        ranked = ask_rank(sources, across=models[0], metric=metric, **options).answer()
+    except CalframeError as refusal:
+        note(f"Nothing is bold, since the models cannot be ranked. {str(refusal).splitlines()[0]}")
+        return result
+    verdicts = ranked.result.select(*map(col, keys), "tied_with_best", ranked=metric)
+    table = result.table.join(verdicts, on=list(map(col, keys)), how="left", nulls_equal=True, maintain_order="left")
+    is_same = pl.col(metric).eq_missing(pl.col("ranked")) | pl.col(metric).is_close(pl.col("ranked"), abs_tol=ROUNDING)
+    if not table.select(is_same.fill_null(False).all()).item():
+        note("Nothing is bold, since the models' rows differ. calframe rank --pivot gives the figures that they share.")
+        return result
+    design = replace(evaluation.design, id=ranked.evaluation.design.id, across=ranked.evaluation.design.across)
+    return replace(
+        result,
+        table=table.select(*map(col, result.table.columns), "tied_with_best"),
+        evaluation=replace(evaluation, design=design),
+    )
+
+
+def send_pivot(result: Result, keys: Sequence[str], column: str, metric: str) -> None:
+    """Print or save `metric` and any spread of it, with a column for each value of the key `column`."""
+    table, evaluation, spread = result.table, result.evaluation, f"{metric}_sd"
+    row_keys = [key for key in keys if key != column]
+    has_runs, has_verdicts = evaluation.design.run and spread in table, "tied_with_best" in table.columns[len(keys) :]
+    figures = [metric, *([spread] if has_runs else []), *(["tied_with_best"] if has_verdicts else [])]
+    rows, parts = _split_by_value(table, row_keys, column, figures)
+    heading = f"{(describe_pairing if has_verdicts else describe_reading)(evaluation)} Metric: {metric}, by {column}."
+    footer = (
+        [f"Left out {pluralize(int(table['dropped'].sum()), 'bad row')}."] if evaluation.spec.drops_bad_rows else []
+    )
+    if not result.output.is_for_people:
+        named = [
+            (name + own.removeprefix(metric), part[own])
+            for name, part in parts.items()
+            for own in figures[: 1 + bool(has_runs)]
+        ]
+        if len({*row_keys, *(name for name, _ in named)}) < len(row_keys) + len(named):
+            raise CalframeError(f"A value of {quote(column)} would give two columns one name. Leave out --pivot.")
+        wide = pl.DataFrame([*rows, *(values.alias(name) for name, values in named)])
+        result.export(heading, wide, len(row_keys), footer)
+        return
+    if has_runs:
+        footer.append("Each figure is the mean ± the standard deviation over the runs.")
+    if has_verdicts and evaluation.design.across and result.output.form in DOCUMENTS:
+        level = f"{evaluation.spec.level * 100:g}%"
+        footer.append(
+            f"Bold: the best {evaluation.design.across.name}, and any that is tied with it at the {level} level."
+        )
+    columns = [_as_text(result, name, part) for name, part in parts.items()]
+    result.show(heading, [*result.as_text(rows, len(row_keys)), *columns], footer)
+
+
+def _split_by_value(
+    table: pl.DataFrame, row_keys: list[str], column: str, figures: list[str]
+) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
+    """The rows' keys; and for each value of `column`, by its name, the `figures` of those rows."""
+    if (count := table[column].n_unique()) > _MOST_COLUMNS:
+        raise CalframeError(f"{quote(column)} has {count:,} values, and --pivot makes up to {_MOST_COLUMNS} columns.")
+    if table.is_empty():
+        raise CalframeError("There are no rows to pivot. Check the source and any filter.")
+    table = table.sort(pl.lit(natural_rank(table[key])).alias(key) for key in (*row_keys, column))
+    row = pl.struct(map(col, row_keys)).rle_id() if row_keys else pl.lit(0, pl.UInt32)
+    cells = table.select(*figures, row=row, name=as_display_text(col(column), table.schema[column]))
+    every_row = cells.select(pl.col("row").unique(maintain_order=True))
+    parts = cells.sort(pl.lit(natural_rank(table[column]))).partition_by("name", maintain_order=True)
+    return table.filter(cells["row"].is_first_distinct()).select(map(col, row_keys)), {
+        part["name"][0]: every_row.join(part, on="row", how="left", maintain_order="left").select(figures)
+        for part in parts
+    }
+
+
+def _as_text(result: Result, name: str, figures: pl.DataFrame) -> TextColumn:
+    mean, *spreads = result.as_text(figures.drop("tied_with_best", strict=False), 0)
+    cells = mean.cells
+    for spread in spreads:
+        cells = [own if other == "-" else f"{own} ± {other}" for own, other in zip(cells, spread.cells, strict=True)]
+    bold = set(figures["tied_with_best"].arg_true()) if "tied_with_best" in figures else ()
+    return replace(mean, title=escape_unprintable(name), cells=cells, bold=bold)
