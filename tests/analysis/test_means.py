@@ -1,4 +1,4 @@
-"""Means over runs and categories, against the formulas of docs/uncertainty.md."""
+"""Means over runs and categories, against the formulas of docs/methods.md."""
 
 import re
 

@@ -57,7 +57,7 @@ def test_each_layout_is_saved_by_its_documented_fields_and_loads_whole(options, 
     fitted.save("maps.json")
     layout = json.loads(Path("maps.json").read_text())["layout"]
     assert {name: layout.get(name) for name in fields} == fields
-    assert [name for name in layout if f"`{name}`" not in (ROOT / "docs/recalibration.md").read_text()] == []
+    assert [name for name in layout if f"`{name}`" not in (ROOT / "docs/methods.md").read_text()] == []
     loaded = cf.load_recalibrator("maps.json")
     assert_same(loaded.apply(EVERY_LAYOUT), fitted.apply(EVERY_LAYOUT))
     loaded.save("again.json")

@@ -1,4 +1,4 @@
-"""Print the tables of docs/simulations.md and docs/thresholds.md."""
+"""Print the tables of docs/simulations.md."""
 
 import sys
 from itertools import product

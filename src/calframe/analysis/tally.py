@@ -60,7 +60,7 @@ def tally(data: Frame | Eager = NO_DATA, **options: Unpack[TallyOptions]) -> Fra
     Returns
     -------
     polars.DataFrame or polars.LazyFrame
-        A row for each occupied bin of each group, in the format of docs/tallies.md.
+        A row for each occupied bin of each group, in the format of docs/methods.md.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""The stored form of a tally. docs/tallies.md gives the format; a change here is a new version."""
+"""The stored form of a tally. docs/methods.md gives the format; a change here is a new version."""
 
 import json
 from collections.abc import Collection, Iterable

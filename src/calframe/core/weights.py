@@ -1,7 +1,7 @@
 """Weights that depend on the outcome, such as those that undo a down-sampling of negatives.
 
 A variance under perfect calibration asks what would happen if a row's outcome were the other one. The row would then
-have the other outcome's weight, so its own squared weight can be far off. The formulas are in docs/uncertainty.md,
+have the other outcome's weight, so its own squared weight can be far off. The formulas are in docs/methods.md,
 under "Down-sampled negatives".
 """
 

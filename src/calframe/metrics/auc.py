@@ -1,6 +1,6 @@
 """The area under the ROC curve, with DeLong's variance, from cells in the order of the scores.
 
-The interval is taken on the logit of the area. See docs/uncertainty.md, under "Other metrics".
+The interval is taken on the logit of the area. See docs/methods.md, under "Other metrics".
 """
 
 from functools import partial

@@ -1,7 +1,7 @@
 """The mean of a figure over runs and categories, and its noise.
 
 Both are one mechanism: figures for finer groups, and then their mean. A *fine* table has the result's keys, the columns
-`category` and `run`, and a figure for each. The formulas are in docs/uncertainty.md, under "Runs and averages".
+`category` and `run`, and a figure for each. The formulas are in docs/methods.md, under "Runs and averages".
 """
 
 from collections.abc import Mapping, Sequence

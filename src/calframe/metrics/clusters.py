@@ -1,6 +1,6 @@
 """Standard errors for rows that come in clusters: a jackknife that leaves out one block of clusters at a time.
 
-Here a *shift* is how far a figure moves when one block is left out. The formulas are in docs/uncertainty.md, under
+Here a *shift* is how far a figure moves when one block is left out. The formulas are in docs/methods.md, under
 "Clusters".
 """
 

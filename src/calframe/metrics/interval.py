@@ -1,4 +1,4 @@
-"""Intervals for ECE that allow for its upward bias. The formulas are in docs/uncertainty.md, under "One model"."""
+"""Intervals for ECE that allow for its upward bias. The formulas are in docs/methods.md, under "One model"."""
 
 import math
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Means and their ratios, which need no bins. Their intervals are in docs/uncertainty.md, under "Other metrics"."""
+"""Means and their ratios, which need no bins. Their intervals are in docs/methods.md, under "Other metrics"."""
 
 import math
 from dataclasses import replace

@@ -1,7 +1,7 @@
 """Intervals for rare events that bunch in clusters.
 
 Most samples miss the clusters that hold most of the events, and so look too sure. An interval therefore reaches at
-least as far as one more such cluster, the *phantom*, would take it. The formulas are in docs/uncertainty.md, under
+least as far as one more such cluster, the *phantom*, would take it. The formulas are in docs/methods.md, under
 "Rare events in unequal clusters".
 """
 

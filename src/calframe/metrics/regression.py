@@ -1,7 +1,7 @@
 """The calibration intercept and slope: a logistic regression of the outcome on the score's logit.
 
 The intercept is fitted with the slope held at 1. Scores of exactly 0 or 1 are left out: they have no logit, and
-clipping them would decide the slope. The intervals are in docs/uncertainty.md, under "Other metrics".
+clipping them would decide the slope. The intervals are in docs/methods.md, under "Other metrics".
 """
 
 import math

@@ -1,7 +1,7 @@
 """Fitting a curve to scores of which some are exactly 0 or 1, the *ends*.
 
 Their logits are infinite, so any finite stand-in would decide the curve. Each end gets a value of its own instead. See
-docs/recalibration.md, under "Scores of exactly 0 and 1".
+docs/methods.md, under "Scores of exactly 0 and 1".
 """
 
 import polars as pl

@@ -36,7 +36,7 @@ def build_fitting_request(
 ) -> Request:
     """Ask for cells that are narrow in the logit, and never mix bins, hits with misses, or folds that are known.
 
-    Keeping bins apart makes the figures before recalibration exact. See docs/recalibration.md, under "The grid".
+    Keeping bins apart makes the figures before recalibration exact. See docs/methods.md, under "The grid".
     """
     exact = plain_rows.logit is not None
     bits, logit = bits or (_FINE_BITS if rows <= _MOST_ROWS_FOR_FINE_GRID else _COARSE_BITS), finite_logit(exact)

@@ -1,4 +1,4 @@
-"""A recalibrator's contents, and their JSON form. docs/recalibration.md gives the format."""
+"""A recalibrator's contents, and their JSON form. docs/methods.md gives the format."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace

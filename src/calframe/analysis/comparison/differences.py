@@ -1,4 +1,4 @@
-"""Whether two models' figures differ by more than noise. docs/uncertainty.md gives the method."""
+"""Whether two models' figures differ by more than noise. docs/methods.md gives the method."""
 
 import math
 

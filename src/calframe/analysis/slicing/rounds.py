@@ -36,7 +36,7 @@ The test that it differs at all has allowed for the search.
 def find_in_rounds(search: SliceSearch, singles: dict[int, pl.DataFrame], alpha: float) -> list[pl.DataFrame]:
     """Test these columns and their pairs, and give a table of findings for each round.
 
-    A finding that `is_near_copy` has its rows removed, but is not listed. See docs/departures.md, under "Slices".
+    A finding that `is_near_copy` has its rows removed, but is not listed. See docs/methods.md, under "Slices".
     """
     keys, cells = search.evaluation.keys, next(iter(singles.values()))
     rows, codes = int(cells["count"].sum()), [column.codes for column in search.columns]

@@ -1,7 +1,7 @@
 """Thresholds that reach a precision or a recall on new data, with a stated confidence.
 
 Testing every threshold at the full level would find one by luck, so they are tested in an order that was fixed
-beforehand, up to the first failure. This is Learn then Test (Angelopoulos et al.). docs/thresholds.md has the method.
+beforehand, up to the first failure. This is Learn then Test (Angelopoulos et al.). docs/methods.md has the method.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Which periods differ from the first ones, and where a lasting change began. docs/departures.md gives the methods."""
+"""Which periods differ from the first ones, and where a lasting change began. docs/methods.md gives the methods."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

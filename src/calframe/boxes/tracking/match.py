@@ -33,7 +33,7 @@ def match_tracks(
     Parameters
     ----------
     truth
-        A MOTChallenge folder or file, or a table with frame, id and box columns (docs/tracking.md).
+        A MOTChallenge folder or file, or a table with frame, id and box columns (docs/detection.md).
     tracks
         The same, with scores. Each path is a tracker, named by its folder or file; a mapping gives
         the names; and a table's own ``model`` column wins over both.

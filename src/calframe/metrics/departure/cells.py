@@ -1,6 +1,6 @@
 """Cells of about equal score, and how a part differs from its reference within one of them.
 
-The *pool* is the part and its reference together. The formulas are in docs/departures.md, under "At equal scores".
+The *pool* is the part and its reference together. The formulas are in docs/methods.md, under "At equal scores".
 """
 
 from collections.abc import Callable

@@ -52,7 +52,7 @@ def check_tolerance(tolerance: float) -> None:
 def measure_departures(
     parts: pl.LazyFrame, pools: pl.LazyFrame, index: list[str], on: list[str], tolerance: float
 ) -> pl.LazyFrame:
-    """Test each part against its reference. The formulas are in docs/departures.md.
+    """Test each part against its reference. The formulas are in docs/methods.md.
 
     `parts` has a row for each `index` and cell. `pools` has each part together with its reference, by `on` and cell. If
     both are also split by `block`, the variances allow for clusters. The result has `index`, `count` and:

@@ -1,7 +1,7 @@
 """The test for scores that lie where the reference has none.
 
 They cannot be compared at equal scores, so their own error is compared with the reference's. The formulas are in
-docs/departures.md, under "Where the scores have moved".
+docs/methods.md, under "Where the scores have moved".
 """
 
 import polars as pl

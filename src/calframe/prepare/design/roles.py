@@ -1,6 +1,6 @@
 """What a column is to a comparison: one table of rules for models, splits, runs and examples.
 
-docs/experiments.md gives the same table in words.
+docs/comparing.md gives the same table in words.
 """
 
 import re
