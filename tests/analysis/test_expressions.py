@@ -94,6 +94,11 @@ def test_it_takes_expressions_and_text_and_can_be_pickled():
     assert pickle.loads(pickle.dumps(query)).collect().row(0) == near((0.0625, 0))
 
 
+def test_an_input_may_hold_infinity_or_a_function():
+    score = pl.col("score").map_batches(lambda values: values / 2, pl.Float64, is_elementwise=True).clip(0, math.inf)
+    assert frame([0.5, 1.0], [0, 1]).select(cf.metric("brier", score)).item() == (0.0625 + 0.25) / 2
+
+
 def test_a_wrong_score_of_one_makes_the_log_loss_infinite():
     assert frame([1.0, 0.5], [0, 1]).select(cf.metric("log_loss")).item() == math.inf
 
@@ -126,3 +131,22 @@ def test_a_refusal_shows_at_most_two_frames_of_calframe(refused, monkeypatch):
     assert few <= 2
     monkeypatch.setenv("CALFRAME_DEBUG", "1")
     assert count_frames() > few
+
+
+@pytest.mark.parametrize("name", [*SOME, "accuracy", "oe_ratio", "mce_count"])
+@pytest.mark.parametrize(
+    "given", [{"weight": pl.lit(2)}, {"score": pl.col("correct").mean()}, {"weight": pl.col("id") / pl.col("id").sum()}]
+)
+def test_a_literal_or_an_aggregate_counts_for_every_row(name, given):
+    rows, ((option, value),) = lopsided(300).drop("model"), given.items()
+    stored = rows.with_columns(value.over("category").alias(option))
+    expected = summarise(stored, by="category", metrics=name, weight="weight" if option == "weight" else None)
+    for table in (rows, rows.lazy()):
+        found = table.group_by("category").agg(cf.metric(name, **given)).lazy().sort("category").collect()
+        assert_same(found, expected, 1e-9)
+
+
+def test_bad_rows_are_counted_in_one_group_however_often_polars_repeats_it():
+    rows = frame([0.2, None, 0.6, 0.9], [0, 1, 1, 1], key=[1, 1, 2, 2])
+    with pytest.raises(cf.CalframeError, match=r"1 of 2 rows .* null, in a group"):
+        rows.lazy().select(cf.ece().over("key")).collect()

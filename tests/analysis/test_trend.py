@@ -112,7 +112,7 @@ def test_the_table_the_sentence_the_chart_and_the_report_say_which_way_it_went(r
     said = " ".join(run("trend d.parquet --over day").out.split())
     assert f"A lasting change began at 12, for the {way}" in said
     assert "less common" in said
-    assert f"{way.capitalize()} than the reference" in cf.plot.trend(table).to_json()
+    assert f'"kind": "{way.capitalize()}"' in cf.plot.trend(table).to_json()
     assert run("report d.parquet --over day -o r.html").code == 0
     assert f"began at 12, for the {way}" in Path("r.html").read_text()
 

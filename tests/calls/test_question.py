@@ -195,7 +195,7 @@ def test_nothing_holds_the_rows_before_they_are_grouped(name):
 def test_the_expressions_stream():
     rows = pl.scan_parquet(DIGITS)
     assert not holds_rows(rows.group_by("model").agg(cf.ece(), cf.mce()))
-    assert not holds_rows(rows.select(cf.ece()))
+    assert not holds_rows(rows.select(cf.ece(1 - pl.col("score"), pl.col("label") == 1, weight=pl.lit(2))))
     for name in ("ece_high", "direction", "log_loss_low", "saturated"):
         assert not holds_rows(rows.group_by("model").agg(cf.metric(name), cf.metric(name, weight="label").alias("w")))
     assert holds_rows(rows.select(pl.col("score").map_batches(lambda column: column, pl.Float32)))

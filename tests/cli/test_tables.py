@@ -44,9 +44,9 @@ def test_a_wide_terminal_gets_every_default_column(run, monkeypatch):
 
 
 def test_only_a_terminal_gets_blocks(run, request):
-    assert len(RULE.findall(run(f"compare {DIGITS}").out)) == 1
+    assert len(RULE.findall(run(f"compare {SWEEP}").out)) == 1
     request.getfixturevalue("terminal")
-    assert len(RULE.findall(run(f"compare {DIGITS}").out)) > 1
+    assert len(RULE.findall(run(f"compare {SWEEP}").out)) > 1
 
 
 def test_a_long_comparison_leads_with_verdicts_and_counts_them(run, ask):
@@ -153,3 +153,16 @@ def test_another_commands_option_is_not_taken_for_a_typo(run, line):
 def test_comparing_the_runs_of_one_model_suggests_a_command_that_works(run, source):
     write("runs.parquet", pl.read_parquet(SWEEP).filter(model="forest", dataset="wine").drop("model"))
     assert run(f"compare {source}").suggestion_for("To compare the runs").endswith("--across seed")
+
+
+def test_bold_goes_to_rival_models_wherever_they_share_their_rows(run):
+    def bold(options):
+        result = run(f"summary {options} --format markdown")
+        assert "warning" not in result.err
+        return {cell for cell, text in cells_of(result.out).items() if "**" in text}
+
+    assert ("forest", "digits") in bold(f"{SWEEP} --pivot dataset --metrics auc")
+    assert bold(f"{SWEEP}/model=forest --by dataset --pivot seed") == set()
+    rows = pl.read_parquet(SWEEP).rename({"model": "method"})
+    write("d.parquet", rows.remove(method="forest", dataset="wine", example_id=0))
+    assert {dataset for _, dataset in bold("d.parquet --by method --pivot dataset")} == {"cancer", "digits"}

@@ -141,3 +141,11 @@ def test_a_comparison_draws_differences_with_their_verdicts(run):
     assert "Difference in Brier score from logistic" in texts(svg)
     assert ["kind: worse" in point.get("aria-label") for point in marks(svg, "point")] == [True, False, True]
     run(f"plot {DIGITS} --baseline logistic -o d.svg").refuses("--baseline goes with --kind differences")
+
+
+def test_a_long_name_keeps_the_part_that_tells_it_apart():
+    rows = lopsided().with_columns(model=pl.format("Llama-3.1-8B-Instruct-lr_{}-cosine-bs32-final-run", "model"))
+    for chart in (cf.plot.reliability(cf.calibration_curve(rows)), cf.plot.comparison(cf.compare(rows))):
+        shown = " ".join(texts(drawn(chart)))
+        assert all(f"lr_{name}" in shown.replace(" ", "") for name in "abc")
+        assert "[1]" not in shown

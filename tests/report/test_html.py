@@ -91,7 +91,7 @@ def test_a_hostile_name_shows_as_text(run, visit):
     assert page.locator("img").count() == 0
     write("d.parquet", rows)
     assert run("plot d.parquet --by model -o p.html").code == 0
-    assert "onerror=alert(1)>" in visit("p.html", charts=1).text_content("svg")
+    assert "</script><img" in visit("p.html", charts=1).text_content("svg")
 
 
 def test_one_model_alone_with_dropped_rows(visit):

@@ -3,12 +3,11 @@
 Filtered sums stream. A window or a nested grouping would hold all the rows in memory.
 """
 
-import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from itertools import pairwise
-from operator import add
 from typing import TypeAlias
 
 import numpy as np
@@ -20,7 +19,7 @@ from calframe.core.columns import Role
 from calframe.core.reduce import Metric, sums_of
 from calframe.core.rows import PlainRows, log_loss_from_score, logit_of
 from calframe.core.rules import Fault, Rule, count_rows
-from calframe.core.sums import OUTCOMES, SCORES, WEIGHTS, Sum
+from calframe.core.sums import OUTCOMES, SCORES, Sum
 from calframe.core.tally import plan_terms
 from calframe.core.weights import with_weight_sums
 from calframe.engine.figures import reduce_tally
@@ -48,6 +47,7 @@ def build_aggregate(metric: Metric, roles: Mapping[str, Role], binning: Binning,
 
     @hide_own_frames
     def build(inputs: Sequence[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
+        inputs = _broadcast(inputs)
         typed = {
             job: _TypedRole(role.name, value, role.inputs, role.is_column, known_type=dtype)
             for (job, role), (value, dtype) in zip(roles.items(), inputs, strict=True)
@@ -67,6 +67,12 @@ def build_aggregate(metric: Metric, roles: Mapping[str, Role], binning: Binning,
         return groups.map_batches(finish, metric.dtype, is_elementwise=True)
 
     return pl.pipe_with_dtype([role.expr for role in roles.values()], build).alias(metric.name)
+
+
+def _broadcast(inputs: Sequence[tuple[pl.Expr, pl.DataType]]) -> list[tuple[pl.Expr, pl.DataType]]:
+    """Repeat a literal or an aggregate, such as the base rate, for every row. It would be summed only once."""
+    on_every_row = pl.when(value.is_null().is_not_null() for value, _ in inputs)
+    return [(value if value.meta.is_column() else on_every_row.then(value), dtype) for value, dtype in inputs]
 
 
 def _test_bins(binning: Binning, score: pl.Expr, stored: pl.Expr, dtype: pl.DataType) -> list[pl.Expr]:
@@ -92,11 +98,14 @@ def _sum_cells(values: Mapping[str, pl.Expr], in_bins: list[pl.Expr], sums: Iter
 
 
 def _sum_gaps(values: Mapping[str, pl.Expr], in_bins: list[pl.Expr], rows: pl.Expr) -> _Cells:
-    """Cells that are right only in their gaps and in their total weight, which they share evenly."""
+    """Cells that are right only in their gaps and in their total weight, all of which is in the first."""
     residual, weight = values["outcome"].cast(pl.Float64) - values["score"], values.get("weight")
-    residual, total = (residual, rows) if weight is None else (residual * weight, weight.sum())
-    cells = [pl.struct(residual.filter(in_bin).sum().alias(OUTCOMES.name), total=total) for in_bin in in_bins]
-    return cells, {WEIGHTS.name: pl.col("total") / len(cells), SCORES.name: pl.lit(0.0), "count": pl.lit(1)}
+    residual, total = (residual, rows.cast(pl.Float64)) if weight is None else (residual * weight, weight.sum())
+    cells = [
+        pl.struct(residual.filter(in_bin).sum().alias(OUTCOMES.name), weight=pl.lit(0.0) if position else total)
+        for position, in_bin in enumerate(in_bins)
+    ]
+    return cells, {SCORES.name: pl.lit(0.0), "count": pl.lit(1)}
 
 
 def _number_fields(fields: Iterable[pl.Expr]) -> pl.Expr:
@@ -106,13 +115,11 @@ def _number_fields(fields: Iterable[pl.Expr]) -> pl.Expr:
 def _substitute(term: pl.Expr, columns: Mapping[str, pl.Expr]) -> pl.Expr:
     """A term with these expressions in place of the columns that it names.
 
-    polars has no call for that. So the term is rewritten, in its JSON form, to read the fields of a struct of them.
+    polars has no call for that, but a serialised expression holds each of its parts as that part is serialised alone.
     """
-    names, text = dict.fromkeys(term.meta.root_names()), term.meta.serialize(format="json")
-    for name in names:
-        text = text.replace(pl.col(name).meta.serialize(format="json"), pl.field(name).meta.serialize(format="json"))
-    of_fields = pl.Expr.deserialize(io.StringIO(text), format="json")
-    return pl.struct(columns[name].alias(name) for name in names).struct.with_fields(term=of_fields).struct["term"]
+    parts = {pl.col(name).meta.serialize(): columns[name].meta.serialize() for name in term.meta.root_names()}
+    rewritten = re.sub(b"|".join(map(re.escape, parts)), lambda found: parts[found[0]], term.meta.serialize())
+    return pl.Expr.deserialize(rewritten)
 
 
 @hide_own_frames
@@ -126,8 +133,11 @@ def _check_and_reduce(
 ) -> pl.Series:
     """Each group's figure, from its `cells` and the `checks` of its rows. Any fault raises."""
     checks = groups.struct.field("checks").struct.unnest()
-    if any(check.struct.field("bad").sum() for check in checks):
-        refuse_faults(rules, [reduce(add, (Fault(**fields) for fields in check)) for check in checks], may_drop=False)
+    faulty = checks.filter(pl.any_horizontal(pl.all().struct["bad"] > 0))
+    if faulty.height:
+        # The groups' faults cannot be added up: windows overlap, and `over` repeats a group for each of its rows.
+        place = "a group" if len(groups) > 1 else ""
+        refuse_faults(rules, [Fault(**fields, place=place) for fields in faulty.row(0)], may_drop=False)
     bins = enumerate(groups.struct.field("cells").struct.unnest())
     cells = pl.concat(sums.struct.unnest().with_row_index("group").with_columns(bin=at) for at, sums in bins)
     cells = cells.with_columns(**duplicates, dropped=0).with_columns(each.col.cast(pl.Float64) for each in request.sums)

@@ -99,6 +99,8 @@ def metric(
 
 
 def _find_metric_of_sums(name: str) -> Metric:
+    if not isinstance(name, str):
+        raise CalframeError("An expression is one metric. For several, write [cf.metric(name) for name in names].")
     found = find_metrics([name])[0]
     if name not in CATALOGUE or found.grid not in ("bin", "any") or found.needs_vectors:
         raise CalframeError(

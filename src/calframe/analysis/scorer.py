@@ -10,7 +10,8 @@ from calframe.analysis.summary import summary
 from calframe.calls.public import public_call
 from calframe.core.binning import Binning, Bins, EdgeRule, Strategy
 from calframe.core.reduce import Metric
-from calframe.messages.errors import CalframeError, check_choice, hide_own_frames, quote, quote_list
+from calframe.core.rules import STRAY_SHARE
+from calframe.messages.errors import CalframeError, check_choice, hide_own_frames, quote, quote_list, warn
 from calframe.messages.suggestions import PythonCall, use_call
 from calframe.metrics.catalogue import CATALOGUE
 
@@ -60,11 +61,10 @@ def scorer(metric: str = "ece", **options: Unpack[ScorerOptions]) -> "Scorer":
     check_choice("A scorer's metric", metric, [name for name, each in CATALOGUE.items() if each.better])
     Binning.of(options.get("bins"), options.get("edge_rule"), options.get("strategy") or "uniform")
     wants_classes, wants_risk = bool(options.get("classwise")), options.get("positive") is not None
-    if wants_classes + wants_risk + _needs_whole_vectors(CATALOGUE[metric]) > 1:
-        raise CalframeError(
-            "positive= judges one class, and classwise= each class, so give only one of them. Give neither with "
-            f"a metric of whole vectors or of the top label, such as {', '.join(_OF_ANSWERS)} or multiclass_brier."
-        )
+    if wants_classes and wants_risk:
+        raise CalframeError("positive= judges one class, and classwise= each class. Give only one of them.")
+    if (wants_classes or wants_risk) and _needs_whole_vectors(CATALOGUE[metric]):
+        raise CalframeError(f"{metric} judges all the classes together. Leave out positive= and classwise=.")
     return Scorer(metric, options)
 
 
@@ -132,8 +132,12 @@ def _predict_known_and_new_classes(estimator: Any, X: Any, y: Any) -> tuple[list
     if labels.size != len(labels):
         raise CalframeError("A scorer takes one class for each row. For several, use cf.summary with multilabel=True.")
     known, (seen, truth) = np.asarray(estimator.classes_).tolist(), np.unique(labels.ravel(), return_inverse=True)
-    classes = [*known, *(label for label in seen.tolist() if label not in known)]
-    if len(classes) == len(known) + len(seen) and len(seen) > 1:
-        raise CalframeError(f"y holds {quote_list(seen.tolist())}, and the model's classes are {quote_list(known)}.")
+    new = [label for label in seen.tolist() if label not in known]
+    contrast = f"y holds {quote_list(seen.tolist())}, and the model's classes are {quote_list(known)}."
+    if len(new) == len(seen) > 1 or any(isinstance(label, float) and math.isnan(label) for label in new):
+        raise CalframeError(contrast)
+    if np.isin(seen, new)[truth].mean() > STRAY_SHARE:
+        warn(f"{contrast} The rows of the other classes count as misses. Stratify the folds, or check the labels.")
+    classes = [*known, *new]
     positions = np.array([classes.index(label) for label in seen.tolist()])
     return classes, np.pad(np.asarray(probs), [(0, 0), (0, len(classes) - len(known))]), positions[truth]

@@ -86,7 +86,7 @@ def _fit_to_terminal(columns: dict[str, TextColumn]) -> list[str]:
     for name in (name for name in _LEFT_OUT_FIRST if name in columns and not columns[name].is_key):
         if not fits_terminal(columns.values()):
             del columns[name]
-    left_out = [name for name in before if name not in columns and name in CATALOGUE | SPREADS and name != "mce_count"]
+    left_out = [name for name in before if name not in columns and name in ("ece_sd", "noise_floor", "mce", "brier")]
     return [f"More with --metrics, such as {','.join(left_out)}."] if left_out else []
 
 

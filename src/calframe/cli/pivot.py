@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from calframe.analysis.comparison.differences import ROUNDING
 from calframe.analysis.comparison.rank import ask_rank
+from calframe.calls import Evaluation
 from calframe.cli.results import Result, describe_pairing, describe_reading
 from calframe.core.columns import col
 from calframe.io.writing.documents import DOCUMENTS, TextColumn
-from calframe.messages.errors import CalframeError, escape_unprintable, note, pluralize, quote
+from calframe.messages.errors import CalframeError, escape_unprintable, note, pluralize, quote, silence_messages
 from calframe.metrics.catalogue import COMPARABLE
-from calframe.prepare.design.roles import RUN_RULE
+from calframe.prepare.design.roles import RULES
 from calframe.values.keys import as_display_text
 from calframe.values.order import natural_rank
 
@@ -21,37 +21,49 @@ _MOST_COLUMNS = 200
 
 
 def with_pivot_as_key(options: dict[str, Any], column: str) -> dict[str, Any]:
+    if option := next((name for name in ("average", "runs") if options.get(name) == column), None):
+        raise CalframeError(f"{quote(column)} is given to both --pivot and --{option}. Leave one of them out.")
     return options | {"by": list(dict.fromkeys([*options.get("by", ()), column]))}
 
 
 def with_verdicts(result: Result, sources: list[str], options: dict[str, Any], column: str, metric: str) -> Result:
-    """A summary with `rank`'s `tied_with_best`, if its format can show that and `rank` has the same figures."""
+    """A summary with `rank`'s `tied_with_best`, if its format shows that. It is null where `rank` took other rows."""
     evaluation, keys = result.evaluation, result.evaluation.key_names
-    models = [key for key in keys if evaluation.names_models(key) and not RUN_RULE.fits_name(key)]
-    models = models or [key for key in keys if key != column and not RUN_RULE.fits_name(key)]
-    if result.output.form not in DOCUMENTS or not models:
+    if result.output.form not in DOCUMENTS:
         return result
-    if metric not in COMPARABLE or models[1:]:
-        note("Nothing is bold. That takes one column of models, and a metric that rank can judge.")
+    models = [key for key in keys if _names_models(evaluation, key)]
+    if metric not in COMPARABLE or len(models) != 1:
+        note("Nothing is bold. That takes a metric that rank can judge, and one key of models, as in rank --across.")
         return result
     options = options | {"by": evaluation.by_without(models[0]) or None}
     try:
-        ranked = ask_rank(sources, across=models[0], metric=metric, **options).answer()
+        # Its messages would speak of its own figures and options.
+        with silence_messages():
+            ranked = ask_rank(sources, across=models[0], metric=metric, **options).answer()
     except CalframeError as refusal:
         note(f"Nothing is bold, since the models cannot be ranked. {str(refusal).splitlines()[0]}")
         return result
-    verdicts = ranked.result.select(*map(col, keys), "tied_with_best", ranked=metric)
+    if not (ranked.evaluation.design.id or ranked.evaluation.rows.cluster) and evaluation.has_rows:
+        note("For the bold, the models are taken as independent samples. calframe rank --pivot with --id pairs them.")
+    verdicts = ranked.result.select(*map(col, keys), "tied_with_best", ranked="count")
     table = result.table.join(verdicts, on=list(map(col, keys)), how="left", nulls_equal=True, maintain_order="left")
-    is_same = pl.col(metric).eq_missing(pl.col("ranked")) | pl.col(metric).is_close(pl.col("ranked"), abs_tol=ROUNDING)
-    if not table.select(is_same.fill_null(False).all()).item():
-        note("Nothing is bold, since the models' rows differ. calframe rank --pivot gives the figures that they share.")
-        return result
+    groups = [col(key) for key in keys if key != models[0]] or [pl.lit(0)]
+    has_same_rows = pl.col("count").eq_missing(pl.col("ranked")).all().over(groups)
+    if not table.select(has_same_rows.all()).item():
+        note("Nothing is bold where the models' rows differ. calframe rank --pivot judges them on those they share.")
+    table = table.with_columns(pl.when(has_same_rows).then("tied_with_best"))
     design = replace(evaluation.design, id=ranked.evaluation.design.id, across=ranked.evaluation.design.across)
     return replace(
         result,
         table=table.select(*map(col, result.table.columns), "tied_with_best"),
         evaluation=replace(evaluation, design=design),
     )
+
+
+def _names_models(evaluation: Evaluation, key: str) -> bool:
+    """A key such as `method` may, but data sets and slices are not rivals."""
+    has_the_name = any(rule.fits_name(key) for rule in RULES if rule.job == "model")
+    return has_the_name or key == evaluation.layout.model_key or evaluation.design.found.get(key) == "model"
 
 
 def send_pivot(result: Result, keys: Sequence[str], column: str, metric: str) -> None:
@@ -77,12 +89,14 @@ def send_pivot(result: Result, keys: Sequence[str], column: str, metric: str) ->
         result.export(heading, wide, len(row_keys), footer)
         return
     if has_runs:
-        footer.append("Each figure is the mean ± the standard deviation over the runs.")
-    if has_verdicts and evaluation.design.across and result.output.form in DOCUMENTS:
-        level = f"{evaluation.spec.level * 100:g}%"
+        has_lone_run = table.select((pl.col(metric).is_not_null() & pl.col(spread).is_null()).any()).item()
         footer.append(
-            f"Bold: the best {evaluation.design.across.name}, and any that is tied with it at the {level} level."
+            "Each figure is the mean ± the standard deviation over the runs." + " One run has none." * has_lone_run
         )
+    if has_verdicts and evaluation.design.across and result.output.form in DOCUMENTS:
+        models, level = evaluation.design.across.name, f"{evaluation.spec.level * 100:g}%"
+        noise = "examples and runs" if has_runs else "examples"
+        footer.append(f"Bold: the best {models}, and any that could be the best on other {noise} ({level} level).")
     columns = [_as_text(result, name, part) for name, part in parts.items()]
     result.show(heading, [*result.as_text(rows, len(row_keys)), *columns], footer)
 

@@ -74,13 +74,17 @@ def compare(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: 
     key_count, metric = len(result.evaluation.key_names) + 2, options.get("metric", "ece")
     heading = describe_pairing(result.evaluation) + ("" if metric == "ece" else f" Metric: {metric}.")
     is_long = result.table.height > _FEW_PAIRS
+    # Further blocks would push the verdicts off the screen, and further columns off the page.
+    is_brief = output.form == "latex" or (is_long and output.form == "table")
 
     def verdict_first(table: pl.DataFrame) -> pl.DataFrame:
         first = [*table.columns[:key_count], "difference", "difference_low", "difference_high", "verdict", "p_value"]
         table = table.sort(pl.col("verdict") == "undecided", maintain_order=True) if is_long else table
-        return result.with_intervals(table.select(map(col, dict.fromkeys([*first, *table.columns]))))
+        others = [name for name in table.columns if not is_brief or name == "dropped"]
+        return result.with_intervals(table.select(map(col, dict.fromkeys([*first, *others]))))
 
-    footer = [_count_verdicts(result.table, "better", "worse", "undecided")] if is_long else []
+    footer = ["Each model's own figures are in --format csv."] if is_brief else []
+    footer += [_count_verdicts(result.table, "better", "worse", "undecided")] if is_long else []
     result.send(heading, label_columns=2, for_people=verdict_first, footer=footer)
 
 

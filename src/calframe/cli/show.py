@@ -24,6 +24,7 @@ from calframe.cli.options import (
     with_flags,
 )
 from calframe.cli.results import (
+    describe_pairing,
     describe_reading,
 )
 from calframe.io.writing.output import check_output, write_atomically
@@ -36,6 +37,7 @@ _ONLY_FOR = {
     **dict.fromkeys(("average", "min_count"), ("comparison", "differences", "heatmap")),
     **dict.fromkeys(("across", "baseline", "id"), ("differences",)),
     **dict.fromkeys(("every", "date_format"), ("trend",)),
+    **dict.fromkeys(("scale", "side_by_side", "max_panels"), ("reliability",)),
     "metric": ("comparison", "differences"),
     "width": ("reliability", "comparison", "differences", "trend"),
 }
@@ -44,6 +46,9 @@ _ONLY_FOR = {
 
 @with_flags(
     MeanOptions,
+    scale=flag(Scale, "A diagram's axes; by default logit for rare events."),
+    side_by_side=flag(bool, "Give each model a diagram, rather than overlay them."),
+    max_panels=flag(int, "With more diagrams than this (default 12), draw only the worst."),
     metric=flag(str, "What a comparison or the differences are of; by default ece."),
     across=ACROSS,
     baseline=BASELINE,
@@ -60,10 +65,7 @@ def plot(
     kind: Annotated[
         Literal["reliability", "comparison", "differences", "heatmap"], describe_parameter("Which chart to draw.")
     ] = "reliability",
-    scale: Annotated[Scale | None, describe_parameter("A diagram's axes; by default logit for rare events.")] = None,
     over: Annotated[str | None, describe_parameter("Draw ECE over this column instead, as trend gives it.")] = None,
-    side_by_side: Annotated[bool, describe_parameter("Give each model a panel, rather than overlay them.")] = False,
-    max_panels: Annotated[int, describe_parameter("With more panels than this, draw only the worst.")] = 12,
     **options: Any,
 ) -> None:
     """Draw a reliability diagram, a comparison of models, their differences, a heatmap or a trend.
@@ -88,6 +90,11 @@ def plot(
             raise CalframeError(f"{spell_flag(option)} goes with {needs}.")
     if not _LEAST_WIDTH <= size.get("width", _LEAST_WIDTH) <= _MOST_WIDTH:
         raise CalframeError(f"--width must be from {_LEAST_WIDTH} to {_MOST_WIDTH:,} pixels.")
+    scale, side_by_side, max_panels = (
+        options.pop("scale", None),
+        options.pop("side_by_side", False),
+        options.pop("max_panels", 12),
+    )
     question = _ask_for_chart(chosen, sources, options | ({"over": over} if over else {}))
     path = check_output(output, CHART_FORMATS, question.evaluation.files)
     if chosen == "reliability":
@@ -102,7 +109,10 @@ def plot(
         heading += " Bins even in the logit." if diagram.rebinned else ""
     else:
         answer = question.answer()
-        groups, heading = answer.result, describe_reading(answer.evaluation)
+        groups, heading = (
+            answer.result,
+            describe_pairing(answer.evaluation) if chosen == "differences" else describe_reading(answer.evaluation),
+        )
         chart = getattr(cf.plot, "comparison" if chosen == "differences" else chosen)(groups, **size)
     with write_atomically(path) as draft:
         draft.write_bytes(CHART_FORMATS[draft.suffix](chart.to_dict()))

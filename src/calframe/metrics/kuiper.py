@@ -58,4 +58,5 @@ KUIPER_P = _on_every_score(
     (*BASIC, _POSITIVE_RESIDUALS, EXPECTED_VARIANCE),
     clusters="undefined",
     in_a_mean="p value",
+    better="higher",
 )

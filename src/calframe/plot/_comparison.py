@@ -16,12 +16,14 @@ from calframe.plot._style import (
     apply_style,
     build_tooltips,
     one_line_legend,
+    shorten_names,
     skip_validation,
     wrap_labels,
 )
 from calframe.plot._tables import chart_from, check_result_table, join_keys, summary_keys
 
 _MAX_ROWS = 200
+_LONGEST_IN_A_PAIR = 24
 _FIGURES = ("value", "low", "high")
 _IDEALS = {"oe_ratio": 1.0, "slope": 1.0, "intercept": 0.0}
 _FLOOR = "Noise floor"
@@ -80,7 +82,7 @@ def comparison(
     drawn = _find_differences(table, metric) if "difference_low" in table else _find_figures(table, metric)
     # JSON cannot hold an infinite log loss.
     rows = drawn.rows.with_columns(pl.when(pl.col(name).is_finite()).then(name) for name in _FIGURES)
-    labels = wrap_labels(rows["name"].unique(maintain_order=True).to_list(), max(16, width // 12))
+    labels = wrap_labels(rows["name"].unique(maintain_order=True).to_list(), max(20, width // 12))
     step = 20 + 12 * max(label.count("\n") for label in labels.values())
     rows = rows.with_columns(label=pl.col("name").replace_strict(labels))
     places = wrap_labels(rows.sort("position")["place"].unique(maintain_order=True).to_list(), width // 6)
@@ -95,8 +97,8 @@ def comparison(
 
 
 def _find_figures(table: pl.DataFrame, metric: str | None) -> _Intervals:
-    with_intervals = [name for name in table.columns if name in WITH_INTERVALS and f"{name}_low" in table]
-    metric = metric or ("ece" if "ece" in with_intervals else next(iter(with_intervals), "ece"))
+    present = (name for name in table.columns if name in WITH_INTERVALS)
+    metric = metric or min(present, key=lambda name: (f"{name}_low" not in table, name != "ece"), default="ece")
     check_choice("The metric to draw", metric, WITH_INTERVALS)
     names = with_interval_names(metric)
     require_columns(["count", *names], table.columns, f"this table. Draw cf.summary(metrics={','.join(names)!r})")
@@ -124,8 +126,11 @@ def _find_differences(table: pl.DataFrame, metric: str | None) -> _Intervals:
     compared = next((name.removesuffix("_baseline") for name in before if name.endswith("_baseline")), metric)
     if metric not in (None, compared):
         raise CalframeError(f'These are differences in {compared}. Pass metric="{metric}" to cf.compare instead.')
-    baseline, candidate = (join_keys(table, [side]) for side in ("baseline", "candidate"))
-    baselines = wrap_labels(table.select(baseline).to_series().unique().to_list(), 30, lines=1)
+    sides = table.select(**{side: join_keys(table, [side]) for side in ("baseline", "candidate")})
+    # Each is shortened on its own, so that a pair never reads as one model.
+    short = shorten_names(pl.concat(sides).unique().to_list(), _LONGEST_IN_A_PAIR)
+    baseline, candidate = (pl.lit(side.replace(short)) for side in sides)
+    baselines = sides["baseline"].replace(short).unique()
     rows = table.select(
         **dict(zip(_FIGURES, map(col, names), strict=True)),
         name=candidate if len(baselines) == 1 else candidate + " − " + baseline,
@@ -133,7 +138,7 @@ def _find_differences(table: pl.DataFrame, metric: str | None) -> _Intervals:
         kind="verdict",
     )
     title = f"Difference in {metric_title(compared)}" if compared else "Difference"
-    title += f" from {next(iter(baselines.values()))}" if len(baselines) == 1 else ""
+    title += f" from {baselines[0]}" if len(baselines) == 1 else ""
     return _Intervals(rows.with_row_index("position"), title, _VERDICTS, 0.0)
 
 
@@ -148,7 +153,7 @@ def _draw_panel(rows: pl.DataFrame, drawn: _Intervals, width: int, is_last: bool
     axis = alt.Axis(title=drawn.title if is_last else None, labels=is_last, tickCount=max(2, width // 60))
     x = alt.X("value:Q", axis=axis, scale=alt.Scale(zero="floor" in rows))
     points = base.mark_point(filled=True, opacity=1, size=55).encode(x=x, color=colour, shape=shape)
-    beneath = []
+    beneath = [base.transform_filter("datum.value === null").mark_text(text="no figure", color=GREY, x=width / 2)]
     if "floor" in rows:
         beneath.append(points.transform_calculate(kind=repr(_FLOOR), value="datum.floor"))
     if drawn.reference is not None:

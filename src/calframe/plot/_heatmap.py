@@ -73,7 +73,11 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
     decimals = _choose_decimals(cells)
     figure = alt.Text("ece:Q", format=f".{decimals}f")
     shades = alt.Scale(scheme="yelloworangebrown", domain=[0, highest])
-    shade = alt.Color("ece:Q", scale=shades, legend=alt.Legend(title="ECE", gradientLength=100))
+    shade = alt.Color(
+        "ece:Q",
+        scale=shades,
+        legend=alt.Legend(title="ECE", gradientLength=100, values=[0, highest], format=f".{decimals}f"),
+    )
     text_colour = alt.when(alt.datum.ece > 0.65 * highest).then(alt.value("white")).otherwise(alt.value("black"))
     chart = alt.layer(
         chart_from(noisy).mark_rect(color="#f1f1f1", stroke="white").encode(**layout),
@@ -83,7 +87,7 @@ def heatmap(summary: pl.DataFrame | pl.LazyFrame, *, max_rows: int = 30) -> alt.
     )
     heading = f"The worst {len(rows)} of {len(ranked):,}" if len(ranked) > len(rows) else "Worst first"
     step = 28 if any("\n" in label for label in rows.values()) else 20
-    title = alt.Title(heading, subtitle="Grey cells are within noise")
+    title = alt.Title(heading, subtitle=["By the interval's lower end", "Grey cells are within noise"])
     return cast(
         alt.LayerChart,
         apply_style(chart.properties(width=len(columns) * (22 + 6 * decimals), height=len(rows) * step, title=title)),

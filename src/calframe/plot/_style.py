@@ -1,7 +1,9 @@
 """The look that the charts share: colours, legends, and labels that fit."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import altair as alt
@@ -31,16 +33,26 @@ Saving still checks the whole.
 
 
 def wrap_labels(names: Sequence[str], width: int, lines: int = 3) -> dict[str, str]:
-    """Each name with its label, wrapped to `lines` lines of `width` characters.
+    """Each name with its label, wrapped to `lines` lines of `width` characters. Any that read alike are numbered."""
+    short = shorten_names(names, width * lines - 6)
+    counts = Counter(short.values())
+    labels = {name: f"{text} [{at}]" if counts[text] > 1 else text for at, (name, text) in enumerate(short.items(), 1)}
+    return {name: _wrap(text, width) for name, text in labels.items()}
 
-    A name that is still too long loses its middle. If two then read alike, all are numbered.
-    """
-    room = width * lines - 6
-    texts = map(escape_unprintable, names)
-    short = [text if len(text) <= room else f"{text[: room // 2]}…{text[-room // 2 :]}" for text in texts]
-    if len(set(short)) < len(short):
-        short = [f"{text} [{position}]" for position, text in enumerate(short, 1)]
-    return {name: _wrap(text, width) for name, text in zip(names, short, strict=True)}
+
+def shorten_names(names: Sequence[str], room: int) -> dict[str, str]:
+    """A name of over `room` characters loses its middle. If that is where it differs from others, that part stays."""
+    texts = {name: escape_unprintable(name) for name in names}
+    ends = {name: f"{text[: room // 2]}…{text[-room // 2 :]}" for name, text in texts.items() if len(text) > room}
+    counts = Counter(ends.values())
+
+    def keep_difference(name: str) -> str:
+        text, head = texts[name], room // 3
+        rivals = zip(*(texts[other] for other in ends if ends[other] == ends[name]), strict=False)
+        start = len(list(takewhile(lambda signs: len(set(signs)) == 1, rivals))) - head // 2
+        return f"{text[:head]}…{text[start : start + room - head - 1]}…"
+
+    return texts | {name: keep_difference(name) if counts[short] > 1 else short for name, short in ends.items()}
 
 
 def split_at_word_breaks(name: str) -> list[str]:

@@ -7,7 +7,7 @@ import altair as alt
 import polars as pl
 
 from calframe.analysis.trend.sentences import GOT_WORSE
-from calframe.messages.errors import CalframeError, hide_own_frames
+from calframe.messages.errors import CalframeError, hide_own_frames, quote_list
 from calframe.plot._style import (
     ECE_TITLES,
     GREY,
@@ -68,7 +68,7 @@ def trend(table: pl.DataFrame | pl.LazyFrame, *, width: int = 360) -> alt.VConca
     rows = rows.with_columns(way=way if has_status else pl.lit(""))
     places = wrap_labels(rows["place"].unique(maintain_order=True).to_list(), width // 7)
     if len(places) > _MAX_PANELS:
-        raise CalframeError(f"{len(places):,} groups are too many for one chart. Keep up to {_MAX_PANELS}.")
+        raise CalframeError(f"One chart takes {_MAX_PANELS} groups, not {len(places):,}. Filter on {quote_list(keys)}.")
     # Periods of text are in order only within each group, so the group with the most of them sets the axis's order.
     ordered = rows.sort(-pl.len().cast(pl.Int64).over("place") if dtype == pl.String else period, maintain_order=True)
     names = wrap_labels(ordered["name"].unique(maintain_order=True).to_list(), 24, lines=1)

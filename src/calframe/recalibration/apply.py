@@ -20,7 +20,7 @@ from calframe.io.writing.stored_types import find_stored_fields
 from calframe.io.writing.tables import SYNTAX_BY_SUFFIX
 from calframe.layouts.layout import EXACT_LOGIT
 from calframe.layouts.vector_steps import VALUES, TopLabel, VectorStep
-from calframe.messages.errors import CalframeError, note, pluralize, quote, quote_list, warn
+from calframe.messages.errors import CalframeError, hide_own_frames, note, pluralize, quote, quote_list, warn
 from calframe.messages.suggestions import Call, Fix, current_call, suggest, use_call
 from calframe.prepare.advice import list_row_rules
 from calframe.prepare.bad_rows import check_rules, check_steps
@@ -135,7 +135,7 @@ class Application:
         if not (gathers_rows and self.is_row_by_row):
             return build(stored)
         return stored.map_batches(
-            lambda batch: build(batch.lazy()).collect(),
+            hide_own_frames(lambda batch: build(batch.lazy()).collect()),
             schema=build(stored).collect_schema(),
             streamable=True,
             predicate_pushdown=False,
@@ -165,7 +165,9 @@ class Application:
         rows = rows.with_columns(pl.when(MAP.is_not_null()).then("calibrated").alias(CALIBRATED_SCORE))
         # A filter that keeps every row, so that it runs whichever columns are asked for.
         return rows.filter(
-            pl.col(CALIBRATED_SCORE).map_batches(self._null_check, pl.Boolean, is_elementwise=True).is_not_null()
+            pl.col(CALIBRATED_SCORE)
+            .map_batches(hide_own_frames(self._null_check), pl.Boolean, is_elementwise=True)
+            .is_not_null()
         )
 
     @cached_property
