@@ -16,21 +16,24 @@ from tests.benchmarks.harness import Result, race, show
 from tests.benchmarks.jobs import BINS, KEYS, call, main_job
 
 
-def versus_duckdb(title, folder, rounds=7, **others):
-    results = race({"calframe": partial(main_job, folder), "DuckDB": partial(jobs.duckdb_sql, folder)}, rounds)
+def versus_duckdb(title, folder, rounds=7, rivals=None, **others):
+    """The `rivals` take turns with calframe and DuckDB. The slow `others` run after, each with its own rounds."""
+    together = {"calframe": main_job, **(rivals or {}), "DuckDB": jobs.duckdb_sql}
+    results = race({name: partial(job, folder) for name, job in together.items()}, rounds)
     for name, (job, its_rounds) in others.items():
         results |= race({name: partial(job, folder)}, its_rounds)
     show(title, results, "DuckDB")
 
 
 def main():
+    forms = {"from `pl.scan_parquet`": jobs.own_lazy_frame, "`cf.ece()`": jobs.expression}
     peers = {
         "polarbearings": (jobs.polarbearings_expressions, 2),
         "hotcoco per group": (jobs.hotcoco_per_group, 2),
         "decoding alone": (jobs.decoding, 3),
     }
-    versus_duckdb("A file per model", workloads.per_model(), **peers)
-    versus_duckdb("One mixed file", workloads.mixed(), **peers)
+    versus_duckdb("A file per model", workloads.per_model(), rivals=forms, **peers)
+    versus_duckdb("One mixed file", workloads.mixed(), rivals=forms, **peers)
 
 
 def startup():
@@ -90,6 +93,7 @@ def questions(folder):
         "main job": partial(main_job, folder),
         "default summary": partial(call, "summary", folder, by=KEYS, bins=BINS),
         "risk figures by model": partial(call, "summary", folder, by="model", metrics="risk"),
+        "risk figures in 640 groups": partial(call, "summary", folder, by=KEYS, metrics="risk"),
         "paired compare": partial(call, "compare", folder, id="example_id", bins=BINS),
         "paired rank": partial(call, "rank", folder, id="example_id", bins=BINS),
         "trend by model": partial(call, "trend", folder, by="model", over="example_id", every=200_000),
@@ -98,7 +102,8 @@ def questions(folder):
 
 
 def inference():
-    show("Beyond the main job", race(questions(workloads.per_model()), 3), "main job")
+    means = partial(call, "compare", workloads.sweep(), id="example_id", bins=BINS, runs="seed", average="category")
+    show("Beyond the main job", race(questions(workloads.per_model()) | {"compare of means": means}, 3), "main job")
 
 
 def quantiles():
@@ -189,6 +194,10 @@ def fitting():
             "scikit-learn": partial(jobs.scikit_learn_fits, folder, method),
         }
         show(f"Fitting 8 models: {method}", race(contestants, 2), "calframe")
+    sizes = {
+        f"{rows:,} rows": partial(call, "fit", workloads.one_model(rows), method="auto") for rows in (400_000, 600_000)
+    }
+    show("auto on a small dump", race(sizes, 3), "600,000 rows")
     folder = workloads.many_groups(10_000, 1)
     contestants = {
         "threshold": partial(call, "threshold", folder, by=KEYS, accuracy=0.8),

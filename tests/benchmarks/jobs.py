@@ -263,3 +263,19 @@ def scanned(folder):
 def quietly(job):
     """For jobs on different data, whose figures need not agree."""
     job()
+
+
+def own_lazy_frame(folder):
+    import polars as pl
+
+    import calframe as cf
+
+    return cf.summary(pl.scan_parquet(folder), by=KEYS, bins=BINS, metrics=["ece", "mce"]).collect()["ece"].sum()
+
+
+def expression(folder):
+    import polars as pl
+
+    import calframe as cf
+
+    return pl.scan_parquet(folder).group_by(KEYS).agg(cf.ece(bins=BINS)).collect()["ece"].sum()

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from functools import wraps
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -238,3 +239,22 @@ def hive(folder, rng):
     for file in per_model().iterdir():
         (own := folder / f"model={file.stem}").mkdir()
         pq.write_table(pq.read_table(file).drop_columns("model"), own / "part.parquet")
+
+
+@workload
+def sweep(folder, rng):
+    """As many rows as `per_model`: each model has three seeds, on the same two million examples."""
+    categories = [predictions(rng)["category"] for _ in range(2)]
+    for model, seed in product(range(8), range(3)):
+        tables = (
+            predictions(rng, model=model, first_id=n * MILLION)
+            .set_column(1, "category", category)
+            .append_column("seed", pa.array(np.full(MILLION, seed)))
+            for n, category in enumerate(categories)
+        )
+        write(folder / f"model_{model}_{seed}.parquet", tables)
+
+
+@workload
+def one_model(folder, rng, rows):
+    pq.write_table(predictions(rng, rows).select(["score", "correct"]), folder / "all.parquet")

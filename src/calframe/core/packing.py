@@ -15,7 +15,11 @@ from calframe.values.keys import is_text
 BAD_CELL = -1
 """The index that a bad row has in every dimension."""
 
+_OUR_CODES = "calframe"
 _BITS = 63
+_BITS_FOR_UNKNOWN_ROWS = 29
+MOST_CELLS = 500_000_000
+"""With fewer cells than this, no key can have had more values than those bits hold."""
 
 
 def group_by_cell(
@@ -26,16 +30,17 @@ def group_by_cell(
     *,
     packable: Collection[str],
     most_rows: int | None,
+    keeps_codes: bool = False,
 ) -> pl.LazyFrame:
     """The same as `rows.group_by(*keys, **grid).agg(aggregates)`, but faster.
 
     `packable` names the keys that may be packed. A key has no more values than there are rows, so `most_rows` bounds
-    the bits that its codes need.
+    the bits that its codes need. With `keeps_codes`, text that was packed stays in codes, until `decode_keys`.
     """
     schema, packed = rows.collect_schema(), _dimensions_that_fit(grid)
     cell_bits = packed.size.bit_length()
     # Room is left for null, and for codes that threads reserve and do not use.
-    key_bits = 33 if most_rows is None else (most_rows + most_rows // 64 + 64).bit_length()
+    key_bits = _BITS_FOR_UNKNOWN_ROWS if most_rows is None else (most_rows + most_rows // 64 + 64).bit_length()
     text_keys = [key for key in keys if key in packable and is_text(schema[key])][: (_BITS - cell_bits) // key_bits]
     dtype = _integer_type(2 ** (cell_bits + len(text_keys) * key_bits) - 1)
     # A bad row's cell is -1, which would borrow from the keys' bits. Adding 1 undoes that, and is done after grouping,
@@ -44,17 +49,26 @@ def group_by_cell(
     packed_index, unpacked = _pack(packed).cast(dtype), _unpack(grouped % (1 << cell_bits) - 1, packed)
     for position, key in enumerate(text_keys):
         # A dictionary of its own keeps the codes small, and is freed with the query.
-        dictionary, place_value = pl.Categorical(pl.Categories.random()), 1 << (cell_bits + position * key_bits)
+        dictionary, place_value = (
+            pl.Categorical(pl.Categories.random(_OUR_CODES)),
+            1 << (cell_bits + position * key_bits),
+        )
         code = pl.col(key).cast(pl.String).cast(dictionary).to_physical().cast(dtype, wrap_numerical=True)
         packed_index += code.fill_null(null_code) * place_value
         grouped_code = grouped // place_value % (1 << key_bits)
-        text = pl.when(grouped_code != null_code).then(grouped_code).cast(pl.UInt32).cat.to(dictionary).cast(pl.String)
-        unpacked[key] = text.cast(schema[key])
+        coded = pl.when(grouped_code != null_code).then(grouped_code).cast(pl.UInt32).cat.to(dictionary)
+        unpacked[key] = coded if keeps_codes and schema[key] == pl.String else coded.cast(pl.String).cast(schema[key])
     columns = {name: _mark_bad_rows(dimension.index) for name, dimension in grid.items() if name not in packed}
     columns |= {"packed": packed_index} if packed or text_keys else {}
     others = [key for key in keys if key not in text_keys]
     cells = rows.group_by(*others, *(each.alias(name) for name, each in columns.items())).agg(**aggregates)
     return cells.with_columns(**unpacked).drop("packed", strict=False)
+
+
+def decode_keys(table: pl.DataFrame) -> pl.DataFrame:
+    """The table with text again in the keys that kept their codes."""
+    types = ((name, dtype) for name, dtype in table.schema.items() if isinstance(dtype, pl.Categorical))
+    return table.cast({name: pl.String for name, dtype in types if dtype.categories.namespace() == _OUR_CODES})
 
 
 def _dimensions_that_fit(grid: Grid) -> Grid:

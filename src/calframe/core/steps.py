@@ -53,6 +53,10 @@ class Step:
         """
         return self
 
+    def for_few_rows(self) -> Self:
+        """The same step, in the form that is quickest on a table's first rows."""
+        return self
+
     def prepare(self) -> None:
         """Read any such fact now. Otherwise it is read while the first query runs."""
 

@@ -25,15 +25,18 @@ def tally(
     constants: pl.DataFrame,
     packable: Collection[str],
     most_rows: int | None,
+    keeps_codes: bool = False,
 ) -> pl.LazyFrame:
     """From plain rows to the keys, the grid's dimensions, `count` and the sums.
 
-    The last three options only add speed. `constants` is one row of the keys that are known to hold one value, which
-    need be neither decoded nor hashed. The other two are as in `group_by_cell`.
+    The options only add speed. `constants` is one row of the keys that are known to hold one value, which
+    need be neither decoded nor hashed. The others are as in `group_by_cell`.
     """
     aggregates, duplicates = _plan_aggregates(sums, rows.collect_schema(), most_rows)
     varying = [key for key in keys if key not in constants]
-    cells = group_by_cell(rows, varying, grid, aggregates, packable=packable, most_rows=most_rows)
+    cells = group_by_cell(
+        rows, varying, grid, aggregates, packable=packable, most_rows=most_rows, keeps_codes=keeps_codes
+    )
     cells = cells.with_columns(**duplicates)
     if constants.width:
         # Joined, not added as literals: if a later filter on a key empties the left side, no row is read.

@@ -5,8 +5,10 @@ shards, with a scan for each.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 
 import polars as pl
 
@@ -16,10 +18,13 @@ from calframe.engine.scan import Scan, Shard, TooManyCellsError
 from calframe.io.dataset import Dataset
 from calframe.io.partition import Partition
 from calframe.io.runner import PARTITION_ROWS, Runner
+from calframe.values.keys import is_text
 
 CELL_BUDGET = 2_000_000
 """About how many cells to hold at once."""
 
+_FEW_SUMS, _LARGE_SHARD = 3, 3.5
+"""A shard with so few sums may be this many times larger, if it is tallied in one piece and so needs no merging."""
 _PROBE_ROWS = 100_000
 _SURVEY_SHARDS = 64
 
@@ -34,19 +39,14 @@ def scan_within_budget(
     """The cells that each scan found, by request. Usually there is one scan, with every request's whole tally."""
     for together in _group_within_budget(requests):
         scan = Scan(rows, together)
-        try:
-            tallies = _scan_all_groups(scan, dataset, runner)
-        except TooManyCellsError as error:
-            partial_tally = error.args[0]
-        else:
-            yield dict(zip(together, tallies, strict=True))
+        left = yield from _scan_all_groups(scan, dataset, runner)
+        if left is None:
             continue
         if middle := len(together) // 2:
             yield from scan_within_budget(dataset, runner, rows, together[:middle])
             yield from scan_within_budget(dataset, runner, rows, together[middle:])
         else:
-            keys = _choose_shard_keys(partial_tally, together[0].keys(rows.key_columns))
-            yield from ({together[0]: cells} for cells in _scan_in_shards(scan, keys, dataset, runner))
+            yield from ({together[0]: cells} for cells in _scan_in_shards(scan, left, runner))
 
 
 def _group_within_budget(requests: Sequence[Request]) -> Iterator[list[Request]]:
@@ -61,42 +61,101 @@ def _group_within_budget(requests: Sequence[Request]) -> Iterator[list[Request]]
         yield together
 
 
-def _scan_all_groups(scan: Scan, dataset: Dataset, runner: Runner) -> list[pl.DataFrame]:
+@dataclass(frozen=True)
+class _Left:
+    """What a scan left undone when it met too many cells."""
+
+    cut: Callable[[int | None], list[Partition]]
+    """Gives those rows as partitions of about some size, or with None as few as can be."""
+    seen: pl.DataFrame
+    """Some of the first request's cells, which show the keys to shard its groups by."""
+
+
+def _scan_all_groups(
+    scan: Scan, dataset: Dataset, runner: Runner
+) -> Generator[dict[Request, pl.DataFrame], None, _Left | None]:
     """One scan for all the groups. For a large dataset, the first rows show how many cells to expect."""
-    partitions, (first, *others) = runner.partitions(dataset), scan.requests
+    cut, (first, *others) = partial(runner.partitions, dataset), scan.requests
+    partitions, has_keys = cut(PARTITION_ROWS), bool(first.part or scan.rows.keys)
     is_large = sum(partition.range.rows or 0 for partition in partitions) * len(scan.requests) > 2 * CELL_BUDGET
-    can_be_split = bool(others or (is_large and (first.part or scan.rows.keys)))
+    can_be_split = bool(others or (is_large and has_keys))
     if is_large and first.where is None:
-        probes = _run_scan(_without_sums(scan), [replace(partitions[0], limit=_PROBE_ROWS)], runner)
-        rows, cells = int(probes[0]["count"].sum()), max(probe.height for probe in probes)
-        if can_be_split and cells > 0.9 * rows:
-            raise TooManyCellsError(probes[0])
+        rows, cells = _PROBE_ROWS, first.grid.size
+        if can_be_split or not all(dimension.size for dimension in first.grid.values()):
+            probes = _run_scan(_without_sums(scan), [partitions[0].head(_PROBE_ROWS)], runner)
+            rows, cells = int(probes[0]["count"].sum()), max(probe.height for probe in probes)
+            if can_be_split and cells > 0.9 * rows:
+                return _Left(cut, probes[0])
         if cells < 0.15 * rows:
             # So few cells stay in the processor's cache however many rows pass, and each query costs about 10 ms.
-            partitions = runner.partitions(dataset, 4 * PARTITION_ROWS)
-    return _run_scan(replace(scan, most_cells=1.5 * CELL_BUDGET) if can_be_split else scan, partitions, runner)
+            partitions = cut(4 * PARTITION_ROWS)
+    scan = replace(scan, most_cells=1.5 * CELL_BUDGET) if can_be_split else scan
+    families, held, has_shards = _find_families(scan, partitions), [], False
+    pieces = runner.read(scan.read, [partition for family in families for partition in family])
+    for position, family in enumerate(families):
+        try:
+            held.append(scan.merge_tallies(islice(pieces, len(family)) if families[position + 1 :] else pieces))
+        except TooManyCellsError as error:
+            unfinished = [partition for own in families[position - len(held) :] for partition in own]
+            return _Left(partial(_as_they_are, unfinished) if has_shards else cut, error.args[0])
+        is_full, is_last = (
+            sum(each.height for own in held for each in own) > scan.most_cells / 4,
+            not families[position + 1 :],
+        )
+        if is_full or is_last:
+            yield {request: pl.concat(own) for request, *own in zip(scan.requests, *held, strict=True)}
+            held, has_shards = [], True
+    return None
 
 
-def _scan_in_shards(scan: Scan, keys: tuple[str, ...], dataset: Dataset, runner: Runner) -> Iterator[pl.DataFrame]:
+def _as_they_are(partitions: list[Partition], _: int | None) -> list[Partition]:
+    return partitions
+
+
+def _find_families(scan: Scan, partitions: list[Partition]) -> list[list[Partition]]:
+    """The partitions in families that have no group in common, such as each model's files.
+
+    Their tallies need no merging with each other, and each can be a shard with no further scan.
+    """
+    first, *others = scan.requests
+    if others or first.most_groups < math.inf:
+        return [partitions]
+    constants, types = [partition.constants for partition in partitions], partitions[0].types
+    keys = [key.name for key in (*scan.rows.keys, first.part) if key and key.is_column and key.name in types]
+    # Values that are cast, such as the folders 1 and 1.0, could turn out to be one.
+    kinds = {key: str if is_text(types[key]) else int for key in keys if is_text(types[key]) or types[key].is_integer()}
+    known = [key for key, kind in kinds.items() if all(type(own.get(key)) is kind for own in constants)]
+    families: dict[tuple[object, ...], list[Partition]] = {}
+    for partition, own in zip(partitions, constants, strict=True):
+        families.setdefault(tuple(own[key] for key in known), []).append(partition)
+    return list(families.values())
+
+
+def _scan_in_shards(scan: Scan, left: _Left, runner: Runner) -> Iterator[pl.DataFrame]:
     """A lone request's tally, in pieces that have no group in common.
 
     One small shard first shows how many are needed.
     """
-    (request,) = scan.requests
-    survey = _scan_one_shard(_without_sums(scan), Shard(keys, 0, _SURVEY_SHARDS), dataset, runner)
+    (request,), all_keys = scan.requests, scan.requests[0].keys(scan.rows.key_columns)
+    keys = _choose_shard_keys(left.seen, all_keys)
+
+    def scan_shard(scan: Scan, position: int, count: int, at_once: bool = False) -> pl.DataFrame:
+        # Only the shard's part of each partition is grouped, so the partitions can be that much larger.
+        partitions = left.cut(None if at_once else PARTITION_ROWS * count)
+        return _run_scan(replace(scan, shard=Shard(keys, position, count, at_once)), partitions, runner)[0]
+
+    survey = scan_shard(_without_sums(scan), 0, _SURVEY_SHARDS)
     # A few huge groups cannot be spread over shards, so they go in one.
-    seen = survey.n_unique(request.keys(scan.rows.key_columns))
+    seen = survey.n_unique(all_keys)
     groups, cells = (seen * _SURVEY_SHARDS, survey.height * _SURVEY_SHARDS) if seen >= 4 else (0, 0)
     if groups > 1.25 * request.most_groups:
         raise TooManyGroupsError(groups)
-    count = max(1, math.ceil(cells / CELL_BUDGET))
+    rows = sum(partition.most_rows or math.inf for partition in left.cut(PARTITION_ROWS))
+    shards, large_shards = cells / CELL_BUDGET, max(cells / CELL_BUDGET, rows / PARTITION_ROWS) / _LARGE_SHARD
+    at_once = len(request.sums) <= _FEW_SUMS and large_shards < shards and len(left.cut(None)) == 1
+    count = max(1, math.ceil(large_shards if at_once else shards))
     for position in range(count):
-        yield _scan_one_shard(scan, Shard(keys, position, count), dataset, runner)
-
-
-def _scan_one_shard(scan: Scan, shard: Shard, dataset: Dataset, runner: Runner) -> pl.DataFrame:
-    """Tally one shard. Only its part of each partition is grouped, so the partitions can be that much larger."""
-    return _run_scan(replace(scan, shard=shard), runner.partitions(dataset, PARTITION_ROWS * shard.count), runner)[0]
+        yield scan_shard(scan, position, count, at_once)
 
 
 def _run_scan(scan: Scan, partitions: list[Partition], runner: Runner) -> list[pl.DataFrame]:

@@ -41,8 +41,8 @@ class DaskRunner(Runner):
         weakref.finalize(runner, runner.client.close, timeout=_CONNECT_SECONDS)
         return runner
 
-    def partitions(self, dataset: Dataset, rows: int = PARTITION_ROWS) -> list[Partition]:
-        dataset = dataset.split_readers()
+    def partitions(self, dataset: Dataset, rows: int | None = PARTITION_ROWS) -> list[Partition]:
+        dataset, rows = dataset.split_readers(), rows or PARTITION_ROWS
         with _explain_failures():
             # An adaptive cluster may have no workers until it is given tasks.
             wanted = _PARTITIONS_PER_WORKER * max(1, len(self.client.nthreads()))

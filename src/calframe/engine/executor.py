@@ -12,7 +12,7 @@ import polars as pl
 
 from calframe.core.columns import SINGLE_GROUP
 from calframe.core.grids import Grid, bin_dimension
-from calframe.core.packing import BAD_CELL
+from calframe.core.packing import BAD_CELL, MOST_CELLS
 from calframe.core.steps import Where
 from calframe.core.tally import set_bad_rows_aside
 from calframe.engine.budget import scan_within_budget
@@ -25,6 +25,7 @@ from calframe.engine.scan import Scan
 from calframe.engine.stored import check_stored_tally, merge_stored_cells
 from calframe.io.dataset import Dataset
 from calframe.io.runner import Runner
+from calframe.messages.errors import CalframeError
 from calframe.prepare.evaluation import Evaluation
 from calframe.values.text import Query
 
@@ -90,6 +91,8 @@ class Executor:
 
     def check_cells(self, evaluation: Evaluation, request: Request, cells: pl.DataFrame) -> Tally:
         """Check the cells that a scan or a plan gave, and set the bad rows aside if they may be dropped."""
+        if cells.height > MOST_CELLS:
+            raise CalframeError(f"The groups and bins make over {MOST_CELLS:,} cells at once. Group by fewer columns.")
         if self._checked_request is None and request.where is None:
             self._checked_request = request
         if evaluation.has_rows:

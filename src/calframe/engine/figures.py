@@ -8,9 +8,11 @@ import polars as pl
 
 from calframe.core.columns import Role, describe_groups
 from calframe.core.grids import Grid
-from calframe.core.reduce import Metric, reduce, sums_of
+from calframe.core.packing import decode_keys
+from calframe.core.reduce import Metric, Order, reduce, sums_of
 from calframe.core.rows import LOGIT
 from calframe.core.stored import STORED_SUMS
+from calframe.engine.refiner import coarsen
 from calframe.engine.request import Refinement, Request, Tally
 from calframe.messages.errors import CalframeError, pluralize, spell_option, warn
 from calframe.messages.suggestions import Fix, suggest
@@ -39,7 +41,7 @@ class Figures:
         def request_for(own: list[Metric]) -> Request:
             plain = build_request(evaluation, own, part)
             needs_blocks = any(metric.clusters == "used" for metric in own)
-            return plain.by_cluster(evaluation.rows.cluster) if needs_blocks else plain
+            return plain.by_cluster(evaluation.rows.cluster) if needs_blocks else replace(plain, takes_codes=True)
 
         return cls({request_for(own): own for own in sharing.values()})
 
@@ -111,7 +113,28 @@ def _build_refinement(evaluation: Evaluation, metrics: Sequence[Metric]) -> Refi
 
 def reduce_tally(tally: Tally, metrics: Sequence[Metric], level: float) -> pl.DataFrame:
     """The keys, `count`, `dropped` and these metrics, from one tally."""
-    plans = (reduce(tally.cells_along(dimension, level), own) for dimension, own in group_by_dimension(metrics).items())
+    if tally.request.refinement is None:
+        return decode_keys(_reduce_by_dimension(tally, metrics, level))
+    # Metrics on the scores' order group their many cells again and again, which is far quicker by one sorted number.
+    cells = tally.cells.with_columns(group=pl.struct(tally.keys).rle_id().set_sorted())
+    numbered = replace(tally, keys=["group"], cells=cells.drop(tally.keys))
+    by_order: dict[Order | None, list[Metric]] = {}
+    for metric in metrics:
+        by_order.setdefault(metric.order, []).append(metric)
+    tables = [
+        _reduce_by_dimension(coarsen(numbered, order) if order else numbered, own, level)
+        for order, own in by_order.items()
+    ]
+    groups = cells.filter(pl.col("group").is_first_distinct()).select(*tally.keys, "group")
+    return groups.join(_join_figures(tables, ["group"]), on="group").drop("group")
+
+
+def _reduce_by_dimension(tally: Tally, metrics: Sequence[Metric], level: float) -> pl.DataFrame:
+    dimensions = tally.request.dimensions
+    plans = (
+        reduce(tally.cells_along(dimension if dimension in dimensions else dimensions[0], level), own)
+        for dimension, own in group_by_dimension(metrics).items()
+    )
     return _join_figures([plan.collect() for plan in plans], tally.keys)
 
 

@@ -11,8 +11,9 @@ import polars as pl
 
 from calframe.core.grids import MANTISSA_BITS, Dimension, Grid, fine_dimension, float_ordinal
 from calframe.core.hashing import BLOCKS, hash_keys
+from calframe.core.reduce import Order
 from calframe.core.rows import VALID
-from calframe.core.sums import COUNT
+from calframe.core.sums import COUNT, Sum
 from calframe.core.tally import merge_cells
 from calframe.engine.request import Refinement, Request, Tally
 
@@ -48,6 +49,25 @@ def refine(tallies: list[Tally], scan: Callable[[list[Request]], Iterable[dict[R
         for request, search in splits.items():
             search.add_children(pl.concat(each[request] for each in found if request in each))
     return [searches[tally].result() if tally in searches else tally for tally in tallies]
+
+
+def coarsen(tally: Tally, order: Order) -> Tally:
+    """The tally with its cells merged as far as `order` allows, where another metric asked for finer ones."""
+    request, refinement = tally.request, tally.request.refinement
+    if (
+        not (refinement and order.first_bits)
+        or (refinement.first_bits or 0) <= order.first_bits
+        or "block" in request.grid
+    ):
+        return tally
+    sums, index = request.with_sums(*refinement.sums).sums, [*tally.keys, "coarse"]
+    coarse = _order_dimension(replace(refinement, value=LOWEST), MANTISSA_BITS - order.first_bits).index
+    cells = tally.cells.lazy().with_columns(coarse=coarse)
+    first = Sum("order", None, fold="min")
+    merged = merge_cells(cells, index, (*sums, first)).collect()
+    whole = merged.filter(~order.needs_split(merged, tally.keys).fill_null(False)).select(*index, merged="order")
+    cells = cells.join(whole.lazy(), on=index, how="left").with_columns(order=pl.coalesce("merged", "order"))
+    return replace(tally, cells=merge_cells(cells, [*tally.keys, *request.dimensions], sums).sort("order").collect())
 
 
 class _Refiner:

@@ -62,6 +62,8 @@ class Request:
     """How many cells it may make, where an earlier tally has shown that. Requests share a scan only if they fit."""
     most_groups: float = math.inf
     """With clearly more than this many, the scan gives up early with a `TooManyGroupsError`."""
+    takes_codes: bool = False
+    """Whether text keys may come as codes, by which millions of cells group three times faster. See `decode_keys`."""
 
     def keys(self, group_keys: Sequence[str]) -> list[str]:
         return [*group_keys, "part"] if self.part else list(group_keys)

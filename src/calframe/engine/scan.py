@@ -16,7 +16,7 @@ from calframe.io.partition import Partition
 from calframe.io.runner import PARTITION_ROWS
 
 PACKED_ROWS = 1_000_000
-"""From this many rows on, a lazy plan packs its keys.
+"""From this many rows on, and for a LazyFrame of unknown size, a lazy plan packs its keys.
 
 That is faster, but a filter on those keys no longer reaches the scan.
 """
@@ -38,6 +38,8 @@ class Shard:
     keys: tuple[str, ...]
     position: int
     count: int
+    is_one_piece: bool = False
+    """Whether one partition holds all its rows, so that no tallies are merged."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +59,9 @@ class Scan:
         """The tally of a lone request, as one lazy query."""
         (request,), tallies = self.requests, []
         for partition in dataset.partitions(PARTITION_ROWS):
-            large = (partition.range.rows or 0) >= PACKED_ROWS
+            large = partition.range.rows >= PACKED_ROWS if partition.range.rows else not dataset.files
             keys = zip(self.rows.key_columns, self.rows.keys, strict=False)
-            packable = [column for column, key in keys if large and not set(key.inputs) & set(dataset.path_values)]
+            packable = [column for column, key in keys if large and not any(map(dataset.may_skip_files_by, key.inputs))]
             tallies.append(self._tally(request, *self._plain_rows(partition), partition.most_rows, packable))
         # Two at a time, since one merge of them all would hold every partition's cells at once.
         while len(tallies) > 1:
@@ -167,6 +169,7 @@ class Scan:
             constants=constants.select(key for key in keys if key in constants),
             packable=keys if packable is None else packable,
             most_rows=most_rows,
+            keeps_codes=request.takes_codes and bool(self.shard and self.shard.is_one_piece),
         )
 
     def _merge(self, request: Request, tallies: Sequence[pl.LazyFrame]) -> pl.LazyFrame:

@@ -93,6 +93,10 @@ class Dataset:
                     found.setdefault(name, set()).add(value)
         return found
 
+    def may_skip_files_by(self, column: str) -> bool:
+        """Whether a filter on this column could save reading whole files."""
+        return column in self.path_values or self.readers[0].may_skip_files_by(column)
+
     @cached_property
     def unusable(self) -> dict[str, str]:
         """The columns that no call can use, each with the reason and the fix."""

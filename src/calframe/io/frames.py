@@ -25,6 +25,11 @@ class FrameReader(Reader):
     def scan(self) -> pl.LazyFrame:
         return self.frame.lazy()
 
+    def may_skip_files_by(self, column: str) -> bool:
+        # Only the plan's text shows what it reads. Any source but plain Parquet may have hidden partitions.
+        plan = self.scan().explain(optimized=False)
+        return f"{column}=" in plan or plan.count("SCAN") > plan.count("Parquet SCAN")
+
     def ranges(self, rows: int, keys: Collection[str]) -> list[RowRange]:
         # A slice of someone else's query could run all of it again, and in another order.
         if isinstance(self.frame, pl.LazyFrame):

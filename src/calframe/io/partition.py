@@ -1,5 +1,6 @@
 """A piece of a dataset that can be read alone, here or on another machine."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -42,7 +43,14 @@ class Partition:
         for name, others in self.mixed_keys.items():
             spelled, *_ = align_keys((col(name), pl.String()), *((col(name), dtype) for dtype in others))
             frame = frame.with_columns(spelled.alias(name))
-        return apply_steps(self.steps, frame if self.limit is None else frame.head(self.limit))
+        if self.limit is None:
+            return apply_steps(self.steps, frame)
+        return apply_steps([step.for_few_rows() for step in self.steps], frame.head(self.limit))
+
+    def head(self, rows: int) -> Self:
+        """About its first rows, counted before the steps. A scan of thousands of files is slow to start."""
+        share = rows / max(self.range.rows or 0, rows)
+        return replace(self, readers=self.readers[: math.ceil(share * len(self.readers))], limit=rows)
 
     @property
     def constants(self) -> Mapping[str, object]:

@@ -91,6 +91,10 @@ class Reader:
     def can_share_scan(self, other: "Reader") -> bool:
         return False
 
+    def may_skip_files_by(self, column: str) -> bool:
+        """Whether it stands for many files, some of which a filter on this column could rule out."""
+        return False
+
     def ranges(self, rows: int, keys: Collection[str]) -> list[RowRange]:
         """Cut the file into runs of about this many rows, saying which of the keys are constant in each."""
         return [RowRange()]

@@ -27,7 +27,7 @@ PARTITION_ROWS = 8_000_000
 class Runner:
     """Runs tasks in this process, one after another. polars spreads each over the cores."""
 
-    def partitions(self, dataset: Dataset, rows: int = PARTITION_ROWS) -> list[Partition]:
+    def partitions(self, dataset: Dataset, rows: int | None = PARTITION_ROWS) -> list[Partition]:
         return dataset.partitions(rows)
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

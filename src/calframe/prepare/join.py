@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from typing import Self
 
 import polars as pl
 
@@ -39,6 +40,7 @@ class Join(Step):
     """The second table's `Dataset.vector_classes`."""
     numbered_columns: Sequence[str]
     """The second table's `Dataset.numbered_columns`."""
+    has_few_rows: bool = False
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -62,7 +64,13 @@ class Join(Step):
             key = f"{INTERNAL}on_{at}"
             ours[key], theirs[key] = align_keys((col(name), schema[name]), (col(name), self.other.schema[name]))
         other = self.other.lazy().select(*added, **theirs).with_columns(**{HAS_PARTNER: True})
-        return frame.with_columns(**ours).join(other, on=list(ours), how="left", maintain_order="left").drop(ours)
+        frame = frame.with_columns(**ours)
+        # Looking through the second table for a few keys is far quicker than making a hash table of it.
+        other = other.join(frame, on=list(ours), how="semi") if self.has_few_rows else other
+        return frame.join(other, on=list(ours), how="left", maintain_order="left").drop(ours)
+
+    def for_few_rows(self) -> Self:
+        return replace(self, has_few_rows=True)
 
     @property
     def rule(self) -> Rule:
@@ -165,7 +173,8 @@ def _match_key_names(ours: Collection[str], theirs: Collection[str], on: Sequenc
 
 def _refuse_repeats(keys: pl.DataFrame, place: str) -> None:
     present = keys.drop_nulls()
-    if (repeated := present.filter(present.is_duplicated())).height:
+    if present.n_unique() < present.height:
+        repeated = present.filter(present.is_duplicated())
         raise CalframeError(
             f"The key {quote_list(keys.columns)} repeats in {place} ({quote_list(repeated.row(0))}; "
             f"{pluralize(repeated.height, 'row')} in all), which would double predictions. Keep one row for each, or "

@@ -10,14 +10,17 @@ from calframe.core.grids import Dimension, Grid, fine_dimension, logit_dimension
 from calframe.core.hashing import hash_to_bucket
 from calframe.core.rows import CLUSTER_HASH, OUTCOME, SCORE, PlainRows
 from calframe.core.sums import BASIC, LOG_LOSSES, OUTCOMES, OUTCOMES_SQUARED, SCORES, SQUARED_ERRORS, WEIGHTS, Sum
+from calframe.core.tally import merge_cells
+from calframe.metrics.corp import with_isotonic_fit
 from calframe.recalibration.ends import fit_curves
 from calframe.recalibration.folds import FOLD, FOLDS, build_training_sets, deal_into_folds, serving_map
 from calframe.recalibration.maps import clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
 from calframe.recalibration.methods import NO_CHANGE, Method
 
-_MOST_ROWS_FOR_FINE_GRID = 500_000
-_FINE_BITS, _COARSE_BITS = 20, 7
-"""Small data gets about one cell per row, since merging neighbours distorts a fit most where rows are sparse."""
+FINE_BITS, _COARSE_BITS = 20, 7
+_FEW_ROWS, _MOST_ROWS_FOR_EXACT_STEPS = 50_000, 500_000
+"""Merging neighbours distorts a fit most where rows are sparse, so few rows get about a cell each. More get those
+fine cells only to find an isotonic map's steps."""
 
 REPORT_SUMS = (*BASIC, SQUARED_ERRORS, LOG_LOSSES)
 _POINT_SUMS = ["count", *(each.name for each in BASIC), "sum_logit", "rows_at_ends"]
@@ -31,15 +34,19 @@ _POINT_MEANS = {
 }
 
 
-def build_fitting_request(
-    plain_rows: PlainRows, binning: Binning, rows: int, fold: pl.Expr | None = None, bits: int | None = None
-) -> Request:
+def choose_bits(rows: int, methods: Sequence[Method]) -> int:
+    """How fine the cells are: two to this power for each halving of the distance to 0 or 1."""
+    has_steps = any(not method.is_curve for method in methods)
+    return FINE_BITS if rows <= (_MOST_ROWS_FOR_EXACT_STEPS if has_steps else _FEW_ROWS) else _COARSE_BITS
+
+
+def build_fitting_request(plain_rows: PlainRows, binning: Binning, bits: int, fold: pl.Expr | None = None) -> Request:
     """Ask for cells that are narrow in the logit, and never mix bins, hits with misses, or folds that are known.
 
     Keeping bins apart makes the figures before recalibration exact. See docs/methods.md, under "The grid".
     """
     exact = plain_rows.logit is not None
-    bits, logit = bits or (_FINE_BITS if rows <= _MOST_ROWS_FOR_FINE_GRID else _COARSE_BITS), finite_logit(exact)
+    logit = finite_logit(exact)
     if fold is None:
         fold = hash_to_bucket(CLUSTER_HASH, FOLDS) if plain_rows.cluster else pl.lit(0)
     grid = Grid(
@@ -50,6 +57,26 @@ def build_fitting_request(
     )
     sums = (*REPORT_SUMS, Sum("sum_logit", logit), *([OUTCOMES_SQUARED] if plain_rows.has_soft_outcomes else []))
     return Request(sums, grid, binning)
+
+
+def merge_within_steps(cells: pl.DataFrame, sums: Sequence[Sum]) -> pl.DataFrame:
+    """Merge fine cells into coarse ones, except the first and the last of each step of a `group`'s isotonic fit.
+
+    That fit stays exactly as it was, and everything else has far fewer cells to work on.
+    """
+    if cells["count"].sum() <= _FEW_ROWS:
+        return cells
+    cells = cells.filter(WEIGHTS.col > 0).rename({"step": "fine"}).sort("group", "fine")
+    cells = cells.with_columns(point=pl.struct("group", "fine").rle_id().set_sorted())
+    points = cells.group_by("point", maintain_order=True).agg(
+        pl.first("group", "fine"), WEIGHTS.col.sum(), OUTCOMES.col.sum()
+    )
+    step, coarse = pl.col("step"), pl.col("fine") // 2 ** (FINE_BITS - _COARSE_BITS)
+    is_at_an_end = step.ne_missing(step.shift(1)) | step.ne_missing(step.shift(-1))
+    run = pl.struct(step, coarse, own=pl.when(is_at_an_end).then("point")).rle_id()
+    runs = with_isotonic_fit(points, ["group"]).select(pl.col("fine").first().over(run)).to_series()
+    merged = cells.with_columns(step=runs.gather(cells["point"])).lazy()
+    return merge_cells(merged, ["group", *_POINT, "hit", "fold"], sums).collect()
 
 
 def assign_folds(cells: pl.DataFrame, clustered: bool) -> pl.DataFrame:

@@ -144,11 +144,11 @@ class _WholeVectorFit:
         binning, values = self.evaluation.spec.binning, self.rows.height * self.sample.width
         # A class's scores span some 30 halvings, in each fold.
         bits = (
-            None
+            score_fit.FINE_BITS
             if values <= _MOST_CELLS
             else min(7, max(2, int(math.log2(_MOST_CELLS / (30 * FOLDS * groups.height)))))
         )
-        request = score_fit.build_fitting_request(self.evaluation.rows, binning, values, FOLD, bits)
+        request = score_fit.build_fitting_request(self.evaluation.rows, binning, bits, FOLD)
         pieces = (self._with_slots(piece, slots, "group") for piece in self._pieces())
         cells = score_fit.assign_folds(_tally(pieces, request), clustered=True)
         return fit_score_maps(method, cells, groups, members, binning)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from calframe.core.tally import merge_cells
+from calframe.metrics.departure.blocks import Blocks
 from calframe.metrics.departure.cells import DEPARTURE_SUMS
 from calframe.metrics.departure.departures import P_BEYOND_TOLERANCE, P_VALUE, measure_departures, shift_with_interval
 
@@ -39,12 +40,15 @@ class ChangeTests:
         `z_moved`.
         """
         keys, index, tests = self.keys, self.index, []
-        reference = _add_up(cells.join(later, on=index, how="anti", nulls_equal=True), keys)
+        reference_blocks = _add_up(cells.join(later, on=index, how="anti", nulls_equal=True), keys)
+        reference = _without_blocks(reference_blocks, keys)
         for in_batch in _batches_of_periods(cells, keys):
             tested = later.filter(in_batch)
-            own = cells.join(tested, on=index, how="semi", nulls_equal=True)
+            own_blocks = cells.join(tested, on=index, how="semi", nulls_equal=True)
+            own = _without_blocks(own_blocks, index)
             pools = _add_up(pl.concat([tested.join(reference, on=keys, nulls_equal=True), own], how="diagonal"), index)
-            tests.append(measure_departures(own.lazy(), pools.lazy(), index, index, self.tolerance).collect())
+            blocks = Blocks(own_blocks, reference_blocks, keys, pools_lack_parts=True)
+            tests.append(self._measure(own, pools, index, blocks))
         table = pl.concat(tests).with_columns(p_value=P_VALUE, p_beyond=P_BEYOND_TOLERANCE)
         table = self._apply_holm(self._apply_holm(table, "p_value", "changed"), "p_beyond", "matters")
         # The few scores that still overlap cannot show that the rest got better.
@@ -125,39 +129,43 @@ class ChangeTests:
         """Two tables of tests: of the periods from each one on against those before it, and of each period
         against all the others.
         """
-        keys, index, within = self.keys, self.index, _cell_dimensions(cells)
-        whole, periods = _add_up(cells, keys), cells.select(index).unique()
+        keys, index = self.keys, self.index
+        whole_blocks, periods = _add_up(cells, keys), cells.select(index).unique()
+        whole = _without_blocks(whole_blocks, keys)
         running = (
-            pl.exclude(*index, *within)
-            .fill_null(0)
-            .cum_sum(reverse=True)
-            .over(*keys, *within, order_by="period_number")
+            pl.exclude(*index, "cell").fill_null(0).cum_sum(reverse=True).over(*keys, "cell", order_by="period_number")
         )
         splits, singles, following = [], [], cells.clear()
         for in_batch in _batches_of_periods(cells, keys):
-            own = cells.filter(in_batch)
-            singles.append(measure_departures(own.lazy(), whole.lazy(), index, keys, self.tolerance).collect())
+            own_blocks = cells.filter(in_batch)
+            own = _without_blocks(own_blocks, index)
+            singles.append(self._measure(own, whole, keys, Blocks(own_blocks, whole_blocks, keys)))
             # From each period to the end: these periods' running sums, on top of those of all that follow.
-            filled = periods.filter(in_batch).join(whole.select(*keys, *within), on=keys, nulls_equal=True)
-            filled = filled.join(own, on=[*index, *within], how="left", nulls_equal=True)
-            to_the_end = pl.concat([filled, following], how="diagonal").with_columns(running).filter(in_batch)
-            following = to_the_end.filter(_PERIOD_NUMBER == _PERIOD_NUMBER.min())
-            after = to_the_end.lazy().filter(_PERIOD_NUMBER > 0)
-            splits.append(measure_departures(after, whole.lazy(), index, keys, self.tolerance).collect())
+            filled = periods.filter(in_batch).join(whole.select(*keys, "cell"), on=keys, nulls_equal=True)
+            filled = filled.join(own, on=[*index, "cell"], how="left", nulls_equal=True)
+            to_the_end = pl.concat([filled, _without_blocks(following, index)], how="diagonal").with_columns(running)
+            with_following = pl.concat([own_blocks, following], how="diagonal")
+            blocks = Blocks(with_following, whole_blocks, keys, run_to_the_end=True)
+            splits.append(self._measure(to_the_end.filter(in_batch, _PERIOD_NUMBER > 0), whole, keys, blocks))
+            following = _add_up(with_following.with_columns(_PERIOD_NUMBER.min()), index)
         return pl.concat(splits), pl.concat(singles)
 
-
-def _cell_dimensions(cells: pl.DataFrame) -> list[str]:
-    return ["cell", *(["block"] if "block" in cells.columns else [])]
+    def _measure(self, parts: pl.DataFrame, pools: pl.DataFrame, on: list[str], blocks: Blocks) -> pl.DataFrame:
+        own = blocks if "block" in blocks.parts else None
+        return measure_departures(parts.lazy(), pools.lazy(), self.index, on, self.tolerance, own).collect()
 
 
 def _add_up(cells: pl.DataFrame, by: list[str]) -> pl.DataFrame:
-    return merge_cells(cells.lazy(), [*by, *_cell_dimensions(cells)], DEPARTURE_SUMS).collect()
+    return merge_cells(cells.lazy(), [*by, "cell", *(["block"] if "block" in cells else [])], DEPARTURE_SUMS).collect()
+
+
+def _without_blocks(cells: pl.DataFrame, by: list[str]) -> pl.DataFrame:
+    return _add_up(cells.drop("block"), by) if "block" in cells else cells
 
 
 def _batches_of_periods(cells: pl.DataFrame, keys: list[str]) -> Iterator[pl.Expr]:
     """A condition on `period_number` for each batch, from the last periods back to the first."""
-    step = max(1, CELLS_AT_ONCE // max(1, cells.n_unique([*keys, *_cell_dimensions(cells)])))
+    step = max(1, CELLS_AT_ONCE // max(1, cells.n_unique([*keys, "cell"])))
     last = cells.select(_PERIOD_NUMBER.max()).item() or 0
     return (
         _PERIOD_NUMBER.is_between(start, start + step, closed="left") for start in reversed(range(0, last + 1, step))

@@ -6,7 +6,7 @@ import polars as pl
 
 from calframe.core.columns import SINGLE_GROUP, Role, col, describe_groups, sql_name
 from calframe.core.rows import OUTCOME, SCORE, SINGLE_GROUP_KEY
-from calframe.core.sums import BASIC, COUNT, OUTCOMES, SCORES, WEIGHTS, Sum, mean, ratio
+from calframe.core.sums import BASIC, COUNT, OUTCOMES, SCORES, WEIGHTS, Sum, ratio
 from calframe.engine.checks.check import Needs, Scanned
 from calframe.io.runner import peek
 from calframe.layouts.agreement import Agreement
@@ -34,7 +34,7 @@ def needs(evaluation: Evaluation) -> Needs:
 
 def check_direction(scanned: Scanned) -> None:
     """Ask which class a risk is of, if a whole model's scores run against it. Otherwise warn of the groups that do."""
-    evaluation, cells, keys = scanned.evaluation, scanned.tally.cells.filter(COUNT > 0), scanned.tally.keys
+    evaluation, cells, keys = scanned.evaluation, scanned.tally.cells, scanned.tally.keys
     if not {wanted.name for wanted in BASIC} <= set(cells.columns) or evaluation.keys_that_reveal_outcomes:
         return
     # A filter on the truth and the model together, as for the errors, can reverse any model.
@@ -44,14 +44,22 @@ def check_direction(scanned: Scanned) -> None:
     is_exact, cell_score = _PRODUCTS.name in cells, ratio(SCORES.col, WEIGHTS.col)
     products = _PRODUCTS.col if is_exact else cell_score * OUTCOMES.col
     squares = _SQUARES.col if is_exact else cell_score * SCORES.col
-    rate, score, rows = mean(OUTCOMES.col), mean(SCORES.col), COUNT.sum()
-    spread = (mean(squares) - score.pow(2)).clip(1e-12).sqrt()
-    groups = cells.group_by(keys).agg(
-        # How much lower the scores are where the outcome is 1 than where it is 0.
-        gap=(rate * score - mean(products)) / (rate * (1 - rate) * spread),
-        error=1 / (rows * rate * (1 - rate)).sqrt(),
-        is_varied=rows * pl.min_horizontal(rate, 1 - rate) >= _FEWEST_OF_EACH,
+    # Plain sums first, since polars is several times slower on formulas within an aggregation.
+    terms = (
+        cells.lazy()
+        .filter(COUNT > 0)
+        .select(*keys, COUNT, *(each.col for each in BASIC), products=products, squares=squares)
     )
+    rate, score, product, square = (
+        ratio(each, WEIGHTS.col) for each in (OUTCOMES.col, SCORES.col, pl.col("products"), pl.col("squares"))
+    )
+    figures = {
+        # How much lower the scores are where the outcome is 1 than where it is 0.
+        "gap": (rate * score - product) / (rate * (1 - rate) * (square - score.pow(2)).clip(1e-12).sqrt()),
+        "error": 1 / (COUNT * rate * (1 - rate)).sqrt(),
+        "is_varied": COUNT * pl.min_horizontal(rate, 1 - rate) >= _FEWEST_OF_EACH,
+    }
+    groups = terms.group_by(keys).sum().select(*keys, **figures).collect()
     roles = zip(keys, (*(evaluation.rows.keys or [None]), scanned.tally.request.part), strict=False)
     model_roles = {key: role for key, role in roles if role and evaluation.names_models(role.name)}
     step = next((each for each in evaluation.layout.steps if isinstance(each, Agreement) and not each.predicted), None)

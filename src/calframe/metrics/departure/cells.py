@@ -26,6 +26,7 @@ DEPARTURE_SUMS = (
 
 PART_SHARE, MEAN_LOGIT, MEAN_RESIDUAL = pl.col("part_share"), pl.col("mean_logit"), pl.col("mean_residual")
 RESIDUAL_SLOPE, LEVERAGE, COMPARABLE_WEIGHT = pl.col("residual_slope"), pl.col("leverage"), pl.col("comparable")
+CENTRED_LOGIT = pl.col("centred_logit")
 
 
 def logit_dimension(steps: int) -> Dimension:

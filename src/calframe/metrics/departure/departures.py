@@ -6,19 +6,14 @@ from statistics import NormalDist
 
 import polars as pl
 
-from calframe.core.sums import COUNT, OBSERVED_VARIANCE, SCORES, WEIGHTS, ratio
+from calframe.core.sums import COUNT, SCORES, WEIGHTS, ratio
 from calframe.core.tally import merge_cells
 from calframe.messages.errors import CalframeError, quote, spell_option
+from calframe.metrics.departure.blocks import Blocks
 from calframe.metrics.departure.cells import (
+    CENTRED_LOGIT,
     DEPARTURE_SUMS,
-    LEVERAGE,
-    LOGITS,
-    LOGITS_BY_RESIDUAL,
-    LOGITS_SQUARED,
     MEAN_LOGIT,
-    MEAN_RESIDUAL,
-    PART_SHARE,
-    RESIDUAL_SLOPE,
     RESIDUALS,
     compare_cells,
 )
@@ -33,9 +28,8 @@ CHI_SQUARED = pl.sum_horizontal(pl.col("z_shift", "z_tilt", "z_moved").pow(2))
 P_VALUE = (-CHI_SQUARED / 2).exp()
 P_BEYOND_TOLERANCE = (-pl.col("chi_squared_beyond") / 2).exp()
 
-_CENTRED_LOGIT = pl.col("centred_logit")
-_CONTRASTS = {"shift": pl.lit(1.0), "tilt": _CENTRED_LOGIT}
-_LARGEST_CENTRED_LOGIT = 8
+_CONTRASTS = {"shift": pl.lit(1.0), "tilt": CENTRED_LOGIT}
+_LARGEST_CONTRAST = 8
 """Without this bound, scores of 0 and 1 would decide the tilt alone."""
 _MORE_EVENTS, _FEWER_EVENTS = pl.col("more_events"), pl.col("fewer_events")
 """Mantel and Haenszel's two cross products, whose ratio is the odds ratio of the part to its reference."""
@@ -50,24 +44,30 @@ def check_tolerance(tolerance: float) -> None:
 
 
 def measure_departures(
-    parts: pl.LazyFrame, pools: pl.LazyFrame, index: list[str], on: list[str], tolerance: float
+    parts: pl.LazyFrame,
+    pools: pl.LazyFrame,
+    index: list[str],
+    on: list[str],
+    tolerance: float,
+    blocks: Blocks | None = None,
 ) -> pl.LazyFrame:
     """Test each part against its reference. The formulas are in docs/methods.md.
 
     `parts` has a row for each `index` and cell. `pools` has each part together with its reference, by `on` and cell. If
-    both are also split by `block`, the variances allow for clusters. The result has `index`, `count` and:
+    both are also split by `block`, or `blocks` gives that split apart, the variances allow for clusters. The result has
+    `index`, `count` and:
     - `z_shift`, a normal score for more or fewer events at equal scores;
     - `z_tilt`, for scores that are sharper or flatter;
     - `z_moved`, for more error where the scores cannot be compared;
     - `size`, the larger of the shift and the tilt in logits, and `chi_squared_beyond`, the test beyond the tolerance;
     - `moved`, `is_worse`, `is_tested`, and what `shift_with_interval` needs.
     """
-    clustered = "block" in parts.collect_schema()
-    part, pool = (
-        merge_cells(each, [*by, "cell"], DEPARTURE_SUMS) if clustered else each
-        for each, by in ((parts, index), (pools, on))
-    )
-    cells = _with_centred_logit(compare_cells(part, pool, on), index).collect().lazy()
+    if "block" in parts.collect_schema():
+        blocks = Blocks(parts.collect(), pools.collect(), on)
+        parts = merge_cells(blocks.parts.lazy(), [*index, "cell"], DEPARTURE_SUMS)
+        pools = merge_cells(blocks.pools.lazy(), [*on, "cell"], DEPARTURE_SUMS)
+    compared = _with_centred_logit(compare_cells(parts, pools, on), index).collect()
+    cells = compared.lazy()
     variance = pl.col("variance")
     terms = {"count": COUNT, "excess": pl.col("excess"), "cross_products": pl.col("cross_products")}
     events = RESIDUALS.col + SCORES.col
@@ -79,14 +79,12 @@ def measure_departures(
         terms[f"information_{name}"] = contrast.pow(2) * pl.col("information")
     table = cells.select(*index, **terms).group_by(index).sum()
     table = table.with_columns(pl.col(f"variance_{name}") + pl.col(f"extra_{name}").clip(0) / 2 for name in _CONTRASTS)
-    if clustered:
-        table = table.join(_variance_between_blocks(cells, parts, pools, index, on), on=index, nulls_equal=True)
+    if blocks:
+        table = table.join(blocks.measure_noise(compared, index).lazy(), on=index, nulls_equal=True)
         table = table.with_columns(pl.max_horizontal(f"variance_{name}", f"blocks_{name}") for name in _CONTRASTS)
-        table = table.join(_design_effects(parts, index), on=index, nulls_equal=True)
-    table = table.join(detect_moved_scores(cells, pool, index, on), on=index, nulls_equal=True)
-    return _compute_statistics(
-        table.collect().lazy(), index, tolerance, pl.col("design_effect") if clustered else pl.lit(1.0)
-    )
+    table = table.join(detect_moved_scores(cells, pools, index, on), on=index, nulls_equal=True)
+    design_effect = pl.col("design_effect") if blocks else pl.lit(1.0)
+    return _compute_statistics(table.collect().lazy(), index, tolerance, design_effect)
 
 
 def shift_with_interval(level: float) -> dict[str, pl.Expr]:
@@ -109,8 +107,8 @@ def _with_centred_logit(cells: pl.LazyFrame, index: list[str]) -> pl.LazyFrame:
     def centred(value: pl.Expr) -> pl.Expr:
         return value - ratio((value * pl.col("variance")).sum(), pl.col("variance").sum()).over(index).fill_null(0)
 
-    cells = cells.with_columns(centred_logit=centred(MEAN_LOGIT).clip(-_LARGEST_CENTRED_LOGIT, _LARGEST_CENTRED_LOGIT))
-    return cells.with_columns(centred_logit=centred(_CENTRED_LOGIT))
+    cells = cells.with_columns(centred_logit=centred(MEAN_LOGIT).clip(-_LARGEST_CONTRAST, _LARGEST_CONTRAST))
+    return cells.with_columns(centred_logit=centred(CENTRED_LOGIT))
 
 
 def _compute_statistics(
@@ -154,33 +152,3 @@ def _compute_statistics(
     is_worse = (2 * z_moved.pow(2) > CHI_SQUARED) | (pl.col("excess") > 0)
     figures = ("z_shift", "z_tilt", "z_moved", "size", "chi_squared_beyond", "moved", "is_tested", "variance_shift")
     return table.select(*index, COUNT, *figures, _MORE_EVENTS, _FEWER_EVENTS, is_worse=is_worse)
-
-
-def _variance_between_blocks(
-    cells: pl.LazyFrame, parts: pl.LazyFrame, pools: pl.LazyFrame, index: list[str], on: list[str]
-) -> pl.LazyFrame:
-    """The cluster-robust variances of the shift's and the tilt's surplus: each block's term, squared and summed."""
-    lines = cells.filter(pl.col("comparable") > 0).select(
-        *index, "cell", PART_SHARE, MEAN_LOGIT, MEAN_RESIDUAL, RESIDUAL_SLOPE, LEVERAGE, _CENTRED_LOGIT
-    )
-    # A block's residuals from its cell's line, summed; and summed again with each times its centred logit.
-    lead, centred = LOGITS.col - MEAN_LOGIT * WEIGHTS.col, RESIDUALS.col - MEAN_RESIDUAL * WEIGHTS.col
-    residual = centred - RESIDUAL_SLOPE * lead
-    products = LOGITS_BY_RESIDUAL.col - MEAN_RESIDUAL * LOGITS.col - MEAN_LOGIT * centred
-    moment = products - RESIDUAL_SLOPE * (LOGITS_SQUARED.col - MEAN_LOGIT * (LOGITS.col + lead))
-    terms = (
-        blocks.join(lines, on=[*by, "cell"], nulls_equal=True).select(
-            *index, "block", **{f"blocks_{name}": term * contrast for name, contrast in _CONTRASTS.items()}
-        )
-        for blocks, by, term in ((parts, index, residual), (pools, on, -PART_SHARE * residual - LEVERAGE * moment))
-    )
-    squares = pl.col("blocks_shift", "blocks_tilt").pow(2).sum()
-    found = pl.concat(terms).group_by(*index, "block").sum().group_by(index).agg(squares)
-    return cells.select(index).unique().join(found, on=index, how="left", nulls_equal=True)
-
-
-def _design_effects(parts: pl.LazyFrame, index: list[str]) -> pl.LazyFrame:
-    """How many times more a part's summed residual varies between blocks than it would between independent rows."""
-    blocks = merge_cells(parts, [*index, "block"], (WEIGHTS, RESIDUALS, OBSERVED_VARIANCE))
-    between = (RESIDUALS.col - WEIGHTS.col * RESIDUALS.col.sum() / WEIGHTS.col.sum()).pow(2).sum()
-    return blocks.group_by(index).agg(design_effect=ratio(between, OBSERVED_VARIANCE.col.sum()).fill_null(1).clip(1))
