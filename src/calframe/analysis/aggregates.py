@@ -18,7 +18,7 @@ from calframe.core.binning import Binning
 from calframe.core.columns import Role
 from calframe.core.reduce import Metric, sums_of
 from calframe.core.rows import PlainRows, log_loss_from_score, logit_of
-from calframe.core.rules import Fault, Rule, count_rows
+from calframe.core.rules import Fault, Rule, one_for_each
 from calframe.core.sums import OUTCOMES, SCORES, Sum
 from calframe.core.tally import plan_terms
 from calframe.core.weights import with_weight_sums
@@ -57,11 +57,12 @@ def build_aggregate(metric: Metric, roles: Mapping[str, Role], binning: Binning,
         sums = sums_of([metric])
         request = Request(with_weight_sums(sums) if rows.weight else sums, binning=binning)
         in_bins = _test_bins(binning if metric.grid == "bin" else Binning(1), values["score"], *inputs[0])
+        ones = one_for_each(inputs[0][0])
         if metric.needs_only_gaps:
-            cells, duplicates = _sum_gaps(values, in_bins, count_rows(rules[0].value))
+            cells, duplicates = _sum_gaps(values, in_bins, ones.sum())
         else:
             cells, duplicates = _sum_cells(values, in_bins, request.sums)
-        checks = (rule.measure(dtype) for rule, (_, dtype) in zip(rules, inputs, strict=True))
+        checks = (rule.measure(dtype, ones) for rule, (_, dtype) in zip(rules, inputs, strict=True))
         groups = pl.struct(cells=_number_fields(cells), checks=_number_fields(checks))
         finish = partial(_check_and_reduce, rules, metric, request, duplicates, level)
         return groups.map_batches(finish, metric.dtype, is_elementwise=True)

@@ -66,27 +66,33 @@ class Rule:
         """Whether its `Fault` should give the range of the values. Not every column can be cast to numbers."""
         return False
 
-    def measure(self, dtype: pl.DataType) -> pl.Expr:
-        """Aggregate rows into a struct with the fields of `Fault`. `dtype` is the value's type."""
+    def measure(self, dtype: pl.DataType, ones: pl.Expr | None = None) -> pl.Expr:
+        """Aggregate rows into a struct with the fields of `Fault`. `dtype` is the value's type.
+
+        Every pass over the rows slows `cf.metric`, so its rules share their `ones`, and sum only the bad rows.
+        """
         # Unlike a String, a Categorical or an Enum cannot be cast to numbers.
         value = self.value.cast(pl.String) if dtype in (pl.Categorical, pl.Enum) else self.value
-        broken = ~self.holds.fill_null(False)
-        number, is_missing = value.cast(pl.Float64, strict=False), value.is_null()
+        broken, ones = ~self.holds.fill_null(False), one_for_each(value) if ones is None else ones
+        number = value if dtype.is_float() else value.cast(pl.Float64, strict=False)
         ends = {"lowest": number.min(), "highest": number.max(), "highest_bad": number.filter(broken).max()}
         has_range = self.needs_range and dtype != pl.Boolean
-        # Every aggregate costs `cf.metric` time. A cast that followed a filter would also stop it from streaming.
+        is_missing = value.is_null() | number.is_nan() if has_range else value.is_null()
         return pl.struct(
-            *((end.fill_nan(None) if has_range else _NO_NUMBER).alias(name) for name, end in ends.items()),
-            bad=broken.cast(pl.Int64).sum(),
-            missing=(is_missing | number.is_nan() if has_range else is_missing).cast(pl.Int64).filter(broken).sum(),
-            rows=count_rows(value),
+            *(
+                (end.fill_nan(None).cast(pl.Float64) if has_range else _NO_NUMBER).alias(name)
+                for name, end in ends.items()
+            ),
+            bad=ones.filter(broken).sum(),
+            missing=ones.filter(broken & is_missing).sum(),
+            rows=ones.sum(),
             first=value.filter(broken).first(),
         )
 
 
-def count_rows(values: pl.Expr) -> pl.Expr:
-    """Count values, null or not, as Int64. `pl.len()` is UInt32, and wraps."""
-    return values.is_null().is_not_null().cast(pl.Int64).sum()
+def one_for_each(values: pl.Expr) -> pl.Expr:
+    """1 for each value, null or not. Its sum is Int64, where `pl.len()` is UInt32, and wraps."""
+    return values.is_null().is_not_null().cast(pl.Int64)
 
 
 def score_rule(role: Role, score: pl.Expr) -> Rule:

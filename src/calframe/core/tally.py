@@ -12,7 +12,7 @@ from calframe.core.counts import COPIES
 from calframe.core.grids import Grid
 from calframe.core.packing import group_by_cell
 from calframe.core.rows import VALID, WEIGHT
-from calframe.core.rules import count_rows
+from calframe.core.rules import one_for_each
 from calframe.core.sums import COUNT, Sum
 
 
@@ -68,7 +68,7 @@ def _plan_aggregates(
     """The aggregations to run, and the sums that can be copied from one of them."""
     # polars sums Booleans in 32 bits, as it counts rows.
     fits_32_bits = most_rows is not None and most_rows < 2**32
-    row_count = pl.len() if fits_32_bits else count_rows(VALID)
+    row_count = pl.len() if fits_32_bits else one_for_each(VALID).sum()
     terms, duplicates = plan_terms(sums, columns)
     return {
         "count": COUNT.sum() if "copies" in columns else row_count,

@@ -140,6 +140,8 @@ def may_files_differ(dataset: Dataset) -> bool:
     """Whether the files may be models or splits, by their names and columns, and no column tells them apart yet."""
     if not dataset.files[1:] or FILE in dataset.schema or dataset.is_frozen:
         return False
-    stems = list_file_stems(shortest_distinct_names([file.name for file in dataset.files]))
     has_ids = EXAMPLES in dataset.columns or any(map(may_be_example_id, dataset.columns))
+    if not (has_ids or list_splits_in(*list_file_stems([dataset.files[0].name]))):
+        return False
+    stems = list_file_stems(shortest_distinct_names([file.name for file in dataset.files]))
     return len(stems) > 1 and (has_ids or all(map(list_splits_in, stems)))
