@@ -124,8 +124,8 @@ def test_many_groups_are_tallied_a_share_at_a_time(request, monkeypatch, options
     write("d.parquet", rows, row_group_size=100)
     request.getfixturevalue("tiny_partitions")
     monkeypatch.setattr(budget, "CELL_BUDGET", 240)
-    share, shares = budget._scan_one_shard, []
-    monkeypatch.setattr(budget, "_scan_one_shard", lambda *arguments: shares.append(arguments[1]) or share(*arguments))
+    shard, shares = budget.Shard, []
+    monkeypatch.setattr(budget, "Shard", lambda *arguments: shares.append(arguments) or shard(*arguments))
     assert_same(cf.summary("d.parquet", by=["key", "model"], **options), expected)
     assert len(shares) > 3
     monkeypatch.setattr(curve, "MAX_CURVE_ROWS", curve.MAX_CURVE_ROWS // 10_000)

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import calframe as cf
-from tests.rows import frame, near
+from tests.rows import assert_same, frame, near
 
 SHAPES = {
     "narrow": lambda z, width, rng: 0.52 + width * z / 10,
@@ -67,3 +67,13 @@ def test_rare_events_in_few_clusters_give_the_slope_no_interval_and_in_many_one(
     with pytest.warns(cf.CalframeWarning, match="bunched in few clusters"):
         found = cf.summary(rows, metrics="slope,slope_low", cluster="few")
     assert (found["slope"].count(), found["slope_low"].count()) == (1, 0)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_curves_are_the_same_beside_auc_whose_cells_are_finer(shape):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=20_000)
+    rows = frame(SHAPES[shape](z, 1e-3, rng), rng.random(len(z)) < expit(z), key=rng.choice(["a", "b"], len(z)))
+    options = {"by": "key", "metrics": "slope,intercept,ici"}
+    alone, beside = cf.summary(rows, **options), cf.summary(rows, **options | {"metrics": "auc,slope,intercept,ici"})
+    assert_same(beside.drop("auc"), alone, 2e-3)

@@ -129,3 +129,16 @@ def test_auto_says_when_it_could_try_nothing():
         fitted = cf.fit(drawn(np.sqrt, 500).with_columns(site=1), method="auto", cluster="site")
     assert fitted.report["method"].item() == "none"
     assert any("No method could be tried" in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize("method", ["isotonic", "platt"])
+def test_a_dump_of_middling_size_keeps_its_map_on_fewer_cells(monkeypatch, method):
+    rng = np.random.default_rng(0)
+    score = np.r_[rng.beta(0.6, 0.4, 20_000), [0, 1] * 20]
+    rows = frame(score, rng.random(len(score)) < 0.02 + 0.9 * score**2, key=rng.choice(["a", "b"], len(score)))
+    fine = cf.fit(rows, by="key", method=method)
+    monkeypatch.setattr("calframe.recalibration.score_fit._FEW_ROWS", 1000)
+    merged = cf.fit(rows, by="key", method=method)
+    assert_same(merged.apply(rows), fine.apply(rows), 1e-9 if method == "isotonic" else 1e-5)
+    assert_same(*(each.report.select("count", "^.*_before$") for each in (merged, fine)), 1e-9)
+    assert_same(*(each.report.select("brier_after") for each in (merged, fine)), 1e-3)

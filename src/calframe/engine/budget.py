@@ -33,6 +33,10 @@ class TooManyGroupsError(Exception):
     """A request has more than its `most_groups`. Carries an estimate of how many."""
 
 
+class SomeGroups(dict[Request, pl.DataFrame]):
+    """A scan's cells by request, where they are only a shard of the groups."""
+
+
 def scan_within_budget(
     dataset: Dataset, runner: Runner, rows: PlainRows, requests: Sequence[Request]
 ) -> Iterator[dict[Request, pl.DataFrame]]:
@@ -46,7 +50,7 @@ def scan_within_budget(
             yield from scan_within_budget(dataset, runner, rows, together[:middle])
             yield from scan_within_budget(dataset, runner, rows, together[middle:])
         else:
-            yield from ({together[0]: cells} for cells in _scan_in_shards(scan, left, runner))
+            yield from (SomeGroups({together[0]: cells}) for cells in _scan_in_shards(scan, left, runner))
 
 
 def _group_within_budget(requests: Sequence[Request]) -> Iterator[list[Request]]:
@@ -103,7 +107,8 @@ def _scan_all_groups(
             not families[position + 1 :],
         )
         if is_full or is_last:
-            yield {request: pl.concat(own) for request, *own in zip(scan.requests, *held, strict=True)}
+            found = {request: pl.concat(own) for request, *own in zip(scan.requests, *held, strict=True)}
+            yield SomeGroups(found) if has_shards or not is_last else found
             held, has_shards = [], True
     return None
 

@@ -15,7 +15,7 @@ from calframe.core.grids import Grid, bin_dimension
 from calframe.core.packing import BAD_CELL, MOST_CELLS
 from calframe.core.steps import Where
 from calframe.core.tally import set_bad_rows_aside
-from calframe.engine.budget import scan_within_budget
+from calframe.engine.budget import SomeGroups, scan_within_budget
 from calframe.engine.checks.check import Scanned
 from calframe.engine.checks.registry import CHECKS, with_needs_of_checks
 from calframe.engine.quantiles import merge_into_bins, quantile_sums, refine_at_quantiles, with_known_edges
@@ -59,7 +59,8 @@ class Executor:
         original = dict(zip(first_requests, requests, strict=True))
         scan = partial(scan_within_budget, evaluation.dataset, self.runner, rows)
         for found in scan(first_requests):
-            for tally in refine([self.check_cells(evaluation, first, cells) for first, cells in found.items()], scan):
+            is_shard = isinstance(found, SomeGroups)
+            for tally in refine([self.check_cells(evaluation, *answer, is_shard) for answer in found.items()], scan):
                 request = original[tally.request]
                 if request.has_quantile_bins and request not in edges:
                     yield merge_into_bins(request, tally)
@@ -89,7 +90,9 @@ class Executor:
         (tally,) = refine([first], scan)
         return replace(tally, request=request, binning=request.binning)
 
-    def check_cells(self, evaluation: Evaluation, request: Request, cells: pl.DataFrame) -> Tally:
+    def check_cells(
+        self, evaluation: Evaluation, request: Request, cells: pl.DataFrame, is_shard: bool = False
+    ) -> Tally:
         """Check the cells that a scan or a plan gave, and set the bad rows aside if they may be dropped."""
         if cells.height > MOST_CELLS:
             raise CalframeError(f"The groups and bins make over {MOST_CELLS:,} cells at once. Group by fewer columns.")
@@ -104,7 +107,7 @@ class Executor:
             has_bad_rows, tally = False, check_stored_tally(evaluation, request, cells, self.runner)
         has_new_bad_rows = has_bad_rows and not self._bad_rows_seen
         self._bad_rows_seen |= has_bad_rows
-        scanned = Scanned(evaluation, tally, cells, has_new_bad_rows, self.expects_rows, self.runner)
+        scanned = Scanned(evaluation, tally, cells, has_new_bad_rows, self.expects_rows, self.runner, is_shard)
         for check in CHECKS:
             if check.on_every_tally or request is self._checked_request:
                 check.conclude(scanned)

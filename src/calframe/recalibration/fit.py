@@ -26,7 +26,7 @@ from calframe.recalibration.choice import LOSS_COLUMNS, fit_score_maps
 from calframe.recalibration.fit_warnings import warn_of_weak_maps
 from calframe.recalibration.folds import FOLD, NONE_LEFT_OUT, assign_owners, select_final_maps, serving_map
 from calframe.recalibration.maps import clip_to_margin, map_parameter
-from calframe.recalibration.methods import AUTO, DIRICHLET, methods_tried_by
+from calframe.recalibration.methods import AUTO, DIRICHLET
 from calframe.recalibration.recalibrator import Origin, Recalibrator
 from calframe.recalibration.score_fit import REPORT_SUMS
 from calframe.recalibration.stored import (
@@ -112,7 +112,7 @@ def _fit(method: str, evaluation: Evaluation, executor: Executor) -> Recalibrato
     request = Request(BASIC if changes_classes else REPORT_SUMS, binning=binning)
     if not (changes_classes or score_source.whole_vector):
         count = executor.query(evaluation, lambda table: table.select(pl.len().cast(pl.Int64)))["len"].sum()
-        bits = score_fit.choose_bits(int(count), methods_tried_by(method))
+        bits = score_fit.choose_bits(int(count))
         request = score_fit.build_fitting_request(rows, binning, bits)
     cells = executor.tally_all_groups(evaluation, [request])[0].cells
     if not cells["weight"].sum():

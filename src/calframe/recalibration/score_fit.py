@@ -34,10 +34,9 @@ _POINT_MEANS = {
 }
 
 
-def choose_bits(rows: int, methods: Sequence[Method]) -> int:
+def choose_bits(rows: int) -> int:
     """How fine the cells are: two to this power for each halving of the distance to 0 or 1."""
-    has_steps = any(not method.is_curve for method in methods)
-    return FINE_BITS if rows <= (_MOST_ROWS_FOR_EXACT_STEPS if has_steps else _FEW_ROWS) else _COARSE_BITS
+    return FINE_BITS if rows <= _MOST_ROWS_FOR_EXACT_STEPS else _COARSE_BITS
 
 
 def build_fitting_request(plain_rows: PlainRows, binning: Binning, bits: int, fold: pl.Expr | None = None) -> Request:

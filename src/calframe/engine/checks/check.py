@@ -33,6 +33,8 @@ class Scanned:
     """Whether this is the first tally of the run to have bad rows."""
     expects_rows: bool
     runner: Runner
+    is_shard: bool
+    """Whether other groups are in other tallies."""
 
 
 @dataclass(frozen=True)

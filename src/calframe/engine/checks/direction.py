@@ -64,9 +64,9 @@ def check_direction(scanned: Scanned) -> None:
     model_roles = {key: role for key, role in roles if role and evaluation.names_models(role.name)}
     step = next((each for each in evaluation.layout.steps if isinstance(each, Agreement) and not each.predicted), None)
     if step and "positive" not in evaluation.spec.named:
-        _ask_which_class(evaluation, step, _pool_groups(groups, list(model_roles)), model_roles)
+        _ask_which_class(scanned, step, _pool_groups(groups, list(model_roles)), model_roles)
     if (found := _find_reversed(groups).sort(keys)).height:
-        fix = _suggest_reversing(evaluation) if found.height == groups.height else ""
+        fix = _suggest_reversing(evaluation) if found.height == groups.height and not scanned.is_shard else ""
         warn(_describe(describe_groups(found.select(keys), groups.height)) + fix)
 
 
@@ -92,17 +92,18 @@ def _describe(which: str) -> str:
     )
 
 
-def _ask_which_class(evaluation: Evaluation, step: Agreement, models: pl.DataFrame, roles: dict[str, Role]) -> None:
+def _ask_which_class(scanned: Scanned, step: Agreement, models: pl.DataFrame, roles: dict[str, Role]) -> None:
     """`models` has a row for each value of the keys that `roles` stand for."""
     if (found := _find_reversed(models).sort(SINGLE_GROUP, *roles)).is_empty():
         return
+    evaluation = scanned.evaluation
     dtype = evaluation.dataset.schema[step.label]
     label = as_label(col(step.label).cast(pl.Int8) if dtype == pl.Boolean else col(step.label), dtype)
     pairs = peek(evaluation.dataset, lambda rows: rows.select(col(step.outputs[0]), label.alias("label")).unique())
     same, others = (sorted(pairs.filter(pl.first() == is_event)["label"]) for is_event in (True, False))
     readings = [Fix(f"If they are the chance of {quote(each)}", {"positive": each}) for each in (*others[:1], same[0])]
     which, score = "", evaluation.rows.score
-    if found.height < models.height or len(others) > 1:
+    if found.height < models.height or (scanned.is_shard and roles) or len(others) > 1:
         which, readings = describe_groups(found.select(list(roles)), models.height) if roles else "", readings[-1:]
     if which and len(roles) == 1 and score.stored_as:
         ((key, role),), own = roles.items(), sql_name(score.name)
