@@ -68,37 +68,33 @@ def _names_models(evaluation: Evaluation, key: str) -> bool:
 
 def send_pivot(result: Result, keys: Sequence[str], column: str, metric: str) -> None:
     """Print or save `metric` and any spread of it, with a column for each value of the key `column`."""
-    table, evaluation, spread = result.table, result.evaluation, f"{metric}_sd"
-    row_keys = [key for key in keys if key != column]
-    has_runs, has_verdicts = evaluation.design.run and spread in table, "tied_with_best" in table.columns[len(keys) :]
-    figures = [metric, *([spread] if has_runs else []), *(["tied_with_best"] if has_verdicts else [])]
-    rows, parts = _split_by_value(table, row_keys, column, figures)
-    heading = f"{(describe_pairing if has_verdicts else describe_reading)(evaluation)} Metric: {metric}, by {column}."
-    footer = (
-        [f"Left out {pluralize(int(table['dropped'].sum()), 'bad row')}."] if evaluation.spec.drops_bad_rows else []
-    )
+    table, evaluation, row_keys = result.table, result.evaluation, [key for key in keys if key != column]
+    spread = [f"{metric}_sd"] if evaluation.design.run and f"{metric}_sd" in table else []
+    verdict = ["tied_with_best"] if "tied_with_best" in table.columns[len(keys) :] else []
+    rows, parts = _split_by_value(table, row_keys, column, [metric, *spread, *verdict])
+    heading = f"{(describe_pairing if verdict else describe_reading)(evaluation)} Metric: {metric}, by {column}."
+    footer = []
+    if evaluation.spec.drops_bad_rows:
+        footer.append(f"Left out {pluralize(int(table['dropped'].sum()), 'bad row')}.")
     if not result.output.is_for_people:
-        named = [
-            (name + own.removeprefix(metric), part[own])
+        figures = [
+            values.alias(name + values.name.removeprefix(metric))
             for name, part in parts.items()
-            for own in figures[: 1 + bool(has_runs)]
+            for values in part.drop(verdict)
         ]
-        if len({*row_keys, *(name for name, _ in named)}) < len(row_keys) + len(named):
+        if len({values.name for values in (*rows, *figures)}) < rows.width + len(figures):
             raise CalframeError(f"A value of {quote(column)} would give two columns one name. Leave out --pivot.")
-        wide = pl.DataFrame([*rows, *(values.alias(name) for name, values in named)])
-        result.export(heading, wide, len(row_keys), footer)
+        result.export(heading, pl.DataFrame([*rows, *figures]), rows.width, footer)
         return
-    if has_runs:
-        has_lone_run = table.select((pl.col(metric).is_not_null() & pl.col(spread).is_null()).any()).item()
-        footer.append(
-            "Each figure is the mean ± the standard deviation over the runs." + " One run has none." * has_lone_run
-        )
-    if has_verdicts and evaluation.design.across and result.output.form in DOCUMENTS:
+    if spread:
+        alone = " One run has none." if table[spread[0]].count() < table[metric].count() else ""
+        footer.append(f"Each figure is the mean ± the standard deviation over the runs.{alone}")
+    if verdict and evaluation.design.across and result.output.form in DOCUMENTS:
         models, level = evaluation.design.across.name, f"{evaluation.spec.level * 100:g}%"
-        noise = "examples and runs" if has_runs else "examples"
+        noise = "examples and runs" if spread else "examples"
         footer.append(f"Bold: the best {models}, and any that could be the best on other {noise} ({level} level).")
     columns = [_as_text(result, name, part) for name, part in parts.items()]
-    result.show(heading, [*result.as_text(rows, len(row_keys)), *columns], footer)
+    result.show(heading, [*result.as_text(rows, rows.width), *columns], footer)
 
 
 def _split_by_value(

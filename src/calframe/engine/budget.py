@@ -1,14 +1,15 @@
 """Scans in bounded memory.
 
 Requests that would make too many cells together get separate scans. If one request alone would, its groups are cut into
-shards, with a scan for each.
+shards: by their files where those keep them apart, and otherwise by a hash, with a scan for each shard.
 """
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from typing import TypeAlias
 
 import polars as pl
 
@@ -27,6 +28,9 @@ _FEW_SUMS, _LARGE_SHARD = 3, 3.5
 """A shard with so few sums may be this many times larger, if it is tallied in one piece and so needs no merging."""
 _PROBE_ROWS = 100_000
 _SURVEY_SHARDS = 64
+
+_Cut: TypeAlias = Callable[[int | None], list[Partition]]
+"""Gives some rows as partitions of about this size, or with None as few as can be."""
 
 
 class TooManyGroupsError(Exception):
@@ -69,20 +73,20 @@ def _group_within_budget(requests: Sequence[Request]) -> Iterator[list[Request]]
 class _Left:
     """What a scan left undone when it met too many cells."""
 
-    cut: Callable[[int | None], list[Partition]]
-    """Gives those rows as partitions of about some size, or with None as few as can be."""
+    cut: _Cut
     seen: pl.DataFrame
     """Some of the first request's cells, which show the keys to shard its groups by."""
 
 
-def _scan_all_groups(
-    scan: Scan, dataset: Dataset, runner: Runner
-) -> Generator[dict[Request, pl.DataFrame], None, _Left | None]:
+_Scanning: TypeAlias = Generator[dict[Request, pl.DataFrame], None, _Left | None]
+
+
+def _scan_all_groups(scan: Scan, dataset: Dataset, runner: Runner) -> _Scanning:
     """One scan for all the groups. For a large dataset, the first rows show how many cells to expect."""
     cut, (first, *others) = partial(runner.partitions, dataset), scan.requests
-    partitions, has_keys = cut(PARTITION_ROWS), bool(first.part or scan.rows.keys)
+    partitions = cut(PARTITION_ROWS)
     is_large = sum(partition.range.rows or 0 for partition in partitions) * len(scan.requests) > 2 * CELL_BUDGET
-    can_be_split = bool(others or (is_large and has_keys))
+    can_be_split = bool(others or (is_large and (first.part or scan.rows.keys)))
     if is_large and first.where is None:
         rows, cells = _PROBE_ROWS, first.grid.size
         if can_be_split or not all(dimension.size for dimension in first.grid.values()):
@@ -94,22 +98,26 @@ def _scan_all_groups(
             # So few cells stay in the processor's cache however many rows pass, and each query costs about 10 ms.
             partitions = cut(4 * PARTITION_ROWS)
     scan = replace(scan, most_cells=1.5 * CELL_BUDGET) if can_be_split else scan
-    families, held, has_shards = _find_families(scan, partitions), [], False
-    pieces = runner.read(scan.read, [partition for family in families for partition in family])
-    for position, family in enumerate(families):
+    return (yield from _scan_families(scan, _find_families(scan, partitions), cut, runner))
+
+
+def _scan_families(scan: Scan, families: list[list[Partition]], cut: _Cut, runner: Runner) -> _Scanning:
+    """Read the families in one pass, and hand on their cells whenever a good many have gathered."""
+    pieces = runner.read(scan.read, list(chain(*families)))
+    held: list[list[pl.DataFrame]] = []
+    handed_on = 0
+    for done, family in enumerate(families, 1):
+        is_last = done == len(families)
         try:
-            held.append(scan.merge_tallies(islice(pieces, len(family)) if families[position + 1 :] else pieces))
+            # The runner's last check comes after its last piece.
+            held.append(scan.merge_tallies(pieces if is_last else islice(pieces, len(family))))
         except TooManyCellsError as error:
-            unfinished = [partition for own in families[position - len(held) :] for partition in own]
-            return _Left(partial(_as_they_are, unfinished) if has_shards else cut, error.args[0])
-        is_full, is_last = (
-            sum(each.height for own in held for each in own) > scan.most_cells / 4,
-            not families[position + 1 :],
-        )
-        if is_full or is_last:
+            rest = partial(_as_they_are, list(chain(*families[handed_on:])))
+            return _Left(rest if handed_on else cut, error.args[0])
+        if is_last or sum(cells.height for cells in chain(*held)) > scan.most_cells / 4:
             found = {request: pl.concat(own) for request, *own in zip(scan.requests, *held, strict=True)}
-            yield SomeGroups(found) if has_shards or not is_last else found
-            held, has_shards = [], True
+            yield found if is_last and not handed_on else SomeGroups(found)
+            held, handed_on = [], done
     return None
 
 
