@@ -1,6 +1,7 @@
 """`apply` at a usual size and at ten times it, beside polars copying the same rows."""
 
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +17,9 @@ from tests.benchmarks.workloads import predictions, workload
 
 
 def save_map(folder, rows, **options):
-    cf.fit(rows, pool=[name for name in ["model"] if name in rows.column_names], **options).save(folder / "map.json")
+    with warnings.catch_warnings(action="ignore"):  # Only the time matters, so a poor map will do.
+        fitted = cf.fit(rows, pool=[name for name in ["model"] if name in rows.column_names], **options)
+    fitted.save(folder / "map.json")
 
 
 @workload

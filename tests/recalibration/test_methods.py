@@ -142,3 +142,13 @@ def test_a_dump_of_middling_size_keeps_its_map_on_fewer_cells(monkeypatch, metho
     assert_same(merged.apply(rows), fine.apply(rows), 1e-9 if method == "isotonic" else 1e-5)
     assert_same(*(each.report.select("count", "^.*_before$") for each in (merged, fine)), 1e-9)
     assert_same(*(each.report.select("brier_after") for each in (merged, fine)), 1e-3)
+
+
+def test_vectors_of_middling_size_keep_their_isotonic_maps_on_fewer_cells(monkeypatch):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (4000, 3))
+    rows = pl.DataFrame({"logits": 1.5 * logits, "label": (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)})
+    fine = cf.fit(rows, method="isotonic", classwise=True)
+    monkeypatch.setattr("calframe.recalibration.score_fit._FEW_ROWS", 1000)
+    merged = cf.fit(rows, method="isotonic", classwise=True)
+    assert_same(merged.apply(rows), fine.apply(rows), 1e-9)

@@ -24,7 +24,7 @@ from calframe.values.keys import is_text
 CELL_BUDGET = 2_000_000
 """About how many cells to hold at once."""
 
-_FEW_SUMS, _LARGE_SHARD = 3, 3.5
+_FEW_SUMS, _LARGE_SHARD = 3, 2.5
 """A shard with so few sums may be this many times larger, if it is tallied in one piece and so needs no merging."""
 _PROBE_ROWS = 100_000
 _SURVEY_SHARDS = 64

@@ -126,7 +126,7 @@ def _fit(method: str, evaluation: Evaluation, executor: Executor) -> Recalibrato
         if score_source.whole_vector:
             maps, held_out = _fit_temperatures(evaluation, executor, score_source, groups.drop("fallback"), members)
         else:
-            cells = score_fit.merge_within_steps(cells, request.sums) if bits == score_fit.FINE_BITS else cells
+            cells = score_fit.merge_within_steps(cells, request.sums, bits)
             cells = score_fit.assign_folds(cells, clustered=rows.cluster is not None)
             maps, groups = fit_score_maps(method, cells, groups, members, binning)
             cells = cells.join(groups.select("group", "owner"), on="group")

@@ -17,7 +17,7 @@ from calframe.recalibration.folds import FOLD, FOLDS, build_training_sets, deal_
 from calframe.recalibration.maps import clip_to_margin, finite_logit, is_end, map_parameter, with_calibrated
 from calframe.recalibration.methods import NO_CHANGE, Method
 
-FINE_BITS, _COARSE_BITS = 20, 7
+_FINE_BITS, _COARSE_BITS = 20, 7
 _FEW_ROWS, _MOST_ROWS_FOR_EXACT_STEPS = 50_000, 500_000
 """Merging neighbours distorts a fit most where rows are sparse, so few rows get about a cell each. More get those
 fine cells only to find an isotonic map's steps."""
@@ -36,7 +36,7 @@ _POINT_MEANS = {
 
 def choose_bits(rows: int) -> int:
     """How fine the cells are: two to this power for each halving of the distance to 0 or 1."""
-    return FINE_BITS if rows <= _MOST_ROWS_FOR_EXACT_STEPS else _COARSE_BITS
+    return _FINE_BITS if rows <= _MOST_ROWS_FOR_EXACT_STEPS else _COARSE_BITS
 
 
 def build_fitting_request(plain_rows: PlainRows, binning: Binning, bits: int, fold: pl.Expr | None = None) -> Request:
@@ -58,19 +58,19 @@ def build_fitting_request(plain_rows: PlainRows, binning: Binning, bits: int, fo
     return Request(sums, grid, binning)
 
 
-def merge_within_steps(cells: pl.DataFrame, sums: Sequence[Sum]) -> pl.DataFrame:
+def merge_within_steps(cells: pl.DataFrame, sums: Sequence[Sum], bits: int) -> pl.DataFrame:
     """Merge fine cells into coarse ones, except the first and the last of each step of a `group`'s isotonic fit.
 
     That fit stays exactly as it was, and everything else has far fewer cells to work on.
     """
-    if cells["count"].sum() <= _FEW_ROWS:
+    if bits != _FINE_BITS or cells["count"].sum() <= _FEW_ROWS:
         return cells
     cells = cells.filter(WEIGHTS.col > 0).rename({"step": "fine"}).sort("group", "fine")
     cells = cells.with_columns(point=pl.struct("group", "fine").rle_id().set_sorted())
     points = cells.group_by("point", maintain_order=True).agg(
         pl.first("group", "fine"), WEIGHTS.col.sum(), OUTCOMES.col.sum()
     )
-    step, coarse = pl.col("step"), pl.col("fine") // 2 ** (FINE_BITS - _COARSE_BITS)
+    step, coarse = pl.col("step"), pl.col("fine") // 2 ** (_FINE_BITS - _COARSE_BITS)
     is_at_an_end = step.ne_missing(step.shift(1)) | step.ne_missing(step.shift(-1))
     run = pl.struct(step, coarse, own=pl.when(is_at_an_end).then("point")).rle_id()
     runs = with_isotonic_fit(points, ["group"]).select(pl.col("fine").first().over(run)).to_series()

@@ -144,13 +144,14 @@ class _WholeVectorFit:
         binning, values = self.evaluation.spec.binning, self.rows.height * self.sample.width
         # A class's scores span some 30 halvings, in each fold.
         bits = (
-            score_fit.FINE_BITS
+            score_fit.choose_bits(values)
             if values <= _MOST_CELLS
             else min(7, max(2, int(math.log2(_MOST_CELLS / (30 * FOLDS * groups.height)))))
         )
         request = score_fit.build_fitting_request(self.evaluation.rows, binning, bits, FOLD)
         pieces = (self._with_slots(piece, slots, "group") for piece in self._pieces())
-        cells = score_fit.assign_folds(_tally(pieces, request), clustered=True)
+        cells = score_fit.merge_within_steps(_tally(pieces, request), request.sums, bits)
+        cells = score_fit.assign_folds(cells, clustered=True)
         return fit_score_maps(method, cells, groups, members, binning)
 
     def fit_linear_maps(self) -> tuple[dict[str, pl.DataFrame], dict[str, pl.DataFrame]]:
