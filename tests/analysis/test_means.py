@@ -275,3 +275,11 @@ def test_a_run_that_bad_rows_have_emptied_is_not_overlooked(ask):
     ask("summary few.parquet --invalid drop").refuses("a run has 30 rows")
     assert ask("summary few.parquet --invalid drop --min-count 100").column("dropped") == [N - 30]
     assert ask("gate part.parquet --by category --max-ece 0.9 --invalid drop --min-count 100").code == 1
+
+
+def test_rounding_does_not_decide_whether_models_have_as_many_runs():
+    # Shares of 1/15 add up differently in each order. Every copy holds the same rows, and so has the same interval.
+    rows = sweep(a=[3, 3.3, 3.8], b=[2, 2.4, 2.5]).with_columns(category=pl.col("id") % 5)
+    copies = pl.concat(rows.with_columns(copy=copy) for copy in range(40))
+    ends = cf.compare(copies, by="copy", average="category", metric="brier", per_group=True)["difference_high"]
+    assert ends.min() == near(ends.max())

@@ -167,7 +167,7 @@ def _with_run_noise(table: pl.LazyFrame) -> pl.LazyFrame:
     is_even = (
         pl.col("run_spread_baseline").is_not_null()
         & pl.col("run_spread_candidate").is_not_null()
-        & (of_first == of_second)
+        & of_first.is_close(of_second)
     )
     freedom = pl.when(total == examples).then(of_examples).when(is_even).then(welch).otherwise(cautious)
     return table.with_columns(variance=total, freedom=pl.when(of_examples.is_not_null()).then(freedom))
