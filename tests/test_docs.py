@@ -58,6 +58,7 @@ def test_a_pages_examples_run_and_its_links_lead_somewhere(page, run, capsys):
             assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_function_has_an_example_that_runs(name):
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, None, 0)

@@ -47,6 +47,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Dropped")
 @pytest.mark.parametrize("mark", [255, -100, -1])
 @pytest.mark.parametrize("layout", LAYOUTS)

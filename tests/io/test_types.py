@@ -128,6 +128,7 @@ def recalibrator():
     return fitted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_table_of_every_type_agrees_with_pyarrows_reading(writer, seed, recalibrator, capfd):
@@ -181,6 +182,7 @@ def test_arrow_files_and_tables_hold_every_type(recalibrator):
             )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", ["summary", "slices", "find-slices", "fit --method platt -o f.json", "report -o r.html"]
 )

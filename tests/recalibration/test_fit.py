@@ -79,6 +79,7 @@ def test_folds_keep_clusters_together():
     assert leaky["brier_after"].item() < 0.9 * honest["brier_after"].item()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", FORMS)
 def test_small_and_one_sided_groups_fall_back_and_unseen_ones_may(method):
     key = pl.when(pl.col("id") < 20).then(pl.lit("small")).when(pl.col("id") < 200, "correct").then(pl.lit("sure"))
@@ -119,6 +120,7 @@ def test_degenerate_rows_give_finite_maps(method, score, correct):
     assert math.isfinite(report["log_loss_after"] or 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "repeats"),
     [

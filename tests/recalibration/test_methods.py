@@ -144,6 +144,7 @@ def test_a_dump_of_middling_size_keeps_its_map_on_fewer_cells(monkeypatch, metho
     assert_same(*(each.report.select("brier_after") for each in (merged, fine)), 1e-3)
 
 
+@pytest.mark.slow
 def test_vectors_of_middling_size_keep_their_isotonic_maps_on_fewer_cells(monkeypatch):
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, (4000, 3))

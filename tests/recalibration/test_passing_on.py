@@ -27,6 +27,7 @@ def without_last_cells(content):
     return [line.rpartition(b",")[0] for line in content.splitlines()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1251"])
 def test_a_csvs_cells_stay_as_they_were(run, encoding):
     content = "=user,score\n-n/a,0.5\n@bob,0.25\nЮлия Шилович,0.5\n".encode(encoding)

@@ -51,6 +51,7 @@ def test_dirichlet_on_real_models(public, name):
     assert_as_good_as_scikit_learn(pl.read_parquet(public / f"vectors/{name}.parquet"))
 
 
+@pytest.mark.slow
 def test_dirichlet_with_rare_classes():
     rows = biased(6000, classes=12, rarity=7)
     assert 1 <= rows[::2]["label"].value_counts()["count"].min() < 10
@@ -105,6 +106,7 @@ def cases(methods):
             yield pytest.param(layout, method, marks=[] if is_quick else pytest.mark.slow)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("layout", "method"), list(cases(METHODS)))
 def test_the_reported_figures_are_those_of_the_served_scores(layout, method):
     rows, reading = in_every_layout(biased(2000, classes=3)), LAYOUTS[layout]
@@ -174,6 +176,7 @@ def test_the_accuracies_and_the_changes_are_those_of_the_served_vectors():
     )
 
 
+@pytest.mark.slow
 def test_auto_chooses_for_each_group_by_the_whole_vector():
     rng = np.random.default_rng(1)
     truth = rng.normal(0, 2, (3000, 4))
@@ -230,6 +233,7 @@ def test_a_forests_zeros_are_no_outliers_to_dirichlet():
     assert whole < 1.02 * each
 
 
+@pytest.mark.slow
 def test_weights_counts_and_order_are_as_repeated_rows():
     rows = biased(1500).with_columns(n=pl.col("patient") % 3 + 1).drop("w")
     repeated = rows.select(pl.all().gather(pl.int_range(pl.len()).repeat_by("n").explode()))
@@ -250,6 +254,7 @@ def test_equal_vectors_are_spread_over_the_folds():
     assert report["multiclass_log_loss_after"][0] == near(-0.8 * np.log(0.8) - 0.2 * np.log(0.1), 0.02)
 
 
+@pytest.mark.slow
 def test_a_large_dump_is_sampled_with_its_rare_classes_whole(monkeypatch, caplog):
     rows = biased(20_000, classes=6, rarity=6)
     whole = cf.fit(rows, method="dirichlet").report
