@@ -76,8 +76,8 @@ def test_a_search_weights_it_as_it_does_its_own(is_routed, jobs):
 
 def test_a_class_that_training_lacked_has_no_chance():
     model = DummyClassifier().fit([[0]] * 4, ["a", "a", "a", "b"])
-    with pytest.warns(cf.CalframeWarning, match="count as misses"):
-        assert cf.scorer("multiclass_brier")(model, [[0]] * 2, ["a", "c"]) == near(-(0.125 + 1.625) / 2)
+    y, weights = ["a"] * 10 + ["c"], [1] * 10 + [10]
+    assert cf.scorer("multiclass_brier")(model, [[0]] * 11, y, weights) == near(-(0.125 + 1.625) / 2)
     assert math.isnan(cf.scorer("auc")(model, [[0]] * 2, ["a", "a"]))
     assert cf.scorer("accuracy")(model, [[0]] * 2, ["b", "a"]) == get_scorer("accuracy")(model, [[0]] * 2, ["b", "a"])
 
@@ -91,6 +91,9 @@ def test_what_it_cannot_score_is_refused():
         "not one of the classes": lambda: cf.scorer(positive=2)(model, [[0]], [1]),
         "the model's classes are 0, 1": lambda: cf.scorer()(model, [[0]] * 2, ["0", "1"]),
         "y holds 0.0, nan": lambda: cf.scorer()(model, [[0]] * 2, [0, math.nan]),
+        "y holds 1, 2.* stratify": lambda: cf.scorer()(model, [[0]] * 2, [1, 2]),
+        "y holds -1, 0.* no label": lambda: cf.scorer()(model, [[0]] * 21, [0] * 20 + [-1]),
+        "y holds 0, 255.* no label": lambda: cf.scorer()(model, [[0]] * 21, [0] * 20 + [255]),
         "one class for each row": lambda: cf.scorer()(model, [[0]], [[0, 1]]),
     }
     for words, refused in refusals.items():

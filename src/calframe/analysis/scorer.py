@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
+import polars as pl
 
 from calframe.analysis.summary import summary
 from calframe.calls.public import public_call
 from calframe.core.binning import Binning, Bins, EdgeRule, Strategy
 from calframe.core.reduce import Metric
 from calframe.core.rules import STRAY_SHARE
-from calframe.messages.errors import CalframeError, check_choice, hide_own_frames, quote, quote_list, warn
+from calframe.messages.errors import CalframeError, check_choice, hide_own_frames, quote, quote_list
 from calframe.messages.suggestions import PythonCall, use_call
 from calframe.metrics.catalogue import CATALOGUE
+from calframe.values.missing_labels import find_missing_marks
 
 _OF_ANSWERS = ("accuracy", "aurc")
 """These ask whether the predicted class was right, which a risk does not say."""
@@ -134,10 +136,19 @@ def _predict_known_and_new_classes(estimator: Any, X: Any, y: Any) -> tuple[list
     known, (seen, truth) = np.asarray(estimator.classes_).tolist(), np.unique(labels.ravel(), return_inverse=True)
     new = [label for label in seen.tolist() if label not in known]
     contrast = f"y holds {quote_list(seen.tolist())}, and the model's classes are {quote_list(known)}."
-    if len(new) == len(seen) > 1 or any(isinstance(label, float) and math.isnan(label) for label in new):
-        raise CalframeError(contrast)
-    if np.isin(seen, new)[truth].mean() > STRAY_SHARE:
-        warn(f"{contrast} The rows of the other classes count as misses. Stratify the folds, or check the labels.")
     classes = [*known, *new]
+    if new and _marks_no_label(new, classes):
+        raise CalframeError(f"{contrast} Leave out the rows with no label. If that value is a class, rename it.")
+    if np.isin(seen, new)[truth].mean() > STRAY_SHARE:
+        raise CalframeError(
+            f"{contrast} Spell the classes as in training; or if training lacked some, stratify the folds."
+        )
     positions = np.array([classes.index(label) for label in seen.tolist()])
     return classes, np.pad(np.asarray(probs), [(0, 0), (0, len(classes) - len(known))]), positions[truth]
+
+
+def _marks_no_label(new: list[Any], classes: list[Any]) -> bool:
+    """Whether any of the `new` classes, such as NaN or -1, stands for a missing label."""
+    labels = pl.LazyFrame({"label": classes}, strict=False)
+    marks = find_missing_marks(lambda query: query(labels).collect(), labels.collect_schema(), "label", (), ())
+    return any(label in marks or (isinstance(label, float) and math.isnan(label)) for label in new)
