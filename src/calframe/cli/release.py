@@ -35,15 +35,15 @@ def rank(sources: Sources, /, *, output: Output = DEFAULT_OUTPUT, **options: Any
     calframe rank dumps/ --metric brier --pivot region --format markdown
     ```
     """
-    if (pivot := options.pop("pivot", None)) is not None:
-        options = options if pivot == options.get("across", "model") else with_pivot_as_key(options, pivot)
-        result = run_question(ask_rank(sources, **options), output)
-        send_pivot(
-            result, result.table.columns[: len(result.evaluation.key_names) + 1], pivot, options.get("metric", "ece")
-        )
-        return
+    pivot = options.pop("pivot", None)
+    if pivot not in (None, options.get("across", "model")):
+        options = with_pivot_as_key(options, pivot)
     result = run_question(ask_rank(sources, **options), output)
-    result.send(describe_pairing(result.evaluation), label_columns=1, for_people=_with_rank_range)
+    if pivot is None:
+        result.send(describe_pairing(result.evaluation), label_columns=1, for_people=_with_rank_range)
+    else:
+        keys = result.table.columns[: len(result.evaluation.key_names) + 1]
+        send_pivot(result, keys, pivot, options.get("metric", "ece"))
 
 
 def _with_rank_range(table: pl.DataFrame) -> pl.DataFrame:

@@ -40,8 +40,10 @@ class Figures:
 
         def request_for(own: list[Metric]) -> Request:
             plain = build_request(evaluation, own, part)
-            needs_blocks = any(metric.clusters == "used" for metric in own)
-            return plain.by_cluster(evaluation.rows.cluster) if needs_blocks else replace(plain, takes_codes=True)
+            if any(metric.clusters == "used" for metric in own):
+                return plain.by_cluster(evaluation.rows.cluster)
+            # A refinement matches the keys of several scans, and each scan has codes of its own.
+            return replace(plain, takes_codes=plain.refinement is None)
 
         return cls({request_for(own): own for own in sharing.values()})
 
